@@ -1,0 +1,10 @@
+# Writes each KERNEL_DIR/NAME.cl to OUTPUT as `const unsigned char qrt_cl_source_NAME[]`.
+file(GLOB kernels ${KERNEL_DIR}/*.cl)
+set(text "")
+foreach(kernel ${kernels})
+  get_filename_component(name ${kernel} NAME_WE)
+  file(READ ${kernel} hex HEX)
+  string(REGEX REPLACE "(..)" "0x\\1," bytes "${hex}")
+  string(APPEND text "const unsigned char qrt_cl_source_${name}[] = {${bytes}0};\n")
+endforeach()
+file(WRITE ${OUTPUT} "${text}")

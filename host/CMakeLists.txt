@@ -1,0 +1,44 @@
+set(root ${PROJECT_SOURCE_DIR})
+file(GLOB sources CONFIGURE_DEPENDS
+     core/*.c io/*.c ops/*.c quant/*.c runtime/*.c backends/host/*.c backends/reference/*.c
+     backends/cpu/*.c ${root}/cpu_kernels/reference/*.c)
+add_library(qrt_objects OBJECT ${sources})
+set(dependencies PkgConfig::JANSSON PkgConfig::XXHASH Threads::Threads m)
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  file(GLOB avx2_sources CONFIGURE_DEPENDS ${root}/cpu_kernels/avx2/*.c)
+  set_source_files_properties(${avx2_sources} PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c")
+  target_sources(qrt_objects PRIVATE ${avx2_sources})
+  target_compile_definitions(qrt_objects PUBLIC QRT_HAVE_AVX2)
+endif()
+
+if(QRT_OPENCL)
+  file(GLOB opencl_sources CONFIGURE_DEPENDS backends/opencl/*.c)
+  file(GLOB kernels CONFIGURE_DEPENDS ${root}/cl_kernels/*.cl)
+  add_custom_command(
+    OUTPUT cl_sources.c
+    COMMAND ${CMAKE_COMMAND} -DKERNEL_DIR=${root}/cl_kernels -DOUTPUT=cl_sources.c
+            -P ${root}/cmake/embed_kernels.cmake
+    DEPENDS ${kernels} ${root}/cmake/embed_kernels.cmake
+    VERBATIM)
+  target_sources(qrt_objects PRIVATE ${opencl_sources} ${CMAKE_CURRENT_BINARY_DIR}/cl_sources.c)
+  target_compile_definitions(qrt_objects PUBLIC QRT_HAVE_OPENCL CL_TARGET_OPENCL_VERSION=120)
+  list(APPEND dependencies OpenCL::OpenCL)
+endif()
+
+set_target_properties(qrt_objects PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_include_directories(qrt_objects PUBLIC include . ${root})
+target_compile_definitions(qrt_objects PRIVATE QRT_VERSION="${PROJECT_VERSION}")
+target_compile_options(qrt_objects PRIVATE -fno-semantic-interposition)
+target_link_libraries(qrt_objects PUBLIC ${dependencies})
+
+add_library(qrt SHARED $<TARGET_OBJECTS:qrt_objects>)
+add_library(qrt_static STATIC $<TARGET_OBJECTS:qrt_objects>)
+set_target_properties(qrt PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+set_target_properties(qrt_static PROPERTIES OUTPUT_NAME qrt)
+target_link_options(qrt PRIVATE LINKER:-Bsymbolic-functions)
+foreach(target qrt qrt_static)
+  add_library(qrt::${target} ALIAS ${target})
+  target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+  target_link_libraries(${target} PRIVATE ${dependencies})
+endforeach()

@@ -1,0 +1,20 @@
+/* qrt: quantized inference with the same bits on every device. */
+#ifndef QRT_QRT_H
+#define QRT_QRT_H
+
+#include <qrt/base.h>
+#include <qrt/batch_norm.h>
+#include <qrt/context.h>
+#include <qrt/dtype.h>
+#include <qrt/embedding.h>
+#include <qrt/op.h>
+#include <qrt/opencl.h>
+#include <qrt/packing.h>
+#include <qrt/placement.h>
+#include <qrt/quantize.h>
+#include <qrt/status.h>
+#include <qrt/stream.h>
+#include <qrt/table.h>
+#include <qrt/tensor.h>
+
+#endif

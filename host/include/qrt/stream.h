@@ -1,0 +1,36 @@
+/* A stream runs ops in order. It is used by one thread at a time. */
+#ifndef QRT_STREAM_H
+#define QRT_STREAM_H
+
+#include <qrt/status.h>
+
+QRT_BEGIN_DECLS
+
+/* `device` is "reference", "cpu", "opencl:N" or "auto"; NULL means "auto". A stream retains its
+ * context, and makes one of its own if `context` is NULL. */
+QRT_API qrt_status qrt_stream_create(qrt_context *context, const char *device, qrt_stream **out);
+
+/* Releasing the last reference waits for pending work. */
+QRT_API qrt_stream *qrt_stream_retain(qrt_stream *stream);
+QRT_API void qrt_stream_release(qrt_stream *stream);
+
+/* Chooses where the following ops run. Cheap enough to call before each one. A missing device is
+ * an error, and the stream keeps the device it had. */
+QRT_API qrt_status qrt_stream_set_device(qrt_stream *stream, const char *device);
+
+/* Waits for all enqueued work, and reports the first op that met bad data, such as an index out of
+ * range. That op's output is unspecified; its inputs are untouched and the stream stays usable. */
+QRT_API qrt_status qrt_stream_wait(qrt_stream *stream);
+
+typedef struct qrt_timing {
+    double kernel_seconds;
+    double transfer_seconds; /* Copies between the host and a device. */
+    uint64_t launches;       /* OpenCL kernel launches. */
+} qrt_timing;
+
+/* Adds the time of each later op to `*totals`, which is current after a wait. NULL stops that. */
+QRT_API qrt_status qrt_stream_set_timing(qrt_stream *stream, qrt_timing *totals);
+
+QRT_END_DECLS
+
+#endif

@@ -1,0 +1,2 @@
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+add_subdirectory(unit)
