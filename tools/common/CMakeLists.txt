@@ -1,0 +1,2 @@
+add_library(qrt_tool_common STATIC cli.c text.c)
+target_link_libraries(qrt_tool_common PUBLIC qrt::qrt)
