@@ -3,10 +3,11 @@
 #define QRT_CORE_TABLE_H
 
 #include "core/device_cache.h"
+#include "core/half.h"
 
 #include <qrt/table.h>
 
-/* Kernels may read this far past the last row. */
+/* A row of zeros follows the last row, for skipped indices. Kernels may read this far past it. */
 #define QRT_ROW_SLACK 64
 
 /* Immutable host rows, shared by tables and mirrored on devices. A mapping has 4-byte rows. */
@@ -17,6 +18,9 @@ typedef struct qrt_rows {
     size_t row_bytes;
     size_t code_bytes;  /* A row's start, */
     size_t param_bytes; /* then its scale and bias. */
+    /* The range of magnitudes among the nonzero scales and biases. It tells fast kernels whether
+     * they may work at another power of two. */
+    float least_param, greatest_param;
     qrt_device_cache mirrors;
 } qrt_rows;
 
@@ -25,9 +29,6 @@ struct qrt_table {
     qrt_table_info info;
     qrt_rows *rows;
     qrt_rows *mapping;
-    /* The range of magnitudes among the nonzero scales and biases. It tells fast kernels whether
-     * they may work at another power of two. */
-    float least_param, greatest_param;
     _Atomic uint64_t skipped;
 };
 
@@ -40,6 +41,19 @@ qrt_status qrt_settle_table_dtypes(qrt_dtype *dtype, qrt_dtype *scale_dtype);
 size_t qrt_code_bytes(qrt_dtype dtype, int64_t dim);
 size_t qrt_row_bytes(qrt_dtype dtype, qrt_dtype scale_dtype, int64_t dim);
 
+/* Reads a row's scale and bias from where they are stored. */
+static inline void qrt_load_row_params(const uint8_t *at, qrt_dtype scale_dtype, float params[2])
+{
+    if (scale_dtype == QRT_FLOAT32) {
+        memcpy(params, at, 2 * sizeof(float));
+        return;
+    }
+    uint16_t halves[2];
+    memcpy(halves, at, sizeof halves);
+    params[0] = qrt_half_to_float(halves[0]);
+    params[1] = qrt_half_to_float(halves[1]);
+}
+
 /* Checks the arguments and allocates. The caller fills `(*out)->rows->data`, then seals. */
 qrt_status qrt_table_alloc(int64_t rows, int64_t dim, qrt_dtype dtype, qrt_dtype scale_dtype,
                            qrt_table **out);
@@ -47,5 +61,8 @@ qrt_status qrt_table_alloc(int64_t rows, int64_t dim, qrt_dtype dtype, qrt_dtype
 /* Refuses scales, biases or float values that are not finite. On failure it releases the table
  * and sets `*table` to NULL. */
 qrt_status qrt_table_seal(qrt_table **table);
+
+/* The same rows, indexed directly. */
+qrt_status qrt_table_unmapped(const qrt_table *table, qrt_table **out);
 
 #endif

@@ -1,4 +1,5 @@
-/* Sharing memory with the app's own OpenCL code. Handles are void *, so no OpenCL header is needed. */
+/* Sharing memory with the app's own OpenCL code. Handles are void *, so no OpenCL header is needed.
+ */
 #ifndef QRT_OPENCL_H
 #define QRT_OPENCL_H
 

@@ -14,7 +14,7 @@ typedef struct qrt_costs {
     double transfer_seconds;          /* To start one copy to or from the host. */
     double transfer_bytes_per_second; /* During that copy. */
     double memory_bytes_per_second;
-    double rows_per_second; /* Table rows reached at random. */
+    double rows_per_second;   /* Table rows reached at random. */
     double values_per_second; /* Elements computed. */
 } qrt_costs;
 

@@ -6,6 +6,7 @@
 
 QRT_BEGIN_DECLS
 
+#define QRT_MAX_ROWS INT32_MAX
 #define QRT_MAX_DIM (1 << 24)
 
 /* A quantized row holds codes, then a scale and a bias: value = scale * code + bias. */
@@ -81,9 +82,9 @@ QRT_API qrt_status qrt_table_to_packed(const qrt_table *table, qrt_layout layout
 
 typedef struct qrt_codes_params {
     size_t size;
-    qrt_dtype dtype;       /* Default QRT_UINT8. */
-    qrt_dtype scale_dtype; /* Default QRT_FLOAT32. QRT_FLOAT16 rounds scales and biases. */
-    int64_t dim;           /* 0 means all that a row has room for. */
+    qrt_dtype dtype;               /* Default QRT_UINT8. */
+    qrt_dtype scale_dtype;         /* Default QRT_FLOAT32. QRT_FLOAT16 rounds scales and biases. */
+    int64_t dim;                   /* 0 means all that a row has room for. */
     const qrt_tensor *scales;      /* float32 [rows] on the host. */
     const qrt_tensor *zero_points; /* float32 [rows] on the host. bias = -zero_point * scale. */
 } qrt_codes_params;

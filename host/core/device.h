@@ -1,0 +1,74 @@
+/* The device interface: memory, queues and copies. Backends implement it. */
+#ifndef QRT_CORE_DEVICE_H
+#define QRT_CORE_DEVICE_H
+
+#include "core/memory.h"
+
+#include <qrt/context.h>
+#include <qrt/placement.h>
+#include <qrt/stream.h>
+
+#include <pthread.h>
+
+typedef struct qrt_device qrt_device;
+typedef struct qrt_buffer qrt_buffer;
+
+/* One stream's in-order work on one device. A backend's queue starts with this. */
+typedef struct qrt_queue {
+    qrt_device *device;
+    qrt_timing *timing; /* Where to add times, or NULL. */
+    /* Kernels report bad data and counts in these words. They start at zero, and are current on
+     * the host after `finish`. */
+    uint32_t *records;
+    size_t record_capacity, records_used;
+} qrt_queue;
+
+typedef struct qrt_device_ops {
+    void (*destroy)(qrt_device *device);
+    qrt_status (*open_queue)(qrt_device *device, qrt_queue **out);
+    void (*close_queue)(qrt_queue *queue);
+
+    /* The rest is NULL for a device that works in host memory, on the calling thread. */
+    qrt_status (*alloc)(qrt_device *device, size_t bytes, void **memory);
+    /* Retains the app's own memory, and gives its size. */
+    qrt_status (*adopt)(qrt_device *device, void *memory, size_t *bytes);
+    void (*free)(qrt_device *device, void *memory);
+    /* Both borrow the host memory until `finish`. */
+    qrt_status (*upload)(qrt_queue *queue, const void *from, const qrt_buffer *to, size_t offset,
+                         size_t bytes);
+    qrt_status (*download)(qrt_queue *queue, const qrt_buffer *from, size_t offset, void *to,
+                           size_t bytes);
+    /* Between two tensors on this device, with any strides. */
+    qrt_status (*copy)(qrt_queue *queue, const qrt_tensor *from, const qrt_tensor *to);
+    qrt_status (*finish)(qrt_queue *queue);
+    void (*native_handles)(qrt_queue *queue, void **context, void **native_queue);
+} qrt_device_ops;
+
+/* A backend's device starts with this. */
+struct qrt_device {
+    qrt_refs refs;
+    const qrt_device_ops *ops;
+    const struct qrt_backend *backend;
+    qrt_device_info info;
+    qrt_costs costs;
+    size_t alignment;                /* That kernels need of a tensor's first element. */
+    _Atomic uint64_t resident_bytes; /* Taken by mirrors of tables. */
+    pthread_mutex_t prepare_lock;    /* Held while an op is prepared for this device. */
+};
+
+static inline bool qrt_device_is_host(const qrt_device *device)
+{
+    return !device->ops->alloc;
+}
+
+void qrt_device_init(qrt_device *device, const qrt_device_ops *ops,
+                     const struct qrt_backend *backend);
+
+/* Both accept NULL, which stands for host memory. */
+qrt_device *qrt_device_retain(qrt_device *device);
+void qrt_device_release(qrt_device *device);
+
+/* Makes room for `words` records. The queue must be idle. */
+qrt_status qrt_queue_grow_records(qrt_queue *queue, size_t words);
+
+#endif
