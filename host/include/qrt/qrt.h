@@ -7,6 +7,7 @@
 #include <qrt/context.h>
 #include <qrt/dtype.h>
 #include <qrt/embedding.h>
+#include <qrt/file.h>
 #include <qrt/op.h>
 #include <qrt/opencl.h>
 #include <qrt/packing.h>
