@@ -1,0 +1,161 @@
+"""What the extension asks of NumPy and of foreign objects. Ordinary arrays never come here."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _qrt
+
+Role = Literal["any", "floats", "indices", "bytes", "output"]
+Reduced = tuple[Callable[..., object], tuple[object, ...]]
+
+_DTYPES = ("float32", "float16", "bfloat16", "float64", "uint8", "int8", "int32", "int64")
+_TORCH_CODES = {"quint8": "uint8", "qint8": "int8", "qint32": "int32", "quint4x2": "uint4"}
+_DLPACK_HOST_MEMORY = (1, 3, 11)  # Plain, and pinned by CUDA or by ROCm.
+_DLPACK_DEVICES = {2: "CUDA", 4: "OpenCL", 8: "Metal", 10: "ROCm", 13: "CUDA", 14: "oneAPI"}
+
+
+def adapt(value: object, name: str, role: Role) -> object:
+    """Turns an argument that the extension cannot view into an array or a DLPack capsule."""
+    if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
+        return _to_capsule(value, name, role)
+    if role == "output" and not isinstance(value, np.ndarray):
+        raise TypeError(f"{name} must be a writable array, not {type(value).__name__}")
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} is not an array: {error}") from None
+    if isinstance(value, list | tuple | range | int | float):
+        array = _settle_dtype(array, name, role)
+    elif array.dtype.kind in "OU" and array is not value:
+        raise TypeError(f"{name} must be an array, not {type(value).__name__}")
+    _check_dtype(array.dtype.name, name)
+    if role == "output":
+        raise ValueError(
+            f"{name} has dtype {array.dtype.str} and strides {array.strides}; writing in place "
+            "needs one of NumPy's own dtypes, in native byte order, and strides of whole elements"
+        )
+    # bfloat16 is an add-on dtype that NumPy cannot export.
+    native = "float32" if array.dtype.name == "bfloat16" else array.dtype.name
+    return np.require(array, native, "C")
+
+
+def _settle_dtype(array: NDArray[Any], name: str, role: Role) -> NDArray[Any]:
+    """Gives Python's numbers the dtype that the argument wants, if that loses nothing."""
+    integers = array.dtype.kind in "iu" or array.size == 0
+    if role == "floats" and integers:
+        return array.astype(np.float64)
+    if role in ("indices", "bytes") and integers:
+        narrow = array.astype(np.int64 if role == "indices" else np.uint8)
+        lost = array[narrow != array]
+        if lost.size:
+            raise ValueError(f"{name} holds {lost[0]}, which does not fit in {narrow.dtype}")
+        return narrow
+    return array
+
+
+def _check_dtype(dtype: str, name: str) -> None:
+    if dtype not in _DTYPES:
+        raise TypeError(f"{name} has dtype {dtype}; qrt has {', '.join(_DTYPES)}")
+
+
+def _to_capsule(value: Any, name: str, role: Role) -> object:
+    if getattr(value, "is_quantized", False):
+        raise TypeError(
+            f"{name} is a quantized PyTorch tensor; pass its int_repr(), scale and zero point to "
+            "qrt.QTensor or qrt.Table.from_codes"
+        )
+    if str(getattr(value, "dtype", "")).startswith("torch."):
+        _check_dtype(dtype_name(value.dtype, name), name)
+    if getattr(value, "requires_grad", False):
+        value = value.detach()
+    if role != "output" and hasattr(value, "resolve_neg"):
+        value = value.resolve_neg()
+    try:
+        device_type, device_index = value.__dlpack_device__()
+        if device_type in _DLPACK_HOST_MEMORY:
+            return _export(value)
+    except (BufferError, RuntimeError, ValueError) as error:
+        raise TypeError(f"{name} cannot lend its memory through DLPack: {error}") from error
+    kind = _DLPACK_DEVICES.get(device_type, f"DLPack type {int(device_type)}")
+    raise TypeError(
+        f"{name} is on {kind} device {device_index}, and qrt takes host memory; "
+        "copy it to the host first, as with tensor.cpu()"
+    )
+
+
+def _export(value: Any) -> object:
+    if hasattr(value, "is_neg") and value.is_neg():
+        raise BufferError("it is a lazily negated view")
+    try:
+        return value.__dlpack__(max_version=(1, 0))
+    except TypeError:  # A producer from before DLPack 1.0.
+        return value.__dlpack__()
+
+
+def dtype_name(dtype: Any, name: str) -> str:
+    """qrt's name for a dtype of NumPy or PyTorch."""
+    if type(dtype).__module__ == "torch":
+        spelled = str(dtype).removeprefix("torch.")
+        return _TORCH_CODES.get(spelled, spelled)
+    try:
+        return str(np.dtype(dtype).name)
+    except TypeError:
+        raise TypeError(f"{name} must be a dtype or its name, not {dtype!r}") from None
+
+
+def dtype_object(name: str) -> np.dtype[Any] | str:
+    """A NumPy dtype equals both its name and its scalar type, so it suits either habit."""
+    return name if name == "bfloat16" else np.dtype(name)
+
+
+def to_numpy(tensor: _qrt.Tensor, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+    """Views a host tensor, and fetches or widens any other."""
+    if tensor.dtype == "bfloat16":
+        if copy is False:
+            raise ValueError("copy is False, but NumPy has no bfloat16 to view the tensor with")
+        tensor = _qrt.cast(tensor, "float32", device="cpu")
+    array = np.asarray(memoryview(tensor), dtype)
+    return array.copy("K") if copy else array
+
+
+def describe_qtensor(q: _qrt.QTensor) -> str:
+    """The repr of a QTensor."""
+    if q.axis is None:
+        qparams = f"scale={np.float32(q.scale)!s}, zero_point={q.zero_point}"
+    else:
+        qparams = f"axis={q.axis}"
+    return f"qrt.QTensor(shape={q.shape}, dtype='{q.dtype}', {qparams}, device='{q.device}')"
+
+
+def reduce_tensor(tensor: _qrt.Tensor) -> Reduced:
+    """How pickle and copy rebuild a Tensor or a QTensor."""
+    if isinstance(tensor, _qrt.QTensor):
+        return _rebuild_qtensor, (tensor.numpy(), tensor.scale, tensor.zero_point, tensor.axis)
+    if tensor.dtype == "bfloat16":
+        return _rebuild_bfloat16, (tensor.numpy(),)
+    return _qrt.Tensor, (tensor.numpy(),)
+
+
+def _rebuild_qtensor(codes: NDArray[Any], scale: Any, zero_point: Any, axis: int | None) -> object:
+    return _qrt.QTensor(codes, scale, zero_point, axis=axis)
+
+
+def _rebuild_bfloat16(widened: NDArray[np.float32]) -> object:
+    return _qrt.cast(widened, "bfloat16", device="cpu")
+
+
+def reduce_table(table: _qrt.Table) -> Reduced:
+    """How pickle and copy rebuild a Table."""
+    layout = {"dim": table.dim, "dtype": table.dtype, "scale_dtype": table.scale_dtype}
+    lookup = {
+        "compressed_indices_mapping": table.compressed_indices_mapping,
+        "skip_bad_indices": table.skip_bad_indices,
+    }
+    return _rebuild_table, (table.to_packed("native"), layout, lookup)
+
+
+def _rebuild_table(rows: _qrt.Tensor, layout: dict[str, Any], lookup: dict[str, Any]) -> object:
+    return _qrt.Table.from_packed(rows, layout="native", **layout).with_lookup(**lookup)

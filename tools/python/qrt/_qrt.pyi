@@ -1,0 +1,267 @@
+import os
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from typing import (
+    Any,
+    ClassVar,
+    Final,
+    Literal,
+    Protocol,
+    Self,
+    SupportsFloat,
+    SupportsIndex,
+    TypeAlias,
+    TypeVar,
+    final,
+    overload,
+)
+
+import numpy as np
+from _typeshed import structseq
+from numpy.typing import ArrayLike, NDArray
+from typing_extensions import Buffer, disjoint_base
+
+class _SupportsDLPack(Protocol):
+    def __dlpack__(self) -> object: ...
+
+_Writable: TypeAlias = NDArray[Any] | Buffer | _SupportsDLPack
+_Array: TypeAlias = ArrayLike | Buffer | _SupportsDLPack
+_DType: TypeAlias = object  # A name, or a dtype of NumPy or PyTorch.
+_Mode: TypeAlias = Literal["sum", "mean", "max"]
+_Layout: TypeAlias = Literal["torch", "tbe", "native"]
+_Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+_Padding: TypeAlias = SupportsIndex | Sequence[SupportsIndex | None] | None
+_Out = TypeVar("_Out", bound=_Writable)
+
+__version__: Final[str]
+
+class Error(RuntimeError): ...
+
+@final
+class Placement(structseq[str], tuple[str, str]):
+    __match_args__: Final = ("device", "reason")
+    @property
+    def device(self) -> str: ...
+    @property
+    def reason(self) -> str: ...
+
+def devices() -> list[str]: ...
+def set_num_threads(n: SupportsIndex) -> None: ...
+def get_num_threads() -> int: ...
+def last_placement() -> Placement: ...
+
+@disjoint_base
+class Tensor:
+    __hash__: ClassVar[None]  # type: ignore[assignment]
+    def __new__(cls, data: _Array) -> Self: ...
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def ndim(self) -> int: ...
+    @property
+    def dtype(self) -> np.dtype[Any] | Literal["bfloat16"]: ...
+    @property
+    def device(self) -> str: ...
+    def numpy(self) -> NDArray[Any]: ...
+    def tolist(self) -> Any: ...
+    def to(self, device: str) -> Self: ...
+    def __len__(self) -> int: ...
+    def __iter__(self) -> Iterator[Any]: ...
+    def __getitem__(self, key: Any, /) -> Any: ...
+    def __eq__(self, other: object, /) -> Any: ...
+    def __ne__(self, other: object, /) -> Any: ...
+    def __lt__(self, other: _Array, /) -> Any: ...
+    def __le__(self, other: _Array, /) -> Any: ...
+    def __gt__(self, other: _Array, /) -> Any: ...
+    def __ge__(self, other: _Array, /) -> Any: ...
+    def __array__(self, dtype: _DType = None, copy: bool | None = None) -> NDArray[Any]: ...
+    def __dlpack__(
+        self,
+        *,
+        stream: None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any: ...
+    def __dlpack_device__(self) -> tuple[int, int]: ...
+    def __buffer__(self, flags: int, /) -> memoryview: ...
+    if sys.version_info >= (3, 12):
+        def __release_buffer__(self, buffer: memoryview, /) -> None: ...
+
+@final
+class QTensor(Tensor):
+    def __new__(
+        cls,
+        codes: _Array,
+        scale: SupportsFloat | _Array,
+        zero_point: SupportsIndex | _Array,
+        *,
+        axis: SupportsIndex | None = None,
+    ) -> Self: ...
+    @property
+    def codes(self) -> Tensor: ...
+    @property
+    def scale(self) -> float | Any: ...
+    @property
+    def zero_point(self) -> int | Any: ...
+    @property
+    def axis(self) -> int | None: ...
+    @overload
+    def dequantize(self, *, out: None = None, device: str = "auto") -> Tensor: ...
+    @overload
+    def dequantize(self, *, out: _Out, device: str = "auto") -> _Out: ...
+
+def quantize(
+    x: _Array,
+    scale: SupportsFloat | _Array,
+    zero_point: SupportsIndex | _Array,
+    dtype: _DType = "uint8",
+    *,
+    axis: SupportsIndex | None = None,
+    out: _Writable | None = None,
+    device: str = "auto",
+) -> QTensor: ...
+@overload
+def dequantize(q: QTensor, *, out: None = None, device: str = "auto") -> Tensor: ...
+@overload
+def dequantize(q: QTensor, *, out: _Out, device: str = "auto") -> _Out: ...
+@overload
+def cast(x: _Array, dtype: _DType, *, out: None = None, device: str = "auto") -> Tensor: ...
+@overload
+def cast(x: _Array, dtype: _DType, *, out: _Out, device: str = "auto") -> _Out: ...
+def batch_norm(
+    q: QTensor,
+    weight: _Array | None,
+    bias: _Array | None,
+    mean: _Array,
+    var: _Array,
+    eps: SupportsFloat,
+    scale: SupportsFloat,
+    zero_point: SupportsIndex,
+    relu: bool = False,
+    *,
+    out: _Writable | None = None,
+    device: str = "auto",
+) -> QTensor: ...
+
+@final
+class Table:
+    @staticmethod
+    def quantize(
+        weights: _Array,
+        bits: int | None = None,
+        method: Literal["mse", "minmax"] | None = None,
+        *,
+        dtype: _DType = None,
+        scale_dtype: _DType = None,
+        device: str = "auto",
+    ) -> Table: ...
+    @staticmethod
+    def from_packed(
+        rows: _Array,
+        bits: int | None = None,
+        layout: _Layout = "torch",
+        *,
+        dim: int | None = None,
+        dtype: _DType = None,
+        scale_dtype: _DType = None,
+    ) -> Table: ...
+    @staticmethod
+    def from_codes(
+        codes: _Array,
+        scales: _Array,
+        zero_points: _Array,
+        bits: int = 8,
+        *,
+        dim: int | None = None,
+        scale_dtype: _DType = "float32",
+    ) -> Table: ...
+    @staticmethod
+    def load(path: _Path, name: str | None = None) -> Table: ...
+    def save(self, path: _Path, name: str | None = None) -> None: ...
+    def with_lookup(
+        self,
+        *,
+        compressed_indices_mapping: _Array | None = None,
+        skip_bad_indices: bool | None = None,
+    ) -> Table: ...
+    def to_packed(self, layout: _Layout = "torch", *, row_alignment: int = 1) -> Tensor: ...
+    @overload
+    def dequantize(self, *, out: None = None, device: str = "auto") -> Tensor: ...
+    @overload
+    def dequantize(self, *, out: _Out, device: str = "auto") -> _Out: ...
+    @property
+    def rows(self) -> int: ...
+    @property
+    def dim(self) -> int: ...
+    @property
+    def shape(self) -> tuple[int, int]: ...
+    @property
+    def bits(self) -> int: ...
+    @property
+    def dtype(self) -> str: ...
+    @property
+    def scale_dtype(self) -> str | None: ...
+    @property
+    def nbytes(self) -> int: ...
+    @property
+    def index_count(self) -> int: ...
+    @property
+    def compressed_indices_mapping(self) -> NDArray[np.int32] | None: ...
+    @property
+    def skip_bad_indices(self) -> bool: ...
+    @property
+    def skipped(self) -> int: ...
+
+# A lookup gives a Tensor, a QTensor or `out`, as its options say; hence `Tensor | Any`.
+def embedding(
+    table: Table,
+    indices: _Array,
+    *,
+    padding_idx: SupportsIndex | None = None,
+    out_dtype: _DType = None,
+    scale: SupportsFloat | None = None,
+    zero_point: SupportsIndex | None = None,
+    out: _Writable | None = None,
+    device: str = "auto",
+) -> Tensor | Any: ...
+def embedding_bag(
+    table: Table,
+    indices: _Array,
+    offsets: _Array | None = None,
+    *,
+    mode: _Mode,
+    per_sample_weights: _Array | None = None,
+    include_last_offset: bool = False,
+    padding_idx: SupportsIndex | None = None,
+    lengths: _Array | None = None,
+    out_dtype: _DType = None,
+    scale: SupportsFloat | None = None,
+    zero_point: SupportsIndex | None = None,
+    out: _Writable | None = None,
+    device: str = "auto",
+) -> Tensor | Any: ...
+
+@final
+class TableGroup:
+    def __new__(cls, tables: Iterable[Table]) -> Self: ...
+    @property
+    def tables(self) -> tuple[Table, ...]: ...
+    @property
+    def dim(self) -> int: ...
+    def __call__(
+        self,
+        indices: _Array,
+        offsets: _Array | None = None,
+        *,
+        mode: _Mode,
+        per_sample_weights: _Array | None = None,
+        include_last_offset: bool = True,
+        padding_idx: _Padding = None,
+        lengths: _Array | None = None,
+        out_dtype: _DType = None,
+        scale: SupportsFloat | None = None,
+        zero_point: SupportsIndex | None = None,
+        out: _Writable | None = None,
+        device: str = "auto",
+    ) -> Tensor | Any: ...

@@ -1,0 +1,48 @@
+/* Python's arrays as tensors. Each tensor keeps the memory it views alive. */
+#ifndef QRT_PYTHON_ARRAYS_H
+#define QRT_PYTHON_ARRAYS_H
+
+#include "binding.h"
+
+/* The dtype that a list or a scalar becomes. Arrays keep theirs, for the library to check. */
+typedef enum array_role {
+    ROLE_ANY,     /* NumPy's choice. */
+    ROLE_FLOATS,  /* float64. */
+    ROLE_INDICES, /* int64. */
+    ROLE_BYTES,   /* uint8. */
+    ROLE_OUTPUT   /* Only what can be written in place. */
+} array_role;
+
+/* Each converter leaves `*out` as it is if `value` is NULL. `name` is for messages. Release `*out`
+ * whether or not the call succeeds, which AUTO_TENSOR does. */
+
+/* Copies only what a tensor cannot view, such as lists and arrays of the other byte order. */
+bool to_tensor(PyObject *value, const char *name, array_role role, qrt_tensor **out);
+
+/* Casts the other float dtypes. */
+bool to_float32_tensor(PyObject *value, const char *name, qrt_tensor **out);
+
+/* Gives aligned, adjacent float32 on the host, for a params struct. */
+bool to_float32_vector(PyObject *value, const char *name, qrt_tensor **out);
+
+/* Gives `count` aligned, adjacent int32 on the host. One integer is repeated. */
+bool to_int32_vector(PyObject *value, const char *name, int64_t count, qrt_tensor **out);
+
+/* Takes only a qrt.QTensor. */
+bool to_quantized_tensor(PyObject *value, const char *name, qrt_tensor **out);
+
+/* Replaces `*tensor` with a gapless copy on the host. */
+bool copy_to_host(qrt_tensor **tensor);
+
+/* Does so only if it is on another device. NULL is left alone. */
+bool fetch_to_host(qrt_tensor **tensor);
+
+/* Whether a host tensor's elements lie at multiples of their size. */
+bool is_aligned(const qrt_tensor_info *info);
+
+static inline void *data_of(const qrt_tensor *tensor)
+{
+    return tensor ? qrt_tensor_describe(tensor)->data : NULL;
+}
+
+#endif

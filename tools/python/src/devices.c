@@ -1,0 +1,123 @@
+/* The process's context, each thread's stream, and the functions that ask about them. */
+#include "arguments.h"
+
+#include <pthread.h>
+
+static pthread_key_t stream_key;
+static PyTypeObject *placement_type;
+
+/* Made on first use, so QRT_DEVICE and QRT_PROFILE can be set after the import. */
+static qrt_context *shared_context(void)
+{
+    static qrt_context *context;
+    return context || succeeded(qrt_context_create(NULL, &context)) ? context : NULL;
+}
+
+static void release_stream(void *stream)
+{
+    qrt_stream_release(stream);
+}
+
+static qrt_stream *thread_stream(void)
+{
+    qrt_stream *stream = pthread_getspecific(stream_key);
+    if (stream)
+        return stream;
+    qrt_context *context = shared_context();
+    if (!context || !succeeded(qrt_stream_create(context, "cpu", &stream)))
+        return NULL;
+    if (pthread_setspecific(stream_key, stream) != 0) {
+        qrt_stream_release(stream);
+        PyErr_NoMemory();
+        return NULL;
+    }
+    return stream;
+}
+
+qrt_stream *stream_on(const char *device)
+{
+    qrt_stream *stream = thread_stream();
+    return stream && succeeded(qrt_stream_set_device(stream, device)) ? stream : NULL;
+}
+
+static const char devices_doc[] =
+    "devices()\n--\n\n"
+    "The names that `device=` takes besides 'auto': 'reference', 'cpu' and each 'opencl:N'.\n\n"
+    "Starts the OpenCL drivers.";
+
+static PyObject *devices(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+{
+    qrt_context *context = shared_context();
+    if (!context)
+        return NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    size_t count = qrt_device_count(context);
+    PyEval_RestoreThread(thread);
+
+    AUTO_OBJECT names = PyList_New(0);
+    for (size_t i = 0; names && i < count; i++) {
+        AUTO_OBJECT name = PyUnicode_FromString(qrt_device_describe(context, i)->name);
+        if (!name || PyList_Append(names, name) < 0)
+            return NULL;
+    }
+    return Py_XNewRef(names);
+}
+
+static const char set_num_threads_doc[] =
+    "set_num_threads(n)\n--\n\n"
+    "Sets how many threads 'cpu' may use. 0 means what affinity and the cgroup quota allow.";
+
+static PyObject *set_num_threads(PyObject *Py_UNUSED(module), FASTCALL_PARAMETERS)
+{
+    PyObject *n;
+    int32_t threads = 0;
+    if (!PARSE_FASTCALL(set_num_threads_doc, &n) || !to_int32(n, "n", &threads))
+        return NULL;
+    qrt_context *context = shared_context();
+    if (!context || !SUCCEEDED_WITHOUT_GIL(qrt_context_set_threads(context, threads)))
+        return NULL;
+    return Py_NewRef(Py_None);
+}
+
+static const char get_num_threads_doc[] = "get_num_threads()\n--\n\n"
+                                          "How many threads 'cpu' may use.";
+
+static PyObject *get_num_threads(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+{
+    qrt_context *context = shared_context();
+    return context ? PyLong_FromLong(qrt_context_threads(context)) : NULL;
+}
+
+static const char last_placement_doc[] = "last_placement()\n--\n\n"
+                                         "Where this thread's latest op ran, and why.";
+
+static PyObject *last_placement(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+{
+    qrt_stream *stream = thread_stream();
+    qrt_placement placement;
+    if (!stream || !succeeded(qrt_stream_placement(stream, &placement)))
+        return NULL;
+    return PyObject_CallFunction((PyObject *)placement_type, "((ss))", placement.device,
+                                 placement.reason);
+}
+
+bool add_devices(PyObject *module)
+{
+    static PyMethodDef functions[] = {
+        NOARGS_METHOD(devices),
+        FASTCALL_METHOD(set_num_threads),
+        NOARGS_METHOD(get_num_threads),
+        NOARGS_METHOD(last_placement),
+        {0},
+    };
+    static PyStructSequence_Field fields[] = {
+        {"device", "The device that ran the op."}, {"reason", "Why, in words."}, {0}};
+    static PyStructSequence_Desc placement = {"qrt.Placement", "Where an op ran, and why.", fields,
+                                              COUNTOF(fields) - 1};
+
+    if (pthread_key_create(&stream_key, release_stream) != 0)
+        return FAIL(PyExc_MemoryError, "no thread-local key is left for qrt's streams");
+    placement_type = PyStructSequence_NewType(&placement);
+    return placement_type && PyModule_AddType(module, placement_type) == 0 &&
+           PyModule_AddFunctions(module, functions) == 0;
+}

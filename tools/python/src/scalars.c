@@ -1,0 +1,112 @@
+/* Converts the arguments that are not arrays. */
+#include "arguments.h"
+
+#include <stdio.h>
+#include <string.h>
+
+/* Replaces a conversion's TypeError with one that names the argument. */
+static bool fail_conversion(const char *name, const char *expected, PyObject *value)
+{
+    if (PyErr_ExceptionMatches(PyExc_TypeError)) {
+        PyErr_Clear();
+        raise_wrong_type(name, expected, value);
+    } else if (PyErr_ExceptionMatches(PyExc_OverflowError)) {
+        PyErr_Clear();
+        PyErr_Format(PyExc_ValueError, "%s is %R, which is too large for %s", name, value,
+                     expected);
+    }
+    return false;
+}
+
+bool to_bool(PyObject *value, bool *out)
+{
+    int truth = value ? PyObject_IsTrue(value) : *out;
+    *out = truth > 0;
+    return truth >= 0;
+}
+
+bool to_int64(PyObject *value, const char *name, int64_t *out)
+{
+    if (!value)
+        return true;
+    *out = PyLong_AsLongLong(value);
+    return *out != -1 || !PyErr_Occurred() || fail_conversion(name, "an integer", value);
+}
+
+bool to_int32(PyObject *value, const char *name, int32_t *out)
+{
+    int64_t wide = *out;
+    if (!to_int64(value, name, &wide))
+        return false;
+    if (wide < INT32_MIN || wide > INT32_MAX)
+        return FAIL(PyExc_ValueError, "%s is %R, which does not fit in int32", name, value);
+    *out = (int32_t)wide;
+    return true;
+}
+
+bool to_float(PyObject *value, const char *name, float *out)
+{
+    if (!value)
+        return true;
+    double wide = PyFloat_AsDouble(value);
+    *out = (float)wide;
+    return wide != -1.0 || !PyErr_Occurred() || fail_conversion(name, "a float", value);
+}
+
+bool to_text(PyObject *value, const char *name, const char **out)
+{
+    if (!value)
+        return true;
+    Py_ssize_t length;
+    *out = PyUnicode_AsUTF8AndSize(value, &length);
+    if (!*out)
+        return fail_conversion(name, "a string", value);
+    if (strlen(*out) != (size_t)length)
+        return FAIL(PyExc_ValueError, "%s is %R, which holds a null character", name, value);
+    return true;
+}
+
+bool to_choice(PyObject *value, const char *name, const char *const *choices, size_t count,
+               int *out)
+{
+    if (!value)
+        return true;
+    const char *text;
+    if (!to_text(value, name, &text))
+        return false;
+    for (size_t i = 0; i < count; i++)
+        if (choices[i] && strcmp(choices[i], text) == 0) {
+            *out = (int)i;
+            return true;
+        }
+
+    char list[128] = "";
+    for (size_t i = 0; i < count; i++) {
+        size_t used = strlen(list);
+        const char *separator = i + 1 < count ? ", " : " or ";
+        if (choices[i])
+            (void)snprintf(list + used, sizeof list - used, "%s'%s'", used ? separator : "",
+                           choices[i]);
+    }
+    return FAIL(PyExc_ValueError, "%s is %R; it must be %s", name, value, list);
+}
+
+bool to_dtype(PyObject *value, const char *name, qrt_dtype *out)
+{
+    if (!value)
+        return true;
+    AUTO_OBJECT spelled =
+        PyUnicode_Check(value) ? Py_NewRef(value) : CALL_INTEROP("dtype_name", "Os", value, name);
+    const char *text;
+    if (!spelled || !to_text(spelled, name, &text))
+        return false;
+    if (qrt_dtype_from_name(text, out) != QRT_OK)
+        return FAIL(PyExc_TypeError, "%s: %s", name, qrt_last_error());
+    return true;
+}
+
+qrt_stream *stream_for(PyObject *device)
+{
+    const char *name = "auto";
+    return to_text(device, "device", &name) ? stream_on(name) : NULL;
+}

@@ -1,0 +1,43 @@
+/* qrt.Table, and the lookups that it shares with qrt.TableGroup. */
+#ifndef QRT_PYTHON_TABLE_H
+#define QRT_PYTHON_TABLE_H
+
+#include "arguments.h"
+#include "op_cache.h"
+
+typedef struct table_object {
+    PyObject_HEAD
+    qrt_table *handle;
+    op_cache ops;
+} table_object;
+
+extern PyTypeObject *table_type;
+extern PyMethodDef table_methods[];
+
+static inline qrt_table *table_of(PyObject *table)
+{
+    return ((table_object *)table)->handle;
+}
+
+/* Takes over the caller's reference, even on failure. */
+PyObject *adopt_table(qrt_table *table);
+
+bool check_table(PyObject *value, const char *name);
+
+/* A lookup's arguments as parsed: NULL where absent. */
+typedef struct lookup_arguments {
+    PyObject *indices, *offsets, *mode, *weights, *include_last_offset, *padding_idx, *lengths;
+    PyObject *out_dtype, *scale, *zero_point, *out, *device;
+} lookup_arguments;
+
+/* Their addresses, in the order that embedding_bag() and TableGroup.__call__() share. */
+#define BAG_ARGUMENTS(a)                                                                           \
+    &(a).indices, &(a).offsets, &(a).mode, &(a).weights, &(a).include_last_offset,                 \
+        &(a).padding_idx, &(a).lengths, &(a).out_dtype, &(a).scale, &(a).zero_point, &(a).out,     \
+        &(a).device
+
+/* `offsets_have_end` is the default of include_last_offset. */
+PyObject *run_lookup(op_cache *ops, lookup_kind kind, bool offsets_have_end,
+                     const lookup_arguments *a);
+
+#endif
