@@ -97,17 +97,23 @@ static qrt_status table_over(const qrt_table_info *info, qrt_rows *rows, qrt_row
     return QRT_OK;
 }
 
-qrt_status qrt_table_alloc(int64_t rows, int64_t dim, qrt_dtype dtype, qrt_dtype scale_dtype,
-                           qrt_table **out)
+qrt_status qrt_check_table_size(int64_t rows, int64_t dim)
 {
-    *out = NULL;
-    QRT_TRY(qrt_settle_table_dtypes(&dtype, &scale_dtype));
     if (rows < 0 || rows > QRT_MAX_ROWS)
         return qrt_fail(QRT_ERR_ARGUMENT, "the table has %" PRId64 " rows; 0 to %d are allowed",
                         rows, QRT_MAX_ROWS);
     if (dim < 1 || dim > QRT_MAX_DIM)
         return qrt_fail(QRT_ERR_ARGUMENT, "the table's dim is %" PRId64 "; 1 to %d are allowed",
                         dim, QRT_MAX_DIM);
+    return QRT_OK;
+}
+
+qrt_status qrt_table_alloc(int64_t rows, int64_t dim, qrt_dtype dtype, qrt_dtype scale_dtype,
+                           qrt_table **out)
+{
+    *out = NULL;
+    QRT_TRY(qrt_settle_table_dtypes(&dtype, &scale_dtype));
+    QRT_TRY(qrt_check_table_size(rows, dim));
     qrt_rows *storage;
     QRT_TRY(
         rows_create(rows, qrt_code_bytes(dtype, dim), 2 * qrt_dtype_bytes(scale_dtype), &storage));

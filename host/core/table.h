@@ -38,6 +38,8 @@ qrt_dtype qrt_default_scale_dtype(qrt_dtype dtype);
 /* Checks that the dtypes make a table, and replaces QRT_DTYPE_DEFAULT in either. */
 qrt_status qrt_settle_table_dtypes(qrt_dtype *dtype, qrt_dtype *scale_dtype);
 
+qrt_status qrt_check_table_size(int64_t rows, int64_t dim);
+
 size_t qrt_code_bytes(qrt_dtype dtype, int64_t dim);
 size_t qrt_row_bytes(qrt_dtype dtype, qrt_dtype scale_dtype, int64_t dim);
 

@@ -1,0 +1,274 @@
+/* The public writer. The header's size is known before its checksums, so it is written last. */
+#include "io/checksum.h"
+#include "io/safetensors.h"
+#include "io/sink.h"
+
+enum { MAX_NAME_BYTES = 1024 };
+
+/* The most whose checksums fit a header. */
+#define MAX_TENSOR_BYTES ((uint64_t)QRT_MAX_JSON_BYTES / QRT_CHECKSUM_DIGITS * QRT_BLOCK_BYTES)
+
+/* A tensor on its way to the file. */
+typedef struct pending {
+    const char *name;
+    qrt_entry *entry;
+    uint64_t written;
+    XXH3_state_t *block_hash;
+    qrt_table *owner; /* Of `data`; NULL for rows that the caller will append. */
+    const void *data;
+} pending;
+
+struct qrt_file_writer {
+    const char *path;
+    qrt_sink sink;
+    qrt_catalog catalog;
+    qrt_named_list tensors; /* pending */
+    size_t data_start;      /* 0 until the first rows fix the layout. */
+    bool finished;          /* By a commit or a failure. */
+};
+
+qrt_status qrt_file_writer_create(const char *path, qrt_file_writer **out)
+{
+    QRT_CLEAR_OUT(out);
+    QRT_REQUIRE(path);
+    qrt_file_writer *writer = qrt_calloc(1, sizeof *writer);
+    if (!writer)
+        return QRT_ERR_MEMORY;
+    writer->catalog.version = QRT_FILE_VERSION;
+    writer->path = qrt_catalog_keep(&writer->catalog, path);
+    qrt_status status = qrt_blame(qrt_sink_open(&writer->sink, path), path);
+    if (status == QRT_OK && !writer->path)
+        status = QRT_ERR_MEMORY;
+    if (status == QRT_OK)
+        *out = writer;
+    else
+        qrt_file_writer_release(writer);
+    return status;
+}
+
+void qrt_file_writer_release(qrt_file_writer *writer)
+{
+    if (!writer)
+        return;
+    qrt_sink_close(&writer->sink);
+    for (size_t i = 0; i < writer->tensors.count; i++) {
+        pending *tensor = writer->tensors.items[i];
+        XXH3_freeState(tensor->block_hash);
+        qrt_table_release(tensor->owner);
+    }
+    qrt_named_list_clear(&writer->tensors);
+    qrt_catalog_clear(&writer->catalog);
+    free(writer);
+}
+
+/* Each public call begins with the first of these and ends with the second. */
+static qrt_status begin_step(qrt_file_writer *writer)
+{
+    if (!writer)
+        return qrt_fail(QRT_ERR_ARGUMENT, "writer is NULL");
+    if (writer->finished)
+        return qrt_fail(QRT_ERR_ARGUMENT, "the writer has committed or failed; release it");
+    return QRT_OK;
+}
+
+static qrt_status end_step(qrt_file_writer *writer, qrt_status status)
+{
+    writer->finished |= status != QRT_OK;
+    return qrt_blame(status, writer->path);
+}
+
+static qrt_status check_name(const char *name)
+{
+    if (!name || !name[0] || strlen(name) > MAX_NAME_BYTES)
+        return qrt_fail(QRT_ERR_ARGUMENT, "a table's name has %zu bytes; it must have 1 to %d",
+                        name ? strlen(name) : 0, MAX_NAME_BYTES);
+    if (strcmp(name, QRT_SAFETENSORS_METADATA) == 0)
+        return qrt_fail(QRT_ERR_ARGUMENT, "the name \"%s\" is reserved", name);
+    json_error_t error;
+    json_t *text = json_pack_ex(&error, 0, "s", name);
+    const bool made = text != NULL;
+    json_decref(text);
+    if (!made && json_error_code(&error) == json_error_invalid_utf8)
+        return qrt_fail(QRT_ERR_ARGUMENT, "a table's name must be UTF-8");
+    return made ? QRT_OK : qrt_fail_memory();
+}
+
+static qrt_status add_tensor(qrt_file_writer *writer, const char *name, qrt_dtype dtype,
+                             const int64_t *shape, int rank, const qrt_table *owner,
+                             const void *data, const qrt_file_tensor **out)
+{
+    qrt_entry *entry = NULL;
+    QRT_TRY(qrt_catalog_add_tensor(&writer->catalog, name, dtype, shape, rank, &entry));
+    if (entry->tensor.bytes > MAX_TENSOR_BYTES)
+        return qrt_fail(QRT_ERR_ARGUMENT, "\"%s\" has %" PRIu64 " bytes; the limit is %" PRIu64,
+                        name, entry->tensor.bytes, MAX_TENSOR_BYTES);
+    const size_t digits = qrt_checksums_length(entry->tensor.bytes);
+    entry->checksums = qrt_catalog_alloc(&writer->catalog, digits + 1);
+    pending *tensor = qrt_catalog_alloc(&writer->catalog, sizeof *tensor);
+    if (!entry->checksums || !tensor)
+        return QRT_ERR_MEMORY;
+    memset(entry->checksums, '0', digits);
+    *tensor = (pending){.name = entry->tensor.name, .entry = entry, .data = data};
+    QRT_TRY(qrt_named_list_add(&writer->tensors, tensor, "tensor"));
+    tensor->owner = owner ? qrt_table_retain(owner) : NULL;
+    *out = &entry->tensor;
+    return QRT_OK;
+}
+
+/* `owner` is the whole table that `info` describes, or NULL for a planned one. */
+static qrt_status add_table(qrt_file_writer *writer, const char *name, const qrt_table_info *info,
+                            const qrt_table *owner)
+{
+    if (writer->data_start)
+        return qrt_fail(QRT_ERR_ARGUMENT, "add or plan every table before appending rows");
+    QRT_TRY(check_name(name));
+    qrt_file_table table = {.name = name,
+                            .dim = info->dim,
+                            .dtype = info->dtype,
+                            .scale_dtype = info->scale_dtype,
+                            .skip_bad_indices = info->skip_bad_indices};
+    qrt_dtype dtype = QRT_DTYPE_DEFAULT;
+    int64_t shape[2] = {info->rows, 0};
+    QRT_TRY(qrt_table_stored_form(&table, info->rows, &dtype, &shape[1]));
+    QRT_TRY(add_tensor(writer, name, dtype, shape, 2, owner, info->data, &table.rows));
+    if (info->mapping) {
+        char mapping_name[MAX_NAME_BYTES + sizeof ".mapping"];
+        (void)snprintf(mapping_name, sizeof mapping_name, "%s.mapping", name);
+        QRT_TRY(add_tensor(writer, mapping_name, QRT_INT32, &info->index_count, 1, owner,
+                           info->mapping, &table.mapping));
+    }
+    return qrt_catalog_add_table(&writer->catalog, &table);
+}
+
+qrt_status qrt_file_writer_add(qrt_file_writer *writer, const char *name, const qrt_table *table)
+{
+    QRT_TRY(begin_step(writer));
+    return end_step(writer, table ? add_table(writer, name, qrt_table_describe(table), table)
+                                  : qrt_fail(QRT_ERR_ARGUMENT, "table is NULL"));
+}
+
+qrt_status qrt_file_writer_plan(qrt_file_writer *writer, const char *name, int64_t rows,
+                                int64_t dim, const qrt_table_params *params)
+{
+    QRT_TRY(begin_step(writer));
+    qrt_table_params ours = {0};
+    QRT_TRY(end_step(writer, qrt_read_params(params, &ours, sizeof ours)));
+    const qrt_table_info info = {
+        .rows = rows, .dim = dim, .dtype = ours.dtype, .scale_dtype = ours.scale_dtype};
+    return end_step(writer, add_table(writer, name, &info, NULL));
+}
+
+static qrt_status fix_layout(qrt_file_writer *writer)
+{
+    if (writer->data_start)
+        return QRT_OK;
+    uint64_t data_bytes = 0;
+    QRT_TRY(qrt_safetensors_lay_out(&writer->catalog, &data_bytes));
+    char *header = NULL;
+    const qrt_status status =
+        qrt_safetensors_header(&writer->catalog, &header, &writer->data_start);
+    free(header);
+    QRT_TRY(status);
+    return qrt_sink_reserve(&writer->sink, writer->data_start + data_bytes);
+}
+
+static qrt_status write_data(qrt_file_writer *writer, pending *tensor, const uint8_t *data,
+                             size_t bytes)
+{
+    qrt_entry *entry = tensor->entry;
+    if (!tensor->block_hash)
+        tensor->block_hash = XXH3_createState();
+    if (!tensor->block_hash)
+        return qrt_fail_memory();
+    for (size_t done = 0; done < bytes;) {
+        const size_t in_block = tensor->written % QRT_BLOCK_BYTES;
+        const size_t count = QRT_MIN(bytes - done, QRT_BLOCK_BYTES - in_block);
+        if (in_block == 0)
+            XXH3_64bits_reset(tensor->block_hash);
+        XXH3_64bits_update(tensor->block_hash, data + done, count);
+        memcpy(entry->checksums + qrt_checksum_position(tensor->written),
+               qrt_checksum_of(XXH3_64bits_digest(tensor->block_hash)).digits, QRT_CHECKSUM_DIGITS);
+        QRT_TRY(qrt_sink_write(&writer->sink, writer->data_start + entry->offset + tensor->written,
+                               data + done, count));
+        tensor->written += count;
+        done += count;
+    }
+    return QRT_OK;
+}
+
+static qrt_status append(qrt_file_writer *writer, const char *name, const qrt_table *run)
+{
+    if (!name || !run)
+        return qrt_fail(QRT_ERR_ARGUMENT, "%s is NULL", name ? "run" : "name");
+    const qrt_file_table *table = qrt_named_list_get(&writer->catalog.tables, name);
+    pending *rows = qrt_named_list_get(&writer->tensors, name);
+    if (!table || rows->owner)
+        return qrt_fail(QRT_ERR_ARGUMENT, "no table named \"%s\" was planned", name);
+    const qrt_table_info *info = qrt_table_describe(run);
+    if (info->dim != table->dim || info->dtype != table->dtype ||
+        info->scale_dtype != table->scale_dtype)
+        return qrt_fail(QRT_ERR_ARGUMENT,
+                        "the run has dim %" PRId64 " and %s rows of %zu bytes, but \"%s\" has dim "
+                        "%" PRId64 " and %s rows of %" PRId64,
+                        info->dim, qrt_dtype_name(info->dtype), info->row_bytes, name, table->dim,
+                        qrt_dtype_name(table->dtype),
+                        table->rows->shape[1] * qrt_dtype_bits(table->rows->dtype) / 8);
+    if (info->mapping)
+        return qrt_fail(QRT_ERR_ARGUMENT, "the run is pruned; add a pruned table whole");
+    const size_t bytes = (size_t)info->rows * info->row_bytes;
+    const uint64_t room = table->rows->bytes - rows->written;
+    if (bytes > room)
+        return qrt_fail(QRT_ERR_ARGUMENT,
+                        "the run has %" PRId64 " rows; \"%s\" lacks only %" PRIu64, info->rows,
+                        name, room / info->row_bytes);
+    QRT_TRY(fix_layout(writer));
+    return write_data(writer, rows, info->data, bytes);
+}
+
+qrt_status qrt_file_writer_append(qrt_file_writer *writer, const char *name, const qrt_table *run)
+{
+    QRT_TRY(begin_step(writer));
+    return end_step(writer, append(writer, name, run));
+}
+
+static qrt_status commit(qrt_file_writer *writer)
+{
+    QRT_TRY(fix_layout(writer));
+    for (size_t i = 0; i < writer->tensors.count; i++) {
+        pending *tensor = writer->tensors.items[i];
+        const qrt_file_tensor *stored = &tensor->entry->tensor;
+        if (tensor->owner)
+            QRT_TRY(write_data(writer, tensor, tensor->data, stored->bytes));
+        if (tensor->written != stored->bytes)
+            return qrt_fail(
+                QRT_ERR_ARGUMENT, "\"%s\" has %" PRIu64 " of its %" PRId64 " rows", stored->name,
+                tensor->written / (stored->bytes / (uint64_t)stored->shape[0]), stored->shape[0]);
+    }
+    char *header = NULL;
+    size_t header_bytes = 0;
+    qrt_status status = qrt_safetensors_header(&writer->catalog, &header, &header_bytes);
+    if (status == QRT_OK)
+        status = qrt_sink_write(&writer->sink, 0, header, header_bytes);
+    free(header);
+    return status == QRT_OK ? qrt_sink_commit(&writer->sink) : status;
+}
+
+qrt_status qrt_file_writer_commit(qrt_file_writer *writer)
+{
+    QRT_TRY(begin_step(writer));
+    writer->finished = true;
+    return end_step(writer, commit(writer));
+}
+
+qrt_status qrt_table_save(const qrt_table *table, const char *path, const char *name)
+{
+    QRT_REQUIRE(table);
+    QRT_REQUIRE(path);
+    qrt_file_writer *writer = NULL;
+    QRT_TRY(qrt_file_writer_create(path, &writer));
+    qrt_status status = qrt_file_writer_add(writer, name ? name : "table", table);
+    if (status == QRT_OK)
+        status = qrt_file_writer_commit(writer);
+    qrt_file_writer_release(writer);
+    return status;
+}

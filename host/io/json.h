@@ -1,0 +1,31 @@
+/* JSON from files, parsed in bounded time and memory. */
+#ifndef QRT_IO_JSON_H
+#define QRT_IO_JSON_H
+
+#include "io/errors.h"
+
+#include <jansson.h>
+
+#define QRT_MAX_JSON_BYTES ((size_t)32 << 20)
+#define QRT_MAX_JSON_VALUES ((size_t)1 << 20)
+
+/* Fails if the text is past the limits. `what` names it in the message. */
+qrt_status qrt_json_check_size(const char *text, size_t bytes, const char *what);
+
+/* Parses an object with no repeated keys. */
+qrt_status qrt_json_parse(const char *text, size_t bytes, const char *what, json_t **out);
+
+/* Reads an array of `count` integers that are not negative. */
+bool qrt_json_read_sizes(const json_t *array, size_t count, int64_t *sizes);
+
+/* `value`, or NULL after releasing it if building it failed. */
+json_t *qrt_json_unless(int failed, json_t *value);
+
+/* NULL if memory ran out. */
+json_t *qrt_json_from_sizes(const int64_t *sizes, size_t count);
+
+/* Takes over `value` and gives its compact text, unterminated. Use free(). NULL if `value` is, or
+ * if memory ran out. */
+char *qrt_json_print(json_t *value, size_t *bytes);
+
+#endif

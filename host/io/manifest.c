@@ -1,0 +1,182 @@
+#include "io/manifest.h"
+
+#include "io/checksum.h"
+
+#define VERSION_KEY "qrt.version"
+#define MANIFEST_KEY "qrt.manifest"
+#define CHECKSUM_KEY "qrt.checksum"
+
+bool qrt_manifest_owns_key(const char *key)
+{
+    return !strcmp(key, VERSION_KEY) || !strcmp(key, MANIFEST_KEY) || !strcmp(key, CHECKSUM_KEY);
+}
+
+qrt_status qrt_manifest_version(const json_t *metadata, int *version)
+{
+    *version = 0;
+    const json_t *value = json_object_get(metadata, VERSION_KEY);
+    if (!value && !json_object_get(metadata, MANIFEST_KEY))
+        return QRT_OK;
+    const char *text = json_is_string(value) ? json_string_value(value) : "";
+    const long number = strtol(text, NULL, 10);
+    if (number < 1 || text[strspn(text, "0123456789")])
+        return qrt_fail(QRT_ERR_FORMAT, "the file is damaged: " VERSION_KEY " is \"%.40s\"", text);
+    if (number > QRT_FILE_VERSION)
+        return qrt_fail(QRT_ERR_FORMAT,
+                        "the format version is %.40s, and this qrt reads up to %d; upgrade qrt",
+                        text, QRT_FILE_VERSION);
+    *version = (int)number;
+    return QRT_OK;
+}
+
+/* The seed puts the version under the checksum too. */
+static qrt_checksum manifest_checksum(const char *text, size_t bytes, int version)
+{
+    return qrt_checksum_of(XXH3_64bits_withSeed(text, bytes, (XXH64_hash_t)version));
+}
+
+static qrt_status parse_tensor(qrt_catalog *catalog, qrt_entry *entry, const json_t *record)
+{
+    const qrt_file_tensor *tensor = &entry->tensor;
+    const char *dtype = json_string_value(json_object_get(record, "dtype"));
+    const char *checksums = json_string_value(json_object_get(record, "xxh3"));
+    const size_t rank = (size_t)tensor->rank;
+    int64_t shape[QRT_MAX_FILE_RANK];
+    const bool agree = dtype && strcmp(dtype, qrt_dtype_name(tensor->dtype)) == 0 &&
+                       qrt_json_read_sizes(json_object_get(record, "shape"), rank, shape) &&
+                       memcmp(shape, tensor->shape, rank * sizeof *shape) == 0 && checksums &&
+                       strlen(checksums) == qrt_checksums_length(tensor->bytes);
+    if (!agree)
+        return qrt_fail(QRT_ERR_FORMAT,
+                        "the file is damaged: tensor \"%.200s\" does not match the manifest",
+                        entry->tensor.name);
+    entry->checksums = qrt_catalog_keep(catalog, checksums);
+    return entry->checksums ? QRT_OK : QRT_ERR_MEMORY;
+}
+
+static qrt_status check_tensors_of(qrt_file_table *table, bool pruned)
+{
+    const qrt_file_tensor *rows = table->rows, *mapping = table->mapping;
+    if (!rows || rows->rank != 2)
+        return qrt_fail(QRT_ERR_FORMAT, "its rows must be a tensor of rank 2");
+    qrt_dtype dtype = QRT_DTYPE_DEFAULT;
+    int64_t columns = 0;
+    const qrt_dtype stated_scale_dtype = table->scale_dtype;
+    QRT_TRY(qrt_table_stored_form(table, rows->shape[0], &dtype, &columns));
+    if (table->scale_dtype != stated_scale_dtype)
+        return qrt_fail(QRT_ERR_FORMAT, "scale_dtype does not suit %s",
+                        qrt_dtype_name(table->dtype));
+    if (rows->dtype != dtype || rows->shape[1] != columns)
+        return qrt_fail(QRT_ERR_FORMAT, "its rows must be a %s tensor of %" PRId64 " columns",
+                        qrt_dtype_name(dtype), columns);
+    if (pruned && (!mapping || mapping->dtype != QRT_INT32 || mapping->rank != 1))
+        return qrt_fail(QRT_ERR_FORMAT, "its mapping must be an int32 tensor of rank 1");
+    return QRT_OK;
+}
+
+static qrt_status parse_table(qrt_catalog *catalog, json_t *record)
+{
+    qrt_file_table table = {0};
+    const char *dtype = NULL, *scale_dtype = NULL, *rows = NULL, *mapping = NULL;
+    json_int_t dim = 0;
+    int skip = 0;
+    json_error_t error;
+    /* Strict: a member that we do not know could change what the rows mean. */
+    if (json_unpack_ex(record, &error, JSON_STRICT, "{s:s, s:s, s?s, s:I, s:s, s?s, s?b}", "name",
+                       &table.name, "dtype", &dtype, "scale_dtype", &scale_dtype, "dim", &dim,
+                       "rows", &rows, "mapping", &mapping, "skip_bad_indices", &skip) != 0)
+        return qrt_fail(QRT_ERR_FORMAT, "table %zu of the manifest is not valid: %s",
+                        catalog->tables.count, error.text);
+    table.dim = dim;
+    table.skip_bad_indices = skip;
+    table.rows = qrt_named_list_get(&catalog->tensors, rows);
+    table.mapping = mapping ? qrt_named_list_get(&catalog->tensors, mapping) : NULL;
+
+    qrt_status status = qrt_dtype_from_name(dtype, &table.dtype);
+    if (status == QRT_OK && scale_dtype)
+        status = qrt_dtype_from_name(scale_dtype, &table.scale_dtype);
+    if (status == QRT_OK)
+        status = check_tensors_of(&table, mapping != NULL);
+    QRT_TRY(qrt_blame(status, table.name));
+    return qrt_catalog_add_table(catalog, &table);
+}
+
+/* Other members are left to the readers that know them. */
+static qrt_status parse_members(const json_t *manifest, qrt_catalog *catalog)
+{
+    const json_t *tensors = json_object_get(manifest, "tensors");
+    const json_t *tables = json_object_get(manifest, "tables");
+    if (!json_is_object(tensors) || !json_is_array(tables))
+        return qrt_fail(QRT_ERR_FORMAT, "the manifest lacks its tensors or its tables");
+    if (json_object_size(tensors) != catalog->tensors.count)
+        return qrt_fail(QRT_ERR_FORMAT, "the file has %zu tensors, but its manifest lists %zu",
+                        catalog->tensors.count, json_object_size(tensors));
+    for (size_t i = 0; i < catalog->tensors.count; i++) {
+        qrt_entry *entry = catalog->tensors.items[i];
+        QRT_TRY(parse_tensor(catalog, entry, json_object_get(tensors, entry->tensor.name)));
+    }
+    for (size_t i = 0; i < json_array_size(tables); i++)
+        QRT_TRY(parse_table(catalog, json_array_get(tables, i)));
+    return QRT_OK;
+}
+
+qrt_status qrt_manifest_parse(const json_t *metadata, qrt_catalog *catalog)
+{
+    const json_t *value = json_object_get(metadata, MANIFEST_KEY);
+    const char *text = json_string_value(value);
+    const size_t bytes = json_string_length(value);
+    const char *stated = json_string_value(json_object_get(metadata, CHECKSUM_KEY));
+    if (!text || !stated ||
+        strcmp(stated, manifest_checksum(text, bytes, catalog->version).digits) != 0)
+        return qrt_fail(QRT_ERR_FORMAT, "the file is damaged: its manifest fails the checksum");
+    json_t *manifest = NULL;
+    QRT_TRY(qrt_json_parse(text, bytes, "manifest", &manifest));
+    const qrt_status status = parse_members(manifest, catalog);
+    json_decref(manifest);
+    return status;
+}
+
+static json_t *tensor_record(const qrt_file_tensor *tensor, const char *checksums)
+{
+    return json_pack("{s:s, s:o, s:s}", "dtype", qrt_dtype_name(tensor->dtype), "shape",
+                     qrt_json_from_sizes(tensor->shape, (size_t)tensor->rank), "xxh3", checksums);
+}
+
+static json_t *table_record(const qrt_file_table *table)
+{
+    json_t *record = json_pack("{s:s, s:s, s:I, s:s}", "name", table->name, "dtype",
+                               qrt_dtype_name(table->dtype), "dim", (json_int_t)table->dim, "rows",
+                               table->rows->name);
+    int failed = 0;
+    if (table->scale_dtype != QRT_DTYPE_DEFAULT)
+        failed |= json_object_set_new(record, "scale_dtype",
+                                      json_string(qrt_dtype_name(table->scale_dtype)));
+    if (table->mapping)
+        failed |= json_object_set_new(record, "mapping", json_string(table->mapping->name));
+    if (table->skip_bad_indices)
+        failed |= json_object_set_new(record, "skip_bad_indices", json_true());
+    return qrt_json_unless(failed, record);
+}
+
+json_t *qrt_manifest_metadata(const qrt_catalog *catalog)
+{
+    json_t *tables = json_array(), *tensors = json_object();
+    int failed = 0;
+    for (size_t i = 0; i < catalog->tables.count; i++)
+        failed |= json_array_append_new(tables, table_record(catalog->tables.items[i]));
+    for (size_t i = 0; i < catalog->tensors.count; i++) {
+        const qrt_entry *entry = catalog->tensors.items[i];
+        failed |= json_object_set_new(tensors, entry->tensor.name,
+                                      tensor_record(&entry->tensor, entry->checksums));
+    }
+    json_t *manifest = json_pack("{s:o, s:o}", "tables", tables, "tensors", tensors);
+    size_t bytes = 0;
+    char *text = qrt_json_print(qrt_json_unless(failed, manifest), &bytes);
+    if (!text)
+        return NULL;
+    json_t *metadata = json_pack(
+        "{s:o, s:s, s:s%}", VERSION_KEY, json_sprintf("%d", catalog->version), CHECKSUM_KEY,
+        manifest_checksum(text, bytes, catalog->version).digits, MANIFEST_KEY, text, bytes);
+    free(text);
+    return metadata;
+}

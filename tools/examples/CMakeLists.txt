@@ -1,0 +1,4 @@
+add_executable(pool_bags pool_bags.c)
+target_link_libraries(pool_bags PRIVATE qrt::qrt)
+
+add_executable(demo_weights demo_weights.c)

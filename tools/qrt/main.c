@@ -1,0 +1,76 @@
+#include "commands.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static const char help[] =
+    "Usage: qrt devices\n"
+    "       qrt quantize IN -o OUT [options]\n"
+    "       qrt inspect FILE [--no-verify]\n"
+    "       qrt --help | --version\n"
+    "\n"
+    "devices   Lists the devices that can run ops.\n"
+    "quantize  Makes a table file from the weights in a safetensors file, the index\n"
+    "          of a sharded one, or an npy file.\n"
+    "inspect   Lists what such a file or a table file holds, and verifies checksums.\n"
+    "\n"
+    "Options of quantize:\n"
+    "  -o, --output OUT       the table file to write\n"
+    "  --tensor NAME          a tensor to quantize; may be repeated\n"
+    "                         (default: every 2-D float tensor)\n"
+    "  --bits 8|4|2           bits for each value (default: 8)\n"
+    "  --method mse|minmax    how each row's scale and bias are chosen\n"
+    "  --scales f16|f32|auto  their type (default: auto, which is f32 at 8 bits and\n"
+    "                         f16 below, unless that would harm a row)\n"
+    "  --device D             where to compute; the file is the same (default: auto)\n"
+    "\n"
+    "Exit status: 0 for success, 1 for a failure, 2 for wrong usage.\n";
+
+static const struct {
+    const char *name;
+    void (*run)(int argc, char **argv, FILE *results);
+} commands[] = {
+    {"devices", devices_command},
+    {"quantize", quantize_command},
+    {"inspect", inspect_command},
+};
+
+int next_option(int argc, char **argv, const char *short_options, const struct option *options,
+                FILE *results)
+{
+    const int option = cli_next_option(argc, argv, short_options, options);
+    if (option != 'h')
+        return option;
+    (void)fputs(help, results);
+    exit(cli_finish(CLI_SUCCESS));
+}
+
+const char *file_argument(int argc, char **argv)
+{
+    if (optind == argc)
+        cli_usage_error("%s needs a file to read", argv[0]);
+    if (optind + 1 < argc)
+        cli_usage_error("%s reads one file, so '%s' is one too many", argv[0], argv[optind + 1]);
+    return argv[optind];
+}
+
+int main(int argc, char **argv)
+{
+    FILE *results = cli_start("qrt");
+    static const struct option options[] = {
+        {"help", no_argument, NULL, 'h'}, {"version", no_argument, NULL, 'V'}, {0}};
+    if (next_option(argc, argv, "+:h", options, results) == 'V') {
+        (void)fprintf(results, "qrt %s\n", qrt_version());
+        return cli_finish(CLI_SUCCESS);
+    }
+    const int first = optind;
+    if (first >= argc)
+        cli_usage_error("name a command: devices, quantize or inspect");
+    for (size_t i = 0; i < sizeof commands / sizeof *commands; i++)
+        if (strcmp(argv[first], commands[i].name) == 0) {
+            optind = 0; /* Restarts getopt_long(). */
+            commands[i].run(argc - first, argv + first, results);
+            return cli_finish(CLI_SUCCESS);
+        }
+    cli_usage_error("unknown command '%s'; use devices, quantize or inspect", argv[first]);
+}
