@@ -1,7 +1,6 @@
-# Writes each KERNEL_DIR/NAME.cl to OUTPUT as `const unsigned char qrt_cl_source_NAME[]`.
-file(GLOB kernels ${KERNEL_DIR}/*.cl)
+# Writes each file NAME.* of the list KERNELS to OUTPUT as `const unsigned char qrt_cl_source_NAME[]`.
 set(text "")
-foreach(kernel ${kernels})
+foreach(kernel ${KERNELS})
   get_filename_component(name ${kernel} NAME_WE)
   file(READ ${kernel} hex HEX)
   string(REGEX REPLACE "(..)" "0x\\1," bytes "${hex}")

@@ -14,16 +14,18 @@ endif()
 
 if(QRT_OPENCL)
   file(GLOB opencl_sources CONFIGURE_DEPENDS backends/opencl/*.c)
-  file(GLOB kernels CONFIGURE_DEPENDS ${root}/cl_kernels/*.cl)
+  file(GLOB kernels CONFIGURE_DEPENDS ${root}/cl_kernels/* ${root}/cpu_kernels/row_fit.h)
   add_custom_command(
     OUTPUT cl_sources.c
-    COMMAND ${CMAKE_COMMAND} -DKERNEL_DIR=${root}/cl_kernels -DOUTPUT=cl_sources.c
+    COMMAND ${CMAKE_COMMAND} "-DKERNELS=${kernels}" -DOUTPUT=cl_sources.c
             -P ${root}/cmake/embed_kernels.cmake
     DEPENDS ${kernels} ${root}/cmake/embed_kernels.cmake
     VERBATIM)
   target_sources(qrt_objects PRIVATE ${opencl_sources} ${CMAKE_CURRENT_BINARY_DIR}/cl_sources.c)
   target_compile_definitions(qrt_objects PUBLIC QRT_HAVE_OPENCL CL_TARGET_OPENCL_VERSION=120)
   list(APPEND dependencies OpenCL::OpenCL)
+else()
+  target_sources(qrt_objects PRIVATE backends/without_opencl.c)
 endif()
 
 set_target_properties(qrt_objects PROPERTIES POSITION_INDEPENDENT_CODE ON)

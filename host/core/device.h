@@ -16,7 +16,8 @@ typedef struct qrt_buffer qrt_buffer;
 /* One stream's in-order work on one device. A backend's queue starts with this. */
 typedef struct qrt_queue {
     qrt_device *device;
-    qrt_timing *timing; /* Where to add times, or NULL. */
+    struct qrt_queue *next; /* In its stream. */
+    qrt_timing *timing;     /* Where to add times, or NULL. */
     /* Kernels report bad data and counts in these words. They start at zero, and are current on
      * the host after `finish`. */
     uint32_t *records;
@@ -53,12 +54,19 @@ struct qrt_device {
     qrt_costs costs;
     size_t alignment;                /* That kernels need of a tensor's first element. */
     _Atomic uint64_t resident_bytes; /* Taken by mirrors of tables. */
+    atomic_bool failed;              /* Its driver has refused work, so "auto" passes it over. */
     pthread_mutex_t prepare_lock;    /* Held while an op is prepared for this device. */
 };
 
 static inline bool qrt_device_is_host(const qrt_device *device)
 {
     return !device->ops->alloc;
+}
+
+/* Whose buffers the device works on: its own, or NULL for the host's. */
+static inline qrt_device *qrt_device_memory(qrt_device *device)
+{
+    return qrt_device_is_host(device) ? NULL : device;
 }
 
 void qrt_device_init(qrt_device *device, const qrt_device_ops *ops,

@@ -1,0 +1,43 @@
+/* What the host and the bag kernel agree on. Both compile this. */
+#ifndef QRT_CL_KERNELS_BAG_LAYOUT_H
+#define QRT_CL_KERNELS_BAG_LAYOUT_H
+
+/* A launch reaches its tables through this many buffers, and one table spans at most half. */
+#define QRT_BAG_BUFFERS 16
+#define QRT_MAX_SEGMENTS (QRT_BAG_BUFFERS / 2)
+
+/* A work-item sums one slice of a row's columns, and reads it with one load. */
+#define QRT_SLICE_BYTES(bits) ((bits) >= 8 ? 16 : 2 * (bits))
+
+/* Row r lies in buffer `first_buffer + (r >> shift)`. */
+typedef struct qrt_cl_rows {
+    uint64_t offset; /* In each of those buffers. */
+    uint32_t first_buffer, shift;
+} qrt_cl_rows;
+
+typedef struct qrt_cl_feature {
+    qrt_cl_rows rows, mapping;
+    uint64_t column; /* In an output row. */
+    uint32_t first_slice, slices; /* Counted over the features of the launch. */
+    uint32_t dim, stride, params_at;
+    uint32_t index_count, padding;
+    uint32_t is_mapped;
+    uint32_t skip_record; /* Counts bad indices. 0 makes them an error. */
+    uint32_t position;    /* In the group. */
+} qrt_cl_feature;
+
+typedef struct qrt_cl_bag_call {
+    uint64_t indices_at, offsets_at, weights_at, out_at; /* In bytes. */
+    uint64_t out_stride;                                 /* In elements. */
+    uint32_t index_count, offset_count, fixed_length;    /* No offsets: every bag has that length. */
+    uint32_t wide_indices, wide_offsets, is_weighted, is_mean;
+    uint32_t batch, first_sample, samples;
+    uint32_t first_feature, features, slices;
+    uint32_t first_record;
+    uint32_t out_type;
+    float out_inverse_scale;
+    uint32_t out_zero_point;
+    uint32_t unused; /* Keeps the size a multiple of 8 on every ABI. */
+} qrt_cl_bag_call;
+
+#endif

@@ -1,0 +1,238 @@
+/* Pools the bags of every feature of one table type. A work-item owns one slice of one bag, so
+ * neighbours read one row together, and each keeps several rows in flight.
+ *
+ * TYPE and BITS give the table type, HALF_PARAMS its scales, MAXIMUM the pooling, and INDIRECT
+ * whether any table has a mapping or spans buffers. */
+
+#define CHUNK_ROWS 32
+#define BLOCK_ROWS 1024
+#define CODED (BITS <= 8)
+#define WORDS (QRT_SLICE_BYTES(BITS) / 4)
+#define PER_WORD (32 / BITS)
+#define COLUMNS (WORDS * PER_WORD)
+#define IN_FLIGHT (WORDS == 4 ? 4 : 8)
+
+typedef __global const uchar *restrict bytes;
+
+#define BUFFERS(prefix)                                                                            \
+    prefix b0, prefix b1, prefix b2, prefix b3, prefix b4, prefix b5, prefix b6, prefix b7,        \
+        prefix b8, prefix b9, prefix b10, prefix b11, prefix b12, prefix b13, prefix b14,          \
+        prefix b15
+
+/* Selects, since an array of pointers would leave the registers. */
+#define PICK_OF_4(i, a, b, c, d) ((i)&2 ? ((i)&1 ? d : c) : ((i)&1 ? b : a))
+
+INLINE __global const uchar *buffer_at(uint i, BUFFERS(bytes))
+{
+    return PICK_OF_4(i >> 2, PICK_OF_4(i, b0, b1, b2, b3), PICK_OF_4(i, b4, b5, b6, b7),
+                     PICK_OF_4(i, b8, b9, b10, b11), PICK_OF_4(i, b12, b13, b14, b15));
+}
+
+INLINE __global const uchar *row_at(qrt_cl_rows rows, uint row, uint stride, BUFFERS(bytes))
+{
+    const uint segment = INDIRECT ? row >> rows.shift : 0;
+    return buffer_at(rows.first_buffer + segment, BUFFERS()) + rows.offset +
+           (ulong)(row - (segment << rows.shift)) * stride;
+}
+
+typedef struct slice {
+    uint words[WORDS];
+    uint2 params;
+} slice;
+
+INLINE slice load_slice(__global const uchar *row, uint codes_at, uint params_at)
+{
+    slice s;
+#if WORDS == 4
+    vstore4(*(__global const uint4 *)(row + codes_at), 0, s.words);
+#elif WORDS == 2
+    vstore2(*(__global const uint2 *)(row + codes_at), 0, s.words);
+#else
+    s.words[0] = *(__global const uint *)(row + codes_at);
+#endif
+    s.params = (uint2)(0);
+    if (CODED && HALF_PARAMS)
+        s.params.x = *(__global const uint *)(row + params_at);
+    else if (CODED)
+        s.params = *(__global const uint2 *)(row + params_at);
+    return s;
+}
+
+/* A code is masked where it lies into a float whose unit is that bit, and the lead is taken off. */
+INLINE float value_at(const slice *s, int column)
+{
+    const int at = column % PER_WORD * BITS;
+    const uint word = s->words[column / PER_WORD];
+#if TYPE == F32
+    return as_float(word);
+#elif TYPE == F16
+    return from_half(word >> at);
+#elif TYPE == BF16
+    return as_float(word >> at << 16);
+#else
+    const uint lead = (uint)(150 - at % 16) << 23, mask = ((1u << BITS) - 1) << at % 16;
+    return as_float((word >> at / 16 * 16 & mask) | lead) - as_float(lead);
+#endif
+}
+
+/* The weighted scale and bias. */
+INLINE float2 params_of(const slice *s, float weight)
+{
+    if (!CODED)
+        return (float2)(weight, 0.0f);
+    if (HALF_PARAMS)
+        return weight * (float2)(from_half(s->params.x), from_half(s->params.x >> 16));
+    return weight * as_float2(s->params);
+}
+
+#define STORE(type, convert)                                                                       \
+    UNROLL for (int j = 0; j < COLUMNS; j += 4)                                                    \
+    {                                                                                              \
+        __global type *to = (__global type *)(out + call.out_at) + at + j;                         \
+        const type##4 four = (type##4)(convert(v[j]), convert(v[j + 1]), convert(v[j + 2]),        \
+                                       convert(v[j + 3]));                                         \
+        if (j + 4 <= count && (call.out_at / sizeof(type) + at) % 4 == 0) {                        \
+            *(__global type##4 *)to = four;                                                        \
+            continue;                                                                              \
+        }                                                                                          \
+        if (j < count)                                                                             \
+            to[0] = four.x;                                                                        \
+        if (j + 1 < count)                                                                         \
+            to[1] = four.y;                                                                        \
+        if (j + 2 < count)                                                                         \
+            to[2] = four.z;                                                                        \
+        if (j + 3 < count)                                                                         \
+            to[3] = four.w;                                                                        \
+    }
+
+#define TO_CODE(value)                                                                             \
+    (uchar) narrow_code(zero_if_nan((value)*call.out_inverse_scale), call.out_zero_point, 0, 255)
+
+/* Stores the first `count` columns at element `at`, four at a time where that is aligned. */
+INLINE void store_columns(const qrt_cl_bag_call call, __global uchar *out, ulong at, const float *v,
+                          int count)
+{
+    if (call.out_type == F32) {
+        STORE(float, (float))
+    } else if (call.out_type == F16) {
+        STORE(ushort, to_half)
+    } else if (call.out_type == BF16) {
+        STORE(ushort, to_bfloat)
+    } else {
+        STORE(uchar, TO_CODE)
+    }
+}
+
+INLINE uint bag_start(const qrt_cl_bag_call call, bytes offsets, uint bag)
+{
+    if (!call.offset_count)
+        return bag * call.fixed_length;
+    if (bag >= call.offset_count)
+        return call.index_count;
+    return load_position((__global const uint *)(offsets + call.offsets_at), call.wide_offsets, bag);
+}
+
+/* The last feature whose first slice is not past `slice`. */
+INLINE uint feature_of(__global const qrt_cl_feature *features, uint count, uint slice)
+{
+    uint low = 0;
+    for (uint left = count; left > 1; left -= left / 2)
+        low += features[low + left / 2].first_slice <= slice ? left / 2 : 0;
+    return low;
+}
+
+KERNEL pool_bags(const qrt_cl_bag_call call, __global const qrt_cl_feature *restrict features,
+                 bytes indices, bytes offsets, bytes weights, __global uchar *restrict out,
+                 __global uint *records, BUFFERS(bytes))
+{
+    const uint item = (uint)get_global_id(0);
+    if (item >= call.samples * call.slices)
+        return;
+    features += call.first_feature;
+    records += call.first_record;
+    const qrt_cl_feature f = features[feature_of(features, call.features, item / call.samples)];
+    const uint nth = item - f.first_slice * call.samples, part = nth % f.slices;
+    const uint sample = call.first_sample + nth / f.slices, bag = f.position * call.batch + sample;
+    const uint begin = bag_start(call, offsets, bag), end = bag_start(call, offsets, bag + 1);
+    if (begin > end || end > call.index_count || (bag == 0 && begin != 0)) {
+        atomic_or(records, 1);
+        return;
+    }
+
+    float total[COLUMNS], sums[COLUMNS], biases = 0.0f;
+    UNROLL for (int j = 0; j < COLUMNS; j++) total[j] = sums[j] = 0.0f;
+    uint counted = 0, outside = 0;
+    bool found_row = false, bad_weight = false;
+
+    for (uint first = begin; first < end; first += IN_FLIGHT) {
+        uint rows[IN_FLIGHT]; /* UINT_MAX where the position adds nothing. */
+        float row_weights[IN_FLIGHT];
+        UNROLL for (uint k = 0; k < IN_FLIGHT; k++)
+        {
+            const uint position = min(first + k, end - 1);
+            rows[k] = load_position((__global const uint *)(indices + call.indices_at),
+                                    call.wide_indices, position);
+            row_weights[k] =
+                call.is_weighted ? ((__global const float *)(weights + call.weights_at))[position]
+                                 : 1.0f;
+        }
+        slice slices[IN_FLIGHT];
+        UNROLL for (uint k = 0; k < IN_FLIGHT; k++)
+        {
+            const bool present = first + k < end, inside = rows[k] < f.index_count;
+            const bool counts = present && inside && rows[k] != f.padding;
+            outside += present && !inside;
+            counted += counts;
+            if (!counts)
+                rows[k] = UINT_MAX;
+            else if (INDIRECT && f.is_mapped)
+                rows[k] = *(__global const uint *)row_at(f.mapping, rows[k], 4, BUFFERS());
+            /* Row 0 always exists, and loading it keeps the loads free of branches. */
+            slices[k] = load_slice(row_at(f.rows, rows[k] == UINT_MAX ? 0 : rows[k], f.stride, BUFFERS()),
+                                   part * QRT_SLICE_BYTES(BITS), f.params_at);
+        }
+        UNROLL for (uint k = 0; k < IN_FLIGHT; k++)
+        {
+            if (rows[k] == UINT_MAX)
+                continue;
+            bad_weight |= !isfinite(row_weights[k]);
+            const float2 params = params_of(&slices[k], row_weights[k]);
+            biases += params.y;
+            UNROLL for (int j = 0; j < COLUMNS; j++)
+            {
+                const float sum = fma(params.x, value_at(&slices[k], j), sums[j]);
+                const float alone = sum + (0.0f + params.y);
+                if (MAXIMUM)
+                    total[j] = !found_row || alone > total[j] ? alone : total[j];
+                else
+                    sums[j] = sum;
+            }
+            found_row = true;
+        }
+
+        const uint done = first + IN_FLIGHT - begin;
+        const bool last = first + IN_FLIGHT >= end;
+        if (!MAXIMUM && (last || done % CHUNK_ROWS == 0)) {
+            UNROLL for (int j = 0; j < COLUMNS; j++) sums[j] += biases;
+            biases = 0.0f;
+        }
+        if (!MAXIMUM && (last || done % BLOCK_ROWS == 0)) {
+            UNROLL for (int j = 0; j < COLUMNS; j++)
+            {
+                total[j] += sums[j];
+                sums[j] = 0.0f;
+            }
+        }
+    }
+
+    if (part == 0 && (bad_weight || (outside && !f.skip_record)))
+        atomic_or(records, 1);
+    else if (part == 0 && outside)
+        atomic_add(records + f.skip_record, outside);
+    if (call.is_mean && counted) {
+        const float share = DIVIDE(1.0f, (float)counted);
+        UNROLL for (int j = 0; j < COLUMNS; j++) total[j] *= share;
+    }
+    store_columns(call, out, sample * call.out_stride + f.column + part * COLUMNS, total,
+                  (int)(f.dim - part * COLUMNS));
+}

@@ -1,0 +1,136 @@
+/* quantize, dequantize and batch_norm, as QUANTIZE, DEQUANTIZE or NORMALIZE says, on codes of type
+ * CODES. Work-items stride over vectors of LANES elements. */
+
+#if CODES == U8
+#define CODE uchar
+#elif CODES == I8
+#define CODE char
+#else
+#define CODE int
+#endif
+
+#ifdef QUANTIZE
+#define IN float
+#else
+#define IN CODE
+#endif
+#ifdef DEQUANTIZE
+#define OUT float
+#else
+#define OUT CODE
+#endif
+
+#define LOWEST (CODES == U8 ? 0 : CODES == I8 ? -128 : INT_MIN)
+#define HIGHEST (CODES == U8 ? 255 : CODES == I8 ? 127 : INT_MAX)
+
+/* A vector travels as whole words, so that it is one load or store. */
+#if LANES == 16
+typedef uint4 in_words;
+typedef uint4 out_words;
+#else
+typedef JOIN(IN, 4) in_words;
+typedef JOIN(OUT, 4) out_words;
+#endif
+
+typedef union in_vector {
+    in_words whole;
+    IN lanes[LANES];
+} in_vector;
+
+typedef union out_vector {
+    out_words whole;
+    OUT lanes[LANES];
+} out_vector;
+
+INLINE float steps_of(int code, int zero_point)
+{
+    if (CODES == I32)
+        return convert_float_rte((long)code - zero_point);
+    return as_float(code + (ROUNDER_BITS - zero_point)) - ROUNDER;
+}
+
+INLINE int code_of(float value, int zero_point, int lowest)
+{
+    if (CODES != I32)
+        return narrow_code(value, zero_point, lowest, HIGHEST);
+    const long code = convert_long_rte(limit(value, -0x1p33f, 0x1p33f)) + zero_point;
+    return (int)clamp(code, (long)lowest, (long)HIGHEST);
+}
+
+/* `term` holds the bits of beta, or a zero point. `points` is (input, output, lowest). */
+INLINE OUT map_one(IN x, float factor, int term, int4 points)
+{
+#if defined(QUANTIZE)
+    return (OUT)code_of(zero_if_nan(x * factor), term, LOWEST);
+#elif defined(DEQUANTIZE)
+    return steps_of(x, term) * factor;
+#else
+    return (OUT)code_of(fma(factor, steps_of(x, points.x), as_float(term)), points.y, points.z);
+#endif
+}
+
+INLINE void map_vector(__global const IN *x, __global OUT *y, ulong left, const float *factors,
+                       const int *terms, int4 points)
+{
+    if (left < LANES) {
+        UNROLL for (uint j = 0; j < LANES; j++)
+        {
+            if (j < left)
+                y[j] = map_one(x[j], factors[j], terms[j], points);
+        }
+        return;
+    }
+    in_vector in;
+    out_vector out;
+    in.whole = *(__global const in_words *)x;
+    UNROLL for (int j = 0; j < LANES; j++) out.lanes[j] =
+        map_one(in.lanes[j], factors[j], terms[j], points);
+    *(__global out_words *)y = out.whole;
+}
+
+/* Element e has channel e / run % channels. `constants` holds the factors, then from `terms_at` the
+ * terms, each wrapping round past the last channel. `y` may be `x`. */
+KERNEL map_channels(__global const uchar *x_buffer, ulong x_at, __global uchar *y_buffer, ulong y_at,
+                    ulong count, ulong run, uint channels, ulong items,
+                    __global const int *restrict constants, ulong terms_at, int4 points,
+                    ulong stride_in_run, uint stride_channels)
+{
+    if (get_global_id(0) >= items)
+        return;
+    __global const IN *x = (__global const IN *)(x_buffer + x_at);
+    __global OUT *y = (__global OUT *)(y_buffer + y_at);
+    const ulong stride = items * LANES;
+    ulong e = get_global_id(0) * LANES, in_run = e % run;
+    uint channel = (uint)(e / run % channels);
+    float factors[LANES];
+    int terms[LANES];
+
+    /* With short runs the host makes the stride a whole number of periods, so the constants stay
+     * in registers. */
+    if (run < LANES) {
+        UNROLL for (uint j = 0; j < LANES; j++)
+        {
+            const uint c = channel + ((uint)in_run + j) / (uint)run;
+            factors[j] = as_float(constants[c]);
+            terms[j] = constants[terms_at + c];
+        }
+        for (; e < count; e += stride)
+            map_vector(x + e, y + e, count - e, factors, terms, points);
+        return;
+    }
+    for (; e < count; e += stride) {
+        const uint own = (uint)min(run - in_run, (ulong)LANES);
+        const int2 factor = (int2)(constants[channel], constants[channel + 1]);
+        const int2 term = (int2)(constants[terms_at + channel], constants[terms_at + channel + 1]);
+        UNROLL for (uint j = 0; j < LANES; j++)
+        {
+            factors[j] = as_float(j < own ? factor.x : factor.y);
+            terms[j] = j < own ? term.x : term.y;
+        }
+        map_vector(x + e, y + e, count - e, factors, terms, points);
+        in_run += stride_in_run;
+        channel += stride_channels + (in_run >= run);
+        in_run -= in_run >= run ? run : 0;
+        channel -= channel >= channels ? channels : 0;
+    }
+}

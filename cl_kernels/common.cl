@@ -1,0 +1,86 @@
+/* Starts every program. The host defines GROUP_SIZE, and EXACT_DIVIDE where the device has it. */
+#pragma OPENCL FP_CONTRACT OFF
+
+#define KERNEL __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLL _Pragma("unroll")
+#define JOIN_(a, b) a##b
+#define JOIN(a, b) JOIN_(a, b)
+
+/* For the headers shared with the host. */
+typedef uint uint32_t;
+typedef ulong uint64_t;
+
+/* The values of qrt_dtype. */
+#define F32 1
+#define F16 2
+#define BF16 3
+#define U8 5
+#define I8 6
+#define I32 7
+#define U4 9
+#define U2 10
+
+/* Correctly rounded. Rounding a double quotient or root to float gives the same result. */
+#ifdef EXACT_DIVIDE
+#define DIVIDE(a, b) ((a) / (b))
+#define ROOT(a) sqrt(a)
+#else
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#define DIVIDE(a, b) ((float)((double)(a) / (double)(b)))
+#define ROOT(a) ((float)sqrt((double)(a)))
+#endif
+
+/* Adding this rounds a small float to an integer, and leaves it in the low bits. GPUs add several
+ * times faster than they convert. */
+#define ROUNDER 12582912.0f
+#define ROUNDER_BITS 0x4B400000
+
+/* NaN gives `low`. */
+INLINE float limit(float value, float low, float high)
+{
+    value = value > low ? value : low;
+    return value < high ? value : high;
+}
+
+/* clamp(rint(value) + zero_point) for 8-bit codes. `value` is not NaN. */
+INLINE int narrow_code(float value, int zero_point, int lowest, int highest)
+{
+    const float steps = fmin(fmax(value, (float)(lowest - zero_point)), (float)(highest - zero_point));
+    return as_int(steps + ROUNDER) + (zero_point - ROUNDER_BITS);
+}
+
+INLINE float zero_if_nan(float value)
+{
+    return isnan(value) ? 0.0f : value;
+}
+
+INLINE float from_half(uint bits)
+{
+    const ushort word = (ushort)bits;
+    return vload_half(0, (const half *)&word);
+}
+
+/* Devices differ in the NaN that they store, so it is spelled out. */
+INLINE ushort to_half(float value)
+{
+    ushort word;
+    vstore_half_rte(value, 0, (half *)&word);
+    const uint bits = as_uint(value);
+    return isnan(value) ? (ushort)((bits >> 16 & 0x8000) | 0x7E00 | (bits >> 13 & 0x3FF)) : word;
+}
+
+INLINE ushort to_bfloat(float value)
+{
+    const uint bits = as_uint(value);
+    return (ushort)(isnan(value) ? bits >> 16 | 0x40 : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16);
+}
+
+/* Element `i` of an int32 or int64 array. Anything negative or past int32 gives 2^31 or more. */
+INLINE uint load_position(__global const uint *restrict words, uint wide, uint i)
+{
+    if (!wide)
+        return words[i];
+    const uint2 halves = ((__global const uint2 *)words)[i];
+    return halves.y ? UINT_MAX : halves.x;
+}

@@ -1,0 +1,103 @@
+/* The parts of the AVX2 bag kernel. A tile of positions becomes row addresses, which passes pool.
+ */
+#ifndef QRT_CPU_KERNELS_AVX2_BAG_PARTS_H
+#define QRT_CPU_KERNELS_AVX2_BAG_PARTS_H
+
+#include "cpu_kernels/avx2/vectors.h"
+
+/* Rows are prefetched up to this many positions ahead, across bags. */
+#define MAX_AHEAD 64
+/* A pass keeps up to this many groups of 16 columns in registers. */
+#define GROUP_COLUMNS 16
+#define MAX_GROUPS 6
+
+/* A position that adds nothing points to the table's row of zeros. */
+typedef struct qrt_tile {
+    const uint8_t *rows[QRT_BLOCK_ROWS + MAX_AHEAD + 8];
+    float weights[QRT_BLOCK_ROWS + 8];
+    float least_weight, greatest_weight; /* Magnitudes, of those that are not zero. */
+    bool has_gaps;                       /* Only then is `uncounted` filled in. */
+    bool uncounted[QRT_BLOCK_ROWS];
+} qrt_tile;
+
+static inline const uint8_t *qrt_zero_row(const qrt_bag_table *table)
+{
+    return table->rows + table->row_count * table->stride;
+}
+
+/* Checks and resolves `count` positions, and resolves `ahead` more for prefetching alone. */
+qrt_bag_outcome qrt_resolve_tile(const qrt_bag_table *table, const qrt_bag_batch *batch,
+                                 int64_t first, size_t count, size_t ahead, qrt_tile *tile);
+
+/* Consecutive bags of up to one chunk each, or one chunk of a longer bag. */
+typedef struct qrt_bag_run {
+    const uint8_t *const *rows;
+    size_t ahead;
+    const float *weights; /* Already multiplied by the passes' gain. */
+    size_t weight_step;   /* 1, or 0 to use one weight throughout. */
+    size_t params_at;
+    const uint16_t *lengths;
+    const float *shares; /* What each bag's sum is multiplied by. */
+    size_t bag_count;
+    float *out;
+    size_t out_stride;
+    float *carry; /* The sums between chunks, in the passes' own form. */
+    bool resumes, finishes;
+} qrt_bag_run;
+
+typedef struct qrt_pass qrt_pass;
+typedef void (*qrt_pass_kernel)(const qrt_bag_run *run, const qrt_pass *pass);
+
+struct qrt_pass {
+    qrt_pass_kernel kernel;
+    size_t codes_at;     /* In a row. */
+    size_t column;       /* In `out` and `carry`. */
+    size_t last_columns; /* In its last group. */
+    size_t extra_probe;  /* One more byte of each row to prefetch. */
+};
+
+/* Passes that read codes as denormals skip their conversion. Weights carry this gain, which brings
+ * the products back to normal numbers. */
+#define QRT_DENORMAL_GAIN 0x1p96f
+
+qrt_pass_kernel qrt_find_pass(const qrt_bag_table *table, size_t groups, bool denormal);
+
+/* Rows that are each a whole bag, or that join a maximum. */
+typedef struct qrt_row_list {
+    const uint8_t *const *rows;
+    size_t count, ahead;
+    const float *weights; /* Or NULL. */
+    size_t first_column, columns;
+    float *out;
+    size_t out_stride;
+} qrt_row_list;
+
+void qrt_decode_rows(const qrt_bag_table *table, const qrt_row_list *list);
+
+/* Raises the one output row to each listed row, but for the row of zeros. */
+void qrt_raise_to_rows(const qrt_bag_table *table, const qrt_row_list *list);
+
+/* Converts pooled rows to the batch's output type. `from` is readable to a multiple of 32. */
+void qrt_emit_rows(const qrt_bag_batch *batch, const float *from, size_t from_stride, char *to,
+                   size_t to_stride, size_t rows, size_t columns);
+
+INLINE bool is_coded(qrt_elem type)
+{
+    return qrt_elem_bits(type) <= 8;
+}
+
+/* (scale, bias) in each pair of lanes. */
+INLINE __m256 load_params(const uint8_t *at, bool half)
+{
+    return half ? _mm256_cvtph_ps(_mm256_castsi256_si128(broadcast_32(at)))
+                : _mm256_castsi256_ps(broadcast_64(at));
+}
+
+INLINE void prefetch_bytes(const uint8_t *from, size_t count)
+{
+    for (size_t at = 0; at + 1 < count; at += 64)
+        __builtin_prefetch(from + at);
+    __builtin_prefetch(from + count - 1);
+}
+
+#endif

@@ -1,0 +1,140 @@
+/* The CPU kernels: pointers and sizes in; no allocation and no threads. See docs/numerics.md. */
+#ifndef QRT_CPU_KERNELS_KERNELS_H
+#define QRT_CPU_KERNELS_KERNELS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* Has the values of qrt_dtype. */
+typedef enum qrt_elem {
+    QRT_F32 = 1,
+    QRT_F16,
+    QRT_BF16,
+    QRT_F64,
+    QRT_U8,
+    QRT_I8,
+    QRT_I32,
+    QRT_I64,
+    QRT_U4,
+    QRT_U2
+} qrt_elem;
+
+static inline size_t qrt_elem_bits(qrt_elem type)
+{
+    static const unsigned char bits[] = {0, 32, 16, 16, 64, 8, 8, 32, 64, 4, 2};
+    return bits[type];
+}
+
+/* Biases join the columns after every chunk of a bag, and blocks are summed apart. */
+#define QRT_CHUNK_ROWS 32
+#define QRT_BLOCK_ROWS 1024
+
+/* Has the values of qrt_pooling. */
+typedef enum qrt_pool { QRT_SUM, QRT_MEAN, QRT_MAXIMUM } qrt_pool;
+
+typedef struct qrt_bag_table {
+    const uint8_t *rows; /* Followed by a row of zeros and 64 readable bytes. */
+    size_t row_count, stride, dim;
+    qrt_elem type;
+    size_t params_at;
+    bool half_params;
+    float least_param, greatest_param; /* Magnitudes of the nonzero scales and biases. */
+    int64_t index_count;
+    const int32_t *mapping;
+    int64_t padding; /* -1 for none. */
+    bool skip_bad_indices;
+} qrt_bag_table;
+
+/* Indices, offsets and weights are not trusted. */
+typedef struct qrt_bag_batch {
+    const void *indices;
+    const void *offsets; /* NULL when every bag has `fixed_length`. */
+    const float *weights;
+    bool wide_indices, wide_offsets; /* int64, not int32. */
+    int64_t index_count, offset_count, fixed_length;
+    qrt_pool pool;
+    qrt_elem out_type;
+    float out_inverse_scale;
+    int32_t out_zero_point;
+} qrt_bag_batch;
+
+/* Where a bag starts, and the one before it ends. Not checked. */
+static inline int64_t qrt_bag_start(const qrt_bag_batch *batch, int64_t bag)
+{
+    if (!batch->offsets)
+        return bag * batch->fixed_length;
+    if (bag >= batch->offset_count)
+        return batch->index_count;
+    return batch->wide_offsets ? ((const int64_t *)batch->offsets)[bag]
+                               : ((const int32_t *)batch->offsets)[bag];
+}
+
+/* A run of one table's bags. */
+typedef struct qrt_bag_args {
+    const qrt_bag_table *table;
+    const qrt_bag_batch *batch;
+    int64_t first_bag, bag_count;
+    void *out;         /* Of the first bag. */
+    size_t out_stride; /* In bytes. */
+} qrt_bag_args;
+
+typedef struct qrt_bag_outcome {
+    bool bad_data;
+    uint32_t skipped;
+} qrt_bag_outcome;
+
+/* Element e belongs to channel e / run % channels. The constants wrap round for 32 more entries. */
+typedef struct qrt_channel_args {
+    const void *x;
+    void *y; /* May be x. */
+    qrt_elem codes;
+    size_t channels, run;
+    const float *factors;
+    const void *terms;                             /* int32 zero points, or float beta. */
+    int32_t in_zero_point, out_zero_point, lowest; /* Batch norm only. */
+} qrt_channel_args;
+
+typedef struct qrt_cast_args {
+    const void *x;
+    void *y;
+    qrt_elem from, to;
+} qrt_cast_args;
+
+typedef struct qrt_rows_args {
+    const float *weights;
+    size_t dim;
+    float *ranges; /* [rows][2]: written by row_range, read by pack_rows. */
+    uint8_t *packed;
+    size_t stride;
+    qrt_elem codes;
+    bool half_params, search;
+} qrt_rows_args;
+
+/* Works on elements or rows [begin, end), with the args struct that its name implies. */
+typedef void (*qrt_range_kernel)(const void *args, size_t begin, size_t end);
+
+typedef struct qrt_kernels {
+    qrt_bag_outcome (*bags)(const qrt_bag_args *args);
+    qrt_range_kernel quantize, dequantize, batch_norm, cast, row_range, pack_rows;
+} qrt_kernels;
+
+qrt_bag_outcome qrt_bags_scalar(const qrt_bag_args *args);
+void qrt_quantize_scalar(const void *channel_args, size_t begin, size_t end);
+void qrt_dequantize_scalar(const void *channel_args, size_t begin, size_t end);
+void qrt_batch_norm_scalar(const void *channel_args, size_t begin, size_t end);
+void qrt_cast_scalar(const void *cast_args, size_t begin, size_t end);
+void qrt_row_range_scalar(const void *rows_args, size_t begin, size_t end);
+void qrt_pack_rows_scalar(const void *rows_args, size_t begin, size_t end);
+
+qrt_bag_outcome qrt_bags_avx2(const qrt_bag_args *args);
+/* For processors that multiply denormals at full speed. */
+qrt_bag_outcome qrt_bags_avx2_zen(const qrt_bag_args *args);
+void qrt_quantize_avx2(const void *channel_args, size_t begin, size_t end);
+void qrt_dequantize_avx2(const void *channel_args, size_t begin, size_t end);
+void qrt_batch_norm_avx2(const void *channel_args, size_t begin, size_t end);
+void qrt_cast_avx2(const void *cast_args, size_t begin, size_t end);
+void qrt_row_range_avx2(const void *rows_args, size_t begin, size_t end);
+void qrt_pack_rows_avx2(const void *rows_args, size_t begin, size_t end);
+
+#endif

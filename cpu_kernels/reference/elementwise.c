@@ -1,0 +1,47 @@
+#include "cpu_kernels/reference/scalar.h"
+
+#include <math.h>
+
+static size_t channel_of(const qrt_channel_args *a, size_t element)
+{
+    return element / a->run % a->channels;
+}
+
+void qrt_quantize_scalar(const void *channel_args, size_t begin, size_t end)
+{
+    const qrt_channel_args *a = channel_args;
+    for (size_t i = begin; i < end; i++) {
+        const size_t c = channel_of(a, i);
+        qrt_scalar_store_code(a->y, a->codes, i, ((const float *)a->x)[i] * a->factors[c],
+                              ((const int32_t *)a->terms)[c], INT32_MIN);
+    }
+}
+
+void qrt_dequantize_scalar(const void *channel_args, size_t begin, size_t end)
+{
+    const qrt_channel_args *a = channel_args;
+    for (size_t i = begin; i < end; i++) {
+        const size_t c = channel_of(a, i);
+        const int64_t steps =
+            qrt_scalar_load_code(a->x, a->codes, i) - ((const int32_t *)a->terms)[c];
+        ((float *)a->y)[i] = (float)steps * a->factors[c];
+    }
+}
+
+void qrt_batch_norm_scalar(const void *channel_args, size_t begin, size_t end)
+{
+    const qrt_channel_args *a = channel_args;
+    for (size_t i = begin; i < end; i++) {
+        const size_t c = channel_of(a, i);
+        const int64_t steps = qrt_scalar_load_code(a->x, a->codes, i) - a->in_zero_point;
+        const float value = fmaf(a->factors[c], (float)steps, ((const float *)a->terms)[c]);
+        qrt_scalar_store_code(a->y, a->codes, i, value, a->out_zero_point, a->lowest);
+    }
+}
+
+void qrt_cast_scalar(const void *cast_args, size_t begin, size_t end)
+{
+    const qrt_cast_args *a = cast_args;
+    for (size_t i = begin; i < end; i++)
+        qrt_scalar_store(a->y, a->to, i, qrt_scalar_load(a->x, a->from, i));
+}

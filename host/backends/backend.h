@@ -1,0 +1,57 @@
+/* What a backend exports: one row per op, with the dtypes that it has kernels for. */
+#ifndef QRT_BACKENDS_BACKEND_H
+#define QRT_BACKENDS_BACKEND_H
+
+#include "ops/op.h"
+
+/* One run of an op. The tensors lie on the queue's device, laid out as the op's class asks, and
+ * the output is not empty. */
+typedef struct qrt_launch {
+    const qrt_op *op;
+    const qrt_cached *prepared;
+    qrt_tensor *inputs[QRT_MAX_INPUTS];
+    qrt_tensor *output;
+    qrt_work work;
+    size_t first_record;
+} qrt_launch;
+
+typedef struct qrt_backend_row {
+    const qrt_op_class *op;
+    qrt_dtype_set dtypes;
+    /* Optional. Says why this device cannot take an op that is not yet prepared for it. */
+    qrt_status (*supports)(const qrt_device *device, const qrt_op *op);
+    /* Optional. Runs once per op and device, under the device's `prepare_lock`. */
+    qrt_status (*prepare)(qrt_queue *queue, const qrt_op *op, qrt_cached **out);
+    qrt_status (*run)(qrt_queue *queue, const qrt_launch *launch);
+} qrt_backend_row;
+
+typedef struct qrt_backend {
+    const char *name;
+    const qrt_backend_row *rows; /* Ends with a NULL op. */
+} qrt_backend;
+
+extern const qrt_backend qrt_reference_backend, qrt_cpu_backend, qrt_opencl_backend;
+
+qrt_status qrt_reference_device_create(qrt_device **out);
+qrt_status qrt_cpu_device_create(const qrt_context_params *params, qrt_device **out);
+
+/* 0 restores the default. */
+void qrt_cpu_set_threads(qrt_device *cpu, int threads);
+int qrt_cpu_threads(const qrt_device *cpu);
+
+/* Starts the drivers, and returns how many usable devices it stored. */
+size_t qrt_opencl_discover(qrt_device **devices, size_t capacity);
+
+/* Fails in the child of a fork, where the parent's drivers do not work. */
+qrt_status qrt_opencl_check_process(void);
+
+/* The time that the costs predict for `work` on one thread or one GPU, without launch. */
+static inline double qrt_predict_seconds(const qrt_costs *costs, const qrt_work *work)
+{
+    const double memory = work->bytes / costs->memory_bytes_per_second;
+    const double rows = work->rows / costs->rows_per_second;
+    const double arithmetic = work->values / costs->values_per_second;
+    return QRT_MAX(QRT_MAX(memory, rows), arithmetic);
+}
+
+#endif

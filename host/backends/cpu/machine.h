@@ -1,0 +1,20 @@
+/* What the processor and the operating system offer. */
+#ifndef QRT_BACKENDS_CPU_MACHINE_H
+#define QRT_BACKENDS_CPU_MACHINE_H
+
+#include "cpu_kernels/kernels.h"
+
+#include <qrt/status.h>
+
+/* The processors that this process may use: its affinity, capped by its cgroup's quota. */
+int qrt_usable_processors(void);
+
+/* The least quota, in whole processors, from `group` up to the cgroup file system at `root`.
+ * INT_MAX if there is none. */
+int qrt_cgroup_quota(const char *root, const char *group);
+
+/* Overrides the scalar `kernels` for the named ISA, or for the best one if `*isa` is NULL. Points
+ * `*isa` to a static copy of the name. */
+qrt_status qrt_choose_kernels(const char **isa, qrt_kernels *kernels);
+
+#endif

@@ -1,0 +1,147 @@
+/* Shares a table group's bags among tasks, by the number of rows in them. */
+#include "backends/host/host.h"
+#include "ops/embedding.h"
+
+/* What a bag costs beyond its rows, in rows. */
+#define BAG_WEIGHT 2
+
+typedef struct job {
+    const qrt_group_op *group;
+    const qrt_kernels *kernels;
+    qrt_bag_batch batch;
+    int64_t bags_per_feature, bag_count;
+    size_t task_count;
+    char *out;
+    size_t out_stride, out_size;
+    uint32_t *records;
+} job;
+
+static qrt_bag_table describe_table(const qrt_group_op *group, size_t feature)
+{
+    const qrt_table *table = qrt_group_table(group, feature);
+    const qrt_table_info *info = &table->info;
+    return (qrt_bag_table){.rows = info->data,
+                           .row_count = (size_t)info->rows,
+                           .stride = info->row_bytes,
+                           .dim = (size_t)info->dim,
+                           .type = (qrt_elem)info->dtype,
+                           .params_at = table->rows->code_bytes,
+                           .half_params = info->scale_dtype == QRT_FLOAT16,
+                           .least_param = table->rows->least_param,
+                           .greatest_param = table->rows->greatest_param,
+                           .index_count = info->index_count,
+                           .mapping = info->mapping,
+                           .padding = qrt_group_padding(group, feature),
+                           .skip_bad_indices = info->skip_bad_indices};
+}
+
+static int64_t work_before(const job *j, int64_t bag)
+{
+    const int64_t start = qrt_bag_start(&j->batch, bag);
+    return QRT_MIN(QRT_MAX(start, 0), j->batch.index_count) + BAG_WEIGHT * bag;
+}
+
+/* Bisection never falls as its target grows, so tasks tile the bags even if offsets are bad. */
+static int64_t first_bag(const job *j, size_t task)
+{
+    if (task == 0 || task == j->task_count)
+        return task ? j->bag_count : 0;
+    const int64_t target = work_before(j, j->bag_count) * (int64_t)task / (int64_t)j->task_count;
+    int64_t low = 0, high = j->bag_count;
+    while (low < high) {
+        const int64_t middle = low + (high - low) / 2;
+        if (work_before(j, middle) < target)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static void run_task(void *arg, size_t task)
+{
+    const job *j = arg;
+    const int64_t end = first_bag(j, task + 1);
+    for (int64_t bag = first_bag(j, task); bag < end;) {
+        const size_t feature = (size_t)(bag / j->bags_per_feature);
+        const int64_t sample = bag % j->bags_per_feature;
+        const qrt_bag_table table = describe_table(j->group, feature);
+        const qrt_bag_args args = {
+            .table = &table,
+            .batch = &j->batch,
+            .first_bag = bag,
+            .bag_count = QRT_MIN(j->bags_per_feature - sample, end - bag),
+            .out = j->out + (size_t)sample * j->out_stride +
+                   (size_t)j->group->columns[feature] * j->out_size,
+            .out_stride = j->out_stride,
+        };
+        const qrt_bag_outcome outcome = j->kernels->bags(&args);
+        if (outcome.bad_data) {
+            __atomic_store_n(&j->records[0], 1, __ATOMIC_RELAXED);
+            return;
+        }
+        if (outcome.skipped)
+            __atomic_fetch_add(&j->records[1 + feature], outcome.skipped, __ATOMIC_RELAXED);
+        bag += args.bag_count;
+    }
+}
+
+/* Returns false if a length is negative, or they do not add up to the number of indices. */
+static bool add_up(const qrt_tensor_info *lengths, int64_t index_count, int32_t *offsets)
+{
+    int64_t start = 0;
+    for (int64_t i = 0; i < lengths->count; i++) {
+        const int64_t length = qrt_integer_at(lengths->data, lengths->dtype, i);
+        if (length < 0 || length > index_count - start)
+            return false;
+        offsets[i] = (int32_t)start;
+        start += length;
+    }
+    return start == index_count;
+}
+
+qrt_status qrt_host_run_bags(qrt_queue *queue, const qrt_launch *launch)
+{
+    const qrt_group_op *group = (const qrt_group_op *)launch->op;
+    const qrt_tensor_info *indices = &launch->inputs[QRT_INPUT_INDICES]->info;
+    const qrt_tensor *bounds = launch->inputs[QRT_INPUT_BOUNDS];
+    const qrt_tensor *weights = launch->inputs[QRT_INPUT_WEIGHTS];
+    const qrt_bag_shape shape = qrt_group_shape(group, launch->inputs);
+    const size_t out_size = qrt_dtype_bytes(group->out_dtype);
+    job j = {
+        .group = group,
+        .kernels = &qrt_host_of(queue)->kernels,
+        .batch = {.indices = indices->data,
+                  .offsets = bounds ? bounds->info.data : NULL,
+                  .weights = weights ? weights->info.data : NULL,
+                  .wide_indices = indices->dtype == QRT_INT64,
+                  .wide_offsets = bounds && bounds->info.dtype == QRT_INT64,
+                  .index_count = indices->count,
+                  .offset_count = bounds ? bounds->info.count : 0,
+                  .fixed_length = shape.fixed_length,
+                  .pool = (qrt_pool)group->pooling,
+                  .out_type = (qrt_elem)group->out_dtype,
+                  .out_inverse_scale = group->out_inverse_scale,
+                  .out_zero_point = group->base.out_qparams.zero_point},
+        .bags_per_feature = shape.batch,
+        .bag_count = shape.batch * (int64_t)group->tables.count,
+        .out = launch->output->info.data,
+        .out_stride = (size_t)qrt_group_output_stride(group, launch->output) * out_size,
+        .out_size = out_size,
+        .records = queue->records + launch->first_record,
+    };
+    if (bounds && group->bounds == QRT_BOUNDS_LENGTHS) {
+        int32_t *offsets = qrt_host_scratch(queue, (size_t)j.bag_count * sizeof *offsets);
+        if (!offsets)
+            return QRT_ERR_MEMORY;
+        if (!add_up(&bounds->info, indices->count, offsets)) {
+            j.records[0] = 1;
+            return QRT_OK;
+        }
+        j.batch.offsets = offsets;
+        j.batch.wide_offsets = false;
+    }
+    j.task_count = qrt_host_task_count(queue, &launch->work, (size_t)j.bag_count);
+    qrt_host_run_tasks(queue, run_task, &j, j.task_count);
+    return QRT_OK;
+}

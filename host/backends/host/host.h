@@ -1,0 +1,49 @@
+/* What "reference" and "cpu" share: both hand host memory to a table of kernels. */
+#ifndef QRT_BACKENDS_HOST_HOST_H
+#define QRT_BACKENDS_HOST_HOST_H
+
+#include "backends/backend.h"
+#include "cpu_kernels/kernels.h"
+
+typedef void (*qrt_task)(void *arg, size_t index);
+
+typedef struct qrt_host_device {
+    qrt_device base;
+    qrt_kernels kernels;
+    atomic_int threads;
+    /* Calls task(arg, i) for every i below `count`. NULL on a device with one thread. */
+    void (*parallel_for)(struct qrt_host_device *device, qrt_task task, void *arg, size_t count);
+    char hardware[64];
+} qrt_host_device;
+
+extern const qrt_kernels qrt_scalar_kernels;
+extern const qrt_backend_row qrt_host_rows[];
+
+/* Starts with the scalar kernels and one thread. */
+void qrt_host_device_init(qrt_host_device *device, const qrt_device_ops *ops,
+                          const qrt_backend *backend);
+
+qrt_status qrt_host_open_queue(qrt_device *device, qrt_queue **out);
+void qrt_host_close_queue(qrt_queue *queue);
+
+/* The queue's working memory, valid until the next call. NULL means QRT_ERR_MEMORY. */
+void *qrt_host_scratch(qrt_queue *queue, size_t bytes);
+
+static inline qrt_host_device *qrt_host_of(const qrt_queue *queue)
+{
+    return (qrt_host_device *)queue->device;
+}
+
+/* How many tasks the work is worth, at most `limit`. 1 keeps it on the calling thread. */
+size_t qrt_host_task_count(const qrt_queue *queue, const qrt_work *work, size_t limit);
+
+/* Runs the tasks, and adds their time to the queue's timing. */
+void qrt_host_run_tasks(qrt_queue *queue, qrt_task task, void *arg, size_t count);
+
+/* Runs the kernel over [0, count), cut at multiples of `grain`. */
+void qrt_host_run_range(qrt_queue *queue, const qrt_work *work, qrt_range_kernel kernel,
+                        const void *args, size_t count, size_t grain);
+
+qrt_status qrt_host_run_bags(qrt_queue *queue, const qrt_launch *launch);
+
+#endif

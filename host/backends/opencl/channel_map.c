@@ -1,0 +1,76 @@
+/* Launches the kernel of channel_map.cl. */
+#include "ops/channel_map.h"
+
+#include "backends/opencl/opencl.h"
+
+#include <stdio.h>
+
+/* Enough work-items to fill a GPU twice. More would only repeat the work of finding constants. */
+#define ITEMS_PER_COMPUTE_UNIT 4096
+
+typedef struct prepared_map {
+    qrt_cached base;
+    qrt_cl_variant variant;
+    size_t lanes;
+    cl_mem constants;
+} prepared_map;
+
+static void destroy(qrt_cached *cached)
+{
+    qrt_cl_free(((prepared_map *)cached)->constants);
+    free(cached);
+}
+
+qrt_status qrt_cl_prepare_channel_map(qrt_queue *queue, const qrt_op *op, qrt_cached **out)
+{
+    const qrt_channel_op *map = (const qrt_channel_op *)op;
+    prepared_map *prepared = qrt_calloc(1, sizeof *prepared);
+    if (!prepared)
+        return QRT_ERR_MEMORY;
+    const bool normalizes = op->type == &qrt_batch_norm_class;
+    const char *direction = op->type == &qrt_quantize_class ? "QUANTIZE" : "DEQUANTIZE";
+    prepared->base.destroy = destroy;
+    prepared->lanes = normalizes && map->dtype != QRT_INT32 ? 16 : 4;
+    prepared->variant = (qrt_cl_variant){NULL, qrt_cl_source_channel_map, "map_channels", ""};
+    snprintf(prepared->variant.options, sizeof prepared->variant.options,
+             "-D%s -DCODES=%d -DLANES=%zu", normalizes ? "NORMALIZE" : direction, (int)map->dtype,
+             prepared->lanes);
+    const size_t bytes = 2 * (map->factors.count + QRT_CHANNEL_WRAP) * sizeof(float);
+    const qrt_status status =
+        qrt_cl_alloc(qrt_cl_device_of(queue), bytes, map->factors.items, &prepared->constants);
+    if (status == QRT_OK)
+        *out = &prepared->base;
+    else
+        free(prepared);
+    return status;
+}
+
+qrt_status qrt_cl_run_channel_map(qrt_queue *queue, const qrt_launch *launch)
+{
+    const qrt_channel_op *map = (const qrt_channel_op *)launch->op;
+    const prepared_map *prepared = (const prepared_map *)launch->prepared;
+    const qrt_tensor *x = launch->inputs[0];
+    const size_t count = (size_t)x->info.count, run = (size_t)qrt_channel_run(map, &x->info);
+    const size_t channels = map->factors.count, lanes = prepared->lanes;
+
+    size_t items = (size_t)QRT_MAX(queue->device->info.compute_units, 1) * ITEMS_PER_COMPUTE_UNIT;
+    if (run < lanes)
+        items = qrt_round_up(items, run * channels);
+    items = QRT_MIN(items, qrt_ceil_div(count, lanes));
+    const cl_int4 points = {{map->in_qparams.zero_point, map->base.out_qparams.zero_point,
+                             qrt_channel_op_lowest(map), 0}};
+    const qrt_cl_arg args[] = {
+        QRT_CL_TENSOR(x, 1),
+        QRT_CL_TENSOR(launch->output, 1),
+        QRT_CL_ARG(cl_ulong, count),
+        QRT_CL_ARG(cl_ulong, run),
+        QRT_CL_ARG(cl_uint, channels),
+        QRT_CL_ARG(cl_ulong, items),
+        QRT_CL_ARG(cl_mem, prepared->constants),
+        QRT_CL_ARG(cl_ulong, channels + QRT_CHANNEL_WRAP),
+        QRT_CL_STRUCT(points),
+        QRT_CL_ARG(cl_ulong, items * lanes % run),
+        QRT_CL_ARG(cl_uint, items * lanes / run % channels),
+    };
+    return qrt_cl_launch(queue, &prepared->variant, args, QRT_COUNTOF(args), items);
+}

@@ -1,0 +1,110 @@
+/* The OpenCL backend's devices, queues and launches. */
+#ifndef QRT_BACKENDS_OPENCL_OPENCL_H
+#define QRT_BACKENDS_OPENCL_OPENCL_H
+
+#include "backends/backend.h"
+
+#include <CL/cl.h>
+
+typedef struct qrt_cl_device {
+    qrt_device base;
+    cl_device_id id;
+    size_t group_size;
+    bool divides_exactly;
+    pthread_mutex_t lock; /* Guards the two below. */
+    cl_context context;   /* Made on first use: on a GPU it takes time and memory. */
+    struct qrt_cl_program *programs;
+    char name[32], hardware[256], driver[256];
+} qrt_cl_device;
+
+#define QRT_CL_TIMED_EVENTS 64
+
+typedef struct qrt_cl_queue {
+    qrt_queue base;
+    cl_command_queue handle;
+    struct qrt_cl_kernel *kernels;
+    cl_mem records, scratch;
+    size_t record_capacity, scratch_bytes;
+    struct {
+        cl_event event;
+        double *total;
+    } timed[QRT_CL_TIMED_EVENTS];
+    size_t timed_count;
+} qrt_cl_queue;
+
+static inline qrt_cl_device *qrt_cl_device_of(const qrt_queue *queue)
+{
+    return (qrt_cl_device *)queue->device;
+}
+
+extern const qrt_device_ops qrt_cl_device_ops;
+
+/* False in the child of a fork, where no OpenCL call is safe, not even a release. */
+bool qrt_cl_usable(void);
+
+/* Turns the result of the OpenCL function `call` into a status. */
+qrt_status qrt_cl_check(const qrt_cl_device *device, const char *call, cl_int result);
+
+qrt_status qrt_cl_context(qrt_cl_device *device, cl_context *out);
+
+/* `initial`, if not NULL, is copied in. */
+qrt_status qrt_cl_alloc(qrt_cl_device *device, size_t bytes, const void *initial, cl_mem *out);
+void qrt_cl_free(cl_mem memory);
+
+qrt_status qrt_cl_open_queue(qrt_device *device, qrt_queue **out);
+void qrt_cl_close_queue(qrt_queue *queue);
+qrt_status qrt_cl_upload(qrt_queue *queue, const void *from, const qrt_buffer *to, size_t offset,
+                         size_t bytes);
+qrt_status qrt_cl_download(qrt_queue *queue, const qrt_buffer *from, size_t offset, void *to,
+                           size_t bytes);
+qrt_status qrt_cl_copy(qrt_queue *queue, const qrt_tensor *from, const qrt_tensor *to);
+qrt_status qrt_cl_finish(qrt_queue *queue);
+
+/* The device's side of the queue's records. */
+qrt_status qrt_cl_records(qrt_queue *queue, cl_mem *out);
+
+/* Working memory for the launches of one op. */
+qrt_status qrt_cl_scratch(qrt_queue *queue, size_t bytes, cl_mem *out);
+
+/* The files of cl_kernels/. */
+extern const unsigned char qrt_cl_source_common[], qrt_cl_source_bag_layout[], qrt_cl_source_bags[],
+    qrt_cl_source_lengths[], qrt_cl_source_channel_map[], qrt_cl_source_convert[],
+    qrt_cl_source_row_fit[], qrt_cl_source_packing[];
+
+/* Names a kernel, and the program that it is compiled in after common.cl. */
+typedef struct qrt_cl_variant {
+    const unsigned char *header, *source; /* The header may be NULL. */
+    const char *kernel;
+    char options[96];
+} qrt_cl_variant;
+
+/* The queue's own kernel object. Its program is built once per device. */
+qrt_status qrt_cl_kernel_for(qrt_cl_queue *queue, const qrt_cl_variant *variant, cl_kernel *out);
+void qrt_cl_release_kernels(qrt_cl_queue *queue);
+void qrt_cl_release_programs(qrt_cl_device *device);
+
+typedef struct qrt_cl_arg {
+    size_t size;
+    const void *value;
+} qrt_cl_arg;
+
+#define QRT_CL_ARG(type, value) ((qrt_cl_arg){sizeof(type), &(type){(type)(value)}})
+#define QRT_CL_STRUCT(object) ((qrt_cl_arg){sizeof(object), &(object)})
+/* A tensor's buffer, then its offset in units of `size` bytes. */
+#define QRT_CL_TENSOR(tensor, size)                                                                \
+    QRT_CL_ARG(cl_mem, (tensor)->buffer->memory), QRT_CL_ARG(cl_ulong, (tensor)->offset / (size))
+
+/* Runs `items` work-items or a few more, in groups of the device's `group_size`. */
+qrt_status qrt_cl_launch(qrt_queue *queue, const qrt_cl_variant *variant, const qrt_cl_arg *args,
+                         size_t arg_count, size_t items);
+
+qrt_status qrt_cl_supports_bags(const qrt_device *device, const qrt_op *op);
+qrt_status qrt_cl_prepare_bags(qrt_queue *queue, const qrt_op *op, qrt_cached **out);
+qrt_status qrt_cl_run_bags(qrt_queue *queue, const qrt_launch *launch);
+qrt_status qrt_cl_prepare_channel_map(qrt_queue *queue, const qrt_op *op, qrt_cached **out);
+qrt_status qrt_cl_run_channel_map(qrt_queue *queue, const qrt_launch *launch);
+qrt_status qrt_cl_run_cast(qrt_queue *queue, const qrt_launch *launch);
+qrt_status qrt_cl_run_row_range(qrt_queue *queue, const qrt_launch *launch);
+qrt_status qrt_cl_run_pack_rows(qrt_queue *queue, const qrt_launch *launch);
+
+#endif

@@ -1,0 +1,129 @@
+/* Programs are built once per device. Kernel objects hold arguments, so each queue has its own. */
+#include "backends/opencl/opencl.h"
+
+#include <stdio.h>
+#include <string.h>
+
+typedef struct qrt_cl_program {
+    struct qrt_cl_program *next;
+    qrt_cl_variant variant;
+    cl_program handle;
+} qrt_cl_program;
+
+typedef struct qrt_cl_kernel {
+    struct qrt_cl_kernel *next;
+    qrt_cl_variant variant;
+    cl_kernel handle;
+} qrt_cl_kernel;
+
+static bool same_program(const qrt_cl_variant *a, const qrt_cl_variant *b)
+{
+    return a->source == b->source && strcmp(a->options, b->options) == 0;
+}
+
+static qrt_status report_build_failure(const qrt_cl_device *device, const qrt_cl_program *program)
+{
+    size_t size = 0;
+    clGetProgramBuildInfo(program->handle, device->id, CL_PROGRAM_BUILD_LOG, 0, NULL, &size);
+    char *log = qrt_calloc(size + 1, 1);
+    if (!log)
+        return QRT_ERR_MEMORY;
+    clGetProgramBuildInfo(program->handle, device->id, CL_PROGRAM_BUILD_LOG, size, log, NULL);
+    qrt_set_error("%s could not compile %s (%s): %s", device->name, program->variant.kernel,
+                  program->variant.options, *log ? log : "the driver gave no reason");
+    free(log);
+    return QRT_ERR_DEVICE;
+}
+
+static qrt_status build(const qrt_cl_device *device, qrt_cl_program *program)
+{
+    const qrt_cl_variant *variant = &program->variant;
+    const char *sources[] = {(const char *)qrt_cl_source_common,
+                             variant->header ? (const char *)variant->header : "\n",
+                             (const char *)variant->source};
+    cl_int result;
+    program->handle =
+        clCreateProgramWithSource(device->context, QRT_COUNTOF(sources), sources, NULL, &result);
+    QRT_TRY(qrt_cl_check(device, "clCreateProgramWithSource", result));
+    char options[256];
+    snprintf(options, sizeof options, "-cl-std=CL1.2 -w -DGROUP_SIZE=%zu %s %s", device->group_size,
+             device->divides_exactly ? "-cl-fp32-correctly-rounded-divide-sqrt -DEXACT_DIVIDE" : "",
+             variant->options);
+    result = clBuildProgram(program->handle, 1, &device->id, options, NULL, NULL);
+    if (result == CL_SUCCESS)
+        return QRT_OK;
+    const qrt_status status = result == CL_BUILD_PROGRAM_FAILURE
+                                  ? report_build_failure(device, program)
+                                  : qrt_cl_check(device, "clBuildProgram", result);
+    clReleaseProgram(program->handle);
+    return status;
+}
+
+/* The caller holds the device's lock. */
+static qrt_status program_for(qrt_cl_device *device, const qrt_cl_variant *variant, cl_program *out)
+{
+    qrt_cl_program *program = device->programs;
+    while (program && !same_program(&program->variant, variant))
+        program = program->next;
+    if (!program) {
+        program = qrt_malloc(1, sizeof *program);
+        if (!program)
+            return QRT_ERR_MEMORY;
+        *program = (qrt_cl_program){device->programs, *variant, NULL};
+        const qrt_status status = build(device, program);
+        if (status != QRT_OK) {
+            free(program);
+            return status;
+        }
+        device->programs = program;
+    }
+    *out = program->handle;
+    return QRT_OK;
+}
+
+qrt_status qrt_cl_kernel_for(qrt_cl_queue *queue, const qrt_cl_variant *variant, cl_kernel *out)
+{
+    for (const qrt_cl_kernel *kernel = queue->kernels; kernel; kernel = kernel->next)
+        if (same_program(&kernel->variant, variant) &&
+            strcmp(kernel->variant.kernel, variant->kernel) == 0) {
+            *out = kernel->handle;
+            return QRT_OK;
+        }
+    qrt_cl_device *device = qrt_cl_device_of(&queue->base);
+    cl_program program = NULL;
+    pthread_mutex_lock(&device->lock);
+    const qrt_status status = program_for(device, variant, &program);
+    pthread_mutex_unlock(&device->lock);
+    QRT_TRY(status);
+    cl_int result;
+    *out = clCreateKernel(program, variant->kernel, &result);
+    QRT_TRY(qrt_cl_check(device, "clCreateKernel", result));
+    qrt_cl_kernel *kernel = qrt_malloc(1, sizeof *kernel);
+    if (!kernel) {
+        clReleaseKernel(*out);
+        return QRT_ERR_MEMORY;
+    }
+    *kernel = (qrt_cl_kernel){queue->kernels, *variant, *out};
+    queue->kernels = kernel;
+    return QRT_OK;
+}
+
+void qrt_cl_release_kernels(qrt_cl_queue *queue)
+{
+    for (qrt_cl_kernel *kernel = queue->kernels, *next; kernel; kernel = next) {
+        next = kernel->next;
+        if (qrt_cl_usable())
+            clReleaseKernel(kernel->handle);
+        free(kernel);
+    }
+}
+
+void qrt_cl_release_programs(qrt_cl_device *device)
+{
+    for (qrt_cl_program *program = device->programs, *next; program; program = next) {
+        next = program->next;
+        if (qrt_cl_usable())
+            clReleaseProgram(program->handle);
+        free(program);
+    }
+}

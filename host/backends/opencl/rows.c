@@ -1,0 +1,29 @@
+/* The registry rows of the OpenCL backend. */
+#include "backends/opencl/opencl.h"
+#include "ops/cast.h"
+#include "ops/channel_map.h"
+#include "ops/embedding.h"
+#include "ops/packing.h"
+
+_Static_assert(QRT_FLOAT32 == 1 && QRT_FLOAT16 == 2 && QRT_BFLOAT16 == 3 && QRT_UINT8 == 5 &&
+                   QRT_INT8 == 6 && QRT_INT32 == 7 && QRT_UINT4 == 9 && QRT_UINT2 == 10,
+               "common.cl must have the values of qrt_dtype");
+
+static const qrt_backend_row rows[] = {
+    {&qrt_embedding_bag_class, QRT_TABLE_DTYPES, qrt_cl_supports_bags, qrt_cl_prepare_bags,
+     qrt_cl_run_bags},
+    {&qrt_embedding_class, QRT_TABLE_DTYPES, qrt_cl_supports_bags, qrt_cl_prepare_bags,
+     qrt_cl_run_bags},
+    {&qrt_batch_norm_class, QRT_TENSOR_CODES, NULL, qrt_cl_prepare_channel_map,
+     qrt_cl_run_channel_map},
+    {&qrt_quantize_class, QRT_TENSOR_CODES, NULL, qrt_cl_prepare_channel_map,
+     qrt_cl_run_channel_map},
+    {&qrt_dequantize_class, QRT_TENSOR_CODES, NULL, qrt_cl_prepare_channel_map,
+     qrt_cl_run_channel_map},
+    {&qrt_cast_class, QRT_STORED_FLOATS, .run = qrt_cl_run_cast},
+    {&qrt_row_range_class, QRT_SET(QRT_FLOAT32), .run = qrt_cl_run_row_range},
+    {&qrt_pack_rows_class, QRT_ROW_CODES, .run = qrt_cl_run_pack_rows},
+    {0},
+};
+
+const qrt_backend qrt_opencl_backend = {"opencl", rows};

@@ -1,0 +1,16 @@
+/* The OpenCL backend of a build with QRT_OPENCL=OFF: no kernels and no devices. */
+#include "backends/backend.h"
+
+const qrt_backend qrt_opencl_backend = {"opencl", (const qrt_backend_row[]){{0}}};
+
+size_t qrt_opencl_discover(qrt_device **devices, size_t capacity)
+{
+    (void)devices;
+    (void)capacity;
+    return 0;
+}
+
+qrt_status qrt_opencl_check_process(void)
+{
+    return qrt_fail(QRT_ERR_DEVICE, "this qrt was built without OpenCL");
+}

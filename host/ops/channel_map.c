@@ -1,0 +1,45 @@
+#include "ops/channel_map.h"
+
+#include <string.h>
+
+qrt_channel_op *qrt_channel_op_alloc(const qrt_op_class *type, qrt_dtype dtype, size_t channels)
+{
+    const size_t wrapped = channels + QRT_CHANNEL_WRAP;
+    qrt_channel_op *op = qrt_op_alloc(type, sizeof *op + 2 * wrapped * sizeof(float));
+    if (!op)
+        return NULL;
+    op->base.dtypes = QRT_SET(dtype);
+    op->dtype = dtype;
+    float *constants = (float *)(op + 1);
+    op->factors = (qrt_array){constants, channels};
+    op->terms = (qrt_array){constants + wrapped, channels};
+    return op;
+}
+
+static void wrap(const qrt_array *constants)
+{
+    char *items = constants->items;
+    for (size_t i = 0; constants->count && i < QRT_CHANNEL_WRAP; i++)
+        memcpy(items + (constants->count + i) * sizeof(float), items + i * sizeof(float),
+               sizeof(float));
+}
+
+void qrt_channel_op_wrap(qrt_channel_op *op)
+{
+    wrap(&op->factors);
+    wrap(&op->terms);
+}
+
+qrt_status qrt_channel_op_check_codes(const qrt_channel_op *op, const qrt_tensor_info *codes)
+{
+    QRT_TRY(qrt_check_dtype("the input's dtype", codes->dtype, QRT_SET(op->dtype)));
+    const qrt_qparams *theirs = &codes->qparams, *ours = &op->in_qparams;
+    if (!qrt_qparams_present(theirs) || qrt_qparams_equal(theirs, ours))
+        return QRT_OK;
+    if (theirs->channels || ours->channels)
+        return qrt_fail(QRT_ERR_ARGUMENT,
+                        "the input's per-channel qparams are not those that the op was made for");
+    return qrt_fail(QRT_ERR_ARGUMENT,
+                    "the input has scale %g and zero point %d; the op was made for %g and %d",
+                    theirs->scale, theirs->zero_point, ours->scale, ours->zero_point);
+}

@@ -1,0 +1,44 @@
+/* quantize, dequantize and batch_norm: elementwise maps with two constants per channel. */
+#ifndef QRT_OPS_CHANNEL_MAP_H
+#define QRT_OPS_CHANNEL_MAP_H
+
+#include "ops/op.h"
+
+extern const qrt_op_class qrt_quantize_class, qrt_dequantize_class, qrt_batch_norm_class;
+
+/* The constants go on this far past the last channel, starting over, so that a vector can span
+ * pixels. */
+#define QRT_CHANNEL_WRAP 32
+
+typedef struct qrt_channel_op {
+    qrt_op base;
+    qrt_dtype dtype; /* Of the codes. */
+    qrt_qparams in_qparams;
+    bool relu;
+    int axis;          /* Of the channels, when there are several. */
+    qrt_array factors; /* float: 1 / scale, scale or alpha. */
+    qrt_array terms;   /* int32_t zero points, or float beta. They follow the wrapped factors. */
+} qrt_channel_op;
+
+/* Allocates room for the constants. NULL means QRT_ERR_MEMORY. */
+qrt_channel_op *qrt_channel_op_alloc(const qrt_op_class *type, qrt_dtype dtype, size_t channels);
+
+/* Fills the wrap once the constants are written. */
+void qrt_channel_op_wrap(qrt_channel_op *op);
+
+/* Checks the dtype of the codes, and their qparams if they have any. */
+qrt_status qrt_channel_op_check_codes(const qrt_channel_op *op, const qrt_tensor_info *codes);
+
+/* In a gapless tensor, element e has channel e / run % channels. This is that run. */
+static inline int64_t qrt_channel_run(const qrt_channel_op *op, const qrt_form *form)
+{
+    return op->factors.count > 1 ? form->strides[op->axis] : form->count;
+}
+
+/* The lower clamp of a batch norm's output. */
+static inline int32_t qrt_channel_op_lowest(const qrt_channel_op *op)
+{
+    return op->relu ? op->base.out_qparams.zero_point : qrt_dtypes[op->dtype].lowest;
+}
+
+#endif

@@ -1,0 +1,52 @@
+/* The table group, behind both "embedding_bag" and "embedding". */
+#ifndef QRT_OPS_EMBEDDING_H
+#define QRT_OPS_EMBEDDING_H
+
+#include "core/table.h"
+#include "ops/op.h"
+
+#include <qrt/embedding.h>
+
+extern const qrt_op_class qrt_embedding_bag_class, qrt_embedding_class;
+
+enum { QRT_INPUT_INDICES, QRT_INPUT_BOUNDS, QRT_INPUT_WEIGHTS };
+
+/* Record 0 flags bad data. If any table skips bad indices, record 1 + i counts those of table i. */
+typedef struct qrt_group_op {
+    qrt_op base;
+    qrt_array tables;  /* qrt_table *, one per feature. */
+    qrt_array padding; /* int64_t per feature: an index, or -1. */
+    int64_t *columns;  /* Where each feature starts in an output row, then the row's width. */
+    qrt_pooling pooling;
+    qrt_bounds bounds;
+    qrt_dtype out_dtype;
+    float out_inverse_scale;
+    /* Means over the features, for work estimates. */
+    double mean_row_bytes, uncached_share;
+} qrt_group_op;
+
+static inline qrt_table *qrt_group_table(const qrt_group_op *group, size_t feature)
+{
+    return ((qrt_table *const *)group->tables.items)[feature];
+}
+
+static inline int64_t qrt_group_padding(const qrt_group_op *group, size_t feature)
+{
+    return ((const int64_t *)group->padding.items)[feature];
+}
+
+/* How one call's indices fall into bags. */
+typedef struct qrt_bag_shape {
+    int64_t batch;        /* Bags per feature. */
+    int64_t fixed_length; /* Of every bag, when there are no bounds. */
+} qrt_bag_shape;
+
+/* For inputs that `infer` has accepted. */
+qrt_bag_shape qrt_group_shape(const qrt_group_op *group, qrt_tensor *const *inputs);
+
+/* Elements from one bag's output to the next one's. */
+int64_t qrt_group_output_stride(const qrt_group_op *group, const qrt_tensor *output);
+
+qrt_status qrt_group_diagnose(const qrt_op *op, qrt_tensor *const *inputs);
+
+#endif

@@ -1,0 +1,88 @@
+/* What every op supplies: attributes, output shape, work, and the meaning of its records. */
+#ifndef QRT_OPS_OP_H
+#define QRT_OPS_OP_H
+
+#include "core/device_cache.h"
+#include "core/tensor.h"
+
+#include <qrt/op.h>
+
+#define QRT_MAX_INPUTS 3
+
+typedef enum qrt_attribute_type {
+    QRT_ATTRIBUTE_BOOL,
+    QRT_ATTRIBUTE_DTYPE,
+    QRT_ATTRIBUTE_ENUM,     /* An int, named by `names`. */
+    QRT_ATTRIBUTE_QPARAMS,  /* A qrt_qparams. */
+    QRT_ATTRIBUTE_FLOATS,   /* A qrt_array of float. */
+    QRT_ATTRIBUTE_INTEGERS, /* A qrt_array of int64_t. */
+    QRT_ATTRIBUTE_TABLES    /* A qrt_array of qrt_table *. */
+} qrt_attribute_type;
+
+typedef struct qrt_array {
+    void *items;
+    size_t count;
+} qrt_array;
+
+/* A field of the op's struct. The list ends with a NULL name. */
+typedef struct qrt_attribute {
+    const char *name;
+    qrt_attribute_type type;
+    size_t offset;
+    const char *const *names;
+} qrt_attribute;
+
+typedef struct qrt_work {
+    double bytes; /* Read and written. */
+    double rows;  /* Reached at random, beyond the caches. */
+    double
+        values; /* Elements computed, each at about the cost of a multiply-add and a conversion. */
+} qrt_work;
+
+/* The layouts that an op's kernels take. The runtime copies any others. */
+typedef enum qrt_operand_rule {
+    QRT_ROW_MAJOR,
+    QRT_ELEMENTWISE,   /* The input and the output share one gapless layout, and may coincide. */
+    QRT_STRIDED_OUTPUT /* Row-major, but with any distance between the rows of a 2-D output. */
+} qrt_operand_rule;
+
+typedef struct qrt_op_class {
+    const char *name;
+    const qrt_attribute *attributes;
+    const char *input_names[QRT_MAX_INPUTS];
+    int required_inputs;
+    qrt_operand_rule operands;
+    /* Checks dtypes and shapes, and gives the form of a new output. Absent inputs are NULL. */
+    qrt_status (*infer)(const qrt_op *op, qrt_tensor *const *inputs, qrt_form *output);
+    qrt_work (*work)(const qrt_op *op, qrt_tensor *const *inputs, const qrt_form *output);
+    /* Kernels only set record 0 when they meet bad data. This names the first bad value in
+     * row-major host copies of the inputs, so every device gives the same message. */
+    qrt_status (*diagnose)(const qrt_op *op, qrt_tensor *const *inputs);
+    /* Takes in the other records of a run that succeeded. */
+    void (*collect)(const qrt_op *op, const uint32_t *records);
+    void (*destroy)(qrt_op *op);
+} qrt_op_class;
+
+/* Each op's struct starts with this. */
+struct qrt_op {
+    qrt_refs refs;
+    const qrt_op_class *type;
+    qrt_dtype_set dtypes; /* What a registry row must cover. 0 means the first input's dtype. */
+    size_t record_count;
+    qrt_qparams out_qparams;
+    qrt_qparam_block *qparam_block; /* Holds the arrays of the op's per-channel qparams. */
+    qrt_device_cache prepared;
+};
+
+/* Returns `bytes` zeroed bytes that start with a qrt_op, or NULL for QRT_ERR_MEMORY. */
+void *qrt_op_alloc(const qrt_op_class *type, size_t bytes);
+
+/* Ends a create function: returns the op through `out`, or releases it if `status` is an error. */
+qrt_status qrt_op_complete(qrt_status status, qrt_op *op, qrt_op **out);
+
+/* Gives 1 / scale for a checked scale, or fails if that is not finite. */
+qrt_status qrt_invert_scale(float scale, float *inverse);
+
+qrt_work qrt_elementwise_work(const qrt_op *op, qrt_tensor *const *inputs, const qrt_form *output);
+
+#endif

@@ -1,0 +1,133 @@
+#include "runtime/context.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#define OPENCL_PREFIX "opencl:"
+
+static const char *setting(const char *name)
+{
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
+
+static qrt_status check_threads(int threads)
+{
+    if (threads < 0 || threads > QRT_MAX_THREADS)
+        return qrt_fail(QRT_ERR_ARGUMENT, "threads is %d; it must be 1 to %d, or 0 for the default",
+                        threads, QRT_MAX_THREADS);
+    return QRT_OK;
+}
+
+static qrt_status set_up(qrt_context *context, qrt_context_params *p)
+{
+    if (!p->isa)
+        p->isa = setting("QRT_ISA");
+    QRT_TRY(qrt_reference_device_create(&context->devices[QRT_REFERENCE_INDEX]));
+    QRT_TRY(qrt_cpu_device_create(p, &context->devices[QRT_CPU_INDEX]));
+    const char *device = setting("QRT_DEVICE"), *profile = setting("QRT_PROFILE");
+    if (device && strcmp(device, "auto") != 0) {
+        const qrt_status status = qrt_context_device(context, device, &context->forced);
+        if (status != QRT_OK)
+            return qrt_fail(status, "QRT_DEVICE: %s", qrt_last_error());
+    }
+    return profile ? qrt_context_load_profile(context, profile) : QRT_OK;
+}
+
+qrt_status qrt_context_create(const qrt_context_params *params, qrt_context **out)
+{
+    QRT_CLEAR_OUT(out);
+    qrt_context_params p;
+    QRT_TRY(qrt_read_params(params, &p, sizeof p));
+    QRT_TRY(check_threads(p.threads));
+    qrt_context *context = qrt_calloc(1, sizeof *context);
+    if (!context)
+        return QRT_ERR_MEMORY;
+    atomic_init(&context->refs, 1);
+    pthread_mutex_init(&context->discovery_lock, NULL);
+    const qrt_status status = set_up(context, &p);
+    if (status == QRT_OK)
+        *out = context;
+    else
+        qrt_context_release(context);
+    return status;
+}
+
+qrt_context *qrt_context_retain(qrt_context *context)
+{
+    if (context)
+        qrt_refs_add(&context->refs);
+    return context;
+}
+
+void qrt_context_release(qrt_context *context)
+{
+    if (!context || !qrt_refs_drop(&context->refs))
+        return;
+    for (size_t i = 0; i < QRT_MAX_DEVICES; i++)
+        qrt_device_release(context->devices[i]);
+    pthread_mutex_destroy(&context->discovery_lock);
+    free(context);
+}
+
+qrt_status qrt_context_set_threads(qrt_context *context, int threads)
+{
+    QRT_REQUIRE(context);
+    QRT_TRY(check_threads(threads));
+    qrt_cpu_set_threads(context->devices[QRT_CPU_INDEX], threads);
+    return QRT_OK;
+}
+
+int qrt_context_threads(const qrt_context *context)
+{
+    return context ? qrt_cpu_threads(context->devices[QRT_CPU_INDEX]) : 0;
+}
+
+size_t qrt_device_count(qrt_context *context)
+{
+    if (!context)
+        return 0;
+    if (!context->device_count) {
+        pthread_mutex_lock(&context->discovery_lock);
+        if (!context->device_count)
+            context->device_count = QRT_FIRST_OPENCL_INDEX +
+                                    qrt_opencl_discover(context->devices + QRT_FIRST_OPENCL_INDEX,
+                                                        QRT_MAX_DEVICES - QRT_FIRST_OPENCL_INDEX);
+        pthread_mutex_unlock(&context->discovery_lock);
+    }
+    return context->device_count;
+}
+
+const qrt_device_info *qrt_device_describe(qrt_context *context, size_t index)
+{
+    if (!context || (index >= QRT_FIRST_OPENCL_INDEX && index >= qrt_device_count(context)))
+        return NULL;
+    return &context->devices[index]->info;
+}
+
+static bool names_opencl_device(const char *name)
+{
+    const size_t prefix = strlen(OPENCL_PREFIX);
+    return strncmp(name, OPENCL_PREFIX, prefix) == 0 && name[prefix] &&
+           !name[prefix + strspn(name + prefix, "0123456789")];
+}
+
+qrt_status qrt_context_device(qrt_context *context, const char *name, qrt_device **out)
+{
+    const bool opencl = names_opencl_device(name);
+    const size_t count = opencl ? qrt_device_count(context) : QRT_FIRST_OPENCL_INDEX;
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(name, context->devices[i]->info.name) == 0) {
+            *out = context->devices[i];
+            return QRT_OK;
+        }
+    if (!opencl)
+        return qrt_fail(QRT_ERR_ARGUMENT,
+                        "the device is \"%s\"; devices are named reference, cpu and opencl:N",
+                        name);
+    QRT_TRY(qrt_opencl_check_process());
+    if (count == QRT_FIRST_OPENCL_INDEX)
+        return qrt_fail(QRT_ERR_DEVICE, "%s is missing: no OpenCL platform has a device", name);
+    return qrt_fail(QRT_ERR_DEVICE, "%s is missing: the last device is %s", name,
+                    context->devices[count - 1]->info.name);
+}

@@ -1,0 +1,130 @@
+#include "runtime/placement.h"
+
+#include "core/text.h"
+#include "runtime/registry.h"
+
+#include <math.h>
+
+/* Past this many threads, more of them add arithmetic but no memory bandwidth. */
+#define MEMORY_THREADS 8
+/* A thread is worth waking for this much work. */
+#define SECONDS_PER_THREAD 10e-6
+
+/* No GPU launches or copies faster. Work that the CPU finishes sooner leaves the drivers alone. */
+static const qrt_costs best_gpu = {
+    .launch_seconds = 10e-6, .transfer_seconds = 5e-6, .transfer_bytes_per_second = 50e9};
+
+/* NULL `to` or `from` is the host. */
+static double transfer_seconds(const qrt_device *from, const qrt_device *to, size_t bytes)
+{
+    double seconds = 0;
+    const qrt_device *const ends[] = {from, to};
+    for (size_t i = 0; i < 2 && from != to; i++)
+        if (ends[i])
+            seconds += ends[i]->costs.transfer_seconds +
+                       (double)bytes / ends[i]->costs.transfer_bytes_per_second;
+    return seconds;
+}
+
+/* A new output is counted as going where the first input lies. */
+static double all_transfer_seconds(const qrt_device *memory, const qrt_call *call)
+{
+    const qrt_tensor *destination = call->output ? call->output : call->inputs[0];
+    double seconds =
+        transfer_seconds(memory, destination->buffer->device, qrt_form_bytes(&call->form));
+    for (size_t i = 0; i < QRT_MAX_INPUTS; i++)
+        if (call->inputs[i])
+            seconds += transfer_seconds(call->inputs[i]->buffer->device, memory,
+                                        qrt_form_bytes(&call->inputs[i]->info));
+    return seconds;
+}
+
+static double cpu_seconds(const qrt_device *cpu, const qrt_call *call)
+{
+    const double alone = qrt_predict_seconds(&cpu->costs, &call->work);
+    double seconds = alone;
+    if (alone > 2 * SECONDS_PER_THREAD) {
+        const double threads = QRT_MIN(qrt_cpu_threads(cpu), alone / SECONDS_PER_THREAD);
+        const double memory = call->work.bytes / cpu->costs.memory_bytes_per_second;
+        seconds = QRT_MAX(alone / threads, memory / MEMORY_THREADS);
+    }
+    return cpu->costs.launch_seconds + seconds + all_transfer_seconds(NULL, call);
+}
+
+static double opencl_seconds(const qrt_device *device, const qrt_call *call)
+{
+    return device->costs.launch_seconds + qrt_predict_seconds(&device->costs, &call->work) +
+           all_transfer_seconds(device, call);
+}
+
+/* For a call whose tensors are all on the host, as they are until the drivers have started. */
+static double best_gpu_seconds(const qrt_call *call)
+{
+    double bytes = (double)qrt_form_bytes(&call->form);
+    for (size_t i = 0; i < QRT_MAX_INPUTS; i++)
+        bytes += call->inputs[i] ? (double)qrt_form_bytes(&call->inputs[i]->info) : 0;
+    return best_gpu.launch_seconds + 2 * best_gpu.transfer_seconds +
+           bytes / best_gpu.transfer_bytes_per_second;
+}
+
+static void compare(qrt_context *context, const qrt_call *call, qrt_decision *decision)
+{
+    qrt_device *cpu = context->devices[QRT_CPU_INDEX];
+    *decision =
+        (qrt_decision){QRT_REASON_NO_RIVAL, cpu, NULL, NULL, cpu_seconds(cpu, call), INFINITY};
+    if (!context->device_count && decision->cpu_seconds <= best_gpu_seconds(call)) {
+        decision->reason = QRT_REASON_NO_GPU_COULD_WIN;
+        return;
+    }
+    const size_t count = qrt_device_count(context);
+    for (size_t i = QRT_FIRST_OPENCL_INDEX; i < count; i++) {
+        qrt_device *device = context->devices[i];
+        const double seconds = opencl_seconds(device, call);
+        if (seconds >= decision->rival_seconds)
+            continue;
+        /* Only a winner is asked whether it can run the op, since that takes time. */
+        if (seconds < decision->cpu_seconds) {
+            if (device->failed || qrt_opencl_check_process() != QRT_OK ||
+                qrt_registry_find(device, call->op, call->inputs, &decision->row) != QRT_OK)
+                continue;
+            decision->device = device;
+        }
+        decision->reason = QRT_REASON_COMPARED;
+        decision->rival = device;
+        decision->rival_seconds = seconds;
+    }
+}
+
+qrt_status qrt_place(qrt_context *context, qrt_device *named, const qrt_call *call,
+                     qrt_decision *decision)
+{
+    if (named)
+        *decision = (qrt_decision){.reason = QRT_REASON_NAMED, .device = named};
+    else if (context->forced)
+        *decision = (qrt_decision){.reason = QRT_REASON_FORCED, .device = context->forced};
+    else
+        compare(context, call, decision);
+    if (decision->row)
+        return QRT_OK;
+    return qrt_registry_find(decision->device, call->op, call->inputs, &decision->row);
+}
+
+void qrt_explain_decision(const qrt_decision *decision, qrt_placement *out)
+{
+    static const char *const words[] = {
+        [QRT_REASON_NAMED] = "named by the caller",
+        [QRT_REASON_FORCED] = "named by QRT_DEVICE",
+        [QRT_REASON_NO_GPU_COULD_WIN] = ", less than any GPU's launch and transfers",
+        [QRT_REASON_NO_RIVAL] = ", and no OpenCL device can take the op",
+        [QRT_REASON_COMPARED] = ", with transfers",
+        [QRT_REASON_RIVAL_FAILED] = ", which failed to start the op",
+    };
+    out->device = decision->device->info.name;
+    qrt_text text = qrt_text_over(out->reason, sizeof out->reason);
+    if (decision->reason != QRT_REASON_NAMED && decision->reason != QRT_REASON_FORCED)
+        qrt_text_add(&text, "predicted %.1f us on cpu", decision->cpu_seconds * 1e6);
+    if (decision->rival)
+        qrt_text_add(&text, " and %.1f us on %s", decision->rival_seconds * 1e6,
+                     decision->rival->info.name);
+    qrt_text_add(&text, "%s", words[decision->reason]);
+}

@@ -1,0 +1,33 @@
+#include "runtime/registry.h"
+
+static const qrt_backend *const backends[] = {&qrt_reference_backend, &qrt_cpu_backend,
+                                              &qrt_opencl_backend};
+
+bool qrt_registry_get(size_t index, qrt_registry_row *row)
+{
+    for (size_t b = 0; row && b < QRT_COUNTOF(backends); b++)
+        for (const qrt_backend_row *each = backends[b]->rows; each->op; each++)
+            for (qrt_dtype dtype = QRT_FLOAT32; dtype < QRT_DTYPE_COUNT; dtype++)
+                if (qrt_dtype_in(dtype, each->dtypes) && index-- == 0) {
+                    *row = (qrt_registry_row){each->op->name, backends[b]->name, dtype};
+                    return true;
+                }
+    return false;
+}
+
+qrt_status qrt_registry_find(const qrt_device *device, const qrt_op *op, qrt_tensor *const *inputs,
+                             const qrt_backend_row **out)
+{
+    const qrt_backend_row *row = device->backend->rows;
+    while (row->op && row->op != op->type)
+        row++;
+    const qrt_dtype_set needed = op->dtypes ? op->dtypes : QRT_SET(inputs[0]->info.dtype);
+    const qrt_dtype_set missing = needed & ~row->dtypes;
+    if (missing)
+        return qrt_fail(QRT_ERR_UNSUPPORTED, "%s has no kernel for %s on %s", device->info.name,
+                        op->type->name, qrt_dtype_name((qrt_dtype)__builtin_ctz(missing)));
+    if (row->supports && !qrt_cache_find(&op->prepared, device))
+        QRT_TRY(row->supports(device, op));
+    *out = row;
+    return QRT_OK;
+}

@@ -1,0 +1,11 @@
+/* Joins the backends' rows. */
+#ifndef QRT_RUNTIME_REGISTRY_H
+#define QRT_RUNTIME_REGISTRY_H
+
+#include "backends/backend.h"
+
+/* Finds the row that runs `op` on `device`, or says why there is none. */
+qrt_status qrt_registry_find(const qrt_device *device, const qrt_op *op, qrt_tensor *const *inputs,
+                             const qrt_backend_row **out);
+
+#endif

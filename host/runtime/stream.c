@@ -1,0 +1,254 @@
+#include "runtime/stream.h"
+
+#include <stdio.h>
+#include <string.h>
+
+/* More than one op and all its copies can hold. */
+#define HELD_PER_OP 64
+/* malloc serves smaller host buffers without touching new pages. */
+#define MIN_SPARE_HOST_BYTES ((size_t)64 << 10)
+#define MAX_SPARE_BYTES ((size_t)512 << 20)
+
+qrt_status qrt_stream_create(qrt_context *context, const char *device, qrt_stream **out)
+{
+    QRT_CLEAR_OUT(out);
+    qrt_stream *stream = qrt_calloc(1, sizeof *stream);
+    if (!stream)
+        return QRT_ERR_MEMORY;
+    atomic_init(&stream->refs, 1);
+    stream->context = qrt_context_retain(context);
+    qrt_status status = context ? QRT_OK : qrt_context_create(NULL, &stream->context);
+    if (status == QRT_OK)
+        status = qrt_stream_set_device(stream, device);
+    if (status == QRT_OK)
+        *out = stream;
+    else
+        qrt_stream_release(stream);
+    return status;
+}
+
+qrt_stream *qrt_stream_retain(qrt_stream *stream)
+{
+    if (stream)
+        qrt_refs_add(&stream->refs);
+    return stream;
+}
+
+void qrt_stream_release(qrt_stream *stream)
+{
+    if (!stream || !qrt_refs_drop(&stream->refs))
+        return;
+    qrt_stream_drain(stream);
+    for (size_t i = 0; i < stream->spare_count; i++)
+        qrt_buffer_release(stream->spares[i]);
+    for (qrt_queue *queue = stream->queues, *next; queue; queue = next) {
+        qrt_device *device = queue->device;
+        next = queue->next;
+        free(queue->records);
+        device->ops->close_queue(queue);
+        qrt_device_release(device);
+    }
+    qrt_context_release(stream->context);
+    free(stream);
+}
+
+qrt_status qrt_stream_set_device(qrt_stream *stream, const char *device)
+{
+    QRT_REQUIRE(stream);
+    if (device && strcmp(device, "auto") != 0)
+        return qrt_context_device(stream->context, device, &stream->device);
+    stream->device = NULL;
+    return QRT_OK;
+}
+
+qrt_status qrt_stream_set_timing(qrt_stream *stream, qrt_timing *totals)
+{
+    QRT_REQUIRE(stream);
+    const qrt_status status = qrt_stream_drain(stream);
+    stream->timing = totals;
+    for (qrt_queue *queue = stream->queues; queue; queue = queue->next)
+        queue->timing = totals;
+    return status;
+}
+
+qrt_status qrt_stream_placement(const qrt_stream *stream, qrt_placement *out)
+{
+    QRT_REQUIRE(stream);
+    QRT_REQUIRE(out);
+    if (stream->decision.reason == QRT_REASON_NONE)
+        return qrt_fail(QRT_ERR_ARGUMENT, "the stream has not run an op yet");
+    qrt_explain_decision(&stream->decision, out);
+    return QRT_OK;
+}
+
+qrt_status qrt_stream_queue(qrt_stream *stream, qrt_device *device, qrt_queue **out)
+{
+    if (!qrt_device_is_host(device))
+        QRT_TRY(qrt_opencl_check_process());
+    qrt_queue *queue = stream->queues;
+    while (queue && queue->device != device)
+        queue = queue->next;
+    if (!queue) {
+        QRT_TRY(device->ops->open_queue(device, &queue));
+        queue->device = qrt_device_retain(device);
+        queue->timing = stream->timing;
+        queue->next = stream->queues;
+        stream->queues = queue;
+    }
+    *out = queue;
+    return QRT_OK;
+}
+
+qrt_status qrt_stream_use(qrt_stream *stream, qrt_device *device, qrt_queue **out)
+{
+    QRT_TRY(qrt_stream_queue(stream, device, out));
+    if (stream->busy != *out)
+        QRT_TRY(qrt_stream_drain(stream));
+    if (!qrt_device_is_host(device))
+        stream->busy = *out;
+    return QRT_OK;
+}
+
+/* Reads an op's row-major input back from the idle `queue`, if it is not on the host. */
+static qrt_status fetch(qrt_queue *queue, const qrt_tensor *input, qrt_tensor **out)
+{
+    if (!input || !input->buffer->device) {
+        *out = qrt_tensor_retain(input);
+        return QRT_OK;
+    }
+    const qrt_device_ops *ops = queue->device->ops;
+    QRT_TRY(qrt_tensor_alloc(NULL, &input->info, out));
+    if (input->info.count)
+        QRT_TRY(ops->download(queue, input->buffer, (size_t)input->offset, (*out)->info.data,
+                              qrt_form_bytes(&input->info)));
+    return ops->finish(queue);
+}
+
+static qrt_status diagnose(qrt_queue *queue, const qrt_pending *done)
+{
+    qrt_tensor *inputs[QRT_MAX_INPUTS] = {0};
+    qrt_status status = QRT_OK;
+    for (size_t i = 0; i < QRT_MAX_INPUTS && status == QRT_OK; i++)
+        status = fetch(queue, done->inputs[i], &inputs[i]);
+    if (status == QRT_OK)
+        status = done->op->type->diagnose(done->op, inputs);
+    for (size_t i = 0; i < QRT_MAX_INPUTS; i++)
+        qrt_tensor_release(inputs[i]);
+    if (status == QRT_OK)
+        return qrt_fail(QRT_ERR_ARGUMENT, "%s met bad data in inputs that have since changed",
+                        done->op->type->name);
+    return status;
+}
+
+void qrt_stream_settle(qrt_stream *stream, qrt_queue *queue, const qrt_pending *done)
+{
+    const qrt_op *op = done->op;
+    if (!op->record_count)
+        return;
+    uint32_t *records = queue->records + done->first_record;
+    if (!records[0] && op->type->collect) {
+        op->type->collect(op, records);
+    } else if (records[0] && stream->deferred == QRT_OK) {
+        stream->deferred = diagnose(queue, done);
+        snprintf(stream->deferred_message, sizeof stream->deferred_message, "%s", qrt_last_error());
+    }
+    memset(records, 0, op->record_count * sizeof *records);
+}
+
+qrt_status qrt_stream_drain(qrt_stream *stream)
+{
+    qrt_queue *queue = stream->busy;
+    if (!queue)
+        return QRT_OK;
+    const qrt_status status = queue->device->ops->finish(queue);
+    queue->records_used = 0;
+    for (size_t i = 0; i < stream->pending_count; i++) {
+        if (status == QRT_OK)
+            qrt_stream_settle(stream, queue, &stream->pending[i]);
+        qrt_op_release(stream->pending[i].op);
+    }
+    for (size_t i = 0; i < stream->held_count; i++)
+        qrt_tensor_release(stream->held[i]);
+    stream->busy = NULL;
+    stream->pending_count = stream->held_count = 0;
+    return status;
+}
+
+qrt_status qrt_stream_wait(qrt_stream *stream)
+{
+    QRT_REQUIRE(stream);
+    const qrt_status status = qrt_stream_drain(stream), deferred = stream->deferred;
+    stream->deferred = QRT_OK;
+    return deferred == QRT_OK ? status : qrt_fail(deferred, "%s", stream->deferred_message);
+}
+
+qrt_status qrt_stream_conclude(qrt_stream *stream, qrt_status status, qrt_tensor **made)
+{
+    if (status == QRT_OK) {
+        status = qrt_stream_wait(stream);
+    } else if (stream->busy) {
+        /* Copies that did start still borrow the caller's memory. */
+        char message[QRT_MESSAGE_BYTES];
+        snprintf(message, sizeof message, "%s", qrt_last_error());
+        qrt_stream_drain(stream);
+        qrt_set_error("%s", message);
+    }
+    if (status != QRT_OK && made) {
+        qrt_tensor_release(*made);
+        *made = NULL;
+    }
+    return status;
+}
+
+qrt_status qrt_stream_reserve(qrt_stream *stream)
+{
+    const bool full =
+        stream->pending_count == QRT_MAX_PENDING || stream->held_count + HELD_PER_OP > QRT_MAX_HELD;
+    return full ? qrt_stream_drain(stream) : QRT_OK;
+}
+
+void qrt_stream_hold(qrt_stream *stream, const qrt_tensor *tensor)
+{
+    if (tensor)
+        stream->held[stream->held_count++] = qrt_tensor_retain(tensor);
+}
+
+static qrt_buffer *take_spare(qrt_stream *stream, size_t i)
+{
+    qrt_buffer *buffer = stream->spares[i];
+    memmove(&stream->spares[i], &stream->spares[i + 1],
+            (--stream->spare_count - i) * sizeof(qrt_buffer *));
+    return buffer;
+}
+
+/* Drops the oldest spares until one of `bytes` fits. */
+static void make_room_for_spare(qrt_stream *stream, size_t bytes)
+{
+    for (size_t i = 0; i < stream->spare_count; i++)
+        bytes += stream->spares[i]->bytes;
+    while (stream->spare_count == QRT_SPARE_BUFFERS || bytes > MAX_SPARE_BYTES) {
+        bytes -= stream->spares[0]->bytes;
+        qrt_buffer_release(take_spare(stream, 0));
+    }
+}
+
+qrt_status qrt_stream_tensor(qrt_stream *stream, qrt_device *device, const qrt_form *form,
+                             qrt_tensor **out)
+{
+    const size_t bytes = qrt_form_bytes(form);
+    if ((!device && bytes < MIN_SPARE_HOST_BYTES) || bytes > MAX_SPARE_BYTES)
+        return qrt_tensor_alloc(device, form, out);
+    qrt_buffer *buffer = NULL;
+    for (size_t i = stream->spare_count; i-- > 0 && !buffer;) {
+        const qrt_buffer *spare = stream->spares[i];
+        if (spare->device == device && bytes <= spare->bytes && spare->bytes / 2 <= bytes &&
+            qrt_refs_unique(&spare->refs))
+            buffer = take_spare(stream, i);
+    }
+    if (!buffer) {
+        make_room_for_spare(stream, bytes);
+        QRT_TRY(qrt_buffer_create(device, bytes, &buffer));
+    }
+    stream->spares[stream->spare_count++] = qrt_buffer_retain(buffer);
+    return qrt_tensor_over(buffer, 0, form, out);
+}

@@ -1,0 +1,76 @@
+/* A stream's queues, pending work and spare buffers. */
+#ifndef QRT_RUNTIME_STREAM_H
+#define QRT_RUNTIME_STREAM_H
+
+#include "runtime/placement.h"
+
+#define QRT_MAX_HELD 256
+#define QRT_MAX_PENDING 64
+#define QRT_SPARE_BUFFERS 16
+
+/* An op on a device, whose records are read at the next wait. */
+typedef struct qrt_pending {
+    qrt_op *op;
+    qrt_tensor *inputs[QRT_MAX_INPUTS]; /* Held by the stream. */
+    size_t first_record;
+} qrt_pending;
+
+struct qrt_stream {
+    qrt_refs refs;
+    qrt_context *context;
+    qrt_device *device; /* NULL for "auto". */
+    qrt_decision decision;
+    qrt_timing *timing;
+    qrt_queue *queues;
+
+    /* The one device queue with unfinished work. Moving to another waits for it, to keep order. */
+    qrt_queue *busy;
+    qrt_tensor *held[QRT_MAX_HELD];
+    qrt_pending pending[QRT_MAX_PENDING];
+    size_t held_count, pending_count;
+
+    /* Recent large buffers. One that only the stream still holds is used again, which saves page
+     * faults on the host and allocations on a device. */
+    qrt_buffer *spares[QRT_SPARE_BUFFERS];
+    size_t spare_count;
+
+    qrt_status deferred; /* The first data error since the last wait. */
+    char deferred_message[QRT_MESSAGE_BYTES];
+};
+
+/* Opens the queue for `device` on first use. */
+qrt_status qrt_stream_queue(qrt_stream *stream, qrt_device *device, qrt_queue **out);
+
+/* The same, for adding work: it first finishes what any other queue has pending. */
+qrt_status qrt_stream_use(qrt_stream *stream, qrt_device *device, qrt_queue **out);
+
+/* Finishes pending work. Only a failed driver is an error here; data errors are deferred. */
+qrt_status qrt_stream_drain(qrt_stream *stream);
+
+/* Makes room for one more op or copy, and everything that it holds. */
+qrt_status qrt_stream_reserve(qrt_stream *stream);
+
+/* Keeps `tensor` alive until the busy queue has finished. */
+void qrt_stream_hold(qrt_stream *stream, const qrt_tensor *tensor);
+
+/* Reads the records of a finished op, and defers any error to the next wait. */
+void qrt_stream_settle(qrt_stream *stream, qrt_queue *queue, const qrt_pending *done);
+
+/* A gapless tensor in the memory of `device`, or of the host if that is NULL. */
+qrt_status qrt_stream_tensor(qrt_stream *stream, qrt_device *device, const qrt_form *form,
+                             qrt_tensor **out);
+
+/* Enqueues a copy of elements between any two tensors of one dtype and shape. */
+qrt_status qrt_stream_transfer(qrt_stream *stream, const qrt_tensor *from, const qrt_tensor *to);
+
+/* Enqueues a copy into a new tensor of the given gapless form. */
+qrt_status qrt_stream_stage(qrt_stream *stream, const qrt_tensor *from, qrt_device *device,
+                            const qrt_form *form, qrt_tensor **out);
+
+/* Checks that the caller's tensor can take a result of this form. */
+qrt_status qrt_check_output(const qrt_tensor *output, const qrt_form *form);
+
+/* Waits, and returns `status` or else the wait's own. On failure it drops `*made`, if given. */
+qrt_status qrt_stream_conclude(qrt_stream *stream, qrt_status status, qrt_tensor **made);
+
+#endif
