@@ -13,5 +13,6 @@ set_target_properties(qrt_python PROPERTIES PREFIX "" OUTPUT_NAME _qrt SUFFIX .a
 
 file(GLOB package_files CONFIGURE_DEPENDS qrt/*.py qrt/*.pyi qrt/py.typed)
 foreach(file IN LISTS package_files)
-  configure_file(${file} ${package}/ COPYONLY)
+  cmake_path(GET file FILENAME name)
+  configure_file(${file} ${package}/${name} COPYONLY)
 endforeach()
