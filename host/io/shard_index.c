@@ -6,9 +6,17 @@
 
 #include <string.h>
 
-static bool leaves_directory(const char *name)
+/* No part is empty, "." or "..". That keeps shards inside the directory, and gives each one
+ * spelling, so that a small index cannot have a large header parsed over and over. */
+static bool is_plain_path(const char *name)
 {
-    return name[0] == '/' || strncmp(name, "../", 3) == 0 || strstr(name, "/../");
+    for (const char *part = name;; part += strcspn(part, "/") + 1) {
+        const size_t bytes = strcspn(part, "/");
+        if (bytes <= 2 && strspn(part, ".") == bytes)
+            return false;
+        if (!part[bytes])
+            return true;
+    }
 }
 
 static qrt_status open_shard(qrt_shard *shard, const char *path)
@@ -24,8 +32,10 @@ static qrt_status open_shard(qrt_shard *shard, const char *path)
 static qrt_status add_shard(const char *index_path, const char *name, qrt_catalog *catalog,
                             qrt_named_list *shards, qrt_shard **out)
 {
-    if (leaves_directory(name))
-        return qrt_fail(QRT_ERR_FORMAT, "a shard must lie in the directory of its index");
+    if (!is_plain_path(name))
+        return qrt_fail(
+            QRT_ERR_FORMAT,
+            "a shard must lie in the directory of its index, under a path without \".\" or \"..\"");
     const char *slash = strrchr(index_path, '/');
     const size_t directory_bytes = slash ? (size_t)(slash + 1 - index_path) : 0;
     const size_t name_bytes = strlen(name) + 1;
@@ -52,6 +62,8 @@ static qrt_status parse_weight_map(json_t *map, const char *index_path, qrt_cata
         const char *name = json_string_value(value);
         if (!name)
             return qrt_fail(QRT_ERR_FORMAT, "tensor \"%.200s\" has no shard", tensor);
+        if (strncmp(name, "./", 2) == 0)
+            name += 2;
         qrt_shard *shard = qrt_named_list_get(shards, name);
         if (!shard)
             QRT_TRY(qrt_blame(add_shard(index_path, name, catalog, shards, &shard), name));

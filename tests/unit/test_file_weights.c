@@ -155,7 +155,7 @@ static void shards_are_found_beside_their_index(void **state)
     write_safetensors("mon modèle/1",
                       "{\"v\":{\"dtype\":\"U8\",\"shape\":[],\"data_offsets\":[0,1]}}", six, 1);
     write_safetensors("mon modèle/2", "{" SIX "}", six, sizeof six);
-    assert_succeeds(open_index("\"v\": \"1\", \"w\": \"2\""));
+    assert_succeeds(open_index("\"v\": \"1\", \"w\": \"./2\""));
     assert_holds_six("mon modèle/index.json", "w");
 
     assert_refused(open_index("\"w\": \"1\""), QRT_ERR_FORMAT, "shard 1 lacks tensor \"w\"");
@@ -163,6 +163,7 @@ static void shards_are_found_beside_their_index(void **state)
     assert_refused(open_index("\"w\": 2"), QRT_ERR_FORMAT, "has no shard");
     assert_refused(open_index("\"w\": \"index.json\""), QRT_ERR_FORMAT, "must be a safetensors");
     assert_refused(open_index("\"w\": \"../mon modèle/2\""), QRT_ERR_FORMAT, "must lie in");
+    assert_refused(open_index("\"w\": \".//2\""), QRT_ERR_FORMAT, "must lie in");
 }
 
 int main(void)

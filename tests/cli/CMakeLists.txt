@@ -1,0 +1,15 @@
+add_executable(same_as_one_call same_as_one_call.c)
+target_link_libraries(same_as_one_call PRIVATE qrt_tool_common)
+target_include_directories(same_as_one_call PRIVATE ${PROJECT_SOURCE_DIR}/tools)
+
+# Each function test_NAME in the script is one test.
+set(script ${CMAKE_CURRENT_SOURCE_DIR}/test_qrt.sh)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${script})
+file(STRINGS ${script} functions REGEX "^test_[a-z_]+\\(\\)")
+list(TRANSFORM functions REPLACE "^test_([a-z_]+).*" "\\1")
+if(NOT QRT_OPENCL)
+  list(FILTER functions EXCLUDE REGEX "opencl")
+endif()
+foreach(name ${functions})
+  add_test(NAME cli_${name} COMMAND bash ${script} $<TARGET_FILE_DIR:qrt_cli> test_${name})
+endforeach()

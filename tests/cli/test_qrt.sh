@@ -1,0 +1,185 @@
+#!/usr/bin/env bash
+# Runs one test of the qrt command or the example. Usage: test_qrt.sh BIN_DIRECTORY TEST
+set -euo pipefail
+PATH=$(realpath "$1"):$PATH
+data=$(realpath "$(dirname "$0")/../data")
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+trap 'echo "failed at line $LINENO" >&2; tail -n 30 out err >&2' ERR
+set -o errtrace
+cd "$scratch"
+
+# exits STATUS COMMAND...: leaves the command's output in the files "out" and "err".
+exits() {
+    local status=0
+    "${@:2}" >out 2>err || status=$?
+    [ "$status" = "$1" ]
+}
+
+lacks() { ! grep -q "$@"; }
+
+only_files() { [ "$(LC_ALL=C ls -A | tr '\n' ' ')" = "$* " ]; }
+
+# The values follow on standard input.
+npy() { printf '\x93NUMPY\1\0\x76\0%-117s\n' "{'descr':'$1','fortran_order':$2,'shape':($3)}"; cat; }
+safetensors() { printf '\0\2\0\0\0\0\0\0%-512s' "{$1}"; cat; }
+
+tensor() { printf '"%s":{"dtype":"%s","shape":[%s],"data_offsets":[%s]}' "$@"; }
+
+# float16 0, 1.25, 2 and 3.
+halves() { printf '\0\0\0\x3d\0\x40\0\x42'; }
+
+model() {
+    { halves; halves; halves; } |
+        safetensors "$(tensor a F16 2,2 0,8),$(tensor bias F16 4 8,16),$(tensor b F16 1,4 16,24)"
+}
+
+test_usage() {
+    exits 0 qrt --help
+    grep -q -e --scales out
+    exits 0 qrt quantize --help
+    grep -q Usage out
+    exits 0 qrt --version
+    grep -Eq '^qrt [0-9.]+$' out
+    local arguments
+    for arguments in '' frobnicate --nope 'devices x' inspect 'inspect a b' 'quantize a' \
+        'quantize a -o' 'quantize a -o b --bits 3' 'quantize a -o b --method x'; do
+        # shellcheck disable=SC2086
+        exits 2 qrt $arguments
+        [ ! -s out ]
+        grep -q -e --help err
+    done
+}
+
+test_devices() {
+    exits 0 qrt devices
+    grep -q '^reference ' out
+    grep -q '^cpu ' out
+}
+
+test_reports_size_and_error() {
+    halves | npy '<f2' False 1,4 >w.npy
+    exits 0 qrt quantize w.npy -o t --bits 2 --method minmax
+    # 1.25 becomes 1, and 0.25 / sqrt(1.25^2 + 2^2 + 3^2) is 0.0655.
+    grep -Eq '^array +1 +4 +uint2 +float16 +8 B +5 B +1.60x +0.0655 +0.25$' out
+    grep -q '100%' err
+    lacks $'[\r\e]' err
+    exits 0 qrt quantize w.npy -o t --bits 4 --scales f32
+    exits 0 qrt inspect t
+    grep -q 'version 1, checksums verified' out
+    grep -Eq '^array +1 +4 +uint4 +float32 +10 B' out
+}
+
+test_streams_the_rows_of_one_call() {
+    demo_weights demo.npy
+    cp demo.npy w.npy
+    local bits
+    for bits in 8 4 2; do
+        exits 0 qrt quantize w.npy -o t --bits $bits
+        same_as_one_call w.npy t
+    done
+    # 2^30 in the last row alone is too much for float16 scales, in every run.
+    { head -c -4 demo.npy; printf '\0\0\x80\x4e'; } >w.npy
+    exits 0 qrt quantize w.npy -o t --bits 4
+    grep -q 'uint4 *float32' out
+    same_as_one_call w.npy t
+    # Any pair of these bytes, and any eight, make a finite float.
+    tail -c 24000000 demo.npy | tr '\100-\377' '\070-\077' >bytes
+    npy '>f2' True 120000,100 <bytes >w.npy
+    exits 0 qrt quantize w.npy -o t
+    same_as_one_call w.npy t
+    npy '<f8' False 1000000,3 <bytes >w.npy
+    exits 0 qrt quantize w.npy -o t
+    same_as_one_call w.npy t
+}
+
+test_chooses_tensors() {
+    model >'un modèle'
+    exits 0 qrt quantize 'un modèle' -o t
+    [ "$(cut -d' ' -f1 out | xargs)" = 'table a b' ]
+    grep -q 'bias' err
+    exits 0 qrt quantize 'un modèle' -o t --tensor b --tensor b
+    [ "$(cut -d' ' -f1 out | xargs)" = 'table b' ]
+    exits 1 qrt quantize 'un modèle' -o u --tensor c
+    grep -q 'b  float16 \[1, 4\]' err
+    exits 1 qrt quantize 'un modèle' -o u --tensor bias
+    grep -q 'is float16 \[4\]' err
+    exits 1 qrt quantize t -o u
+    grep -q 'quantized already' err
+    only_files err out t 'un modèle'
+}
+
+test_never_replaces_its_input() {
+    model >shard
+    cp shard copy
+    ln -s shard link
+    echo '{"weight_map": {"a": "shard"}}' >index.json
+    exits 2 qrt quantize shard -o ./shard
+    exits 2 qrt quantize shard -o link
+    exits 2 qrt quantize index.json -o shard
+    cmp shard copy
+    exits 0 qrt quantize index.json -o t
+}
+
+test_failure_keeps_the_old_output() {
+    demo_weights demo.npy
+    { head -c -4 demo.npy; printf '\0\0\xc0\x7f'; } >nan.npy
+    echo old >t
+    exits 1 qrt quantize nan.npy -o t
+    grep -q '49999' err
+    exits 1 qrt quantize demo.npy -o t --device opencl:99
+    (ulimit -f 100 && exits 1 qrt quantize demo.npy -o t)
+    [ "$(cat t)" = old ]
+    only_files demo.npy err nan.npy out t
+}
+
+test_a_signal_leaves_no_temporary_file() {
+    npy '<f4' False 100000000,128 </dev/null >w.npy
+    truncate -s +51200000000 w.npy
+    qrt quantize w.npy -o t >out 2>err &
+    until compgen -G 'qrt-*.tmp' >/dev/null; do kill -0 $!; done
+    kill -TERM $!
+    exits 143 wait $!
+    only_files err out w.npy
+}
+
+test_inspect_notices_damage() {
+    exits 0 qrt inspect "$data/version-1.safetensors"
+    grep -Eq '^items +2 +7 +uint4 +float16 +32 B +4 +skipped$' out
+    grep -q '^café ' out
+    { head -c -1 "$data/version-1.safetensors"; printf x; } >t
+    exits 1 qrt inspect t
+    grep -q checksum err
+    exits 0 qrt inspect t --no-verify
+}
+
+test_names_stay_plain_text() {
+    halves | safetensors "$(tensor 'a\u001b[2J\u009b\u202e\n' F16 2,2 0,8)" >w
+    exits 0 qrt inspect w
+    grep -Fq 'a\x1b[2J\xc2\x9b\xe2\x80\xae\x0a' out
+    exits 0 qrt quantize w -o t
+    lacks $'\e' out err
+    exits 1 qrt quantize w -o t --tensor other
+    lacks $'\e' err
+}
+
+test_example() {
+    demo_weights w.npy
+    exits 0 qrt quantize w.npy -o t --bits 4
+    exits 0 pool_bags t reference cpu
+    grep -q 'cpu: the bytes are equal' out
+    exits 1 pool_bags t cpu opencl:99
+    exits 1 pool_bags w.npy
+    grep -q 'qrt quantize' err
+}
+
+test_opencl_gives_the_same_bytes() {
+    demo_weights w.npy
+    exits 0 qrt quantize w.npy -o t --bits 4 --device cpu
+    exits 0 pool_bags t
+    grep -q 'opencl:0: the bytes are equal' out
+    exits 0 qrt quantize w.npy -o u --bits 4 --device opencl:0
+    cmp t u
+}
+
+"$2"

@@ -1,0 +1,7 @@
+option(QRT_FUZZ "Build the libFuzzer harnesses, which need clang" OFF)
+if(QRT_FUZZ)
+  add_executable(fuzz_file fuzz_file.c)
+  target_include_directories(fuzz_file PRIVATE ${PROJECT_SOURCE_DIR}/host)
+  target_link_libraries(fuzz_file PRIVATE qrt::qrt_static PkgConfig::JANSSON PkgConfig::XXHASH)
+  target_link_options(fuzz_file PRIVATE -fsanitize=fuzzer)
+endif()
