@@ -1,0 +1,1 @@
+"""Times qrt beside PyTorch and FBGEMM. Run it as `python tools/peers`."""
