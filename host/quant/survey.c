@@ -134,6 +134,18 @@ static qrt_status add_ranges(qrt_stream *stream, qrt_table_survey *survey, const
     return QRT_OK;
 }
 
+/* OpenCL devices lack float64, so such weights are narrowed on the host on their way there. */
+static qrt_status cast_to_float32(qrt_stream *stream, const qrt_tensor *from, qrt_tensor **to)
+{
+    qrt_device *named = stream->device;
+    const qrt_device *chosen = named ? named : stream->context->forced;
+    if (from->info.dtype == QRT_FLOAT64 && chosen && !qrt_device_is_host(chosen))
+        stream->device = stream->context->devices[QRT_CPU_INDEX];
+    const qrt_status status = qrt_cast(stream, from, QRT_FLOAT32, to);
+    stream->device = named;
+    return status;
+}
+
 /* Gives the run's weights as row-major float32, so that later ops copy nothing. */
 static qrt_status read_run(qrt_stream *stream, const qrt_tensor *weights, qrt_row_run *run)
 {
@@ -151,7 +163,7 @@ static qrt_status read_run(qrt_stream *stream, const qrt_tensor *weights, qrt_ro
         status = qrt_stream_tensor(stream, rows->buffer->device, &form, &run->weights);
     if (status == QRT_OK)
         status = floats ? qrt_tensor_copy(stream, rows, run->weights)
-                        : qrt_cast(stream, rows, QRT_FLOAT32, &run->weights);
+                        : cast_to_float32(stream, rows, &run->weights);
     qrt_tensor_release(rows);
     return status;
 }
