@@ -113,11 +113,13 @@ def dtype_object(name: str) -> np.dtype[Any] | str:
 
 def to_numpy(tensor: _qrt.Tensor, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
     """Views a host tensor, and fetches or widens any other."""
+    if copy is False and (tensor.device != "cpu" or tensor.dtype == "bfloat16"):
+        raise ValueError(f"copy is False, but NumPy cannot view {tensor!r}")
     if tensor.dtype == "bfloat16":
-        if copy is False:
-            raise ValueError("copy is False, but NumPy has no bfloat16 to view the tensor with")
         tensor = _qrt.cast(tensor, "float32", device="cpu")
-    array = np.asarray(memoryview(tensor), dtype)
+    elif tensor.device != "cpu":
+        tensor = tensor.to("cpu")
+    array = np.asarray(tensor, dtype)
     return array.copy("K") if copy else array
 
 

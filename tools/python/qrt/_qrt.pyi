@@ -1,5 +1,4 @@
 import os
-import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import (
     Any,
@@ -84,9 +83,8 @@ class Tensor:
         copy: bool | None = None,
     ) -> Any: ...
     def __dlpack_device__(self) -> tuple[int, int]: ...
-    def __buffer__(self, flags: int, /) -> memoryview: ...
-    if sys.version_info >= (3, 12):
-        def __release_buffer__(self, buffer: memoryview, /) -> None: ...
+    @property
+    def __array_struct__(self) -> object: ...
 
 @final
 class QTensor(Tensor):

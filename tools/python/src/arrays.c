@@ -1,8 +1,7 @@
 #include "arrays.h"
 
 #include "arguments.h"
-#include "buffer_protocol.h"
-#include "dlpack_protocol.h"
+#include "exchange.h"
 #include "tensor.h"
 
 #include <string.h>
@@ -62,8 +61,12 @@ bool copy_to_host(qrt_tensor **tensor)
 
 bool fetch_to_host(qrt_tensor **tensor)
 {
-    return !*tensor || strcmp(qrt_tensor_describe(*tensor)->device, "cpu") == 0 ||
-           copy_to_host(tensor);
+    return !*tensor || lies_on_host(qrt_tensor_describe(*tensor)) || copy_to_host(tensor);
+}
+
+bool lies_on_host(const qrt_tensor_info *info)
+{
+    return info->data || strcmp(info->device, "cpu") == 0;
 }
 
 bool is_aligned(const qrt_tensor_info *info)

@@ -37,6 +37,8 @@ bool copy_to_host(qrt_tensor **tensor);
 /* Does so only if it is on another device. NULL is left alone. */
 bool fetch_to_host(qrt_tensor **tensor);
 
+bool lies_on_host(const qrt_tensor_info *info);
+
 /* Whether a host tensor's elements lie at multiples of their size. */
 bool is_aligned(const qrt_tensor_info *info);
 

@@ -1,10 +1,9 @@
 /* Capsules that lend tensors to DLPack consumers. */
 #include "arrays.h"
 #include "dlpack_abi.h"
-#include "dlpack_protocol.h"
+#include "exchange.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 /* Freed on any thread, without the GIL. */
 typedef struct dlpack_loan {
@@ -41,7 +40,7 @@ static void destroy_capsule(PyObject *capsule)
 /* Why consumers need a copy, or NULL. PyTorch ends the process on a negative stride. */
 static const char *obstacle_to_sharing(const qrt_tensor_info *info, bool versioned)
 {
-    if (strcmp(info->device, "cpu") != 0)
+    if (!lies_on_host(info))
         return "is not on the host";
     if (info->read_only && !versioned)
         return "is read-only, which DLPack before 1.0 cannot say";

@@ -1,6 +1,6 @@
 /* Tensors that view what DLPack producers lend. */
 #include "dlpack_abi.h"
-#include "dlpack_protocol.h"
+#include "exchange.h"
 
 static bool is_on_host(const DLTensor *tensor)
 {

@@ -3,9 +3,8 @@
 
 #include "arguments.h"
 #include "arrays.h"
-#include "buffer_protocol.h"
 #include "dlpack_abi.h"
-#include "dlpack_protocol.h"
+#include "exchange.h"
 
 PyTypeObject *tensor_type;
 
@@ -51,7 +50,12 @@ static PyObject *get_ndim(PyObject *self, void *Py_UNUSED(closure))
 
 static PyObject *get_dtype(PyObject *self, void *Py_UNUSED(closure))
 {
-    return CALL_INTEROP("dtype_object", "(s)", qrt_dtype_name(info_of(self)->dtype));
+    return Py_XNewRef(numpy_dtype(info_of(self)->dtype));
+}
+
+static PyObject *get_array_struct(PyObject *self, void *Py_UNUSED(closure))
+{
+    return export_array_struct(handle_of(self));
 }
 
 static PyObject *get_device(PyObject *self, void *Py_UNUSED(closure))
@@ -129,7 +133,7 @@ static PyObject *to(PyObject *self, FASTCALL_PARAMETERS)
 }
 
 static const char array_doc[] = "__array__($self, /, dtype=None, copy=None)\n--\n\n"
-                                "NumPy's way in, where the buffer protocol does not serve.";
+                                "NumPy's way in, for a tensor that it cannot view.";
 
 static PyObject *array(PyObject *self, FASTCALL_PARAMETERS)
 {
@@ -202,6 +206,7 @@ bool add_tensor(PyObject *module)
         {"ndim", get_ndim, .doc = "The number of axes."},
         {"dtype", get_dtype, .doc = "A NumPy dtype, or the string 'bfloat16'."},
         {"device", get_device, .doc = "'cpu' for host memory, or 'opencl:N'."},
+        {"__array_struct__", get_array_struct, .doc = "NumPy's way to view a host tensor."},
         {0},
     };
     static PyType_Slot slots[] = {
@@ -215,8 +220,6 @@ bool add_tensor(PyObject *module)
         {Py_tp_getset, properties},
         {Py_mp_length, tensor_length},
         {Py_mp_subscript, tensor_subscript},
-        {Py_bf_getbuffer, lend_buffer},
-        {Py_bf_releasebuffer, end_buffer_loan},
         {0},
     };
     static PyType_Spec spec = {"qrt.Tensor", sizeof(tensor_object), 0,
