@@ -1,0 +1,104 @@
+#include "cases/compare.h"
+
+#include "cases/case.h"
+#include "common/cli.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+bool differs(verdict *why, const char *format, ...)
+{
+    va_list values;
+    va_start(values, format);
+    (void)vsnprintf(why->text, sizeof why->text, format, values);
+    va_end(values);
+    return false;
+}
+
+void *read_elements(qrt_stream *stream, const qrt_tensor *tensor)
+{
+    const qrt_tensor_info *info = qrt_tensor_describe(tensor);
+    void *elements = cli_calloc((size_t)info->count, dtype_bytes(info->dtype));
+    cli_check(qrt_tensor_read(stream, tensor, elements, tensor_bytes(info)));
+    return elements;
+}
+
+static bool is_nan(qrt_dtype dtype, uint64_t bits)
+{
+    if (dtype != QRT_FLOAT32 && dtype != QRT_FLOAT16 && dtype != QRT_BFLOAT16)
+        return false;
+    const uint64_t magnitude = UINT64_MAX >> (65 - qrt_dtype_bits(dtype));
+    const uint64_t infinity = magnitude >> fraction_bits(dtype) << fraction_bits(dtype);
+    return (bits & magnitude) > infinity;
+}
+
+static uint64_t load_bits(const void *data, int64_t position, size_t element_bytes)
+{
+    uint64_t bits = 0;
+    memcpy(&bits, (const uint8_t *)data + (size_t)position * element_bytes, element_bytes);
+    return bits;
+}
+
+bool same_elements(const qrt_tensor_info *info, const void *got, const void *want, verdict *why)
+{
+    if (memcmp(got, want, tensor_bytes(info)) == 0)
+        return true;
+    const size_t bytes = dtype_bytes(info->dtype);
+    int64_t wrong = 0, first = 0;
+    for (int64_t i = 0; i < info->count; i++) {
+        const uint64_t a = load_bits(got, i, bytes), b = load_bits(want, i, bytes);
+        if (a != b && !(is_nan(info->dtype, a) && is_nan(info->dtype, b)) && !wrong++)
+            first = i;
+    }
+    if (!wrong)
+        return true;
+    case_extents place = {.rank = info->rank};
+    int64_t rest = first;
+    for (int axis = info->rank - 1; axis >= 0; axis--) {
+        place.sizes[axis] = rest % info->shape[axis];
+        rest /= info->shape[axis];
+    }
+    return differs(why,
+                   "%" PRId64 " of %" PRId64 " elements differ; %s is 0x%0*" PRIx64
+                   ", and the oracle gives 0x%0*" PRIx64,
+                   wrong, info->count, format_list(place.sizes, place.rank).text, (int)(2 * bytes),
+                   load_bits(got, first, bytes), (int)(2 * bytes), load_bits(want, first, bytes));
+}
+
+static bool same_qparams(const qrt_qparams *a, const qrt_qparams *b)
+{
+    if (a->channels != b->channels)
+        return false;
+    if (!a->channels)
+        return a->scale == b->scale && a->zero_point == b->zero_point;
+    for (int64_t i = 0; i < a->channels; i++)
+        if (a->scales[i] != b->scales[i] ||
+            (a->zero_points ? a->zero_points[i] : 0) != (b->zero_points ? b->zero_points[i] : 0))
+            return false;
+    return a->axis == b->axis;
+}
+
+bool same_description(const qrt_tensor_info *got, const qrt_tensor_info *want, verdict *why)
+{
+    if (got->dtype != want->dtype || got->rank != want->rank ||
+        memcmp(got->shape, want->shape, (size_t)want->rank * sizeof *want->shape) != 0)
+        return differs(why, "the output is %s %s, and the oracle's is %s %s",
+                       qrt_dtype_name(got->dtype), format_list(got->shape, got->rank).text,
+                       qrt_dtype_name(want->dtype), format_list(want->shape, want->rank).text);
+    return same_qparams(&got->qparams, &want->qparams) ||
+           differs(why, "the output's qparams are not the oracle's");
+}
+
+bool same_tensor(qrt_stream *stream, const qrt_tensor *got, const qrt_tensor *want, verdict *why)
+{
+    const qrt_tensor_info *info = qrt_tensor_describe(want);
+    if (!same_description(qrt_tensor_describe(got), info, why))
+        return false;
+    void *got_elements = read_elements(stream, got), *want_elements = read_elements(stream, want);
+    const bool same = same_elements(info, got_elements, want_elements, why);
+    free(got_elements);
+    free(want_elements);
+    return same;
+}

@@ -1,0 +1,27 @@
+/* Comparing a device's result with the oracle's. */
+#ifndef QRT_CASES_COMPARE_H
+#define QRT_CASES_COMPARE_H
+
+#include <qrt/qrt.h>
+
+/* The first difference found. */
+typedef struct verdict {
+    char text[768];
+} verdict;
+
+/* Writes the verdict and returns false. */
+__attribute__((format(printf, 2, 3))) bool differs(verdict *why, const char *format, ...);
+
+/* The elements, row-major, in memory that the caller frees. */
+void *read_elements(qrt_stream *stream, const qrt_tensor *tensor);
+
+/* Row-major elements must have the same bits, except that any NaN equals any other. */
+bool same_elements(const qrt_tensor_info *info, const void *got, const void *want, verdict *why);
+
+/* The same dtype, shape and qparams. */
+bool same_description(const qrt_tensor_info *got, const qrt_tensor_info *want, verdict *why);
+
+/* Both of the above. */
+bool same_tensor(qrt_stream *stream, const qrt_tensor *got, const qrt_tensor *want, verdict *why);
+
+#endif

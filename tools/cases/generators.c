@@ -1,0 +1,46 @@
+#include "cases/case.h"
+
+#include <string.h>
+
+/* One line for each file in ops/, which defines NAME_cases. */
+/* clang-format off */
+#define EVERY_OP(X) \
+    X(embedding_bag) \
+    X(embedding) \
+    X(batch_norm) \
+    X(quantize) \
+    X(dequantize) \
+    X(cast) \
+    X(row_range) \
+    X(pack_rows)
+/* clang-format on */
+
+#define DECLARE(op) extern const case_generator op##_cases;
+#define ADDRESS(op) &op##_cases,
+
+EVERY_OP(DECLARE)
+
+static const case_generator *const generators[] = {EVERY_OP(ADDRESS)};
+
+const case_generator *case_generator_get(size_t index)
+{
+    return index < COUNT_OF(generators) ? generators[index] : NULL;
+}
+
+const case_generator *case_generator_find(const char *op)
+{
+    for (size_t i = 0; i < COUNT_OF(generators); i++)
+        if (strcmp(generators[i]->op, op) == 0)
+            return generators[i];
+    return NULL;
+}
+
+bool registry_has(const char *op, const char *backend, qrt_dtype dtype)
+{
+    qrt_registry_row row;
+    for (size_t i = 0; qrt_registry_get(i, &row); i++)
+        if (strcmp(row.op, op) == 0 && (!backend || strcmp(row.backend, backend) == 0) &&
+            (!dtype || row.dtype == dtype))
+            return true;
+    return false;
+}

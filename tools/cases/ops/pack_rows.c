@@ -1,0 +1,53 @@
+#include "cases/rows.h"
+
+static const qrt_rounding roundings[] = {QRT_ROUNDING_MINMAX, QRT_ROUNDING_MSE};
+
+/* What row_range gives for finite rows. */
+static void add_ranges(const float *values, op_case *c)
+{
+    const int64_t *shape = qrt_tensor_describe(c->inputs[0])->shape;
+    float *ranges = case_add_input(c, 1, QRT_FLOAT32, &(case_extents){2, {shape[0], 2}});
+    for (int64_t r = 0; r < shape[0]; r++, values += shape[1]) {
+        float least = values[0], most = values[0];
+        for (int64_t i = 1; i < shape[1]; i++) {
+            least = values[i] < least ? values[i] : least;
+            most = values[i] > most ? values[i] : most;
+        }
+        ranges[2 * r] = least + 0.0F;
+        ranges[2 * r + 1] = most + 0.0F;
+    }
+}
+
+static qrt_status random_case(case_source *source, qrt_dtype dtype, op_case *c)
+{
+    add_ranges(add_nasty_rows(source, c), c);
+    qrt_table_params params = {.size = sizeof params, .dtype = dtype};
+    params.scale_dtype = one_in(&source->rng, 2) ? QRT_FLOAT32 : QRT_FLOAT16;
+    params.rounding = DRAW_FROM(&source->rng, roundings);
+    return qrt_pack_rows_create(&params, &c->op);
+}
+
+static qrt_status shaped_case(case_rng *rng, const case_shape *shape, op_case *c)
+{
+    const qrt_dtype dtype = (qrt_dtype)shape->dtype;
+    add_ranges(add_plain_rows(rng, shape, c), c);
+    case_describe(c, " to %s, %s", qrt_dtype_name(dtype), shape->mse ? "mse" : "minmax");
+    return qrt_pack_rows_create(
+        QRT_PARAMS(qrt_table_params, .dtype = dtype,
+                   .rounding = shape->mse ? QRT_ROUNDING_MSE : QRT_ROUNDING_MINMAX),
+        &c->op);
+}
+
+static const case_shape shapes[] = {
+    {.dtype = QRT_UINT8, .rows = 30000, .dim = 128},
+    {.dtype = QRT_UINT4, .rows = 30000, .dim = 128},
+    {0},
+};
+
+const case_generator pack_rows_cases = {
+    .op = "pack_rows",
+    .random = random_case,
+    .shaped = shaped_case,
+    .options = "dtype bits rows dim method ",
+    .shapes = shapes,
+};
