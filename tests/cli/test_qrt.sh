@@ -180,6 +180,8 @@ test_opencl_gives_the_same_bytes() {
     grep -q 'opencl:0: the bytes are equal' out
     exits 0 qrt quantize w.npy -o u --bits 4 --device opencl:0
     cmp t u
+    printf '\0\0\0\0\0\0\xf0\x3f' | npy '<f8' False 1,1 >w.npy
+    exits 0 qrt quantize w.npy -o u --device opencl:0
 }
 
 "$2"

@@ -8,6 +8,14 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes);
 
+/* The input lies here alone, so that an index finds no shard but itself. */
+static char directory[] = "/tmp/qrt-fuzz-XXXXXX";
+
+static void remove_directory(void)
+{
+    rmdir(directory);
+}
+
 /* Repairs the manifest's checksum, which would otherwise stop every change at the door. */
 static void reseal(uint8_t *data, size_t bytes)
 {
@@ -46,9 +54,8 @@ static void read_everything(const qrt_file *file)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 {
-    /* A directory of its own, so that an index finds no shard but the input itself. */
-    static char directory[] = "/tmp/qrt-fuzz-XXXXXX", path[sizeof directory + 8];
-    if (!path[0] && mkdtemp(directory))
+    static char path[sizeof directory + 8];
+    if (!path[0] && mkdtemp(directory) && atexit(remove_directory) == 0)
         (void)snprintf(path, sizeof path, "%s/input", directory);
     uint8_t *copy = malloc(bytes + 1);
     FILE *stream = fopen(path, "wb");

@@ -20,6 +20,7 @@ static const char help[] =
     "                         (default: every 2-D float tensor)\n"
     "  --bits 8|4|2           bits for each value (default: 8)\n"
     "  --method mse|minmax    how each row's scale and bias are chosen\n"
+    "                         (default: mse, for the least squared error)\n"
     "  --scales f16|f32|auto  their type (default: auto, which is f32 at 8 bits and\n"
     "                         f16 below, unless that would harm a row)\n"
     "  --device D             where to compute; the file is the same (default: auto)\n"

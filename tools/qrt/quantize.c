@@ -25,7 +25,7 @@ static struct {
     size_t name_count;
     qrt_table_params params;
     qrt_file *file;
-    qrt_stream *stream;
+    qrt_stream *stream, *host;
     qrt_file_writer *writer;
     selection chosen;
     outcome *outcomes;
@@ -33,15 +33,35 @@ static struct {
 
 static volatile sig_atomic_t stop_signal;
 
+static void note_signal(int number)
+{
+    stop_signal = number;
+}
+
+/* Leaves alone a signal that the parent set to be ignored, as nohup does. */
+static void handle_stop_signals(void (*handler)(int))
+{
+    static const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGPIPE};
+    const struct sigaction action = {.sa_handler = handler, .sa_flags = SA_RESTART};
+    for (size_t i = 0; i < sizeof signals / sizeof *signals; i++) {
+        struct sigaction old;
+        if (sigaction(signals[i], NULL, &old) == 0 && old.sa_handler != SIG_IGN)
+            sigaction(signals[i], &action, NULL);
+    }
+}
+
 static void release_writer(void)
 {
     qrt_file_writer_release(job.writer);
     job.writer = NULL;
+    handle_stop_signals(SIG_DFL);
 }
 
-static void note_signal(int number)
+static void start_writer(void)
 {
-    stop_signal = number;
+    handle_stop_signals(note_signal);
+    (void)atexit(release_writer);
+    cli_check(qrt_file_writer_create(job.output, &job.writer));
 }
 
 static void stop_if_asked(void)
@@ -49,22 +69,8 @@ static void stop_if_asked(void)
     if (!stop_signal)
         return;
     release_writer();
-    (void)signal(stop_signal, SIG_DFL);
     (void)raise(stop_signal);
     exit(CLI_FAILURE);
-}
-
-static void start_writer(void)
-{
-    static const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGPIPE};
-    const struct sigaction action = {.sa_handler = note_signal, .sa_flags = SA_RESTART};
-    for (size_t i = 0; i < sizeof signals / sizeof *signals; i++) {
-        struct sigaction old;
-        if (sigaction(signals[i], NULL, &old) == 0 && old.sa_handler != SIG_IGN)
-            sigaction(signals[i], &action, NULL);
-    }
-    (void)atexit(release_writer);
-    cli_check(qrt_file_writer_create(job.output, &job.writer));
 }
 
 static void parse_options(int argc, char **argv, FILE *results)
@@ -110,6 +116,15 @@ static void refuse_to_replace(const char *path)
                         job.output, path);
 }
 
+static void create_streams(void)
+{
+    qrt_context *context = NULL;
+    cli_check(qrt_context_create(NULL, &context));
+    cli_check(qrt_stream_create(context, job.device, &job.stream));
+    cli_check(qrt_stream_create(context, "cpu", &job.host));
+    qrt_context_release(context);
+}
+
 static void check_tensor(qrt_status status, const qrt_file_tensor *tensor)
 {
     if (status != QRT_OK)
@@ -123,7 +138,7 @@ static void survey_tensor(const qrt_file_tensor *tensor, outcome *result, progre
                  format_shape(tensor).text, QRT_MAX_ROWS, QRT_MAX_DIM);
     qrt_table_survey *survey = NULL;
     cli_check(qrt_table_survey_create(&job.params, &survey));
-    for (runs r = runs_start(job.file, tensor); runs_next(&r);) {
+    for (runs r = runs_start(job.host, job.file, tensor); runs_next(&r);) {
         check_tensor(qrt_table_survey_add(job.stream, survey, r.weights), tensor);
         progress_advance(shown, r.bytes);
         stop_if_asked();
@@ -136,7 +151,7 @@ static void survey_tensor(const qrt_file_tensor *tensor, outcome *result, progre
 
 static void quantize_tensor(const qrt_file_tensor *tensor, outcome *result, progress *shown)
 {
-    for (runs r = runs_start(job.file, tensor); runs_next(&r);) {
+    for (runs r = runs_start(job.host, job.file, tensor); runs_next(&r);) {
         qrt_table *run = NULL;
         check_tensor(runs_quantize(&r, job.stream, &result->params, &result->errors, &run), tensor);
         cli_check(qrt_file_writer_append(job.writer, tensor->name, run));
@@ -189,7 +204,7 @@ void quantize_command(int argc, char **argv, FILE *results)
     refuse_to_replace(job.input);
     for (size_t i = 0; i < qrt_file_describe(job.file)->tensor_count; i++)
         refuse_to_replace(qrt_file_tensor_at(job.file, i)->path);
-    cli_check(qrt_stream_create(NULL, job.device, &job.stream));
+    create_streams();
     job.chosen = select_tensors(job.file, job.input, job.names, job.name_count);
     job.outcomes = cli_calloc(job.chosen.count, sizeof *job.outcomes);
 
@@ -204,6 +219,7 @@ void quantize_command(int argc, char **argv, FILE *results)
     free(job.outcomes);
     free((void *)job.chosen.tensors);
     free((void *)job.names);
+    qrt_stream_release(job.host);
     qrt_stream_release(job.stream);
     qrt_file_release(job.file);
 }

@@ -22,9 +22,10 @@ static int64_t rows_per_run(int64_t rows, int64_t dim)
     return count ? count : 1;
 }
 
-runs runs_start(const qrt_file *file, const qrt_file_tensor *tensor)
+runs runs_start(qrt_stream *host, const qrt_file *file, const qrt_file_tensor *tensor)
 {
-    runs r = {.file = file,
+    runs r = {.host = host,
+              .file = file,
               .tensor = tensor,
               .rows_per_run = rows_per_run(tensor->shape[0], tensor->shape[1])};
     const int64_t shape[] = {r.rows_per_run, tensor->shape[1]};
@@ -65,9 +66,13 @@ bool runs_next(runs *r)
     r->begin = r->end;
     r->end = rows - r->begin < r->rows_per_run ? rows : r->begin + r->rows_per_run;
     r->bytes = (size_t)(r->end - r->begin) * (tensor->bytes / (size_t)rows);
-    r->weights = view(r, tensor->dtype == QRT_FLOAT32 ? FLOATS : STORED, tensor->dtype);
+    r->weights = view(r, FLOATS, QRT_FLOAT32);
+    qrt_tensor *stored = view(r, tensor->dtype == QRT_FLOAT32 ? FLOATS : STORED, tensor->dtype);
     cli_check(
-        qrt_file_read_rows(r->file, tensor->name, r->begin, r->end, data_of(r->weights), r->bytes));
+        qrt_file_read_rows(r->file, tensor->name, r->begin, r->end, data_of(stored), r->bytes));
+    if (tensor->dtype != QRT_FLOAT32)
+        cli_check(qrt_cast(r->host, stored, QRT_FLOAT32, &r->weights));
+    qrt_tensor_release(stored);
     return true;
 }
 
@@ -91,21 +96,16 @@ static void add_errors(error_sums *sums, const float *weights, const float *rest
     }
 }
 
-qrt_status runs_quantize(runs *r, qrt_stream *stream, const qrt_table_params *params,
+qrt_status runs_quantize(const runs *r, qrt_stream *stream, const qrt_table_params *params,
                          error_sums *sums, qrt_table **out)
 {
-    qrt_tensor *floats = view(r, FLOATS, QRT_FLOAT32), *restored = view(r, STORED, QRT_FLOAT32);
-    qrt_status status = QRT_OK;
-    if (r->tensor->dtype != QRT_FLOAT32)
-        status = qrt_cast(stream, r->weights, QRT_FLOAT32, &floats);
-    if (status == QRT_OK)
-        status = qrt_table_quantize(stream, floats, params, out);
+    qrt_tensor *restored = view(r, STORED, QRT_FLOAT32);
+    qrt_status status = qrt_table_quantize(stream, r->weights, params, out);
     if (status == QRT_OK)
         status = qrt_table_dequantize(stream, *out, &restored);
     if (status == QRT_OK)
-        add_errors(sums, data_of(floats), data_of(restored),
-                   (size_t)qrt_tensor_describe(floats)->count);
-    qrt_tensor_release(floats);
+        add_errors(sums, data_of(r->weights), data_of(restored),
+                   (size_t)qrt_tensor_describe(restored)->count);
     qrt_tensor_release(restored);
     return status;
 }
