@@ -57,7 +57,9 @@ void *qrt_named_list_get(const qrt_named_list *list, const char *name)
 
 void *qrt_named_list_choose(const qrt_named_list *list, const char *name, const char *noun)
 {
-    void *item = name ? qrt_named_list_get(list, name) : list->count == 1 ? list->items[0] : NULL;
+    if (!name && list->count == 1)
+        return list->items[0];
+    void *item = name ? qrt_named_list_get(list, name) : NULL;
     if (item)
         return item;
 
