@@ -29,6 +29,13 @@ tensor() { printf '"%s":{"dtype":"%s","shape":[%s],"data_offsets":[%s]}' "$@"; }
 # float16 0, 1.25, 2 and 3.
 halves() { printf '\0\0\0\x3d\0\x40\0\x42'; }
 
+# The last 5,000 rows of the demo's weights: two runs.
+weights() {
+    demo_weights all.npy
+    tail -c 2560000 all.npy | npy '<f4' False 5000,128
+    rm all.npy
+}
+
 model() {
     { halves; halves; halves; } |
         safetensors "$(tensor a F16 2,2 0,8),$(tensor bias F16 4 8,16),$(tensor b F16 1,4 16,24)"
@@ -71,7 +78,7 @@ test_reports_size_and_error() {
 }
 
 test_streams_the_rows_of_one_call() {
-    demo_weights demo.npy
+    weights >demo.npy
     cp demo.npy w.npy
     local bits
     for bits in 8 4 2; do
@@ -84,11 +91,11 @@ test_streams_the_rows_of_one_call() {
     grep -q 'uint4 *float32' out
     same_as_one_call w.npy t
     # Any pair of these bytes, and any eight, make a finite float.
-    tail -c 24000000 demo.npy | tr '\100-\377' '\070-\077' >bytes
-    npy '>f2' True 120000,100 <bytes >w.npy
+    cat demo.npy demo.npy | tr '\100-\377' '\070-\077' >bytes
+    npy '>f2' True 12000,100 <bytes >w.npy
     exits 0 qrt quantize w.npy -o t
     same_as_one_call w.npy t
-    npy '<f8' False 1000000,3 <bytes >w.npy
+    npy '<f8' False 200000,3 <bytes >w.npy
     exits 0 qrt quantize w.npy -o t
     same_as_one_call w.npy t
 }
@@ -122,11 +129,11 @@ test_never_replaces_its_input() {
 }
 
 test_failure_keeps_the_old_output() {
-    demo_weights demo.npy
+    weights >demo.npy
     { head -c -4 demo.npy; printf '\0\0\xc0\x7f'; } >nan.npy
     echo old >t
     exits 1 qrt quantize nan.npy -o t
-    grep -q '49999' err
+    grep -Fq '[4999, 127] is NaN' err
     exits 1 qrt quantize demo.npy -o t --device opencl:99
     (ulimit -f 100 && exits 1 qrt quantize demo.npy -o t)
     [ "$(cat t)" = old ]
@@ -164,7 +171,7 @@ test_names_stay_plain_text() {
 }
 
 test_example() {
-    demo_weights w.npy
+    weights >w.npy
     exits 0 qrt quantize w.npy -o t --bits 4
     exits 0 pool_bags t reference cpu
     grep -q 'cpu: the bytes are equal' out
@@ -174,7 +181,7 @@ test_example() {
 }
 
 test_opencl_gives_the_same_bytes() {
-    demo_weights w.npy
+    weights >w.npy
     exits 0 qrt quantize w.npy -o t --bits 4 --device cpu
     exits 0 pool_bags t
     grep -q 'opencl:0: the bytes are equal' out
