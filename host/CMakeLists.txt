@@ -3,7 +3,11 @@ file(GLOB sources CONFIGURE_DEPENDS
      core/*.c io/*.c ops/*.c quant/*.c runtime/*.c backends/host/*.c backends/reference/*.c
      backends/cpu/*.c ${root}/cpu_kernels/reference/*.c)
 add_library(qrt_objects OBJECT ${sources})
-set(dependencies PkgConfig::JANSSON PkgConfig::XXHASH Threads::Threads m)
+set(dependencies PkgConfig::JANSSON Threads::Threads m)
+
+# Inlined, xxHash has no symbols for another copy in the app to replace.
+target_compile_definitions(qrt_objects PUBLIC XXH_INLINE_ALL)
+target_include_directories(qrt_objects SYSTEM PUBLIC ${XXHASH_INCLUDE_DIRS})
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   file(GLOB avx2_sources CONFIGURE_DEPENDS ${root}/cpu_kernels/avx2/*.c)
@@ -42,5 +46,5 @@ target_link_options(qrt PRIVATE LINKER:-Bsymbolic-functions)
 foreach(target qrt qrt_static)
   add_library(qrt::${target} ALIAS ${target})
   target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
-  target_link_libraries(${target} PRIVATE ${dependencies})
+  target_link_libraries(${target} PRIVATE "$<BUILD_INTERFACE:${dependencies}>")
 endforeach()

@@ -1,7 +1,8 @@
 # Tools use the public headers only.
 include_directories(.)
 foreach(tool common cases limits qrt qbench qconform examples)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${tool}/CMakeLists.txt)
-    add_subdirectory(${tool})
-  endif()
+  add_subdirectory(${tool})
 endforeach()
+
+# The targets that get installed.
+set(QRT_COMMANDS qrt_cli qbench qconform PARENT_SCOPE)

@@ -1,0 +1,10 @@
+# The wheel's binaries. The extension and the commands share one libqrt.
+
+# A wheel cannot hold symbolic links, so the library's file takes the name that is loaded.
+set_target_properties(qrt PROPERTIES VERSION ${PROJECT_VERSION_MAJOR})
+set_target_properties(qrt_python PROPERTIES INSTALL_RPATH $ORIGIN/lib)
+set_target_properties(${QRT_COMMANDS} PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
+
+install(TARGETS qrt LIBRARY DESTINATION qrt/lib NAMELINK_SKIP)
+install(TARGETS qrt_python LIBRARY DESTINATION qrt)
+install(TARGETS ${QRT_COMMANDS} RUNTIME DESTINATION qrt/bin)

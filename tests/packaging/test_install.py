@@ -1,0 +1,61 @@
+"""The install tree and the .deb."""
+
+import re
+from pathlib import Path
+
+import pytest
+from commands import BUILD, ROOT, assert_commands_work, libraries_of, run
+
+
+def symbols(library, *options):
+    lines = run("nm", "--extern-only", "--portability", *options, library).splitlines()
+    return {line.split()[0] for line in lines if not line.endswith(":")}
+
+
+def test_commands_run_on_the_installed_library(prefix, libdir, weights):
+    assert_commands_work(prefix / "bin", weights)
+    for command in (prefix / "bin").iterdir():
+        assert libraries_of(command)["libqrt.so.0"].parent == libdir
+
+
+def test_no_installed_text_names_the_checkout(prefix):
+    for path in prefix.rglob("*"):
+        if path.suffix in (".cmake", ".pc", ".h"):
+            assert str(ROOT) not in path.read_text(), path
+
+
+@pytest.mark.parametrize("compiler", ["cc -xc -std=c11", "c++ -xc++ -std=c++17"])
+def test_each_header_compiles_alone(prefix, compiler):
+    sources = []
+    for header in (ROOT / "host/include/qrt").iterdir():
+        sources.append(Path(f"{header.stem}.c"))
+        sources[-1].write_text(f"#include <qrt/{header.name}>\n" * 2)
+    warnings = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
+    run(*compiler.split(), *warnings, "-fsyntax-only", f"-I{prefix}/include", *sources)
+
+
+def test_shared_library_exports_exactly_what_qrt_h_declares(prefix, libdir):
+    text = run("cc", "-E", "-P", f"-I{prefix}/include", prefix / "include/qrt/qrt.h")
+    declared = set(re.findall(r'visibility\("default"\)\)\)[^;(]*\b(qrt_\w+)\s*\(', text))
+    assert "qrt_embedding_bag" in declared
+    assert symbols(libdir / "libqrt.so", "--dynamic", "--defined-only") == declared
+
+
+def test_static_library_defines_only_qrt_names(libdir):
+    defined = symbols(libdir / "libqrt.a", "--defined-only")
+    assert "qrt_embedding_bag" in defined
+    assert {name for name in defined if not name.startswith("qrt_")} == set()
+
+
+def test_an_apps_own_xxhash_cannot_replace_ours(libdir):
+    assert [name for name in symbols(libdir / "libqrt.so", "--dynamic") if "XXH" in name] == []
+
+
+def test_deb_names_its_dependencies_and_runs(tmp_path, weights):
+    run("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", tmp_path)
+    (deb,) = tmp_path.glob("qrt_*.deb")
+    depends = run("dpkg-deb", "--field", deb, "Depends")
+    assert {"libc6", "libjansson4", "libopencl1"} <= set(re.split(r"[\s,|]+", depends))
+    run("dpkg-deb", "--extract", deb, "root")
+    assert (tmp_path / "root/usr/include/qrt/qrt.h").is_file()
+    assert_commands_work(tmp_path / "root/usr/bin", weights)

@@ -1,0 +1,59 @@
+"""Checks that includes point one way. Run from the root of the repository."""
+
+import os
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+PUBLIC = "host/include"
+# Each may include those before it.
+STACK = [
+    PUBLIC,
+    "host/core",
+    "host/ops",
+    "host/backends",
+    "host/runtime",
+    "host/quant",
+    "host/graph",
+]
+MAY_INCLUDE = {layer: set(STACK[:i]) for i, layer in enumerate(STACK)} | {
+    "host/io": {PUBLIC, "host/core"},
+    "cpu_kernels": set(),
+    "cl_kernels": {"cpu_kernels"},
+    "tools": {PUBLIC},
+}
+MAY_INCLUDE["host/backends"] |= {"cpu_kernels", "cl_kernels"}
+MAY_INCLUDE["host/graph"] |= {"host/io"}
+INCLUDE = re.compile(r'\s*#\s*include\s*(["<])(.+?)[">]')
+
+
+def layer_of(path: Path) -> str:
+    return "/".join(path.parts[: 2 if path.parts[0] == "host" else 1])
+
+
+def includes(source: Path) -> Iterator[tuple[int, Path]]:
+    """Gives the line and the file of each include that names a file of this repository."""
+    for number, line in enumerate(source.read_text(encoding="utf-8").splitlines(), 1):
+        if match := INCLUDE.match(line):
+            beside = [source.parent] if match[1] == '"' else []
+            for directory in (*beside, PUBLIC, "host", "tools", "."):
+                header = Path(os.path.normpath(Path(directory, match[2])))
+                if header.is_file():
+                    yield number, header
+                    break
+
+
+def faults() -> Iterator[str]:
+    for top in ("host", "cpu_kernels", "cl_kernels", "tools"):
+        for source in sorted(Path(top).rglob("*")):
+            if source.suffix not in (".c", ".h", ".cl"):
+                continue
+            layer = layer_of(source)
+            for number, header in includes(source):
+                if layer_of(header) not in {layer, *MAY_INCLUDE.get(layer, ())}:
+                    yield f"{source}:{number}: {layer} may not include {header}"
+
+
+if __name__ == "__main__":
+    sys.exit("\n".join(faults()) or None)
