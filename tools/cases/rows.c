@@ -46,12 +46,12 @@ static float draw_value(case_rng *rng, row_kind kind, float base, int64_t steps)
     }
 }
 
-float *add_nasty_rows(case_source *source, op_case *c)
+float *add_nasty_rows(case_source *source, int64_t budget, op_case *c)
 {
     static const int64_t code_steps[] = {3, 15, 255};
     case_rng *rng = &source->rng;
     const int64_t dim = draw_dim(source);
-    const int64_t rows = one_in(rng, 30) ? 0 : draw_budget(source) / dim + 1;
+    const int64_t rows = one_in(rng, 30) ? 0 : budget / dim + 1;
     float *values = add_rows(c, rows, dim);
     for (int64_t r = 0; r < rows; r++) {
         const row_kind kind = one_in(rng, 4) ? ORDINARY : (row_kind)draw_int(rng, 0, ROW_KINDS - 1);

@@ -7,7 +7,7 @@
 #include <string.h>
 
 static const char *const isas[] = {"scalar", "avx2", "avx2-zen"};
-static const int thread_counts[] = {1, 2, 7};
+static const int thread_counts[] = {7, 2, 1};
 
 static void add_target(target_list *list, qrt_context *context, const char *device, const char *isa,
                        int threads)
@@ -40,7 +40,9 @@ static void add_cpu_targets(target_list *list, const char *only_isa, int only_th
         if (status == QRT_ERR_UNSUPPORTED)
             continue;
         cli_check(status);
-        for (size_t j = 0; j < (only_threads ? 1 : COUNT_OF(thread_counts)); j++)
+        /* The scalar kernels are the oracle's own: slow, and only their split can go wrong. */
+        const bool once = only_threads || strcmp(isa, "scalar") == 0;
+        for (size_t j = 0; j < (once ? 1 : COUNT_OF(thread_counts)); j++)
             add_target(list, context, "cpu", isa, only_threads ? only_threads : thread_counts[j]);
         qrt_context_release(context);
     }

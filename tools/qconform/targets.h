@@ -20,7 +20,7 @@ typedef struct target_list {
     size_t count;
 } target_list;
 
-/* `device` may be "all", which gives "cpu" once for each ISA that runs here and each of several
+/* `device` may be "all", which gives "cpu" for each ISA that runs here, at several
  * thread counts, unless `isa` or `threads` names one. Exits if something named is missing. */
 target_list targets_open(const char *device, const char *isa, int threads);
 void targets_close(target_list *list);

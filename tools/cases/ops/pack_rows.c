@@ -20,10 +20,12 @@ static void add_ranges(const float *values, op_case *c)
 
 static qrt_status random_case(case_source *source, qrt_dtype dtype, op_case *c)
 {
-    add_ranges(add_nasty_rows(source, c), c);
     qrt_table_params params = {.size = sizeof params, .dtype = dtype};
     params.scale_dtype = one_in(&source->rng, 2) ? QRT_FLOAT32 : QRT_FLOAT16;
     params.rounding = DRAW_FROM(&source->rng, roundings);
+    /* The search does that much more work on each value. */
+    const int64_t budget = draw_budget(source) / (params.rounding == QRT_ROUNDING_MSE ? 32 : 1);
+    add_ranges(add_nasty_rows(source, budget, c), c);
     return qrt_pack_rows_create(&params, &c->op);
 }
 

@@ -4,7 +4,7 @@ static qrt_status random_case(case_source *source, qrt_dtype dtype, op_case *c)
 {
     (void)dtype;
     case_rng *rng = &source->rng;
-    float *values = add_nasty_rows(source, c);
+    float *values = add_nasty_rows(source, draw_budget(source), c);
     const qrt_tensor_info *rows = qrt_tensor_describe(c->inputs[0]);
     const int64_t dim = rows->shape[1];
     for (int64_t r = 0; r < rows->shape[0]; r++) {
