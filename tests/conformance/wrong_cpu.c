@@ -5,11 +5,9 @@
 
 #include <qrt/qrt.h>
 
-/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names */
 __typeof__(qrt_choose_kernels) __real_qrt_choose_kernels, __wrap_qrt_choose_kernels;
 __typeof__(qrt_tensor_wrap) __real_qrt_tensor_wrap, __wrap_qrt_tensor_wrap;
 __typeof__(qrt_registry_get) __real_qrt_registry_get, __wrap_qrt_registry_get;
-/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
 fault active_fault;
 

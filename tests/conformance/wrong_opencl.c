@@ -6,11 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names */
 __typeof__(clCreateProgramWithSource) __real_clCreateProgramWithSource,
     __wrap_clCreateProgramWithSource;
 __typeof__(clCreateBuffer) __real_clCreateBuffer, __wrap_clCreateBuffer;
-/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
 /* The test of the last, partial vector in cl_kernels/channel_map.cl. */
 static const char right_tail[] = "(j < left)", wrong_tail[] = "(j<= left)";
