@@ -146,6 +146,8 @@ def growth(measure, work, repeats):
         for _ in range(repeats):
             work()
         gc.collect()
+        # Python keeps thousands of attribute names in a cache that fills slowly.
+        getattr(sys, "_clear_internal_caches", sys._clear_type_cache)()
         sizes.append(measure())
     return np.diff(sizes).min() / repeats
 

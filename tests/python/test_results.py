@@ -46,6 +46,10 @@ def test_every_way_out(table, device):
     assert_same(np.asarray(result, np.float64), want.astype(np.float64))
 
 
+def test_truth_is_that_of_the_value():
+    assert [bool(qrt.Tensor(value)) for value in ([0.0], [2.0], 0.0)] == [False, True, False]
+
+
 def test_host_results_are_shared_and_outlive_their_owner(table):
     result = bag(table, device="cpu")
     first, second = np.asarray(result), np.from_dlpack(result)

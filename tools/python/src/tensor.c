@@ -109,6 +109,12 @@ static PyObject *tensor_iter(PyObject *self)
     return array ? PyObject_GetIter(array) : NULL;
 }
 
+static int tensor_truth(PyObject *self)
+{
+    AUTO_OBJECT array = numpy(self, NULL);
+    return array ? PyObject_IsTrue(array) : -1;
+}
+
 static PyObject *tensor_compare(PyObject *self, PyObject *other, int comparison)
 {
     AUTO_OBJECT array = numpy(self, NULL);
@@ -218,6 +224,7 @@ bool add_tensor(PyObject *module)
         {Py_tp_richcompare, tensor_compare},
         {Py_tp_methods, methods},
         {Py_tp_getset, properties},
+        {Py_nb_bool, tensor_truth},
         {Py_mp_length, tensor_length},
         {Py_mp_subscript, tensor_subscript},
         {0},
