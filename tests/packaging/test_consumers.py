@@ -62,7 +62,7 @@ def test_libtorch_and_qrt_link_in_either_order(libdir):
         pytest.importorskip("torch", reason="PyTorch is not installed")
     torch_dir = Path(importlib.import_module("torch").__file__).parent
     torch_lib = (torch_dir / "lib/libtorch_cpu.so").resolve().parent
-    includes = [f"-isystem{torch_dir}/include", *pkg_config(libdir, "--cflags")]
+    includes = [f"-isystem{torch_lib.parent}/include", *pkg_config(libdir, "--cflags")]
     run("c++", "-std=c++20", *includes, "-c", HERE / "with_libtorch.cpp", "-o", "app.o")
 
     torch = [f"-L{torch_lib}", f"-Wl,-rpath,{torch_lib}", "-ltorch_cpu", "-lc10"]

@@ -47,8 +47,9 @@ def test_static_library_defines_only_qrt_names(libdir):
     assert {name for name in defined if not name.startswith("qrt_")} == set()
 
 
-def test_an_apps_own_xxhash_cannot_replace_ours(libdir):
-    assert [name for name in symbols(libdir / "libqrt.so", "--dynamic") if "XXH" in name] == []
+def test_an_apps_own_json_or_xxhash_functions_cannot_replace_ours(libdir):
+    undefined = symbols(libdir / "libqrt.so", "--dynamic", "--undefined-only")
+    assert {name for name in undefined if name.startswith(("json", "XXH"))} == set()
 
 
 def test_deb_names_its_dependencies_and_runs(tmp_path, weights):
