@@ -20,16 +20,19 @@
 
 EVERY_OP(DECLARE)
 
-static const case_generator *const generators[] = {EVERY_OP(ADDRESS)};
+static const case_generator *const generators[] = {EVERY_OP(ADDRESS) NULL};
 
 const case_generator *case_generator_get(size_t index)
 {
-    return index < COUNT_OF(generators) ? generators[index] : NULL;
+    const case_generator *const *generator = generators;
+    for (; *generator && index; index--)
+        generator++;
+    return *generator;
 }
 
 const case_generator *case_generator_find(const char *op)
 {
-    for (size_t i = 0; i < COUNT_OF(generators); i++)
+    for (size_t i = 0; generators[i]; i++)
         if (strcmp(generators[i]->op, op) == 0)
             return generators[i];
     return NULL;

@@ -23,8 +23,10 @@ void benchmark_prepare(benchmark *b)
     cli_check(b->generator->shaped(&b->rng, b->shape, &b->c));
     b->unit = c->feature_count ? "rows" : "values";
     b->items = qrt_tensor_describe(c->inputs[0])->count;
-    for (const case_feature *f = c->features; f < c->features + c->feature_count; f++)
+    for (size_t i = 0; i < c->feature_count; i++) {
+        const case_feature *f = &c->features[i];
         b->bytes += (size_t)f->index_count * qrt_table_describe(f->table)->row_bytes;
+    }
     for (size_t i = 0; i < c->input_count; i++)
         b->bytes += c->inputs[i] ? tensor_bytes(qrt_tensor_describe(c->inputs[i])) : 0;
     qrt_tensor *output = run_oracle(b);
