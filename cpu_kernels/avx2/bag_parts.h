@@ -5,15 +5,15 @@
 
 #include "cpu_kernels/avx2/vectors.h"
 
-/* Rows are prefetched up to this many positions ahead, across bags. */
-#define MAX_AHEAD 64
+/* Rows are prefetched this many positions ahead, across bags. */
+#define AHEAD 48
 /* A pass keeps up to this many groups of 16 columns in registers. */
 #define GROUP_COLUMNS 16
 #define MAX_GROUPS 6
 
 /* A position that adds nothing points to the table's row of zeros. */
 typedef struct qrt_tile {
-    const uint8_t *rows[QRT_BLOCK_ROWS + MAX_AHEAD + 8];
+    const uint8_t *rows[QRT_BLOCK_ROWS + AHEAD + 8];
     float weights[QRT_BLOCK_ROWS + 8];
     float least_weight, greatest_weight; /* Magnitudes, of those that are not zero. */
     bool has_gaps;                       /* Only then is `uncounted` filled in. */
@@ -29,16 +29,20 @@ static inline const uint8_t *qrt_zero_row(const qrt_bag_table *table)
 qrt_bag_outcome qrt_resolve_tile(const qrt_bag_table *table, const qrt_bag_batch *batch,
                                  int64_t first, size_t count, size_t ahead, qrt_tile *tile);
 
-/* Consecutive bags of up to one chunk each, or one chunk of a longer bag. */
+/* Consecutive bags of up to one chunk each, or one chunk of a longer bag.
+ *
+ * A row that fits one pass is pooled directly. For a wider one the run is staged first: its scales
+ * and biases are read once, and its prefetches are listed row by row for the passes to share.
+ * Fetching a row's lines together, at an even pace, is what keeps the memory busy. */
 typedef struct qrt_bag_run {
     const uint8_t *const *rows;
-    size_t ahead;
-    const float *weights; /* Already multiplied by the passes' gain. */
-    size_t weight_step;   /* 1, or 0 to use one weight throughout. */
-    size_t params_at;
+    const float *factors; /* Weights times the gain, and times the row's scale once staged. */
     const uint16_t *lengths;
     const float *shares; /* What each bag's sum is multiplied by. */
     size_t bag_count;
+    size_t params_at;
+    const float *biases;          /* Staged: each bag's sum of them. */
+    const uint8_t *const *probes; /* Staged: the addresses still to prefetch. */
     float *out;
     size_t out_stride;
     float *carry; /* The sums between chunks, in the passes' own form. */
@@ -46,26 +50,32 @@ typedef struct qrt_bag_run {
 } qrt_bag_run;
 
 typedef struct qrt_pass qrt_pass;
-typedef void (*qrt_pass_kernel)(const qrt_bag_run *run, const qrt_pass *pass);
+typedef void (*qrt_pass_kernel)(qrt_bag_run *run, const qrt_pass *pass);
 
+/* Passes store whole groups. So that none overshoots, the last may overlap the one before. */
 struct qrt_pass {
     qrt_pass_kernel kernel;
-    size_t codes_at;     /* In a row. */
-    size_t column;       /* In `out` and `carry`. */
-    size_t last_columns; /* In its last group. */
-    size_t extra_probe;  /* One more byte of each row to prefetch. */
+    size_t codes_at;       /* In a row. */
+    size_t column;         /* In `out` and `carry`. */
+    size_t last_column; /* Of its last group, from `column`. */
 };
 
 /* Passes that read codes as denormals skip their conversion. Weights carry this gain, which brings
  * the products back to normal numbers. */
 #define QRT_DENORMAL_GAIN 0x1p96f
 
-qrt_pass_kernel qrt_find_pass(const qrt_bag_table *table, size_t groups, bool denormal);
+qrt_pass_kernel qrt_find_pass(const qrt_bag_table *table, size_t groups, bool staged, bool denormal);
+
+/* How many addresses a staged pass prefetches for each row that it pools. */
+INLINE size_t probes_per_step(qrt_elem type, size_t groups)
+{
+    return (2 * groups * qrt_elem_bits(type) + 8 + 63) / 64;
+}
 
 /* Rows that are each a whole bag, or that join a maximum. */
 typedef struct qrt_row_list {
     const uint8_t *const *rows;
-    size_t count, ahead;
+    size_t count;
     const float *weights; /* Or NULL. */
     size_t first_column, columns;
     float *out;
@@ -89,8 +99,11 @@ INLINE bool is_coded(qrt_elem type)
 /* (scale, bias) in each pair of lanes. */
 INLINE __m256 load_params(const uint8_t *at, bool half)
 {
-    return half ? _mm256_cvtph_ps(_mm256_castsi256_si128(broadcast_32(at)))
-                : _mm256_castsi256_ps(broadcast_64(at));
+    if (!half)
+        return _mm256_castsi256_ps(broadcast_64(at));
+    __m256i halves = broadcast_32(at);
+    OPAQUE_VECTOR(halves);
+    return _mm256_cvtph_ps(_mm256_castsi256_si128(halves));
 }
 
 INLINE void prefetch_bytes(const uint8_t *from, size_t count)

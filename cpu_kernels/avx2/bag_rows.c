@@ -37,7 +37,7 @@ INLINE void each_row(const qrt_bag_table *table, const qrt_row_list *shared_list
     const bool half = table->half_params;
     const uint8_t *zero_row = qrt_zero_row(table);
     for (size_t i = 0; i < list.count; i++) {
-        prefetch_bytes(list.rows[i + list.ahead] + codes_at, fetched);
+        prefetch_bytes(list.rows[i + AHEAD] + codes_at, fetched);
         const uint8_t *row = list.rows[i], *codes = row + codes_at;
         if (raise && row == zero_row)
             continue;

@@ -1,10 +1,8 @@
-/* Cuts a table's bags into tiles, its columns into panels and passes, and long bags into blocks. */
-#include "cpu_kernels/avx2/bag_parts.h"
+/* Cuts a table's bags into tiles, its columns into panels, and long bags into blocks. */
+#include "cpu_kernels/avx2/bag_sums.h"
 
 #include <math.h>
 
-#define PANEL_COLUMNS 1152
-#define MAX_PASSES (PANEL_COLUMNS / GROUP_COLUMNS / MAX_GROUPS)
 #define STAGING_FLOATS ((size_t)2 * PANEL_COLUMNS)
 #define TILE_BAGS 512
 
@@ -14,72 +12,28 @@ typedef struct pooler {
     const qrt_bag_table *table;
     const qrt_bag_batch *batch;
     size_t out_stride;
-    bool may_use_denormals;
     int64_t last_position; /* Nothing past it is worth prefetching. */
     bool warmed_up;
     uint32_t skipped;
 
-    size_t first_column, columns; /* The panel. */
-    size_t staging_stride, ahead;
-    qrt_pass passes[MAX_PASSES];
-    size_t pass_count;
-    bool denormal; /* What the passes were planned for. */
-    float gain;
+    size_t staging_stride;
 
+    qrt_summer summer; /* Holds the panel. */
     qrt_tile tile;
     uint16_t lengths[TILE_BAGS];
     float shares[TILE_BAGS];
-    _Alignas(32) float carry[PANEL_COLUMNS], total[PANEL_COLUMNS], staging[STAGING_FLOATS];
+    /* Output that needs converting, or that the passes would overshoot, goes through `staging`. */
+    _Alignas(32) float total[PANEL_COLUMNS], staging[STAGING_FLOATS];
 } pooler;
-
-static void plan_passes(pooler *p, bool denormal)
-{
-    const size_t bits = qrt_elem_bits(p->table->type);
-    const uint32_t groups = (uint32_t)(p->columns + GROUP_COLUMNS - 1) / GROUP_COLUMNS;
-    const uint32_t count = (groups + MAX_GROUPS - 1) / MAX_GROUPS;
-    size_t column = 0;
-    for (uint32_t i = 0; i < count; i++) {
-        const size_t width = groups / count + (i < groups % count);
-        const size_t end = min_size(column + width * GROUP_COLUMNS, p->columns);
-        /* The first pass needs the scale and bias, which end the row. */
-        const size_t probe = i ? ((p->first_column + end) * bits + 7) / 8 : p->table->stride;
-        p->passes[i] = (qrt_pass){qrt_find_pass(p->table, width, denormal),
-                                  (p->first_column + column) * bits / 8, column,
-                                  end - column - (width - 1) * GROUP_COLUMNS, probe - 1};
-        column = end;
-    }
-    p->pass_count = count;
-    p->denormal = denormal;
-    p->gain = denormal ? QRT_DENORMAL_GAIN : 1;
-}
-
-/* Plans passes whose scaled sums can neither overflow nor lose bits on this tile. */
-static progress choose_passes(pooler *p, size_t count)
-{
-    const qrt_bag_table *table = p->table;
-    qrt_tile *tile = &p->tile;
-    const double greatest = (double)table->greatest_param * tile->greatest_weight;
-    const double least = (double)table->least_param * tile->least_weight;
-    if (is_coded(table->type) && greatest >= 0x1p92)
-        return OUT_OF_RANGE;
-    const bool denormal = p->may_use_denormals && is_coded(table->type) && greatest < 0x1p26 &&
-                          least >= 0x1p-72 && tile->greatest_weight < 0x1p31f;
-    if (!p->pass_count || denormal != p->denormal)
-        plan_passes(p, denormal);
-    for (size_t i = 0; denormal && p->batch->weights && i < count; i += 8)
-        _mm256_storeu_ps(tile->weights + i, _mm256_mul_ps(_mm256_loadu_ps(tile->weights + i),
-                                                          _mm256_set1_ps(QRT_DENORMAL_GAIN)));
-    return DONE;
-}
 
 static progress load_tile(pooler *p, int64_t first, size_t count)
 {
     const int64_t beyond = p->last_position - first - (int64_t)count;
-    const size_t ahead = beyond > 0 ? min_size((size_t)beyond, MAX_AHEAD) : 0;
+    const size_t ahead = beyond > 0 ? min_size((size_t)beyond, AHEAD) : 0;
     const qrt_bag_outcome outcome =
         qrt_resolve_tile(p->table, p->batch, first, count, ahead, &p->tile);
     p->skipped += outcome.skipped;
-    for (size_t i = 0; !p->warmed_up && i < min_size(p->ahead, count + ahead); i++)
+    for (size_t i = 0; !p->warmed_up && i < min_size(AHEAD, count + ahead); i++)
         prefetch_bytes(p->tile.rows[i], min_size(p->table->stride, 256));
     p->warmed_up = true;
     return outcome.bad_data ? BAD_DATA : DONE;
@@ -98,73 +52,51 @@ static float share_of(const pooler *p, size_t counted)
     return p->batch->pool == QRT_MEAN && counted ? 1 / (float)counted : 1;
 }
 
-/* Sums `bags` bags from tile position `at`. Only a single bag may be longer than a chunk. */
-static void sum_run(pooler *p, size_t at, const uint16_t *lengths, const float *shares, size_t bags,
-                    float *out, size_t out_stride)
-{
-    const bool weighted = p->batch->weights;
-    uint16_t chunk;
-    qrt_bag_run run = {.rows = p->tile.rows + at,
-                       .ahead = p->ahead,
-                       .weights = weighted ? p->tile.weights + at : &p->gain,
-                       .weight_step = weighted,
-                       .params_at = p->table->params_at,
-                       .lengths = bags == 1 ? &chunk : lengths,
-                       .shares = shares,
-                       .bag_count = bags,
-                       .out = out,
-                       .out_stride = out_stride,
-                       .carry = p->carry};
-    for (size_t left = lengths[0]; !run.finishes; left -= chunk) {
-        chunk = (uint16_t)min_size(left, QRT_CHUNK_ROWS);
-        run.finishes = chunk == left;
-        for (size_t i = 0; i < p->pass_count; i++)
-            p->passes[i].kernel(&run, &p->passes[i]);
-        run.rows += chunk;
-        run.weights += chunk * run.weight_step;
-        run.resumes = true;
-    }
-}
-
 static void emit(const pooler *p, const float *from, char *out, size_t bags)
 {
-    qrt_emit_rows(p->batch, from, p->staging_stride, out, p->out_stride, bags, p->columns);
+    qrt_emit_rows(p->batch, from, p->staging_stride, out, p->out_stride, bags, p->summer.columns);
+}
+
+static void fill_shares(pooler *p, size_t bags)
+{
+    if (p->batch->pool == QRT_MEAN) {
+        for (size_t bag = 0, at = 0; bag < bags; at += p->lengths[bag++])
+            p->shares[bag] = share_of(p, counted_rows(&p->tile, at, p->lengths[bag]));
+        return;
+    }
+    for (size_t bag = 0; bag < bags; bag += 8)
+        _mm256_storeu_ps(p->shares + bag, _mm256_set1_ps(1));
 }
 
 static progress sum_tile(pooler *p, size_t bags, size_t count, char *out)
 {
-    if (choose_passes(p, count) != DONE)
+    if (!qrt_plan_sums(&p->summer, &p->tile, count, p->batch->weights))
         return OUT_OF_RANGE;
-    const bool direct = p->batch->out_type == QRT_F32;
-    const size_t max_bags = direct ? TILE_BAGS : STAGING_FLOATS / p->staging_stride;
-    /* Later passes must find the run's rows still in the first-level cache. */
-    const size_t max_rows = p->pass_count > 1 ? QRT_CHUNK_ROWS : QRT_BLOCK_ROWS;
-    for (size_t first = 0, at = 0; first < bags;) {
-        size_t end = first, rows = 0;
-        do {
-            p->shares[end] = p->batch->pool == QRT_MEAN
-                                 ? share_of(p, counted_rows(&p->tile, at + rows, p->lengths[end]))
-                                 : 1;
-            rows += p->lengths[end++];
-        } while (end < bags && end - first < max_bags && rows + p->lengths[end] <= max_rows &&
-                 p->lengths[first] <= QRT_CHUNK_ROWS && p->lengths[end] <= QRT_CHUNK_ROWS);
-        char *to = out + first * p->out_stride;
-        sum_run(p, at, p->lengths + first, p->shares + first, end - first,
-                direct ? (float *)(void *)to : p->staging,
-                direct ? p->out_stride / sizeof(float) : p->staging_stride);
-        if (!direct)
-            emit(p, p->staging, to, end - first);
-        first = end;
-        at += rows;
+    fill_shares(p, bags);
+    qrt_bag_list list = {0, bags, p->lengths, p->shares, (void *)out, p->out_stride / sizeof(float)};
+    if (p->batch->out_type == QRT_F32 && !p->summer.overshoots) {
+        qrt_sum_bags(&p->summer, &p->tile, &list);
+        return DONE;
+    }
+    const size_t step = STAGING_FLOATS / p->staging_stride;
+    for (size_t first = 0; first < bags; first += step) {
+        list = (qrt_bag_list){list.at, min_size(step, bags - first), p->lengths + first, p->shares + first,
+                              p->staging, p->staging_stride};
+        list.at = qrt_sum_bags(&p->summer, &p->tile, &list);
+        emit(p, p->staging, out + first * p->out_stride, list.count);
     }
     return DONE;
 }
 
 static qrt_row_list list_rows(const pooler *p, size_t at, size_t count, float *out, size_t stride)
 {
-    return (qrt_row_list){
-        p->tile.rows + at, count,      p->ahead, p->batch->weights ? p->tile.weights + at : NULL,
-        p->first_column,   p->columns, out,      stride};
+    return (qrt_row_list){.rows = p->tile.rows + at,
+                          .count = count,
+                          .weights = p->batch->weights ? p->tile.weights + at : NULL,
+                          .first_column = p->summer.first_column,
+                          .columns = p->summer.columns,
+                          .out = out,
+                          .out_stride = stride};
 }
 
 /* Every bag has one row. */
@@ -225,17 +157,17 @@ static progress pool_long_bag(pooler *p, int64_t begin, int64_t end, char *out)
             counted += raise_total(p, 0, length);
             continue;
         }
-        if (choose_passes(p, length) != DONE)
+        if (!qrt_plan_sums(&p->summer, &p->tile, length, p->batch->weights))
             return OUT_OF_RANGE;
-        sum_run(p, 0, &length, &(const float){1}, 1, p->staging, 0);
+        qrt_sum_bags(&p->summer, &p->tile, &(qrt_bag_list){0, 1, &length, &(const float){1}, p->staging, 0});
         counted += counted_rows(&p->tile, 0, length);
-        for (size_t j = 0; j < p->columns; j++)
+        for (size_t j = 0; j < p->summer.columns; j++)
             p->total[j] += p->staging[j];
     }
     if (!counted)
         fill_total(p, 0);
     const float share = share_of(p, counted);
-    for (size_t j = 0; j < p->columns; j++)
+    for (size_t j = 0; j < p->summer.columns; j++)
         p->total[j] *= share;
     emit(p, p->total, out, 1);
     return DONE;
@@ -289,7 +221,7 @@ static progress pool_tile(pooler *p, span s, int64_t begin, char *out)
 static progress pool_panel(pooler *p, const qrt_bag_args *args)
 {
     const int64_t index_count = p->batch->index_count;
-    char *out = (char *)args->out + p->first_column * qrt_elem_bits(p->batch->out_type) / 8;
+    char *out = (char *)args->out + p->summer.first_column * qrt_elem_bits(p->batch->out_type) / 8;
     int64_t begin = qrt_bag_start(p->batch, args->first_bag);
     if (begin < 0 || begin > index_count || (args->first_bag == 0 && begin != 0))
         return BAD_DATA;
@@ -315,14 +247,15 @@ static qrt_bag_outcome pool_bags(const qrt_bag_args *args, bool may_use_denormal
     p.table = args->table;
     p.batch = args->batch;
     p.out_stride = args->out_stride;
-    p.may_use_denormals = may_use_denormals;
+    p.summer.table = args->table;
+    p.summer.may_use_denormals = may_use_denormals;
     const int64_t last = qrt_bag_start(p.batch, args->first_bag + args->bag_count);
     p.last_position = (int64_t)min_size((size_t)last, (size_t)p.batch->index_count);
-    p.ahead = p.table->stride > 256 ? 32 : 48;
-    for (p.first_column = 0; p.first_column < p.table->dim; p.first_column += PANEL_COLUMNS) {
-        p.columns = min_size(p.table->dim - p.first_column, PANEL_COLUMNS);
-        p.staging_stride = (p.columns + 31) / 32 * 32;
-        p.pass_count = p.skipped = 0;
+    for (size_t column = 0; column < p.table->dim; column += PANEL_COLUMNS) {
+        p.summer.first_column = column;
+        p.summer.columns = min_size(p.table->dim - column, PANEL_COLUMNS);
+        p.staging_stride = (p.summer.columns + 31) / 32 * 32;
+        p.summer.pass_count = p.skipped = 0;
         p.warmed_up = false;
         const progress result = pool_panel(&p, args);
         if (result == OUT_OF_RANGE)

@@ -11,6 +11,10 @@
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 16")
 
+/* Hide a value from the optimiser, where it would trade one load for a shuffle or a register. */
+#define OPAQUE(value) __asm__("" : "+r"(value))
+#define OPAQUE_VECTOR(value) __asm__("" : "+x"(value))
+
 INLINE size_t min_size(size_t a, size_t b)
 {
     return a < b ? a : b;
