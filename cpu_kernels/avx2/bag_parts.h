@@ -7,13 +7,14 @@
 
 /* Rows are prefetched this many positions ahead, across bags. */
 #define AHEAD 48
+#define RESOLVED_AHEAD 64
 /* A pass keeps up to this many groups of 16 columns in registers. */
 #define GROUP_COLUMNS 16
 #define MAX_GROUPS 6
 
 /* A position that adds nothing points to the table's row of zeros. */
 typedef struct qrt_tile {
-    const uint8_t *rows[QRT_BLOCK_ROWS + AHEAD + 8];
+    const uint8_t *rows[QRT_BLOCK_ROWS + RESOLVED_AHEAD + 8];
     float weights[QRT_BLOCK_ROWS + 8];
     float least_weight, greatest_weight; /* Magnitudes, of those that are not zero. */
     bool has_gaps;                       /* Only then is `uncounted` filled in. */

@@ -121,9 +121,9 @@ qrt_bag_outcome qrt_resolve_tile(const qrt_bag_table *table, const qrt_bag_batch
         outcome.bad_data = outcome.skipped && !table->skip_bad_indices;
     }
     const __m256i filler = _mm256_set1_epi64x((long long)(uintptr_t)table->rows);
-    for (size_t i = 0; ahead < AHEAD && i < AHEAD; i += 4)
+    for (size_t i = 0; ahead < RESOLVED_AHEAD && i < RESOLVED_AHEAD; i += 4)
         store_bytes(tile->rows + count + i, filler, 32);
-    bool unused[AHEAD];
+    bool unused[RESOLVED_AHEAD];
     if (table->mapping)
         resolve_with_gaps(table, batch, first + (int64_t)count, ahead, tile->rows + count, unused);
     else if (ahead)

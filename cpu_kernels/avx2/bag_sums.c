@@ -1,7 +1,7 @@
 #include "cpu_kernels/avx2/bag_sums.h"
 
-/* Spreads the probes evenly over the panel's bytes of a row. The row's last byte comes last, and
- * is always among them, since it holds the bias. */
+/* Spreads the probes evenly over the panel's bytes of a row, with the last at the row's bias. They
+ * alternate between the ends, since in order they would set the hardware fetching the next rows. */
 static void plan_probes(qrt_summer *s)
 {
     const size_t bits = qrt_elem_bits(s->table->type), first = s->first_column * bits / 8;
@@ -9,8 +9,10 @@ static void plan_probes(qrt_summer *s)
     const bool ends_row = s->first_column + s->columns == s->table->dim;
     const size_t span = ends_row ? last_byte - first : s->columns * bits / 8;
     const size_t gap = count > 1 ? span * 256 / (count - 1) : 0;
-    for (size_t i = 0; i < count + 3; i++)
-        s->probe_offsets[i] = i + 1 < count ? first + i * gap / 256 : last_byte;
+    for (size_t i = 0; i < count + 3; i++) {
+        const size_t nth = i % 2 ? i / 2 : count - 1 - i / 2;
+        s->probe_offsets[i] = i && i < count ? first + nth * gap / 256 : last_byte;
+    }
 }
 
 static void plan_passes(qrt_summer *s, bool denormal)
@@ -61,11 +63,14 @@ INLINE void stage_rows(qrt_summer *s, const qrt_bag_run *run, qrt_elem source)
     const uint8_t *const *rows = run->rows;
     const float *weights = run->factors;
     const size_t params_at = run->params_at, probe_count = s->probe_count;
+    const size_t first_byte = s->passes[0].codes_at;
     const __m256i first_offsets = load_256(s->probe_offsets);
     const uint8_t **probes = s->probes;
     for (size_t bag = 0, i = 0; bag < run->bag_count; bag++) {
         __m128 sums = _mm_setzero_ps();
         for (const size_t end = i + run->lengths[bag]; i < end; i++, probes += probe_count) {
+            /* Close together, so that the rows' page walks overlap. */
+            __builtin_prefetch(rows[i + RESOLVED_AHEAD] + first_byte);
             const __m256i coming = broadcast_64(rows + i + AHEAD);
             store_bytes(probes, _mm256_add_epi64(coming, first_offsets), 32);
             for (size_t n = 4; n < probe_count; n += 4)

@@ -29,7 +29,7 @@ typedef struct pooler {
 static progress load_tile(pooler *p, int64_t first, size_t count)
 {
     const int64_t beyond = p->last_position - first - (int64_t)count;
-    const size_t ahead = beyond > 0 ? min_size((size_t)beyond, AHEAD) : 0;
+    const size_t ahead = beyond > 0 ? min_size((size_t)beyond, RESOLVED_AHEAD) : 0;
     const qrt_bag_outcome outcome =
         qrt_resolve_tile(p->table, p->batch, first, count, ahead, &p->tile);
     p->skipped += outcome.skipped;
