@@ -92,7 +92,9 @@ typedef struct qrt_channel_args {
     size_t channels, run;
     const float *factors;
     const void *terms;                             /* int32 zero points, or float beta. */
-    int32_t in_zero_point, out_zero_point, lowest; /* Batch norm only. */
+    /* Batch norm only. */
+    int32_t in_zero_point, out_zero_point, lowest;
+    bool fits_int32; /* Whatever the 8-bit input, before clamping. */
 } qrt_channel_args;
 
 typedef struct qrt_cast_args {

@@ -14,6 +14,12 @@ typedef struct mapper {
     const char *x;
     char *y;
     __m256i in_zero_point, out_zero_point, lowest;
+
+    /* An 8-bit batch norm is one long chain of latencies, which would fill the scheduler. So each
+     * step stores the bytes of the last step but one, and packs the values of the last. */
+    __m256 values[4];
+    __m256i bytes;
+    char *values_to, *bytes_to;
 } mapper;
 
 /* Terms are kept as bits: beta, or a zero point. */
@@ -69,68 +75,94 @@ INLINE __m256i wide_codes(__m256 value, __m256i zero_point)
     return _mm256_set_m128i(halves[1], halves[0]);
 }
 
-INLINE void store_quantized(const mapper *m, const __m256 values[4], const constants *c, char *y)
+INLINE void store_wide(char *y, const __m256 values[4], const __m256i zero_points[4], __m256i lowest)
 {
-    __m256i codes[4];
     UNROLL
-    for (size_t v = 0; v < 4; v++) {
-        const __m256i zero_point = _mm256_castps_si256(c->terms[v]);
-        if (m->codes == QRT_I32)
-            store_bytes(y + 32 * v, wide_codes(values[v], zero_point), 32);
-        codes[v] = _mm256_add_epi32(round_steps(values[v]), zero_point);
-    }
-    if (m->codes != QRT_I32)
-        store_bytes(y, narrow_to_bytes(codes, m->codes), 32);
+    for (size_t v = 0; v < 4; v++)
+        store_bytes(y + 32 * v, _mm256_max_epi32(wide_codes(values[v], zero_points[v]), lowest), 32);
 }
 
-/* The values are never NaN. Too low a value converts to the lowest integer, and saturates. */
-INLINE void store_normalized(const mapper *m, const __m256 values[4], char *y)
+/* rint of vectors `v` and `v + 1`, saturated to 16 bits. NaN and values past int32 give the lowest. */
+INLINE __m256i round_pair(const __m256 values[4], size_t v)
 {
-    __m256i steps[4];
-    UNROLL
-    for (size_t v = 0; v < 4; v++) {
-        if (m->codes == QRT_I32)
-            store_bytes(y + 32 * v,
-                        _mm256_max_epi32(wide_codes(values[v], m->out_zero_point), m->lowest), 32);
-        steps[v] = _mm256_cvtps_epi32(_mm256_min_ps(values[v], _mm256_set1_ps(1024)));
-    }
-    if (m->codes == QRT_I32)
-        return;
-    const __m256i bytes = pack_bytes(
-        _mm256_adds_epi16(_mm256_packs_epi32(steps[0], steps[1]), m->out_zero_point),
-        _mm256_adds_epi16(_mm256_packs_epi32(steps[2], steps[3]), m->out_zero_point), m->codes);
-    store_bytes(y,
-                m->codes == QRT_U8 ? _mm256_max_epu8(bytes, m->lowest)
-                                   : _mm256_max_epi8(bytes, m->lowest),
-                32);
+    return _mm256_packs_epi32(_mm256_cvtps_epi32(values[v]), _mm256_cvtps_epi32(values[v + 1]));
 }
 
-INLINE void map_step(const mapper *m, const char *x, char *y, const constants *c)
+INLINE void quantize_step(const mapper *m, const char *x, char *y, const constants *c)
 {
     __m256 values[4];
+    __m256i points[4];
     UNROLL
     for (size_t v = 0; v < 4; v++) {
-        const char *at = x + 8 * v * in_size(m);
-        if (m->kind == QUANTIZE)
-            values[v] = _mm256_mul_ps(load_floats(at, QRT_F32), c->factors[v]);
-        else if (m->kind == NORMALIZE)
-            values[v] = _mm256_fmadd_ps(c->factors[v], load_steps(at, m->codes, m->in_zero_point),
-                                        c->terms[v]);
-        else
-            store_floats(y + 32 * v,
-                         _mm256_mul_ps(load_steps(at, m->codes, _mm256_castps_si256(c->terms[v])),
-                                       c->factors[v]),
-                         QRT_F32, 8);
+        values[v] = _mm256_mul_ps(load_floats(x + 32 * v, QRT_F32), c->factors[v]);
+        points[v] = _mm256_castps_si256(c->terms[v]);
     }
-    if (m->kind == QUANTIZE)
-        store_quantized(m, values, c, y);
-    else if (m->kind == NORMALIZE)
-        store_normalized(m, values, y);
+    if (m->codes == QRT_I32) {
+        store_wide(y, values, points, _mm256_set1_epi32(INT32_MIN));
+        return;
+    }
+    __m256i low = round_pair(values, 0), high = round_pair(values, 2);
+    const __m256i doubtful = _mm256_cmpeq_epi16(_mm256_min_epi16(low, high), _mm256_set1_epi16(INT16_MIN));
+    if (__builtin_expect(_mm256_movemask_epi8(doubtful), 0)) {
+        low = _mm256_packs_epi32(round_steps(values[0]), round_steps(values[1]));
+        high = _mm256_packs_epi32(round_steps(values[2]), round_steps(values[3]));
+    }
+    low = _mm256_adds_epi16(low, _mm256_packs_epi32(points[0], points[1]));
+    high = _mm256_adds_epi16(high, _mm256_packs_epi32(points[2], points[3]));
+    store_bytes(y, order_bytes(saturate_bytes(low, high, m->codes)), 32);
 }
 
-INLINE void map_at(const mapper *m, size_t i, const constants *c)
+INLINE void dequantize_step(const mapper *m, const char *x, char *y, const constants *c)
 {
-    map_step(m, m->x + i * in_size(m), m->y + i * out_size(m), c);
+    UNROLL
+    for (size_t v = 0; v < 4; v++) {
+        const __m256 steps = load_steps(x + 8 * v * in_size(m), m->codes, _mm256_castps_si256(c->terms[v]));
+        store_floats(y + 32 * v, _mm256_mul_ps(steps, c->factors[v]), QRT_F32, 8);
+    }
+}
+
+INLINE bool is_pipelined(const mapper *m)
+{
+    return m->kind == NORMALIZE && m->codes != QRT_I32;
+}
+
+INLINE void advance_pipeline(mapper *m, char *y)
+{
+    const __m256i bytes = order_bytes(m->bytes);
+    store_bytes(m->bytes_to,
+                m->codes == QRT_U8 ? _mm256_max_epu8(bytes, m->lowest) : _mm256_max_epi8(bytes, m->lowest), 32);
+    m->bytes = saturate_bytes(_mm256_adds_epi16(round_pair(m->values, 0), m->out_zero_point),
+                              _mm256_adds_epi16(round_pair(m->values, 2), m->out_zero_point), m->codes);
+    m->bytes_to = m->values_to;
+    m->values_to = y;
+}
+
+INLINE void normalize_step(mapper *m, const char *x, char *y, const constants *c)
+{
+    if (is_pipelined(m))
+        advance_pipeline(m, y);
+    UNROLL
+    for (size_t v = 0; v < 4; v++)
+        m->values[v] = _mm256_fmadd_ps(
+            c->factors[v], load_steps(x + 8 * v * in_size(m), m->codes, m->in_zero_point), c->terms[v]);
+    const __m256i point = m->out_zero_point;
+    if (!is_pipelined(m))
+        store_wide(y, m->values, (const __m256i[]){point, point, point, point}, m->lowest);
+}
+
+INLINE void map_at(mapper *m, size_t i, const constants *c)
+{
+    const char *x = m->x + i * in_size(m);
+    char *y = m->y + i * out_size(m);
+    if (m->kind == QUANTIZE) {
+        quantize_step(m, x, y, c);
+    } else if (m->kind == DEQUANTIZE) {
+        dequantize_step(m, x, y, c);
+    } else {
+        prefetch_ahead(x);
+        prefetch_ahead(y);
+        normalize_step(m, x, y, c);
+    }
 }
 
 INLINE constants spread(__m256 factor, __m256 term)
@@ -144,7 +176,7 @@ INLINE __m256 channel_constant(const void *array, size_t channel)
 }
 
 /* Runs are at least a step long, so a step meets at most two channels. */
-INLINE void map_long_runs(const mapper *m, const qrt_channel_args *a, size_t i, size_t end)
+INLINE void map_long_runs(mapper *m, const qrt_channel_args *a, size_t i, size_t end)
 {
     const float *factors = a->factors;
     const void *terms = a->terms;
@@ -182,7 +214,7 @@ typedef struct pattern {
     size_t period, phase;
 } pattern;
 
-INLINE void map_pattern(const mapper *m, pattern p, size_t i, size_t end)
+INLINE void map_pattern(mapper *m, pattern p, size_t i, size_t end)
 {
     const size_t advance = STEP % p.period;
     for (; i < end; i += STEP) {
@@ -214,7 +246,7 @@ static void spell_out(const qrt_channel_args *a, size_t first, size_t count, flo
     }
 }
 
-INLINE void map_short_runs(const mapper *m, const qrt_channel_args *a, size_t i, size_t end)
+INLINE void map_short_runs(mapper *m, const qrt_channel_args *a, size_t i, size_t end)
 {
     _Alignas(32) float factors[PATTERN + 2 * STEP], terms[PATTERN + 2 * STEP];
     const size_t period = a->run * a->channels;
@@ -231,44 +263,48 @@ INLINE void map_short_runs(const mapper *m, const qrt_channel_args *a, size_t i,
     }
 }
 
-/* Fewer elements than a step go through a padded copy. */
-INLINE void map_tail(const mapper *m, const qrt_channel_args *a, size_t i, size_t count)
+/* Fewer elements than a step go through padded copies. */
+INLINE void map_tail(mapper *m, const qrt_channel_args *a, size_t i, size_t count, float *y)
 {
-    float x[STEP] = {0}, y[STEP], factors[2 * STEP] = {0}, terms[2 * STEP] = {0};
-    const size_t head = min_size(a->run - i % a->run, count);
+    float x[STEP] = {0}, factors[2 * STEP] = {0}, terms[2 * STEP] = {0};
     qrt_channel_args near = *a;
     size_t first = i;
     if (a->run > STEP) { /* Shorten the runs, keeping the edge between them in place. */
         near.run = STEP;
-        first = i / a->run * STEP + STEP - head;
+        first = i / a->run * STEP + STEP - min_size(a->run - i % a->run, count);
     }
     spell_out(&near, first, count, factors, terms);
     memcpy(x, m->x + i * in_size(m), count * in_size(m));
-    mapper padded = *m;
-    padded.x = (const char *)x;
-    padded.y = (char *)y;
-    map_pattern(&padded, (pattern){factors, (const char *)terms, STEP, 0}, 0, STEP);
-    memcpy(m->y + i * out_size(m), y, count * out_size(m));
+    m->x = (const char *)x;
+    m->y = (char *)y;
+    map_pattern(m, (pattern){factors, (const char *)terms, STEP, 0}, 0, STEP);
 }
 
 INLINE void map(const qrt_channel_args *a, map_kind kind, qrt_elem codes, size_t begin, size_t end)
 {
     const bool wide = codes == QRT_I32;
-    const mapper m = {kind,
-                      codes,
-                      a->x,
-                      a->y,
-                      _mm256_set1_epi32(a->in_zero_point),
-                      wide ? _mm256_set1_epi32(a->out_zero_point)
-                           : _mm256_set1_epi16((short)a->out_zero_point),
-                      wide ? _mm256_set1_epi32(a->lowest) : _mm256_set1_epi8((char)a->lowest)};
+    float last[STEP]; /* Also takes what the pipeline stores before it has filled. */
+    mapper m = {
+        .kind = kind,
+        .codes = codes,
+        .x = a->x,
+        .y = a->y,
+        .in_zero_point = _mm256_set1_epi32(a->in_zero_point),
+        .out_zero_point = wide ? _mm256_set1_epi32(a->out_zero_point) : _mm256_set1_epi16((short)a->out_zero_point),
+        .lowest = wide ? _mm256_set1_epi32(a->lowest) : _mm256_set1_epi8((char)a->lowest),
+        .values_to = (char *)last,
+        .bytes_to = (char *)last,
+    };
     const size_t tail = (end - begin) % STEP;
     if (a->run >= STEP)
         map_long_runs(&m, a, begin, end - tail);
     else
         map_short_runs(&m, a, begin, end - tail);
     if (tail)
-        map_tail(&m, a, end - tail, tail);
+        map_tail(&m, a, end - tail, tail, last);
+    for (int stage = 0; is_pipelined(&m) && stage < 2; stage++)
+        advance_pipeline(&m, NULL);
+    memcpy((char *)a->y + (end - tail) * out_size(&m), last, tail * out_size(&m));
 }
 
 INLINE void map_codes(const qrt_channel_args *a, map_kind kind, size_t begin, size_t end)
@@ -293,5 +329,9 @@ void qrt_dequantize_avx2(const void *channel_args, size_t begin, size_t end)
 
 void qrt_batch_norm_avx2(const void *channel_args, size_t begin, size_t end)
 {
-    map_codes(channel_args, NORMALIZE, begin, end);
+    const qrt_channel_args *a = channel_args;
+    if (a->codes != QRT_I32 && !a->fits_int32)
+        qrt_batch_norm_scalar(a, begin, end);
+    else
+        map_codes(a, NORMALIZE, begin, end);
 }

@@ -1,42 +1,58 @@
 #include "cpu_kernels/avx2/row_params.h"
 
-/* Floats ahead of the row being read. Short rows end before the hardware looks that far. */
-#define PREFETCH_AHEAD 512
+/* Candidates for a row's least and greatest value. */
+typedef struct extremes {
+    __m256 low, high;
+} extremes;
 
-/* The greatest value is kept negated, so that one minimum reduces both. */
-static __m128 row_range(const float *x, size_t dim)
+INLINE void include_pair(extremes *e, __m256 *nan, const float *first, const float *second)
+{
+    __m256 a = _mm256_loadu_ps(first), b = _mm256_loadu_ps(second);
+    OPAQUE_VECTOR(a);
+    OPAQUE_VECTOR(b);
+    e->low = _mm256_min_ps(e->low, _mm256_min_ps(a, b));
+    e->high = _mm256_max_ps(e->high, _mm256_max_ps(a, b));
+    *nan = _mm256_or_ps(*nan, _mm256_cmp_ps(a, b, _CMP_UNORD_Q));
+}
+
+/* Two (least, -greatest) pairs in each half, so that one minimum reduces both. */
+INLINE __m256 row_extremes(const float *x, size_t dim, __m256 *nan)
 {
     const __m256i lanes = first_lanes((int)min_size(dim, 8));
     const __m256 last = dim >= 8 ? _mm256_loadu_ps(x + dim - 8)
                                  : _mm256_blendv_ps(ALL(x[0]), _mm256_maskload_ps(x, lanes),
                                                     _mm256_castsi256_ps(lanes));
-    __m256 low = last, high = last, nan = _mm256_cmp_ps(last, last, _CMP_UNORD_Q);
-    for (size_t i = 0; i + 8 < dim; i += 16) {
-        __builtin_prefetch(x + i + PREFETCH_AHEAD);
-        const __m256 a = _mm256_loadu_ps(x + i), b = _mm256_loadu_ps(x + min_size(i + 8, dim - 8));
-        low = _mm256_min_ps(low, _mm256_min_ps(a, b));
-        high = _mm256_max_ps(high, _mm256_max_ps(a, b));
-        nan = _mm256_or_ps(nan, _mm256_cmp_ps(a, b, _CMP_UNORD_Q));
+    extremes e = {last, last};
+    *nan = _mm256_cmp_ps(last, last, _CMP_UNORD_Q);
+    size_t i = 0;
+    for (; i + 16 <= dim; i += 16) {
+        prefetch_ahead(x + i);
+        include_pair(&e, nan, x + i, x + i + 8);
     }
-    high = _mm256_xor_ps(high, ALL(-0.0f));
-    const __m256 pairs =
-        _mm256_min_ps(_mm256_unpacklo_ps(low, high), _mm256_unpackhi_ps(low, high));
-    __m128 range = _mm_min_ps(_mm256_castps256_ps128(pairs), _mm256_extractf128_ps(pairs, 1));
-    range = _mm_min_ps(range, _mm_movehl_ps(range, range));
-    range = _mm_add_ps(_mm_xor_ps(range, _mm_setr_ps(0, -0.0f, 0, 0)), _mm_setzero_ps());
-    return _mm256_movemask_ps(nan) ? _mm_set1_ps(NAN) : range;
+    prefetch_ahead(x + i);
+    if (i + 8 < dim)
+        include_pair(&e, nan, x + i, x + i);
+    const __m256 negated = _mm256_xor_ps(e.high, ALL(-0.0f));
+    return _mm256_min_ps(_mm256_unpacklo_ps(e.low, negated), _mm256_unpackhi_ps(e.low, negated));
 }
 
 void qrt_row_range_avx2(const void *rows_args, size_t begin, size_t end)
 {
     const qrt_rows_args a = *(const qrt_rows_args *)rows_args;
-    for (size_t r = begin; r < end; r++)
-        _mm_storeu_si64(a.ranges + 2 * r,
-                        _mm_castps_si128(row_range(a.weights + r * a.dim, a.dim)));
+    for (size_t r = begin; r < end; r++) {
+        __m256 nan;
+        const __m256 pairs = row_extremes(a.weights + r * a.dim, a.dim, &nan);
+        __m128 range = _mm_min_ps(_mm256_castps256_ps128(pairs), _mm256_extractf128_ps(pairs, 1));
+        range = _mm_min_ps(range, _mm_movehl_ps(range, range));
+        range = _mm_fmadd_ps(range, _mm_setr_ps(1, -1, 0, 0), _mm_setzero_ps());
+        if (__builtin_expect(_mm256_movemask_ps(nan), 0))
+            range = _mm_set1_ps(NAN);
+        _mm_storeu_si64(a.ranges + 2 * r, _mm_castps_si128(range));
+    }
 }
 
 /* Of up to eight rows. */
-static void load_ranges(const float *ranges, size_t count, __m256 *low, __m256 *high)
+INLINE void load_ranges(const float *ranges, size_t count, __m256 *low, __m256 *high)
 {
     const __m256 a = _mm256_maskload_ps(ranges, first_lanes(2 * (int)count));
     const __m256 b = _mm256_maskload_ps(ranges + 8, first_lanes(2 * (int)count - 8));
@@ -45,7 +61,7 @@ static void load_ranges(const float *ranges, size_t count, __m256 *low, __m256 *
     *high = as_stored(_mm256_permutevar8x32_ps(_mm256_shuffle_ps(a, b, 0xDD), order), false);
 }
 
-static qrt_param_lanes min_max(__m256 low, __m256 high, __m256 top, bool half)
+INLINE qrt_param_lanes min_max(__m256 low, __m256 high, __m256 top, bool half)
 {
     if (half)
         return round_params(_mm256_div_ps(_mm256_sub_ps(high, as_stored(low, true)), top), low,
@@ -58,24 +74,25 @@ static qrt_param_lanes min_max(__m256 low, __m256 high, __m256 top, bool half)
                              _mm256_andnot_ps(is_infinite(inverse), inverse)};
 }
 
+/* The first `count` of eight codes, then zeros. NaN and low values saturate to 0 when packed. */
+INLINE __m256i load_codes(const float *x, int count, size_t bits, __m256 bias, __m256 inverse)
+{
+    if (count <= 0)
+        return _mm256_setzero_si256();
+    const __m256i real = first_lanes(count);
+    const __m256 values = count >= 8 ? _mm256_loadu_ps(x) : _mm256_maskload_ps(x, real);
+    const __m256i codes =
+        _mm256_cvtps_epi32(_mm256_min_ps(ALL((float)((1 << bits) - 1)), (values - bias) * inverse));
+    return count >= 8 ? codes : _mm256_and_si256(codes, real);
+}
+
 /* Packs 32 codes, of which the first `count` are real and the others zero, into the low bytes. */
 INLINE __m256i pack_codes(const float *x, size_t count, size_t bits, __m256 bias, __m256 inverse)
 {
     __m256i codes[4];
     UNROLL
-    for (size_t v = 0; v < 4; v++) {
-        const __m256i real = first_lanes((int)count - 8 * (int)v);
-        const bool whole = count >= 8 * (v + 1);
-        codes[v] = _mm256_setzero_si256();
-        if (count <= 8 * v)
-            continue;
-        const __m256 values =
-            whole ? _mm256_loadu_ps(x + 8 * v) : _mm256_maskload_ps(x + 8 * v, real);
-        codes[v] =
-            _mm256_cvtps_epi32(code_of(values, bias, inverse, ALL((float)((1 << bits) - 1))));
-        if (!whole)
-            codes[v] = _mm256_and_si256(codes[v], real);
-    }
+    for (int v = 0; v < 4; v++)
+        codes[v] = load_codes(x + min_size(8 * (size_t)v, count), (int)count - 8 * v, bits, bias, inverse);
     const __m256i bytes = narrow_to_bytes(codes, QRT_U8);
     if (bits == 8)
         return bytes;
@@ -89,22 +106,55 @@ INLINE __m256i pack_codes(const float *x, size_t count, size_t bits, __m256 bias
     return _mm256_castsi128_si256(packed);
 }
 
-INLINE void pack_row(const qrt_rows_args *a, size_t row, qrt_row_params p, size_t bits)
+/* Eight rows' parameters, with each scale and bias as the row stores them. */
+typedef struct row_batch {
+    float biases[8], inverses[8];
+    uint64_t stored[8];
+} row_batch;
+
+INLINE void fill_batch(row_batch *batch, const qrt_param_lanes *lanes, bool half)
 {
-    const float *x = a->weights + row * a->dim;
-    uint8_t *out = a->packed + row * a->stride;
-    const __m256 bias = ALL(p.bias), inverse = ALL(p.inverse);
+    _mm256_storeu_ps(batch->biases, lanes->bias);
+    _mm256_storeu_ps(batch->inverses, lanes->inverse);
+    const __m256 low = _mm256_unpacklo_ps(lanes->scale, lanes->bias);
+    const __m256 high = _mm256_unpackhi_ps(lanes->scale, lanes->bias);
+    const __m256 pairs[] = {_mm256_permute2f128_ps(low, high, 0x20), _mm256_permute2f128_ps(low, high, 0x31)};
+    UNROLL
+    for (size_t i = 0; i < 2; i++)
+        store_bytes(batch->stored + 4 * i,
+                    half ? _mm256_cvtepu32_epi64(_mm256_cvtps_ph(pairs[i], _MM_FROUND_TO_NEAREST_INT))
+                         : _mm256_castps_si256(pairs[i]),
+                    32);
+}
+
+/* `room` counts the bytes that are ours to overwrite from `out` on. */
+INLINE void pack_row(const qrt_rows_args *a, const float *x, uint8_t *out, size_t room,
+                     const row_batch *batch, size_t i, size_t bits)
+{
+    const __m256 bias = _mm256_broadcast_ss(batch->biases + i);
+    const __m256 inverse = _mm256_broadcast_ss(batch->inverses + i);
+    const bool may_overshoot = room >= a->stride + 32;
     size_t left = a->dim;
-    for (; left >= 32; left -= 32, x += 32, out += 4 * bits)
+    for (; left >= 32; left -= 32, x += 32, out += 4 * bits) {
+        prefetch_ahead(out);
         store_bytes(out, pack_codes(x, 32, bits, bias, inverse), 4 * bits);
+    }
     const size_t last_bytes = (left * bits + 7) / 8;
-    if (left)
+    if (left && may_overshoot)
+        store_bytes(out, pack_codes(x, left, bits, bias, inverse), 4 * bits);
+    else if (left)
         store_bytes(out, pack_codes(x, left, bits, bias, inverse), last_bytes);
-    const __m256 params = _mm256_setr_ps(p.scale, p.bias, 0, 0, 0, 0, 0, 0);
     if (a->half_params)
-        store_floats(out + last_bytes, params, QRT_F16, 2);
+        memcpy(out + last_bytes, batch->stored + i, 4);
     else
-        store_floats(out + last_bytes, params, QRT_F32, 2);
+        memcpy(out + last_bytes, batch->stored + i, 8);
+}
+
+static void search_rows(const qrt_rows_args *a, size_t first, size_t count, __m256 low, __m256 high,
+                        qrt_param_lanes *lanes)
+{
+    for (size_t i = 0; i < count; i++)
+        set_lane(lanes, i, qrt_search_row(a, a->weights + (first + i) * a->dim, low[i], high[i], params_in_lane(lanes, i)));
 }
 
 INLINE void pack_rows(const qrt_rows_args *shared, size_t begin, size_t end, size_t bits)
@@ -114,14 +164,14 @@ INLINE void pack_rows(const qrt_rows_args *shared, size_t begin, size_t end, siz
         const size_t count = min_size(end - first, 8);
         __m256 low, high;
         load_ranges(a.ranges + 2 * first, count, &low, &high);
-        const qrt_param_lanes lanes =
-            min_max(low, high, ALL((float)((1 << bits) - 1)), a.half_params);
-        for (size_t i = 0; i < count; i++) {
-            qrt_row_params p = params_in_lane(&lanes, i);
-            if (a.search)
-                p = qrt_search_row(shared, a.weights + (first + i) * a.dim, low[i], high[i], p);
-            pack_row(&a, first + i, p, bits);
-        }
+        qrt_param_lanes lanes = min_max(low, high, ALL((float)((1 << bits) - 1)), a.half_params);
+        if (a.search)
+            search_rows(shared, first, count, low, high, &lanes);
+        row_batch batch;
+        fill_batch(&batch, &lanes, a.half_params);
+        for (size_t row = first; row < first + count; row++)
+            pack_row(&a, a.weights + row * a.dim, a.packed + row * a.stride, (end - row) * a.stride, &batch,
+                     row - first, bits);
     }
 }
 

@@ -43,10 +43,11 @@ INLINE qrt_row_params params_in_lane(const qrt_param_lanes *lanes, size_t lane)
     return (qrt_row_params){lanes->scale[lane], lanes->bias[lane], lanes->inverse[lane]};
 }
 
-/* Not yet rounded to an integer. */
-INLINE __m256 code_of(__m256 x, __m256 bias, __m256 inverse, __m256 top)
+INLINE void set_lane(qrt_param_lanes *lanes, size_t lane, qrt_row_params params)
 {
-    return clamp(_mm256_mul_ps(_mm256_sub_ps(x, bias), inverse), _mm256_setzero_ps(), top);
+    lanes->scale[lane] = params.scale;
+    lanes->bias[lane] = params.bias;
+    lanes->inverse[lane] = params.inverse;
 }
 
 /* Returns the parameters with the least squared error that it finds, or `min_max`. */

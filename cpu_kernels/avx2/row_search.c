@@ -108,7 +108,7 @@ static lines refit(row *r, lines old, bool overshoot)
 
 INLINE __m256 add_error(__m256 sum, const row *r, const qrt_param_lanes *p, size_t i)
 {
-    const __m256 x = ALL(r->x[i]), code = round_even(code_of(x, p->bias, p->inverse, r->top));
+    const __m256 x = ALL(r->x[i]), code = round_even(clamp((x - p->bias) * p->inverse, ALL(0), r->top));
     const __m256 error = (p->scale * code + p->bias - x) * ALL(r->norm);
     return _mm256_fmadd_ps(error, error, sum);
 }
@@ -145,9 +145,7 @@ qrt_row_params qrt_search_row(const qrt_rows_args *args, const float *x, float l
     qrt_param_lanes lanes =
         round_params(fit.step * ALL(range), (fit.start + ALL(r.mean)) * ALL(range) + ALL(low),
                      args->half_params);
-    lanes.scale[0] = min_max.scale;
-    lanes.bias[0] = min_max.bias;
-    lanes.inverse[0] = min_max.inverse;
+    set_lane(&lanes, 0, min_max);
     const __m256 errors = squared_errors(&r, &lanes);
     float least = errors[0] * QRT_FIT_MARGIN((float)r.dim);
     size_t best = 0;

@@ -20,6 +20,12 @@ INLINE size_t min_size(size_t a, size_t b)
     return a < b ? a : b;
 }
 
+/* For a pass through memory. The address may lie past the array. */
+INLINE void prefetch_ahead(const void *at)
+{
+    __asm__("prefetcht0 2048(%0)" : : "r"(at));
+}
+
 INLINE __m256i load_256(const void *at)
 {
     return _mm256_loadu_si256((const __m256i_u *)at);
@@ -140,18 +146,22 @@ INLINE __m256i round_steps(__m256 value)
     return _mm256_cvtps_epi32(clamp(number, _mm256_set1_ps(-1024), _mm256_set1_ps(1024)));
 }
 
-/* Saturates 32 values, packed to 16 bits as (0, 1) and (2, 3), to bytes in their first order. */
-INLINE __m256i pack_bytes(__m256i low, __m256i high, qrt_elem type)
+/* Saturates 32 values, packed to 16 bits as vectors (0, 1) and (2, 3), to bytes. */
+INLINE __m256i saturate_bytes(__m256i low, __m256i high, qrt_elem type)
 {
-    const __m256i bytes =
-        type == QRT_I8 ? _mm256_packs_epi16(low, high) : _mm256_packus_epi16(low, high);
+    return type == QRT_I8 ? _mm256_packs_epi16(low, high) : _mm256_packus_epi16(low, high);
+}
+
+/* Puts those bytes back in the order of the values. */
+INLINE __m256i order_bytes(__m256i bytes)
+{
     return _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
 }
 
 INLINE __m256i narrow_to_bytes(const __m256i values[4], qrt_elem type)
 {
-    return pack_bytes(_mm256_packs_epi32(values[0], values[1]),
-                      _mm256_packs_epi32(values[2], values[3]), type);
+    return order_bytes(saturate_bytes(_mm256_packs_epi32(values[0], values[1]),
+                                      _mm256_packs_epi32(values[2], values[3]), type));
 }
 
 #endif

@@ -51,7 +51,7 @@ static qrt_status rows_create(int64_t count, size_t code_bytes, size_t param_byt
                        .count = count,
                        .row_bytes = code_bytes + param_bytes,
                        .code_bytes = code_bytes,
-                       .param_bytes = param_bytes};
+                       .param_bytes = param_bytes, .least_param = 1};
     rows->data = qrt_data_alloc(allocated_bytes(rows));
     if (!rows->data) {
         free(rows);
@@ -147,8 +147,7 @@ static float magnitude_value(uint32_t bits, qrt_dtype dtype)
     return qrt_float_from_bits(dtype == QRT_BFLOAT16 ? bits << 16 : bits);
 }
 
-/* Measures the floats of rows [first, first + count): scales and biases, or all the values. */
-static void measure(qrt_table *table, int64_t first, int64_t count)
+void qrt_table_measure(qrt_table *table, int64_t first, int64_t count)
 {
     qrt_rows *rows = table->rows;
     const bool coded = rows->param_bytes > 0;
@@ -166,19 +165,24 @@ static void measure(qrt_table *table, int64_t first, int64_t count)
         else
             add_magnitudes(&m, row + rows->code_bytes, 2, 2);
     }
-    rows->least_param = m.greatest ? magnitude_value(m.least_less_one + 1, dtype) : 1;
-    rows->greatest_param = magnitude_value(m.greatest, dtype);
+    if (!m.greatest)
+        return;
+    const float least = magnitude_value(m.least_less_one + 1, dtype);
+    const float greatest = magnitude_value(m.greatest, dtype);
+    rows->least_param = QRT_MIN(least, rows->least_param);
+    rows->greatest_param = QRT_MAX(rows->greatest_param, greatest); /* NaN is kept. */
 }
 
 qrt_status qrt_table_seal(qrt_table **table)
 {
     qrt_table *t = *table;
-    measure(t, 0, t->info.rows);
+    qrt_table_measure(t, 0, t->info.rows);
     if (isfinite(t->rows->greatest_param))
         return QRT_OK;
     int64_t row = -1;
+    t->rows->greatest_param = 0;
     do
-        measure(t, ++row, 1);
+        qrt_table_measure(t, ++row, 1);
     while (isfinite(t->rows->greatest_param));
     qrt_set_error("row %" PRId64 " has a %s that is %s as %s; it must be finite", row,
                   t->rows->param_bytes ? "scale or bias" : "value",

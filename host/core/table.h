@@ -60,6 +60,9 @@ static inline void qrt_load_row_params(const uint8_t *at, qrt_dtype scale_dtype,
 qrt_status qrt_table_alloc(int64_t rows, int64_t dim, qrt_dtype dtype, qrt_dtype scale_dtype,
                            qrt_table **out);
 
+/* Takes in the magnitudes of some rows. It replaces the seal for rows known to be finite. */
+void qrt_table_measure(qrt_table *table, int64_t first, int64_t count);
+
 /* Refuses scales, biases or float values that are not finite. On failure it releases the table
  * and sets `*table` to NULL. */
 qrt_status qrt_table_seal(qrt_table **table);

@@ -30,20 +30,20 @@ static qrt_status explain(const qrt_batch_norm_params *p, size_t c, float alpha,
     return QRT_OK;
 }
 
-/* Replaces weights by alpha and biases by beta. Free of branches, so that it vectorises. */
+/* Replaces weights by alpha and biases by beta. Free of branches, so that it vectorises. Returns
+ * whether all is finite, and small enough that no 8-bit input leaves the range of int32. */
 static bool fold_channels(const qrt_batch_norm_params *p, float in_scale, float *restrict alpha,
                           float *restrict beta)
 {
     const float eps = p->eps, out_scale = p->out_scale;
-    int finite = 1;
+    int usual = 1;
     for (int64_t c = 0; c < p->channels; c++) {
         const float gain = alpha[c] / sqrtf(p->var[c] + eps);
         alpha[c] = gain * in_scale / out_scale;
         beta[c] = (beta[c] - p->mean[c] * gain) / out_scale;
-        finite &=
-            (fabsf(alpha[c]) <= FLT_MAX) & (fabsf(beta[c]) <= FLT_MAX) & (p->var[c] <= FLT_MAX);
+        usual &= (fabsf(alpha[c]) <= 0x1p22f) & (fabsf(beta[c]) <= 0x1p30f) & (p->var[c] <= FLT_MAX);
     }
-    return finite;
+    return usual;
 }
 
 static qrt_status fold(qrt_channel_op *op, const qrt_batch_norm_params *p)
@@ -56,9 +56,9 @@ static qrt_status fold(qrt_channel_op *op, const qrt_batch_norm_params *p)
         alpha[c] = 1;
     if (p->bias)
         memcpy(beta, p->bias, channels * sizeof *beta);
-    if (!fold_channels(p, op->in_qparams.scale, alpha, beta))
-        for (size_t c = 0; c < channels; c++)
-            QRT_TRY(explain(p, c, alpha[c], beta[c]));
+    op->fits_int32 = fold_channels(p, op->in_qparams.scale, alpha, beta);
+    for (size_t c = 0; !op->fits_int32 && c < channels; c++)
+        QRT_TRY(explain(p, c, alpha[c], beta[c]));
     qrt_channel_op_wrap(op);
     return QRT_OK;
 }

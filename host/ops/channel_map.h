@@ -15,6 +15,7 @@ typedef struct qrt_channel_op {
     qrt_dtype dtype; /* Of the codes. */
     qrt_qparams in_qparams;
     bool relu;
+    bool fits_int32; /* No 8-bit input takes a batch norm past that range. */
     int axis;          /* Of the channels, when there are several. */
     qrt_array factors; /* float: 1 / scale, scale or alpha. */
     qrt_array terms;   /* int32_t zero points, or float beta. They follow the wrapped factors. */

@@ -7,6 +7,7 @@
 
 typedef struct packer {
     qrt_op *op;
+    qrt_table *table;
     qrt_tensor *rows; /* The table's storage. */
     size_t input_count;
 } packer;
@@ -19,6 +20,8 @@ static qrt_status pack_run(qrt_stream *stream, const qrt_row_run *run, void *use
     const qrt_status status = qrt_op_run(stream, p->op, (qrt_tensor *[]){run->weights, run->ranges},
                                          p->input_count, &rows);
     qrt_tensor_release(rows);
+    if (status == QRT_OK && p->table->rows->param_bytes)
+        qrt_table_measure(p->table, run->first, run->count);
     return status;
 }
 
@@ -28,7 +31,7 @@ static qrt_status fill(qrt_stream *stream, qrt_table_survey *survey, const qrt_t
     const qrt_table_info *info = &table->info;
     const bool coded = qrt_dtype_in(info->dtype, QRT_ROW_CODES);
     const int64_t shape[] = {info->rows, coded ? (int64_t)info->row_bytes : info->dim};
-    packer p = {.input_count = coded ? 2 : 1};
+    packer p = {.table = table, .input_count = coded ? 2 : 1};
     QRT_TRY(qrt_tensor_wrap(QRT_PARAMS(qrt_tensor_params, .dtype = coded ? QRT_UINT8 : info->dtype,
                                        .rank = 2, .shape = shape),
                             table->rows->data, &p.rows));
@@ -71,5 +74,5 @@ qrt_status qrt_table_quantize(qrt_stream *stream, const qrt_tensor *weights,
     QRT_TRY(qrt_check_weights(&weights->info, QRT_FLOATS));
     while (!*out)
         QRT_TRY(attempt(stream, weights, &p, out));
-    return qrt_table_seal(out);
+    return QRT_OK;
 }

@@ -34,7 +34,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="tools/peers", description=__doc__)
     add = parser.add_argument
     add("families", nargs="*", help=f"of {', '.join(FAMILIES)}; default: all that can run")
-    add("--threads", type=int, nargs="+", help="default: 1, then all")
+    add("--threads", type=int, action="append", help="may be repeated; default: 1, then all")
     add("--only", default="", metavar="REGEX", help="run the cases whose names match")
     add("--seed", type=int, default=0, help="another seed also gives other bag shapes")
     add("--quick", action="store_true", help="fewer cases and rounds")
