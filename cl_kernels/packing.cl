@@ -147,8 +147,9 @@ INLINE float4 candidate(row_view *r, uint bits, uint lane, float4 params)
     return params;
 }
 
-/* With one lane it takes min/max. With QRT_FIT_LANES each lane tries a candidate. */
-KERNEL fit_rows(floats weights, ulong weights_at, floats ranges, ulong ranges_at,
+/* With one lane it takes min/max. With QRT_FIT_LANES each lane tries a candidate. The rows'
+ * ranges lie after `fitted`. */
+KERNEL fit_rows(floats weights, ulong weights_at,
                 __global float4 *fitted, ulong rows, uint dim, uint bits, uint half_params,
                 uint lanes)
 {
@@ -157,8 +158,8 @@ KERNEL fit_rows(floats weights, ulong weights_at, floats ranges, ulong ranges_at
     const ulong row = get_global_id(0) / lanes;
     float4 best = (float4)(0.0f);
     if (row < rows) {
-        const float low = as_stored(ranges[ranges_at + 2 * row], 0);
-        const float high = as_stored(ranges[ranges_at + 2 * row + 1], 0);
+        const float2 range = ((__global const float2 *)(fitted + rows))[row];
+        const float low = as_stored(range.x, 0), high = as_stored(range.y, 0);
         row_view r = {weights + weights_at + row * dim, dim,  half_params, low, high - low,
                       (float)((1 << bits) - 1),         0.0f, 0.0f};
         best = min_max(&r, high);

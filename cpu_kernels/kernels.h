@@ -106,7 +106,7 @@ typedef struct qrt_cast_args {
 typedef struct qrt_rows_args {
     const float *weights;
     size_t dim;
-    float *ranges; /* [rows][2]: written by row_range, read by pack_rows. */
+    float *ranges; /* [rows][2], for row_range. The rest is for pack_rows. */
     uint8_t *packed;
     size_t stride;
     qrt_elem codes;

@@ -1,5 +1,8 @@
 #include "cpu_kernels/avx2/row_params.h"
 
+/* Eight longer rows would leave the cache before their turn. */
+#define MAX_FETCHED_ROW 32768
+
 /* Candidates for a row's least and greatest value. */
 typedef struct extremes {
     __m256 low, high;
@@ -23,42 +26,92 @@ INLINE __m256 row_extremes(const float *x, size_t dim, __m256 *nan)
                                  : _mm256_blendv_ps(ALL(x[0]), _mm256_maskload_ps(x, lanes),
                                                     _mm256_castsi256_ps(lanes));
     extremes e = {last, last};
-    *nan = _mm256_cmp_ps(last, last, _CMP_UNORD_Q);
+    *nan = _mm256_or_ps(*nan, _mm256_cmp_ps(last, last, _CMP_UNORD_Q));
     size_t i = 0;
-    for (; i + 16 <= dim; i += 16) {
-        prefetch_ahead(x + i);
+    for (; i + 16 < dim; i += 16)
         include_pair(&e, nan, x + i, x + i + 8);
-    }
-    prefetch_ahead(x + i);
     if (i + 8 < dim)
         include_pair(&e, nan, x + i, x + i);
     const __m256 negated = _mm256_xor_ps(e.high, ALL(-0.0f));
     return _mm256_min_ps(_mm256_unpacklo_ps(e.low, negated), _mm256_unpackhi_ps(e.low, negated));
 }
 
+/* Fetches the weights that come after the eight rows in hand, at the pace of the work on those. */
+typedef struct fetcher {
+    const char *next, *goal;
+    size_t per_row;
+} fetcher;
+
+/* Each row is gone over `passes` times. */
+INLINE fetcher fetch_beyond(const qrt_rows_args *a, size_t row, size_t passes)
+{
+    const size_t row_bytes = a->dim * sizeof(float);
+    const char *from = (const char *)(a->weights + row * a->dim) + (passes - 1) * 8 * row_bytes;
+    return (fetcher){from, from, row_bytes <= MAX_FETCHED_ROW ? row_bytes / passes : 0};
+}
+
+INLINE void fetch_for_row(fetcher *f)
+{
+    for (f->goal += f->per_row; f->next < f->goal; f->next += 64)
+        prefetch_ahead(f->next);
+}
+
+static __attribute__((noinline, cold)) void mark_nan_rows(const float *x, size_t dim, size_t count, extremes *e)
+{
+    for (size_t i = 0; i < count * dim; i++)
+        if (isnan(x[i]))
+            e->low[i / dim] = e->high[i / dim] = NAN;
+}
+
+/* The ranges of up to eight rows, one in each lane. */
+INLINE extremes find_ranges(const float *x, size_t dim, size_t count, fetcher *f)
+{
+    __m256 rows[8] = {0}, nan = _mm256_setzero_ps(), quads[2];
+    for (size_t i = 0; i < count; i++) {
+        fetch_for_row(f);
+        rows[i] = row_extremes(x + i * dim, dim, &nan);
+    }
+    UNROLL
+    for (size_t q = 0; q < 2; q++) { /* Rows 0, 1, 4 and 5, then the others. */
+        __m256 pairs[2];
+        UNROLL
+        for (size_t h = 0; h < 2; h++) {
+            const __m256 a = rows[2 * q + 4 * h], b = rows[2 * q + 4 * h + 1];
+            pairs[h] = _mm256_min_ps(_mm256_shuffle_ps(a, b, 0x44), _mm256_shuffle_ps(a, b, 0xEE));
+        }
+        quads[q] = _mm256_min_ps(_mm256_blend_ps(pairs[0], pairs[1], 0xF0),
+                                 _mm256_permute2f128_ps(pairs[0], pairs[1], 0x21));
+    }
+    const extremes e = {_mm256_shuffle_ps(quads[0], quads[1], 0x88) + ALL(0),
+                        ALL(0) - _mm256_shuffle_ps(quads[0], quads[1], 0xDD)};
+    if (!_mm256_movemask_ps(nan))
+        return e;
+    extremes marked = e;
+    mark_nan_rows(x, dim, count, &marked);
+    return marked;
+}
+
+/* (first, second) for lanes 0 to 3, then for lanes 4 to 7. */
+INLINE void interleave(__m256 first, __m256 second, __m256 pairs[2])
+{
+    const __m256 low = _mm256_unpacklo_ps(first, second), high = _mm256_unpackhi_ps(first, second);
+    pairs[0] = _mm256_permute2f128_ps(low, high, 0x20);
+    pairs[1] = _mm256_permute2f128_ps(low, high, 0x31);
+}
+
 void qrt_row_range_avx2(const void *rows_args, size_t begin, size_t end)
 {
     const qrt_rows_args a = *(const qrt_rows_args *)rows_args;
-    for (size_t r = begin; r < end; r++) {
-        __m256 nan;
-        const __m256 pairs = row_extremes(a.weights + r * a.dim, a.dim, &nan);
-        __m128 range = _mm_min_ps(_mm256_castps256_ps128(pairs), _mm256_extractf128_ps(pairs, 1));
-        range = _mm_min_ps(range, _mm_movehl_ps(range, range));
-        range = _mm_fmadd_ps(range, _mm_setr_ps(1, -1, 0, 0), _mm_setzero_ps());
-        if (__builtin_expect(_mm256_movemask_ps(nan), 0))
-            range = _mm_set1_ps(NAN);
-        _mm_storeu_si64(a.ranges + 2 * r, _mm_castps_si128(range));
+    fetcher f = fetch_beyond(&a, begin, 1);
+    for (size_t first = begin; first < end; first += 8) {
+        const size_t count = min_size(end - first, 8);
+        const extremes e = find_ranges(a.weights + first * a.dim, a.dim, count, &f);
+        __m256 pairs[2];
+        interleave(e.low, e.high, pairs);
+        store_floats(a.ranges + 2 * first, pairs[0], QRT_F32, 2 * min_size(count, 4));
+        if (count > 4)
+            store_floats(a.ranges + 2 * first + 8, pairs[1], QRT_F32, 2 * (count - 4));
     }
-}
-
-/* Of up to eight rows. */
-INLINE void load_ranges(const float *ranges, size_t count, __m256 *low, __m256 *high)
-{
-    const __m256 a = _mm256_maskload_ps(ranges, first_lanes(2 * (int)count));
-    const __m256 b = _mm256_maskload_ps(ranges + 8, first_lanes(2 * (int)count - 8));
-    const __m256i order = _mm256_setr_epi32(0, 1, 4, 5, 2, 3, 6, 7);
-    *low = as_stored(_mm256_permutevar8x32_ps(_mm256_shuffle_ps(a, b, 0x88), order), false);
-    *high = as_stored(_mm256_permutevar8x32_ps(_mm256_shuffle_ps(a, b, 0xDD), order), false);
 }
 
 INLINE qrt_param_lanes min_max(__m256 low, __m256 high, __m256 top, bool half)
@@ -116,9 +169,8 @@ INLINE void fill_batch(row_batch *batch, const qrt_param_lanes *lanes, bool half
 {
     _mm256_storeu_ps(batch->biases, lanes->bias);
     _mm256_storeu_ps(batch->inverses, lanes->inverse);
-    const __m256 low = _mm256_unpacklo_ps(lanes->scale, lanes->bias);
-    const __m256 high = _mm256_unpackhi_ps(lanes->scale, lanes->bias);
-    const __m256 pairs[] = {_mm256_permute2f128_ps(low, high, 0x20), _mm256_permute2f128_ps(low, high, 0x31)};
+    __m256 pairs[2];
+    interleave(lanes->scale, lanes->bias, pairs);
     UNROLL
     for (size_t i = 0; i < 2; i++)
         store_bytes(batch->stored + 4 * i,
@@ -160,18 +212,21 @@ static void search_rows(const qrt_rows_args *a, size_t first, size_t count, __m2
 INLINE void pack_rows(const qrt_rows_args *shared, size_t begin, size_t end, size_t bits)
 {
     const qrt_rows_args a = *shared;
+    fetcher f = fetch_beyond(&a, begin, 2);
     for (size_t first = begin; first < end; first += 8) {
         const size_t count = min_size(end - first, 8);
-        __m256 low, high;
-        load_ranges(a.ranges + 2 * first, count, &low, &high);
+        const extremes e = find_ranges(a.weights + first * a.dim, a.dim, count, &f);
+        const __m256 low = as_stored(e.low, false), high = as_stored(e.high, false);
         qrt_param_lanes lanes = min_max(low, high, ALL((float)((1 << bits) - 1)), a.half_params);
         if (a.search)
             search_rows(shared, first, count, low, high, &lanes);
         row_batch batch;
         fill_batch(&batch, &lanes, a.half_params);
-        for (size_t row = first; row < first + count; row++)
+        for (size_t row = first; row < first + count; row++) {
+            fetch_for_row(&f);
             pack_row(&a, a.weights + row * a.dim, a.packed + row * a.stride, (end - row) * a.stride, &batch,
                      row - first, bits);
+        }
     }
 }
 

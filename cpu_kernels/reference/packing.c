@@ -26,21 +26,24 @@ typedef struct line {
     float step, start;
 } line;
 
+static void find_range(const float *x, size_t dim, float range[2])
+{
+    float low = x[0], high = x[0];
+    bool has_nan = false;
+    for (size_t i = 0; i < dim; i++) {
+        low = x[i] < low ? x[i] : low;
+        high = x[i] > high ? x[i] : high;
+        has_nan |= isnan(x[i]) != 0;
+    }
+    range[0] = has_nan ? NAN : low + 0.0f;
+    range[1] = has_nan ? NAN : high + 0.0f;
+}
+
 void qrt_row_range_scalar(const void *rows_args, size_t begin, size_t end)
 {
     const qrt_rows_args *a = rows_args;
-    for (size_t r = begin; r < end; r++) {
-        const float *x = a->weights + r * a->dim;
-        float low = x[0], high = x[0];
-        bool has_nan = false;
-        for (size_t i = 0; i < a->dim; i++) {
-            low = x[i] < low ? x[i] : low;
-            high = x[i] > high ? x[i] : high;
-            has_nan |= isnan(x[i]) != 0;
-        }
-        a->ranges[2 * r] = has_nan ? NAN : low + 0.0f;
-        a->ranges[2 * r + 1] = has_nan ? NAN : high + 0.0f;
-    }
+    for (size_t r = begin; r < end; r++)
+        find_range(a->weights + r * a->dim, a->dim, a->ranges + 2 * r);
 }
 
 /* NaN gives `low`. */
@@ -170,11 +173,13 @@ void qrt_pack_rows_scalar(const void *rows_args, size_t begin, size_t end)
     const qrt_rows_args *a = rows_args;
     const size_t bits = qrt_elem_bits(a->codes), code_bytes = (a->dim * bits + 7) / 8;
     for (size_t i = begin; i < end; i++) {
+        float range[2];
+        find_range(a->weights + i * a->dim, a->dim, range);
         const float limit = QRT_FIT_WEIGHT_LIMIT;
         const row r = {a->weights + i * a->dim,
                        a->dim,
-                       clamp(a->ranges[2 * i], -limit, limit),
-                       clamp(a->ranges[2 * i + 1], -limit, limit),
+                       clamp(range[0], -limit, limit),
+                       clamp(range[1], -limit, limit),
                        (float)((1 << bits) - 1),
                        a->half_params};
         const params p = a->search ? search(&r, (int)bits, min_max(&r)) : min_max(&r);

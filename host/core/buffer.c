@@ -2,7 +2,6 @@
 
 /* A small host buffer shares one allocation with its header. */
 #define INLINE_BYTES 16384
-#define INLINE_ALIGNMENT 64
 
 /* Returns `buffer` through `out`, or frees it if its memory could not be had. */
 static qrt_status complete(qrt_status status, qrt_buffer *buffer, qrt_buffer **out)
@@ -19,15 +18,14 @@ static qrt_status complete(qrt_status status, qrt_buffer *buffer, qrt_buffer **o
 qrt_status qrt_buffer_create(qrt_device *device, size_t bytes, qrt_buffer **out)
 {
     const bool is_inline = !device && bytes <= INLINE_BYTES;
-    qrt_buffer *buffer = qrt_malloc(1, sizeof *buffer + (is_inline ? bytes + INLINE_ALIGNMENT : 0));
+    qrt_buffer *buffer = qrt_malloc(1, sizeof *buffer + (is_inline ? bytes + QRT_CACHE_LINE : 0));
     if (!buffer)
         return QRT_ERR_MEMORY;
     *buffer = (qrt_buffer){.refs = 1, .device = device, .bytes = bytes};
     if (device)
         return complete(device->ops->alloc(device, bytes, &buffer->memory), buffer, out);
     if (is_inline) {
-        char *after = (char *)(buffer + 1);
-        buffer->memory = after + (-(uintptr_t)after & (INLINE_ALIGNMENT - 1));
+        buffer->memory = qrt_align_to_line(buffer + 1);
     } else {
         buffer->memory = qrt_data_alloc(bytes);
         buffer->owns_host_memory = true;

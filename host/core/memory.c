@@ -2,7 +2,6 @@
 
 #include <sys/mman.h>
 
-#define CACHE_LINE ((size_t)64)
 #define HUGE_PAGE ((size_t)2 << 20)
 /* A multiple of every page size in use. */
 #define MAP_GRAIN ((size_t)64 << 10)
@@ -48,7 +47,7 @@ void *qrt_data_alloc(size_t bytes)
 {
     if (bytes >= HUGE_PAGE)
         return checked(map_huge(bytes), bytes, 1);
-    return checked(aligned_alloc(CACHE_LINE, qrt_round_up(bytes + !bytes, CACHE_LINE)), bytes, 1);
+    return checked(aligned_alloc(QRT_CACHE_LINE, qrt_round_up(bytes + !bytes, QRT_CACHE_LINE)), bytes, 1);
 }
 
 void qrt_data_free(void *data, size_t bytes)

@@ -21,6 +21,13 @@ static inline size_t qrt_round_up(size_t value, size_t step)
     return qrt_ceil_div(value, step) * step;
 }
 
+#define QRT_CACHE_LINE ((size_t)64)
+
+static inline void *qrt_align_to_line(void *address)
+{
+    return (char *)address + (-(uintptr_t)address & (QRT_CACHE_LINE - 1));
+}
+
 /* These return NULL with the message set, for the caller to return QRT_ERR_MEMORY. Use free(). */
 void *qrt_malloc(size_t count, size_t size);
 void *qrt_calloc(size_t count, size_t size);

@@ -4,13 +4,13 @@
 
 qrt_channel_op *qrt_channel_op_alloc(const qrt_op_class *type, qrt_dtype dtype, size_t channels)
 {
-    const size_t wrapped = channels + QRT_CHANNEL_WRAP;
-    qrt_channel_op *op = qrt_op_alloc(type, sizeof *op + 2 * wrapped * sizeof(float));
+    const size_t wrapped = qrt_round_up(channels + QRT_CHANNEL_WRAP, QRT_CACHE_LINE / sizeof(float));
+    qrt_channel_op *op = qrt_op_alloc(type, sizeof *op + QRT_CACHE_LINE + 2 * wrapped * sizeof(float));
     if (!op)
         return NULL;
     op->base.dtypes = QRT_SET(dtype);
     op->dtype = dtype;
-    float *constants = (float *)(op + 1);
+    float *constants = qrt_align_to_line(op + 1);
     op->factors = (qrt_array){constants, channels};
     op->terms = (qrt_array){constants + wrapped, channels};
     return op;

@@ -61,13 +61,7 @@ static qrt_status infer_ranges(const qrt_op *op, qrt_tensor *const *inputs, qrt_
 static qrt_status infer_rows(const qrt_op *op, qrt_tensor *const *inputs, qrt_form *output)
 {
     const qrt_pack_op *pack = (const qrt_pack_op *)op;
-    const qrt_form *ranges = &inputs[1]->info;
     QRT_TRY(infer_ranges(op, inputs, output));
-    QRT_TRY(qrt_check_dtype("the dtype of the ranges", ranges->dtype, QRT_SET(QRT_FLOAT32)));
-    if (!qrt_form_same_shape(ranges, output))
-        return qrt_fail(QRT_ERR_ARGUMENT, "the ranges have shape %s; they must be %s",
-                        qrt_format_shape(ranges->rank, ranges->shape).data,
-                        qrt_format_shape(output->rank, output->shape).data);
     output->dtype = QRT_UINT8;
     output->shape[1] =
         (int64_t)qrt_row_bytes(pack->dtype, pack->scale_dtype, inputs[0]->info.shape[1]);
@@ -101,8 +95,8 @@ const qrt_op_class qrt_pack_rows_class = {
             {"rounding", QRT_ATTRIBUTE_ENUM, offsetof(qrt_pack_op, rounding), rounding_names},
             {0},
         },
-    .input_names = {"weights", "ranges"},
-    .required_inputs = 2,
+    .input_names = {"weights"},
+    .required_inputs = 1,
     .infer = infer_rows,
     .work = work,
 };

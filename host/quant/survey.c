@@ -4,13 +4,9 @@
 #include "core/half.h"
 #include "ops/packing.h"
 
-#include <qrt/quantize.h>
-
 #include <float.h>
 #include <math.h>
 
-#define RUN_BYTES_PER_THREAD ((int64_t)256 << 10)
-#define MIN_RUN_ROWS_PER_THREAD 4
 /* scale * code must stay finite. */
 #define GREATEST_CODED_WEIGHT 0x1p126f
 #define BFLOAT_MAX 0x1.FEp127f
@@ -119,9 +115,9 @@ static qrt_status weigh_rows(qrt_table_survey *survey, const float *ranges, int6
     return QRT_OK;
 }
 
-static qrt_status add_ranges(qrt_stream *stream, qrt_table_survey *survey, const qrt_row_run *run)
+static qrt_status add_ranges(qrt_stream *stream, qrt_table_survey *survey, const qrt_row_run *run, const float *ranges)
 {
-    const float *ranges = run->ranges->info.data, limit = greatest_weight(survey);
+    const float limit = greatest_weight(survey);
     int within = 1;
     for (int64_t i = 0; i < 2 * run->count; i++)
         within &= fabsf(ranges[i]) <= limit;
@@ -134,71 +130,17 @@ static qrt_status add_ranges(qrt_stream *stream, qrt_table_survey *survey, const
     return QRT_OK;
 }
 
-/* OpenCL devices lack float64, so such weights are narrowed on the host on their way there. */
-static qrt_status cast_to_float32(qrt_stream *stream, const qrt_tensor *from, qrt_tensor **to)
+qrt_status qrt_survey_run(qrt_stream *stream, const qrt_row_run *run, void *survey)
 {
-    qrt_device *named = stream->device;
-    const qrt_device *chosen = named ? named : stream->context->forced;
-    if (from->info.dtype == QRT_FLOAT64 && chosen && !qrt_device_is_host(chosen))
-        stream->device = stream->context->devices[QRT_CPU_INDEX];
-    const qrt_status status = qrt_cast(stream, from, QRT_FLOAT32, to);
-    stream->device = named;
-    return status;
-}
-
-/* Gives the run's weights as row-major float32, so that later ops copy nothing. */
-static qrt_status read_run(qrt_stream *stream, const qrt_tensor *weights, qrt_row_run *run)
-{
-    qrt_tensor *rows;
-    QRT_TRY(qrt_tensor_slice(weights, 0, run->first, run->first + run->count, &rows));
-    qrt_form form = rows->info;
-    const bool floats = form.dtype == QRT_FLOAT32;
-    if (floats && qrt_form_is_row_major(&form)) {
-        run->weights = rows;
-        return QRT_OK;
-    }
-    form.dtype = QRT_FLOAT32;
-    qrt_status status = qrt_form_row_major(&form);
-    if (status == QRT_OK)
-        status = qrt_stream_tensor(stream, rows->buffer->device, &form, &run->weights);
-    if (status == QRT_OK)
-        status = floats ? qrt_tensor_copy(stream, rows, run->weights)
-                        : cast_to_float32(stream, rows, &run->weights);
-    qrt_tensor_release(rows);
-    return status;
-}
-
-static qrt_status survey_run(qrt_stream *stream, qrt_table_survey *survey,
-                             const qrt_tensor *weights, qrt_row_run *run)
-{
-    QRT_TRY(read_run(stream, weights, run));
     qrt_form form;
+    qrt_tensor *ranges;
     qrt_form_init(&form, QRT_FLOAT32, 2, (const int64_t[]){run->count, 2});
     QRT_TRY(qrt_form_row_major(&form));
-    QRT_TRY(qrt_stream_tensor(stream, NULL, &form, &run->ranges));
-    QRT_TRY(qrt_op_run(stream, survey->row_range, &run->weights, 1, &run->ranges));
-    return add_ranges(stream, survey, run);
-}
-
-qrt_status qrt_survey_walk(qrt_stream *stream, qrt_table_survey *survey, const qrt_tensor *weights,
-                           qrt_status (*visit)(qrt_stream *, const qrt_row_run *, void *),
-                           void *user)
-{
-    QRT_DEFAULT_FLOAT_MODE;
-    const int64_t rows = weights->info.shape[0];
-    const int64_t fitting =
-        RUN_BYTES_PER_THREAD / (weights->info.shape[1] * (int64_t)sizeof(float));
-    const int64_t step =
-        QRT_MAX(fitting, MIN_RUN_ROWS_PER_THREAD) * qrt_context_threads(stream->context);
-    qrt_status status = QRT_OK;
-    for (int64_t first = 0; first < rows && status == QRT_OK; first += step) {
-        qrt_row_run run = {.first = first, .count = QRT_MIN(step, rows - first)};
-        status = survey_run(stream, survey, weights, &run);
-        if (status == QRT_OK && visit)
-            status = visit(stream, &run, user);
-        qrt_tensor_release(run.weights);
-        qrt_tensor_release(run.ranges);
-    }
+    QRT_TRY(qrt_stream_tensor(stream, NULL, &form, &ranges));
+    qrt_status status = qrt_op_run(stream, ((qrt_table_survey *)survey)->row_range, &run->weights, 1, &ranges);
+    if (status == QRT_OK)
+        status = add_ranges(stream, survey, run, ranges->info.data);
+    qrt_tensor_release(ranges);
     return status;
 }
 
@@ -209,7 +151,7 @@ qrt_status qrt_table_survey_add(qrt_stream *stream, qrt_table_survey *survey,
     QRT_REQUIRE(survey);
     QRT_REQUIRE(weights);
     QRT_TRY(qrt_check_weights(&weights->info, QRT_FLOATS));
-    return qrt_survey_walk(stream, survey, weights, NULL, NULL);
+    return qrt_walk_runs(stream, weights, qrt_survey_run, survey);
 }
 
 /* Rounded down to a power of two. Rows of zeros do not count. */
@@ -228,7 +170,7 @@ const qrt_table_params *qrt_table_survey_params(qrt_table_survey *survey)
     if (!survey)
         return NULL;
     if (survey->chooses_scale_dtype) {
-        const bool harmed = survey->worst_harm > NEGLIGIBLE_SHARE * median_step(survey);
+        const bool harmed = survey->worst_harm > 0 && survey->worst_harm > NEGLIGIBLE_SHARE * median_step(survey);
         survey->params.scale_dtype = harmed ? QRT_FLOAT32 : QRT_FLOAT16;
     }
     return &survey->params;

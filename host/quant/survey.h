@@ -2,7 +2,7 @@
 #ifndef QRT_QUANT_SURVEY_H
 #define QRT_QUANT_SURVEY_H
 
-#include "runtime/stream.h"
+#include "quant/row_runs.h"
 
 #include <qrt/table.h>
 
@@ -17,16 +17,7 @@ struct qrt_table_survey {
     uint64_t steps[QRT_FLOAT_EXPONENTS]; /* Rows, by the exponent of their step. */
 };
 
-/* A run of rows, small enough to stay in the cache from one op to the next. */
-typedef struct qrt_row_run {
-    int64_t first, count;
-    qrt_tensor *weights; /* float32 */
-    qrt_tensor *ranges;
-} qrt_row_run;
-
-/* Surveys checked `weights` run by run, and calls `visit`, if given, with each run. */
-qrt_status qrt_survey_walk(qrt_stream *stream, qrt_table_survey *survey, const qrt_tensor *weights,
-                           qrt_status (*visit)(qrt_stream *, const qrt_row_run *, void *),
-                           void *user);
+/* Adds the run, whose first row has the number `survey->rows`. */
+qrt_status qrt_survey_run(qrt_stream *stream, const qrt_row_run *run, void *survey);
 
 #endif

@@ -77,7 +77,6 @@ static qrt_status run_pack_rows(qrt_queue *queue, const qrt_launch *launch)
     const qrt_tensor_info *weights = &launch->inputs[0]->info;
     const qrt_rows_args args = {.weights = weights->data,
                                 .dim = (size_t)weights->shape[1],
-                                .ranges = launch->inputs[1]->info.data,
                                 .packed = launch->output->info.data,
                                 .stride = (size_t)launch->output->info.shape[1],
                                 .codes = (qrt_elem)op->dtype,

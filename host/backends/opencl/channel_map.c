@@ -15,6 +15,11 @@ typedef struct prepared_map {
     cl_mem constants;
 } prepared_map;
 
+static size_t terms_at(const qrt_channel_op *map)
+{
+    return (size_t)((const float *)map->terms.items - (const float *)map->factors.items);
+}
+
 static void destroy(qrt_cached *cached)
 {
     qrt_cl_free(((prepared_map *)cached)->constants);
@@ -35,7 +40,7 @@ qrt_status qrt_cl_prepare_channel_map(qrt_queue *queue, const qrt_op *op, qrt_ca
     snprintf(prepared->variant.options, sizeof prepared->variant.options,
              "-D%s -DCODES=%d -DLANES=%zu", normalizes ? "NORMALIZE" : direction, (int)map->dtype,
              prepared->lanes);
-    const size_t bytes = 2 * (map->factors.count + QRT_CHANNEL_WRAP) * sizeof(float);
+    const size_t bytes = 2 * terms_at(map) * sizeof(float);
     const qrt_status status =
         qrt_cl_alloc(qrt_cl_device_of(queue), bytes, map->factors.items, &prepared->constants);
     if (status == QRT_OK)
@@ -67,7 +72,7 @@ qrt_status qrt_cl_run_channel_map(qrt_queue *queue, const qrt_launch *launch)
         QRT_CL_ARG(cl_uint, channels),
         QRT_CL_ARG(cl_ulong, items),
         QRT_CL_ARG(cl_mem, prepared->constants),
-        QRT_CL_ARG(cl_ulong, channels + QRT_CHANNEL_WRAP),
+        QRT_CL_ARG(cl_ulong, terms_at(map)),
         QRT_CL_STRUCT(points),
         QRT_CL_ARG(cl_ulong, items * lanes % run),
         QRT_CL_ARG(cl_uint, items * lanes / run % channels),

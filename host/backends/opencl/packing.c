@@ -13,18 +13,24 @@ static qrt_status launch_kernel(qrt_queue *queue, const char *kernel, const qrt_
     return qrt_cl_launch(queue, &variant, args, arg_count, items);
 }
 
-qrt_status qrt_cl_run_row_range(qrt_queue *queue, const qrt_launch *launch)
+/* `ranges_at` counts floats. */
+static qrt_status find_ranges(qrt_queue *queue, const qrt_tensor *weights, cl_mem ranges, size_t ranges_at)
 {
-    const qrt_tensor *weights = launch->inputs[0];
     const size_t rows = (size_t)weights->info.shape[0], dim = (size_t)weights->info.shape[1];
     size_t lanes = QRT_MIN(MAX_RANGE_LANES, qrt_cl_device_of(queue)->group_size);
     while (lanes > 1 && 4 * lanes > dim)
         lanes /= 2;
     const qrt_cl_arg args[] = {
-        QRT_CL_TENSOR(weights, 4), QRT_CL_TENSOR(launch->output, 4), QRT_CL_ARG(cl_ulong, rows),
+        QRT_CL_TENSOR(weights, 4), QRT_CL_ARG(cl_mem, ranges), QRT_CL_ARG(cl_ulong, ranges_at), QRT_CL_ARG(cl_ulong, rows),
         QRT_CL_ARG(cl_uint, dim),  QRT_CL_ARG(cl_uint, lanes),
     };
     return launch_kernel(queue, "row_range", args, QRT_COUNTOF(args), rows * lanes);
+}
+
+qrt_status qrt_cl_run_row_range(qrt_queue *queue, const qrt_launch *launch)
+{
+    return find_ranges(queue, launch->inputs[0], launch->output->buffer->memory,
+                       (size_t)launch->output->offset / sizeof(float));
 }
 
 qrt_status qrt_cl_run_pack_rows(qrt_queue *queue, const qrt_launch *launch)
@@ -34,11 +40,11 @@ qrt_status qrt_cl_run_pack_rows(qrt_queue *queue, const qrt_launch *launch)
     const size_t rows = (size_t)weights->info.shape[0];
     const cl_uint dim = (cl_uint)weights->info.shape[1], bits = (cl_uint)qrt_dtype_bits(op->dtype);
     const cl_uint lanes = op->rounding == QRT_ROUNDING_MSE ? QRT_FIT_LANES : 1;
-    cl_mem fitted;
-    QRT_TRY(qrt_cl_scratch(queue, rows * sizeof(cl_float4), &fitted));
+    cl_mem fitted; /* Four floats for each row, and then the ranges. */
+    QRT_TRY(qrt_cl_scratch(queue, rows * 6 * sizeof(float), &fitted));
+    QRT_TRY(find_ranges(queue, weights, fitted, 4 * rows));
     const qrt_cl_arg fit_args[] = {
         QRT_CL_TENSOR(weights, 4),
-        QRT_CL_TENSOR(launch->inputs[1], 4),
         QRT_CL_ARG(cl_mem, fitted),
         QRT_CL_ARG(cl_ulong, rows),
         QRT_CL_STRUCT(dim),

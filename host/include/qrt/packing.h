@@ -11,9 +11,9 @@ QRT_BEGIN_DECLS
  * A row that holds NaN gives NaN twice, and zeros come out positive. */
 QRT_API qrt_status qrt_row_range_create(qrt_op **out);
 
-/* "pack_rows": float32 [rows, dim] and its row ranges to uint8 [rows, row_bytes] in
- * QRT_LAYOUT_NATIVE. Its registry dtype is that of the codes. The default scale dtype is that of
- * QRT_LAYOUT_TORCH, and scales and biases saturate at its largest value. */
+/* "pack_rows": float32 [rows, dim] to uint8 [rows, row_bytes] in QRT_LAYOUT_NATIVE. Its registry
+ * dtype is that of the codes. It checks nothing: scales and biases saturate, and NaN counts as the
+ * lowest weight. The default scale dtype is that of QRT_LAYOUT_TORCH. */
 QRT_API qrt_status qrt_pack_rows_create(const qrt_table_params *params, qrt_op **out);
 
 QRT_END_DECLS

@@ -2,22 +2,6 @@
 
 static const qrt_rounding roundings[] = {QRT_ROUNDING_MINMAX, QRT_ROUNDING_MSE};
 
-/* What row_range gives for finite rows. */
-static void add_ranges(const float *values, op_case *c)
-{
-    const int64_t *shape = qrt_tensor_describe(c->inputs[0])->shape;
-    float *ranges = case_add_input(c, 1, QRT_FLOAT32, &(case_extents){2, {shape[0], 2}});
-    for (int64_t r = 0; r < shape[0]; r++, values += shape[1]) {
-        float least = values[0], most = values[0];
-        for (int64_t i = 1; i < shape[1]; i++) {
-            least = values[i] < least ? values[i] : least;
-            most = values[i] > most ? values[i] : most;
-        }
-        ranges[2 * r] = least + 0.0F;
-        ranges[2 * r + 1] = most + 0.0F;
-    }
-}
-
 static qrt_status random_case(case_source *source, qrt_dtype dtype, op_case *c)
 {
     qrt_table_params params = {.size = sizeof params, .dtype = dtype};
@@ -25,14 +9,14 @@ static qrt_status random_case(case_source *source, qrt_dtype dtype, op_case *c)
     params.rounding = DRAW_FROM(&source->rng, roundings);
     /* The search does that much more work on each value. */
     const int64_t budget = draw_budget(source) / (params.rounding == QRT_ROUNDING_MSE ? 32 : 1);
-    add_ranges(add_nasty_rows(source, budget, c), c);
+    add_nasty_rows(source, budget, c);
     return qrt_pack_rows_create(&params, &c->op);
 }
 
 static qrt_status shaped_case(case_rng *rng, const case_shape *shape, op_case *c)
 {
     const qrt_dtype dtype = (qrt_dtype)shape->dtype;
-    add_ranges(add_plain_rows(rng, shape, c), c);
+    add_plain_rows(rng, shape, c);
     case_describe(c, " to %s, %s", qrt_dtype_name(dtype), shape->mse ? "mse" : "minmax");
     return qrt_pack_rows_create(
         QRT_PARAMS(qrt_table_params, .dtype = dtype,
