@@ -91,7 +91,7 @@ typedef struct qrt_channel_args {
     qrt_elem codes;
     size_t channels, run;
     const float *factors;
-    const void *terms;                             /* int32 zero points, or float beta. */
+    const void *terms; /* int32 zero points, or float beta. */
     /* Batch norm only. */
     int32_t in_zero_point, out_zero_point, lowest;
     bool fits_int32; /* Whatever the 8-bit input, before clamping. */

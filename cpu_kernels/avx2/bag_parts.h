@@ -56,8 +56,8 @@ typedef void (*qrt_pass_kernel)(qrt_bag_run *run, const qrt_pass *pass);
 /* Passes store whole groups. So that none overshoots, the last may overlap the one before. */
 struct qrt_pass {
     qrt_pass_kernel kernel;
-    size_t codes_at;       /* In a row. */
-    size_t column;         /* In `out` and `carry`. */
+    size_t codes_at;    /* In a row. */
+    size_t column;      /* In `out` and `carry`. */
     size_t last_column; /* Of its last group, from `column`. */
 };
 
@@ -65,7 +65,8 @@ struct qrt_pass {
  * the products back to normal numbers. */
 #define QRT_DENORMAL_GAIN 0x1p96f
 
-qrt_pass_kernel qrt_find_pass(const qrt_bag_table *table, size_t groups, bool staged, bool denormal);
+qrt_pass_kernel qrt_find_pass(const qrt_bag_table *table, size_t groups, bool staged,
+                              bool denormal);
 
 /* How many addresses a staged pass prefetches for each row that it pools. */
 INLINE size_t probes_per_step(qrt_elem type, size_t groups)

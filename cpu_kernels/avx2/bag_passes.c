@@ -29,7 +29,8 @@ INLINE __m256 load_values(const uint8_t *group, size_t half, qrt_elem type, bool
         return as_floats(_mm256_cvtepu8_epi32(_mm_loadu_si64(group + 8 * half)), denormal);
     const __m256i unit = unit_bits(type);
     const __m256i mask = _mm256_sub_epi32(_mm256_slli_epi32(unit, (int)qrt_elem_bits(type)), unit);
-    const __m256i words = type == QRT_U4 ? broadcast_64(group + half) : broadcast_32(group + 2 * half);
+    const __m256i words =
+        type == QRT_U4 ? broadcast_64(group + half) : broadcast_32(group + 2 * half);
     return as_floats(_mm256_and_si256(words, mask), denormal);
 }
 
@@ -88,19 +89,22 @@ INLINE void run_pass(qrt_bag_run *run, const qrt_pass *pass, variant k)
             for (size_t n = 0; n < probe_count; n++)
                 __builtin_prefetch(*probes++);
             if (k.source != STAGED && is_coded(k.type)) {
-                const __m256 weighted = scale * load_params(codes + params_at, k.source == HALVES_IN_ROW);
+                const __m256 weighted =
+                    scale * load_params(codes + params_at, k.source == HALVES_IN_ROW);
                 params += weighted;
                 scale = _mm256_moveldup_ps(weighted);
             }
             UNROLL
             for (size_t v = 0; v < vectors; v++) {
-                const uint8_t *group = v + 2 < vectors ? codes + v / 2 * group_bytes : codes + last_at;
-                sums[v] = _mm256_fmadd_ps(scale, load_values(group, v % 2, k.type, k.denormal), sums[v]);
+                const uint8_t *group =
+                    v + 2 < vectors ? codes + v / 2 * group_bytes : codes + last_at;
+                sums[v] =
+                    _mm256_fmadd_ps(scale, load_values(group, v % 2, k.type, k.denormal), sums[v]);
             }
         }
 
-        const __m256 bias =
-            k.source == STAGED ? _mm256_broadcast_ss(run->biases + bag) : _mm256_movehdup_ps(params);
+        const __m256 bias = k.source == STAGED ? _mm256_broadcast_ss(run->biases + bag)
+                                               : _mm256_movehdup_ps(params);
         UNROLL
         for (size_t v = 0; v < vectors; v++)
             sums[v] = _mm256_fmadd_ps(bias, unit, sums[v]);
@@ -119,36 +123,36 @@ INLINE void run_pass(qrt_bag_run *run, const qrt_pass *pass, variant k)
     run->probes = probes;
 }
 
-#define PASS(name, type, source, denormal, groups) \
-    static void name##_##groups(qrt_bag_run *run, const qrt_pass *pass) \
-    { \
-        run_pass(run, pass, (variant){type, source, denormal, groups}); \
+#define PASS(name, type, source, denormal, groups)                                                 \
+    static void name##_##groups(qrt_bag_run *run, const qrt_pass *pass)                            \
+    {                                                                                              \
+        run_pass(run, pass, (variant){type, source, denormal, groups});                            \
     }
 
-#define PASSES(name, type, source, denormal) \
-    PASS(name, type, source, denormal, 1) \
-    PASS(name, type, source, denormal, 2) \
-    PASS(name, type, source, denormal, 3) \
-    PASS(name, type, source, denormal, 4) \
-    PASS(name, type, source, denormal, 5) \
-    PASS(name, type, source, denormal, 6) \
-    static const qrt_pass_kernel name[MAX_GROUPS] = {name##_1, name##_2, name##_3, \
+#define PASSES(name, type, source, denormal)                                                       \
+    PASS(name, type, source, denormal, 1)                                                          \
+    PASS(name, type, source, denormal, 2)                                                          \
+    PASS(name, type, source, denormal, 3)                                                          \
+    PASS(name, type, source, denormal, 4)                                                          \
+    PASS(name, type, source, denormal, 5)                                                          \
+    PASS(name, type, source, denormal, 6)                                                          \
+    static const qrt_pass_kernel name[MAX_GROUPS] = {name##_1, name##_2, name##_3,                 \
                                                      name##_4, name##_5, name##_6};
 
-#define FLOAT_PASSES(name, type) \
-    PASSES(name##_staged, type, STAGED, false) \
-    PASSES(name##_f32, type, FLOATS_IN_ROW, false) \
+#define FLOAT_PASSES(name, type)                                                                   \
+    PASSES(name##_staged, type, STAGED, false)                                                     \
+    PASSES(name##_f32, type, FLOATS_IN_ROW, false)                                                 \
     static const qrt_pass_kernel *const name[][2] = {{name##_staged}, {name##_f32}};
 
-#define CODED_PASSES(name, type) \
-    PASSES(name##_staged, type, STAGED, false) \
-    PASSES(name##_staged_denormal, type, STAGED, true) \
-    PASSES(name##_f32, type, FLOATS_IN_ROW, false) \
-    PASSES(name##_f32_denormal, type, FLOATS_IN_ROW, true) \
-    PASSES(name##_f16, type, HALVES_IN_ROW, false) \
-    PASSES(name##_f16_denormal, type, HALVES_IN_ROW, true) \
-    static const qrt_pass_kernel *const name[][2] = {{name##_staged, name##_staged_denormal}, \
-                                                     {name##_f32, name##_f32_denormal}, \
+#define CODED_PASSES(name, type)                                                                   \
+    PASSES(name##_staged, type, STAGED, false)                                                     \
+    PASSES(name##_staged_denormal, type, STAGED, true)                                             \
+    PASSES(name##_f32, type, FLOATS_IN_ROW, false)                                                 \
+    PASSES(name##_f32_denormal, type, FLOATS_IN_ROW, true)                                         \
+    PASSES(name##_f16, type, HALVES_IN_ROW, false)                                                 \
+    PASSES(name##_f16_denormal, type, HALVES_IN_ROW, true)                                         \
+    static const qrt_pass_kernel *const name[][2] = {{name##_staged, name##_staged_denormal},      \
+                                                     {name##_f32, name##_f32_denormal},            \
                                                      {name##_f16, name##_f16_denormal}};
 
 CODED_PASSES(pass_u8, QRT_U8)

@@ -27,11 +27,12 @@ static void plan_passes(qrt_summer *s, bool denormal)
     s->probe_count = 0;
     size_t column = 0;
     for (uint32_t i = 0; i < count; i++) {
-        const size_t width = groups / count + (i < groups % count), next = column + width * GROUP_COLUMNS;
+        const size_t width = groups / count + (i < groups % count),
+                     next = column + width * GROUP_COLUMNS;
         const size_t end = s->overshoots ? next : min_size(next, s->columns);
-        s->passes[i] = (qrt_pass){qrt_find_pass(s->table, width, s->staged, denormal),
-                                  (s->first_column + column) * bits / 8, column,
-                                  end - column - GROUP_COLUMNS};
+        s->passes[i] =
+            (qrt_pass){qrt_find_pass(s->table, width, s->staged, denormal),
+                       (s->first_column + column) * bits / 8, column, end - column - GROUP_COLUMNS};
         s->probe_count += probes_per_step(s->table->type, width);
         column = next;
     }
@@ -53,7 +54,8 @@ bool qrt_plan_sums(qrt_summer *summer, qrt_tile *tile, size_t count, bool weight
         plan_passes(summer, denormal);
     const __m256 gain = _mm256_set1_ps(denormal ? QRT_DENORMAL_GAIN : 1);
     for (size_t i = 0; i < count; i += 8)
-        _mm256_storeu_ps(tile->weights + i, weighted ? _mm256_mul_ps(gain, _mm256_loadu_ps(tile->weights + i)) : gain);
+        _mm256_storeu_ps(tile->weights + i,
+                         weighted ? _mm256_mul_ps(gain, _mm256_loadu_ps(tile->weights + i)) : gain);
     return true;
 }
 
@@ -74,7 +76,8 @@ INLINE void stage_rows(qrt_summer *s, const qrt_bag_run *run, qrt_elem source)
             const __m256i coming = broadcast_64(rows + i + AHEAD);
             store_bytes(probes, _mm256_add_epi64(coming, first_offsets), 32);
             for (size_t n = 4; n < probe_count; n += 4)
-                store_bytes(probes + n, _mm256_add_epi64(coming, load_256(s->probe_offsets + n)), 32);
+                store_bytes(probes + n, _mm256_add_epi64(coming, load_256(s->probe_offsets + n)),
+                            32);
             __m128 params = _mm_broadcast_ss(weights + i);
             if (source != QRT_U8) {
                 params *= source == QRT_F16 ? _mm_cvtph_ps(_mm_loadu_si32(rows[i] + params_at))
@@ -104,7 +107,8 @@ static void run_passes(qrt_summer *s, qrt_bag_run *run)
 }
 
 /* Takes the bags up to the next long one, or as many as can be staged. Returns their rows. */
-static size_t take_short_bags(const qrt_summer *s, const uint16_t *lengths, size_t left, size_t *count)
+static size_t take_short_bags(const qrt_summer *s, const uint16_t *lengths, size_t left,
+                              size_t *count)
 {
     const size_t room = s->staged ? QRT_CHUNK_ROWS : QRT_BLOCK_ROWS;
     size_t taken = 0, rows = 0;

@@ -73,15 +73,20 @@ static progress sum_tile(pooler *p, size_t bags, size_t count, char *out)
     if (!qrt_plan_sums(&p->summer, &p->tile, count, p->batch->weights))
         return OUT_OF_RANGE;
     fill_shares(p, bags);
-    qrt_bag_list list = {0, bags, p->lengths, p->shares, (void *)out, p->out_stride / sizeof(float)};
+    qrt_bag_list list = {0,         bags,        p->lengths,
+                         p->shares, (void *)out, p->out_stride / sizeof(float)};
     if (p->batch->out_type == QRT_F32 && !p->summer.overshoots) {
         qrt_sum_bags(&p->summer, &p->tile, &list);
         return DONE;
     }
     const size_t step = STAGING_FLOATS / p->staging_stride;
     for (size_t first = 0; first < bags; first += step) {
-        list = (qrt_bag_list){list.at, min_size(step, bags - first), p->lengths + first, p->shares + first,
-                              p->staging, p->staging_stride};
+        list = (qrt_bag_list){list.at,
+                              min_size(step, bags - first),
+                              p->lengths + first,
+                              p->shares + first,
+                              p->staging,
+                              p->staging_stride};
         list.at = qrt_sum_bags(&p->summer, &p->tile, &list);
         emit(p, p->staging, out + first * p->out_stride, list.count);
     }
@@ -159,7 +164,8 @@ static progress pool_long_bag(pooler *p, int64_t begin, int64_t end, char *out)
         }
         if (!qrt_plan_sums(&p->summer, &p->tile, length, p->batch->weights))
             return OUT_OF_RANGE;
-        qrt_sum_bags(&p->summer, &p->tile, &(qrt_bag_list){0, 1, &length, &(const float){1}, p->staging, 0});
+        qrt_sum_bags(&p->summer, &p->tile,
+                     &(qrt_bag_list){0, 1, &length, &(const float){1}, p->staging, 0});
         counted += counted_rows(&p->tile, 0, length);
         for (size_t j = 0; j < p->summer.columns; j++)
             p->total[j] += p->staging[j];

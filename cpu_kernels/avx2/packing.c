@@ -2,6 +2,7 @@
 
 /* Eight longer rows would leave the cache before their turn. */
 #define MAX_FETCHED_ROW 32768
+#define PIECE 256
 
 /* Candidates for a row's least and greatest value. */
 typedef struct extremes {
@@ -46,7 +47,7 @@ typedef struct fetcher {
 INLINE fetcher fetch_beyond(const qrt_rows_args *a, size_t row, size_t passes)
 {
     const size_t row_bytes = a->dim * sizeof(float);
-    const char *from = (const char *)(a->weights + row * a->dim) + (passes - 1) * 8 * row_bytes;
+    const char *from = (const char *)(a->weights + row * a->dim) + (passes - 1) * 10 * row_bytes;
     return (fetcher){from, from, row_bytes <= MAX_FETCHED_ROW ? row_bytes / passes : 0};
 }
 
@@ -56,7 +57,8 @@ INLINE void fetch_for_row(fetcher *f)
         prefetch_ahead(f->next);
 }
 
-static __attribute__((noinline, cold)) void mark_nan_rows(const float *x, size_t dim, size_t count, extremes *e)
+static __attribute__((noinline, cold)) void mark_nan_rows(const float *x, size_t dim, size_t count,
+                                                          extremes *e)
 {
     for (size_t i = 0; i < count * dim; i++)
         if (isnan(x[i]))
@@ -66,11 +68,13 @@ static __attribute__((noinline, cold)) void mark_nan_rows(const float *x, size_t
 /* The ranges of up to eight rows, one in each lane. */
 INLINE extremes find_ranges(const float *x, size_t dim, size_t count, fetcher *f)
 {
-    __m256 rows[8] = {0}, nan = _mm256_setzero_ps(), quads[2];
+    __m256 rows[8], nan = _mm256_setzero_ps(), quads[2];
     for (size_t i = 0; i < count; i++) {
         fetch_for_row(f);
         rows[i] = row_extremes(x + i * dim, dim, &nan);
     }
+    for (size_t i = count; i < 8; i++)
+        rows[i] = nan;
     UNROLL
     for (size_t q = 0; q < 2; q++) { /* Rows 0, 1, 4 and 5, then the others. */
         __m256 pairs[2];
@@ -127,25 +131,15 @@ INLINE qrt_param_lanes min_max(__m256 low, __m256 high, __m256 top, bool half)
                              _mm256_andnot_ps(is_infinite(inverse), inverse)};
 }
 
-/* The first `count` of eight codes, then zeros. NaN and low values saturate to 0 when packed. */
-INLINE __m256i load_codes(const float *x, int count, size_t bits, __m256 bias, __m256 inverse)
-{
-    if (count <= 0)
-        return _mm256_setzero_si256();
-    const __m256i real = first_lanes(count);
-    const __m256 values = count >= 8 ? _mm256_loadu_ps(x) : _mm256_maskload_ps(x, real);
-    const __m256i codes =
-        _mm256_cvtps_epi32(_mm256_min_ps(ALL((float)((1 << bits) - 1)), (values - bias) * inverse));
-    return count >= 8 ? codes : _mm256_and_si256(codes, real);
-}
-
-/* Packs 32 codes, of which the first `count` are real and the others zero, into the low bytes. */
+/* Packs 16 or 32 codes into the low bytes. NaN and low values saturate to 0 on the way. */
 INLINE __m256i pack_codes(const float *x, size_t count, size_t bits, __m256 bias, __m256 inverse)
 {
+    const __m256 top = ALL((float)((1 << bits) - 1));
     __m256i codes[4];
     UNROLL
-    for (int v = 0; v < 4; v++)
-        codes[v] = load_codes(x + min_size(8 * (size_t)v, count), (int)count - 8 * v, bits, bias, inverse);
+    for (size_t v = 0; v < 4; v++)
+        codes[v] = _mm256_cvtps_epi32(
+            _mm256_min_ps(top, (_mm256_loadu_ps(x + 8 * v % count) - bias) * inverse));
     const __m256i bytes = narrow_to_bytes(codes, QRT_U8);
     if (bits == 8)
         return bytes;
@@ -173,59 +167,91 @@ INLINE void fill_batch(row_batch *batch, const qrt_param_lanes *lanes, bool half
     interleave(lanes->scale, lanes->bias, pairs);
     UNROLL
     for (size_t i = 0; i < 2; i++)
-        store_bytes(batch->stored + 4 * i,
-                    half ? _mm256_cvtepu32_epi64(_mm256_cvtps_ph(pairs[i], _MM_FROUND_TO_NEAREST_INT))
-                         : _mm256_castps_si256(pairs[i]),
-                    32);
+        store_bytes(
+            batch->stored + 4 * i,
+            half ? _mm256_cvtepu32_epi64(_mm256_cvtps_ph(pairs[i], _MM_FROUND_TO_NEAREST_INT))
+                 : _mm256_castps_si256(pairs[i]),
+            32);
 }
 
-/* `room` counts the bytes that are ours to overwrite from `out` on. */
-INLINE void pack_row(const qrt_rows_args *a, const float *x, uint8_t *out, size_t room,
-                     const row_batch *batch, size_t i, size_t bits)
+/* Reads up to 31 weights and writes up to 31 bytes past the last `dim` columns of a row. */
+INLINE void pack_columns(const float *x, size_t dim, uint8_t *out, const row_batch *batch, size_t i,
+                         size_t bits, bool half)
 {
     const __m256 bias = _mm256_broadcast_ss(batch->biases + i);
     const __m256 inverse = _mm256_broadcast_ss(batch->inverses + i);
-    const bool may_overshoot = room >= a->stride + 32;
-    size_t left = a->dim;
-    for (; left >= 32; left -= 32, x += 32, out += 4 * bits) {
-        prefetch_ahead(out);
-        store_bytes(out, pack_codes(x, 32, bits, bias, inverse), 4 * bits);
+    size_t j = 0;
+    for (; j + 16 < dim; j += 32) {
+        prefetch_ahead(out + j * bits / 8);
+        store_bytes(out + j * bits / 8, pack_codes(x + j, 32, bits, bias, inverse), 4 * bits);
     }
-    const size_t last_bytes = (left * bits + 7) / 8;
-    if (left && may_overshoot)
-        store_bytes(out, pack_codes(x, left, bits, bias, inverse), 4 * bits);
-    else if (left)
-        store_bytes(out, pack_codes(x, left, bits, bias, inverse), last_bytes);
-    if (a->half_params)
-        memcpy(out + last_bytes, batch->stored + i, 4);
+    if (j < dim) {
+        prefetch_ahead(out + j * bits / 8);
+        store_bytes(out + j * bits / 8, pack_codes(x + j, 16, bits, bias, inverse), 2 * bits);
+    }
+    out += dim * bits / 8;
+    if (dim * bits % 8)
+        *out++ &= (uint8_t)((1u << dim * bits % 8) - 1);
+    if (half)
+        memcpy(out, batch->stored + i, 4);
     else
-        memcpy(out + last_bytes, batch->stored + i, 8);
+        memcpy(out, batch->stored + i, 8);
+}
+
+/* The last rows of a range may not overshoot, so they go through padded copies. */
+static __attribute__((noinline)) void pack_last_row(const qrt_rows_args *a, size_t row,
+                                                    const row_batch *batch, size_t i)
+{
+    const size_t bits = qrt_elem_bits(a->codes);
+    for (size_t j = 0; j < a->dim; j += PIECE) {
+        float x[PIECE];
+        uint8_t bytes[PIECE + 8];
+        const size_t count = min_size(a->dim - j, PIECE), at = j * bits / 8;
+        memcpy(x, a->weights + row * a->dim + j, count * sizeof *x);
+        memset(x + count, 0, -count % 32 * sizeof *x);
+        pack_columns(x, count, bytes, batch, i, bits, a->half_params);
+        memcpy(a->packed + row * a->stride + at, bytes,
+               j + count < a->dim ? PIECE * bits / 8 : a->stride - at);
+    }
 }
 
 static void search_rows(const qrt_rows_args *a, size_t first, size_t count, __m256 low, __m256 high,
                         qrt_param_lanes *lanes)
 {
     for (size_t i = 0; i < count; i++)
-        set_lane(lanes, i, qrt_search_row(a, a->weights + (first + i) * a->dim, low[i], high[i], params_in_lane(lanes, i)));
+        set_lane(lanes, i,
+                 qrt_search_row(a, a->weights + (first + i) * a->dim, low[i], high[i],
+                                params_in_lane(lanes, i)));
 }
 
+INLINE void fit_batch(const qrt_rows_args *a, size_t first, size_t count, size_t bits, fetcher *f,
+                      row_batch *batch)
+{
+    const extremes e = find_ranges(a->weights + first * a->dim, a->dim, count, f);
+    const __m256 low = as_stored(e.low, false), high = as_stored(e.high, false);
+    qrt_param_lanes lanes = min_max(low, high, ALL((float)((1 << bits) - 1)), a->half_params);
+    if (a->search)
+        search_rows(a, first, count, low, high, &lanes);
+    fill_batch(batch, &lanes, a->half_params);
+}
+
+/* Each batch is fitted a turn before it is packed, which hides the latency of its divisions. */
 INLINE void pack_rows(const qrt_rows_args *shared, size_t begin, size_t end, size_t bits)
 {
     const qrt_rows_args a = *shared;
+    const size_t last_rows = (31 + min_size(a.dim, a.stride) - 1) / min_size(a.dim, a.stride);
     fetcher f = fetch_beyond(&a, begin, 2);
-    for (size_t first = begin; first < end; first += 8) {
-        const size_t count = min_size(end - first, 8);
-        const extremes e = find_ranges(a.weights + first * a.dim, a.dim, count, &f);
-        const __m256 low = as_stored(e.low, false), high = as_stored(e.high, false);
-        qrt_param_lanes lanes = min_max(low, high, ALL((float)((1 << bits) - 1)), a.half_params);
-        if (a.search)
-            search_rows(shared, first, count, low, high, &lanes);
-        row_batch batch;
-        fill_batch(&batch, &lanes, a.half_params);
-        for (size_t row = first; row < first + count; row++) {
+    row_batch batches[2];
+    for (size_t next = begin, turn = 0; next < end + 8; next += 8, turn ^= 1) {
+        if (next < end)
+            fit_batch(shared, next, min_size(end - next, 8), bits, &f, &batches[turn]);
+        for (size_t i = 0, row = next - 8; next > begin && i < 8 && row < end; i++, row++) {
             fetch_for_row(&f);
-            pack_row(&a, a.weights + row * a.dim, a.packed + row * a.stride, (end - row) * a.stride, &batch,
-                     row - first, bits);
+            if (row + last_rows < end)
+                pack_columns(a.weights + row * a.dim, a.dim, a.packed + row * a.stride,
+                             &batches[!turn], i, bits, a.half_params);
+            else
+                pack_last_row(shared, row, &batches[!turn], i);
         }
     }
 }

@@ -108,7 +108,8 @@ static lines refit(row *r, lines old, bool overshoot)
 
 INLINE __m256 add_error(__m256 sum, const row *r, const qrt_param_lanes *p, size_t i)
 {
-    const __m256 x = ALL(r->x[i]), code = round_even(clamp((x - p->bias) * p->inverse, ALL(0), r->top));
+    const __m256 x = ALL(r->x[i]),
+                 code = round_even(clamp((x - p->bias) * p->inverse, ALL(0), r->top));
     const __m256 error = (p->scale * code + p->bias - x) * ALL(r->norm);
     return _mm256_fmadd_ps(error, error, sum);
 }

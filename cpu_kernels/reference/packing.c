@@ -176,12 +176,9 @@ void qrt_pack_rows_scalar(const void *rows_args, size_t begin, size_t end)
         float range[2];
         find_range(a->weights + i * a->dim, a->dim, range);
         const float limit = QRT_FIT_WEIGHT_LIMIT;
-        const row r = {a->weights + i * a->dim,
-                       a->dim,
-                       clamp(range[0], -limit, limit),
-                       clamp(range[1], -limit, limit),
-                       (float)((1 << bits) - 1),
-                       a->half_params};
+        const row r = {a->weights + i * a->dim,        a->dim,
+                       clamp(range[0], -limit, limit), clamp(range[1], -limit, limit),
+                       (float)((1 << bits) - 1),       a->half_params};
         const params p = a->search ? search(&r, (int)bits, min_max(&r)) : min_max(&r);
         uint8_t *out = a->packed + i * a->stride;
         memset(out, 0, code_bytes);

@@ -47,7 +47,8 @@ void *qrt_data_alloc(size_t bytes)
 {
     if (bytes >= HUGE_PAGE)
         return checked(map_huge(bytes), bytes, 1);
-    return checked(aligned_alloc(QRT_CACHE_LINE, qrt_round_up(bytes + !bytes, QRT_CACHE_LINE)), bytes, 1);
+    return checked(aligned_alloc(QRT_CACHE_LINE, qrt_round_up(bytes + !bytes, QRT_CACHE_LINE)),
+                   bytes, 1);
 }
 
 void qrt_data_free(void *data, size_t bytes)

@@ -4,8 +4,10 @@
 
 qrt_channel_op *qrt_channel_op_alloc(const qrt_op_class *type, qrt_dtype dtype, size_t channels)
 {
-    const size_t wrapped = qrt_round_up(channels + QRT_CHANNEL_WRAP, QRT_CACHE_LINE / sizeof(float));
-    qrt_channel_op *op = qrt_op_alloc(type, sizeof *op + QRT_CACHE_LINE + 2 * wrapped * sizeof(float));
+    const size_t wrapped =
+        qrt_round_up(channels + QRT_CHANNEL_WRAP, QRT_CACHE_LINE / sizeof(float));
+    qrt_channel_op *op =
+        qrt_op_alloc(type, sizeof *op + QRT_CACHE_LINE + 2 * wrapped * sizeof(float));
     if (!op)
         return NULL;
     op->base.dtypes = QRT_SET(dtype);

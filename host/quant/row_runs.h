@@ -12,6 +12,7 @@ typedef struct qrt_row_run {
 
 /* Calls `visit` with each run of checked `weights`. */
 qrt_status qrt_walk_runs(qrt_stream *stream, const qrt_tensor *weights,
-                         qrt_status (*visit)(qrt_stream *, const qrt_row_run *, void *), void *user);
+                         qrt_status (*visit)(qrt_stream *, const qrt_row_run *, void *),
+                         void *user);
 
 #endif

@@ -115,7 +115,8 @@ static qrt_status weigh_rows(qrt_table_survey *survey, const float *ranges, int6
     return QRT_OK;
 }
 
-static qrt_status add_ranges(qrt_stream *stream, qrt_table_survey *survey, const qrt_row_run *run, const float *ranges)
+static qrt_status add_ranges(qrt_stream *stream, qrt_table_survey *survey, const qrt_row_run *run,
+                             const float *ranges)
 {
     const float limit = greatest_weight(survey);
     int within = 1;
@@ -137,7 +138,8 @@ qrt_status qrt_survey_run(qrt_stream *stream, const qrt_row_run *run, void *surv
     qrt_form_init(&form, QRT_FLOAT32, 2, (const int64_t[]){run->count, 2});
     QRT_TRY(qrt_form_row_major(&form));
     QRT_TRY(qrt_stream_tensor(stream, NULL, &form, &ranges));
-    qrt_status status = qrt_op_run(stream, ((qrt_table_survey *)survey)->row_range, &run->weights, 1, &ranges);
+    qrt_status status =
+        qrt_op_run(stream, ((qrt_table_survey *)survey)->row_range, &run->weights, 1, &ranges);
     if (status == QRT_OK)
         status = add_ranges(stream, survey, run, ranges->info.data);
     qrt_tensor_release(ranges);
@@ -170,7 +172,8 @@ const qrt_table_params *qrt_table_survey_params(qrt_table_survey *survey)
     if (!survey)
         return NULL;
     if (survey->chooses_scale_dtype) {
-        const bool harmed = survey->worst_harm > 0 && survey->worst_harm > NEGLIGIBLE_SHARE * median_step(survey);
+        const bool harmed =
+            survey->worst_harm > 0 && survey->worst_harm > NEGLIGIBLE_SHARE * median_step(survey);
         survey->params.scale_dtype = harmed ? QRT_FLOAT32 : QRT_FLOAT16;
     }
     return &survey->params;

@@ -29,8 +29,8 @@ static bool has_doubtful_halves(const qrt_rows *rows, const qrt_row_run *run)
         int16_t halves[2];
         memcpy(halves, at, sizeof halves);
         const int bias = halves[1] & 0x7FFF;
-        doubtful |= (halves[0] < QRT_MAX(bias - 8 * HALF_OCTAVE, 2 * HALF_OCTAVE)) | (halves[0] == HALF_ONE) |
-                    (QRT_MAX(halves[0], bias) == HALF_GREATEST);
+        doubtful |= (halves[0] < QRT_MAX(bias - 8 * HALF_OCTAVE, 2 * HALF_OCTAVE)) |
+                    (halves[0] == HALF_ONE) | (QRT_MAX(halves[0], bias) == HALF_GREATEST);
     }
     return doubtful;
 }

@@ -43,7 +43,7 @@ static qrt_status run_channel_map(qrt_queue *queue, const qrt_launch *launch)
                                    .in_zero_point = op->in_qparams.zero_point,
                                    .out_zero_point = op->base.out_qparams.zero_point,
                                    .lowest = qrt_channel_op_lowest(op),
-.fits_int32 = op->fits_int32};
+                                   .fits_int32 = op->fits_int32};
     qrt_range_kernel kernel = kernels->batch_norm;
     if (op->base.type != &qrt_batch_norm_class)
         kernel = op->base.type == &qrt_quantize_class ? kernels->quantize : kernels->dequantize;

@@ -14,15 +14,16 @@ static qrt_status launch_kernel(qrt_queue *queue, const char *kernel, const qrt_
 }
 
 /* `ranges_at` counts floats. */
-static qrt_status find_ranges(qrt_queue *queue, const qrt_tensor *weights, cl_mem ranges, size_t ranges_at)
+static qrt_status find_ranges(qrt_queue *queue, const qrt_tensor *weights, cl_mem ranges,
+                              size_t ranges_at)
 {
     const size_t rows = (size_t)weights->info.shape[0], dim = (size_t)weights->info.shape[1];
     size_t lanes = QRT_MIN(MAX_RANGE_LANES, qrt_cl_device_of(queue)->group_size);
     while (lanes > 1 && 4 * lanes > dim)
         lanes /= 2;
     const qrt_cl_arg args[] = {
-        QRT_CL_TENSOR(weights, 4), QRT_CL_ARG(cl_mem, ranges), QRT_CL_ARG(cl_ulong, ranges_at), QRT_CL_ARG(cl_ulong, rows),
-        QRT_CL_ARG(cl_uint, dim),  QRT_CL_ARG(cl_uint, lanes),
+        QRT_CL_TENSOR(weights, 4),  QRT_CL_ARG(cl_mem, ranges), QRT_CL_ARG(cl_ulong, ranges_at),
+        QRT_CL_ARG(cl_ulong, rows), QRT_CL_ARG(cl_uint, dim),   QRT_CL_ARG(cl_uint, lanes),
     };
     return launch_kernel(queue, "row_range", args, QRT_COUNTOF(args), rows * lanes);
 }
@@ -44,12 +45,9 @@ qrt_status qrt_cl_run_pack_rows(qrt_queue *queue, const qrt_launch *launch)
     QRT_TRY(qrt_cl_scratch(queue, rows * 6 * sizeof(float), &fitted));
     QRT_TRY(find_ranges(queue, weights, fitted, 4 * rows));
     const qrt_cl_arg fit_args[] = {
-        QRT_CL_TENSOR(weights, 4),
-        QRT_CL_ARG(cl_mem, fitted),
-        QRT_CL_ARG(cl_ulong, rows),
-        QRT_CL_STRUCT(dim),
-        QRT_CL_STRUCT(bits),
-        QRT_CL_ARG(cl_uint, op->scale_dtype == QRT_FLOAT16),
+        QRT_CL_TENSOR(weights, 4),  QRT_CL_ARG(cl_mem, fitted),
+        QRT_CL_ARG(cl_ulong, rows), QRT_CL_STRUCT(dim),
+        QRT_CL_STRUCT(bits),        QRT_CL_ARG(cl_uint, op->scale_dtype == QRT_FLOAT16),
         QRT_CL_STRUCT(lanes),
     };
     QRT_TRY(launch_kernel(queue, "fit_rows", fit_args, QRT_COUNTOF(fit_args), rows * lanes));
