@@ -1,10 +1,12 @@
-/* quantize, dequantize and batch_norm, as QUANTIZE, DEQUANTIZE or NORMALIZE says, on codes of type
- * CODES. Work-items stride over vectors of LANES elements. */
+/* quantize, dequantize, batch_norm and scale_channels, as QUANTIZE, DEQUANTIZE, NORMALIZE or SCALE
+ * says, on codes of type CODES. Work-items stride over vectors of LANES elements. */
 
 #if CODES == U8
 #define CODE uchar
 #elif CODES == I8
 #define CODE char
+#elif CODES == F32
+#define CODE float
 #else
 #define CODE int
 #endif
@@ -57,11 +59,13 @@ INLINE int code_of(float value, int zero_point, int lowest)
     return (int)clamp(code, (long)lowest, (long)HIGHEST);
 }
 
-/* `term` holds the bits of beta, or a zero point. `points` is (input, output, lowest). */
+/* `term` holds a zero point, or the bits of beta or a divisor. `points` is (input, output, lowest). */
 INLINE OUT map_one(IN x, float factor, int term, int4 points)
 {
 #if defined(QUANTIZE)
     return (OUT)code_of(zero_if_nan(x * factor), term, LOWEST);
+#elif defined(SCALE)
+    return DIVIDE(x * factor, as_float(term));
 #elif defined(DEQUANTIZE)
     return steps_of(x, term) * factor;
 #else

@@ -15,6 +15,7 @@ typedef ulong uint64_t;
 #define F32 1
 #define F16 2
 #define BF16 3
+#define F64 4
 #define U8 5
 #define I8 6
 #define I32 7

@@ -91,7 +91,7 @@ typedef struct qrt_channel_args {
     qrt_elem codes;
     size_t channels, run;
     const float *factors;
-    const void *terms; /* int32 zero points, or float beta. */
+    const void *terms; /* int32 zero points; float beta or divisors. */
     /* Batch norm only. */
     int32_t in_zero_point, out_zero_point, lowest;
     bool fits_int32; /* Whatever the 8-bit input, before clamping. */
@@ -113,12 +113,40 @@ typedef struct qrt_rows_args {
     bool half_params, search;
 } qrt_rows_args;
 
+enum { QRT_NANS, QRT_NEGATIVE_INFINITIES, QRT_POSITIVE_INFINITIES, QRT_NON_FINITE_KINDS };
+
+/* Element e belongs to channel e / run % channels. The kernel widens the ranges and adds to the
+ * counts that it is given. A zero in a range may have either sign. */
+typedef struct qrt_range_args {
+    const void *x;
+    qrt_elem type;
+    size_t channels, run;
+    float *least, *greatest; /* [channels] */
+    int64_t *non_finite;     /* [QRT_NON_FINITE_KINDS] */
+} qrt_range_args;
+
+typedef struct qrt_histogram_args {
+    qrt_range_args range; /* Of one channel. */
+    int32_t exponent, bins_below, bins_above;
+    int64_t *counts;    /* Added to: the zeros, then each bin. */
+    uint16_t *counters; /* Working memory: qrt_histogram_counters() of them. */
+} qrt_histogram_args;
+
+#define QRT_COUNTERS_PER_BIN 4
+#define QRT_ZERO_COUNTERS 32
+
+static inline size_t qrt_histogram_counters(size_t bins)
+{
+    return QRT_ZERO_COUNTERS + QRT_COUNTERS_PER_BIN * bins;
+}
+
 /* Works on elements or rows [begin, end), with the args struct that its name implies. */
 typedef void (*qrt_range_kernel)(const void *args, size_t begin, size_t end);
 
 typedef struct qrt_kernels {
     qrt_bag_outcome (*bags)(const qrt_bag_args *args);
     qrt_range_kernel quantize, dequantize, batch_norm, cast, row_range, pack_rows;
+    qrt_range_kernel scale_channels, value_range, histogram;
 } qrt_kernels;
 
 qrt_bag_outcome qrt_bags_scalar(const qrt_bag_args *args);
@@ -128,6 +156,9 @@ void qrt_batch_norm_scalar(const void *channel_args, size_t begin, size_t end);
 void qrt_cast_scalar(const void *cast_args, size_t begin, size_t end);
 void qrt_row_range_scalar(const void *rows_args, size_t begin, size_t end);
 void qrt_pack_rows_scalar(const void *rows_args, size_t begin, size_t end);
+void qrt_scale_channels_scalar(const void *channel_args, size_t begin, size_t end);
+void qrt_value_range_scalar(const void *range_args, size_t begin, size_t end);
+void qrt_histogram_scalar(const void *histogram_args, size_t begin, size_t end);
 
 qrt_bag_outcome qrt_bags_avx2(const qrt_bag_args *args);
 /* For processors that multiply denormals at full speed. */
@@ -138,5 +169,8 @@ void qrt_batch_norm_avx2(const void *channel_args, size_t begin, size_t end);
 void qrt_cast_avx2(const void *cast_args, size_t begin, size_t end);
 void qrt_row_range_avx2(const void *rows_args, size_t begin, size_t end);
 void qrt_pack_rows_avx2(const void *rows_args, size_t begin, size_t end);
+void qrt_scale_channels_avx2(const void *channel_args, size_t begin, size_t end);
+void qrt_value_range_avx2(const void *range_args, size_t begin, size_t end);
+void qrt_histogram_avx2(const void *histogram_args, size_t begin, size_t end);
 
 #endif

@@ -1,5 +1,4 @@
-/* quantize, dequantize and batch_norm: one walk over any layout, feeding each step its constants.
- */
+/* The channel maps: one walk over any layout, feeding each step its constants. */
 #include "cpu_kernels/avx2/channel_steps.h"
 
 /* Short runs have their constants spelled out for this many elements at a time. */
@@ -224,4 +223,9 @@ void qrt_batch_norm_avx2(const void *channel_args, size_t begin, size_t end)
         map(a, RECTIFY, QRT_U8, begin, end);
     else
         map(a, RECTIFY, QRT_I8, begin, end);
+}
+
+void qrt_scale_channels_avx2(const void *channel_args, size_t begin, size_t end)
+{
+    map(channel_args, SCALE, QRT_F32, begin, end);
 }

@@ -1,4 +1,4 @@
-/* One step of quantize, dequantize or batch_norm: 32 elements, with their constants in hand. */
+/* One step of a channel map, such as batch_norm: 32 elements, with their constants in hand. */
 #ifndef QRT_CPU_KERNELS_AVX2_CHANNEL_STEPS_H
 #define QRT_CPU_KERNELS_AVX2_CHANNEL_STEPS_H
 
@@ -8,7 +8,7 @@
 #define BITS_OF_2_23 0x4B000000
 
 /* RECTIFY is an 8-bit NORMALIZE whose lowest code is the zero point. */
-typedef enum map_kind { QUANTIZE, DEQUANTIZE, NORMALIZE, RECTIFY } map_kind;
+typedef enum map_kind { QUANTIZE, DEQUANTIZE, SCALE, NORMALIZE, RECTIFY } map_kind;
 
 /* `kind` and `codes` are constants in every caller. */
 typedef struct mapper {
@@ -29,7 +29,7 @@ typedef struct mapper {
     bool woven;
 } mapper;
 
-/* Terms are kept as bits: beta, or a zero point. */
+/* Terms are kept as bits: beta, a divisor or a zero point. */
 typedef struct constants {
     __m256 factors[4], terms[4];
 } constants;
@@ -133,6 +133,20 @@ INLINE void dequantize_step(const mapper *m, const char *x, char *y, const const
     }
 }
 
+INLINE void scale_step(const char *x, char *y, const constants *c)
+{
+    UNROLL
+    for (size_t line = 0; line < sizeof(float) * STEP; line += 64) {
+        prefetch_ahead(x + line);
+        prefetch_ahead(y + line);
+    }
+    UNROLL
+    for (size_t v = 0; v < 4; v++) {
+        const __m256 product = _mm256_mul_ps(load_floats(x + 32 * v, QRT_F32), c->factors[v]);
+        store_floats(y + 32 * v, _mm256_div_ps(product, c->terms[v]), QRT_F32, 8);
+    }
+}
+
 /* Between int8 and uint8, 128 apart. */
 INLINE __m256i flip_if_signed(__m256i bytes, qrt_elem codes)
 {
@@ -211,6 +225,8 @@ INLINE void map_at(mapper *m, size_t i, const constants *c)
         quantize_step(m, x, y, c);
     else if (m->kind == DEQUANTIZE)
         dequantize_step(m, x, y, c);
+    else if (m->kind == SCALE)
+        scale_step(x, y, c);
     else if (m->codes == QRT_I32)
         normalize_wide(m, x, y, c);
     else

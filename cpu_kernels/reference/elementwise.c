@@ -39,6 +39,16 @@ void qrt_batch_norm_scalar(const void *channel_args, size_t begin, size_t end)
     }
 }
 
+void qrt_scale_channels_scalar(const void *channel_args, size_t begin, size_t end)
+{
+    const qrt_channel_args *a = channel_args;
+    for (size_t i = begin; i < end; i++) {
+        const size_t c = channel_of(a, i);
+        const float product = ((const float *)a->x)[i] * a->factors[c];
+        ((float *)a->y)[i] = product / ((const float *)a->terms)[c];
+    }
+}
+
 void qrt_cast_scalar(const void *cast_args, size_t begin, size_t end)
 {
     const qrt_cast_args *a = cast_args;

@@ -35,6 +35,16 @@ __attribute__((format(printf, 1, 2), cold)) void qrt_set_error(const char *forma
         *(out) = NULL;                                                                             \
     } while (0)
 
+/* Fails with "`what` is 9; it must be 0 to 7". */
+static inline qrt_status qrt_check_within(const char *what, int64_t value, int64_t least,
+                                          int64_t most)
+{
+    if (value >= least && value <= most)
+        return QRT_OK;
+    return qrt_fail(QRT_ERR_ARGUMENT, "%s is %" PRId64 "; it must be %" PRId64 " to %" PRId64, what,
+                    value, least, most);
+}
+
 /* Copies a caller's params, from an older or a newer header, into ours. NULL gives all defaults. */
 qrt_status qrt_read_params(const void *theirs, void *ours, size_t our_size);
 

@@ -1,10 +1,11 @@
-/* quantize, dequantize and batch_norm: elementwise maps with two constants per channel. */
+/* quantize, dequantize, batch_norm and scale_channels: maps with two constants per channel. */
 #ifndef QRT_OPS_CHANNEL_MAP_H
 #define QRT_OPS_CHANNEL_MAP_H
 
 #include "ops/op.h"
 
-extern const qrt_op_class qrt_quantize_class, qrt_dequantize_class, qrt_batch_norm_class;
+extern const qrt_op_class qrt_quantize_class, qrt_dequantize_class, qrt_batch_norm_class,
+    qrt_scale_channels_class;
 
 /* The constants go on this far past the last channel, starting over, so that a vector can span
  * pixels. */
@@ -15,10 +16,10 @@ typedef struct qrt_channel_op {
     qrt_dtype dtype; /* Of the codes. */
     qrt_qparams in_qparams;
     bool relu;
-    bool fits_int32; /* No 8-bit input takes a batch norm past that range. */
+    bool fits_int32;   /* No 8-bit input takes a batch norm past that range. */
     int axis;          /* Of the channels, when there are several. */
-    qrt_array factors; /* float: 1 / scale, scale or alpha. */
-    qrt_array terms;   /* int32_t zero points, or float beta. They follow the wrapped factors. */
+    qrt_array factors; /* float: 1 / scale, scale, alpha or multipliers. */
+    qrt_array terms;   /* int32_t zero points; float beta or divisors. After the wrapped factors. */
 } qrt_channel_op;
 
 /* Allocates room for the constants. NULL means QRT_ERR_MEMORY. */

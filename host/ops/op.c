@@ -90,6 +90,9 @@ static void format_value(qrt_text *text, const qrt_attribute *attribute, const v
     case QRT_ATTRIBUTE_DTYPE:
         qrt_text_add(text, "%s", qrt_dtype_name(*(const qrt_dtype *)field));
         break;
+    case QRT_ATTRIBUTE_INTEGER:
+        qrt_text_add(text, "%d", *(const int32_t *)field);
+        break;
     case QRT_ATTRIBUTE_ENUM:
         qrt_text_add(text, "%s", attribute->names[*(const int *)field]);
         break;

@@ -12,6 +12,7 @@
 typedef enum qrt_attribute_type {
     QRT_ATTRIBUTE_BOOL,
     QRT_ATTRIBUTE_DTYPE,
+    QRT_ATTRIBUTE_INTEGER,  /* An int32_t. */
     QRT_ATTRIBUTE_ENUM,     /* An int, named by `names`. */
     QRT_ATTRIBUTE_QPARAMS,  /* A qrt_qparams. */
     QRT_ATTRIBUTE_FLOATS,   /* A qrt_array of float. */
@@ -43,6 +44,7 @@ typedef struct qrt_work {
 typedef enum qrt_operand_rule {
     QRT_ROW_MAJOR,
     QRT_ELEMENTWISE,   /* The input and the output share one gapless layout, and may coincide. */
+    QRT_GAPLESS_INPUT, /* The input is gapless, with its axes in any order. */
     QRT_STRIDED_OUTPUT /* Row-major, but with any distance between the rows of a 2-D output. */
 } qrt_operand_rule;
 

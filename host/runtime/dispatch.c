@@ -48,19 +48,27 @@ static bool is_within_reach(qrt_device *device, const qrt_op *op, const qrt_tens
            qrt_tensor_is_aligned(tensor, QRT_MAX(element, vector));
 }
 
+static bool has_layout(const qrt_call *call, const qrt_form *input)
+{
+    const qrt_operand_rule rule = call->op->type->operands;
+    if (rule == QRT_ELEMENTWISE)
+        return qrt_form_same_strides(input, &call->form);
+    return rule == QRT_GAPLESS_INPUT ? qrt_form_is_gapless(input) : qrt_form_is_row_major(input);
+}
+
 /* Leaves `*input` alone if the kernels can read it, or else replaces it with a new copy. */
 static qrt_status stage_input(qrt_stream *stream, qrt_device *device, const qrt_call *call,
                               qrt_tensor **input)
 {
     const qrt_tensor *given = *input;
-    const bool elementwise = call->op->type->operands == QRT_ELEMENTWISE;
-    if (is_within_reach(device, call->op, given) &&
-        (elementwise ? qrt_form_same_strides(&given->info, &call->form)
-                     : qrt_form_is_row_major(&given->info)))
+    const qrt_operand_rule rule = call->op->type->operands;
+    if (is_within_reach(device, call->op, given) && has_layout(call, &given->info))
         return QRT_OK;
-    qrt_form form = elementwise ? call->form : given->info;
+    qrt_form form = rule == QRT_ELEMENTWISE ? call->form : given->info;
     form.dtype = given->info.dtype;
-    if (!elementwise)
+    if (rule == QRT_GAPLESS_INPUT)
+        QRT_TRY(qrt_form_gapless_like(&given->info, form.dtype, &form));
+    else if (rule != QRT_ELEMENTWISE)
         QRT_TRY(qrt_form_row_major(&form));
     return qrt_stream_stage(stream, given, qrt_device_memory(device), &form, input);
 }

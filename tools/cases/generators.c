@@ -12,7 +12,10 @@
     X(dequantize) \
     X(cast) \
     X(row_range) \
-    X(pack_rows)
+    X(pack_rows) \
+    X(scale_channels) \
+    X(value_range) \
+    X(histogram)
 /* clang-format on */
 
 #define DECLARE(op) extern const case_generator op##_cases;

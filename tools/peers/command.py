@@ -15,7 +15,7 @@ import torch
 
 import qrt
 
-from . import bags, batch_norm, conversions, gpu, groups, packing, report
+from . import bags, batch_norm, calibration, conversions, gpu, groups, packing, report
 from .harness import Case, Result, Setting, measure
 from .limits import Limits
 
@@ -26,6 +26,9 @@ FAMILIES: dict[str, Callable[[Setting], Iterator[Case]]] = {
     "quantize": conversions.cases,
     "packing": packing.cases,
     "rounding": packing.rounding_cases,
+    "observers": calibration.observer_cases,
+    "observer_error": calibration.accuracy_cases,
+    "equalization": calibration.equalization_cases,
     "gpu": gpu.cases,
 }
 

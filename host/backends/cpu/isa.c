@@ -34,6 +34,9 @@ static void override(qrt_kernels *kernels, int isa)
     kernels->cast = qrt_cast_avx2;
     kernels->row_range = qrt_row_range_avx2;
     kernels->pack_rows = qrt_pack_rows_avx2;
+    kernels->scale_channels = qrt_scale_channels_avx2;
+    kernels->value_range = qrt_value_range_avx2;
+    kernels->histogram = qrt_histogram_avx2;
 }
 #else
 static int fastest_isa(void)

@@ -4,6 +4,7 @@
 #include "ops/channel_map.h"
 #include "ops/embedding.h"
 #include "ops/packing.h"
+#include "ops/statistics.h"
 
 #define SAME(a, b) ((int)(a) == (int)(b))
 _Static_assert(SAME(QRT_F32, QRT_FLOAT32) && SAME(QRT_F16, QRT_FLOAT16) &&
@@ -26,6 +27,9 @@ const qrt_kernels qrt_scalar_kernels = {
     .cast = qrt_cast_scalar,
     .row_range = qrt_row_range_scalar,
     .pack_rows = qrt_pack_rows_scalar,
+    .scale_channels = qrt_scale_channels_scalar,
+    .value_range = qrt_value_range_scalar,
+    .histogram = qrt_histogram_scalar,
 };
 
 static qrt_status run_channel_map(qrt_queue *queue, const qrt_launch *launch)
@@ -45,7 +49,9 @@ static qrt_status run_channel_map(qrt_queue *queue, const qrt_launch *launch)
                                    .lowest = qrt_channel_op_lowest(op),
                                    .fits_int32 = op->fits_int32};
     qrt_range_kernel kernel = kernels->batch_norm;
-    if (op->base.type != &qrt_batch_norm_class)
+    if (op->base.type == &qrt_scale_channels_class)
+        kernel = kernels->scale_channels;
+    else if (op->base.type != &qrt_batch_norm_class)
         kernel = op->base.type == &qrt_quantize_class ? kernels->quantize : kernels->dequantize;
     qrt_host_run_range(queue, &launch->work, kernel, &args, (size_t)x->count, ELEMENT_GRAIN);
     return QRT_OK;
@@ -96,5 +102,8 @@ const qrt_backend_row qrt_host_rows[] = {
     {&qrt_cast_class, QRT_FLOATS, .run = run_cast},
     {&qrt_row_range_class, QRT_SET(QRT_FLOAT32), .run = run_row_range},
     {&qrt_pack_rows_class, QRT_ROW_CODES, .run = run_pack_rows},
+    {&qrt_scale_channels_class, QRT_SET(QRT_FLOAT32), .run = run_channel_map},
+    {&qrt_value_range_class, QRT_FLOATS, .run = qrt_host_run_statistics},
+    {&qrt_histogram_class, QRT_FLOATS, .run = qrt_host_run_statistics},
     {0},
 };

@@ -34,6 +34,8 @@ qrt_status qrt_cl_prepare_channel_map(qrt_queue *queue, const qrt_op *op, qrt_ca
         return QRT_ERR_MEMORY;
     const bool normalizes = op->type == &qrt_batch_norm_class;
     const char *direction = op->type == &qrt_quantize_class ? "QUANTIZE" : "DEQUANTIZE";
+    if (op->type == &qrt_scale_channels_class)
+        direction = "SCALE";
     prepared->base.destroy = destroy;
     prepared->lanes = normalizes && map->dtype != QRT_INT32 ? 16 : 4;
     prepared->variant = (qrt_cl_variant){NULL, qrt_cl_source_channel_map, "map_channels", ""};

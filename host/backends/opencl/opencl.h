@@ -69,7 +69,7 @@ qrt_status qrt_cl_scratch(qrt_queue *queue, size_t bytes, cl_mem *out);
 /* The files of cl_kernels/. */
 extern const unsigned char qrt_cl_source_common[], qrt_cl_source_bag_layout[], qrt_cl_source_bags[],
     qrt_cl_source_lengths[], qrt_cl_source_channel_map[], qrt_cl_source_convert[],
-    qrt_cl_source_row_fit[], qrt_cl_source_packing[];
+    qrt_cl_source_row_fit[], qrt_cl_source_packing[], qrt_cl_source_statistics[];
 
 /* Names a kernel, and the program that it is compiled in after common.cl. */
 typedef struct qrt_cl_variant {
@@ -106,5 +106,6 @@ qrt_status qrt_cl_run_channel_map(qrt_queue *queue, const qrt_launch *launch);
 qrt_status qrt_cl_run_cast(qrt_queue *queue, const qrt_launch *launch);
 qrt_status qrt_cl_run_row_range(qrt_queue *queue, const qrt_launch *launch);
 qrt_status qrt_cl_run_pack_rows(qrt_queue *queue, const qrt_launch *launch);
+qrt_status qrt_cl_run_statistics(qrt_queue *queue, const qrt_launch *launch);
 
 #endif

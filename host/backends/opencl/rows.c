@@ -4,9 +4,11 @@
 #include "ops/channel_map.h"
 #include "ops/embedding.h"
 #include "ops/packing.h"
+#include "ops/statistics.h"
 
-_Static_assert(QRT_FLOAT32 == 1 && QRT_FLOAT16 == 2 && QRT_BFLOAT16 == 3 && QRT_UINT8 == 5 &&
-                   QRT_INT8 == 6 && QRT_INT32 == 7 && QRT_UINT4 == 9 && QRT_UINT2 == 10,
+_Static_assert(QRT_FLOAT32 == 1 && QRT_FLOAT16 == 2 && QRT_BFLOAT16 == 3 && QRT_FLOAT64 == 4 &&
+                   QRT_UINT8 == 5 && QRT_INT8 == 6 && QRT_INT32 == 7 && QRT_UINT4 == 9 &&
+                   QRT_UINT2 == 10,
                "common.cl must have the values of qrt_dtype");
 
 static const qrt_backend_row rows[] = {
@@ -23,6 +25,10 @@ static const qrt_backend_row rows[] = {
     {&qrt_cast_class, QRT_STORED_FLOATS, .run = qrt_cl_run_cast},
     {&qrt_row_range_class, QRT_SET(QRT_FLOAT32), .run = qrt_cl_run_row_range},
     {&qrt_pack_rows_class, QRT_ROW_CODES, .run = qrt_cl_run_pack_rows},
+    {&qrt_scale_channels_class, QRT_SET(QRT_FLOAT32), NULL, qrt_cl_prepare_channel_map,
+     qrt_cl_run_channel_map},
+    {&qrt_value_range_class, QRT_FLOATS, .run = qrt_cl_run_statistics},
+    {&qrt_histogram_class, QRT_FLOATS, .run = qrt_cl_run_statistics},
     {0},
 };
 

@@ -7,12 +7,15 @@
 #include <qrt/context.h>
 #include <qrt/dtype.h>
 #include <qrt/embedding.h>
+#include <qrt/equalization.h>
 #include <qrt/file.h>
+#include <qrt/observer.h>
 #include <qrt/op.h>
 #include <qrt/opencl.h>
 #include <qrt/packing.h>
 #include <qrt/placement.h>
 #include <qrt/quantize.h>
+#include <qrt/statistics.h>
 #include <qrt/status.h>
 #include <qrt/stream.h>
 #include <qrt/table.h>

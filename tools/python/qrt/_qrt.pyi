@@ -264,3 +264,88 @@ class TableGroup:
         out: _Writable | None = None,
         device: str = "auto",
     ) -> Tensor | Any: ...
+
+@disjoint_base
+class Observer:
+    def observe(self, x: _Array, *, device: str = "auto") -> None: ...
+    def merge(self, other: Self) -> None: ...
+    def qparams(self) -> tuple[Any, Any]: ...
+    def to_bytes(self) -> bytes: ...
+    @classmethod
+    def from_bytes(cls, state: Buffer) -> Self: ...
+    @property
+    def min(self) -> Any: ...
+    @property
+    def max(self) -> Any: ...
+    @property
+    def count(self) -> int: ...
+    @property
+    def infinities(self) -> tuple[int, int]: ...
+    @property
+    def dtype(self) -> str: ...
+    @property
+    def code_range(self) -> tuple[int, int]: ...
+
+@final
+class MinMaxObserver(Observer):
+    def __new__(
+        cls,
+        dtype: _DType = "uint8",
+        reduce_range: bool = False,
+        *,
+        symmetric: bool = False,
+        bits: SupportsIndex | None = None,
+    ) -> Self: ...
+
+@final
+class MovingAverageObserver(Observer):
+    def __new__(
+        cls,
+        averaging_constant: SupportsFloat = 0.01,
+        dtype: _DType = "uint8",
+        reduce_range: bool = False,
+        *,
+        symmetric: bool = False,
+        bits: SupportsIndex | None = None,
+    ) -> Self: ...
+
+@final
+class PerChannelMinMaxObserver(Observer):
+    def __new__(
+        cls,
+        axis: SupportsIndex = 0,
+        dtype: _DType = "uint8",
+        reduce_range: bool = False,
+        *,
+        symmetric: bool = False,
+        bits: SupportsIndex | None = None,
+        float_zero_point: bool = False,
+    ) -> Self: ...
+
+@final
+class HistogramObserver(Observer):
+    def __new__(
+        cls,
+        bins: SupportsIndex = 2048,
+        dtype: _DType = "uint8",
+        reduce_range: bool = False,
+        *,
+        symmetric: bool = False,
+        bits: SupportsIndex | None = None,
+        percentile: SupportsFloat | None = None,
+    ) -> Self: ...
+    def histogram(self) -> tuple[NDArray[np.int64], NDArray[np.float64]]: ...
+
+def equalization_scale(
+    x: _Array | PerChannelMinMaxObserver,
+    w: _Array,
+    *,
+    out: _Writable | None = None,
+    device: str = "auto",
+) -> Tensor | Any: ...
+def equalize_input(
+    x: _Array, scale: _Array, *, out: _Writable | None = None, device: str = "auto"
+) -> Tensor | Any: ...
+def equalize_weights(
+    w: _Array, scale: _Array, *, out: _Writable | None = None, device: str = "auto"
+) -> Tensor | Any: ...

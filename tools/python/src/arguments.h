@@ -60,6 +60,7 @@ bool to_bool(PyObject *value, bool *out);
 bool to_int32(PyObject *value, const char *name, int32_t *out);
 bool to_int64(PyObject *value, const char *name, int64_t *out);
 bool to_float(PyObject *value, const char *name, float *out);
+bool to_double(PyObject *value, const char *name, double *out);
 
 /* The text lives as long as `value`. */
 bool to_text(PyObject *value, const char *name, const char **out);

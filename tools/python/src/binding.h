@@ -16,7 +16,10 @@
     PART(batch_norm)                                                                               \
     PART(table)                                                                                    \
     PART(embedding)                                                                                \
-    PART(table_group)
+    PART(table_group)                                                                              \
+    PART(observer)                                                                                 \
+    PART(observer_kinds)                                                                           \
+    PART(equalization)
 
 #define DECLARE_PART(name) bool add_##name(PyObject *module);
 BINDING_PARTS(DECLARE_PART)

@@ -21,13 +21,18 @@ PyObject *new_tensor(const qrt_tensor *tensor)
     return new_tensor_of_type(is_quantized(tensor) ? qtensor_type : tensor_type, tensor);
 }
 
+PyObject *new_numpy_array(const qrt_tensor *tensor)
+{
+    AUTO_OBJECT view = new_tensor(tensor);
+    return view ? CALL_INTEROP("to_numpy", "(O)", view) : NULL;
+}
+
 PyObject *new_numpy_vector(qrt_dtype dtype, const void *data, int64_t count)
 {
     AUTO_TENSOR vector = NULL;
     if (!succeeded(qrt_tensor_wrap_vector(dtype, data, count, &vector)) || !copy_to_host(&vector))
         return NULL;
-    AUTO_OBJECT copy = new_tensor(vector);
-    return copy ? CALL_INTEROP("to_numpy", "(O)", copy) : NULL;
+    return new_numpy_array(vector);
 }
 
 bool to_output(PyObject *out, qrt_tensor **output)

@@ -44,13 +44,20 @@ bool to_int32(PyObject *value, const char *name, int32_t *out)
     return true;
 }
 
-bool to_float(PyObject *value, const char *name, float *out)
+bool to_double(PyObject *value, const char *name, double *out)
 {
     if (!value)
         return true;
-    double wide = PyFloat_AsDouble(value);
+    *out = PyFloat_AsDouble(value);
+    return *out != -1.0 || !PyErr_Occurred() || fail_conversion(name, "a float", value);
+}
+
+bool to_float(PyObject *value, const char *name, float *out)
+{
+    double wide = *out;
+    bool converted = to_double(value, name, &wide);
     *out = (float)wide;
-    return wide != -1.0 || !PyErr_Occurred() || fail_conversion(name, "a float", value);
+    return converted;
 }
 
 bool to_text(PyObject *value, const char *name, const char **out)

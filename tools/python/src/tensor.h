@@ -27,6 +27,9 @@ PyObject *new_tensor_of_type(PyTypeObject *type, const qrt_tensor *tensor);
 /* A QTensor if the tensor has qparams, or else a Tensor. */
 PyObject *new_tensor(const qrt_tensor *tensor);
 
+/* A NumPy array that views a host tensor. */
+PyObject *new_numpy_array(const qrt_tensor *tensor);
+
 /* A NumPy array with a copy of the elements. */
 PyObject *new_numpy_vector(qrt_dtype dtype, const void *data, int64_t count);
 

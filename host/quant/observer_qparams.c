@@ -1,0 +1,146 @@
+/* From a range, or a histogram, to qparams. docs/calibration.md has the formulas. */
+#include "core/float_mode.h"
+#include "quant/density.h"
+#include "quant/observer.h"
+
+#include <float.h>
+#include <math.h>
+
+/* Leaves room for the roundings between a range and the value of its last code. */
+#define LARGEST_VALUE (FLT_MAX * (1 - 0x1p-20f))
+/* Adding this rounds a small float to an integer. */
+#define ROUNDER 0x1.8p23f
+
+typedef struct code_range {
+    int32_t lowest, steps;
+    int32_t dtype_lowest, dtype_highest;
+    bool symmetric;
+} code_range;
+
+static code_range codes_of(const qrt_observer *observer)
+{
+    const qrt_dtype_traits *dtype = &qrt_dtypes[observer->params.dtype];
+    return (code_range){observer->lowest_code, observer->highest_code - observer->lowest_code,
+                        dtype->lowest, dtype->highest,
+                        observer->params.scheme == QRT_SCHEME_SYMMETRIC};
+}
+
+/* (high - low) / steps, also where the difference would overflow. */
+static float step_between(float low, float high, int32_t steps)
+{
+    const float shrink = high - low <= FLT_MAX ? 1 : 0.5f;
+    return (high * shrink - low * shrink) / ((float)steps * shrink);
+}
+
+/* Keeps the scale's reciprocal finite, and the value of every code of the dtype. */
+static inline float limit_scale(const code_range *codes, float scale, int32_t zero_point)
+{
+    const float reach =
+        (float)QRT_MAX(zero_point - codes->dtype_lowest, codes->dtype_highest - zero_point);
+    return scale * reach <= FLT_MAX ? QRT_MAX(scale, FLT_MIN) : LARGEST_VALUE / reach;
+}
+
+static inline qrt_qparams span_range(const code_range *codes, float least, float greatest)
+{
+    float low = QRT_MIN(least, 0), high = QRT_MAX(greatest, 0);
+    if (codes->symmetric) {
+        high = QRT_MAX(high, -low);
+        low = -high;
+    }
+    const float step = low == high ? 1 : step_between(low, high, codes->steps);
+    const int32_t below = codes->symmetric
+                              ? (codes->steps + 1) / 2
+                              : (int32_t)((-low / QRT_MAX(step, FLT_MIN) + ROUNDER) - ROUNDER);
+    const int32_t zero_point = codes->lowest + below;
+    return (qrt_qparams){.scale = limit_scale(codes, step, zero_point), .zero_point = zero_point};
+}
+
+static void span_exactly(const code_range *codes, float least, float greatest, float *scale,
+                         float *zero_point)
+{
+    /* A table multiplies the scale by a code before it adds the bias, so that must be finite too.
+     */
+    const float limit = LARGEST_VALUE / 2;
+    const float low = least == INFINITY ? 0 : QRT_MIN(QRT_MAX(least, -limit), limit);
+    const float high = QRT_MAX(QRT_MIN(greatest, limit), low);
+    const float step = step_between(low, high, codes->steps);
+    const float room = step_between(low, limit, codes->dtype_highest - codes->lowest);
+    *scale = low == high ? 1 : QRT_MAX(QRT_MIN(step, room), FLT_MIN);
+    *zero_point = (float)codes->lowest - low / *scale;
+}
+
+static qrt_status fit_histogram(const qrt_observer *observer, qrt_qparams *qparams)
+{
+    const code_range codes = codes_of(observer);
+    const qrt_bins *bins = &observer->bins;
+    const double percentile = observer->params.percentile, width = ldexp(1, bins->grid.exponent);
+    qrt_density density;
+    QRT_TRY(qrt_density_init(&density, bins, observer->ranges[0], observer->ranges[1]));
+    const double nonzero = density.below.count + density.above.count;
+    if (percentile != 0) {
+        const double clipped = (nonzero + (double)bins->zeros) * (100 - percentile) / 100;
+        const float low = (float)(-width * qrt_density_cut(&density.below, clipped));
+        const float high = (float)(width * qrt_density_cut(&density.above, clipped));
+        if (low != high) /* Or else nearly all values are zero, and the others keep their range. */
+            *qparams = span_range(&codes, low, high);
+    } else if (nonzero > 0) {
+        qrt_levels levels = {qparams->scale / width, qparams->zero_point - codes.lowest};
+        qrt_density_search(&density, codes.steps, codes.symmetric, &levels);
+        const float step = (float)(levels.step * width);
+        const int32_t zero_point = codes.lowest + levels.below;
+        if (limit_scale(&codes, step, zero_point) == step) /* At either limit min/max stays. */
+            *qparams = (qrt_qparams){.scale = step, .zero_point = zero_point};
+    }
+    qrt_density_free(&density);
+    return QRT_OK;
+}
+
+qrt_status qrt_observer_qparams(qrt_observer *observer, qrt_qparams *out)
+{
+    QRT_DEFAULT_FLOAT_MODE;
+    QRT_REQUIRE(observer);
+    QRT_REQUIRE(out);
+    if (observer->params.kind == QRT_OBSERVER_PER_CHANNEL)
+        return qrt_fail(QRT_ERR_ARGUMENT,
+                        "the observer is per channel; use qrt_observer_channel_qparams()");
+    QRT_LOCK_OBSERVER(observer);
+    const code_range codes = codes_of(observer);
+    qrt_qparams qparams = span_range(&codes, observer->ranges[0], observer->ranges[1]);
+    if (observer->params.kind == QRT_OBSERVER_HISTOGRAM)
+        QRT_TRY(fit_histogram(observer, &qparams));
+    *out = qparams;
+    return QRT_OK;
+}
+
+static void span_channels(const qrt_observer *observer, float *scales, void *zero_points)
+{
+    const code_range codes = codes_of(observer);
+    const size_t channels = observer->channels;
+    const float *ranges = observer->ranges;
+    const bool exactly = observer->params.scheme == QRT_SCHEME_FLOAT_ZERO_POINT;
+    for (size_t c = 0; exactly && c < channels; c++)
+        span_exactly(&codes, ranges[c], ranges[channels + c], scales + c, (float *)zero_points + c);
+    for (size_t c = 0; !exactly && c < channels; c++) {
+        const qrt_qparams one = span_range(&codes, ranges[c], ranges[channels + c]);
+        scales[c] = one.scale;
+        ((int32_t *)zero_points)[c] = one.zero_point;
+    }
+}
+
+qrt_status qrt_observer_channel_qparams(qrt_observer *observer, qrt_tensor **scales,
+                                        qrt_tensor **zero_points)
+{
+    QRT_DEFAULT_FLOAT_MODE;
+    QRT_CLEAR_OUT(scales);
+    QRT_CLEAR_OUT(zero_points);
+    QRT_REQUIRE(observer);
+    if (observer->params.kind != QRT_OBSERVER_PER_CHANNEL)
+        return qrt_fail(QRT_ERR_ARGUMENT, "the observer is per tensor; use qrt_observer_qparams()");
+    QRT_LOCK_OBSERVER(observer);
+    const qrt_dtype dtype =
+        observer->params.scheme == QRT_SCHEME_FLOAT_ZERO_POINT ? QRT_FLOAT32 : QRT_INT32;
+    QRT_TRY(qrt_vector_pair(QRT_FLOAT32, observer->channels, scales, dtype, observer->channels,
+                            zero_points));
+    span_channels(observer, (*scales)->info.data, (*zero_points)->info.data);
+    return QRT_OK;
+}
