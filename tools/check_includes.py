@@ -36,7 +36,7 @@ def includes(source: Path) -> Iterator[tuple[int, Path]]:
     """Gives the line and the file of each include that names a file of this repository."""
     for number, line in enumerate(source.read_text(encoding="utf-8").splitlines(), 1):
         if match := INCLUDE.match(line):
-            beside = [source.parent] if match[1] == '"' else []
+            beside = [str(source.parent)] if match[1] == '"' else []
             for directory in (*beside, PUBLIC, "host", "tools", "."):
                 header = Path(os.path.normpath(Path(directory, match[2])))
                 if header.is_file():
