@@ -126,7 +126,9 @@ static qrt_status start(qrt_stream *stream, qrt_queue *queue, const qrt_backend_
     qrt_op_retain(launch->op);
     stream->pending[stream->pending_count++] = pending;
     queue->records_used += launch->op->record_count;
-    return row->run(queue, launch);
+    const qrt_status status = row->run(queue, launch);
+    stream->pending[stream->pending_count - 1].abandoned = status != QRT_OK;
+    return status;
 }
 
 /* Tensors in `launch` that differ from the call's are new, and the caller releases them. */

@@ -146,9 +146,9 @@ void qrt_stream_settle(qrt_stream *stream, qrt_queue *queue, const qrt_pending *
     if (!op->record_count)
         return;
     uint32_t *records = queue->records + done->first_record;
-    if (!records[0] && op->type->collect) {
+    if (!done->abandoned && !records[0] && op->type->collect) {
         op->type->collect(op, records);
-    } else if (records[0] && stream->deferred == QRT_OK) {
+    } else if (!done->abandoned && records[0] && stream->deferred == QRT_OK) {
         stream->deferred = diagnose(queue, done);
         snprintf(stream->deferred_message, sizeof stream->deferred_message, "%s", qrt_last_error());
     }

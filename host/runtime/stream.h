@@ -13,6 +13,7 @@ typedef struct qrt_pending {
     qrt_op *op;
     qrt_tensor *inputs[QRT_MAX_INPUTS]; /* Held by the stream. */
     size_t first_record;
+    bool abandoned; /* Its enqueue failed part-way, and has been reported. */
 } qrt_pending;
 
 struct qrt_stream {

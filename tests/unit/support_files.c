@@ -124,10 +124,3 @@ void assert_tables_equal(const qrt_table *a, const qrt_table *b)
     if (x->mapping)
         assert_memory_equal(x->mapping, y->mapping, (size_t)x->index_count * sizeof(int32_t));
 }
-
-void check_outcome(qrt_status got, qrt_status wanted, const char *words, int line)
-{
-    if (got != wanted || !strstr(qrt_last_error(), words))
-        fail_msg("line %d: got %s (%s), want %s (%s)", line, qrt_status_name(got),
-                 got == QRT_OK ? "" : qrt_last_error(), qrt_status_name(wanted), words);
-}

@@ -2,12 +2,7 @@
 #ifndef QRT_TESTS_SUPPORT_FILES_H
 #define QRT_TESTS_SUPPORT_FILES_H
 
-#include <qrt/qrt.h>
-
-#include <setjmp.h>
-#include <stdarg.h>
-
-#include <cmocka.h>
+#include "support.h"
 
 /* A test that runs in an empty working directory of its own. */
 #define FILE_TEST(name) cmocka_unit_test_setup_teardown(name, enter_scratch, leave_scratch)
@@ -32,9 +27,5 @@ qrt_table *seeded_table(int64_t rows, int64_t dim, qrt_dtype dtype, qrt_dtype sc
 qrt_table *pruned(qrt_table *table);
 
 void assert_tables_equal(const qrt_table *a, const qrt_table *b);
-
-#define assert_succeeds(call) check_outcome((call), QRT_OK, "", __LINE__)
-#define assert_refused(call, status, words) check_outcome((call), (status), (words), __LINE__)
-void check_outcome(qrt_status got, qrt_status wanted, const char *words, int line);
 
 #endif
