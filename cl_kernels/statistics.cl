@@ -21,7 +21,7 @@ INLINE uint narrow_double(ulong bits)
     return sign | (((uint)max(exponent - 1, 0) << 23) + (uint)rounded);
 }
 
-INLINE uint load_bits(__global const uchar *restrict x, ulong i)
+INLINE uint load_bits(__global const uchar *x, ulong i)
 {
     if (TYPE == F64)
         return narrow_double(((__global const ulong *)x)[i]);
