@@ -10,7 +10,8 @@
 #define WORDS (QRT_SLICE_BYTES(BITS) / 4)
 #define PER_WORD (32 / BITS)
 #define COLUMNS (WORDS * PER_WORD)
-#define IN_FLIGHT (WORDS == 4 ? 4 : 8)
+/* More rows would cost more in occupancy than they add. */
+#define IN_FLIGHT 4
 
 typedef __global const uchar *restrict bytes;
 
@@ -89,8 +90,8 @@ INLINE float2 params_of(const slice *s, float weight)
     UNROLL for (int j = 0; j < COLUMNS; j += 4)                                                    \
     {                                                                                              \
         __global type *to = (__global type *)(out + call.out_at) + at + j;                         \
-        const type##4 four = (type##4)(convert(v[j]), convert(v[j + 1]), convert(v[j + 2]),        \
-                                       convert(v[j + 3]));                                         \
+        const type##4 four =                                                                       \
+            (type##4)(convert(v[j]), convert(v[j + 1]), convert(v[j + 2]), convert(v[j + 3]));     \
         if (j + 4 <= count && (call.out_at / sizeof(type) + at) % 4 == 0) {                        \
             *(__global type##4 *)to = four;                                                        \
             continue;                                                                              \
@@ -129,7 +130,8 @@ INLINE uint bag_start(const qrt_cl_bag_call call, bytes offsets, uint bag)
         return bag * call.fixed_length;
     if (bag >= call.offset_count)
         return call.index_count;
-    return load_position((__global const uint *)(offsets + call.offsets_at), call.wide_offsets, bag);
+    return load_position((__global const uint *)(offsets + call.offsets_at), call.wide_offsets,
+                         bag);
 }
 
 /* The last feature whose first slice is not past `slice`. */
@@ -145,7 +147,9 @@ KERNEL pool_bags(const qrt_cl_bag_call call, __global const qrt_cl_feature *rest
                  bytes indices, bytes offsets, bytes weights, __global uchar *restrict out,
                  __global uint *records, BUFFERS(bytes))
 {
-    const uint item = (uint)get_global_id(0);
+    /* The sums of a long bag's finished blocks. Few bags need them, so they take no registers. */
+    __local float blocks[MAXIMUM ? 1 : COLUMNS][GROUP_SIZE];
+    const uint item = (uint)get_global_id(0), me = (uint)get_local_id(0);
     if (item >= call.samples * call.slices)
         return;
     features += call.first_feature;
@@ -159,8 +163,8 @@ KERNEL pool_bags(const qrt_cl_bag_call call, __global const qrt_cl_feature *rest
         return;
     }
 
-    float total[COLUMNS], sums[COLUMNS], biases = 0.0f;
-    UNROLL for (int j = 0; j < COLUMNS; j++) total[j] = sums[j] = 0.0f;
+    float sums[COLUMNS], biases = 0.0f;
+    UNROLL for (int j = 0; j < COLUMNS; j++) sums[j] = 0.0f;
     uint counted = 0, outside = 0;
     bool found_row = false, bad_weight = false;
 
@@ -172,8 +176,8 @@ KERNEL pool_bags(const qrt_cl_bag_call call, __global const qrt_cl_feature *rest
             const uint position = min(first + k, end - 1);
             rows[k] = load_position((__global const uint *)(indices + call.indices_at),
                                     call.wide_indices, position);
-            row_weights[k] =
-                call.is_weighted ? ((__global const float *)(weights + call.weights_at))[position]
+            row_weights[k] = call.is_weighted
+                                 ? ((__global const float *)(weights + call.weights_at))[position]
                                  : 1.0f;
         }
         slice slices[IN_FLIGHT];
@@ -188,8 +192,9 @@ KERNEL pool_bags(const qrt_cl_bag_call call, __global const qrt_cl_feature *rest
             else if (INDIRECT && f.is_mapped)
                 rows[k] = *(__global const uint *)row_at(f.mapping, rows[k], 4, BUFFERS());
             /* Row 0 always exists, and loading it keeps the loads free of branches. */
-            slices[k] = load_slice(row_at(f.rows, rows[k] == UINT_MAX ? 0 : rows[k], f.stride, BUFFERS()),
-                                   part * QRT_SLICE_BYTES(BITS), f.params_at);
+            slices[k] =
+                load_slice(row_at(f.rows, rows[k] == UINT_MAX ? 0 : rows[k], f.stride, BUFFERS()),
+                           part * QRT_SLICE_BYTES(BITS), f.params_at);
         }
         UNROLL for (uint k = 0; k < IN_FLIGHT; k++)
         {
@@ -200,12 +205,9 @@ KERNEL pool_bags(const qrt_cl_bag_call call, __global const qrt_cl_feature *rest
             biases += params.y;
             UNROLL for (int j = 0; j < COLUMNS; j++)
             {
-                const float sum = fma(params.x, value_at(&slices[k], j), sums[j]);
+                const float sum = fma(params.x, value_at(&slices[k], j), MAXIMUM ? 0.0f : sums[j]);
                 const float alone = sum + (0.0f + params.y);
-                if (MAXIMUM)
-                    total[j] = !found_row || alone > total[j] ? alone : total[j];
-                else
-                    sums[j] = sum;
+                sums[j] = !MAXIMUM ? sum : !found_row || alone > sums[j] ? alone : sums[j];
             }
             found_row = true;
         }
@@ -216,10 +218,13 @@ KERNEL pool_bags(const qrt_cl_bag_call call, __global const qrt_cl_feature *rest
             UNROLL for (int j = 0; j < COLUMNS; j++) sums[j] += biases;
             biases = 0.0f;
         }
-        if (!MAXIMUM && (last || done % BLOCK_ROWS == 0)) {
+        if (!MAXIMUM && done > BLOCK_ROWS && (last || done % BLOCK_ROWS == 0)) {
+            UNROLL for (int j = 0; j < COLUMNS; j++) sums[j] += blocks[j][me];
+        }
+        if (!MAXIMUM && !last && done % BLOCK_ROWS == 0) {
             UNROLL for (int j = 0; j < COLUMNS; j++)
             {
-                total[j] += sums[j];
+                blocks[j][me] = sums[j];
                 sums[j] = 0.0f;
             }
         }
@@ -231,8 +236,8 @@ KERNEL pool_bags(const qrt_cl_bag_call call, __global const qrt_cl_feature *rest
         atomic_add(records + f.skip_record, outside);
     if (call.is_mean && counted) {
         const float share = DIVIDE(1.0f, (float)counted);
-        UNROLL for (int j = 0; j < COLUMNS; j++) total[j] *= share;
+        UNROLL for (int j = 0; j < COLUMNS; j++) sums[j] *= share;
     }
-    store_columns(call, out, sample * call.out_stride + f.column + part * COLUMNS, total,
+    store_columns(call, out, sample * call.out_stride + f.column + part * COLUMNS, sums,
                   (int)(f.dim - part * COLUMNS));
 }

@@ -25,25 +25,6 @@
 #define LOWEST (CODES == U8 ? 0 : CODES == I8 ? -128 : INT_MIN)
 #define HIGHEST (CODES == U8 ? 255 : CODES == I8 ? 127 : INT_MAX)
 
-/* A vector travels as whole words, so that it is one load or store. */
-#if LANES == 16
-typedef uint4 in_words;
-typedef uint4 out_words;
-#else
-typedef JOIN(IN, 4) in_words;
-typedef JOIN(OUT, 4) out_words;
-#endif
-
-typedef union in_vector {
-    in_words whole;
-    IN lanes[LANES];
-} in_vector;
-
-typedef union out_vector {
-    out_words whole;
-    OUT lanes[LANES];
-} out_vector;
-
 INLINE float steps_of(int code, int zero_point)
 {
     if (CODES == I32)
@@ -59,7 +40,8 @@ INLINE int code_of(float value, int zero_point, int lowest)
     return (int)clamp(code, (long)lowest, (long)HIGHEST);
 }
 
-/* `term` holds a zero point, or the bits of beta or a divisor. `points` is (input, output, lowest). */
+/* `term` holds a zero point, or the bits of beta or a divisor. `points` is (input, output, lowest).
+ */
 INLINE OUT map_one(IN x, float factor, int term, int4 points)
 {
 #if defined(QUANTIZE)
@@ -84,18 +66,26 @@ INLINE void map_vector(__global const IN *x, __global OUT *y, ulong left, const 
         }
         return;
     }
-    in_vector in;
-    out_vector out;
-    in.whole = *(__global const in_words *)x;
-    UNROLL for (int j = 0; j < LANES; j++) out.lanes[j] =
-        map_one(in.lanes[j], factors[j], terms[j], points);
-    *(__global out_words *)y = out.whole;
+#if LANES == 16
+    /* Bytes travel as whole words, so that a vector is one load and one store. */
+    uint in[4], out[4] = {0, 0, 0, 0};
+    vstore4(*(__global const uint4 *)x, 0, in);
+    UNROLL for (int j = 0; j < LANES; j++) out[j / 4] |=
+        (uint)(uchar)map_one((IN)(in[j / 4] >> j % 4 * 8), factors[j], terms[j], points)
+        << j % 4 * 8;
+    *(__global uint4 *)y = (uint4)(out[0], out[1], out[2], out[3]);
+#else
+    const JOIN(IN, 4) in = *(__global const JOIN(IN, 4) *)x;
+    *(__global JOIN(OUT, 4) *)y = (JOIN(OUT, 4))(
+        map_one(in.x, factors[0], terms[0], points), map_one(in.y, factors[1], terms[1], points),
+        map_one(in.z, factors[2], terms[2], points), map_one(in.w, factors[3], terms[3], points));
+#endif
 }
 
 /* Element e has channel e / run % channels. `constants` holds the factors, then from `terms_at` the
  * terms, each wrapping round past the last channel. `y` may be `x`. */
-KERNEL map_channels(__global const uchar *x_buffer, ulong x_at, __global uchar *y_buffer, ulong y_at,
-                    ulong count, ulong run, uint channels, ulong items,
+KERNEL map_channels(__global const uchar *x_buffer, ulong x_at, __global uchar *y_buffer,
+                    ulong y_at, ulong count, ulong run, uint channels, ulong items,
                     __global const int *restrict constants, ulong terms_at, int4 points,
                     ulong stride_in_run, uint stride_channels)
 {

@@ -60,7 +60,10 @@ def print_versions() -> None:
     has_fbgemm = find_spec("fbgemm_gpu") is not None
     huge_pages = os.environ.get("THP_MEM_ALLOC_ENABLE", "0")
     print(f"qrt {qrt.__version__}; PyTorch {version('torch')}", end="")
-    print(f" with {torch.backends.cpu.get_cpu_capability()}, THP_MEM_ALLOC_ENABLE={huge_pages}", end="")
+    print(
+        f" with {torch.backends.cpu.get_cpu_capability()}, THP_MEM_ALLOC_ENABLE={huge_pages}",
+        end="",
+    )
     print(f"; FBGEMM {'is installed' if has_fbgemm else 'is not installed'}")
 
 

@@ -59,12 +59,16 @@ def bag_case(setting: Setting, name: str, bits: int, dim: int) -> Case:
             lambda indices: qrt.embedding_bag(table, indices, mode="sum", device=device),
             lambda indices: [qrt.Tensor(indices).to(device)],
         ),
-        "torch fp16": peer(setting, lambda i: functional.embedding_bag(i, halves, mode="sum"), move),
+        "torch fp16": peer(
+            setting, lambda i: functional.embedding_bag(i, halves, mode="sum"), move
+        ),
         "torch.compile": peer(setting, compiled(lambda i: decode(packed[i], bits).sum(1)), move),
     }
     if bits > 2:  # PyTorch has no 2-bit bag on CUDA.
         op = torch_bag(bits)
-        contenders["torch quantized"] = peer(setting, lambda i: op(packed, i.view(-1), offsets), move)
+        contenders["torch quantized"] = peer(
+            setting, lambda i: op(packed, i.view(-1), offsets), move
+        )
     return Case(
         name,
         contenders,
@@ -77,7 +81,10 @@ def bag_case(setting: Setting, name: str, bits: int, dim: int) -> Case:
 
 def norm_case(setting: Setting, name: str, shape: tuple[int, ...], channels_last: bool) -> Case:
     shape = (max(shape[0] // shrink(setting), 1), *shape[1:])
-    layer, place = batch_norm.Layer.draw(setting.rng(*shape), shape, channels_last), setting.torch_device
+    layer, place = (
+        batch_norm.Layer.draw(setting.rng(*shape), shape, channels_last),
+        setting.torch_device,
+    )
     codes = torch.from_numpy(layer.codes).to(place)
     weight, bias, mean, var = (torch.from_numpy(each).to(place) for each in layer.statistics)
 

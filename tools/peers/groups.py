@@ -33,7 +33,9 @@ def fbgemm_module(tables: Sequence[qrt.Table], out_dtype: str) -> Any:
         IntNBitTableBatchedEmbeddingBagsCodegen,
     )
 
-    specs = [("", t.rows, t.dim, SparseType(f"int{t.bits}"), EmbeddingLocation.HOST) for t in tables]
+    specs = [
+        ("", t.rows, t.dim, SparseType(f"int{t.bits}"), EmbeddingLocation.HOST) for t in tables
+    ]
     output = SparseType.FP16 if out_dtype == "float16" else SparseType.FP32
     module = IntNBitTableBatchedEmbeddingBagsCodegen(specs, device="cpu", output_dtype=output)
     module.initialize_weights()
@@ -57,7 +59,11 @@ class Workload:
         self.rows = [np.array(table.to_packed("native")) for table in self.tables]
 
     def case(self, name: str, lengths: Sequence[int], batch: int, zipf: bool) -> Case:
-        rng, group, device = self.setting.rng(batch), qrt.TableGroup(self.tables), self.setting.device
+        rng, group, device = (
+            self.setting.rng(batch),
+            qrt.TableGroup(self.tables),
+            self.setting.device,
+        )
         offsets = np.concatenate([[0], np.cumsum(np.repeat(lengths, batch))]).astype(np.int32)
 
         def draw() -> Any:

@@ -85,7 +85,11 @@ class Limits:
             array = (_Lookup * len(lookups))()
             for i, (rows, indices) in enumerate(lookups):
                 array[i] = _Lookup(
-                    rows.ctypes.data, *rows.shape, indices.ctypes.data, indices.size, indices.itemsize
+                    rows.ctypes.data,
+                    *rows.shape,
+                    indices.ctypes.data,
+                    indices.size,
+                    indices.itemsize,
                 )
             return float(self._library.qrt_limits_touch(self._handle, array, len(array), variant))
 

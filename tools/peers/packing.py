@@ -22,12 +22,18 @@ TIMED_ROWS = 2000
 
 
 def torch_op(bits: int, action: str) -> Any:
-    return getattr(torch.ops.quantized, f"embedding_bag_{'byte' if bits == 8 else f'{bits}bit'}_{action}")
+    return getattr(
+        torch.ops.quantized, f"embedding_bag_{'byte' if bits == 8 else f'{bits}bit'}_{action}"
+    )
 
 
 def min_max_cases(setting: Setting, shape: tuple[int, int], bits: int) -> Iterator[Case]:
     weights, device = setting.rng(*shape).standard_normal(shape, dtype=np.float32), setting.device
-    theirs, prepack, unpack = torch.from_numpy(weights).clone(), torch_op(bits, "prepack"), torch_op(bits, "unpack")
+    theirs, prepack, unpack = (
+        torch.from_numpy(weights).clone(),
+        torch_op(bits, "prepack"),
+        torch_op(bits, "unpack"),
+    )
     pack = Contender(lambda: qrt.Table.quantize(weights, bits, "minmax", device=device))
     table, packed, name = pack.call(), prepack(theirs), f"{shape[0]}x{shape[1]}, {bits} bits"
     limits = setting.limits.copy(weights.nbytes + table.nbytes)

@@ -52,7 +52,11 @@ def print_scaling(results: Sequence[Result]) -> None:
     if shared:
         print_head("One thread takes", "Count", "Threads", "Speed-up: median", "Worst")
     for threads in sorted({result.threads for result in shared}):
-        for title, low, high in (("under 20 us", 0, 20e-6), ("to 1 ms", 20e-6, 1e-3), ("more", 1e-3, 1e9)):
+        for title, low, high in (
+            ("under 20 us", 0, 20e-6),
+            ("to 1 ms", 20e-6, 1e-3),
+            ("more", 1e-3, 1e9),
+        ):
             gains = [
                 alone[r.name] / r.seconds[QRT]
                 for r in shared

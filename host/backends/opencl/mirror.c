@@ -2,6 +2,7 @@
 
 /* Tables may fill this share of a device. The rest is for tensors, and for other programs. */
 #define TABLE_SHARE 0.85
+#define SECTOR_BYTES 32
 #define MIRROR_ALIGNMENT 256
 #define UPLOAD_BYTES ((size_t)8 << 20)
 
@@ -48,11 +49,23 @@ static size_t mirrored_rows(const qrt_rows *rows)
     return QRT_MAX((size_t)rows->count, 1);
 }
 
+/* GPUs fetch whole sectors. Rows that would straddle one too many are padded, if by a third at
+ * most. */
+static size_t avoid_extra_sectors(size_t row, size_t stride)
+{
+    const size_t latest_start = SECTOR_BYTES - QRT_MIN(stride & -stride, SECTOR_BYTES);
+    const size_t padded =
+        qrt_round_up(row, row <= SECTOR_BYTES / 2 ? SECTOR_BYTES / 2 : SECTOR_BYTES);
+    const bool straddles = latest_start + row > qrt_round_up(row, SECTOR_BYTES);
+    return straddles && 3 * padded <= 4 * stride ? padded : stride;
+}
+
 static qrt_cl_mirror lay_out(const qrt_device *device, const wanted *w)
 {
     const size_t params = w->rows->param_bytes, rows = mirrored_rows(w->rows);
     qrt_cl_mirror m = {.params_at = qrt_round_up(w->rows->code_bytes, QRT_MAX(params, 1))};
     m.stride = qrt_round_up(m.params_at + params, QRT_MAX(w->load_bytes, params));
+    m.stride = avoid_extra_sectors(m.params_at + params, m.stride);
     m.bytes = qrt_round_up(rows * m.stride, MIRROR_ALIGNMENT);
     m.shift = 31;
     while (m.bytes > device->info.max_buffer_bytes && m.shift &&
