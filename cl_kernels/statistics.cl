@@ -17,7 +17,8 @@ INLINE uint narrow_double(ulong bits)
         return sign | INFINITE | (size > 0x7FF0000000000000);
     const int dropped = min(29 + max(1 - exponent, 0), 60);
     const ulong digits = (size & 0xFFFFFFFFFFFFF) | 0x10000000000000;
-    const ulong rounded = (digits + ((ulong)1 << (dropped - 1)) - 1 + (digits >> dropped & 1)) >> dropped;
+    const ulong rounded =
+        (digits + ((ulong)1 << (dropped - 1)) - 1 + (digits >> dropped & 1)) >> dropped;
     return sign | (((uint)max(exponent - 1, 0) << 23) + (uint)rounded);
 }
 
@@ -49,7 +50,9 @@ KERNEL clear_result(__global int *result, ulong result_at, ulong words, ulong ch
 {
     const ulong i = get_global_id(0), place = i - RANGES_AT;
     if (i < words)
-        result[result_at + i] = place < channels ? (int)INFINITE : place < 2 * channels ? -(int)INFINITE : 0;
+        result[result_at + i] = place < channels       ? (int)INFINITE
+                                : place < 2 * channels ? -(int)INFINITE
+                                                       : 0;
 }
 
 KERNEL keys_to_floats(__global int *result, ulong result_at, ulong channels)
@@ -57,7 +60,7 @@ KERNEL keys_to_floats(__global int *result, ulong result_at, ulong channels)
     if (get_global_id(0) >= 2 * channels)
         return;
     __global int *key = result + result_at + RANGES_AT + get_global_id(0);
-    *key = *key < 0 ? as_int((uint)-*key | SIGN) : *key;
+    *key = *key < 0 ? as_int((uint) - *key | SIGN) : *key;
 }
 
 /* The input is [rows, channels, run]. `lanes` neighbouring work-items, a power of two, share a

@@ -129,7 +129,7 @@ typedef struct qrt_histogram_args {
     qrt_range_args range; /* Of one channel. */
     int32_t exponent, bins_below, bins_above;
     int64_t *counts;    /* Added to: the zeros, then each bin. */
-    uint16_t *counters; /* Working memory: qrt_histogram_counters() of them. */
+    uint32_t *counters; /* Working memory: qrt_histogram_counters() of them. */
 } qrt_histogram_args;
 
 #define QRT_COUNTERS_PER_BIN 4

@@ -3,6 +3,9 @@ file(GLOB sources CONFIGURE_DEPENDS
      core/*.c io/*.c ops/*.c quant/*.c runtime/*.c backends/host/*.c backends/reference/*.c
      backends/cpu/*.c ${root}/cpu_kernels/reference/*.c)
 add_library(qrt_objects OBJECT ${sources})
+# Lets GCC vectorize their loops over channels. The results are the same.
+set_source_files_properties(quant/observer_qparams.c quant/equalization.c
+                            PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
 set(dependencies PkgConfig::JANSSON Threads::Threads m)
 
 # Inlined, xxHash has no symbols for another copy in the app to replace.

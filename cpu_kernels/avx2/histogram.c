@@ -1,11 +1,13 @@
-/* Vectors find the bins of a block of values, and scalar increments count them. An increment waits
+/* Vectors find the bins of the values, and scalar increments count them. An increment waits
  * for the last one of the same counter, so each bin has several, which neighbours take in turn. */
 #include "cpu_kernels/avx2/bounds.h"
 
-#define STEP (8 * GROUP)
-#define BLOCK 256
-/* No 16-bit counter can wrap within this many values. */
-#define BATCH ((size_t)QRT_COUNTERS_PER_BIN * (UINT16_MAX / BLOCK * BLOCK))
+#define STEP ((size_t)8 * GROUP)
+/* Slots wait this long in a ring before they are counted. */
+#define LAG (2 * STEP)
+#define RING (4 * STEP)
+/* A bin's counters add up in 32 bits. Counters of 16 bits took half as long again on Zen 3. */
+#define BATCH ((size_t)1 << 31)
 
 _Static_assert(QRT_COUNTERS_PER_BIN == 4 && QRT_ZERO_COUNTERS == STEP,
                "see slots_of() and flush()");
@@ -42,49 +44,52 @@ INLINE void find_slots(qrt_elem type, binner *b, const char *at, uint32_t *slots
     b->seen = join(b->seen, bounds_of(x, GROUP, ALL_LANES, b->non_finite));
 }
 
-INLINE void count_slots(uint16_t *counters, const uint32_t *slots, size_t count)
+INLINE void count_slots(uint32_t *counters, const uint32_t *slots)
 {
-    for (size_t i = 0; i < count; i += 16) {
-        UNROLL
-        for (size_t j = 0; j < 16; j++)
-            counters[slots[i + j]]++;
+    UNROLL
+    for (size_t i = 0; i < STEP; i += 2) {
+        uint64_t pair;
+        memcpy(&pair, slots + i, sizeof pair);
+        counters[(uint32_t)pair]++;
+        counters[pair >> 32]++;
     }
 }
 
 static void flush(const qrt_histogram_args *a, size_t bins)
 {
-    const uint16_t *counters = a->counters;
+    const uint32_t *counters = a->counters;
     for (size_t i = 0; i < QRT_ZERO_COUNTERS; i++)
         a->counts[0] += *counters++;
     int64_t *counts = a->counts + 1;
     size_t bin = 0;
     for (; bin + 4 <= bins; bin += 4) {
-        const __m256i four = load_256(counters + 4 * bin);
-        const __m256i two = _mm256_add_epi32(_mm256_srli_epi32(four, 16),
-                                             _mm256_and_si256(four, _mm256_set1_epi32(0xFFFF)));
+        const __m256i a_b = load_256(counters + 4 * bin), c_d = load_256(counters + 4 * bin + 8);
+        const __m256i two =
+            _mm256_add_epi32(_mm256_unpacklo_epi64(a_b, c_d), _mm256_unpackhi_epi64(a_b, c_d));
         const __m256i one =
             _mm256_srli_epi64(_mm256_add_epi64(two, _mm256_slli_epi64(two, 32)), 32);
-        store_bytes(counts + bin, _mm256_add_epi64(load_256(counts + bin), one), 32);
+        const __m256i in_order = _mm256_permute4x64_epi64(one, _MM_SHUFFLE(3, 1, 2, 0));
+        store_bytes(counts + bin, _mm256_add_epi64(load_256(counts + bin), in_order), 32);
     }
     for (size_t i = 4 * bin; i < 4 * bins; i++)
         counts[i / 4] += counters[i];
 }
 
-/* `count` is a multiple of STEP. */
-INLINE void count_batch(qrt_elem type, binner *b, const char *x, size_t count, uint16_t *counters)
+/* `count` is a multiple of STEP. The increments of a step overlap the vector work of a later one.
+ */
+INLINE void count_batch(qrt_elem type, binner *b, const char *x, size_t count, uint32_t *counters)
 {
     const size_t size = qrt_elem_bits(type) / 8;
-    _Alignas(32) uint32_t slots[BLOCK];
-    for (size_t block = 0; block < count; block += BLOCK) {
-        const size_t length = min_size(BLOCK, count - block);
-        for (size_t i = 0; i < length; i += STEP) {
-            const char *at = x + (block + i) * size;
+    _Alignas(32) uint32_t slots[RING];
+    for (size_t i = 0; i < count + LAG; i += STEP) {
+        if (i < count) {
             UNROLL
             for (size_t line = 0; line < STEP * size; line += 64)
-                prefetch_ahead(at + line);
-            find_slots(type, b, at, slots + i);
+                prefetch_ahead(x + i * size + line);
+            find_slots(type, b, x + i * size, slots + i % RING);
         }
-        count_slots(counters, slots, length);
+        if (i >= LAG)
+            count_slots(counters, slots + (i - LAG) % RING);
     }
 }
 

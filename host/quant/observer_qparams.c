@@ -55,18 +55,28 @@ static inline qrt_qparams span_range(const code_range *codes, float least, float
     return (qrt_qparams){.scale = limit_scale(codes, step, zero_point), .zero_point = zero_point};
 }
 
-static void span_exactly(const code_range *codes, float least, float greatest, float *scale,
-                         float *zero_point)
+/* A table multiplies the scale by a code before it adds the bias, so that must be finite too. */
+static void span_exactly(const code_range *codes, const float *ranges, size_t channels,
+                         float *restrict scales, float *restrict zero_points)
 {
-    /* A table multiplies the scale by a code before it adds the bias, so that must be finite too.
-     */
-    const float limit = LARGEST_VALUE / 2;
-    const float low = least == INFINITY ? 0 : QRT_MIN(QRT_MAX(least, -limit), limit);
-    const float high = QRT_MAX(QRT_MIN(greatest, limit), low);
-    const float step = step_between(low, high, codes->steps);
-    const float room = step_between(low, limit, codes->dtype_highest - codes->lowest);
-    *scale = low == high ? 1 : QRT_MAX(QRT_MIN(step, room), FLT_MIN);
-    *zero_point = (float)codes->lowest - low / *scale;
+    const float limit = LARGEST_VALUE / 2, lowest = (float)codes->lowest,
+                steps = (float)codes->steps;
+    const float dtype_steps = (float)codes->dtype_highest - lowest;
+    /* GCC vectorizes these loops, but not one that does it all. */
+    float *lows = zero_points, *highs = scales;
+    for (size_t c = 0; c < channels; c++) {
+        const float low = QRT_MIN(QRT_MAX(ranges[c], -limit), limit);
+        lows[c] = ranges[c] == INFINITY ? 0 : low;
+    }
+    for (size_t c = 0; c < channels; c++)
+        highs[c] = QRT_MIN(ranges[channels + c], limit);
+    for (size_t c = 0; c < channels; c++) {
+        const float step = (highs[c] - lows[c]) / steps, room = (limit - lows[c]) / dtype_steps;
+        const float kept = QRT_MIN(step, room), normal = QRT_MAX(kept, FLT_MIN);
+        scales[c] = highs[c] > lows[c] ? normal : 1;
+    }
+    for (size_t c = 0; c < channels; c++)
+        zero_points[c] = lowest - lows[c] / scales[c];
 }
 
 static qrt_status fit_histogram(const qrt_observer *observer, qrt_qparams *qparams)
@@ -117,10 +127,11 @@ static void span_channels(const qrt_observer *observer, float *scales, void *zer
     const code_range codes = codes_of(observer);
     const size_t channels = observer->channels;
     const float *ranges = observer->ranges;
-    const bool exactly = observer->params.scheme == QRT_SCHEME_FLOAT_ZERO_POINT;
-    for (size_t c = 0; exactly && c < channels; c++)
-        span_exactly(&codes, ranges[c], ranges[channels + c], scales + c, (float *)zero_points + c);
-    for (size_t c = 0; !exactly && c < channels; c++) {
+    if (observer->params.scheme == QRT_SCHEME_FLOAT_ZERO_POINT) {
+        span_exactly(&codes, ranges, channels, scales, zero_points);
+        return;
+    }
+    for (size_t c = 0; c < channels; c++) {
         const qrt_qparams one = span_range(&codes, ranges[c], ranges[channels + c]);
         scales[c] = one.scale;
         ((int32_t *)zero_points)[c] = one.zero_point;

@@ -28,6 +28,10 @@ KINDS: dict[str, Any] = {
     "min/max": lambda: (qrt.MinMaxObserver(), ao.MinMaxObserver()),
     "moving average": lambda: (qrt.MovingAverageObserver(), ao.MovingAverageMinMaxObserver()),
     "per row": lambda: (qrt.PerChannelMinMaxObserver(0), ao.PerChannelMinMaxObserver(0)),
+    "table rows": lambda: (
+        qrt.PerChannelMinMaxObserver(float_zero_point=True),
+        ao.PerChannelMinMaxObserver(qscheme=torch.per_channel_affine_float_qparams),
+    ),
     "per column": lambda: (qrt.PerChannelMinMaxObserver(1), ao.PerChannelMinMaxObserver(1)),
 }
 ACCURACY_BATCHES, ACCURACY_BATCH = 16, 1 << 16
@@ -68,12 +72,15 @@ def observer_cases(setting: Setting) -> Iterator[Case]:
         if setting.quick and size != "small":
             continue
         x = setting.rng(*shape).standard_normal(shape, dtype=np.float32)
-        for kind in KINDS:
+        for kind in [kind for kind in KINDS if kind != "table rows"]:
             yield observe_case(setting, f"{kind}, {shape[0]}x{shape[1]}", kind, x)
         name = f"histogram, {shape[0]}x{shape[1]}, post-ReLU"
         yield observe_case(setting, name, "histogram", np.maximum(x, 0))
+    x = setting.rng(0).standard_normal((256, 1024), dtype=np.float32)
+    table = setting.rng(0).standard_normal((100_000, 64), dtype=np.float32)
+    yield observe_case(setting, "table rows, 100000x64", "table rows", table)
     for kind in KINDS:
-        yield qparams_case(kind, setting.rng(0).standard_normal((256, 1024), dtype=np.float32))
+        yield qparams_case(kind, table if kind == "table rows" else x)
 
 
 def accuracy_case(setting: Setting, name: str, distribution: str, codes: str) -> Case:

@@ -65,7 +65,7 @@ static void run_task(void *arg, size_t task)
         .bins_above = r->op->bins_above};
     if (r->bins) {
         args.counts = memset(counts_in(result), 0, (1 + r->bins) * sizeof(int64_t));
-        args.counters = (uint16_t *)(r->scratch + task * r->task_bytes + r->result_bytes);
+        args.counters = (uint32_t *)(r->scratch + task * r->task_bytes + r->result_bytes);
     }
     if (begin < end)
         r->kernel(&args, begin, end);
@@ -111,7 +111,7 @@ qrt_status qrt_host_run_statistics(qrt_queue *queue, const qrt_launch *launch)
     r.result_bytes =
         qrt_round_up(heads_only ? sizeof(qrt_non_finite) : qrt_form_bytes(output), TASK_GAP);
     r.task_bytes = qrt_round_up(
-        r.result_bytes + qrt_histogram_counters(r.bins) * sizeof(uint16_t) + TASK_GAP, TASK_GAP);
+        r.result_bytes + qrt_histogram_counters(r.bins) * sizeof(uint32_t) + TASK_GAP, TASK_GAP);
     if ((tasks > 1 || r.bins) && !(r.scratch = qrt_host_scratch(queue, tasks * r.task_bytes)))
         return QRT_ERR_MEMORY;
     qrt_host_run_tasks(queue, run_task, &r, tasks);
