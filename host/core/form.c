@@ -25,6 +25,23 @@ qrt_status qrt_form_row_major(qrt_form *form)
     return QRT_OK;
 }
 
+qrt_status qrt_form_channels_last(qrt_form *form)
+{
+    QRT_TRY(qrt_form_row_major(form));
+    for (int i = 2; i < form->rank; i++)
+        form->strides[i] *= QRT_MAX(form->shape[1], 1);
+    form->strides[1] = 1;
+    return QRT_OK;
+}
+
+bool qrt_form_has_channels_last(const qrt_form *form)
+{
+    int last = form->rank - 1;
+    while (last > 1 && form->shape[last] <= 1)
+        last--;
+    return last > 1 && form->shape[1] > 1 && llabs(form->strides[1]) < llabs(form->strides[last]);
+}
+
 int qrt_form_axis_order(const qrt_form *form, int order[QRT_MAX_RANK])
 {
     int count = 0;

@@ -28,6 +28,12 @@ qrt_status qrt_form_row_major(qrt_form *form);
 /* The same shape without gaps, with the axes in the same order in memory. */
 qrt_status qrt_form_gapless_like(const qrt_form *like, qrt_dtype dtype, qrt_form *form);
 
+/* The same, but with axis 1 moved last in memory. The rank is 2 or more. */
+qrt_status qrt_form_channels_last(qrt_form *form);
+
+/* True when axis 1 is nearer in memory than any later axis, and one of those is longer than 1. */
+bool qrt_form_has_channels_last(const qrt_form *form);
+
 bool qrt_form_is_row_major(const qrt_form *form);
 
 /* True when some order of the axes is row-major. */

@@ -2,6 +2,7 @@
 
 #include "core/table.h"
 #include "core/text.h"
+#include "ops/weights.h"
 
 #include <math.h>
 
@@ -81,6 +82,15 @@ static void format_qparams(qrt_text *text, const qrt_qparams *qparams)
         qrt_text_add(text, "none");
 }
 
+static void format_weights(qrt_text *text, const qrt_weights *weights)
+{
+    const qrt_form *form = &weights->values->info;
+    qrt_text_add(text, "%s%s", qrt_dtype_name(form->dtype),
+                 qrt_format_shape(form->rank, form->shape).data);
+    if (weights->info.groups > 1)
+        qrt_text_add(text, " in %" PRId64 " groups", weights->info.groups);
+}
+
 static void format_value(qrt_text *text, const qrt_attribute *attribute, const void *field)
 {
     switch (attribute->type) {
@@ -98,6 +108,9 @@ static void format_value(qrt_text *text, const qrt_attribute *attribute, const v
         break;
     case QRT_ATTRIBUTE_QPARAMS:
         format_qparams(text, field);
+        break;
+    case QRT_ATTRIBUTE_WEIGHTS:
+        format_weights(text, *(qrt_weights *const *)field);
         break;
     default:
         format_array(text, attribute->type, field);

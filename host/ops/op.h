@@ -15,6 +15,7 @@ typedef enum qrt_attribute_type {
     QRT_ATTRIBUTE_INTEGER,  /* An int32_t. */
     QRT_ATTRIBUTE_ENUM,     /* An int, named by `names`. */
     QRT_ATTRIBUTE_QPARAMS,  /* A qrt_qparams. */
+    QRT_ATTRIBUTE_WEIGHTS,  /* A qrt_weights *. */
     QRT_ATTRIBUTE_FLOATS,   /* A qrt_array of float. */
     QRT_ATTRIBUTE_INTEGERS, /* A qrt_array of int64_t. */
     QRT_ATTRIBUTE_TABLES    /* A qrt_array of qrt_table *. */
@@ -45,6 +46,7 @@ typedef enum qrt_operand_rule {
     QRT_ROW_MAJOR,
     QRT_ELEMENTWISE,   /* The input and the output share one gapless layout, and may coincide. */
     QRT_GAPLESS_INPUT, /* The input is gapless, with its axes in any order. */
+    QRT_CHANNELS_LAST, /* Every operand has its axis 1 last in memory, without gaps. */
     QRT_STRIDED_OUTPUT /* Row-major, but with any distance between the rows of a 2-D output. */
 } qrt_operand_rule;
 

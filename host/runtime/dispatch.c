@@ -53,6 +53,10 @@ static bool has_layout(const qrt_call *call, const qrt_form *input)
     const qrt_operand_rule rule = call->op->type->operands;
     if (rule == QRT_ELEMENTWISE)
         return qrt_form_same_strides(input, &call->form);
+    if (rule == QRT_CHANNELS_LAST) {
+        qrt_form form = *input;
+        return qrt_form_channels_last(&form) == QRT_OK && qrt_form_same_strides(input, &form);
+    }
     return rule == QRT_GAPLESS_INPUT ? qrt_form_is_gapless(input) : qrt_form_is_row_major(input);
 }
 
@@ -68,6 +72,8 @@ static qrt_status stage_input(qrt_stream *stream, qrt_device *device, const qrt_
     form.dtype = given->info.dtype;
     if (rule == QRT_GAPLESS_INPUT)
         QRT_TRY(qrt_form_gapless_like(&given->info, form.dtype, &form));
+    else if (rule == QRT_CHANNELS_LAST)
+        QRT_TRY(qrt_form_channels_last(&form));
     else if (rule != QRT_ELEMENTWISE)
         QRT_TRY(qrt_form_row_major(&form));
     return qrt_stream_stage(stream, given, qrt_device_memory(device), &form, input);

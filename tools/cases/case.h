@@ -41,6 +41,7 @@ typedef struct case_shape {
     const char *workload; /* NULL in the shapes that run by default. */
     int64_t dtype, out_dtype, index_dtype;
     int64_t rows, dim, tables, batch, bag;
+    int64_t outputs, kernel, stride, groups;
     int64_t ragged, zipf, weighted, pooling;
     int64_t channels_last, per_channel, mse;
     case_extents extents;

@@ -8,6 +8,9 @@
     X(embedding_bag) \
     X(embedding) \
     X(batch_norm) \
+    X(linear) \
+    X(dynamic_linear) \
+    X(conv2d) \
     X(quantize) \
     X(dequantize) \
     X(cast) \

@@ -29,6 +29,7 @@ const char usage[] =
     "  --tables N  --batch N  --bag N  --ragged  --weighted  --mode sum|mean|max\n"
     "  --distribution uniform|zipf  --index-dtype T  --out-dtype T\n"
     "Batch norm and conversions:\n"
+    "  --outputs N  --kernel N  --stride N  --groups N\n"
     "  --shape 32x64x56x56  --layout first|last  --per-channel  --out-dtype T\n";
 
 enum { FIRST_SHAPE_OPTION = 256 };

@@ -6,7 +6,7 @@
 
 #include <getopt.h>
 
-#define SHAPE_OPTION_COUNT 19
+#define SHAPE_OPTION_COUNT 23
 
 typedef struct shape_choices {
     case_shape values;

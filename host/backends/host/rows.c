@@ -2,6 +2,7 @@
 #include "backends/host/host.h"
 #include "ops/cast.h"
 #include "ops/channel_map.h"
+#include "ops/dense.h"
 #include "ops/embedding.h"
 #include "ops/packing.h"
 #include "ops/statistics.h"
@@ -97,6 +98,9 @@ const qrt_backend_row qrt_host_rows[] = {
     {&qrt_embedding_bag_class, QRT_TABLE_DTYPES, .run = qrt_host_run_bags},
     {&qrt_embedding_class, QRT_TABLE_DTYPES, .run = qrt_host_run_bags},
     {&qrt_batch_norm_class, QRT_TENSOR_CODES, .run = run_channel_map},
+    {&qrt_linear_class, QRT_DENSE_DTYPES, .run = qrt_host_run_dense},
+    {&qrt_dynamic_linear_class, QRT_SET(QRT_FLOAT32), .run = qrt_host_run_dense},
+    {&qrt_conv2d_class, QRT_DENSE_DTYPES, .run = qrt_host_run_dense},
     {&qrt_quantize_class, QRT_TENSOR_CODES, .run = run_channel_map},
     {&qrt_dequantize_class, QRT_TENSOR_CODES, .run = run_channel_map},
     {&qrt_cast_class, QRT_FLOATS, .run = run_cast},

@@ -5,10 +5,12 @@
 #include <qrt/base.h>
 #include <qrt/batch_norm.h>
 #include <qrt/context.h>
+#include <qrt/conv.h>
 #include <qrt/dtype.h>
 #include <qrt/embedding.h>
 #include <qrt/equalization.h>
 #include <qrt/file.h>
+#include <qrt/linear.h>
 #include <qrt/observer.h>
 #include <qrt/op.h>
 #include <qrt/opencl.h>
@@ -20,5 +22,6 @@
 #include <qrt/stream.h>
 #include <qrt/table.h>
 #include <qrt/tensor.h>
+#include <qrt/weights.h>
 
 #endif

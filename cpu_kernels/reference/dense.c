@@ -1,0 +1,102 @@
+/* linear, dynamic_linear and conv2d as their formulas read. */
+#include "cpu_kernels/dense.h"
+
+#include "cpu_kernels/reference/scalar.h"
+
+#include <math.h>
+
+/* How a row of floats becomes codes. */
+typedef struct row_coding {
+    float scale, inverse;
+    int32_t zero_point;
+} row_coding;
+
+static row_coding code_row(const float *row, size_t count)
+{
+    float least = 0, greatest = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (!isfinite(row[i]))
+            return (row_coding){.scale = NAN};
+        least = fminf(least, row[i]);
+        greatest = fmaxf(greatest, row[i]);
+    }
+    const float scale = fmaxf(greatest * (1.0f / 255) - least * (1.0f / 255), QRT_LEAST_ROW_SCALE);
+    const float inverse = 1 / scale;
+    return (row_coding){scale, inverse, (int32_t)fminf(rintf(-least * inverse), 255)};
+}
+
+/* Where the input pixel under one tap of the kernel starts, or -1 if it is padding. */
+static int64_t tap_position(const qrt_dense_args *a, int64_t pixel, int64_t ky, int64_t kx)
+{
+    const qrt_dense_axis *h = &a->height, *w = &a->width;
+    const int64_t image = pixel / w->out / h->out;
+    const int64_t y = pixel / w->out % h->out * h->stride - h->padding + ky * h->dilation;
+    const int64_t x = pixel % w->out * w->stride - w->padding + kx * w->dilation;
+    if (y < 0 || y >= h->in || x < 0 || x >= w->in)
+        return -1;
+    return ((image * h->in + y) * w->in + x) * (int64_t)(a->groups * a->inputs);
+}
+
+static int32_t steps_at(const qrt_dense_args *a, const row_coding *row, size_t at)
+{
+    if (a->in_type == QRT_U8)
+        return ((const uint8_t *)a->x)[at] - a->in_zero_point;
+    if (a->in_type == QRT_I8)
+        return ((const int8_t *)a->x)[at] - a->in_zero_point;
+    uint8_t code;
+    qrt_scalar_store_code(&code, QRT_U8, 0, ((const float *)a->x)[at] * row->inverse,
+                          row->zero_point, 0);
+    return code - row->zero_point;
+}
+
+static float sum_products(const qrt_dense_args *a, const row_coding *row, size_t pixel,
+                          size_t output)
+{
+    const size_t first_input = output / a->outputs * a->inputs;
+    size_t k = output * (size_t)(a->height.kernel * a->width.kernel) * a->inputs;
+    int32_t exact = 0;
+    float chain = 0;
+    for (int64_t ky = 0; ky < a->height.kernel; ky++)
+        for (int64_t kx = 0; kx < a->width.kernel; kx++) {
+            const int64_t tap = tap_position(a, (int64_t)pixel, ky, kx);
+            for (size_t c = 0; c < a->inputs; c++, k++) {
+                const size_t at = (size_t)tap + first_input + c;
+                if (a->weight_type == QRT_F32)
+                    chain = fmaf(tap < 0 ? 0 : ((const float *)a->x)[at],
+                                 ((const float *)a->weights)[k], chain);
+                else if (tap >= 0)
+                    exact += steps_at(a, row, at) * ((const int8_t *)a->weights)[k];
+            }
+        }
+    return a->weight_type == QRT_F32 ? chain : (float)exact * row->scale;
+}
+
+static float residual_at(const qrt_dense_args *a, size_t at)
+{
+    if (a->out_type == QRT_F32)
+        return ((const float *)a->residual)[at];
+    return (float)(qrt_scalar_load_code(a->residual, a->out_type, at) - a->residual_zero_point);
+}
+
+void qrt_dense_scalar(const void *dense_args, size_t begin, size_t end)
+{
+    const qrt_dense_args *a = dense_args;
+    const size_t outputs = a->groups * a->outputs;
+    for (size_t pixel = begin; pixel < end; pixel++) {
+        row_coding row = {.scale = 1};
+        if (a->in_type == QRT_F32 && a->weight_type == QRT_I8)
+            row = code_row((const float *)a->x + pixel * a->inputs, a->inputs);
+        for (size_t c = 0; c < outputs; c++) {
+            float value = fmaf(sum_products(a, &row, pixel, c), a->alpha[c], a->beta[c]);
+            if (a->residual)
+                value = fmaf(residual_at(a, pixel * outputs + c), a->gamma, value);
+            if (a->relu && value < 0)
+                value = 0;
+            const size_t at = pixel * a->out_stride + c;
+            if (a->out_type == QRT_F32)
+                ((float *)a->y)[at] = value;
+            else
+                qrt_scalar_store_code(a->y, a->out_type, at, value, a->out_zero_point, INT32_MIN);
+        }
+    }
+}

@@ -1,0 +1,18 @@
+/* Weights keep their plain values, and whatever each device has packed from them. */
+#ifndef QRT_OPS_WEIGHTS_H
+#define QRT_OPS_WEIGHTS_H
+
+#include "core/device_cache.h"
+
+#include <qrt/weights.h>
+
+struct qrt_weights {
+    qrt_refs refs;
+    qrt_weights_info info;
+    qrt_tensor *values;
+    /* An op's `prepare` finds or adds the device's entry, so that ops share one packed copy. */
+    qrt_device_cache packed;
+    float constants[]; /* The scales, then the bias. */
+};
+
+#endif
