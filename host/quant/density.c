@@ -125,11 +125,12 @@ void qrt_density_search(const qrt_density *density, int32_t steps, bool symmetri
         b.most_below = b.most_above = steps;
         step = (below + above) / (steps - 1);
     }
-    for (int i = 0; i < MAX_COARSE_TRIALS; i++, step *= COARSE_FACTOR) {
+    for (int i = 0; i < MAX_COARSE_TRIALS; i++) {
         /* What rounding cannot explain is clipping, and shorter steps only clip more. */
         const double error = keep_better(&best, try_step(density, &b, step));
         if (error - count * step * step / 4 > best.error)
             break;
+        step *= COARSE_FACTOR;
     }
     const double centre = best.levels.step;
     for (int i = -FINE_TRIALS; i <= FINE_TRIALS; i++)

@@ -1,5 +1,6 @@
 /* From a range, or a histogram, to qparams. docs/calibration.md has the formulas. */
 #include "core/float_mode.h"
+#include "core/half.h"
 #include "quant/density.h"
 #include "quant/observer.h"
 
@@ -25,32 +26,33 @@ static code_range codes_of(const qrt_observer *observer)
                         observer->params.scheme == QRT_SCHEME_SYMMETRIC};
 }
 
-/* (high - low) / steps, also where the difference would overflow. */
-static float step_between(float low, float high, int32_t steps)
+/* Floats compare as their bits do unless both are negative. Compilers make no branch of this, so
+ * the loop over channels is vectorized. */
+static inline float greater(float a, float b)
 {
-    const float shrink = high - low <= FLT_MAX ? 1 : 0.5f;
-    return (high * shrink - low * shrink) / ((float)steps * shrink);
+    const int32_t a_bits = (int32_t)qrt_float_bits(a), b_bits = (int32_t)qrt_float_bits(b);
+    return qrt_float_from_bits((uint32_t)QRT_MAX(a_bits, b_bits));
 }
 
-/* Keeps the scale's reciprocal finite, and the value of every code of the dtype. */
+/* Keeps the value of every code of the dtype finite. */
 static inline float limit_scale(const code_range *codes, float scale, int32_t zero_point)
 {
-    const float reach =
-        (float)QRT_MAX(zero_point - codes->dtype_lowest, codes->dtype_highest - zero_point);
-    return scale * reach <= FLT_MAX ? QRT_MAX(scale, FLT_MIN) : LARGEST_VALUE / reach;
+    const int32_t reach =
+        QRT_MAX(zero_point - codes->dtype_lowest, codes->dtype_highest - zero_point);
+    const float limit = LARGEST_VALUE / (float)reach;
+    return QRT_MIN(scale, limit);
 }
 
 static inline qrt_qparams span_range(const code_range *codes, float least, float greatest)
 {
-    float low = QRT_MIN(least, 0), high = QRT_MAX(greatest, 0);
-    if (codes->symmetric) {
-        high = QRT_MAX(high, -low);
-        low = -high;
-    }
-    const float step = low == high ? 1 : step_between(low, high, codes->steps);
-    const int32_t below = codes->symmetric
-                              ? (codes->steps + 1) / 2
-                              : (int32_t)((-low / QRT_MAX(step, FLT_MIN) + ROUNDER) - ROUNDER);
+    float down = greater(-least, 0), up = greater(greatest, 0);
+    if (codes->symmetric)
+        down = up = greater(down, up);
+    /* (up + down) / steps, halved on the way so that it cannot overflow. */
+    const float span = (up / 2 + down / 2) / ((float)codes->steps / 2);
+    const float step = greater(greater(span, FLT_MIN), (float)(up + down == 0));
+    const int32_t below =
+        codes->symmetric ? (codes->steps + 1) / 2 : (int32_t)((down / step + ROUNDER) - ROUNDER);
     const int32_t zero_point = codes->lowest + below;
     return (qrt_qparams){.scale = limit_scale(codes, step, zero_point), .zero_point = zero_point};
 }
@@ -61,7 +63,7 @@ static void span_exactly(const code_range *codes, const float *ranges, size_t ch
 {
     const float limit = LARGEST_VALUE / 2, lowest = (float)codes->lowest,
                 steps = (float)codes->steps;
-    const float dtype_steps = (float)codes->dtype_highest - lowest;
+    const float per_dtype_step = 1 / ((float)codes->dtype_highest - lowest);
     /* GCC vectorizes these loops, but not one that does it all. */
     float *lows = zero_points, *highs = scales;
     for (size_t c = 0; c < channels; c++) {
@@ -71,7 +73,7 @@ static void span_exactly(const code_range *codes, const float *ranges, size_t ch
     for (size_t c = 0; c < channels; c++)
         highs[c] = QRT_MIN(ranges[channels + c], limit);
     for (size_t c = 0; c < channels; c++) {
-        const float step = (highs[c] - lows[c]) / steps, room = (limit - lows[c]) / dtype_steps;
+        const float step = (highs[c] - lows[c]) / steps, room = (limit - lows[c]) * per_dtype_step;
         const float kept = QRT_MIN(step, room), normal = QRT_MAX(kept, FLT_MIN);
         scales[c] = highs[c] > lows[c] ? normal : 1;
     }
@@ -98,7 +100,8 @@ static qrt_status fit_histogram(const qrt_observer *observer, qrt_qparams *qpara
         qrt_density_search(&density, codes.steps, codes.symmetric, &levels);
         const float step = (float)(levels.step * width);
         const int32_t zero_point = codes.lowest + levels.below;
-        if (limit_scale(&codes, step, zero_point) == step) /* At either limit min/max stays. */
+        /* At either limit of a scale, min/max stays. */
+        if (step >= FLT_MIN && limit_scale(&codes, step, zero_point) == step)
             *qparams = (qrt_qparams){.scale = step, .zero_point = zero_point};
     }
     qrt_density_free(&density);

@@ -23,7 +23,7 @@ static uint64_t draw_oddity(case_rng *rng, qrt_dtype dtype)
 void add_nasty_batch(case_rng *rng, qrt_dtype dtype, const case_extents *extents, magnitudes range,
                      op_case *c)
 {
-    int64_t order[QRT_MAX_RANK], strides[QRT_MAX_RANK], stride = 1;
+    int64_t order[QRT_MAX_RANK] = {0}, strides[QRT_MAX_RANK], stride = 1;
     for (int i = 0; i < extents->rank; i++)
         order[i] = i;
     if (one_in(rng, 3))
