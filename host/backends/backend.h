@@ -9,7 +9,8 @@
 typedef struct qrt_launch {
     const qrt_op *op;
     const qrt_cached *prepared;
-    qrt_tensor *inputs[QRT_MAX_INPUTS];
+    qrt_tensor **inputs;
+    size_t input_count; /* At least QRT_MAX_INPUTS. */
     qrt_tensor *output;
     qrt_work work;
     size_t first_record;

@@ -7,6 +7,7 @@
 
 #include <qrt/op.h>
 
+/* With names of their own. An op's list of inputs is never shorter; absent ones are NULL. */
 #define QRT_MAX_INPUTS 3
 
 typedef enum qrt_attribute_type {
@@ -45,6 +46,9 @@ typedef struct qrt_work {
 typedef enum qrt_operand_rule {
     QRT_ROW_MAJOR,
     QRT_ELEMENTWISE,   /* The input and the output share one gapless layout, and may coincide. */
+    QRT_ANY_STRIDES,   /* The output may coincide with an input that has its form. */
+    QRT_ANY_APART,     /* Any strides, but the output overlaps no input. */
+    QRT_EITHER_LAYOUT, /* Input and new output are both row-major, or both channels last. */
     QRT_GAPLESS_INPUT, /* The input is gapless, with its axes in any order. */
     QRT_CHANNELS_LAST, /* Every operand has its axis 1 last in memory, without gaps. */
     QRT_STRIDED_OUTPUT /* Row-major, but with any distance between the rows of a 2-D output. */
@@ -72,6 +76,7 @@ struct qrt_op {
     qrt_refs refs;
     const qrt_op_class *type;
     qrt_dtype_set dtypes; /* What a registry row must cover. 0 means the first input's dtype. */
+    size_t list_length;   /* If not 0, the op takes exactly this many inputs, of any name. */
     size_t record_count;
     qrt_qparams out_qparams;
     qrt_qparam_block *qparam_block; /* Holds the arrays of the op's per-channel qparams. */

@@ -3,12 +3,26 @@
 #include "runtime/registry.h"
 #include "runtime/stream.h"
 
-static qrt_status read_call(const qrt_op *op, qrt_tensor *const *inputs, size_t input_count,
-                            qrt_tensor *output, qrt_call *call)
+static qrt_status read_list(qrt_tensor *const *inputs, size_t input_count, qrt_call *call)
 {
-    const qrt_op_class *type = op->type;
-    call->op = op;
-    call->output = output;
+    const char *name = call->op->type->name;
+    const size_t length = call->op->list_length;
+    call->input_count = QRT_MAX(length, QRT_MAX_INPUTS);
+    for (size_t i = 0; i < QRT_MAX(input_count, call->input_count); i++) {
+        qrt_tensor *input = inputs && i < input_count ? inputs[i] : NULL;
+        if (!input == (i < length))
+            return qrt_fail(QRT_ERR_ARGUMENT, "input %zu is %s; this %s takes %zu", i,
+                            input ? "one too many" : "missing", name, length);
+        if (i < call->input_count)
+            call->inputs[i] = input;
+    }
+    return QRT_OK;
+}
+
+static qrt_status read_named(qrt_tensor *const *inputs, size_t input_count, qrt_call *call)
+{
+    const qrt_op_class *type = call->op->type;
+    call->input_count = QRT_MAX_INPUTS;
     for (size_t i = 0; i < QRT_MAX(input_count, QRT_MAX_INPUTS); i++) {
         qrt_tensor *input = inputs && i < input_count ? inputs[i] : NULL;
         if (input && (i >= QRT_MAX_INPUTS || !type->input_names[i]))
@@ -19,6 +33,17 @@ static qrt_status read_call(const qrt_op *op, qrt_tensor *const *inputs, size_t 
         if (i < QRT_MAX_INPUTS)
             call->inputs[i] = input;
     }
+    return QRT_OK;
+}
+
+static qrt_status read_call(const qrt_op *op, qrt_tensor *const *inputs, size_t input_count,
+                            qrt_tensor *output, qrt_call *call)
+{
+    const qrt_op_class *type = op->type;
+    call->op = op;
+    call->output = output;
+    QRT_TRY(op->list_length ? read_list(inputs, input_count, call)
+                            : read_named(inputs, input_count, call));
     QRT_TRY(type->infer(op, call->inputs, &call->form));
     call->work = type->work(op, call->inputs, &call->form);
     return output ? qrt_check_output(output, &call->form) : QRT_OK;
@@ -48,14 +73,35 @@ static bool is_within_reach(qrt_device *device, const qrt_op *op, const qrt_tens
            qrt_tensor_is_aligned(tensor, QRT_MAX(element, vector));
 }
 
+static bool takes_any_strides(qrt_operand_rule rule)
+{
+    return rule == QRT_ANY_STRIDES || rule == QRT_ANY_APART;
+}
+
+/* The layout that the kernels get when an input has to be copied. */
+static qrt_status staged_form(const qrt_call *call, const qrt_form *input, qrt_form *form)
+{
+    const qrt_operand_rule rule = call->op->type->operands;
+    if (rule == QRT_GAPLESS_INPUT || takes_any_strides(rule))
+        return qrt_form_gapless_like(input, input->dtype, form);
+    *form = rule == QRT_ELEMENTWISE ? call->form : *input;
+    form->dtype = input->dtype;
+    if (rule == QRT_CHANNELS_LAST ||
+        (rule == QRT_EITHER_LAYOUT && qrt_form_has_channels_last(input)))
+        return qrt_form_channels_last(form);
+    return rule == QRT_ELEMENTWISE ? QRT_OK : qrt_form_row_major(form);
+}
+
 static bool has_layout(const qrt_call *call, const qrt_form *input)
 {
     const qrt_operand_rule rule = call->op->type->operands;
     if (rule == QRT_ELEMENTWISE)
         return qrt_form_same_strides(input, &call->form);
-    if (rule == QRT_CHANNELS_LAST) {
-        qrt_form form = *input;
-        return qrt_form_channels_last(&form) == QRT_OK && qrt_form_same_strides(input, &form);
+    if (takes_any_strides(rule))
+        return true;
+    if (rule == QRT_EITHER_LAYOUT || rule == QRT_CHANNELS_LAST) {
+        qrt_form form;
+        return staged_form(call, input, &form) == QRT_OK && qrt_form_same_strides(input, &form);
     }
     return rule == QRT_GAPLESS_INPUT ? qrt_form_is_gapless(input) : qrt_form_is_row_major(input);
 }
@@ -65,17 +111,11 @@ static qrt_status stage_input(qrt_stream *stream, qrt_device *device, const qrt_
                               qrt_tensor **input)
 {
     const qrt_tensor *given = *input;
-    const qrt_operand_rule rule = call->op->type->operands;
     if (is_within_reach(device, call->op, given) && has_layout(call, &given->info))
         return QRT_OK;
-    qrt_form form = rule == QRT_ELEMENTWISE ? call->form : given->info;
-    form.dtype = given->info.dtype;
-    if (rule == QRT_GAPLESS_INPUT)
-        QRT_TRY(qrt_form_gapless_like(&given->info, form.dtype, &form));
-    else if (rule == QRT_CHANNELS_LAST)
-        QRT_TRY(qrt_form_channels_last(&form));
-    else if (rule != QRT_ELEMENTWISE)
-        QRT_TRY(qrt_form_row_major(&form));
+    qrt_form form;
+    QRT_TRY(staged_form(call, &given->info, &form));
+    QRT_TRY(qrt_stream_reserve(stream));
     return qrt_stream_stage(stream, given, qrt_device_memory(device), &form, input);
 }
 
@@ -89,14 +129,16 @@ static bool can_write_directly(qrt_device *device, const qrt_call *call, const q
     const bool strided_rows = rule == QRT_STRIDED_OUTPUT && form->rank == 2 &&
                               form->strides[0] > 0 &&
                               (form->strides[1] == 1 || form->shape[1] == 1);
-    if (!strided_rows && !qrt_form_same_strides(form, &call->form))
+    if (!strided_rows && !takes_any_strides(rule) && !qrt_form_same_strides(form, &call->form))
         return false;
-    for (size_t i = 0; i < QRT_MAX_INPUTS; i++) {
+    for (size_t i = 0; i < launch->input_count; i++) {
         const qrt_tensor *input = launch->inputs[i];
         if (!input || !qrt_tensors_overlap(input, output))
             continue;
-        if (rule != QRT_ELEMENTWISE || !qrt_tensors_coincide(input, output) ||
-            qrt_form_bytes(&input->info) != qrt_form_bytes(form))
+        if ((rule != QRT_ELEMENTWISE && rule != QRT_ANY_STRIDES) ||
+            !qrt_tensors_coincide(input, output) ||
+            qrt_form_bytes(&input->info) != qrt_form_bytes(form) ||
+            !qrt_form_same_shape(&input->info, form) || !qrt_form_same_strides(&input->info, form))
             return false;
     }
     return true;
@@ -126,7 +168,7 @@ static qrt_status start(qrt_stream *stream, qrt_queue *queue, const qrt_backend_
         qrt_stream_settle(stream, queue, &pending);
         return QRT_OK;
     }
-    for (size_t i = 0; i < QRT_MAX_INPUTS; i++)
+    for (size_t i = 0; i < launch->input_count; i++)
         qrt_stream_hold(stream, launch->inputs[i]);
     qrt_stream_hold(stream, launch->output);
     qrt_op_retain(launch->op);
@@ -144,7 +186,7 @@ static qrt_status stage_and_start(qrt_stream *stream, const qrt_call *call, qrt_
     qrt_queue *queue;
     QRT_TRY(qrt_stream_queue(stream, device, &queue));
     QRT_TRY(prepare(queue, stream->decision.row, launch));
-    for (size_t i = 0; i < QRT_MAX_INPUTS; i++)
+    for (size_t i = 0; i < launch->input_count; i++)
         if (launch->inputs[i])
             QRT_TRY(stage_input(stream, device, call, &launch->inputs[i]));
     if (!can_write_directly(device, call, launch))
@@ -159,12 +201,19 @@ static qrt_status stage_and_start(qrt_stream *stream, const qrt_call *call, qrt_
 
 static qrt_status run_as_decided(qrt_stream *stream, const qrt_call *call, qrt_tensor **output)
 {
-    qrt_launch launch = {.op = call->op, .output = call->output, .work = call->work};
+    qrt_tensor *staged[QRT_MAX_OPERANDS];
+    qrt_launch launch = {.op = call->op,
+                         .inputs = staged,
+                         .input_count = call->input_count,
+                         .output = call->output,
+                         .work = call->work};
     for (size_t i = 0; i < QRT_MAX_INPUTS; i++)
-        launch.inputs[i] = call->inputs[i];
+        staged[i] = call->inputs[i];
+    for (size_t i = QRT_MAX_INPUTS; i < call->input_count; i++)
+        staged[i] = call->inputs[i];
     QRT_TRY(qrt_stream_reserve(stream));
     const qrt_status status = stage_and_start(stream, call, &launch);
-    for (size_t i = 0; i < QRT_MAX_INPUTS; i++)
+    for (size_t i = 0; i < call->input_count; i++)
         if (launch.inputs[i] != call->inputs[i])
             qrt_tensor_release(launch.inputs[i]);
     if (status == QRT_OK && !call->output)

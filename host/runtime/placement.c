@@ -32,7 +32,7 @@ static double all_transfer_seconds(const qrt_device *memory, const qrt_call *cal
     const qrt_tensor *destination = call->output ? call->output : call->inputs[0];
     double seconds =
         transfer_seconds(memory, destination->buffer->device, qrt_form_bytes(&call->form));
-    for (size_t i = 0; i < QRT_MAX_INPUTS; i++)
+    for (size_t i = 0; i < call->input_count; i++)
         if (call->inputs[i])
             seconds += transfer_seconds(call->inputs[i]->buffer->device, memory,
                                         qrt_form_bytes(&call->inputs[i]->info));
@@ -61,7 +61,7 @@ static double opencl_seconds(const qrt_device *device, const qrt_call *call)
 static double best_gpu_seconds(const qrt_call *call)
 {
     double bytes = (double)qrt_form_bytes(&call->form);
-    for (size_t i = 0; i < QRT_MAX_INPUTS; i++)
+    for (size_t i = 0; i < call->input_count; i++)
         bytes += call->inputs[i] ? (double)qrt_form_bytes(&call->inputs[i]->info) : 0;
     return best_gpu.launch_seconds + 2 * best_gpu.transfer_seconds +
            bytes / best_gpu.transfer_bytes_per_second;

@@ -25,10 +25,11 @@ typedef struct qrt_decision {
 
 typedef struct qrt_call {
     const qrt_op *op;
-    qrt_tensor *inputs[QRT_MAX_INPUTS];
+    size_t input_count; /* At least QRT_MAX_INPUTS. */
     qrt_tensor *output; /* The caller's, or NULL. */
     qrt_form form;      /* Of a new output. */
     qrt_work work;
+    qrt_tensor *inputs[QRT_MAX_OPERANDS];
 } qrt_call;
 
 /* `named` is NULL for "auto". */

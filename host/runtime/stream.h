@@ -26,7 +26,7 @@ struct qrt_stream {
 
     /* The one device queue with unfinished work. Moving to another waits for it, to keep order. */
     qrt_queue *busy;
-    qrt_tensor *held[QRT_MAX_HELD];
+    qrt_tensor *held[QRT_MAX_HELD + QRT_MAX_OPERANDS];
     qrt_pending pending[QRT_MAX_PENDING];
     size_t held_count, pending_count;
 
@@ -48,7 +48,7 @@ qrt_status qrt_stream_use(qrt_stream *stream, qrt_device *device, qrt_queue **ou
 /* Finishes pending work. Only a failed driver is an error here; data errors are deferred. */
 qrt_status qrt_stream_drain(qrt_stream *stream);
 
-/* Makes room for one more op or copy, and everything that it holds. */
+/* Makes room for one more op or copy: a list of inputs, and the copies of a few. */
 qrt_status qrt_stream_reserve(qrt_stream *stream);
 
 /* Keeps `tensor` alive until the busy queue has finished. */

@@ -7,6 +7,9 @@
 
 QRT_BEGIN_DECLS
 
+/* The most inputs that an op such as "cat" takes. */
+#define QRT_MAX_OPERANDS 1024
+
 /* Starts the op on the stream's device. An absent optional input is NULL, or past `input_count`.
  * Inputs may have any strides and lie on any device; leave them unchanged until the wait.
  *
