@@ -5,12 +5,14 @@
 
 #include "cpu_kernels/avx2/vectors.h"
 
-/* Rows are prefetched this many positions ahead, across bags. */
+/* Rows are prefetched this many positions ahead, across bags; fewer if they come from a cache. */
 #define AHEAD 48
+#define CACHED_AHEAD 16
 #define RESOLVED_AHEAD 64
-/* A pass keeps up to this many groups of 16 columns in registers. */
-#define GROUP_COLUMNS 16
-#define MAX_GROUPS 6
+#define CACHED_TABLE_BYTES ((size_t)4 << 20)
+
+/* A pass keeps up to this many vectors of eight columns in registers. */
+#define MAX_VECTORS 12
 
 /* A position that adds nothing points to the table's row of zeros. */
 typedef struct qrt_tile {
@@ -26,34 +28,48 @@ static inline const uint8_t *qrt_zero_row(const qrt_bag_table *table)
     return table->rows + table->row_count * table->stride;
 }
 
+typedef struct qrt_span {
+    size_t bags;  /* 0 if the first bag is longer than a block, or its end is bad. */
+    int64_t end;  /* Of the last bag taken, or else of that first one. */
+    bool singles; /* Every bag has one row. */
+} qrt_span;
+
+/* Takes up to `most` bags from `bag` on while they fit in a tile, and writes where they end in it.
+ * The first starts at the checked position `begin`. */
+qrt_span qrt_take_bags(const qrt_bag_batch *batch, int64_t bag, size_t most, int64_t begin,
+                       uint32_t *ends);
+
 /* Checks and resolves `count` positions, and resolves `ahead` more for prefetching alone. */
 qrt_bag_outcome qrt_resolve_tile(const qrt_bag_table *table, const qrt_bag_batch *batch,
                                  int64_t first, size_t count, size_t ahead, qrt_tile *tile);
 
-/* Consecutive bags of up to one chunk each, or one chunk of a longer bag.
+/* Consecutive bags, for the passes over their columns.
  *
- * A row that fits one pass is pooled directly. For a wider one the run is staged first: its scales
- * and biases are read once, and its prefetches are listed row by row for the passes to share.
- * Fetching a row's lines together, at an even pace, is what keeps the memory busy. */
+ * Narrow rows are pooled directly. Wide ones are staged first, a chunk of rows at a time: their
+ * scales and biases are read once, and their prefetches are listed row by row for the passes to
+ * share. Fetching a row's lines together, at an even pace, is what keeps the memory busy. */
 typedef struct qrt_bag_run {
     const uint8_t *const *rows;
     const float *factors; /* Weights times the gain, and times the row's scale once staged. */
-    const uint16_t *lengths;
-    const float *shares; /* What each bag's sum is multiplied by. */
+    size_t begin;         /* These index both. */
+    const uint32_t *ends;
+    const float *shares; /* What each bag's sum is multiplied by, or NULL. */
     size_t bag_count;
-    size_t params_at;
-    const float *biases;          /* Staged: each bag's sum of them. */
-    const uint8_t *const *probes; /* Staged: the addresses still to prefetch. */
     float *out;
     size_t out_stride;
-    float *carry; /* The sums between chunks, in the passes' own form. */
+    size_t params_at, ahead;
+
+    /* Staged runs only. A bag longer than a chunk takes several. */
+    const float *biases;          /* Each bag's sum of them. */
+    const uint8_t *const *probes; /* The addresses still to prefetch. */
+    float *carry;                 /* The sums between chunks, in the passes' own form. */
     bool resumes, finishes;
 } qrt_bag_run;
 
 typedef struct qrt_pass qrt_pass;
 typedef void (*qrt_pass_kernel)(qrt_bag_run *run, const qrt_pass *pass);
 
-/* Passes store whole groups. So that none overshoots, the last may overlap the one before. */
+/* Passes take whole groups of vectors. So that none overshoots, the last may overlap another. */
 struct qrt_pass {
     qrt_pass_kernel kernel;
     size_t codes_at;    /* In a row. */
@@ -61,17 +77,27 @@ struct qrt_pass {
     size_t last_column; /* Of its last group, from `column`. */
 };
 
+INLINE size_t group_vectors(qrt_elem type)
+{
+    return type == QRT_U8 ? 1 : 2;
+}
+
 /* Passes that read codes as denormals skip their conversion. Weights carry this gain, which brings
  * the products back to normal numbers. */
 #define QRT_DENORMAL_GAIN 0x1p96f
 
-qrt_pass_kernel qrt_find_pass(const qrt_bag_table *table, size_t groups, bool staged,
+qrt_pass_kernel qrt_find_pass(const qrt_bag_table *table, size_t vectors, bool staged,
                               bool denormal);
 
 /* How many addresses a staged pass prefetches for each row that it pools. */
-INLINE size_t probes_per_step(qrt_elem type, size_t groups)
+INLINE size_t probes_per_step(qrt_elem type, size_t vectors)
 {
-    return (2 * groups * qrt_elem_bits(type) + 8 + 63) / 64;
+    return (vectors * qrt_elem_bits(type) + 8 + 63) / 64;
+}
+
+static inline bool is_cached(const qrt_bag_table *table)
+{
+    return table->row_count * table->stride <= CACHED_TABLE_BYTES;
 }
 
 /* Rows that are each a whole bag, or that join a maximum. */
@@ -108,11 +134,13 @@ INLINE __m256 load_params(const uint8_t *at, bool half)
     return _mm256_cvtph_ps(_mm256_castsi256_si128(halves));
 }
 
+/* From both ends inwards, since in order they would set the hardware fetching the next rows. */
 INLINE void prefetch_bytes(const uint8_t *from, size_t count)
 {
-    for (size_t at = 0; at + 1 < count; at += 64)
+    for (size_t at = 0; at == 0 || 2 * at < count + 63; at += 64) {
+        __builtin_prefetch(from + count - 1 - at);
         __builtin_prefetch(from + at);
-    __builtin_prefetch(from + count - 1);
+    }
 }
 
 #endif

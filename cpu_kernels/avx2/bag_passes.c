@@ -20,26 +20,6 @@ INLINE __m256 as_floats(__m256i codes, bool denormal)
     return denormal ? _mm256_castsi256_ps(codes) : _mm256_cvtepi32_ps(codes);
 }
 
-/* One half of a group of 16 columns. At 4 bits, lanes alternate between the group's two words. */
-INLINE __m256 load_values(const uint8_t *group, size_t half, qrt_elem type, bool denormal)
-{
-    if (!is_coded(type))
-        return load_floats(group + half * qrt_elem_bits(type), type);
-    if (type == QRT_U8)
-        return as_floats(_mm256_cvtepu8_epi32(_mm_loadu_si64(group + 8 * half)), denormal);
-    const __m256i unit = unit_bits(type);
-    const __m256i mask = _mm256_sub_epi32(_mm256_slli_epi32(unit, (int)qrt_elem_bits(type)), unit);
-    const __m256i words =
-        type == QRT_U4 ? broadcast_64(group + half) : broadcast_32(group + 2 * half);
-    return as_floats(_mm256_and_si256(words, mask), denormal);
-}
-
-INLINE void store_group(float *out, __m256 first, __m256 second, qrt_elem type)
-{
-    _mm256_storeu_ps(out, type == QRT_U4 ? _mm256_shuffle_ps(first, second, 0x88) : first);
-    _mm256_storeu_ps(out + 8, type == QRT_U4 ? _mm256_shuffle_ps(first, second, 0xDD) : second);
-}
-
 /* Where a pass finds a row's scale and bias. */
 typedef enum params_source { STAGED, FLOATS_IN_ROW, HALVES_IN_ROW } params_source;
 
@@ -48,126 +28,204 @@ typedef struct variant {
     qrt_elem type;
     params_source source;
     bool denormal;
-    size_t groups;
+    size_t vectors;
 } variant;
 
-INLINE void prefetch_row(const uint8_t *row, size_t params_at, variant k)
+INLINE bool in_last_group(size_t v, variant k)
+{
+    return v + group_vectors(k.type) >= k.vectors;
+}
+
+/* Two vectors of bytes share a load. */
+INLINE __m256i load_bytes(const uint8_t *codes, size_t v)
+{
+    const __m256i picks =
+        _mm256_add_epi32(lane_numbers(), _mm256_set1_epi32((int)(0x80808000 + v % 2 * 8)));
+    return _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load_128(codes + v / 2 * 16)), picks);
+}
+
+/* Vector `v` of the pass. At 4 bits, lanes alternate between the two words of a group. */
+INLINE __m256 load_values(const uint8_t *codes, size_t last_at, size_t v, variant k)
+{
+    const size_t bits = qrt_elem_bits(k.type), half = v % group_vectors(k.type);
+    const uint8_t *group = in_last_group(v, k) ? codes + last_at : codes + (v - half) * bits;
+    if (!is_coded(k.type))
+        return load_floats(group + half * bits, k.type);
+    if (k.type == QRT_U8)
+        return as_floats(in_last_group(v | 1, k) ? _mm256_cvtepu8_epi32(_mm_loadu_si64(group))
+                                                 : load_bytes(codes, v),
+                         k.denormal);
+    const __m256i unit = unit_bits(k.type);
+    const __m256i mask = _mm256_sub_epi32(_mm256_slli_epi32(unit, (int)bits), unit);
+    const __m256i words =
+        k.type == QRT_U4 ? broadcast_64(group + half) : broadcast_32(group + 2 * half);
+    return as_floats(_mm256_and_si256(words, mask), k.denormal);
+}
+
+/* `params_at` counts from `codes`. */
+INLINE void prefetch_row(const uint8_t *codes, size_t params_at, variant k)
 {
     const size_t param_bytes = !is_coded(k.type) ? 0 : k.source == HALVES_IN_ROW ? 4 : 8;
     UNROLL
-    for (size_t at = 0; at + 1 < 2 * k.groups * qrt_elem_bits(k.type) + param_bytes; at += 64)
-        __builtin_prefetch(row + (at ? min_size(at, params_at - 1) : 0));
-    __builtin_prefetch(row + params_at + param_bytes - 1);
+    for (size_t at = 0; at + 1 < k.vectors * qrt_elem_bits(k.type) + param_bytes; at += 64)
+        __builtin_prefetch(codes + (at ? min_size(at, params_at - 1) : 0));
+    __builtin_prefetch(codes + params_at + param_bytes - 1);
+}
+
+/* What a pass needs for each row. */
+typedef struct row_walk {
+    const uint8_t *const *rows, *const *coming, *const *probes;
+    const float *factors;
+    size_t codes_at, last_at, params_at;
+} row_walk;
+
+/* Adds rows [i, end) to the sums. Unless the run is staged, it returns the sum of their biases. */
+INLINE __m256 add_rows(row_walk *w, size_t i, size_t end, __m256 *sums, variant k)
+{
+    const size_t probe_count = k.source == STAGED ? probes_per_step(k.type, k.vectors) : 0;
+    __m256 params = _mm256_setzero_ps();
+    for (; i < end; i++) {
+        const uint8_t *codes = w->rows[i] + w->codes_at;
+        OPAQUE(codes);
+        __m256 scale = _mm256_broadcast_ss(w->factors + i);
+        if (k.source != STAGED)
+            prefetch_row(w->coming[i] + w->codes_at, w->params_at, k);
+        UNROLL
+        for (size_t n = 0; n < probe_count; n++)
+            __builtin_prefetch(*w->probes++);
+        if (k.source != STAGED && is_coded(k.type)) {
+            const __m256 weighted =
+                scale * load_params(codes + w->params_at, k.source == HALVES_IN_ROW);
+            params += weighted;
+            scale = _mm256_moveldup_ps(weighted);
+        }
+        UNROLL
+        for (size_t v = 0; v < k.vectors; v++)
+            sums[v] = _mm256_fmadd_ps(scale, load_values(codes, w->last_at, v, k), sums[v]);
+    }
+    return _mm256_movehdup_ps(params);
+}
+
+INLINE void add_bias(__m256 *sums, __m256 bias, variant k)
+{
+    UNROLL
+    for (size_t v = 0; v < k.vectors; v++)
+        sums[v] = _mm256_fmadd_ps(bias, as_floats(unit_bits(k.type), k.denormal), sums[v]);
+}
+
+/* Undoes the powers of two as it adds the last biases. `share` may be NULL. */
+INLINE void store_bag(__m256 *sums, __m256 bias, const float *share, float *out, size_t last_column,
+                      variant k)
+{
+    const __m256 undo =
+        _mm256_set1_ps(k.denormal ? 0x1p53f : 1) / _mm256_cvtepi32_ps(unit_bits(k.type));
+    bias *= _mm256_set1_ps(k.denormal ? 1 / QRT_DENORMAL_GAIN : 1);
+    UNROLL
+    for (size_t v = 0; v < k.vectors; v++)
+        sums[v] = _mm256_fmadd_ps(sums[v], undo, bias);
+    if (share) {
+        UNROLL
+        for (size_t v = 0; v < k.vectors; v++)
+            sums[v] *= _mm256_broadcast_ss(share);
+    }
+    UNROLL
+    for (size_t v = 0; v < k.vectors; v++) {
+        const size_t half = v % group_vectors(k.type);
+        __m256 columns = sums[v];
+        if (k.type == QRT_U4 && half)
+            columns = _mm256_shuffle_ps(sums[v - 1], sums[v], 0xDD);
+        else if (k.type == QRT_U4)
+            columns = _mm256_shuffle_ps(sums[v], sums[v + 1], 0x88);
+        _mm256_storeu_ps(in_last_group(v, k) ? out + last_column + 8 * half : out + 8 * v, columns);
+    }
 }
 
 INLINE void run_pass(qrt_bag_run *run, const qrt_pass *pass, variant k)
 {
-    const size_t vectors = 2 * k.groups, group_bytes = 2 * qrt_elem_bits(k.type);
-    const __m256 unit = as_floats(unit_bits(k.type), k.denormal);
-    const __m256 undo = _mm256_div_ps(_mm256_set1_ps(k.denormal ? 0x1p53f : 1),
-                                      _mm256_cvtepi32_ps(unit_bits(k.type)));
-    const size_t codes_at = k.source == STAGED ? pass->codes_at : 0, params_at = run->params_at;
-    const size_t last_at = pass->last_column * qrt_elem_bits(k.type) / 8;
-    const size_t probe_count = k.source == STAGED ? probes_per_step(k.type, k.groups) : 0;
-    const uint8_t *const *rows = run->rows, *const *probes = run->probes;
-    const float *factors = run->factors;
-    float *out = run->out + pass->column;
-
-    for (size_t bag = 0, i = 0; bag < run->bag_count; bag++, out += run->out_stride) {
-        __m256 sums[2 * MAX_GROUPS], params = _mm256_setzero_ps();
+    const bool staged = k.source == STAGED;
+    const size_t last_column = pass->last_column;
+    row_walk w = {.rows = run->rows,
+                  .coming = run->rows + run->ahead,
+                  .probes = run->probes,
+                  .factors = run->factors,
+                  .codes_at = pass->codes_at,
+                  .last_at = last_column * qrt_elem_bits(k.type) / 8,
+                  .params_at = run->params_at - pass->codes_at};
+    float *out = run->out + pass->column, *carry = run->carry + pass->column;
+    for (size_t bag = 0, i = run->begin; bag < run->bag_count; bag++, out += run->out_stride) {
+        const size_t end = run->ends[bag];
+        __m256 sums[MAX_VECTORS];
         UNROLL
-        for (size_t v = 0; v < vectors; v++)
-            sums[v] = run->resumes ? _mm256_loadu_ps(run->carry + pass->column + 8 * v) : params;
-
-        for (const size_t end = i + run->lengths[bag]; i < end; i++) {
-            const uint8_t *codes = rows[i] + codes_at;
-            OPAQUE(codes);
-            __m256 scale = _mm256_broadcast_ss(factors + i);
-            if (k.source != STAGED)
-                prefetch_row(rows[i + AHEAD], params_at, k);
-            UNROLL
-            for (size_t n = 0; n < probe_count; n++)
-                __builtin_prefetch(*probes++);
-            if (k.source != STAGED && is_coded(k.type)) {
-                const __m256 weighted =
-                    scale * load_params(codes + params_at, k.source == HALVES_IN_ROW);
-                params += weighted;
-                scale = _mm256_moveldup_ps(weighted);
-            }
-            UNROLL
-            for (size_t v = 0; v < vectors; v++) {
-                const uint8_t *group =
-                    v + 2 < vectors ? codes + v / 2 * group_bytes : codes + last_at;
-                sums[v] =
-                    _mm256_fmadd_ps(scale, load_values(group, v % 2, k.type, k.denormal), sums[v]);
-            }
-        }
-
-        const __m256 bias = k.source == STAGED ? _mm256_broadcast_ss(run->biases + bag)
-                                               : _mm256_movehdup_ps(params);
-        UNROLL
-        for (size_t v = 0; v < vectors; v++)
-            sums[v] = _mm256_fmadd_ps(bias, unit, sums[v]);
-        if (!run->finishes) {
-            UNROLL
-            for (size_t v = 0; v < vectors; v++)
-                _mm256_storeu_ps(run->carry + pass->column + 8 * v, sums[v]);
+        for (size_t v = 0; v < k.vectors; v++)
+            sums[v] = staged && run->resumes ? _mm256_loadu_ps(carry + 8 * v) : _mm256_setzero_ps();
+        for (; !staged && __builtin_expect(i + QRT_CHUNK_ROWS < end, 0); i += QRT_CHUNK_ROWS)
+            add_bias(sums, add_rows(&w, i, i + QRT_CHUNK_ROWS, sums, k), k);
+        __m256 bias = add_rows(&w, i, end, sums, k);
+        i = end;
+        if (staged)
+            bias = _mm256_broadcast_ss(run->biases + bag);
+        if (!staged || run->finishes) {
+            store_bag(sums, bias, run->shares ? run->shares + bag : NULL, out, last_column, k);
             continue;
         }
-        const __m256 factor = undo * _mm256_broadcast_ss(run->shares + bag);
+        add_bias(sums, bias, k);
         UNROLL
-        for (size_t g = 0; g < k.groups; g++)
-            store_group(g + 1 < k.groups ? out + GROUP_COLUMNS * g : out + pass->last_column,
-                        sums[2 * g] * factor, sums[2 * g + 1] * factor, k.type);
+        for (size_t v = 0; v < k.vectors; v++)
+            _mm256_storeu_ps(carry + 8 * v, sums[v]);
     }
-    run->probes = probes;
+    run->probes = w.probes;
 }
 
-#define PASS(name, type, source, denormal, groups)                                                 \
-    static void name##_##groups(qrt_bag_run *run, const qrt_pass *pass)                            \
+#define DEFINE(vectors, name, type, source, denormal)                                              \
+    static void name##_##vectors(qrt_bag_run *run, const qrt_pass *pass)                           \
     {                                                                                              \
-        run_pass(run, pass, (variant){type, source, denormal, groups});                            \
+        run_pass(run, pass, (variant){type, source, denormal, vectors});                           \
     }
+#define LIST(vectors, name, type, source, denormal) [vectors] = name##_##vectors,
 
-#define PASSES(name, type, source, denormal)                                                       \
-    PASS(name, type, source, denormal, 1)                                                          \
-    PASS(name, type, source, denormal, 2)                                                          \
-    PASS(name, type, source, denormal, 3)                                                          \
-    PASS(name, type, source, denormal, 4)                                                          \
-    PASS(name, type, source, denormal, 5)                                                          \
-    PASS(name, type, source, denormal, 6)                                                          \
-    static const qrt_pass_kernel name[MAX_GROUPS] = {name##_1, name##_2, name##_3,                 \
-                                                     name##_4, name##_5, name##_6};
+#define EVEN_WIDTHS(X, ...)                                                                        \
+    X(2, __VA_ARGS__)                                                                              \
+    X(4, __VA_ARGS__) X(6, __VA_ARGS__) X(8, __VA_ARGS__) X(10, __VA_ARGS__) X(12, __VA_ARGS__)
+#define ALL_WIDTHS(X, ...)                                                                         \
+    EVEN_WIDTHS(X, __VA_ARGS__)                                                                    \
+    X(1, __VA_ARGS__)                                                                              \
+    X(3, __VA_ARGS__) X(5, __VA_ARGS__) X(7, __VA_ARGS__) X(9, __VA_ARGS__) X(11, __VA_ARGS__)
+
+#define PASSES(widths, name, type, source, denormal)                                               \
+    widths(DEFINE, name, type, source,                                                             \
+           denormal) static const qrt_pass_kernel name[MAX_VECTORS + 1] = {                        \
+        widths(LIST, name, type, source, denormal)};
 
 #define FLOAT_PASSES(name, type)                                                                   \
-    PASSES(name##_staged, type, STAGED, false)                                                     \
-    PASSES(name##_f32, type, FLOATS_IN_ROW, false)                                                 \
+    PASSES(EVEN_WIDTHS, name##_staged, type, STAGED, false)                                        \
+    PASSES(EVEN_WIDTHS, name##_f32, type, FLOATS_IN_ROW, false)                                    \
     static const qrt_pass_kernel *const name[][2] = {{name##_staged}, {name##_f32}};
 
-#define CODED_PASSES(name, type)                                                                   \
-    PASSES(name##_staged, type, STAGED, false)                                                     \
-    PASSES(name##_staged_denormal, type, STAGED, true)                                             \
-    PASSES(name##_f32, type, FLOATS_IN_ROW, false)                                                 \
-    PASSES(name##_f32_denormal, type, FLOATS_IN_ROW, true)                                         \
-    PASSES(name##_f16, type, HALVES_IN_ROW, false)                                                 \
-    PASSES(name##_f16_denormal, type, HALVES_IN_ROW, true)                                         \
+#define CODED_PASSES(widths, name, type)                                                           \
+    PASSES(widths, name##_staged, type, STAGED, false)                                             \
+    PASSES(widths, name##_staged_denormal, type, STAGED, true)                                     \
+    PASSES(widths, name##_f32, type, FLOATS_IN_ROW, false)                                         \
+    PASSES(widths, name##_f32_denormal, type, FLOATS_IN_ROW, true)                                 \
+    PASSES(widths, name##_f16, type, HALVES_IN_ROW, false)                                         \
+    PASSES(widths, name##_f16_denormal, type, HALVES_IN_ROW, true)                                 \
     static const qrt_pass_kernel *const name[][2] = {{name##_staged, name##_staged_denormal},      \
                                                      {name##_f32, name##_f32_denormal},            \
                                                      {name##_f16, name##_f16_denormal}};
 
-CODED_PASSES(pass_u8, QRT_U8)
-CODED_PASSES(pass_u4, QRT_U4)
-CODED_PASSES(pass_u2, QRT_U2)
+CODED_PASSES(ALL_WIDTHS, pass_u8, QRT_U8)
+CODED_PASSES(EVEN_WIDTHS, pass_u4, QRT_U4)
+CODED_PASSES(EVEN_WIDTHS, pass_u2, QRT_U2)
 FLOAT_PASSES(pass_f32, QRT_F32)
 FLOAT_PASSES(pass_f16, QRT_F16)
 FLOAT_PASSES(pass_bf16, QRT_BF16)
 
-qrt_pass_kernel qrt_find_pass(const qrt_bag_table *table, size_t groups, bool staged, bool denormal)
+qrt_pass_kernel qrt_find_pass(const qrt_bag_table *table, size_t vectors, bool staged,
+                              bool denormal)
 {
     static const qrt_pass_kernel *const(*const passes[])[2] = {
         [QRT_F32] = pass_f32, [QRT_F16] = pass_f16, [QRT_BF16] = pass_bf16,
         [QRT_U8] = pass_u8,   [QRT_U4] = pass_u4,   [QRT_U2] = pass_u2,
     };
     const params_source in_row = table->half_params ? HALVES_IN_ROW : FLOATS_IN_ROW;
-    return passes[table->type][staged ? STAGED : in_row][denormal][groups - 1];
+    return passes[table->type][staged ? STAGED : in_row][denormal][vectors];
 }

@@ -1,4 +1,4 @@
-/* Turns untrusted indices into row addresses. */
+/* Turns untrusted offsets and indices into tile positions and row addresses. */
 #include "cpu_kernels/avx2/bag_parts.h"
 
 #include <float.h>
@@ -18,6 +18,61 @@ INLINE __m256i load_indices(const char *at, bool wide, int count)
                 : _mm256_cvtepi32_epi64(_mm_maskload_epi32((const int *)at, mask));
 }
 
+/* Four bags at a time, for as long as all four fit. */
+INLINE void take_quads(const qrt_bag_batch *batch, bool wide, int64_t bag, size_t most,
+                       int64_t begin, size_t room, uint32_t *ends, qrt_span *s)
+{
+    const size_t size = wide ? 8 : 4;
+    const char *offsets = (const char *)batch->offsets + (size_t)(bag + 1) * size;
+    const __m256i origin = _mm256_set1_epi64x(begin), limit = _mm256_set1_epi64x((long long)room);
+    __m256i last = _mm256_setzero_si256(), unlike_one = last;
+    size_t taken = 0;
+    for (; taken + 4 <= most; taken += 4) {
+        const __m256i end = _mm256_sub_epi64(load_indices(offsets + taken * size, wide, 4), origin);
+        const __m256i rotated = _mm256_permute4x64_epi64(end, 0x93);
+        const __m256i length = _mm256_sub_epi64(end, _mm256_blend_epi32(rotated, last, 0x03));
+        if (_mm256_movemask_pd(_mm256_castsi256_pd(end | length | _mm256_sub_epi64(limit, end))))
+            break;
+        unlike_one |= length ^ _mm256_set1_epi64x(1);
+        store_bytes(ends + taken,
+                    _mm256_permutevar8x32_epi32(end, _mm256_slli_epi32(lane_numbers(), 1)), 16);
+        last = rotated;
+    }
+    *s = (qrt_span){taken, begin + (taken ? ends[taken - 1] : 0),
+                    _mm256_testz_si256(unlike_one, unlike_one)};
+}
+
+qrt_span qrt_take_bags(const qrt_bag_batch *shared, int64_t bag, size_t most, int64_t begin,
+                       uint32_t *ends)
+{
+    const qrt_bag_batch batch = *shared;
+    const size_t room = min_size((size_t)(batch.index_count - begin), QRT_BLOCK_ROWS);
+    if (!batch.offsets) {
+        const uint32_t length = (uint32_t)batch.fixed_length;
+        const uint32_t bags = (uint32_t)min_size(most, length ? (uint32_t)room / length : most);
+        for (uint32_t i = 0; i < bags; i++)
+            ends[i] = (i + 1) * length;
+        return (qrt_span){bags, begin + (bags ? bags * length : length), length == 1};
+    }
+    qrt_span s;
+    const size_t listed = min_size(most, (size_t)(batch.offset_count - bag - 1));
+    if (batch.wide_offsets)
+        take_quads(&batch, true, bag, listed, begin, room, ends, &s);
+    else
+        take_quads(&batch, false, bag, listed, begin, room, ends, &s);
+    for (; s.bags < most; s.bags++) {
+        const int64_t end = qrt_bag_start(&batch, bag + (int64_t)s.bags + 1);
+        if (end < s.end || end > begin + (int64_t)room) {
+            s.end = s.bags ? s.end : end;
+            break;
+        }
+        ends[s.bags] = (uint32_t)(end - begin);
+        s.singles &= end == s.end + 1;
+        s.end = end;
+    }
+    return s;
+}
+
 /* Returns false if any index is out of range or is the padding. The addresses are then fit only
  * for prefetching. */
 INLINE bool resolve_plain(const qrt_bag_table *table, const void *indices, bool wide, int64_t first,
@@ -30,10 +85,12 @@ INLINE bool resolve_plain(const qrt_bag_table *table, const void *indices, bool 
     const __m256i last = _mm256_set1_epi64x(table->index_count - 1);
     const __m256i padding = _mm256_set1_epi64x(table->padding);
     __m256i signs = _mm256_setzero_si256();
-    for (size_t i = 0; i < count; i += 4) {
-        const __m256i index = load_indices(at + i * size, wide, (int)(count - i));
-        signs = _mm256_or_si256(_mm256_or_si256(signs, _mm256_cmpeq_epi64(index, padding)),
-                                _mm256_or_si256(index, _mm256_sub_epi64(last, index)));
+    _Pragma("GCC unroll 2") for (size_t i = 0; i < count; i += 4)
+    {
+        const __m256i index =
+            load_indices(at + i * size, wide, i + 4 <= count ? 4 : (int)(count - i));
+        prefetch_ahead(at + i * size);
+        signs |= _mm256_cmpeq_epi64(index, padding) | index | _mm256_sub_epi64(last, index);
         store_bytes(rows + i, _mm256_add_epi64(base, _mm256_mul_epu32(index, stride)), 32);
     }
     return !_mm256_movemask_pd(_mm256_castsi256_pd(signs));

@@ -1,5 +1,8 @@
 #include "cpu_kernels/avx2/bag_sums.h"
 
+#define MAX_DIRECT_PASSES 3
+#define DIRECT_RUN_BYTES 12288u
+
 /* Spreads the probes evenly over the panel's bytes of a row, with the last at the row's bias. They
  * alternate between the ends, since in order they would set the hardware fetching the next rows. */
 static void plan_probes(qrt_summer *s)
@@ -15,26 +18,32 @@ static void plan_probes(qrt_summer *s)
     }
 }
 
+/* Staging costs about what a few passes save by not reading float32 scales from a cache. */
+static bool is_worth_staging(const qrt_bag_table *table)
+{
+    const size_t direct_passes = is_cached(table) && !table->half_params ? MAX_DIRECT_PASSES : 1;
+    return table->dim > direct_passes * MAX_VECTORS * 8;
+}
+
 static void plan_passes(qrt_summer *s, bool denormal)
 {
-    const size_t bits = qrt_elem_bits(s->table->type);
-    const uint32_t groups = (uint32_t)(s->columns + GROUP_COLUMNS - 1) / GROUP_COLUMNS;
-    const uint32_t count = (groups + MAX_GROUPS - 1) / MAX_GROUPS;
+    const qrt_elem type = s->table->type;
+    const uint32_t group = 8 * (uint32_t)group_vectors(type);
+    const uint32_t groups = ((uint32_t)s->columns + group - 1) / group;
+    const uint32_t count = ((uint32_t)s->columns + MAX_VECTORS * 8 - 1) / (MAX_VECTORS * 8);
     s->pass_count = count;
     s->denormal = denormal;
-    s->staged = s->table->dim > (size_t)MAX_GROUPS * GROUP_COLUMNS;
-    s->overshoots = s->columns < GROUP_COLUMNS || s->columns * bits % 8;
+    s->staged = is_worth_staging(s->table);
     s->probe_count = 0;
     size_t column = 0;
     for (uint32_t i = 0; i < count; i++) {
-        const size_t width = groups / count + (i < groups % count),
-                     next = column + width * GROUP_COLUMNS;
-        const size_t end = s->overshoots ? next : min_size(next, s->columns);
+        const size_t width = (size_t)(groups / count + (i < groups % count)) * group;
+        const size_t kept = qrt_sums_overshoot(s) ? width : min_size(width, s->columns - column);
         s->passes[i] =
-            (qrt_pass){qrt_find_pass(s->table, width, s->staged, denormal),
-                       (s->first_column + column) * bits / 8, column, end - column - GROUP_COLUMNS};
-        s->probe_count += probes_per_step(s->table->type, width);
-        column = next;
+            (qrt_pass){qrt_find_pass(s->table, width / 8, s->staged, denormal),
+                       (s->first_column + column) * qrt_elem_bits(type) / 8, column, kept - group};
+        s->probe_count += probes_per_step(type, width / 8);
+        column += width;
     }
     if (s->staged)
         plan_probes(s);
@@ -68,9 +77,9 @@ INLINE void stage_rows(qrt_summer *s, const qrt_bag_run *run, qrt_elem source)
     const size_t first_byte = s->passes[0].codes_at;
     const __m256i first_offsets = load_256(s->probe_offsets);
     const uint8_t **probes = s->probes;
-    for (size_t bag = 0, i = 0; bag < run->bag_count; bag++) {
+    for (size_t bag = 0, i = run->begin; bag < run->bag_count; bag++) {
         __m128 sums = _mm_setzero_ps();
-        for (const size_t end = i + run->lengths[bag]; i < end; i++, probes += probe_count) {
+        for (const size_t end = run->ends[bag]; i < end; i++, probes += probe_count) {
             /* Close together, so that the rows' page walks overlap. */
             __builtin_prefetch(rows[i + RESOLVED_AHEAD] + first_byte);
             const __m256i coming = broadcast_64(rows + i + AHEAD);
@@ -90,62 +99,57 @@ INLINE void stage_rows(qrt_summer *s, const qrt_bag_run *run, qrt_elem source)
     }
 }
 
-static void run_passes(qrt_summer *s, qrt_bag_run *run)
+static void run_passes(const qrt_summer *s, qrt_bag_run *run)
 {
-    if (s->staged) {
-        if (!is_coded(s->table->type))
-            stage_rows(s, run, QRT_U8);
-        else if (s->table->half_params)
-            stage_rows(s, run, QRT_F16);
-        else
-            stage_rows(s, run, QRT_F32);
-        run->factors = s->scales;
-        run->probes = s->probes;
-    }
     for (size_t i = 0; i < s->pass_count; i++)
         s->passes[i].kernel(run, &s->passes[i]);
 }
 
-/* Takes the bags up to the next long one, or as many as can be staged. Returns their rows. */
-static size_t take_short_bags(const qrt_summer *s, const uint16_t *lengths, size_t left,
-                              size_t *count)
+static void run_staged(qrt_summer *s, const qrt_tile *tile, qrt_bag_run *run)
 {
-    const size_t room = s->staged ? QRT_CHUNK_ROWS : QRT_BLOCK_ROWS;
-    size_t taken = 0, rows = 0;
-    left = min_size(left, room);
-    while (taken < left && lengths[taken] <= QRT_CHUNK_ROWS && rows + lengths[taken] <= room)
-        rows += lengths[taken++];
-    *count = taken;
-    return rows;
+    run->factors = tile->weights;
+    if (!is_coded(s->table->type))
+        stage_rows(s, run, QRT_U8);
+    else if (s->table->half_params)
+        stage_rows(s, run, QRT_F16);
+    else
+        stage_rows(s, run, QRT_F32);
+    run->factors = s->scales;
+    run->probes = s->probes;
+    run_passes(s, run);
 }
 
-size_t qrt_sum_bags(qrt_summer *summer, const qrt_tile *tile, const qrt_bag_list *bags)
+void qrt_sum_bags(qrt_summer *summer, const qrt_tile *tile, const qrt_bag_list *bags)
 {
-    qrt_bag_run run = {.params_at = summer->table->params_at,
-                       .biases = summer->biases,
+    qrt_bag_run run = {.rows = tile->rows,
+                       .factors = tile->weights,
+                       .begin = bags->at,
                        .out_stride = bags->out_stride,
+                       .params_at = summer->table->params_at,
+                       .ahead = is_cached(summer->table) ? CACHED_AHEAD : AHEAD,
+                       .biases = summer->biases,
                        .carry = summer->carry};
-    size_t at = bags->at, summed = 0; /* The rows of a long bag that are already in the carry. */
+    /* Later passes must find the rows of a run still in the first-level cache. */
+    const size_t room =
+        summer->staged ? QRT_CHUNK_ROWS : DIRECT_RUN_BYTES / (uint32_t)summer->table->stride;
     for (size_t bag = 0; bag < bags->count;) {
-        const size_t left = bags->lengths[bag] - summed;
-        const uint16_t chunk = (uint16_t)min_size(left, QRT_CHUNK_ROWS);
-        size_t rows = chunk;
-        run.lengths = &chunk;
-        run.bag_count = 1;
-        run.resumes = summed;
-        run.finishes = chunk == left;
-        if (!run.resumes && run.finishes) {
-            run.lengths = bags->lengths + bag;
-            rows = take_short_bags(summer, run.lengths, bags->count - bag, &run.bag_count);
-        }
-        run.rows = tile->rows + at;
-        run.factors = tile->weights + at;
-        run.shares = bags->shares + bag;
+        const uint32_t limit = (uint32_t)(run.begin + room);
+        run.ends = bags->ends + bag;
+        run.shares = bags->shares ? bags->shares + bag : NULL;
         run.out = bags->out + bag * bags->out_stride;
-        run_passes(summer, &run);
-        at += rows;
-        summed = run.finishes ? 0 : summed + rows;
+        run.bag_count = summer->pass_count == 1 && !summer->staged ? bags->count : 1;
+        const size_t most = run.resumes ? 1 : min_size(bags->count - bag, room);
+        while (run.bag_count < most && run.ends[run.bag_count] <= limit)
+            run.bag_count++;
+        run.finishes = !summer->staged || run.ends[0] <= limit;
+        if (!run.finishes)
+            run.ends = &limit;
+        if (summer->staged)
+            run_staged(summer, tile, &run);
+        else
+            run_passes(summer, &run);
+        run.begin = run.ends[run.bag_count - 1];
+        run.resumes = !run.finishes;
         bag += run.finishes ? run.bag_count : 0;
     }
-    return at;
 }

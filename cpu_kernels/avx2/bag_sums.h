@@ -6,7 +6,7 @@
 
 /* Wider tables are pooled one panel at a time, so that the buffers fit on the stack. */
 #define PANEL_COLUMNS 1152
-#define MAX_PASSES (PANEL_COLUMNS / GROUP_COLUMNS / MAX_GROUPS)
+#define MAX_PASSES (PANEL_COLUMNS / 8 / MAX_VECTORS)
 /* A float32 panel's cache lines, one more for each pass, and room to round up to a vector. */
 #define MAX_PROBES (PANEL_COLUMNS / 16 + MAX_PASSES + 4)
 
@@ -18,14 +18,20 @@ typedef struct qrt_summer {
     /* Planned for the current tile. `pass_count` starts at 0 for each panel. */
     size_t pass_count, probe_count;
     bool staged, denormal;
-    bool overshoots; /* The passes store up to a group past the last column. */
     qrt_pass passes[MAX_PASSES];
     uint64_t probe_offsets[MAX_PROBES];
 
-    float scales[QRT_CHUNK_ROWS], biases[QRT_CHUNK_ROWS];
+    float scales[QRT_BLOCK_ROWS], biases[QRT_CHUNK_ROWS];
     const uint8_t *probes[QRT_CHUNK_ROWS * MAX_PROBES];
     _Alignas(32) float carry[PANEL_COLUMNS];
 } qrt_summer;
+
+/* Whether the passes would store past the panel's last column. */
+static inline bool qrt_sums_overshoot(const qrt_summer *s)
+{
+    return s->columns < 8 * group_vectors(s->table->type) ||
+           s->columns * qrt_elem_bits(s->table->type) % 8;
+}
 
 /* Readies the passes and the tile's `count` weights. Returns false if the scaled sums could
  * overflow. */
@@ -34,13 +40,12 @@ bool qrt_plan_sums(qrt_summer *summer, qrt_tile *tile, size_t count, bool weight
 /* Bags that start at position `at` of a tile, each to be summed and multiplied by its share. */
 typedef struct qrt_bag_list {
     size_t at, count;
-    const uint16_t *lengths;
-    const float *shares;
+    const uint32_t *ends; /* Positions in the tile. */
+    const float *shares;  /* Or NULL. */
     float *out;
     size_t out_stride;
 } qrt_bag_list;
 
-/* Returns the position after the last bag. */
-size_t qrt_sum_bags(qrt_summer *summer, const qrt_tile *tile, const qrt_bag_list *bags);
+void qrt_sum_bags(qrt_summer *summer, const qrt_tile *tile, const qrt_bag_list *bags);
 
 #endif

@@ -20,7 +20,7 @@ typedef struct pooler {
 
     qrt_summer summer; /* Holds the panel. */
     qrt_tile tile;
-    uint16_t lengths[TILE_BAGS];
+    uint32_t ends[TILE_BAGS]; /* Positions in the tile. */
     float shares[TILE_BAGS];
     /* Output that needs converting, or that the passes would overshoot, goes through `staging`. */
     _Alignas(32) float total[PANEL_COLUMNS], staging[STAGING_FLOATS];
@@ -57,38 +57,26 @@ static void emit(const pooler *p, const float *from, char *out, size_t bags)
     qrt_emit_rows(p->batch, from, p->staging_stride, out, p->out_stride, bags, p->summer.columns);
 }
 
-static void fill_shares(pooler *p, size_t bags)
-{
-    if (p->batch->pool == QRT_MEAN) {
-        for (size_t bag = 0, at = 0; bag < bags; at += p->lengths[bag++])
-            p->shares[bag] = share_of(p, counted_rows(&p->tile, at, p->lengths[bag]));
-        return;
-    }
-    for (size_t bag = 0; bag < bags; bag += 8)
-        _mm256_storeu_ps(p->shares + bag, _mm256_set1_ps(1));
-}
-
 static progress sum_tile(pooler *p, size_t bags, size_t count, char *out)
 {
     if (!qrt_plan_sums(&p->summer, &p->tile, count, p->batch->weights))
         return OUT_OF_RANGE;
-    fill_shares(p, bags);
-    qrt_bag_list list = {0,         bags,        p->lengths,
-                         p->shares, (void *)out, p->out_stride / sizeof(float)};
-    if (p->batch->out_type == QRT_F32 && !p->summer.overshoots) {
-        qrt_sum_bags(&p->summer, &p->tile, &list);
-        return DONE;
-    }
-    const size_t step = STAGING_FLOATS / p->staging_stride;
+    const bool mean = p->batch->pool == QRT_MEAN;
+    for (size_t bag = 0, at = 0; mean && bag < bags; at = p->ends[bag++])
+        p->shares[bag] = share_of(p, counted_rows(&p->tile, at, p->ends[bag] - at));
+    const bool direct = p->batch->out_type == QRT_F32 && !qrt_sums_overshoot(&p->summer);
+    const size_t step = direct ? bags : STAGING_FLOATS / p->staging_stride;
     for (size_t first = 0; first < bags; first += step) {
-        list = (qrt_bag_list){list.at,
-                              min_size(step, bags - first),
-                              p->lengths + first,
-                              p->shares + first,
-                              p->staging,
-                              p->staging_stride};
-        list.at = qrt_sum_bags(&p->summer, &p->tile, &list);
-        emit(p, p->staging, out + first * p->out_stride, list.count);
+        const qrt_bag_list list = {.at = first ? p->ends[first - 1] : 0,
+                                   .count = min_size(step, bags - first),
+                                   .ends = p->ends + first,
+                                   .shares = mean ? p->shares + first : NULL,
+                                   .out = direct ? (float *)(void *)out : p->staging,
+                                   .out_stride =
+                                       direct ? p->out_stride / sizeof(float) : p->staging_stride};
+        qrt_sum_bags(&p->summer, &p->tile, &list);
+        if (!direct)
+            emit(p, p->staging, out + first * p->out_stride, list.count);
     }
     return DONE;
 }
@@ -141,9 +129,9 @@ static bool raise_total(pooler *p, size_t at, size_t length)
 
 static void max_tile(pooler *p, size_t bags, char *out)
 {
-    for (size_t bag = 0, at = 0; bag < bags; at += p->lengths[bag++]) {
+    for (size_t bag = 0, at = 0; bag < bags; at = p->ends[bag++]) {
         fill_total(p, -INFINITY);
-        if (!raise_total(p, at, p->lengths[bag]))
+        if (!raise_total(p, at, p->ends[bag] - at))
             fill_total(p, 0);
         emit(p, p->total, out + bag * p->out_stride, 1);
     }
@@ -155,7 +143,7 @@ static progress pool_long_bag(pooler *p, int64_t begin, int64_t end, char *out)
     size_t counted = 0;
     fill_total(p, maximum ? -INFINITY : 0);
     for (int64_t block = begin; block < end; block += QRT_BLOCK_ROWS) {
-        const uint16_t length = (uint16_t)min_size((size_t)(end - block), QRT_BLOCK_ROWS);
+        const uint32_t length = (uint32_t)min_size((size_t)(end - block), QRT_BLOCK_ROWS);
         if (load_tile(p, block, length) != DONE)
             return BAD_DATA;
         if (maximum) {
@@ -164,8 +152,7 @@ static progress pool_long_bag(pooler *p, int64_t begin, int64_t end, char *out)
         }
         if (!qrt_plan_sums(&p->summer, &p->tile, length, p->batch->weights))
             return OUT_OF_RANGE;
-        qrt_sum_bags(&p->summer, &p->tile,
-                     &(qrt_bag_list){0, 1, &length, &(const float){1}, p->staging, 0});
+        qrt_sum_bags(&p->summer, &p->tile, &(qrt_bag_list){0, 1, &length, NULL, p->staging, 0});
         counted += counted_rows(&p->tile, 0, length);
         for (size_t j = 0; j < p->summer.columns; j++)
             p->total[j] += p->staging[j];
@@ -179,45 +166,15 @@ static progress pool_long_bag(pooler *p, int64_t begin, int64_t end, char *out)
     return DONE;
 }
 
-typedef struct span {
-    size_t bags;  /* 0 if the first bag is longer than a block, or its end is bad. */
-    int64_t end;  /* Of the last bag taken, or else of that first one. */
-    bool singles; /* Every bag has one row. */
-} span;
-
-/* Takes bags while they fit in a tile. An offset that falls gives a huge unsigned length. */
-static span take_bags(pooler *p, int64_t bag, size_t left, int64_t begin)
-{
-    const qrt_bag_batch batch = *p->batch;
-    if (!batch.offsets && batch.fixed_length == 1) {
-        const size_t bags = min_size(left, QRT_BLOCK_ROWS);
-        return (span){bags, begin + (int64_t)bags, true};
-    }
-    span s = {0, begin, true};
-    uint64_t room = min_size((size_t)(batch.index_count - begin), QRT_BLOCK_ROWS);
-    for (; s.bags < min_size(left, TILE_BAGS); s.bags++) {
-        const int64_t end = qrt_bag_start(&batch, bag + (int64_t)s.bags + 1);
-        const uint64_t length = (uint64_t)end - (uint64_t)s.end;
-        if (length > room) {
-            s.end = s.bags ? s.end : end;
-            break;
-        }
-        p->lengths[s.bags] = (uint16_t)length;
-        s.singles &= length == 1;
-        s.end = end;
-        room -= length;
-    }
-    return s;
-}
-
-static progress pool_tile(pooler *p, span s, int64_t begin, char *out)
+static progress pool_tile(pooler *p, qrt_span s, int64_t begin, char *out)
 {
     const size_t count = (size_t)(s.end - begin);
     if (load_tile(p, begin, count) != DONE)
         return BAD_DATA;
-    if (s.singles)
+    /* For narrow rows the passes are quicker, since their loops over columns are unrolled. */
+    if (s.singles && (p->table->dim > (size_t)MAX_VECTORS * 8 || qrt_sums_overshoot(&p->summer)))
         decode_tile(p, s.bags, out);
-    else if (p->batch->pool == QRT_MAXIMUM)
+    else if (p->batch->pool == QRT_MAXIMUM && !s.singles)
         max_tile(p, s.bags, out);
     else
         return sum_tile(p, s.bags, count, out);
@@ -232,8 +189,9 @@ static progress pool_panel(pooler *p, const qrt_bag_args *args)
     if (begin < 0 || begin > index_count || (args->first_bag == 0 && begin != 0))
         return BAD_DATA;
     for (size_t done = 0; done < (size_t)args->bag_count;) {
-        const span s =
-            take_bags(p, args->first_bag + (int64_t)done, (size_t)args->bag_count - done, begin);
+        const qrt_span s =
+            qrt_take_bags(p->batch, args->first_bag + (int64_t)done,
+                          min_size((size_t)args->bag_count - done, TILE_BAGS), begin, p->ends);
         if (s.end < begin || s.end > index_count)
             return BAD_DATA;
         char *to = out + done * p->out_stride;
