@@ -9,6 +9,7 @@
 #define AHEAD 48
 #define CACHED_AHEAD 16
 #define RESOLVED_AHEAD 64
+#define OUTPUT_AHEAD 8
 #define CACHED_TABLE_BYTES ((size_t)4 << 20)
 
 /* A pass keeps up to this many vectors of eight columns in registers. */
@@ -52,8 +53,8 @@ typedef struct qrt_bag_run {
     const uint8_t *const *rows;
     const float *factors; /* Weights times the gain, and times the row's scale once staged. */
     size_t begin;         /* These index both. */
-    const uint32_t *ends;
-    const float *shares; /* What each bag's sum is multiplied by, or NULL. */
+    const uint32_t *ends; /* NULL if each bag has one row, in runs that are not staged. */
+    const float *shares;  /* What each bag's sum is multiplied by, or NULL. */
     size_t bag_count;
     float *out;
     size_t out_stride;
@@ -132,6 +133,14 @@ INLINE __m256 load_params(const uint8_t *at, bool half)
     __m256i halves = broadcast_32(at);
     OPAQUE_VECTOR(halves);
     return _mm256_cvtph_ps(_mm256_castsi256_si128(halves));
+}
+
+/* In a table group one feature's output rows lie far apart, where no hardware would look. */
+INLINE void prefetch_output(const float *out, size_t stride, size_t columns)
+{
+    const uintptr_t later = (uintptr_t)out + OUTPUT_AHEAD * stride * sizeof *out;
+    for (size_t at = 0; at < min_size(columns * sizeof *out, 512); at += 64)
+        __asm__("prefetcht0 (%0)" : : "r"(later + at));
 }
 
 /* From both ends inwards, since in order they would set the hardware fetching the next rows. */

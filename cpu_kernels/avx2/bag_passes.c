@@ -14,6 +14,12 @@ INLINE __m256i unit_bits(qrt_elem type)
     return _mm256_set1_epi32(1);
 }
 
+INLINE __m256 unit_values(qrt_elem type)
+{
+    const __v8si bits = (__v8si)unit_bits(type);
+    return _mm256_setr_ps(bits[0], bits[1], bits[2], bits[3], bits[4], bits[5], bits[6], bits[7]);
+}
+
 /* Below 2^24, an integer's bits read as a float are that integer times 2^-149. */
 INLINE __m256 as_floats(__m256i codes, bool denormal)
 {
@@ -36,7 +42,7 @@ INLINE bool in_last_group(size_t v, variant k)
     return v + group_vectors(k.type) >= k.vectors;
 }
 
-/* Two vectors of bytes share a load. */
+/* Two vectors of bytes share a load, where registers are left for the two shuffles. */
 INLINE __m256i load_bytes(const uint8_t *codes, size_t v)
 {
     const __m256i picks =
@@ -52,8 +58,9 @@ INLINE __m256 load_values(const uint8_t *codes, size_t last_at, size_t v, varian
     if (!is_coded(k.type))
         return load_floats(group + half * bits, k.type);
     if (k.type == QRT_U8)
-        return as_floats(in_last_group(v | 1, k) ? _mm256_cvtepu8_epi32(_mm_loadu_si64(group))
-                                                 : load_bytes(codes, v),
+        return as_floats(in_last_group(v | 1, k) || k.vectors > MAX_VECTORS - 2
+                             ? _mm256_cvtepu8_epi32(_mm_loadu_si64(group))
+                             : load_bytes(codes, v),
                          k.denormal);
     const __m256i unit = unit_bits(k.type);
     const __m256i mask = _mm256_sub_epi32(_mm256_slli_epi32(unit, (int)bits), unit);
@@ -97,6 +104,7 @@ INLINE __m256 add_rows(row_walk *w, size_t i, size_t end, __m256 *sums, variant 
             const __m256 weighted =
                 scale * load_params(codes + w->params_at, k.source == HALVES_IN_ROW);
             params += weighted;
+            OPAQUE_VECTOR(params);
             scale = _mm256_moveldup_ps(weighted);
         }
         UNROLL
@@ -117,8 +125,10 @@ INLINE void add_bias(__m256 *sums, __m256 bias, variant k)
 INLINE void store_bag(__m256 *sums, __m256 bias, const float *share, float *out, size_t last_column,
                       variant k)
 {
+    /* The inverse of a power of two has the mirrored exponent. */
+    const __m256i mirror = _mm256_set1_epi32((int)((2 * 127u + (k.denormal ? 53 : 0)) << 23));
     const __m256 undo =
-        _mm256_set1_ps(k.denormal ? 0x1p53f : 1) / _mm256_cvtepi32_ps(unit_bits(k.type));
+        _mm256_castsi256_ps(_mm256_sub_epi32(mirror, _mm256_castps_si256(unit_values(k.type))));
     bias *= _mm256_set1_ps(k.denormal ? 1 / QRT_DENORMAL_GAIN : 1);
     UNROLL
     for (size_t v = 0; v < k.vectors; v++)
@@ -140,6 +150,19 @@ INLINE void store_bag(__m256 *sums, __m256 bias, const float *share, float *out,
     }
 }
 
+INLINE void pool_singles(row_walk *w, size_t i, size_t end, float *out, size_t out_stride,
+                         size_t last_column, variant k)
+{
+    for (; i < end; i++, out += out_stride) {
+        __m256 sums[MAX_VECTORS];
+        UNROLL
+        for (size_t v = 0; v < k.vectors; v++)
+            sums[v] = _mm256_setzero_ps();
+        prefetch_output(out, out_stride, 8 * k.vectors);
+        store_bag(sums, add_rows(w, i, i + 1, sums, k), NULL, out, last_column, k);
+    }
+}
+
 INLINE void run_pass(qrt_bag_run *run, const qrt_pass *pass, variant k)
 {
     const bool staged = k.source == STAGED;
@@ -152,19 +175,30 @@ INLINE void run_pass(qrt_bag_run *run, const qrt_pass *pass, variant k)
                   .last_at = last_column * qrt_elem_bits(k.type) / 8,
                   .params_at = run->params_at - pass->codes_at};
     float *out = run->out + pass->column, *carry = run->carry + pass->column;
-    for (size_t bag = 0, i = run->begin; bag < run->bag_count; bag++, out += run->out_stride) {
+    const size_t out_stride = run->out_stride;
+    if (!staged && !run->ends) {
+        pool_singles(&w, run->begin, run->begin + run->bag_count, out, out_stride, last_column, k);
+        return;
+    }
+    for (size_t bag = 0, i = run->begin; bag < run->bag_count; bag++, out += out_stride) {
         const size_t end = run->ends[bag];
         __m256 sums[MAX_VECTORS];
         UNROLL
         for (size_t v = 0; v < k.vectors; v++)
             sums[v] = staged && run->resumes ? _mm256_loadu_ps(carry + 8 * v) : _mm256_setzero_ps();
-        for (; !staged && __builtin_expect(i + QRT_CHUNK_ROWS < end, 0); i += QRT_CHUNK_ROWS)
-            add_bias(sums, add_rows(&w, i, i + QRT_CHUNK_ROWS, sums, k), k);
-        __m256 bias = add_rows(&w, i, end, sums, k);
-        i = end;
+        __m256 bias;
+        for (;;) {
+            const size_t stop = staged ? end : min_size(i + QRT_CHUNK_ROWS, end);
+            bias = add_rows(&w, i, stop, sums, k);
+            i = stop;
+            if (i == end)
+                break;
+            add_bias(sums, bias, k);
+        }
         if (staged)
             bias = _mm256_broadcast_ss(run->biases + bag);
         if (!staged || run->finishes) {
+            prefetch_output(out, out_stride, 8 * k.vectors);
             store_bag(sums, bias, run->shares ? run->shares + bag : NULL, out, last_column, k);
             continue;
         }

@@ -49,6 +49,8 @@ INLINE void each_row(const qrt_bag_table *table, const qrt_row_list *shared_list
             bias = _mm256_add_ps(bias, _mm256_movehdup_ps(params));
         }
         float *out = list.out + i * list.out_stride;
+        if (!raise)
+            prefetch_output(out, list.out_stride, list.columns);
         size_t v = 0;
         for (; v + 2 <= whole; v += 2, codes += 2 * step) {
             put(out + 8 * v, decode(codes, type, exact_product, scale, bias), raise, 8);

@@ -129,6 +129,14 @@ void qrt_sum_bags(qrt_summer *summer, const qrt_tile *tile, const qrt_bag_list *
                        .ahead = is_cached(summer->table) ? CACHED_AHEAD : AHEAD,
                        .biases = summer->biases,
                        .carry = summer->carry};
+    if (summer->pass_count == 1 && !summer->staged) {
+        run.ends = bags->singles ? NULL : bags->ends;
+        run.shares = bags->shares;
+        run.bag_count = bags->count;
+        run.out = bags->out;
+        run_passes(summer, &run);
+        return;
+    }
     /* Later passes must find the rows of a run still in the first-level cache. */
     const size_t room =
         summer->staged ? QRT_CHUNK_ROWS : DIRECT_RUN_BYTES / (uint32_t)summer->table->stride;
@@ -137,7 +145,7 @@ void qrt_sum_bags(qrt_summer *summer, const qrt_tile *tile, const qrt_bag_list *
         run.ends = bags->ends + bag;
         run.shares = bags->shares ? bags->shares + bag : NULL;
         run.out = bags->out + bag * bags->out_stride;
-        run.bag_count = summer->pass_count == 1 && !summer->staged ? bags->count : 1;
+        run.bag_count = 1;
         const size_t most = run.resumes ? 1 : min_size(bags->count - bag, room);
         while (run.bag_count < most && run.ends[run.bag_count] <= limit)
             run.bag_count++;

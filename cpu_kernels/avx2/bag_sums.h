@@ -44,6 +44,7 @@ typedef struct qrt_bag_list {
     const float *shares;  /* Or NULL. */
     float *out;
     size_t out_stride;
+    bool singles; /* Every bag has one row. */
 } qrt_bag_list;
 
 void qrt_sum_bags(qrt_summer *summer, const qrt_tile *tile, const qrt_bag_list *bags);

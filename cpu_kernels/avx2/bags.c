@@ -57,11 +57,11 @@ static void emit(const pooler *p, const float *from, char *out, size_t bags)
     qrt_emit_rows(p->batch, from, p->staging_stride, out, p->out_stride, bags, p->summer.columns);
 }
 
-static progress sum_tile(pooler *p, size_t bags, size_t count, char *out)
+static progress sum_tile(pooler *p, size_t bags, size_t count, bool singles, char *out)
 {
     if (!qrt_plan_sums(&p->summer, &p->tile, count, p->batch->weights))
         return OUT_OF_RANGE;
-    const bool mean = p->batch->pool == QRT_MEAN;
+    const bool mean = p->batch->pool == QRT_MEAN && !singles;
     for (size_t bag = 0, at = 0; mean && bag < bags; at = p->ends[bag++])
         p->shares[bag] = share_of(p, counted_rows(&p->tile, at, p->ends[bag] - at));
     const bool direct = p->batch->out_type == QRT_F32 && !qrt_sums_overshoot(&p->summer);
@@ -70,6 +70,7 @@ static progress sum_tile(pooler *p, size_t bags, size_t count, char *out)
         const qrt_bag_list list = {.at = first ? p->ends[first - 1] : 0,
                                    .count = min_size(step, bags - first),
                                    .ends = p->ends + first,
+                                   .singles = singles,
                                    .shares = mean ? p->shares + first : NULL,
                                    .out = direct ? (float *)(void *)out : p->staging,
                                    .out_stride =
@@ -152,7 +153,8 @@ static progress pool_long_bag(pooler *p, int64_t begin, int64_t end, char *out)
         }
         if (!qrt_plan_sums(&p->summer, &p->tile, length, p->batch->weights))
             return OUT_OF_RANGE;
-        qrt_sum_bags(&p->summer, &p->tile, &(qrt_bag_list){0, 1, &length, NULL, p->staging, 0});
+        qrt_sum_bags(&p->summer, &p->tile,
+                     &(qrt_bag_list){0, 1, &length, NULL, p->staging, 0, false});
         counted += counted_rows(&p->tile, 0, length);
         for (size_t j = 0; j < p->summer.columns; j++)
             p->total[j] += p->staging[j];
@@ -177,7 +179,7 @@ static progress pool_tile(pooler *p, qrt_span s, int64_t begin, char *out)
     else if (p->batch->pool == QRT_MAXIMUM && !s.singles)
         max_tile(p, s.bags, out);
     else
-        return sum_tile(p, s.bags, count, out);
+        return sum_tile(p, s.bags, count, s.singles, out);
     return DONE;
 }
 

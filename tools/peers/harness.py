@@ -18,6 +18,7 @@ from .limits import Limits
 ROUND_SECONDS = 0.004
 MAX_CALLS_PER_ROUND = 500
 QRT = "qrt"
+ALONE = "qrt on one thread"
 
 
 @dataclass
@@ -74,6 +75,8 @@ class Result:
     ratio: float = 0.0
     ratio_range: tuple[float, float] = (0.0, 0.0)
     share_of_limit: float | None = None
+    alone_seconds: float | None = None
+    gain_from_threads: float | None = None
 
 
 def to_numpy(value: Any) -> Any:
@@ -102,10 +105,10 @@ def check_codes(ours: Any, theirs: Any) -> None:
 
 def wait_until_idle() -> None:
     """The last contender's threads may still be spinning on cores that the next one needs."""
-    for _ in range(300):
+    for _ in range(600):
         start = time.process_time()
-        time.sleep(0.004)
-        if time.process_time() - start < 0.0005:
+        time.sleep(0.002)
+        if time.process_time() - start < 0.0003:
             return
 
 
@@ -135,16 +138,21 @@ def time_rounds(case: Case, setting: Setting) -> tuple[dict[str, list[float]], l
     slowest = max(seconds_per_call(c, [case.draw()]) for c in case.contenders.values())
     calls = max(1, min(int(ROUND_SECONDS / slowest), MAX_CALLS_PER_ROUND))
     rounds = 3 if setting.quick or slowest > 0.5 else 7
-    times: dict[str, list[float]] = {name: [] for name in case.contenders}
+    contenders = dict(case.contenders)
+    if setting.threads > 1 and setting.device == "cpu":
+        contenders[ALONE] = contenders[QRT]
+    times: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(rounds):
         warm_up = [case.draw() for _ in range(calls if slowest < 0.1 else 0)]
         inputs = [case.draw() for _ in range(calls)]
-        for name, contender in case.contenders.items():
+        for name, contender in contenders.items():
             if setting.threads > 1:
+                qrt.set_num_threads(1 if name == ALONE else setting.threads)
                 wait_until_idle()
             if warm_up:
                 seconds_per_call(contender, warm_up)
             times[name].append(seconds_per_call(contender, inputs))
+    qrt.set_num_threads(setting.threads)
     wait_until_idle()
     return times, [
         statistics.median(limit(case.draw()) for _ in range(rounds)) for limit in case.limits
@@ -157,6 +165,9 @@ def measure(case: Case, setting: Setting) -> Result:
     times, limits = time_rounds(case, setting)
     gc.enable()
     result = Result(case.name, setting.threads, case.tags, case.note)
+    if alone := times.pop(ALONE, None):
+        result.alone_seconds = statistics.median(alone)
+        result.gain_from_threads = result.alone_seconds / statistics.median(times[QRT])
     result.seconds = {name: statistics.median(each) for name, each in times.items()}
     result.peer = min((name for name in times if name != QRT), key=result.seconds.__getitem__)
     ratios = [peer / ours for peer, ours in zip(times[result.peer], times[QRT], strict=True)]

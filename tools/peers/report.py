@@ -2,8 +2,11 @@
 
 import statistics
 from collections.abc import Iterable, Sequence
+from itertools import product
 
 from .harness import QRT, Result
+
+SIZES = (("under 20 us", 0, 20e-6), ("20 us to 1 ms", 20e-6, 1e-3), ("over 1 ms", 1e-3, 1e9))
 
 
 def print_row(cells: Iterable[object]) -> None:
@@ -46,22 +49,13 @@ def print_summary(results: Sequence[Result]) -> None:
 
 
 def print_scaling(results: Sequence[Result]) -> None:
-    """qrt on more threads against itself on one."""
-    alone = {result.name: result.seconds[QRT] for result in results if result.threads == 1}
-    shared = [result for result in results if result.threads > 1 and result.name in alone]
-    if shared:
+    """qrt on more threads against itself on one, in the same rounds."""
+    shared = [(r.threads, r.alone_seconds, r.gain_from_threads) for r in results]
+    thread_counts = sorted({threads for threads, alone, _ in shared if alone})
+    if thread_counts:
         print_head("One thread takes", "Count", "Threads", "Speed-up: median", "Worst")
-    for threads in sorted({result.threads for result in shared}):
-        for title, low, high in (
-            ("under 20 us", 0, 20e-6),
-            ("to 1 ms", 20e-6, 1e-3),
-            ("more", 1e-3, 1e9),
-        ):
-            gains = [
-                alone[r.name] / r.seconds[QRT]
-                for r in shared
-                if r.threads == threads and low <= alone[r.name] < high
-            ]
-            if gains:
-                median = statistics.median(gains)
-                print_row([title, len(gains), threads, f"{median:.2f}x", f"{min(gains):.2f}x"])
+    for count, (title, low, high) in product(thread_counts, SIZES):
+        gains = [g for t, alone, g in shared if t == count and alone and g and low <= alone < high]
+        if gains:
+            median = statistics.median(gains)
+            print_row([title, len(gains), count, f"{median:.2f}x", f"{min(gains):.2f}x"])
