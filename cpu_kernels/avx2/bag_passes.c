@@ -79,11 +79,13 @@ INLINE void prefetch_row(const uint8_t *codes, size_t params_at, variant k)
     __builtin_prefetch(codes + params_at + param_bytes - 1);
 }
 
-/* What a pass needs for each row. */
+/* What a pass needs for each row and bag. */
 typedef struct row_walk {
     const uint8_t *const *rows, *const *coming, *const *probes;
     const float *factors;
     size_t codes_at, last_at, params_at;
+    float *out;
+    size_t out_stride, last_column;
 } row_walk;
 
 /* Adds rows [i, end) to the sums. Unless the run is staged, it returns the sum of their biases. */
@@ -122,9 +124,11 @@ INLINE void add_bias(__m256 *sums, __m256 bias, variant k)
 }
 
 /* Undoes the powers of two as it adds the last biases. `share` may be NULL. */
-INLINE void store_bag(__m256 *sums, __m256 bias, const float *share, float *out, size_t last_column,
-                      variant k)
+INLINE void store_bag(row_walk *w, __m256 *sums, __m256 bias, const float *share, variant k)
 {
+    float *out = w->out;
+    w->out += w->out_stride;
+    prefetch_output(out, w->out_stride, 8 * k.vectors);
     /* The inverse of a power of two has the mirrored exponent. */
     const __m256i mirror = _mm256_set1_epi32((int)((2 * 127u + (k.denormal ? 53 : 0)) << 23));
     const __m256 undo =
@@ -146,60 +150,66 @@ INLINE void store_bag(__m256 *sums, __m256 bias, const float *share, float *out,
             columns = _mm256_shuffle_ps(sums[v - 1], sums[v], 0xDD);
         else if (k.type == QRT_U4)
             columns = _mm256_shuffle_ps(sums[v], sums[v + 1], 0x88);
-        _mm256_storeu_ps(in_last_group(v, k) ? out + last_column + 8 * half : out + 8 * v, columns);
+        _mm256_storeu_ps(in_last_group(v, k) ? out + w->last_column + 8 * half : out + 8 * v,
+                         columns);
     }
 }
 
-INLINE void pool_singles(row_walk *w, size_t i, size_t end, float *out, size_t out_stride,
-                         size_t last_column, variant k)
+INLINE void clear_sums(__m256 *sums, variant k)
 {
-    for (; i < end; i++, out += out_stride) {
-        __m256 sums[MAX_VECTORS];
-        UNROLL
-        for (size_t v = 0; v < k.vectors; v++)
-            sums[v] = _mm256_setzero_ps();
-        prefetch_output(out, out_stride, 8 * k.vectors);
-        store_bag(sums, add_rows(w, i, i + 1, sums, k), NULL, out, last_column, k);
-    }
+    UNROLL
+    for (size_t v = 0; v < k.vectors; v++)
+        sums[v] = _mm256_setzero_ps();
 }
 
-INLINE void run_pass(qrt_bag_run *run, const qrt_pass *pass, variant k)
+/* Rows [i, end) are at most a chunk. */
+INLINE void pool_short_bag(row_walk *w, size_t i, size_t end, const float *share, variant k)
 {
-    const bool staged = k.source == STAGED;
-    const size_t last_column = pass->last_column;
-    row_walk w = {.rows = run->rows,
-                  .coming = run->rows + run->ahead,
-                  .probes = run->probes,
-                  .factors = run->factors,
-                  .codes_at = pass->codes_at,
-                  .last_at = last_column * qrt_elem_bits(k.type) / 8,
-                  .params_at = run->params_at - pass->codes_at};
-    float *out = run->out + pass->column, *carry = run->carry + pass->column;
-    const size_t out_stride = run->out_stride;
-    if (!staged && !run->ends) {
-        pool_singles(&w, run->begin, run->begin + run->bag_count, out, out_stride, last_column, k);
+    __m256 sums[MAX_VECTORS];
+    clear_sums(sums, k);
+    store_bag(w, sums, add_rows(w, i, end, sums, k), share, k);
+}
+
+INLINE void pool_any_bag(row_walk *w, size_t i, size_t end, const float *share, variant k)
+{
+    __m256 sums[MAX_VECTORS], bias;
+    clear_sums(sums, k);
+    for (;; i += QRT_CHUNK_ROWS) {
+        bias = add_rows(w, i, min_size(i + QRT_CHUNK_ROWS, end), sums, k);
+        if (i + QRT_CHUNK_ROWS >= end)
+            break;
+        add_bias(sums, bias, k);
+    }
+    store_bag(w, sums, bias, share, k);
+}
+
+/* Short bags are mostly overhead, so they get loops that hold nothing else. */
+INLINE void pool_direct(row_walk *w, const qrt_bag_run *run, variant k)
+{
+    size_t i = run->begin;
+    if (!run->ends) {
+        for (const size_t end = i + run->bag_count; i < end; i++)
+            pool_short_bag(w, i, i + 1, NULL, k);
         return;
     }
-    for (size_t bag = 0, i = run->begin; bag < run->bag_count; bag++, out += out_stride) {
-        const size_t end = run->ends[bag];
+    const uint32_t *ends = run->ends, *const last = ends + run->bag_count;
+    for (; !run->shares && ends < last && *ends <= i + QRT_CHUNK_ROWS; i = *ends++)
+        pool_short_bag(w, i, *ends, NULL, k);
+    for (; ends < last; i = *ends++)
+        pool_any_bag(w, i, *ends, run->shares ? run->shares + (ends - run->ends) : NULL, k);
+}
+
+INLINE void pool_staged(row_walk *w, const qrt_bag_run *run, float *carry, variant k)
+{
+    for (size_t bag = 0, i = run->begin; bag < run->bag_count; i = run->ends[bag++]) {
         __m256 sums[MAX_VECTORS];
         UNROLL
         for (size_t v = 0; v < k.vectors; v++)
-            sums[v] = staged && run->resumes ? _mm256_loadu_ps(carry + 8 * v) : _mm256_setzero_ps();
-        __m256 bias;
-        for (;;) {
-            const size_t stop = staged ? end : min_size(i + QRT_CHUNK_ROWS, end);
-            bias = add_rows(&w, i, stop, sums, k);
-            i = stop;
-            if (i == end)
-                break;
-            add_bias(sums, bias, k);
-        }
-        if (staged)
-            bias = _mm256_broadcast_ss(run->biases + bag);
-        if (!staged || run->finishes) {
-            prefetch_output(out, out_stride, 8 * k.vectors);
-            store_bag(sums, bias, run->shares ? run->shares + bag : NULL, out, last_column, k);
+            sums[v] = run->resumes ? _mm256_loadu_ps(carry + 8 * v) : _mm256_setzero_ps();
+        add_rows(w, i, run->ends[bag], sums, k);
+        const __m256 bias = _mm256_broadcast_ss(run->biases + bag);
+        if (run->finishes) {
+            store_bag(w, sums, bias, run->shares ? run->shares + bag : NULL, k);
             continue;
         }
         add_bias(sums, bias, k);
@@ -207,6 +217,26 @@ INLINE void run_pass(qrt_bag_run *run, const qrt_pass *pass, variant k)
         for (size_t v = 0; v < k.vectors; v++)
             _mm256_storeu_ps(carry + 8 * v, sums[v]);
     }
+}
+
+INLINE void run_pass(qrt_bag_run *restrict run, const qrt_pass *pass, variant k)
+{
+    /* A pass of one group has no other to overlap. */
+    const size_t last_column = k.vectors > group_vectors(k.type) ? pass->last_column : 0;
+    row_walk w = {.rows = run->rows,
+                  .coming = run->rows + run->ahead,
+                  .probes = run->probes,
+                  .factors = run->factors,
+                  .codes_at = pass->codes_at,
+                  .last_at = last_column * qrt_elem_bits(k.type) / 8,
+                  .params_at = run->params_at - pass->codes_at,
+                  .out = run->out + pass->column,
+                  .out_stride = run->out_stride,
+                  .last_column = last_column};
+    if (k.source == STAGED)
+        pool_staged(&w, run, run->carry + pass->column, k);
+    else
+        pool_direct(&w, run, k);
     run->probes = w.probes;
 }
 
