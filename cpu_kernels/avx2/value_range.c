@@ -5,6 +5,8 @@
 #define TILE 1024
 #define LEAST_WIDTH 64
 #define LEAST_RUN 64
+/* A core reads memory faster in several streams than in one, so long runs are cut into bands. */
+#define LEAST_BANDED_RUN 16384
 
 typedef struct reader {
     qrt_elem type;
@@ -25,6 +27,13 @@ INLINE bounds read_vectors(reader *r, size_t i, size_t stride, int count, int fr
     for (int v = 0; v < count; v++)
         x[v] = load_floats(address(r, i + (size_t)v * stride), r->type);
     return bounds_of(x, count, fresh, r->non_finite);
+}
+
+INLINE void prefetch_bands(const reader *r, size_t i, size_t stride, int count)
+{
+    UNROLL
+    for (int v = 0; v < count; v++)
+        prefetch_ahead(address(r, i + (size_t)v * stride));
 }
 
 /* The bounds of fewer than 8 elements, read without passing `limit`. */
@@ -54,6 +63,15 @@ INLINE bounds read_run(reader *r, size_t i, size_t end, size_t limit)
     if (end - i < 8)
         return read_few(r, i, end - i, limit);
     bounds b = no_bounds();
+    if (end - i >= LEAST_BANDED_RUN) {
+        const size_t band = (end - i) / GROUP / 16 * 16;
+        for (size_t at = i; at < i + band; at += 16) {
+            prefetch_bands(r, at, band, GROUP);
+            b = join(b, join(read_vectors(r, at, band, GROUP, ALL_LANES),
+                             read_vectors(r, at + 8, band, GROUP, ALL_LANES)));
+        }
+        i += GROUP * band;
+    }
     for (; i + 8 * GROUP <= end; i += 8 * GROUP) {
         prefetch_ahead(address(r, i));
         prefetch_ahead(address(r, i + 4 * GROUP));
@@ -93,9 +111,7 @@ INLINE void read_rows(reader *r, const columns *c, size_t i, size_t stride, int 
 {
     size_t column = 0;
     for (; column + 16 <= c->width; column += 16) {
-        UNROLL
-        for (int v = 0; v < count; v++)
-            prefetch_ahead(address(r, i + column + (size_t)v * stride));
+        prefetch_bands(r, i + column, stride, count);
         widen(c, column, read_vectors(r, i + column, stride, count, ALL_LANES));
         widen(c, column + 8, read_vectors(r, i + column + 8, stride, count, ALL_LANES));
     }
@@ -106,7 +122,7 @@ INLINE void read_rows(reader *r, const columns *c, size_t i, size_t stride, int 
 }
 
 /* The rows are cut into GROUP bands, each read in memory order. The bounds then travel to and from
- * the cache once for several rows, and the processor prefetches several streams at a time. */
+ * the cache once for several rows. */
 INLINE void read_columns(reader *r, const columns *c, size_t i, size_t rows)
 {
     const size_t band = rows / GROUP;
