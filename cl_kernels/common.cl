@@ -47,7 +47,8 @@ INLINE float limit(float value, float low, float high)
 /* clamp(rint(value) + zero_point) for 8-bit codes. `value` is not NaN. */
 INLINE int narrow_code(float value, int zero_point, int lowest, int highest)
 {
-    const float steps = fmin(fmax(value, (float)(lowest - zero_point)), (float)(highest - zero_point));
+    const float steps =
+        fmin(fmax(value, (float)(lowest - zero_point)), (float)(highest - zero_point));
     return as_int(steps + ROUNDER) + (zero_point - ROUNDER_BITS);
 }
 

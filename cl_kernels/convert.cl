@@ -56,8 +56,9 @@ KERNEL cast_floats(__global const uchar *x, ulong x_at, __global uchar *y, ulong
         return;
     }
     for (ulong e = 4 * i; e < count; e++) {
-        const uint out = cast_bits(
-            from == F32 ? ((__global const uint *)x)[e] : ((__global const ushort *)x)[e], from, to);
+        const uint out =
+            cast_bits(from == F32 ? ((__global const uint *)x)[e] : ((__global const ushort *)x)[e],
+                      from, to);
         if (to == F32)
             ((__global uint *)y)[e] = out;
         else

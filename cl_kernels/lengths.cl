@@ -21,8 +21,8 @@ INLINE ulong sum_before(ulong value, __local ulong *sums, ulong *total)
 
 /* The first launch fills in `group_sums`, and the second the offsets, which follow them. */
 KERNEL scan_lengths(__global const uchar *restrict lengths, ulong lengths_at, uint wide, uint count,
-                    uint span, __global ulong *group_sums, uint fills_offsets,
-                    uint index_count, __global uint *records, uint first_record)
+                    uint span, __global ulong *group_sums, uint fills_offsets, uint index_count,
+                    __global uint *records, uint first_record)
 {
     __local ulong sums[GROUP_SIZE];
     __global const uint *words = (__global const uint *)(lengths + lengths_at);

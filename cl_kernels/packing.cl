@@ -87,8 +87,8 @@ __constant float low_shifts[] = {QRT_FIT_LOW_SHIFTS}, high_shifts[] = {QRT_FIT_H
 INLINE float2 first_line(const row_view *r, float reach, uint lane)
 {
     const float2 sides = (float2)(r->mean, 1.0f - r->mean);
-    const float2 cuts = blends[lane] * (sides - (float2)(limit(reach, 0.0f, sides.x),
-                                                         limit(reach, 0.0f, sides.y)));
+    const float2 cuts =
+        blends[lane] * (sides - (float2)(limit(reach, 0.0f, sides.x), limit(reach, 0.0f, sides.y)));
     const float low = cuts.x - sides.x, high = sides.y - cuts.y, step = DIVIDE(high - low, r->top);
     const float start = low + low_shifts[lane] * step;
     return (float2)(DIVIDE(high - high_shifts[lane] * step - start, r->top), start);
@@ -140,8 +140,8 @@ INLINE float4 candidate(row_view *r, uint bits, uint lane, float4 params)
         float2 line = first_line(r, reach, lane);
         for (int round = 1; round <= QRT_FIT_ROUNDS; round++)
             line = refit(r, line, round < QRT_FIT_ROUNDS);
-        params = round_params(line.x * r->range, (line.y + r->mean) * r->range + r->low,
-                              r->half_params);
+        params =
+            round_params(line.x * r->range, (line.y + r->mean) * r->range + r->low, r->half_params);
     }
     params.w = squared_error(r, params) * (lane ? 1.0f : QRT_FIT_MARGIN((float)r->dim));
     return params;
@@ -149,9 +149,8 @@ INLINE float4 candidate(row_view *r, uint bits, uint lane, float4 params)
 
 /* With one lane it takes min/max. With QRT_FIT_LANES each lane tries a candidate. The rows'
  * ranges lie after `fitted`. */
-KERNEL fit_rows(floats weights, ulong weights_at,
-                __global float4 *fitted, ulong rows, uint dim, uint bits, uint half_params,
-                uint lanes)
+KERNEL fit_rows(floats weights, ulong weights_at, __global float4 *fitted, ulong rows, uint dim,
+                uint bits, uint half_params, uint lanes)
 {
     __local float4 candidates[GROUP_SIZE];
     const uint me = (uint)get_local_id(0), lane = me % lanes;
@@ -193,7 +192,8 @@ KERNEL pack_rows(floats weights, ulong weights_at, __global const float4 *restri
                 8 * ((at - code_bytes) % param_size);
     }
     for (uint i = at * per_byte; i < min((at + 1) * per_byte, dim); i++)
-        value |= (uint)code_of(weights[weights_at + row * dim + i], params, (float)((1 << bits) - 1))
-                 << i % per_byte * bits;
+        value |=
+            (uint)code_of(weights[weights_at + row * dim + i], params, (float)((1 << bits) - 1))
+            << i % per_byte * bits;
     packed[packed_at + byte] = (uchar)value;
 }

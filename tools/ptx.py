@@ -58,7 +58,8 @@ def compile_program(program: Program, folder: Path) -> tuple[str, str]:
     parts = ["cl_kernels/common.cl", *program.sources]
     source.write_text("\n".join((ROOT / part).read_text() for part in parts))
     front_end = "-mlink-builtin-bitcode /usr/lib/clc/nvptx64--nvidiacl.bc"
-    clang = "clang -w -x cl -cl-std=CL1.2 -O3 -target nvptx64-nvidia-nvcl -march=sm_80 -S".split()
+    clang = ["clang", "-w", "-x", "cl", "-cl-std=CL1.2", "-O3", "-S"]
+    clang += ["-target", "nvptx64-nvidia-nvcl", "-march=sm_80"]
     clang += ["-cl-no-stdinc", "-include", "opencl-c.h"]  # The short header lacks vload_half.
     clang += [word for flag in front_end.split() for word in ("-Xclang", flag)]
     clang += [f"-DGROUP_SIZE={GROUP_SIZE}", "-DEXACT_DIVIDE", *program.options.split()]

@@ -5,9 +5,6 @@
 
 /* More than one op and all its copies can hold. */
 #define HELD_PER_OP 64
-/* malloc serves smaller host buffers without touching new pages. */
-#define MIN_SPARE_HOST_BYTES ((size_t)64 << 10)
-#define MAX_SPARE_BYTES ((size_t)512 << 20)
 
 qrt_status qrt_stream_create(qrt_context *context, const char *device, qrt_stream **out)
 {
@@ -39,8 +36,7 @@ void qrt_stream_release(qrt_stream *stream)
     if (!stream || !qrt_refs_drop(&stream->refs))
         return;
     qrt_stream_drain(stream);
-    for (size_t i = 0; i < stream->spare_count; i++)
-        qrt_buffer_release(stream->spares[i]);
+    qrt_spares_clear(&stream->spares);
     for (qrt_queue *queue = stream->queues, *next; queue; queue = next) {
         qrt_device *device = queue->device;
         next = queue->next;
@@ -213,42 +209,10 @@ void qrt_stream_hold(qrt_stream *stream, const qrt_tensor *tensor)
         stream->held[stream->held_count++] = qrt_tensor_retain(tensor);
 }
 
-static qrt_buffer *take_spare(qrt_stream *stream, size_t i)
-{
-    qrt_buffer *buffer = stream->spares[i];
-    memmove(&stream->spares[i], &stream->spares[i + 1],
-            (--stream->spare_count - i) * sizeof(qrt_buffer *));
-    return buffer;
-}
-
-/* Drops the oldest spares until one of `bytes` fits. */
-static void make_room_for_spare(qrt_stream *stream, size_t bytes)
-{
-    for (size_t i = 0; i < stream->spare_count; i++)
-        bytes += stream->spares[i]->bytes;
-    while (stream->spare_count == QRT_SPARE_BUFFERS || bytes > MAX_SPARE_BYTES) {
-        bytes -= stream->spares[0]->bytes;
-        qrt_buffer_release(take_spare(stream, 0));
-    }
-}
-
 qrt_status qrt_stream_tensor(qrt_stream *stream, qrt_device *device, const qrt_form *form,
                              qrt_tensor **out)
 {
-    const size_t bytes = qrt_form_bytes(form);
-    if ((!device && bytes < MIN_SPARE_HOST_BYTES) || bytes > MAX_SPARE_BYTES)
-        return qrt_tensor_alloc(device, form, out);
-    qrt_buffer *buffer = NULL;
-    for (size_t i = stream->spare_count; i-- > 0 && !buffer;) {
-        const qrt_buffer *spare = stream->spares[i];
-        if (spare->device == device && bytes <= spare->bytes && spare->bytes / 2 <= bytes &&
-            qrt_refs_unique(&spare->refs))
-            buffer = take_spare(stream, i);
-    }
-    if (!buffer) {
-        make_room_for_spare(stream, bytes);
-        QRT_TRY(qrt_buffer_create(device, bytes, &buffer));
-    }
-    stream->spares[stream->spare_count++] = qrt_buffer_retain(buffer);
+    qrt_buffer *buffer;
+    QRT_TRY(qrt_spares_get(&stream->spares, device, qrt_form_bytes(form), &buffer));
     return qrt_tensor_over(buffer, 0, form, out);
 }

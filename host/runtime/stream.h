@@ -3,10 +3,10 @@
 #define QRT_RUNTIME_STREAM_H
 
 #include "runtime/placement.h"
+#include "runtime/spares.h"
 
 #define QRT_MAX_HELD 256
 #define QRT_MAX_PENDING 64
-#define QRT_SPARE_BUFFERS 16
 
 /* An op on a device, whose records are read at the next wait. */
 typedef struct qrt_pending {
@@ -30,10 +30,7 @@ struct qrt_stream {
     qrt_pending pending[QRT_MAX_PENDING];
     size_t held_count, pending_count;
 
-    /* Recent large buffers. One that only the stream still holds is used again, which saves page
-     * faults on the host and allocations on a device. */
-    qrt_buffer *spares[QRT_SPARE_BUFFERS];
-    size_t spare_count;
+    qrt_spares spares;
 
     qrt_status deferred; /* The first data error since the last wait. */
     char deferred_message[QRT_MESSAGE_BYTES];

@@ -1,5 +1,6 @@
 /* Order, deferred errors, threads, forks and the caller's floating-point mode. */
 #include "backends/cpu/machine.h"
+#include "runtime/spares.h"
 #include "support_files.h"
 
 #include <fenv.h>
@@ -63,6 +64,19 @@ static void a_result_still_in_use_is_not_recycled(void **state)
         qrt_cast(s, tensor_over(QRT_FLOAT32, second, SHAPE(ROWS, DIM)), QRT_FLOAT32, &other));
     keep(other);
     assert_memory_equal(elements(s, keep(view)), first, DIM * sizeof(float));
+}
+
+static void a_very_large_buffer_is_kept_only_if_its_size_recurs(void **state)
+{
+    (void)state;
+    qrt_spares spares = {0};
+    for (size_t request = 0; request < 3; request++) {
+        qrt_buffer *buffer;
+        assert_succeeds(qrt_spares_get(&spares, NULL, (size_t)100 << 20, &buffer));
+        qrt_buffer_release(buffer);
+        assert_int_equal(spares.count, request > 0);
+    }
+    qrt_spares_clear(&spares);
 }
 
 /* Large enough to be shared among threads. */
@@ -201,6 +215,7 @@ int main(void)
         DEVICE_TEST(the_apps_executor_gives_the_same_bits, "cpu"),
         DEVICE_TEST(the_callers_rounding_mode_is_kept_and_ignored, "cpu"),
         DEVICE_TEST(the_child_of_a_fork_works_on_the_cpu, "cpu"),
+        cmocka_unit_test(a_very_large_buffer_is_kept_only_if_its_size_recurs),
         FILE_TEST(the_tightest_cgroup_quota_counts),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -34,7 +34,7 @@ class Layer:
         else:
             codes = rng.integers(0, 256, shape, dtype=np.uint8)
         ranges = ((0.5, 1.5), (-1, 1), (-1, 1), (0.5, 2))
-        return Layer(codes, [rng.uniform(*each, shape[1]).astype(np.float32) for each in ranges])
+        return Layer(codes, [rng.uniform(a, b, shape[1]).astype(np.float32) for a, b in ranges])
 
     def ours(self, device: str, relu: bool) -> Contender:
         q = qrt.QTensor(self.codes, IN_SCALE, IN_ZERO_POINT)

@@ -30,7 +30,7 @@ def draw_indices(rng: np.random.Generator, rows: int, count: int, zipf: bool) ->
     power = 1 - ZIPF_EXPONENT
     ranks = (1 + rng.random(count) * ((rows + 1) ** power - 1)) ** (1 / power)
     # Popular rows lie all over a real table.
-    return ranks.astype(np.int64) * 2654435761 % rows
+    return np.asarray(ranks, np.int64) * 2654435761 % rows
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,7 @@ def decode(rows: torch.Tensor, bits: int) -> torch.Tensor:
     return codes * params[..., :1] + params[..., 1:]
 
 
-def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+def compiled(function: Callable[..., Any]) -> Any:
     torch.compiler.reset()
     return torch.compile(function, dynamic=False)
 

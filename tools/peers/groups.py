@@ -25,7 +25,7 @@ DIM = 128
 
 def fbgemm_module(tables: Sequence[qrt.Table], out_dtype: str) -> Any:
     # Beside some builds of PyTorch, FBGEMM's wheel misreads the processor's features and runs its
-    # scalar reference, over ten times slower. This gives it the generated kernels in PyTorch's copy.
+    # scalar reference, ten times slower. This gives it the generated kernels in PyTorch's copy.
     ctypes.CDLL("libtorch_cpu.so", ctypes.RTLD_GLOBAL)
     from fbgemm_gpu.split_embedding_configs import SparseType
     from fbgemm_gpu.split_table_batched_embeddings_ops_common import EmbeddingLocation

@@ -51,20 +51,20 @@ qrt_status qrt_cl_context(qrt_cl_device *device, cl_context *out);
 qrt_status qrt_cl_alloc(qrt_cl_device *device, size_t bytes, const void *initial, cl_mem *out);
 void qrt_cl_free(cl_mem memory);
 
-qrt_status qrt_cl_open_queue(qrt_device *device, qrt_queue **out);
-void qrt_cl_close_queue(qrt_queue *queue);
-qrt_status qrt_cl_upload(qrt_queue *queue, const void *from, const qrt_buffer *to, size_t offset,
+qrt_status qrt_cl_open_queue(qrt_device *base, qrt_queue **out);
+void qrt_cl_close_queue(qrt_queue *base);
+qrt_status qrt_cl_upload(qrt_queue *base, const void *from, const qrt_buffer *to, size_t offset,
                          size_t bytes);
-qrt_status qrt_cl_download(qrt_queue *queue, const qrt_buffer *from, size_t offset, void *to,
+qrt_status qrt_cl_download(qrt_queue *base, const qrt_buffer *from, size_t offset, void *to,
                            size_t bytes);
 qrt_status qrt_cl_copy(qrt_queue *queue, const qrt_tensor *from, const qrt_tensor *to);
-qrt_status qrt_cl_finish(qrt_queue *queue);
+qrt_status qrt_cl_finish(qrt_queue *base);
 
 /* The device's side of the queue's records. */
-qrt_status qrt_cl_records(qrt_queue *queue, cl_mem *out);
+qrt_status qrt_cl_records(qrt_queue *base, cl_mem *out);
 
 /* Working memory for the launches of one op. */
-qrt_status qrt_cl_scratch(qrt_queue *queue, size_t bytes, cl_mem *out);
+qrt_status qrt_cl_scratch(qrt_queue *base, size_t bytes, cl_mem *out);
 
 /* The files of cl_kernels/. */
 extern const unsigned char qrt_cl_source_common[], qrt_cl_source_bag_layout[], qrt_cl_source_bags[],
@@ -95,7 +95,7 @@ typedef struct qrt_cl_arg {
     QRT_CL_ARG(cl_mem, (tensor)->buffer->memory), QRT_CL_ARG(cl_ulong, (tensor)->offset / (size))
 
 /* Runs `items` work-items or a few more, in groups of the device's `group_size`. */
-qrt_status qrt_cl_launch(qrt_queue *queue, const qrt_cl_variant *variant, const qrt_cl_arg *args,
+qrt_status qrt_cl_launch(qrt_queue *base, const qrt_cl_variant *variant, const qrt_cl_arg *args,
                          size_t arg_count, size_t items);
 
 qrt_status qrt_cl_supports_bags(const qrt_device *device, const qrt_op *op);
