@@ -33,6 +33,7 @@ pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
 if(QRT_OPENCL)
   find_package(OpenCL REQUIRED)
+  pkg_check_modules(CLBLAST REQUIRED IMPORTED_TARGET clblast)
 endif()
 
 add_subdirectory(host)

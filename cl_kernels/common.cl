@@ -4,6 +4,7 @@
 #define KERNEL __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("unroll")
+#define LOOP _Pragma("unroll 1")
 #define JOIN_(a, b) a##b
 #define JOIN(a, b) JOIN_(a, b)
 

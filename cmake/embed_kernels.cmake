@@ -1,8 +1,16 @@
 # Writes each file NAME.* of the list KERNELS to OUTPUT as `const unsigned char qrt_cl_source_NAME[]`.
+# A driver cannot open our files, so each #include of a neighbour is replaced with its text.
 set(text "")
 foreach(kernel ${KERNELS})
   get_filename_component(name ${kernel} NAME_WE)
-  file(READ ${kernel} hex HEX)
+  get_filename_component(folder ${kernel} DIRECTORY)
+  file(READ ${kernel} source)
+  while(source MATCHES "#include \"([^\"]+)\"")
+    set(directive "${CMAKE_MATCH_0}")
+    file(READ ${folder}/${CMAKE_MATCH_1} included)
+    string(REPLACE "${directive}" "${included}" source "${source}")
+  endwhile()
+  string(HEX "${source}" hex)
   string(REGEX REPLACE "(..)" "0x\\1," bytes "${hex}")
   string(APPEND text "const unsigned char qrt_cl_source_${name}[] = {${bytes}0};\n")
 endforeach()

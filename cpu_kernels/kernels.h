@@ -2,6 +2,8 @@
 #ifndef QRT_CPU_KERNELS_KERNELS_H
 #define QRT_CPU_KERNELS_KERNELS_H
 
+#include "cpu_kernels/bmm.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -145,6 +147,7 @@ typedef void (*qrt_range_kernel)(const void *args, size_t begin, size_t end);
 
 typedef struct qrt_kernels {
     qrt_bag_outcome (*bags)(const qrt_bag_args *args);
+    void (*bmm)(const qrt_bmm_args *args);
     qrt_range_kernel quantize, dequantize, batch_norm, cast, row_range, pack_rows;
     qrt_range_kernel scale_channels, value_range, histogram;
 } qrt_kernels;

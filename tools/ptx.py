@@ -18,6 +18,7 @@ ROOT = Path(__file__).resolve().parents[1]
 GROUP_SIZE = 128
 REGISTERS_PER_UNIT, THREADS_PER_UNIT, SECTOR_BYTES = 65536, 2048, 32
 TABLE_TYPES = {"uint8": (5, 8), "uint4": (9, 4), "uint2": (10, 2), "f32": (1, 32), "f16": (2, 16)}
+TILES = [("128x64", "-DDOWN=16 -DACROSS=8 -DQUADS=2"), ("32x32", "-DDOWN=8 -DACROSS=8 -DQUADS=1")]
 
 
 @dataclass
@@ -47,6 +48,13 @@ PROGRAMS = [
     Program("quantize uint8", ["cl_kernels/channel_map.cl"], "-DQUANTIZE -DCODES=5 -DLANES=4"),
     Program("dequantize uint8", ["cl_kernels/channel_map.cl"], "-DDEQUANTIZE -DCODES=5 -DLANES=4"),
     Program("", ["cl_kernels/convert.cl"]),
+    *(Program(name, ["cl_kernels/bmm.cl"], each) for name, each in TILES),
+    *(
+        Program(name + dp4a.replace("-D", "").lower(), [f"cl_kernels/{file}.cl"], options + dp4a)
+        for file, shapes in (("layer_tiles", TILES), ("layer_rows", [("", "")]))
+        for name, options in shapes
+        for dp4a in (" -DDP4A", "")
+    ),
     Program("f32", ["cl_kernels/statistics.cl"], "-DTYPE=1 -DLOCAL_BINS=4096"),
     Program("", ["cpu_kernels/row_fit.h", "cl_kernels/packing.cl"]),
 ]
@@ -63,7 +71,7 @@ def compile_program(program: Program, folder: Path) -> tuple[str, str]:
     clang += ["-cl-no-stdinc", "-include", "opencl-c.h"]  # The short header lacks vload_half.
     clang += [word for flag in front_end.split() for word in ("-Xclang", flag)]
     clang += [f"-DGROUP_SIZE={GROUP_SIZE}", "-DEXACT_DIVIDE", *program.options.split()]
-    subprocess.run([*clang, source, "-o", ptx], check=True)
+    subprocess.run([*clang, "-I", ROOT / "cl_kernels", source, "-o", ptx], check=True)
     ptxas = ["ptxas", "-v", "-arch=sm_90", str(ptx), "-o", str(folder / "program.cubin")]
     return ptx.read_text(), subprocess.run(ptxas, check=True, capture_output=True, text=True).stderr
 

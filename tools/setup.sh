@@ -36,7 +36,8 @@ need_build_tools() {
   local driver=()
   compgen -G '/etc/OpenCL/vendors/*.icd' >/dev/null || driver=(pocl-opencl-icd)
   need cc:gcc libc6-dev cmake:cmake ninja:ninja-build ccache:ccache pkg-config:pkg-config \
-    libjansson-dev libxxhash-dev libcmocka-dev ocl-icd-opencl-dev "${driver[@]}" "$@"
+    libjansson-dev libxxhash-dev libcmocka-dev ocl-icd-opencl-dev libclblast-dev \
+    "${driver[@]}" "$@"
 }
 
 # Sets PYTHON, unless the caller has, to an interpreter of 3.11 or later with headers and venv.

@@ -24,6 +24,7 @@ typedef struct qrt_backend_row {
     /* Optional. Runs once per op and device, under the device's `prepare_lock`. */
     qrt_status (*prepare)(qrt_queue *queue, const qrt_op *op, qrt_cached **out);
     qrt_status (*run)(qrt_queue *queue, const qrt_launch *launch);
+    qrt_dtype_set inexact; /* The dtypes for which it does not give the oracle's bits. */
 } qrt_backend_row;
 
 typedef struct qrt_backend {

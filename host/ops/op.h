@@ -45,13 +45,14 @@ typedef struct qrt_work {
 /* The layouts that an op's kernels take. The runtime copies any others. */
 typedef enum qrt_operand_rule {
     QRT_ROW_MAJOR,
-    QRT_ELEMENTWISE,   /* The input and the output share one gapless layout, and may coincide. */
-    QRT_ANY_STRIDES,   /* The output may coincide with an input that has its form. */
-    QRT_ANY_APART,     /* Any strides, but the output overlaps no input. */
-    QRT_EITHER_LAYOUT, /* Input and new output are both row-major, or both channels last. */
-    QRT_GAPLESS_INPUT, /* The input is gapless, with its axes in any order. */
-    QRT_CHANNELS_LAST, /* Every operand has its axis 1 last in memory, without gaps. */
-    QRT_STRIDED_OUTPUT /* Row-major, but with any distance between the rows of a 2-D output. */
+    QRT_ELEMENTWISE,    /* The input and the output share one gapless layout, and may coincide. */
+    QRT_ANY_STRIDES,    /* The output may coincide with an input that has its form. */
+    QRT_ANY_APART,      /* Any strides, but the output overlaps no input. */
+    QRT_EITHER_LAYOUT,  /* Input and new output are both row-major, or both channels last. */
+    QRT_GAPLESS_INPUT,  /* The input is gapless, with its axes in any order. */
+    QRT_CHANNELS_LAST,  /* Every operand has its axis 1 last in memory, without gaps. */
+    QRT_STRIDED_INPUTS, /* The inputs have any strides, and the output is row-major. */
+    QRT_STRIDED_OUTPUT  /* Row-major, but with any distance between the rows of a 2-D output. */
 } qrt_operand_rule;
 
 typedef struct qrt_op_class {

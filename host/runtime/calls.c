@@ -75,6 +75,14 @@ qrt_status qrt_dequantize(qrt_stream *stream, const qrt_tensor *x, qrt_tensor **
     return run_once(stream, op, x, NULL, NULL, output);
 }
 
+qrt_status qrt_bmm(qrt_stream *stream, const qrt_tensor *a, const qrt_tensor *b,
+                   qrt_tensor **output)
+{
+    qrt_op *op;
+    QRT_TRY(qrt_bmm_create(&op));
+    return run_once(stream, op, a, b, NULL, output);
+}
+
 qrt_status qrt_cast(qrt_stream *stream, const qrt_tensor *x, qrt_dtype to, qrt_tensor **output)
 {
     qrt_op *op;

@@ -82,7 +82,7 @@ static bool takes_any_strides(qrt_operand_rule rule)
 static qrt_status staged_form(const qrt_call *call, const qrt_form *input, qrt_form *form)
 {
     const qrt_operand_rule rule = call->op->type->operands;
-    if (rule == QRT_GAPLESS_INPUT || takes_any_strides(rule))
+    if (rule == QRT_GAPLESS_INPUT || rule == QRT_STRIDED_INPUTS || takes_any_strides(rule))
         return qrt_form_gapless_like(input, input->dtype, form);
     *form = rule == QRT_ELEMENTWISE ? call->form : *input;
     form->dtype = input->dtype;
@@ -97,7 +97,7 @@ static bool has_layout(const qrt_call *call, const qrt_form *input)
     const qrt_operand_rule rule = call->op->type->operands;
     if (rule == QRT_ELEMENTWISE)
         return qrt_form_same_strides(input, &call->form);
-    if (takes_any_strides(rule))
+    if (rule == QRT_STRIDED_INPUTS || takes_any_strides(rule))
         return true;
     if (rule == QRT_EITHER_LAYOUT || rule == QRT_CHANNELS_LAST) {
         qrt_form form;
@@ -247,6 +247,7 @@ qrt_status qrt_op_enqueue(qrt_stream *stream, const qrt_op *op, qrt_tensor *cons
     QRT_REQUIRE(output);
     qrt_call call;
     QRT_TRY(read_call(op, inputs, input_count, *output, &call));
+    call.allows_inexact = stream->allows_inexact;
     QRT_TRY(qrt_place(stream->context, stream->device, &call, &stream->decision));
     const qrt_status status = run_as_decided(stream, &call, output);
     if (status != QRT_OK)

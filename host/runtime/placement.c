@@ -76,6 +76,11 @@ static void compare(qrt_context *context, const qrt_call *call, qrt_decision *de
         decision->reason = QRT_REASON_NO_GPU_COULD_WIN;
         return;
     }
+    if (!call->allows_inexact &&
+        qrt_registry_is_inexact(&qrt_opencl_backend, call->op, call->inputs)) {
+        decision->reason = QRT_REASON_INEXACT;
+        return;
+    }
     const size_t count = qrt_device_count(context);
     for (size_t i = QRT_FIRST_OPENCL_INDEX; i < count; i++) {
         qrt_device *device = context->devices[i];
@@ -116,6 +121,7 @@ void qrt_explain_decision(const qrt_decision *decision, qrt_placement *out)
         [QRT_REASON_FORCED] = "named by QRT_DEVICE",
         [QRT_REASON_NO_GPU_COULD_WIN] = ", less than any GPU's launch and transfers",
         [QRT_REASON_NO_RIVAL] = ", and no OpenCL device can take the op",
+        [QRT_REASON_INEXACT] = ", and OpenCL would be inexact, which is not allowed",
         [QRT_REASON_COMPARED] = ", with transfers",
         [QRT_REASON_RIVAL_FAILED] = ", which failed to start the op",
     };

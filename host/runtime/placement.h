@@ -10,6 +10,7 @@ typedef enum qrt_reason {
     QRT_REASON_FORCED,
     QRT_REASON_NO_GPU_COULD_WIN,
     QRT_REASON_NO_RIVAL,
+    QRT_REASON_INEXACT,
     QRT_REASON_COMPARED,
     QRT_REASON_RIVAL_FAILED
 } qrt_reason;
@@ -29,6 +30,7 @@ typedef struct qrt_call {
     qrt_tensor *output; /* The caller's, or NULL. */
     qrt_form form;      /* Of a new output. */
     qrt_work work;
+    bool allows_inexact;
     qrt_tensor *inputs[QRT_MAX_OPERANDS];
 } qrt_call;
 

@@ -9,20 +9,38 @@ bool qrt_registry_get(size_t index, qrt_registry_row *row)
         for (const qrt_backend_row *each = backends[b]->rows; each->op; each++)
             for (qrt_dtype dtype = QRT_FLOAT32; dtype < QRT_DTYPE_COUNT; dtype++)
                 if (qrt_dtype_in(dtype, each->dtypes) && index-- == 0) {
-                    *row = (qrt_registry_row){each->op->name, backends[b]->name, dtype};
+                    *row = (qrt_registry_row){each->op->name, backends[b]->name, dtype,
+                                              qrt_dtype_in(dtype, each->inexact)};
                     return true;
                 }
     return false;
 }
 
+/* The row that ends the list stands for a missing one. */
+static const qrt_backend_row *row_of(const qrt_backend *backend, const qrt_op *op)
+{
+    const qrt_backend_row *row = backend->rows;
+    while (row->op && row->op != op->type)
+        row++;
+    return row;
+}
+
+static qrt_dtype_set needed_dtypes(const qrt_op *op, qrt_tensor *const *inputs)
+{
+    return op->dtypes ? op->dtypes : QRT_SET(inputs[0]->info.dtype);
+}
+
+bool qrt_registry_is_inexact(const qrt_backend *backend, const qrt_op *op,
+                             qrt_tensor *const *inputs)
+{
+    return row_of(backend, op)->inexact & needed_dtypes(op, inputs);
+}
+
 qrt_status qrt_registry_find(const qrt_device *device, const qrt_op *op, qrt_tensor *const *inputs,
                              const qrt_backend_row **out)
 {
-    const qrt_backend_row *row = device->backend->rows;
-    while (row->op && row->op != op->type)
-        row++;
-    const qrt_dtype_set needed = op->dtypes ? op->dtypes : QRT_SET(inputs[0]->info.dtype);
-    const qrt_dtype_set missing = needed & ~row->dtypes;
+    const qrt_backend_row *row = row_of(device->backend, op);
+    const qrt_dtype_set missing = needed_dtypes(op, inputs) & ~row->dtypes;
     if (missing)
         return qrt_fail(QRT_ERR_UNSUPPORTED, "%s has no kernel for %s on %s", device->info.name,
                         op->type->name, qrt_dtype_name((qrt_dtype)__builtin_ctz(missing)));

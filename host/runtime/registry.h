@@ -8,4 +8,7 @@
 qrt_status qrt_registry_find(const qrt_device *device, const qrt_op *op, qrt_tensor *const *inputs,
                              const qrt_backend_row **out);
 
+bool qrt_registry_is_inexact(const qrt_backend *backend, const qrt_op *op,
+                             qrt_tensor *const *inputs);
+
 #endif

@@ -57,6 +57,13 @@ qrt_status qrt_stream_set_device(qrt_stream *stream, const char *device)
     return QRT_OK;
 }
 
+qrt_status qrt_stream_allow_inexact(qrt_stream *stream, bool allow)
+{
+    QRT_REQUIRE(stream);
+    stream->allows_inexact = allow;
+    return QRT_OK;
+}
+
 qrt_status qrt_stream_set_timing(qrt_stream *stream, qrt_timing *totals)
 {
     QRT_REQUIRE(stream);

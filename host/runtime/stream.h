@@ -20,6 +20,7 @@ struct qrt_stream {
     qrt_refs refs;
     qrt_context *context;
     qrt_device *device; /* NULL for "auto". */
+    bool allows_inexact;
     qrt_decision decision;
     qrt_timing *timing;
     qrt_queue *queues;

@@ -63,6 +63,6 @@ bool __wrap_qrt_registry_get(size_t index, qrt_registry_row *row)
 {
     if (active_fault != REGISTERS_A_NEW_OP)
         return __real_qrt_registry_get(index, row);
-    *row = (qrt_registry_row){"new_op", "cpu", QRT_UINT8};
+    *row = (qrt_registry_row){"new_op", "cpu", QRT_UINT8, false};
     return index == 0;
 }

@@ -56,7 +56,9 @@ def test_deb_names_its_dependencies_and_runs(tmp_path, weights):
     run("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", tmp_path)
     (deb,) = tmp_path.glob("qrt_*.deb")
     depends = run("dpkg-deb", "--field", deb, "Depends")
-    assert {"libc6", "libjansson4", "libopencl1"} <= set(re.split(r"[\s,|]+", depends))
+    assert {"libc6", "libclblast1", "libjansson4", "libopencl1"} <= set(
+        re.split(r"[\s,|]+", depends)
+    )
     run("dpkg-deb", "--extract", deb, "root")
     assert (tmp_path / "root/usr/include/qrt/qrt.h").is_file()
     assert_commands_work(tmp_path / "root/usr/bin", weights)

@@ -9,6 +9,7 @@ from commands import ROOT, assert_commands_work, libraries_of, run
 
 PIP = (sys.executable, "-m", "pip")
 GLIBC = {"libc.so.6", "libm.so.6", "libdl.so.2", "libpthread.so.0"}
+CXX_RUNTIME = {"libstdc++.so.6", "libgcc_s.so.1"}  # For CLBlast. Every manylinux system has it.
 
 POOL = """
 import sys, numpy as np, qrt
@@ -54,13 +55,18 @@ def test_wheel_is_abi3_typed_and_holds_one_libqrt(repaired_wheel):
     assert {"qrt/_qrt.pyi", "qrt/py.typed"} <= set(names)
 
 
-def test_repaired_wheel_needs_only_glibc_and_finds_the_systems_driver(repaired_wheel, weights):
+def test_repaired_wheel_needs_only_system_runtimes_and_finds_the_systems_driver(
+    repaired_wheel, weights
+):
     venv = install(repaired_wheel)
     (package,) = venv.glob("lib/python*/site-packages/qrt")
     for binary in (package / "_qrt.abi3.so", *(package / "bin").iterdir()):
         libraries = libraries_of(binary)
-        assert {name for name, path in libraries.items() if venv not in path.parents} <= GLIBC
+        outside = {name for name, path in libraries.items() if venv not in path.parents}
+        assert outside <= GLIBC | CXX_RUNTIME
     assert_main_job_works(venv, weights)
+    clblast = ["linear", "--dtype", "float32", "--device", "opencl:0", "--cases", "3"]
+    run(venv / "bin/qconform", *clblast)
 
 
 def test_install_from_a_git_url(tmp_path, weights):

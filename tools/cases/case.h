@@ -22,6 +22,9 @@ typedef struct op_case {
     size_t input_count;
     case_feature *features;
     size_t feature_count;
+    /* For an op with inexact rows. From the magnitudes of the first input it gives how far each
+     * result may lie from the oracle's, before the last rounding. */
+    qrt_op *error_bound;
     bool bad_data; /* Every device must refuse the inputs. */
     bool in_place; /* The output may be the first input. */
 } op_case;
@@ -64,6 +67,9 @@ const case_generator *case_generator_find(const char *op);
 
 /* Whether the registry has such a row. A NULL backend or a default dtype matches any. */
 bool registry_has(const char *op, const char *backend, qrt_dtype dtype);
+
+/* Whether that row is inexact. A NULL backend is not. */
+bool registry_is_inexact(const char *op, const char *backend, qrt_dtype dtype);
 
 /* Also for a case whose generator failed. */
 void case_release(op_case *c);

@@ -1,9 +1,9 @@
 #include "cases/compare.h"
 
-#include "cases/case.h"
 #include "common/cli.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -91,12 +91,65 @@ bool same_description(const qrt_tensor_info *got, const qrt_tensor_info *want, v
            differs(why, "the output's qparams are not the oracle's");
 }
 
+float *error_bounds(qrt_context *context, const op_case *c, const char *backend)
+{
+    if (!c->error_bound ||
+        !registry_is_inexact(qrt_op_name(c->op), backend, qrt_tensor_describe(c->inputs[0])->dtype))
+        return NULL;
+    qrt_stream *oracle = NULL;
+    qrt_tensor *sizes = NULL, *result = NULL;
+    cli_check(qrt_stream_create(context, "reference", &oracle));
+    cli_check(qrt_tensor_to(oracle, c->inputs[0], "cpu", &sizes));
+    const qrt_tensor_info *info = qrt_tensor_describe(sizes);
+    float *values = info->data;
+    for (int64_t i = 0; i < info->count; i++)
+        values[i] = fabsf(values[i]);
+    cli_check(qrt_op_run(oracle, c->error_bound, &sizes, 1, &result));
+    float *bounds = read_elements(oracle, result);
+    qrt_tensor_release(result);
+    qrt_tensor_release(sizes);
+    qrt_stream_release(oracle);
+    return bounds;
+}
+
+/* A bound that is not finite comes from such an input, which has one right result. */
+static bool is_within(double bound, const qrt_tensor_info *info, const void *got, const void *want)
+{
+    if (!isfinite(bound))
+        return false;
+    if (info->dtype == QRT_FLOAT32) {
+        const double a = *(const float *)got, b = *(const float *)want;
+        return isfinite(b) && fabs(a - b) <= bound + 0x1p-22 * fabs(b);
+    }
+    const int flip = info->dtype == QRT_INT8 ? 0x80 : 0;
+    const int steps = abs((*(const uint8_t *)got ^ flip) - (*(const uint8_t *)want ^ flip));
+    return steps <= 1 + bound / info->qparams.scale;
+}
+
+void accept_within(const float *bounds, const qrt_tensor_info *info, void *got, const void *want)
+{
+    const size_t bytes = dtype_bytes(info->dtype);
+    for (size_t i = 0; bounds && i < (size_t)info->count; i++) {
+        uint8_t *element = (uint8_t *)got + i * bytes;
+        const uint8_t *wanted = (const uint8_t *)want + i * bytes;
+        if (is_within(bounds[i], info, element, wanted))
+            memcpy(element, wanted, bytes);
+    }
+}
+
 bool same_tensor(qrt_stream *stream, const qrt_tensor *got, const qrt_tensor *want, verdict *why)
+{
+    return close_tensor(stream, got, want, NULL, why);
+}
+
+bool close_tensor(qrt_stream *stream, const qrt_tensor *got, const qrt_tensor *want,
+                  const float *bounds, verdict *why)
 {
     const qrt_tensor_info *info = qrt_tensor_describe(want);
     if (!same_description(qrt_tensor_describe(got), info, why))
         return false;
     void *got_elements = read_elements(stream, got), *want_elements = read_elements(stream, want);
+    accept_within(bounds, info, got_elements, want_elements);
     const bool same = same_elements(info, got_elements, want_elements, why);
     free(got_elements);
     free(want_elements);

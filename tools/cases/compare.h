@@ -2,7 +2,7 @@
 #ifndef QRT_CASES_COMPARE_H
 #define QRT_CASES_COMPARE_H
 
-#include <qrt/qrt.h>
+#include "cases/case.h"
 
 /* The first difference found. */
 typedef struct verdict {
@@ -23,5 +23,16 @@ bool same_description(const qrt_tensor_info *got, const qrt_tensor_info *want, v
 
 /* Both of the above. */
 bool same_tensor(qrt_stream *stream, const qrt_tensor *got, const qrt_tensor *want, verdict *why);
+
+/* How far each result of an inexact row may lie from the oracle's, row-major, in memory that the
+ * caller frees. NULL if the backend's row for this case is exact. */
+float *error_bounds(qrt_context *context, const op_case *c, const char *backend);
+
+/* Replaces each element of `got` that is within its bound by the oracle's. `bounds` may be NULL. */
+void accept_within(const float *bounds, const qrt_tensor_info *info, void *got, const void *want);
+
+/* same_tensor() after accept_within(). */
+bool close_tensor(qrt_stream *stream, const qrt_tensor *got, const qrt_tensor *want,
+                  const float *bounds, verdict *why);
 
 #endif

@@ -13,6 +13,7 @@
     X(conv2d) \
     X(quantize) \
     X(dequantize) \
+    X(bmm) \
     X(cast) \
     X(row_range) \
     X(pack_rows) \
@@ -44,12 +45,23 @@ const case_generator *case_generator_find(const char *op)
     return NULL;
 }
 
+static bool find_row(const char *op, const char *backend, qrt_dtype dtype, qrt_registry_row *row)
+{
+    for (size_t i = 0; qrt_registry_get(i, row); i++)
+        if (strcmp(row->op, op) == 0 && (!backend || strcmp(row->backend, backend) == 0) &&
+            (!dtype || row->dtype == dtype))
+            return true;
+    return false;
+}
+
 bool registry_has(const char *op, const char *backend, qrt_dtype dtype)
 {
     qrt_registry_row row;
-    for (size_t i = 0; qrt_registry_get(i, &row); i++)
-        if (strcmp(row.op, op) == 0 && (!backend || strcmp(row.backend, backend) == 0) &&
-            (!dtype || row.dtype == dtype))
-            return true;
-    return false;
+    return find_row(op, backend, dtype, &row);
+}
+
+bool registry_is_inexact(const char *op, const char *backend, qrt_dtype dtype)
+{
+    qrt_registry_row row;
+    return backend && find_row(op, backend, dtype, &row) && row.inexact;
 }

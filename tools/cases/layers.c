@@ -89,7 +89,34 @@ static case_extents output_extents(const layer *l)
     return out;
 }
 
-static qrt_status make_weights(case_rng *rng, const layer *l, const choices *how, qrt_weights **out)
+static qrt_status make_op(const layer *l, const qrt_weights *weights,
+                          const qrt_dense_params *params, qrt_op **out)
+{
+    return l->weights.rank == 4 ? qrt_conv2d_create(weights, &l->window, params, out)
+                                : qrt_linear_create(weights, params, out);
+}
+
+/* The layer whose result is the bound of docs/dense-opencl.md. Overwrites both tensors. */
+static void make_error_bound(const layer *l, const choices *how, const qrt_tensor *values,
+                             const qrt_tensor *bias, op_case *c)
+{
+    const int64_t outputs = l->weights.sizes[0], count = extents_count(&l->weights);
+    const int64_t roundings = count / outputs + 2;
+    const float share = (float)roundings * 0x1p-23F, underflow = (float)roundings * 0x1p-149F;
+    float *factors = qrt_tensor_describe(values)->data, *terms = qrt_tensor_describe(bias)->data;
+    for (int64_t i = 0; i < count; i++)
+        factors[i] = share * fabsf(factors[i]);
+    for (int64_t i = 0; i < outputs; i++)
+        terms[i] = (how->no_bias ? 0 : share * fabsf(terms[i])) + underflow;
+    qrt_weights *weights;
+    cli_check(qrt_weights_create(
+        values, QRT_PARAMS(qrt_weights_params, .bias = bias, .groups = l->groups), &weights));
+    cli_check(make_op(l, weights, NULL, &c->error_bound));
+    qrt_weights_release(weights);
+}
+
+static qrt_status make_weights(case_rng *rng, const layer *l, const choices *how, op_case *c,
+                               qrt_weights **out)
 {
     const int64_t outputs = l->weights.sizes[0];
     const float usual = 0.01F / sqrtf((float)extents_count(&l->weights) / (float)outputs);
@@ -114,6 +141,8 @@ static qrt_status make_weights(case_rng *rng, const layer *l, const choices *how
         values,
         QRT_PARAMS(qrt_weights_params, .bias = how->no_bias ? NULL : bias, .groups = l->groups),
         out);
+    if (status == QRT_OK && l->weight_dtype == QRT_FLOAT32)
+        make_error_bound(l, how, values, bias, c);
     qrt_tensor_release(values);
     qrt_tensor_release(bias);
     free(scales);
@@ -147,10 +176,9 @@ static qrt_status finish(case_rng *rng, const layer *l, choices *how, op_case *c
         add_operand(rng, l, how, 1, &extents, c);
     }
     qrt_weights *weights;
-    qrt_status status = make_weights(rng, l, how, &weights);
+    qrt_status status = make_weights(rng, l, how, c, &weights);
     if (status == QRT_OK)
-        status = l->weights.rank == 4 ? qrt_conv2d_create(weights, &l->window, &how->params, &c->op)
-                                      : qrt_linear_create(weights, &how->params, &c->op);
+        status = make_op(l, weights, &how->params, &c->op);
     qrt_weights_release(weights);
     return status;
 }

@@ -15,7 +15,7 @@ import torch
 
 import qrt
 
-from . import bags, batch_norm, calibration, conversions, gpu, groups, packing, report
+from . import bags, batch_norm, bmm, calibration, conversions, gpu, groups, packing, report
 from .harness import Case, Result, Setting, measure
 from .limits import Limits
 
@@ -23,6 +23,7 @@ FAMILIES: dict[str, Callable[[Setting], Iterator[Case]]] = {
     "bags": bags.cases,
     "groups": groups.cases,
     "batch_norm": batch_norm.cases,
+    "bmm": bmm.cases,
     "quantize": conversions.cases,
     "packing": packing.cases,
     "rounding": packing.rounding_cases,

@@ -3,6 +3,7 @@
 #include "qbench/bench.h"
 #include "qbench/samples.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #define WARM_UP_CALLS 2
@@ -150,7 +151,9 @@ result measure(benchmark *b, const char *device)
     qrt_tensor *expected = run_oracle(b);
     bind(&k, expected, memory);
     time_call(&k);
-    r.correct = same_tensor(k.stream, k.output, expected, &r.why);
+    float *bounds = error_bounds(b->context, &b->c, is_opencl(device) ? "opencl" : NULL);
+    r.correct = close_tensor(k.stream, k.output, expected, bounds, &r.why);
+    free(bounds);
     qrt_tensor_release(expected);
     if (r.correct) {
         time_whole_calls(&k, &r);

@@ -88,10 +88,12 @@ static bool same_skipped(const trial *t, const uint64_t *skipped, verdict *why)
 
 /* Compares the elements of an output, then puts back what they overwrote. */
 static bool take_output(const trial *t, const guarded_layout *layout, guarded_tensor *tensor,
-                        verdict *why)
+                        const float *bounds, verdict *why)
 {
     void *elements = cli_calloc(tensor_bytes(&layout->view), 1);
     layout_load(layout, tensor->block, elements);
+    if (t->status == QRT_OK)
+        accept_within(bounds, qrt_tensor_describe(t->output), elements, t->elements);
     const bool same =
         t->status != QRT_OK ||
         (same_description(qrt_tensor_describe(tensor->view), qrt_tensor_describe(t->output), why) &&
@@ -102,10 +104,11 @@ static bool take_output(const trial *t, const guarded_layout *layout, guarded_te
     return same;
 }
 
-static bool block_is_right(const trial *t, size_t slot, guarded_tensor *tensor, verdict *why)
+static bool block_is_right(const trial *t, size_t slot, guarded_tensor *tensor, const float *bounds,
+                           verdict *why)
 {
     const guarded_layout *layout = &t->layouts[slot];
-    if (layout->writable && !take_output(t, layout, tensor, why))
+    if (layout->writable && !take_output(t, layout, tensor, bounds, why))
         return false;
     if (memcmp(tensor->block, layout->image, layout->bytes) == 0)
         return true;
@@ -136,18 +139,21 @@ bool trial_run(const trial *t, const target *on, verdict *why)
     bool right = same_status(t, status, why);
     count_skipped(c, skipped);
 
+    float *bounds = status == QRT_OK ? error_bounds(on->context, c, on->backend) : NULL;
     if (right && status == QRT_OK)
         right = ran_on(on, why) && same_skipped(t, skipped, why) &&
-                (t->output_kind != OUTPUT_NEW || same_tensor(on->stream, output, t->output, why));
+                (t->output_kind != OUTPUT_NEW ||
+                 close_tensor(on->stream, output, t->output, bounds, why));
     for (size_t i = 0; i < TRIAL_SLOTS; i++) {
         if (right && tensors[i].block) {
             guarded_fetch(on->stream, &t->layouts[i], &tensors[i]);
-            right = block_is_right(t, i, &tensors[i], why);
+            right = block_is_right(t, i, &tensors[i], bounds, why);
         }
         guarded_release(&tensors[i]);
     }
     if (t->output_kind == OUTPUT_NEW)
         qrt_tensor_release(output);
+    free(bounds);
     free(skipped);
     return right;
 }

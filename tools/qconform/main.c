@@ -22,7 +22,7 @@ static const char usage[] =
     "  --dtype T     only the rows of that dtype\n"
     "  --isa NAME    for cpu: scalar, avx2 or avx2-zen\n"
     "  --threads N   for cpu\n"
-    "  --small       cases small enough for a simulator such as Oclgrind\n"
+    "  --small       cases small enough for a simulator such as Oclgrind, and no inexact rows\n"
     "  --verbose     print each case before it runs\n";
 
 typedef struct command {

@@ -55,7 +55,10 @@ static void fail(row_run *row, const op_case *c, const trial *t, const verdict *
 
 static bool has_row(const row_run *row, const target *on)
 {
-    return registry_has(row->generator->op, on->backend, row->dtype);
+    const char *op = row->generator->op;
+    /* The inexact rows are CLBlast's, which is far too slow in a simulator. */
+    return registry_has(op, on->backend, row->dtype) &&
+           !(row->plan->small && registry_is_inexact(op, on->backend, row->dtype));
 }
 
 static void run_on_targets(row_run *row, int64_t number, const trial *t)

@@ -28,6 +28,7 @@ static void override(qrt_kernels *kernels, int isa)
     if (isa == SCALAR)
         return;
     kernels->bags = isa == AVX2_ZEN ? qrt_bags_avx2_zen : qrt_bags_avx2;
+    kernels->bmm = qrt_bmm_avx2;
     kernels->quantize = qrt_quantize_avx2;
     kernels->dequantize = qrt_dequantize_avx2;
     kernels->batch_norm = qrt_batch_norm_avx2;

@@ -44,6 +44,7 @@ void qrt_host_run_tasks(qrt_queue *queue, qrt_task task, void *arg, size_t count
 void qrt_host_run_range(qrt_queue *queue, const qrt_work *work, qrt_range_kernel kernel,
                         const void *args, size_t count, size_t grain);
 
+qrt_status qrt_host_run_bmm(qrt_queue *queue, const qrt_launch *launch);
 qrt_status qrt_host_run_bags(qrt_queue *queue, const qrt_launch *launch);
 qrt_status qrt_host_run_dense(qrt_queue *queue, const qrt_launch *launch);
 qrt_status qrt_host_run_statistics(qrt_queue *queue, const qrt_launch *launch);

@@ -1,5 +1,6 @@
 /* The registry rows of the host backends, and the ops that are one kernel over a range. */
 #include "backends/host/host.h"
+#include "ops/bmm.h"
 #include "ops/cast.h"
 #include "ops/channel_map.h"
 #include "ops/dense.h"
@@ -22,6 +23,7 @@ _Static_assert(SAME(QRT_SUM, QRT_POOL_SUM) && SAME(QRT_MEAN, QRT_POOL_MEAN) &&
 
 const qrt_kernels qrt_scalar_kernels = {
     .bags = qrt_bags_scalar,
+    .bmm = qrt_bmm_scalar,
     .quantize = qrt_quantize_scalar,
     .dequantize = qrt_dequantize_scalar,
     .batch_norm = qrt_batch_norm_scalar,
@@ -103,6 +105,7 @@ const qrt_backend_row qrt_host_rows[] = {
     {&qrt_conv2d_class, QRT_DENSE_DTYPES, .run = qrt_host_run_dense},
     {&qrt_quantize_class, QRT_TENSOR_CODES, .run = run_channel_map},
     {&qrt_dequantize_class, QRT_TENSOR_CODES, .run = run_channel_map},
+    {&qrt_bmm_class, QRT_SET(QRT_FLOAT32), .run = qrt_host_run_bmm},
     {&qrt_cast_class, QRT_FLOATS, .run = run_cast},
     {&qrt_row_range_class, QRT_SET(QRT_FLOAT32), .run = run_row_range},
     {&qrt_pack_rows_class, QRT_ROW_CODES, .run = run_pack_rows},

@@ -9,6 +9,7 @@
 #define MAX_PLATFORM_DEVICES 64
 #define GROUP_SIZE 128
 #define LEAST_GROUP_SIZE 8
+#define NVIDIA_VENDOR_ID 0x10DE
 
 /* One more than the fork generation that started the drivers, or 0. */
 static atomic_uint started_in;
@@ -110,6 +111,7 @@ static size_t add_devices(cl_platform_id platform, bool cpus, qrt_device **devic
         pthread_mutex_init(&device->lock, NULL);
         device->id = ids[i];
         device->divides_exactly = divides_exactly(ids[i]);
+        device->may_have_dp4a = number(ids[i], CL_DEVICE_VENDOR_ID) == NVIDIA_VENDOR_ID;
         describe(device, platform, count);
         devices[count++] = &device->base;
     }

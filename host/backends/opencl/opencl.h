@@ -11,6 +11,8 @@ typedef struct qrt_cl_device {
     cl_device_id id;
     size_t group_size;
     bool divides_exactly;
+    bool may_have_dp4a; /* Until a build fails. Guarded by `prepare_lock`. */
+    atomic_bool used_clblast;
     pthread_mutex_t lock; /* Guards the two below. */
     cl_context context;   /* Made on first use: on a GPU it takes time and memory. */
     struct qrt_cl_program *programs;
@@ -26,7 +28,7 @@ typedef struct qrt_cl_queue {
     cl_mem records, scratch;
     size_t record_capacity, scratch_bytes;
     struct {
-        cl_event event;
+        cl_event event, since; /* Without `since`, the time is that of `event` alone. */
         double *total;
     } timed[QRT_CL_TIMED_EVENTS];
     size_t timed_count;
@@ -59,6 +61,12 @@ qrt_status qrt_cl_download(qrt_queue *base, const qrt_buffer *from, size_t offse
                            size_t bytes);
 qrt_status qrt_cl_copy(qrt_queue *queue, const qrt_tensor *from, const qrt_tensor *to);
 qrt_status qrt_cl_finish(qrt_queue *base);
+
+/* For timing kernels that a library enqueues: gives where the last one's event goes, or NULL. */
+qrt_status qrt_cl_time_kernels(qrt_queue *queue, cl_event **last);
+
+/* CLBlast keeps its programs, and with them the context, until this clears its cache. */
+void qrt_cl_release_clblast(const qrt_cl_device *device);
 
 /* The device's side of the queue's records. */
 qrt_status qrt_cl_records(qrt_queue *base, cl_mem *out);
@@ -103,6 +111,7 @@ qrt_status qrt_cl_prepare_bags(qrt_queue *queue, const qrt_op *op, qrt_cached **
 qrt_status qrt_cl_run_bags(qrt_queue *queue, const qrt_launch *launch);
 qrt_status qrt_cl_prepare_channel_map(qrt_queue *queue, const qrt_op *op, qrt_cached **out);
 qrt_status qrt_cl_run_channel_map(qrt_queue *queue, const qrt_launch *launch);
+qrt_status qrt_cl_run_bmm(qrt_queue *queue, const qrt_launch *launch);
 qrt_status qrt_cl_run_cast(qrt_queue *queue, const qrt_launch *launch);
 qrt_status qrt_cl_run_row_range(qrt_queue *queue, const qrt_launch *launch);
 qrt_status qrt_cl_run_pack_rows(qrt_queue *queue, const qrt_launch *launch);

@@ -36,19 +36,25 @@ static qrt_status check(const qrt_cl_queue *queue, const char *call, cl_int resu
     return qrt_cl_check(qrt_cl_device_of(&queue->base), call, result);
 }
 
+static bool read_clock(cl_event event, cl_profiling_info moment, cl_ulong *nanoseconds)
+{
+    return event && clWaitForEvents(1, &event) == CL_SUCCESS &&
+           !clGetEventProfilingInfo(event, moment, sizeof *nanoseconds, nanoseconds, NULL);
+}
+
 static void collect_times(qrt_cl_queue *queue)
 {
     for (size_t i = 0; i < queue->timed_count; i++) {
-        cl_event event = queue->timed[i].event;
+        cl_event event = queue->timed[i].event, since = queue->timed[i].since;
         cl_ulong start = 0, end = 0;
-        if (!event)
-            continue;
-        if (clWaitForEvents(1, &event) == CL_SUCCESS &&
-            !clGetEventProfilingInfo(event, CL_PROFILING_COMMAND_START, sizeof start, &start,
-                                     NULL) &&
-            !clGetEventProfilingInfo(event, CL_PROFILING_COMMAND_END, sizeof end, &end, NULL))
+        if (read_clock(event, CL_PROFILING_COMMAND_END, &end) &&
+            read_clock(since ? since : event,
+                       since ? CL_PROFILING_COMMAND_END : CL_PROFILING_COMMAND_START, &start))
             *queue->timed[i].total += (double)(end - start) * 1e-9;
-        clReleaseEvent(event);
+        if (event)
+            clReleaseEvent(event);
+        if (since)
+            clReleaseEvent(since);
     }
     queue->timed_count = 0;
 }
@@ -62,10 +68,21 @@ static cl_event *timed(qrt_cl_queue *queue, bool is_kernel)
     if (queue->timed_count == QRT_CL_TIMED_EVENTS)
         collect_times(queue);
     timing->launches += is_kernel;
-    queue->timed[queue->timed_count].event = NULL;
+    queue->timed[queue->timed_count].event = queue->timed[queue->timed_count].since = NULL;
     queue->timed[queue->timed_count].total =
         is_kernel ? &timing->kernel_seconds : &timing->transfer_seconds;
     return &queue->timed[queue->timed_count++].event;
+}
+
+qrt_status qrt_cl_time_kernels(qrt_queue *base, cl_event **last)
+{
+    qrt_cl_queue *queue = (qrt_cl_queue *)base;
+    *last = timed(queue, true);
+    if (!*last)
+        return QRT_OK;
+    cl_event *since = &queue->timed[queue->timed_count - 1].since;
+    return check(queue, "clEnqueueMarkerWithWaitList",
+                 clEnqueueMarkerWithWaitList(queue->handle, 0, NULL, since));
 }
 
 qrt_status qrt_cl_upload(qrt_queue *base, const void *from, const qrt_buffer *to, size_t offset,

@@ -1,5 +1,7 @@
 /* The registry rows of the OpenCL backend. */
+#include "backends/opencl/layers.h"
 #include "backends/opencl/opencl.h"
+#include "ops/bmm.h"
 #include "ops/cast.h"
 #include "ops/channel_map.h"
 #include "ops/embedding.h"
@@ -13,20 +15,27 @@ _Static_assert(QRT_FLOAT32 == 1 && QRT_FLOAT16 == 2 && QRT_BFLOAT16 == 3 && QRT_
 
 static const qrt_backend_row rows[] = {
     {&qrt_embedding_bag_class, QRT_TABLE_DTYPES, qrt_cl_supports_bags, qrt_cl_prepare_bags,
-     qrt_cl_run_bags},
+     .run = qrt_cl_run_bags},
     {&qrt_embedding_class, QRT_TABLE_DTYPES, qrt_cl_supports_bags, qrt_cl_prepare_bags,
-     qrt_cl_run_bags},
+     .run = qrt_cl_run_bags},
     {&qrt_batch_norm_class, QRT_TENSOR_CODES, NULL, qrt_cl_prepare_channel_map,
-     qrt_cl_run_channel_map},
+     .run = qrt_cl_run_channel_map},
     {&qrt_quantize_class, QRT_TENSOR_CODES, NULL, qrt_cl_prepare_channel_map,
-     qrt_cl_run_channel_map},
+     .run = qrt_cl_run_channel_map},
     {&qrt_dequantize_class, QRT_TENSOR_CODES, NULL, qrt_cl_prepare_channel_map,
-     qrt_cl_run_channel_map},
+     .run = qrt_cl_run_channel_map},
+    {&qrt_bmm_class, QRT_SET(QRT_FLOAT32), .run = qrt_cl_run_bmm},
+    {&qrt_linear_class, QRT_DENSE_DTYPES, qrt_cl_supports_layer, qrt_cl_prepare_layer,
+     qrt_cl_run_layer, .inexact = QRT_SET(QRT_FLOAT32)},
+    {&qrt_conv2d_class, QRT_DENSE_DTYPES, qrt_cl_supports_layer, qrt_cl_prepare_layer,
+     qrt_cl_run_layer, .inexact = QRT_SET(QRT_FLOAT32)},
+    {&qrt_dynamic_linear_class, QRT_SET(QRT_FLOAT32), qrt_cl_supports_layer, qrt_cl_prepare_layer,
+     .run = qrt_cl_run_layer},
     {&qrt_cast_class, QRT_STORED_FLOATS, .run = qrt_cl_run_cast},
     {&qrt_row_range_class, QRT_SET(QRT_FLOAT32), .run = qrt_cl_run_row_range},
     {&qrt_pack_rows_class, QRT_ROW_CODES, .run = qrt_cl_run_pack_rows},
     {&qrt_scale_channels_class, QRT_SET(QRT_FLOAT32), NULL, qrt_cl_prepare_channel_map,
-     qrt_cl_run_channel_map},
+     .run = qrt_cl_run_channel_map},
     {&qrt_value_range_class, QRT_FLOATS, .run = qrt_cl_run_statistics},
     {&qrt_histogram_class, QRT_FLOATS, .run = qrt_cl_run_statistics},
     {0},

@@ -36,6 +36,7 @@ typedef struct qrt_registry_row {
     const char *op;
     const char *backend;
     qrt_dtype dtype; /* Of the table, the codes or the input, as the op's header says. */
+    bool inexact;    /* Results are within a stated bound of the oracle's, not the same bits. */
 } qrt_registry_row;
 
 /* Fills `row`, or returns false past the last one. */

@@ -18,6 +18,10 @@ QRT_API void qrt_stream_release(qrt_stream *stream);
  * an error, and the stream keeps the device it had. */
 QRT_API qrt_status qrt_stream_set_device(qrt_stream *stream, const char *device);
 
+/* Lets "auto" choose the registry's inexact rows: float linear and conv2d on OpenCL. It is off at
+ * first. A device that is named, here or by QRT_DEVICE, runs them either way. */
+QRT_API qrt_status qrt_stream_allow_inexact(qrt_stream *stream, bool allow);
+
 /* Waits for all enqueued work, and reports the first op that met bad data, such as an index out of
  * range. That op's output is unspecified; its inputs are untouched and the stream stays usable. */
 QRT_API qrt_status qrt_stream_wait(qrt_stream *stream);

@@ -14,6 +14,7 @@
     PART(qtensor)                                                                                  \
     PART(quantize)                                                                                 \
     PART(batch_norm)                                                                               \
+    PART(bmm)                                                                                      \
     PART(table)                                                                                    \
     PART(embedding)                                                                                \
     PART(table_group)                                                                              \

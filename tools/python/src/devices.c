@@ -5,6 +5,7 @@
 
 static pthread_key_t stream_key;
 static PyTypeObject *placement_type;
+static bool allows_inexact;
 
 /* Made on first use, so QRT_DEVICE and QRT_PROFILE can be set after the import. */
 static qrt_context *shared_context(void)
@@ -37,7 +38,9 @@ static qrt_stream *thread_stream(void)
 qrt_stream *stream_on(const char *device)
 {
     qrt_stream *stream = thread_stream();
-    return stream && succeeded(qrt_stream_set_device(stream, device)) ? stream : NULL;
+    if (!stream || !succeeded(qrt_stream_allow_inexact(stream, allows_inexact)))
+        return NULL;
+    return succeeded(qrt_stream_set_device(stream, device)) ? stream : NULL;
 }
 
 static const char devices_doc[] =
@@ -88,6 +91,27 @@ static PyObject *get_num_threads(PyObject *Py_UNUSED(module), PyObject *Py_UNUSE
     return context ? PyLong_FromLong(qrt_context_threads(context)) : NULL;
 }
 
+static const char set_allow_inexact_doc[] =
+    "set_allow_inexact(allow)\n--\n\n"
+    "Lets 'auto' run float Linear and Conv2d on OpenCL, where their last bits may differ.\n\n"
+    "It is off at first, and holds for every thread. A named device runs them either way.";
+
+static PyObject *set_allow_inexact(PyObject *Py_UNUSED(module), FASTCALL_PARAMETERS)
+{
+    PyObject *allow;
+    if (!PARSE_FASTCALL(set_allow_inexact_doc, &allow) || !to_bool(allow, &allows_inexact))
+        return NULL;
+    return Py_NewRef(Py_None);
+}
+
+static const char get_allow_inexact_doc[] = "get_allow_inexact()\n--\n\n"
+                                            "Whether 'auto' may choose inexact kernels.";
+
+static PyObject *get_allow_inexact(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+{
+    return PyBool_FromLong(allows_inexact);
+}
+
 static const char last_placement_doc[] = "last_placement()\n--\n\n"
                                          "Where this thread's latest op ran, and why.";
 
@@ -107,6 +131,8 @@ bool add_devices(PyObject *module)
         NOARGS_METHOD(devices),
         FASTCALL_METHOD(set_num_threads),
         NOARGS_METHOD(get_num_threads),
+        FASTCALL_METHOD(set_allow_inexact),
+        NOARGS_METHOD(get_allow_inexact),
         NOARGS_METHOD(last_placement),
         {0},
     };

@@ -1,0 +1,230 @@
+/* The 8-bit kernels that need no tiles, and the passes before and after a product. */
+#include "layers.cl"
+
+#define FEW_QUADS (QRT_FEW_OUTPUTS / 4)
+#define SLICES (GROUP_SIZE / FEW_QUADS)
+
+/* For few pixels, where the weights are all the traffic: a work-group cuts the depth into slices,
+ * so that many loads are in flight. The operands are those of multiply_codes. */
+KERNEL few_rows(LAYER_PARAMETERS)
+{
+    __local int4 parts[SLICES][QRT_FEW_ROWS * FEW_QUADS];
+    const uint quads = (result.outputs + 3) / 4, across = (quads + FEW_QUADS - 1) / FEW_QUADS;
+    const uint down = (result.pixels + QRT_FEW_ROWS - 1) / QRT_FEW_ROWS;
+    const uint block = get_group_id(0) / down, group = block / across, item = get_local_id(0);
+    const uint first = get_group_id(0) % down * QRT_FEW_ROWS, slice = item / FEW_QUADS;
+    const uint own_quad = block % across * FEW_QUADS + item % FEW_QUADS;
+    __global const uint4 *w = (__global const uint4 *)weights + (ulong)group * (words + 1) * quads +
+                              min(own_quad, quads - 1);
+
+    window windows[QRT_FEW_ROWS];
+    int4 sums[QRT_FEW_ROWS];
+    UNROLL
+    for (uint i = 0; i < QRT_FEW_ROWS; i++) {
+        windows[i] = window_of(&source, min(first + i, result.pixels - 1));
+        sums[i] = 0;
+    }
+    for (uint word = 4 * slice; word < words; word += 4 * SLICES) {
+        const tap t = tap_of(&source, 4 * word);
+        __global const uint4 *at = w + (ulong)word * quads;
+        const uint4 w0 = at[0], w1 = at[quads], w2 = at[2 * quads], w3 = at[3 * quads];
+        UNROLL
+        for (uint i = 0; i < QRT_FEW_ROWS; i++) {
+            const uint4 codes = fetch_chunk(x, &source, windows[i], t, group) ^ source.flip;
+            sums[i] = add_codes(codes.y, w1, add_codes(codes.x, w0, sums[i]));
+            sums[i] = add_codes(codes.w, w3, add_codes(codes.z, w2, sums[i]));
+        }
+    }
+    UNROLL
+    for (uint i = 0; i < QRT_FEW_ROWS; i++)
+        parts[slice][i * FEW_QUADS + item % FEW_QUADS] = sums[i];
+    barrier(CLK_LOCAL_MEM_FENCE);
+
+    const uint rows = own_quad < quads ? min((uint)QRT_FEW_ROWS, result.pixels - first) : 0;
+    for (uint i = slice; i < rows; i += SLICES) {
+        int4 sum = 0;
+        _Pragma("unroll 4") for (uint s = 0; s < SLICES; s++) sum +=
+            parts[s][i * FEW_QUADS + item % FEW_QUADS];
+        const quad q = quad_of(constants, &result, group * result.outputs + 4 * own_quad,
+                               result.outputs - 4 * own_quad);
+        const int4 totals = as_int4(w[(ulong)words * quads]);
+        finish(centre(sum, totals, x, &source, &result, first + i), &q, first + i, residual, y,
+               &result);
+    }
+}
+
+/* Depthwise layers, and others with narrow groups. Four outputs take `words` adjacent words of each
+ * input pixel, and have zero weights for the channels of other groups. The weights are
+ * [taps * words + 1][channels, rounded up to 4], and end with their totals. */
+KERNEL direct_codes(LAYER_PARAMETERS)
+{
+    const uint quads = (result.channels + 3) / 4;
+    const ulong block = get_global_id(0) / quads;
+    const uint channel = 4 * (uint)(get_global_id(0) - block * quads);
+    if (block * QRT_DIRECT_PIXELS >= result.pixels)
+        return;
+    const uint first = block * QRT_DIRECT_PIXELS;
+    const uint first_input = channel / result.outputs * source.inputs / 4 * 4;
+    const bool wide = !((source.at | source.pitch) & 3);
+    __global const uint4 *w = (__global const uint4 *)weights + channel / 4;
+
+    window windows[QRT_DIRECT_PIXELS];
+    int4 sums[QRT_DIRECT_PIXELS];
+    UNROLL
+    for (uint i = 0; i < QRT_DIRECT_PIXELS; i++) {
+        windows[i] = window_of(&source, min(first + i, result.pixels - 1));
+        sums[i] = 0;
+    }
+    tap t = {0, 0, 0};
+    for (; t.y < source.height.kernel_size; w += quads) {
+        const uint input = first_input + 4 * t.channel;
+        const uint4 four = *w;
+        uint codes[QRT_DIRECT_PIXELS];
+        UNROLL
+        for (uint i = 0; i < QRT_DIRECT_PIXELS; i++) {
+            ulong at;
+            codes[i] = source.zero;
+            if (find_tap(&source, windows[i], t.y, t.x, &at) && input < source.pitch) {
+                at += source.at + input;
+                codes[i] = wide ? ((__global const uint *)x)[at / 4]
+                                : join_bytes(load_elements(x, at, source.pitch - input, false));
+            }
+        }
+        UNROLL
+        for (uint i = 0; i < QRT_DIRECT_PIXELS; i++)
+            sums[i] = add_codes(codes[i] ^ source.flip, four, sums[i]);
+        t = next_tap(&source, t, words);
+    }
+    const quad q = quad_of(constants, &result, channel, result.channels - channel);
+    const int4 totals = as_int4(*w);
+    UNROLL
+    for (uint i = 0; i < QRT_DIRECT_PIXELS; i++)
+        if (first + i < result.pixels)
+            finish(centre(sums[i], totals, x, &source, &result, 0), &q, first + i, residual, y,
+                   &result);
+}
+
+/* Writes [pixels][groups][fours] pieces of four elements: each pixel's window as a row. */
+KERNEL gather_windows(__global const uchar *restrict x, qrt_cl_source source, uint floats,
+                      __global uchar *restrict rows, ulong rows_at, uint pixels, uint fours)
+{
+    const uint piece = get_global_id(0), row = piece / fours, pixel = row / source.groups;
+    if (pixel >= pixels)
+        return;
+    const window w = window_of(&source, pixel);
+    const ulong first = source.at / (floats ? 4 : 1) + (ulong)(row % source.groups) * source.inputs;
+    tap t = tap_of(&source, 4 * (piece - row * fours));
+    uint4 elements = source.zero;
+    ulong at;
+    if (t.channel + 4 <= source.inputs) {
+        if (find_tap(&source, w, t.y, t.x, &at) && t.y < source.height.kernel_size)
+            elements = load_elements(x, first + at + t.channel, 4, floats);
+    } else {
+        UNROLL
+        for (uint i = 0; i < 4; i++, t = next_tap(&source, t, source.inputs)) {
+            elements = (uint4)(elements.yzw, source.zero);
+            if (find_tap(&source, w, t.y, t.x, &at) && t.y < source.height.kernel_size)
+                elements.w = load_elements(x, first + at + t.channel, 1, floats).x;
+        }
+    }
+    store_elements(rows + rows_at, 4 * (ulong)piece, 4, floats, elements);
+}
+
+/* Quantizes each row over its own range, with `lanes` work-items, a power of two. Writes rows of
+ * `fours` words, and each row's scale and zero point. */
+KERNEL code_rows(__global const uchar *restrict x, qrt_cl_source source,
+                 __global uchar *restrict rows, ulong codings_at, uint pixels, uint fours,
+                 uint lanes)
+{
+    __local float2 ranges[GROUP_SIZE];
+    const uint item = get_local_id(0), lane = item & (lanes - 1);
+    const uint pixel = get_group_id(0) * (GROUP_SIZE / lanes) + item / lanes;
+    const ulong at = source.at / 4 + (source.first_pixel + pixel) * source.pitch;
+    const int count = pixel < pixels ? source.inputs : 0;
+    float4 least = 0, greatest = 0;
+    for (int k = 4 * lane; k < count; k += 4 * lanes) {
+        const float4 values = as_float4(load_elements(x, at + k, count - k, true));
+        least = fmin(least, values);
+        greatest = fmax(greatest, select((float4)INFINITY, values, fabs(values) < INFINITY));
+    }
+    ranges[item] = (float2)(fmin(fmin(least.x, least.y), fmin(least.z, least.w)),
+                            fmax(fmax(greatest.x, greatest.y), fmax(greatest.z, greatest.w)));
+    for (uint apart = GROUP_SIZE / 2; apart; apart /= 2) {
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (lane < apart && apart < lanes)
+            ranges[item] = (float2)(fmin(ranges[item].x, ranges[item + apart].x),
+                                    fmax(ranges[item].y, ranges[item + apart].y));
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (pixel >= pixels)
+        return;
+    const float2 range = ranges[item - lane];
+    const float step = 0x1.010102p-8f; /* 1 / 255 */
+    const float scale = range.y < INFINITY ? fmax(range.y * step - range.x * step, 0x1p-126f) : NAN;
+    const float inverse = DIVIDE(1.0f, scale);
+    const int zero_point = narrow_code(zero_if_nan(-range.x * inverse), 0, 0, 255);
+    if (!lane)
+        ((__global uint2 *)(rows + codings_at))[pixel] = (uint2)(as_uint(scale), zero_point);
+    for (uint four = lane; four < fours; four += lanes) {
+        const float4 values =
+            as_float4(load_elements(x, at + 4 * four, count - 4 * (int)four, true));
+        ((__global uint *)rows)[(ulong)pixel * fours + four] =
+            join_bytes(narrow_codes(values * inverse, zero_point, 0));
+    }
+}
+
+/* The work-item's pixel and first channel, or false if it has none. */
+INLINE bool find_quad(const qrt_cl_result *r, uint *pixel, uint *channel)
+{
+    const uint quads = (r->channels + 3) / 4;
+    const ulong row = get_global_id(0) / quads;
+    *pixel = row;
+    *channel = 4 * (uint)(get_global_id(0) - row * quads);
+    return row < r->pixels;
+}
+
+/* The epilogue of a float layer. The source holds CLBlast's sums. */
+KERNEL finish_floats(LAYER_PARAMETERS)
+{
+    uint pixel, channel;
+    if (!find_quad(&result, &pixel, &channel))
+        return;
+    const quad q = quad_of(constants, &result, channel, result.channels - channel);
+    const uint4 sums =
+        load_elements(x, source.at / 4 + pixel * source.pitch + channel, q.count, true);
+    finish(as_float4(sums), &q, pixel, residual, y, &result);
+}
+
+/* Float layers whose groups are too narrow for a matrix product each. The weights are
+ * [depth][channels, rounded up to 4]. */
+KERNEL direct_floats(LAYER_PARAMETERS)
+{
+    uint pixel, channel;
+    if (!find_quad(&result, &pixel, &channel))
+        return;
+    const quad q = quad_of(constants, &result, channel, result.channels - channel);
+    const uint4 inputs =
+        min(channel + (uint4)(0, 1, 2, 3), result.channels - 1) / result.outputs * source.inputs;
+    const bool depthwise = source.inputs == 1 && result.outputs == 1;
+    const window pixels = window_of(&source, pixel);
+    __global const float4 *w = (__global const float4 *)weights + channel / 4;
+    float4 sums = 0;
+    tap t = {0, 0, 0};
+    for (; t.y < source.height.kernel_size; w += (result.channels + 3) / 4) {
+        float4 values = 0;
+        ulong at;
+        if (find_tap(&source, pixels, t.y, t.x, &at)) {
+            at += source.at / 4 + t.channel;
+            __global const float *in = (__global const float *)x + at;
+            if (depthwise)
+                values = as_float4(load_elements(x, at + channel, q.count, true));
+            else if (inputs.x == inputs.w)
+                values = in[inputs.x];
+            else
+                values = (float4)(in[inputs.x], in[inputs.y], in[inputs.z], in[inputs.w]);
+        }
+        sums = fma(values, *w, sums);
+        t = next_tap(&source, t, source.inputs);
+    }
+    finish(sums, &q, pixel, residual, y, &result);
+}

@@ -1,0 +1,344 @@
+/* Chooses and launches the kernels of a linear or convolution layer. */
+#include "backends/opencl/layers.h"
+
+#include "backends/opencl/tiles.h"
+
+#include <stdio.h>
+#include <string.h>
+
+extern const unsigned char qrt_cl_source_layer_rows[], qrt_cl_source_layer_tiles[];
+
+/* Up to this many pixels, tiles would be mostly empty and too few to fill a GPU. */
+#define MOST_FEW_PIXELS 16
+/* Scratch holds this much of the gathered input and the sums, or else one pixel's. */
+#define SLAB_BYTES ((size_t)128 << 20)
+/* The kernels count pixels and channels in 32 bits, and CLBlast counts floats so. */
+#define MOST_COUNTED ((int64_t)INT32_MAX)
+#define MOST_PIXEL_FLOATS ((int64_t)1 << 24)
+
+typedef struct prepared_layer {
+    qrt_cached base;
+    const qrt_cl_weights *weights;
+    cl_mem constants;
+    const char *options;
+} prepared_layer;
+
+/* One run, or a slab of its pixels. */
+typedef struct layer_run {
+    qrt_queue *queue;
+    const prepared_layer *layer;
+    const qrt_weights_info *weights;
+    cl_mem x, residual, y;
+    qrt_cl_source source;
+    qrt_cl_result result;
+} layer_run;
+
+qrt_status qrt_cl_supports_layer(const qrt_device *device, const qrt_op *op)
+{
+    const qrt_weights_info *w = &((const qrt_dense_op *)op)->weights->info;
+    const double bytes = qrt_cl_weights_bytes(w);
+    const double most = (double)QRT_MIN(device->info.max_buffer_bytes, (uint64_t)MOST_COUNTED);
+    if (bytes > most)
+        return qrt_fail(QRT_ERR_UNSUPPORTED, "the weights take %.0f bytes; %s allows %.0f", bytes,
+                        device->info.name, most);
+    const int64_t values = w->groups * w->depth + w->outputs;
+    if (values > MOST_PIXEL_FLOATS)
+        return qrt_fail(QRT_ERR_UNSUPPORTED,
+                        "a pixel reads and writes %" PRId64 " values; %s allows %" PRId64, values,
+                        device->info.name, MOST_PIXEL_FLOATS);
+    return QRT_OK;
+}
+
+/* Only NVIDIA's devices are asked, since other compilers may abort on assembly they do not know. */
+static const char *product_options(qrt_queue *queue)
+{
+    static const qrt_cl_variant probe = {NULL, qrt_cl_source_layer_rows, "few_rows", "-DDP4A"};
+    qrt_cl_device *device = qrt_cl_device_of(queue);
+    cl_kernel unused;
+    device->may_have_dp4a = device->may_have_dp4a &&
+                            qrt_cl_kernel_for((qrt_cl_queue *)queue, &probe, &unused) == QRT_OK;
+    return device->may_have_dp4a ? probe.options : "";
+}
+
+static void destroy(qrt_cached *cached)
+{
+    qrt_cl_free(((prepared_layer *)cached)->constants);
+    free(cached);
+}
+
+static qrt_status upload_constants(qrt_cl_device *device, const qrt_dense_op *op, cl_mem *out)
+{
+    const size_t outputs = (size_t)op->weights->info.outputs, count = 2 * outputs + 3;
+    float *constants = qrt_calloc(count, sizeof *constants);
+    if (!constants)
+        return QRT_ERR_MEMORY;
+    memcpy(constants, op->alpha, outputs * sizeof *constants);
+    memcpy(constants + outputs, op->beta, outputs * sizeof *constants);
+    const qrt_status status = qrt_cl_alloc(device, count * sizeof *constants, constants, out);
+    free(constants);
+    return status;
+}
+
+qrt_status qrt_cl_prepare_layer(qrt_queue *queue, const qrt_op *base, qrt_cached **out)
+{
+    const qrt_dense_op *op = (const qrt_dense_op *)base;
+    qrt_cl_device *device = qrt_cl_device_of(queue);
+    prepared_layer layer = {.base.destroy = destroy, .options = product_options(queue)};
+    QRT_TRY(qrt_cl_weights_for(device, op->weights, &layer.weights));
+    QRT_TRY(upload_constants(device, op, &layer.constants));
+    prepared_layer *prepared = qrt_malloc(1, sizeof *prepared);
+    if (!prepared) {
+        qrt_cl_free(layer.constants);
+        return QRT_ERR_MEMORY;
+    }
+    *prepared = layer;
+    *out = &prepared->base;
+    return QRT_OK;
+}
+
+static qrt_cl_variant variant_of(const layer_run *run, const char *kernel)
+{
+    qrt_cl_variant variant = {NULL, qrt_cl_source_layer_rows, kernel, ""};
+    snprintf(variant.options, sizeof variant.options, "%s", run->layer->options);
+    return variant;
+}
+
+static qrt_status launch_layer(const layer_run *run, qrt_cl_variant variant, size_t items)
+{
+    const qrt_cl_arg args[] = {
+        QRT_CL_ARG(cl_mem, run->x),
+        QRT_CL_STRUCT(run->source),
+        QRT_CL_ARG(cl_mem, run->layer->weights->values),
+        QRT_CL_ARG(cl_uint, run->layer->weights->words),
+        QRT_CL_ARG(cl_mem, run->layer->constants),
+        QRT_CL_ARG(cl_mem, run->residual),
+        QRT_CL_ARG(cl_mem, run->y),
+        QRT_CL_STRUCT(run->result),
+    };
+    return qrt_cl_launch(run->queue, &variant, args, QRT_COUNTOF(args), items);
+}
+
+/* For the kernels whose work-items each make four outputs of `pixels` pixels. */
+static qrt_status launch_quads(const layer_run *run, const char *kernel, size_t pixels)
+{
+    return launch_layer(run, variant_of(run, kernel),
+                        qrt_ceil_div(run->result.pixels, pixels) *
+                            qrt_ceil_div(run->result.channels, 4));
+}
+
+static qrt_status multiply_codes(const layer_run *run)
+{
+    const size_t groups = run->source.groups, pixels = run->result.pixels;
+    const size_t outputs = run->result.outputs;
+    if (pixels <= MOST_FEW_PIXELS)
+        return launch_layer(run, variant_of(run, "few_rows"),
+                            groups * qrt_ceil_div(pixels, QRT_FEW_ROWS) *
+                                qrt_ceil_div(outputs, QRT_FEW_OUTPUTS) *
+                                qrt_cl_device_of(run->queue)->group_size);
+    qrt_cl_variant variant = variant_of(run, "multiply_codes");
+    variant.source = qrt_cl_source_layer_tiles;
+    const size_t items = qrt_cl_choose_tiles(run->queue, groups, pixels, outputs, &variant);
+    return launch_layer(run, variant, items);
+}
+
+/* From now on the run reads rows of `inputs` elements for each group. */
+static void read_rows(layer_run *run, cl_mem rows, size_t at, size_t inputs)
+{
+    qrt_cl_source *source = &run->source;
+    const uint32_t pixels = run->result.pixels;
+    run->x = rows;
+    source->at = at;
+    source->inputs = (uint32_t)inputs;
+    source->pitch = source->groups * inputs;
+    source->height = (qrt_cl_axis){1, 1, 1, 1, 0, 1};
+    source->width = (qrt_cl_axis){pixels, pixels, 1, 1, 0, 1};
+    source->first_pixel = 0;
+}
+
+static qrt_status gather_windows(layer_run *run, cl_mem rows, size_t at, size_t fours)
+{
+    const qrt_cl_variant variant = variant_of(run, "gather_windows");
+    const qrt_cl_arg args[] = {
+        QRT_CL_ARG(cl_mem, run->x),
+        QRT_CL_STRUCT(run->source),
+        QRT_CL_ARG(cl_uint, run->weights->dtype == QRT_FLOAT32),
+        QRT_CL_ARG(cl_mem, rows),
+        QRT_CL_ARG(cl_ulong, at),
+        QRT_CL_ARG(cl_uint, run->result.pixels),
+        QRT_CL_ARG(cl_uint, fours),
+    };
+    QRT_TRY(qrt_cl_launch(run->queue, &variant, args, QRT_COUNTOF(args),
+                          fours * run->source.groups * run->result.pixels));
+    read_rows(run, rows, at, 4 * fours);
+    return QRT_OK;
+}
+
+static qrt_status code_rows(layer_run *run, cl_mem rows, size_t fours)
+{
+    const qrt_cl_variant variant = variant_of(run, "code_rows");
+    size_t lanes = qrt_cl_device_of(run->queue)->group_size;
+    while (lanes > 1 && lanes * 2 > fours)
+        lanes /= 2;
+    const qrt_cl_arg args[] = {
+        QRT_CL_ARG(cl_mem, run->x),
+        QRT_CL_STRUCT(run->source),
+        QRT_CL_ARG(cl_mem, rows),
+        QRT_CL_ARG(cl_ulong, run->result.codings_at),
+        QRT_CL_ARG(cl_uint, run->result.pixels),
+        QRT_CL_ARG(cl_uint, fours),
+        QRT_CL_ARG(cl_uint, lanes),
+    };
+    QRT_TRY(
+        qrt_cl_launch(run->queue, &variant, args, QRT_COUNTOF(args), lanes * run->result.pixels));
+    read_rows(run, rows, 0, 4 * fours);
+    return QRT_OK;
+}
+
+/* Scratch holds the rows of codes, then their codings. */
+static qrt_status run_codes_slab(layer_run *run)
+{
+    const size_t fours = run->layer->weights->words, pixels = run->result.pixels;
+    run->result.codings_at = 4 * fours * run->source.groups * pixels;
+    cl_mem rows;
+    QRT_TRY(qrt_cl_scratch(run->queue, run->result.codings_at + pixels * sizeof(cl_uint2), &rows));
+    QRT_TRY(run->result.coded_rows ? code_rows(run, rows, fours)
+                                   : gather_windows(run, rows, 0, fours));
+    return multiply_codes(run);
+}
+
+static bool is_pointwise(const qrt_cl_axis *axis)
+{
+    return axis->kernel_size == 1 && axis->stride == 1 && !axis->padding;
+}
+
+/* Scratch holds CLBlast's working memory, the sums, then any gathered rows. */
+static qrt_status run_floats_slab(layer_run *run)
+{
+    const qrt_cl_source *source = &run->source;
+    const size_t pixels = run->result.pixels, channels = run->result.channels;
+    const size_t depth = (size_t)run->weights->depth, pitch = run->layer->weights->pitch;
+    const size_t x_at = source->at / sizeof(float) + source->first_pixel * source->pitch;
+    const bool in_place = is_pointwise(&source->height) && is_pointwise(&source->width) &&
+                          x_at + pixels * source->pitch <= (size_t)MOST_COUNTED;
+    const size_t inputs = in_place ? depth : qrt_round_up(depth, 4);
+    qrt_cl_product product = {
+        pixels,
+        run->result.outputs,
+        depth,
+        {run->x, in_place && source->groups == 1 ? x_at : 1, source->groups * inputs},
+        {run->layer->weights->values, source->groups > 1, pitch},
+        {NULL, 1, channels}};
+    size_t working;
+    QRT_TRY(qrt_cl_product_bytes(run->queue, &product, &working));
+    const size_t sums_at = qrt_round_up(working + 1, 4 * QRT_CACHE_LINE) / sizeof(float);
+    const size_t rows_at = sums_at + qrt_round_up(pixels * channels, QRT_CACHE_LINE);
+    const size_t floats = rows_at + (in_place ? 0 : pixels * product.a.pitch);
+    if (floats > (size_t)MOST_COUNTED)
+        return qrt_fail(QRT_ERR_MEMORY,
+                        "CLBlast needs %zu floats of scratch; it can reach %" PRId64, floats,
+                        MOST_COUNTED);
+    QRT_TRY(qrt_cl_scratch(run->queue, floats * sizeof(float), &product.c.memory));
+    if (!in_place)
+        QRT_TRY(gather_windows(run, product.c.memory, rows_at * sizeof(float), inputs / 4));
+    product.a.memory = run->x;
+    for (size_t group = 0; group < source->groups; group++) {
+        product.a.at = (in_place ? x_at : rows_at) + group * inputs;
+        product.b.at = group * depth * pitch;
+        product.c.at = sums_at + group * product.columns;
+        QRT_TRY(qrt_cl_multiply(run->queue, &product, product.c.memory));
+    }
+    read_rows(run, product.c.memory, sums_at * sizeof(float), product.columns);
+    return launch_quads(run, "finish_floats", 1);
+}
+
+static qrt_status run_slabs(const layer_run *whole, qrt_status (*run_slab)(layer_run *run))
+{
+    const qrt_weights_info *w = whole->weights;
+    const size_t inputs = (size_t)w->groups * qrt_round_up((size_t)w->depth, QRT_CHUNK);
+    const size_t pixel_bytes = w->dtype == QRT_FLOAT32
+                                   ? sizeof(float) * (inputs + (size_t)w->outputs)
+                                   : inputs + sizeof(cl_uint2);
+    const size_t bytes = QRT_MIN(SLAB_BYTES, whole->queue->device->info.max_buffer_bytes / 4);
+    const size_t pixels = whole->result.pixels;
+    const size_t step = qrt_ceil_div(pixels, qrt_ceil_div(pixels, QRT_MAX(bytes / pixel_bytes, 1)));
+    for (size_t first = 0; first < pixels; first += step) {
+        layer_run slab = *whole;
+        slab.source.first_pixel = (uint32_t)first;
+        slab.result.pixels = (uint32_t)QRT_MIN(step, pixels - first);
+        slab.result.at += first * slab.result.pitch;
+        slab.result.residual_at += first * slab.result.channels;
+        QRT_TRY(run_slab(&slab));
+    }
+    return QRT_OK;
+}
+
+static qrt_cl_axis axis_of(const qrt_dense_op *op, const qrt_dense_extents *extents, int i)
+{
+    return (qrt_cl_axis){
+        (uint32_t)extents->in[i], (uint32_t)extents->out[i], (uint32_t)op->weights->info.kernel[i],
+        (uint32_t)op->stride[i],  (uint32_t)op->padding[i],  (uint32_t)op->dilation[i]};
+}
+
+static qrt_cl_source source_of(const qrt_dense_op *op, const qrt_dense_extents *extents,
+                               const qrt_tensor *x)
+{
+    const qrt_weights_info *w = &op->weights->info;
+    const uint32_t each_byte = 0x01010101;
+    return (qrt_cl_source){.at = (uint64_t)x->offset,
+                           .pitch = (uint64_t)(w->groups * w->inputs),
+                           .height = axis_of(op, extents, 0),
+                           .width = axis_of(op, extents, 1),
+                           .groups = (uint32_t)w->groups,
+                           .inputs = (uint32_t)w->inputs,
+                           .flip = op->in_dtype == QRT_INT8 ? 0x80 * each_byte : 0,
+                           .zero = (uint8_t)op->in_qparams.zero_point * each_byte};
+}
+
+static qrt_cl_result result_of(const qrt_dense_op *op, const qrt_dense_extents *extents,
+                               const qrt_tensor *residual, const qrt_tensor *y)
+{
+    const qrt_weights_info *w = &op->weights->info;
+    const uint64_t size = qrt_dtype_bytes(op->out_dtype);
+    return (qrt_cl_result){.at = (uint64_t)y->offset / size,
+                           .residual_at = residual ? (uint64_t)residual->offset / size : 0,
+                           .pitch = (uint64_t)extents->out_stride,
+                           .pixels = (uint32_t)extents->pixels,
+                           .channels = (uint32_t)w->outputs,
+                           .outputs = (uint32_t)(w->outputs / w->groups),
+                           .type = op->out_dtype,
+                           .has_residual = residual != NULL,
+                           .relu = op->relu,
+                           .coded_rows = op->base.type == &qrt_dynamic_linear_class,
+                           .gamma = op->gamma,
+                           .zero_point = op->base.out_qparams.zero_point,
+                           .residual_zero_point = op->residual_qparams.zero_point};
+}
+
+qrt_status qrt_cl_run_layer(qrt_queue *queue, const qrt_launch *launch)
+{
+    const qrt_dense_op *op = (const qrt_dense_op *)launch->op;
+    const qrt_tensor *x = launch->inputs[0], *residual = launch->inputs[1], *y = launch->output;
+    const qrt_dense_extents extents = qrt_dense_extents_of(op, &x->info, &y->info);
+    const int64_t pixels = QRT_MAX(extents.pixels, extents.images * extents.in[0] * extents.in[1]);
+    if (pixels > MOST_COUNTED)
+        return qrt_fail(QRT_ERR_UNSUPPORTED,
+                        "the layer has %" PRId64 " rows or pixels; %s allows %" PRId64, pixels,
+                        queue->device->info.name, MOST_COUNTED);
+    const layer_run run = {.queue = queue,
+                           .layer = (const prepared_layer *)launch->prepared,
+                           .weights = &op->weights->info,
+                           .x = x->buffer->memory,
+                           .residual = (residual ? residual : x)->buffer->memory,
+                           .y = y->buffer->memory,
+                           .source = source_of(op, &extents, x),
+                           .result = result_of(op, &extents, residual, y)};
+    const bool floats = run.weights->dtype == QRT_FLOAT32;
+    if (run.layer->weights->direct)
+        return floats ? launch_quads(&run, "direct_floats", 1)
+                      : launch_quads(&run, "direct_codes", QRT_DIRECT_PIXELS);
+    if (floats)
+        return run_slabs(&run, run_floats_slab);
+    if (run.result.coded_rows || (run.source.at | run.source.inputs) % QRT_CHUNK)
+        return run_slabs(&run, run_codes_slab);
+    return multiply_codes(&run);
+}

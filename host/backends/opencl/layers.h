@@ -1,0 +1,46 @@
+/* linear, dynamic_linear and conv2d on OpenCL. See docs/dense-opencl.md. */
+#ifndef QRT_BACKENDS_OPENCL_LAYERS_H
+#define QRT_BACKENDS_OPENCL_LAYERS_H
+
+#include "backends/opencl/opencl.h"
+#include "cl_kernels/layer_layout.h"
+#include "ops/dense.h"
+
+/* One device's copy of the weights, in the layout that their kernel describes. */
+typedef struct qrt_cl_weights {
+    qrt_cached base;
+    cl_mem values;
+    bool direct;  /* The groups are too narrow for a matrix product each. */
+    size_t words; /* Of four int8, for one output; in a direct layer, for each tap of one. */
+    size_t pitch; /* Words or floats from one step of depth to the next. */
+} qrt_cl_weights;
+
+/* The bytes that packing would allocate. */
+double qrt_cl_weights_bytes(const qrt_weights_info *weights);
+
+/* Packs on first use. The caller holds the device's `prepare_lock`. */
+qrt_status qrt_cl_weights_for(qrt_cl_device *device, const qrt_weights *weights,
+                              const qrt_cl_weights **out);
+
+/* c = a * b for row-major float matrices. Offsets and pitches are in floats, and fit int32. */
+typedef struct qrt_cl_matrix {
+    cl_mem memory;
+    size_t at, pitch;
+} qrt_cl_matrix;
+
+typedef struct qrt_cl_product {
+    size_t rows, columns, depth;
+    qrt_cl_matrix a, b, c;
+} qrt_cl_product;
+
+/* The working memory that CLBlast needs. Of each offset, only whether it is zero matters. */
+qrt_status qrt_cl_product_bytes(qrt_queue *queue, const qrt_cl_product *product, size_t *bytes);
+
+/* Uses that many bytes at the start of `working`. */
+qrt_status qrt_cl_multiply(qrt_queue *queue, const qrt_cl_product *product, cl_mem working);
+
+qrt_status qrt_cl_supports_layer(const qrt_device *device, const qrt_op *op);
+qrt_status qrt_cl_prepare_layer(qrt_queue *queue, const qrt_op *op, qrt_cached **out);
+qrt_status qrt_cl_run_layer(qrt_queue *queue, const qrt_launch *launch);
+
+#endif
