@@ -42,26 +42,25 @@ INLINE void take_quads(const qrt_bag_batch *batch, bool wide, int64_t bag, size_
                     _mm256_testz_si256(unlike_one, unlike_one)};
 }
 
-qrt_span qrt_take_bags(const qrt_bag_batch *shared, int64_t bag, size_t most, int64_t begin,
+qrt_span qrt_take_bags(const qrt_bag_batch *batch, int64_t bag, size_t most, int64_t begin,
                        uint32_t *ends)
 {
-    const qrt_bag_batch batch = *shared;
-    const size_t room = min_size((size_t)(batch.index_count - begin), QRT_BLOCK_ROWS);
-    if (!batch.offsets) {
-        const uint32_t length = (uint32_t)batch.fixed_length;
+    const size_t room = min_size((size_t)(batch->index_count - begin), QRT_BLOCK_ROWS);
+    if (!batch->offsets) {
+        const uint32_t length = (uint32_t)batch->fixed_length;
         const uint32_t bags = (uint32_t)min_size(most, length ? (uint32_t)room / length : most);
         for (uint32_t i = 0; i < bags; i++)
             ends[i] = (i + 1) * length;
         return (qrt_span){bags, begin + (bags ? bags * length : length), length == 1};
     }
     qrt_span s;
-    const size_t listed = min_size(most, (size_t)(batch.offset_count - bag - 1));
-    if (batch.wide_offsets)
-        take_quads(&batch, true, bag, listed, begin, room, ends, &s);
+    const size_t listed = min_size(most, (size_t)(batch->offset_count - bag - 1));
+    if (batch->wide_offsets)
+        take_quads(batch, true, bag, listed, begin, room, ends, &s);
     else
-        take_quads(&batch, false, bag, listed, begin, room, ends, &s);
+        take_quads(batch, false, bag, listed, begin, room, ends, &s);
     for (; s.bags < most; s.bags++) {
-        const int64_t end = qrt_bag_start(&batch, bag + (int64_t)s.bags + 1);
+        const int64_t end = qrt_bag_start(batch, bag + (int64_t)s.bags + 1);
         if (end < s.end || end > begin + (int64_t)room) {
             s.end = s.bags ? s.end : end;
             break;

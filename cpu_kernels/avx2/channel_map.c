@@ -59,7 +59,7 @@ typedef struct pattern {
 
 INLINE void map_pattern(mapper *m, pattern p, size_t i, size_t end)
 {
-    const size_t advance = STEP % p.period;
+    const size_t advance = p.period && p.period < STEP ? STEP % p.period : STEP;
     for (; i < end; i += STEP) {
         constants c;
         UNROLL
@@ -170,6 +170,8 @@ INLINE void map(const qrt_channel_args *a, map_kind kind, qrt_elem codes, size_t
         .values_to = (char *)last,
         .bytes_to = (char *)last,
     };
+    if (!a->channels || !a->run)
+        __builtin_unreachable();
     const size_t tail = (end - begin) % STEP;
     const size_t period = a->run == 1 ? period_in_steps(a) : 0;
     const bool repeats =

@@ -51,7 +51,8 @@ static qrt_status rows_create(int64_t count, size_t code_bytes, size_t param_byt
                        .count = count,
                        .row_bytes = code_bytes + param_bytes,
                        .code_bytes = code_bytes,
-                       .param_bytes = param_bytes, .least_param = 1};
+                       .param_bytes = param_bytes,
+                       .least_param = 1};
     rows->data = qrt_data_alloc(allocated_bytes(rows));
     if (!rows->data) {
         free(rows);
@@ -131,13 +132,16 @@ typedef struct magnitudes {
 static inline __attribute__((always_inline)) void add_magnitudes(magnitudes *m, const uint8_t *at,
                                                                  size_t count, size_t size)
 {
+    magnitudes these = {UINT32_MAX, 0};
     for (size_t i = 0; i < count; i++) {
         uint32_t bits = 0;
         memcpy(&bits, at + i * size, size);
         bits &= size == 2 ? 0x7FFF : 0x7FFFFFFF;
-        m->least_less_one = QRT_MIN(m->least_less_one, bits - 1);
-        m->greatest = QRT_MAX(m->greatest, bits);
+        these.least_less_one = QRT_MIN(these.least_less_one, bits - 1);
+        these.greatest = QRT_MAX(these.greatest, bits);
     }
+    m->least_less_one = QRT_MIN(m->least_less_one, these.least_less_one);
+    m->greatest = QRT_MAX(m->greatest, these.greatest);
 }
 
 static float magnitude_value(uint32_t bits, qrt_dtype dtype)

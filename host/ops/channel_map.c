@@ -21,9 +21,11 @@ qrt_channel_op *qrt_channel_op_alloc(const qrt_op_class *type, qrt_dtype dtype, 
 static void wrap(const qrt_array *constants)
 {
     char *items = constants->items;
-    for (size_t i = 0; constants->count && i < QRT_CHANNEL_WRAP; i++)
-        memcpy(items + (constants->count + i) * sizeof(float), items + i * sizeof(float),
-               sizeof(float));
+    const size_t bytes = constants->count * sizeof(float);
+    for (size_t i = 0, from = 0; bytes && i < QRT_CHANNEL_WRAP; i++) {
+        memcpy(items + bytes + i * sizeof(float), items + from, sizeof(float));
+        from = from + sizeof(float) == bytes ? 0 : from + sizeof(float);
+    }
 }
 
 void qrt_channel_op_wrap(qrt_channel_op *op)

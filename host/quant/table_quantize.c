@@ -53,7 +53,7 @@ static qrt_status pack_run(qrt_stream *stream, const qrt_row_run *run, void *use
     const qrt_status status = qrt_op_run(stream, p->op, &run->weights, 1, &rows);
     qrt_tensor_release(rows);
     QRT_TRY(status);
-    if (p->table->rows->param_bytes)
+    if (p->table->info.scale_dtype == QRT_FLOAT32)
         qrt_table_measure(p->table, run->first, run->count);
     if (!needs_survey(p, run))
         return QRT_OK;
@@ -68,6 +68,10 @@ static qrt_status fill(qrt_stream *stream, qrt_table_survey *survey, const qrt_t
     const qrt_table_info *info = &table->info;
     const bool coded = qrt_dtype_in(info->dtype, QRT_ROW_CODES);
     const int64_t shape[] = {info->rows, coded ? (int64_t)info->row_bytes : info->dim};
+    if (info->scale_dtype == QRT_FLOAT16) { /* Its whole range is narrow enough. */
+        table->rows->least_param = 0x1p-24f;
+        table->rows->greatest_param = QRT_HALF_MAX;
+    }
     packer p = {.table = table, .survey = survey};
     QRT_TRY(qrt_tensor_wrap(QRT_PARAMS(qrt_tensor_params, .dtype = coded ? QRT_UINT8 : info->dtype,
                                        .rank = 2, .shape = shape),
