@@ -179,6 +179,16 @@ static qrt_status start(qrt_stream *stream, qrt_queue *queue, const qrt_backend_
     return status;
 }
 
+/* No kernel runs for an empty output, so the host looks for bad data in its place. */
+static qrt_status check_without_running(qrt_stream *stream, qrt_queue *queue,
+                                        const qrt_launch *launch)
+{
+    if (!launch->op->type->diagnose)
+        return QRT_OK;
+    QRT_TRY(qrt_stream_drain(stream));
+    return qrt_find_bad_data(queue, launch->op, launch->inputs);
+}
+
 /* Tensors in `launch` that differ from the call's are new, and the caller releases them. */
 static qrt_status stage_and_start(qrt_stream *stream, const qrt_call *call, qrt_launch *launch)
 {
@@ -192,7 +202,7 @@ static qrt_status stage_and_start(qrt_stream *stream, const qrt_call *call, qrt_
     if (!can_write_directly(device, call, launch))
         QRT_TRY(qrt_stream_tensor(stream, qrt_device_memory(device), &call->form, &launch->output));
     if (!call->form.count)
-        return QRT_OK;
+        return check_without_running(stream, queue, launch);
     QRT_TRY(start(stream, queue, stream->decision.row, launch));
     if (call->output && launch->output != call->output)
         return qrt_stream_transfer(stream, launch->output, call->output);
@@ -232,6 +242,8 @@ static qrt_status fall_back(qrt_stream *stream, const qrt_call *call, qrt_status
         return failure;
     if (failure == QRT_ERR_DEVICE)
         decision->device->failed = true;
+    if (stream->lost_work) /* Earlier results are gone, and may be this op's inputs. */
+        return failure;
     decision->reason = QRT_REASON_RIVAL_FAILED;
     decision->device = stream->context->devices[QRT_CPU_INDEX];
     QRT_TRY(qrt_registry_find(decision->device, call->op, call->inputs, &decision->row));
@@ -249,6 +261,7 @@ qrt_status qrt_op_enqueue(qrt_stream *stream, const qrt_op *op, qrt_tensor *cons
     QRT_TRY(read_call(op, inputs, input_count, *output, &call));
     call.allows_inexact = stream->allows_inexact;
     QRT_TRY(qrt_place(stream->context, stream->device, &call, &stream->decision));
+    stream->lost_work = false;
     const qrt_status status = run_as_decided(stream, &call, output);
     if (status != QRT_OK)
         QRT_TRY(fall_back(stream, &call, status, output));

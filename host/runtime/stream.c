@@ -127,20 +127,24 @@ static qrt_status fetch(qrt_queue *queue, const qrt_tensor *input, qrt_tensor **
     return ops->finish(queue);
 }
 
-static qrt_status diagnose(qrt_queue *queue, const qrt_pending *done)
+qrt_status qrt_find_bad_data(qrt_queue *queue, const qrt_op *op, qrt_tensor *const *staged)
 {
     qrt_tensor *inputs[QRT_MAX_INPUTS] = {0};
     qrt_status status = QRT_OK;
     for (size_t i = 0; i < QRT_MAX_INPUTS && status == QRT_OK; i++)
-        status = fetch(queue, done->inputs[i], &inputs[i]);
+        status = fetch(queue, staged[i], &inputs[i]);
     if (status == QRT_OK)
-        status = done->op->type->diagnose(done->op, inputs);
+        status = op->type->diagnose(op, inputs);
     for (size_t i = 0; i < QRT_MAX_INPUTS; i++)
         qrt_tensor_release(inputs[i]);
-    if (status == QRT_OK)
-        return qrt_fail(QRT_ERR_ARGUMENT, "%s met bad data in inputs that have since changed",
-                        done->op->type->name);
     return status;
+}
+
+static qrt_status diagnose(qrt_queue *queue, const qrt_pending *done)
+{
+    QRT_TRY(qrt_find_bad_data(queue, done->op, done->inputs));
+    return qrt_fail(QRT_ERR_ARGUMENT, "%s met bad data in inputs that have since changed",
+                    done->op->type->name);
 }
 
 void qrt_stream_settle(qrt_stream *stream, qrt_queue *queue, const qrt_pending *done)
@@ -165,6 +169,7 @@ qrt_status qrt_stream_drain(qrt_stream *stream)
         return QRT_OK;
     const qrt_status status = queue->device->ops->finish(queue);
     queue->records_used = 0;
+    stream->lost_work |= status != QRT_OK;
     for (size_t i = 0; i < stream->pending_count; i++) {
         if (status == QRT_OK)
             qrt_stream_settle(stream, queue, &stream->pending[i]);
@@ -187,15 +192,16 @@ qrt_status qrt_stream_wait(qrt_stream *stream)
 
 qrt_status qrt_stream_conclude(qrt_stream *stream, qrt_status status, qrt_tensor **made)
 {
-    if (status == QRT_OK) {
-        status = qrt_stream_wait(stream);
-    } else if (stream->busy) {
+    if (status != QRT_OK && stream->busy) {
         /* Copies that did start still borrow the caller's memory. */
         char message[QRT_MESSAGE_BYTES];
         snprintf(message, sizeof message, "%s", qrt_last_error());
         qrt_stream_drain(stream);
         qrt_set_error("%s", message);
     }
+    /* A data error came first, and must not be left for a later call. */
+    if (status == QRT_OK || stream->deferred != QRT_OK)
+        status = qrt_stream_wait(stream);
     if (status != QRT_OK && made) {
         qrt_tensor_release(*made);
         *made = NULL;

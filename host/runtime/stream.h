@@ -33,6 +33,7 @@ struct qrt_stream {
 
     qrt_spares spares;
 
+    bool lost_work;      /* A driver has failed pending work since the latest enqueue began. */
     qrt_status deferred; /* The first data error since the last wait. */
     char deferred_message[QRT_MESSAGE_BYTES];
 };
@@ -52,6 +53,9 @@ qrt_status qrt_stream_reserve(qrt_stream *stream);
 /* Keeps `tensor` alive until the busy queue has finished. */
 void qrt_stream_hold(qrt_stream *stream, const qrt_tensor *tensor);
 
+/* Runs the op's `diagnose` on inputs staged for the idle `queue`. */
+qrt_status qrt_find_bad_data(qrt_queue *queue, const qrt_op *op, qrt_tensor *const *staged);
+
 /* Reads the records of a finished op, and defers any error to the next wait. */
 void qrt_stream_settle(qrt_stream *stream, qrt_queue *queue, const qrt_pending *done);
 
@@ -69,7 +73,8 @@ qrt_status qrt_stream_stage(qrt_stream *stream, const qrt_tensor *from, qrt_devi
 /* Checks that the caller's tensor can take a result of this form. */
 qrt_status qrt_check_output(const qrt_tensor *output, const qrt_form *form);
 
-/* Waits, and returns `status` or else the wait's own. On failure it drops `*made`, if given. */
+/* Waits, and returns any data error, `status`, or else the wait's own. On failure it drops `*made`,
+ * if given. */
 qrt_status qrt_stream_conclude(qrt_stream *stream, qrt_status status, qrt_tensor **made);
 
 #endif

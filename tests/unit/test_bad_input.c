@@ -59,6 +59,9 @@ static void bad_offsets_and_lengths_are_named(void **state)
                    "lengths[0] is 4");
     assert_refused(pool(s, lengths, three, INT32S(1, 1), NULL), QRT_ERR_ARGUMENT,
                    "lengths add up to 2; there are 3 indices");
+    assert_refused(pool(s, lengths, three, none, NULL), QRT_ERR_ARGUMENT, "lengths add up to 0");
+    assert_refused(pool(s, QRT_BOUNDS_OFFSETS_WITH_END, three, INT32S(7), NULL), QRT_ERR_ARGUMENT,
+                   "offsets[0] is 7");
 }
 
 static void weights_must_be_finite(void **state)
