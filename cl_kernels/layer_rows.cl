@@ -104,30 +104,45 @@ KERNEL direct_codes(LAYER_PARAMETERS)
                    &result);
 }
 
-/* Writes [pixels][groups][fours] pieces of four elements: each pixel's window as a row. */
-KERNEL gather_windows(__global const uchar *restrict x, qrt_cl_source source, uint floats,
-                      __global uchar *restrict rows, ulong rows_at, uint pixels, uint fours)
+/* Four elements of a window from `*t` on, which moves past them. */
+INLINE uint4 gather_four(__global const uchar *x, const qrt_cl_source *s, window w, ulong first,
+                         tap *t, bool floats)
 {
-    const uint piece = get_global_id(0), row = piece / fours, pixel = row / source.groups;
+    uint4 elements = s->zero;
+    ulong at;
+    if (t->channel + 4 <= s->inputs) {
+        if (find_tap(s, w, t->y, t->x, &at) && t->y < s->height.kernel_size)
+            elements = load_elements(x, first + at + t->channel, 4, floats);
+        *t = next_tap(s, (tap){t->y, t->x, t->channel + 3}, s->inputs);
+        return elements;
+    }
+    UNROLL
+    for (uint i = 0; i < 4; i++, *t = next_tap(s, *t, s->inputs)) {
+        elements = (uint4)(elements.yzw, s->zero);
+        if (find_tap(s, w, t->y, t->x, &at) && t->y < s->height.kernel_size)
+            elements.w = load_elements(x, first + at + t->channel, 1, floats).x;
+    }
+    return elements;
+}
+
+/* Writes [pixels][groups][chunks]: each pixel's window as a row. */
+KERNEL gather_windows(__global const uchar *restrict x, qrt_cl_source source, uint floats,
+                      __global uint4 *restrict rows, ulong rows_at, uint pixels, uint chunks)
+{
+    const uint piece = get_global_id(0), row = piece / chunks, pixel = row / source.groups;
     if (pixel >= pixels)
         return;
     const window w = window_of(&source, pixel);
-    const ulong first = source.at / (floats ? 4 : 1) + (ulong)(row % source.groups) * source.inputs;
-    tap t = tap_of(&source, 4 * (piece - row * fours));
-    uint4 elements = source.zero;
-    ulong at;
-    if (t.channel + 4 <= source.inputs) {
-        if (find_tap(&source, w, t.y, t.x, &at) && t.y < source.height.kernel_size)
-            elements = load_elements(x, first + at + t.channel, 4, floats);
-    } else {
-        UNROLL
-        for (uint i = 0; i < 4; i++, t = next_tap(&source, t, source.inputs)) {
-            elements = (uint4)(elements.yzw, source.zero);
-            if (find_tap(&source, w, t.y, t.x, &at) && t.y < source.height.kernel_size)
-                elements.w = load_elements(x, first + at + t.channel, 1, floats).x;
-        }
+    const ulong first =
+        source.at / (floats ? 4 : 1) + (row - pixel * source.groups) * source.inputs;
+    tap t = tap_of(&source, (piece - row * chunks) * (floats ? QRT_CHUNK / 4 : QRT_CHUNK));
+    uint4 chunk = 0;
+    LOOP for (uint i = 0; i < (floats ? 1 : 4); i++)
+    {
+        const uint4 four = gather_four(x, &source, w, first, &t, floats);
+        chunk = floats ? four : (uint4)(chunk.yzw, join_bytes(four));
     }
-    store_elements(rows + rows_at, 4 * (ulong)piece, 4, floats, elements);
+    rows[rows_at + piece] = chunk;
 }
 
 /* Quantizes each row over its own range, with `lanes` work-items, a power of two. Writes rows of

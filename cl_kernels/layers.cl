@@ -2,10 +2,11 @@
  * docs/dense.md has the formulas. */
 #include "layer_layout.h"
 
-/* Every layer kernel takes these. `constants` holds all alphas, then all betas. */
+/* Every layer kernel takes these. `constants` holds the alphas, padded to a multiple of 4, then
+ * the betas. */
 #define LAYER_PARAMETERS                                                                           \
     __global const uchar *restrict x, qrt_cl_source source, __global const uint *restrict weights, \
-        uint words, __global const float *restrict constants,                                      \
+        uint words, __global const uchar *restrict constants,                                      \
         __global const uchar *restrict residual, __global uchar *restrict y, qrt_cl_result result
 
 /* The input pixel under the first tap of the kernel, which may lie in the padding. */
@@ -78,21 +79,6 @@ INLINE int4 add_codes(uint codes, uint4 weights, int4 sums)
                   dot_bytes(codes, weights.z, sums.z), dot_bytes(codes, weights.w, sums.w));
 }
 
-/* Up to four adjacent outputs. */
-typedef struct quad {
-    uint channel;
-    int count;
-    float4 alpha, beta;
-} quad;
-
-INLINE quad quad_of(__global const float *constants, const qrt_cl_result *r, uint channel,
-                    int count)
-{
-    channel = count > 0 ? channel : 0;
-    return (quad){channel, count, vload4(0, constants + channel),
-                  vload4(0, constants + r->channels + channel)};
-}
-
 /* Takes the zero point's share out of sums of raw codes. `totals` are the sums of the weights. */
 INLINE float4 centre(int4 sums, int4 totals, __global const uchar *x, const qrt_cl_source *s,
                      const qrt_cl_result *r, uint pixel)
@@ -145,6 +131,21 @@ INLINE uint4 narrow_codes(float4 values, int zero_point, int lowest)
                    narrow_code(zero_if_nan(values.y), zero_point, lowest, lowest + 255),
                    narrow_code(zero_if_nan(values.z), zero_point, lowest, lowest + 255),
                    narrow_code(zero_if_nan(values.w), zero_point, lowest, lowest + 255));
+}
+
+/* Up to four adjacent outputs. */
+typedef struct quad {
+    uint channel;
+    int count;
+    float4 alpha, beta;
+} quad;
+
+INLINE quad quad_of(__global const uchar *constants, const qrt_cl_result *r, uint channel,
+                    int count)
+{
+    const uint betas = (r->channels + 3) / 4 * 4;
+    return (quad){channel, count, as_float4(load_elements(constants, channel, count, true)),
+                  as_float4(load_elements(constants, betas + channel, count, true))};
 }
 
 /* Bias, residual, ReLU and requantization. */

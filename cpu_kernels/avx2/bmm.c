@@ -7,12 +7,15 @@
 #define TILE_ROWS 6
 #define PANEL QRT_BMM_PANEL
 #define LINE_FLOATS 16
+#define LINE_BYTES 64
 /* A matrix up to this size is fetched while the one before it is multiplied. */
 #define MOST_PREFETCHED_FLOATS 32768
 
-/* Lines to fetch, one or two for every four steps of depth. */
+#define STEPS_PER_FETCH 3
+
+/* Two runs of lines to fetch. */
 typedef struct upcoming {
-    uintptr_t at[2];
+    uintptr_t at, apart;
     size_t lines;
 } upcoming;
 
@@ -31,6 +34,12 @@ INLINE const float *address(const qrt_bmm_operand *of, size_t outer, size_t dept
     return of->data + (ptrdiff_t)outer * of->outer + (ptrdiff_t)depth * of->depth;
 }
 
+/* The address may lie outside any array. */
+INLINE void prefetch(uintptr_t at)
+{
+    __asm__("prefetcht0 (%0)" : : "r"(at));
+}
+
 INLINE void step(__m256 sums[][2], const float *const *a, ptrdiff_t a_at, const float *b, int rows,
                  int vectors)
 {
@@ -39,8 +48,9 @@ INLINE void step(__m256 sums[][2], const float *const *a, ptrdiff_t a_at, const 
     for (int r = 0; r < rows; r++) {
         const __m256 value = _mm256_set1_ps(a[r][a_at]);
         UNROLL
-        for (int v = 0; v < vectors; v++)
-            sums[r][v] = _mm256_fmadd_ps(value, columns[v], sums[r][v]);
+        for (int v = 0; v < vectors;
+             v++) /* Given the choice of forms, GCC moves and spills sums. */
+            __asm__("vfmadd231ps %2, %1, %0" : "+x"(sums[r][v]) : "x"(value), "x"(columns[v]));
     }
 }
 
@@ -52,6 +62,7 @@ INLINE void multiply(tile *t, int rows, int vectors)
     UNROLL
     for (int r = 0; r < rows; r++) {
         a[r] = address(&t->a, (size_t)r, 0);
+        prefetch((uintptr_t)(t->y + r * t->y_row) + sizeof(float) * (2 * PANEL - 1));
         UNROLL
         for (int v = 0; v < vectors; v++)
             sums[r][v] = !t->continues ? _mm256_setzero_ps()
@@ -60,22 +71,22 @@ INLINE void multiply(tile *t, int rows, int vectors)
     }
     const ptrdiff_t a_depth = t->a.depth, b_depth = t->b_depth;
     const float *b = t->b;
-    ptrdiff_t a_at = 0, b_at = 0;
-    const size_t lines = min_size(t->next.lines, t->depth / 4);
-    uintptr_t first = t->next.at[0];
-    const uintptr_t apart = t->next.at[1] - first;
-    for (size_t i = lines; i; i--, first += 4 * (size_t)LINE_FLOATS) {
-        __asm__("prefetcht1 (%0)\n\tprefetcht1 (%0,%1)" : : "r"(first), "r"(apart));
+    ptrdiff_t a_at = 0;
+    step(sums, a, a_at, b, rows, vectors);
+    const size_t lines = min_size(t->next.lines, (t->depth - 1) / STEPS_PER_FETCH);
+    const uintptr_t end = t->next.at + lines * LINE_BYTES, apart = t->next.apart;
+    for (uintptr_t line = t->next.at; line != end; line += LINE_BYTES) {
+        __asm__("prefetcht1 (%0)\n\tprefetcht1 (%0,%1)" : : "r"(line), "r"(apart));
         UNROLL
-        for (int k = 0; k < 4; k++, a_at += a_depth, b_at += b_depth) {
+        for (int k = 0; k < STEPS_PER_FETCH; k++) {
             OPAQUE(a_at);
-            OPAQUE(b_at);
-            step(sums, a, a_at, b + b_at, rows, vectors);
+            OPAQUE(b);
+            step(sums, a, a_at += a_depth, b += b_depth, rows, vectors);
         }
     }
-    t->next = (upcoming){{first, first + apart}, t->next.lines - lines};
-    for (size_t k = t->depth - 4 * lines; k; k--, a_at += a_depth, b_at += b_depth)
-        step(sums, a, a_at, b + b_at, rows, vectors);
+    t->next = (upcoming){end, apart, t->next.lines - lines};
+    for (size_t k = t->depth - 1 - STEPS_PER_FETCH * lines; k; k--)
+        step(sums, a, a_at += a_depth, b += b_depth, rows, vectors);
     UNROLL
     for (int r = 0; r < rows; r++) {
         float *y = t->y + r * t->y_row;
@@ -101,21 +112,49 @@ static __attribute__((noinline)) void multiply_tile(tile *t, size_t rows)
             multiply_rows(t, r);
 }
 
-/* Four steps of depth from each of eight columns, into four rows of a panel. */
-INLINE void pack_transposed(const float *const columns[8], size_t k, float *to)
+/* Four steps of depth from each of eight columns, as one vector for each step. */
+INLINE void load_transposed(const float *const columns[8], ptrdiff_t at, __m256 out[4])
 {
     __m256 in[4];
     UNROLL
     for (int i = 0; i < 4; i++)
-        in[i] = _mm256_set_m128(_mm_loadu_ps(columns[i + 4] + k), _mm_loadu_ps(columns[i] + k));
+        in[i] = _mm256_set_m128(_mm_loadu_ps(columns[i + 4] + at), _mm_loadu_ps(columns[i] + at));
     const __m256 low01 = _mm256_unpacklo_ps(in[0], in[1]), low23 = _mm256_unpacklo_ps(in[2], in[3]);
     const __m256 top01 = _mm256_unpackhi_ps(in[0], in[1]), top23 = _mm256_unpackhi_ps(in[2], in[3]);
-    const __m256 out[4] = {
-        _mm256_shuffle_ps(low01, low23, 0x44), _mm256_shuffle_ps(low01, low23, 0xEE),
-        _mm256_shuffle_ps(top01, top23, 0x44), _mm256_shuffle_ps(top01, top23, 0xEE)};
+    out[0] = _mm256_shuffle_ps(low01, low23, 0x44);
+    out[1] = _mm256_shuffle_ps(low01, low23, 0xEE);
+    out[2] = _mm256_shuffle_ps(top01, top23, 0x44);
+    out[3] = _mm256_shuffle_ps(top01, top23, 0xEE);
+}
+
+/* One row by a panel of a transposed b, which is used once and so not packed. */
+static void multiply_row(const qrt_bmm_args *args, size_t first_column)
+{
+    const float *columns[8];
     UNROLL
-    for (size_t i = 0; i < 4; i++)
-        _mm256_store_ps(to + (k + i) * PANEL, out[i]);
+    for (size_t i = 0; i < 8; i++)
+        columns[i] = address(&args->b, first_column + i, 0);
+    const float *a = args->a.data;
+    const ptrdiff_t half = 8 * args->b.outer, depth = (ptrdiff_t)args->depth;
+    const uintptr_t panel_bytes = 2 * (uintptr_t)half * sizeof(float);
+    __m256 sums[2] = {_mm256_setzero_ps(), _mm256_setzero_ps()};
+    for (ptrdiff_t k = 0; k < depth; k += 4) {
+        UNROLL
+        for (int v = 0; v < 2; v++) {
+            __m256 b[4];
+            load_transposed(columns, k + v * half, b);
+            UNROLL
+            for (int i = 0; i < 4; i++)
+                sums[v] = _mm256_fmadd_ps(_mm256_set1_ps(a[k + i]), b[i], sums[v]);
+            if (k % LINE_FLOATS)
+                continue;
+            UNROLL
+            for (int i = 0; i < 8; i++)
+                prefetch((uintptr_t)(columns[i] + k + v * half) + panel_bytes);
+        }
+    }
+    _mm256_storeu_ps(args->y + first_column, sums[0]);
+    _mm256_storeu_ps(args->y + first_column + 8, sums[1]);
 }
 
 /* Half a panel. Lanes past `width` repeat the last column. */
@@ -126,8 +165,13 @@ static void pack_strided(const qrt_bmm_operand *from, size_t width, size_t depth
     for (size_t i = 0; i < 8; i++)
         columns[i] = address(from, min_size(i, width - 1), 0);
     size_t k = 0;
-    for (; from->depth == 1 && k + 4 <= depth; k += 4)
-        pack_transposed(columns, k, to);
+    for (; from->depth == 1 && k + 4 <= depth; k += 4) {
+        __m256 steps[4];
+        load_transposed(columns, (ptrdiff_t)k, steps);
+        UNROLL
+        for (size_t i = 0; i < 4; i++)
+            _mm256_store_ps(to + (k + i) * PANEL, steps[i]);
+    }
     for (; k < depth; k++) {
         UNROLL
         for (size_t i = 0; i < 8; i++)
@@ -205,16 +249,30 @@ static void multiply_block(product *p, size_t first_column, size_t width, size_t
 
 static void mirror(float *y, size_t y_row, size_t size)
 {
-    for (size_t first = PANEL; first < size; first += PANEL)
-        for (size_t m = 0; m < first; m++)
-            for (size_t n = first; n < min_size(first + PANEL, size); n++)
-                y[m * y_row + n] = y[n * y_row + m];
+    for (size_t n = PANEL; n < size; n += 8) {
+        const size_t count = min_size(size - n, 8);
+        const float *below[8];
+        UNROLL
+        for (size_t i = 0; i < 8; i++)
+            below[i] = y + (n + min_size(i, count - 1)) * y_row;
+        for (size_t m = 0; m < n / PANEL * PANEL; m += 4) {
+            __m256 above[4];
+            load_transposed(below, (ptrdiff_t)m, above);
+            UNROLL
+            for (size_t i = 0; i < 4; i++)
+                store_floats(y + (m + i) * y_row + n, above[i], QRT_F32, count);
+        }
+    }
 }
 
 static void multiply_matrix(product *p)
 {
     const qrt_bmm_args *args = &p->args;
-    for (size_t n = 0; n < args->columns; n += QRT_BMM_BLOCK_COLUMNS)
+    size_t n = 0;
+    if (args->rows == 1 && args->a.depth == 1 && args->b.depth == 1 && args->depth % 4 == 0)
+        for (; n + PANEL <= args->columns; n += PANEL)
+            multiply_row(args, n);
+    for (; n < args->columns; n += QRT_BMM_BLOCK_COLUMNS)
         for (size_t k = 0; k < args->depth; k += QRT_BMM_BLOCK_DEPTH) {
             p->tile.depth = min_size(args->depth - k, QRT_BMM_BLOCK_DEPTH);
             p->tile.continues = k > 0;
@@ -239,10 +297,10 @@ static upcoming plan_prefetch(const qrt_bmm_args *args, bool symmetric)
     const size_t b = symmetric ? 0 : prefetched_floats(&args->b, args->columns, args->depth);
     const uintptr_t a_at = (uintptr_t)args->a.data, b_at = (uintptr_t)args->b.data;
     if (a == b)
-        return (upcoming){{a_at, b_at}, a / LINE_FLOATS};
+        return (upcoming){a_at, b_at - a_at, a / LINE_FLOATS};
     const uintptr_t larger = a > b ? a_at : b_at;
     const size_t lines = ((a > b ? a : b) / LINE_FLOATS + 1) / 2;
-    return (upcoming){{larger, larger + lines * LINE_FLOATS * sizeof(float)}, lines};
+    return (upcoming){larger, lines * LINE_BYTES, lines};
 }
 
 void qrt_bmm_avx2(const qrt_bmm_args *args)

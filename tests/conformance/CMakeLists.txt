@@ -18,7 +18,7 @@ target_link_libraries(test_wrong_kernels PRIVATE qrt_objects conformance_support
 set(wrapped qrt_choose_kernels qrt_tensor_wrap qrt_registry_get)
 if(QRT_OPENCL)
   target_sources(test_wrong_kernels PRIVATE wrong_opencl.c)
-  list(APPEND wrapped clCreateProgramWithSource clCreateBuffer)
+  list(APPEND wrapped clCreateProgramWithSource clCreateBuffer CLBlastSgemmWithTempBuffer)
 endif()
 list(TRANSFORM wrapped PREPEND LINKER:--wrap=)
 target_link_options(test_wrong_kernels PRIVATE ${wrapped})

@@ -28,6 +28,8 @@ static const sabotage sabotages[] = {
      "skipped 0 indices"},
     {"OpenCL without fma", OPENCL_ROUNDS_TWICE, "opencl:0", "embedding_bag", QRT_UINT8, 6,
      "elements differ"},
+    {"CLBlast past its bound", CLBLAST_LOSES_BITS, "opencl:0", "linear", QRT_FLOAT32, 10,
+     "elements differ"},
     {"OpenCL write past the end", OPENCL_WRITES_PAST_THE_END, "opencl:0", "batch_norm", QRT_UINT8,
      200, "a guard byte was overwritten"},
 };
@@ -60,7 +62,7 @@ static void is_caught(void **state)
                          .dtype = s->dtype,
                          .seed = 3,
                          .cases = s->cases,
-                         .small = true};
+                         .small = s->fault != CLBLAST_LOSES_BITS};
     const report found = run_with(s->fault, &plan, s->device);
     assert_true(found.failures > 0);
     assert_contains(found.text, s->complaint);

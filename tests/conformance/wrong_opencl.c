@@ -2,6 +2,7 @@
 #include "wrong.h"
 
 #include <CL/cl.h>
+#include <clblast_c.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,6 +10,8 @@
 __typeof__(clCreateProgramWithSource) __real_clCreateProgramWithSource,
     __wrap_clCreateProgramWithSource;
 __typeof__(clCreateBuffer) __real_clCreateBuffer, __wrap_clCreateBuffer;
+__typeof__(CLBlastSgemmWithTempBuffer) __real_CLBlastSgemmWithTempBuffer,
+    __wrap_CLBlastSgemmWithTempBuffer;
 
 /* The test of the last, partial vector in cl_kernels/channel_map.cl. */
 static const char right_tail[] = "(j < left)", wrong_tail[] = "(j<= left)";
@@ -38,4 +41,17 @@ cl_mem __wrap_clCreateBuffer(cl_context context, cl_mem_flags flags, size_t size
                              cl_int *result)
 {
     return __real_clCreateBuffer(context, flags, host ? size : size + 64, host, result);
+}
+
+/* Sums that are off by about as much as a product in half precision would be. */
+CLBlastStatusCode __wrap_CLBlastSgemmWithTempBuffer(
+    CLBlastLayout layout, CLBlastTranspose a_form, CLBlastTranspose b_form, size_t m, size_t n,
+    size_t k, float alpha, cl_mem a, size_t a_at, size_t a_pitch, cl_mem b, size_t b_at,
+    size_t b_pitch, float beta, cl_mem c, size_t c_at, size_t c_pitch, cl_command_queue *queue,
+    cl_event *event, cl_mem working)
+{
+    alpha *= active_fault == CLBLAST_LOSES_BITS ? 1 + 0x1p-11F : 1;
+    return __real_CLBlastSgemmWithTempBuffer(layout, a_form, b_form, m, n, k, alpha, a, a_at,
+                                             a_pitch, b, b_at, b_pitch, beta, c, c_at, c_pitch,
+                                             queue, event, working);
 }

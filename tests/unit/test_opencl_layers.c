@@ -2,13 +2,50 @@
  * what the library knows of the device. */
 #include "support.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #ifdef QRT_HAVE_OPENCL
 #include "backends/opencl/opencl.h"
 #include "runtime/stream.h"
 
+#include <dlfcn.h>
 #include <time.h>
+
+/* Builds whose options hold `watched` are counted, and fail if `refused`. */
+static struct {
+    const char *watched;
+    bool refused;
+    int count;
+} builds;
+
+/* Stands before the loader's, for the library and for CLBlast. Only NVIDIA's compiler could take
+ * the assembly, so DP4A is blanked. */
+__attribute__((visibility("default"))) cl_int
+clBuildProgram(cl_program program, cl_uint num_devices, const cl_device_id *device_list,
+               const char *options, void(CL_CALLBACK *pfn_notify)(cl_program, void *),
+               void *user_data)
+{
+    const bool watched = builds.watched && strstr(options, builds.watched);
+    builds.count += watched;
+    if (watched && builds.refused)
+        return CL_BUILD_PROGRAM_FAILURE;
+    char passed[512];
+    (void)snprintf(passed, sizeof passed, "%s", options);
+    char *dp4a = strstr(passed, "-DDP4A");
+    if (dp4a)
+        memmove(dp4a, dp4a + strlen("-DDP4A"), strlen(dp4a + strlen("-DDP4A")) + 1);
+    __typeof__(clBuildProgram) *real;
+    *(void **)&real = dlsym(RTLD_NEXT, "clBuildProgram");
+    return real(program, num_devices, device_list, passed, pfn_notify, user_data);
+}
+
+static void watch_builds(const char *watched, bool refused)
+{
+    builds.watched = watched;
+    builds.refused = refused;
+    builds.count = 0;
+}
 
 typedef struct layer_case {
     const char *name;
@@ -102,8 +139,50 @@ static void large_tiles_give_the_oracles_bits(void **state)
 {
     qrt_stream *s = stream_of(state);
     device_of(s)->base.info.compute_units = 1;
+    watch_builds("-DQUADS=2", false);
     for (size_t i = 0; i < LENGTH(cases); i++)
         check_layer(s, &cases[i], 5);
+    assert_int_equal(builds.count, 1);
+
+    uint64_t seed = 1;
+    qrt_op *bmm;
+    assert_succeeds(qrt_bmm_create(&bmm));
+    qrt_tensor *a = drawn(&seed, QRT_FLOAT32, SHAPE(2, 250, 37));
+    qrt_tensor *b = drawn(&seed, QRT_FLOAT32, SHAPE(2, 37, 124));
+    assert_memory_equal(elements(s, run_on(s, "opencl:0", keep_op(bmm), a, b)),
+                        elements(s, run_on(s, "reference", bmm, a, b)), sizeof(float[2][250][124]));
+    assert_int_equal(builds.count, 2);
+}
+
+static void dp4a_is_used_if_it_builds(void **state)
+{
+    qrt_stream *s = stream_of(state);
+    device_of(s)->may_have_dp4a = true;
+    watch_builds("-DDP4A", false);
+    check_layer(s, &cases[0], 1);
+    assert_int_equal(builds.count, 2); /* The trial, and the tiles. */
+}
+
+static void dp4a_is_tried_once_if_it_does_not(void **state)
+{
+    qrt_stream *s = stream_of(state);
+    device_of(s)->may_have_dp4a = true;
+    watch_builds("-DDP4A", true);
+    check_layer(s, &cases[0], 1);
+    check_layer(s, &cases[1], 1);
+    assert_int_equal(builds.count, 1);
+}
+
+static void a_failure_in_clblast_is_a_status(void **state)
+{
+    qrt_stream *s = stream_of(state);
+    qrt_tensor *x = tensor_over(QRT_FLOAT32, (float[]){3}, SHAPE(1, 1)), *y = NULL;
+    const qrt_op *op = make_op(x, 1, QRT_FLOAT32);
+    watch_builds("", true);
+    const qrt_status status = qrt_op_run(s, op, &x, 1, &y);
+    watch_builds(NULL, false);
+    assert_refused(status, QRT_ERR_DEVICE, "CLBlastSgemmWithTempBuffer failed");
+    assert_true(*(float *)elements(s, run_on(s, "opencl:0", op, x, NULL)) == 9);
 }
 
 static void pixels_past_the_scratch_go_in_slabs(void **state)
@@ -221,6 +300,9 @@ int main(void)
         cmocka_unit_test(only_float_layers_on_opencl_are_inexact),
 #ifdef QRT_HAVE_OPENCL
         DEVICE_TEST(large_tiles_give_the_oracles_bits, "opencl:0"),
+        DEVICE_TEST(dp4a_is_used_if_it_builds, "opencl:0"),
+        DEVICE_TEST(dp4a_is_tried_once_if_it_does_not, "opencl:0"),
+        DEVICE_TEST(a_failure_in_clblast_is_a_status, "opencl:0"),
         DEVICE_TEST(pixels_past_the_scratch_go_in_slabs, "opencl:0"),
         DEVICE_TEST(the_deepest_sums_are_exact, "opencl:0"),
         DEVICE_TEST(weights_past_a_buffer_are_refused, "opencl:0"),

@@ -68,12 +68,13 @@ static void destroy(qrt_cached *cached)
 
 static qrt_status upload_constants(qrt_cl_device *device, const qrt_dense_op *op, cl_mem *out)
 {
-    const size_t outputs = (size_t)op->weights->info.outputs, count = 2 * outputs + 3;
+    const size_t outputs = (size_t)op->weights->info.outputs;
+    const size_t betas = qrt_round_up(outputs, 4), count = betas + outputs;
     float *constants = qrt_calloc(count, sizeof *constants);
     if (!constants)
         return QRT_ERR_MEMORY;
     memcpy(constants, op->alpha, outputs * sizeof *constants);
-    memcpy(constants + outputs, op->beta, outputs * sizeof *constants);
+    memcpy(constants + betas, op->beta, outputs * sizeof *constants);
     const qrt_status status = qrt_cl_alloc(device, count * sizeof *constants, constants, out);
     free(constants);
     return status;
@@ -155,21 +156,23 @@ static void read_rows(layer_run *run, cl_mem rows, size_t at, size_t inputs)
     source->first_pixel = 0;
 }
 
-static qrt_status gather_windows(layer_run *run, cl_mem rows, size_t at, size_t fours)
+/* Each row of `inputs` elements is made of whole chunks. */
+static qrt_status gather_windows(layer_run *run, cl_mem rows, size_t at, size_t inputs)
 {
     const qrt_cl_variant variant = variant_of(run, "gather_windows");
+    const size_t chunks = inputs * qrt_dtype_bytes(run->weights->dtype) / QRT_CHUNK;
     const qrt_cl_arg args[] = {
         QRT_CL_ARG(cl_mem, run->x),
         QRT_CL_STRUCT(run->source),
         QRT_CL_ARG(cl_uint, run->weights->dtype == QRT_FLOAT32),
         QRT_CL_ARG(cl_mem, rows),
-        QRT_CL_ARG(cl_ulong, at),
+        QRT_CL_ARG(cl_ulong, at / QRT_CHUNK),
         QRT_CL_ARG(cl_uint, run->result.pixels),
-        QRT_CL_ARG(cl_uint, fours),
+        QRT_CL_ARG(cl_uint, chunks),
     };
     QRT_TRY(qrt_cl_launch(run->queue, &variant, args, QRT_COUNTOF(args),
-                          fours * run->source.groups * run->result.pixels));
-    read_rows(run, rows, at, 4 * fours);
+                          chunks * run->source.groups * run->result.pixels));
+    read_rows(run, rows, at, inputs);
     return QRT_OK;
 }
 
@@ -202,7 +205,7 @@ static qrt_status run_codes_slab(layer_run *run)
     cl_mem rows;
     QRT_TRY(qrt_cl_scratch(run->queue, run->result.codings_at + pixels * sizeof(cl_uint2), &rows));
     QRT_TRY(run->result.coded_rows ? code_rows(run, rows, fours)
-                                   : gather_windows(run, rows, 0, fours));
+                                   : gather_windows(run, rows, 0, 4 * fours));
     return multiply_codes(run);
 }
 
@@ -239,7 +242,7 @@ static qrt_status run_floats_slab(layer_run *run)
                         MOST_COUNTED);
     QRT_TRY(qrt_cl_scratch(run->queue, floats * sizeof(float), &product.c.memory));
     if (!in_place)
-        QRT_TRY(gather_windows(run, product.c.memory, rows_at * sizeof(float), inputs / 4));
+        QRT_TRY(gather_windows(run, product.c.memory, rows_at * sizeof(float), inputs));
     product.a.memory = run->x;
     for (size_t group = 0; group < source->groups; group++) {
         product.a.at = (in_place ? x_at : rows_at) + group * inputs;
