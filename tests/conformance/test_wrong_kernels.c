@@ -16,7 +16,8 @@ typedef struct sabotage {
 
 static const sabotage sabotages[] = {
     {"wrong bit", FLIPS_A_BIT, "cpu", "batch_norm", QRT_UINT8, 5, "FAILED: 1 of "},
-    {"element left out", LEAVES_AN_ELEMENT_OUT, "cpu", "batch_norm", QRT_UINT8, 5, "FAILED: 1 of "},
+    {"element left out", LEAVES_AN_ELEMENT_OUT, "cpu", "batch_norm", QRT_UINT8, 60,
+     "FAILED: 1 of "},
     {"write past the end", WRITES_PAST_THE_END, "cpu", "batch_norm", QRT_UINT8, 60,
      "a guard byte was overwritten"},
     {"write before the start", WRITES_BEFORE_THE_START, "cpu", "batch_norm", QRT_UINT8, 60,

@@ -28,7 +28,9 @@ static void wrong_batch_norm(const void *channel_args, size_t begin, size_t end)
 {
     const qrt_channel_args *args = channel_args;
     uint8_t *x = (uint8_t *)args->x, *y = args->y;
-    right.batch_norm(args, begin, end - (active_fault == LEAVES_AN_ELEMENT_OUT));
+    /* A new output could hold the right byte from an earlier run. */
+    const bool stops_short = active_fault == LEAVES_AN_ELEMENT_OUT && y == guarded_output;
+    right.batch_norm(args, begin, end - stops_short);
     if (active_fault == FLIPS_A_BIT)
         y[end - 1] ^= 1;
     if (active_fault == CHANGES_ITS_INPUT && x != y)
