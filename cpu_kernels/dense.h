@@ -10,11 +10,12 @@ typedef struct qrt_dense_axis {
 
 /* Channels come last. A linear layer is one image, one pixel high, with a pixel for each row. */
 typedef struct qrt_dense_args {
-    const void *x;
+    const void *x, *x_end;
     const void *weights;  /* [groups][outputs][height.kernel][width.kernel][inputs] */
     const void *residual; /* NULL, or of the output's type and without gaps. */
     void *y;
     qrt_elem in_type, weight_type, out_type; /* Floats with int8 weights are quantized by rows. */
+    int64_t greatest_sum;                    /* Of the magnitudes of one output's int8 weights. */
     size_t groups, inputs, outputs;          /* Channels are those of one group. */
     qrt_dense_axis height, width;
     size_t pixels;             /* Of the output, over all images. */
@@ -30,5 +31,23 @@ typedef struct qrt_dense_args {
 
 /* Computes output pixels [begin, end). */
 void qrt_dense_scalar(const void *dense_args, size_t begin, size_t end);
+
+/* A run cut into parts, which may be computed in any order. */
+typedef struct qrt_dense_plan {
+    size_t rows, row_parts, column_parts; /* The method says what a row is. */
+    size_t scratch_bytes;                 /* For each thread: a multiple of 64. */
+} qrt_dense_plan;
+
+/* A fast way to compute a layer. `pack` and the choice of a method depend only on the weights and
+ * the window, and weights packed by a method serve every window that chooses it. */
+typedef struct qrt_dense_method {
+    size_t (*packed_bytes)(const qrt_dense_args *args);
+    void (*pack)(const qrt_dense_args *args, void *zeroed);
+    qrt_dense_plan (*plan)(const qrt_dense_args *args, size_t threads);
+    /* `args->weights` are the packed ones. They and the scratch are aligned to 64 bytes. */
+    void (*run)(const qrt_dense_args *args, const qrt_dense_plan *plan, size_t part, void *scratch);
+} qrt_dense_method;
+
+const qrt_dense_method *qrt_dense_method_avx2(const qrt_dense_args *args);
 
 #endif

@@ -145,11 +145,15 @@ static inline size_t qrt_histogram_counters(size_t bins)
 /* Works on elements or rows [begin, end), with the args struct that its name implies. */
 typedef void (*qrt_range_kernel)(const void *args, size_t begin, size_t end);
 
+struct qrt_dense_args;
+
 typedef struct qrt_kernels {
     qrt_bag_outcome (*bags)(const qrt_bag_args *args);
     void (*bmm)(const qrt_bmm_args *args);
     qrt_range_kernel quantize, dequantize, batch_norm, cast, row_range, pack_rows;
     qrt_range_kernel scale_channels, value_range, histogram;
+    /* NULL where linear and convolution layers run as plain loops. */
+    const struct qrt_dense_method *(*dense_method)(const struct qrt_dense_args *args);
 } qrt_kernels;
 
 qrt_bag_outcome qrt_bags_scalar(const qrt_bag_args *args);

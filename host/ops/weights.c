@@ -88,6 +88,19 @@ static qrt_status read_bias(const qrt_tensor *given, int64_t outputs, float *bia
     return check_finite("the bias", bias, outputs, 1);
 }
 
+static int64_t greatest_sum(const qrt_weights_info *info)
+{
+    const int8_t *codes = info->values;
+    int32_t greatest = 0;
+    for (int64_t c = 0; c < info->outputs; c++, codes += info->depth) {
+        int32_t sum = 0;
+        for (int64_t k = 0; k < info->depth; k++)
+            sum += abs(codes[k]);
+        greatest = QRT_MAX(greatest, sum);
+    }
+    return greatest;
+}
+
 static qrt_status fill(qrt_weights *weights, const qrt_tensor *values, const qrt_tensor *bias)
 {
     qrt_weights_info *info = &weights->info;
@@ -102,9 +115,10 @@ static qrt_status fill(qrt_weights *weights, const qrt_tensor *values, const qrt
     QRT_TRY(qrt_tensor_alloc(NULL, &form, &weights->values));
     qrt_strided_copy(&values->info, &weights->values->info);
     info->values = weights->values->info.data;
-    if (info->dtype == QRT_INT8)
-        return QRT_OK;
-    return check_finite("a weight", info->values, info->outputs, info->depth);
+    if (info->dtype == QRT_FLOAT32)
+        return check_finite("a weight", info->values, info->outputs, info->depth);
+    weights->greatest_sum = greatest_sum(info);
+    return QRT_OK;
 }
 
 qrt_status qrt_weights_create(const qrt_tensor *values, const qrt_weights_params *params,

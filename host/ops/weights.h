@@ -10,6 +10,7 @@ struct qrt_weights {
     qrt_refs refs;
     qrt_weights_info info;
     qrt_tensor *values;
+    int64_t greatest_sum; /* Of the magnitudes of one output's int8 weights. */
     /* An op's `prepare` finds or adds the device's entry, so that ops share one packed copy. */
     qrt_device_cache packed;
     float constants[]; /* The scales, then the bias. */

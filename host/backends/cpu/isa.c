@@ -1,6 +1,7 @@
 /* Each ISA overrides the scalar kernels. This file is compiled without ISA flags. */
 #include "backends/cpu/machine.h"
 #include "core/memory.h"
+#include "cpu_kernels/dense.h"
 
 #include <string.h>
 
@@ -32,6 +33,7 @@ static void override(qrt_kernels *kernels, int isa)
     kernels->quantize = qrt_quantize_avx2;
     kernels->dequantize = qrt_dequantize_avx2;
     kernels->batch_norm = qrt_batch_norm_avx2;
+    kernels->dense_method = qrt_dense_method_avx2;
     kernels->cast = qrt_cast_avx2;
     kernels->row_range = qrt_row_range_avx2;
     kernels->pack_rows = qrt_pack_rows_avx2;

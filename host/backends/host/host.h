@@ -46,6 +46,7 @@ void qrt_host_run_range(qrt_queue *queue, const qrt_work *work, qrt_range_kernel
 
 qrt_status qrt_host_run_bmm(qrt_queue *queue, const qrt_launch *launch);
 qrt_status qrt_host_run_bags(qrt_queue *queue, const qrt_launch *launch);
+qrt_status qrt_host_prepare_dense(qrt_queue *queue, const qrt_op *op, qrt_cached **out);
 qrt_status qrt_host_run_dense(qrt_queue *queue, const qrt_launch *launch);
 qrt_status qrt_host_run_statistics(qrt_queue *queue, const qrt_launch *launch);
 

@@ -1,0 +1,262 @@
+/* Depthwise convolution, 32 channels at a time. A row of the plan is a line of output pixels.
+ *
+ * Each line of input is staged once, padded, as words: floats, or the steps of two neighbouring
+ * taps. A ring holds the lines under the kernel. */
+#include "cpu_kernels/avx2/dense_parts.h"
+
+#define VECTORS 4
+#define STRIP ((size_t)8 * VECTORS)
+#define STRIP_BYTES (4 * STRIP)
+#define PIXELS_AT_ONCE 3
+#define PARTS_PER_THREAD 2
+
+typedef struct staging {
+    size_t taps;     /* Words of one row of the kernel. */
+    size_t spacing;  /* Columns between staged words; no tap falls between them. */
+    size_t tap_step; /* In staged words, like the next two. */
+    size_t pixel_step, length;
+} staging;
+
+typedef struct ring {
+    __m256i *lines;
+    int64_t *held;          /* Which padded line of which image lies in each slot. */
+    const __m256i **window; /* The lines under each row of the kernel. */
+} ring;
+
+static size_t taps_of(const qrt_dense_args *a)
+{
+    return ceil_div((size_t)a->width.kernel, a->weight_type == QRT_F32 ? 1 : 2);
+}
+
+static staging staging_of(const qrt_dense_args *a)
+{
+    const size_t stride = (size_t)a->width.stride;
+    const size_t reach = (size_t)a->width.dilation * (a->weight_type == QRT_F32 ? 1 : 2);
+    size_t spacing = stride;
+    for (size_t other = reach, rest; other; spacing = other, other = rest)
+        rest = spacing % other;
+    staging s = {taps_of(a), spacing, reach / spacing, stride / spacing, 0};
+    s.length = ((size_t)a->width.out - 1) * s.pixel_step + (s.taps - 1) * s.tap_step + 1;
+    return s;
+}
+
+static size_t strip_weight_bytes(const qrt_dense_args *a)
+{
+    return (size_t)a->height.kernel * taps_of(a) * STRIP_BYTES;
+}
+
+static size_t packed_bytes(const qrt_dense_args *a)
+{
+    return ceil_div(a->groups, STRIP) * strip_weight_bytes(a);
+}
+
+/* Interleaving 16 channels works within the halves of a vector, which swaps their middle fours. */
+static size_t interleaved(size_t channel)
+{
+    return (channel & ~(size_t)12) | (channel & 4) << 1 | (channel & 8) >> 1;
+}
+
+/* The weights are [strip][row of the kernel][word][STRIP]. */
+static void pack(const qrt_dense_args *a, void *zeroed)
+{
+    const size_t height = (size_t)a->height.kernel, width = (size_t)a->width.kernel;
+    for (size_t c = 0, k = 0; c < a->groups; c++)
+        for (size_t y = 0; y < height; y++) {
+            void *row =
+                (char *)zeroed + c / STRIP * strip_weight_bytes(a) + y * taps_of(a) * STRIP_BYTES;
+            for (size_t x = 0; x < width; x++, k++)
+                if (a->weight_type == QRT_F32)
+                    ((float *)row)[x * STRIP + c % STRIP] = ((const float *)a->weights)[k];
+                else
+                    ((int16_t *)row)[2 * (x / 2 * STRIP + interleaved(c % STRIP)) + x % 2] =
+                        ((const int8_t *)a->weights)[k];
+        }
+}
+
+static size_t sums_bytes(const qrt_dense_args *a)
+{
+    return (size_t)a->width.out * STRIP_BYTES;
+}
+
+static qrt_dense_plan plan(const qrt_dense_args *a, size_t threads)
+{
+    const size_t lines = a->pixels / (size_t)a->width.out, kernel = (size_t)a->height.kernel;
+    const size_t wanted = threads == 1 ? 1 : threads * PARTS_PER_THREAD;
+    /* Bands of lines that stay in the cache while the strips pass over them. */
+    const size_t line_bytes = (size_t)(a->width.in * a->height.stride) * a->groups;
+    const size_t band = max_size(((size_t)128 << 10) / line_bytes / element_bytes(a->in_type), 14);
+    const size_t bands = ceil_div(ceil_div(lines, band), wanted) * wanted;
+    return (qrt_dense_plan){.rows = lines,
+                            .row_parts = min_size(bands, lines),
+                            .column_parts = 1,
+                            .scratch_bytes = kernel * staging_of(a).length * STRIP_BYTES +
+                                             sums_bytes(a) + whole_lines(16 * kernel)};
+}
+
+/* `line` is NULL for a line of padding. */
+INLINE void stage_line(const qrt_dense_args *a, const staging *s, const char *line, __m256i *to,
+                       qrt_elem type)
+{
+    const size_t size = element_bytes(type), pixel = a->groups * size;
+    const uint64_t width = line ? (uint64_t)a->width.in : 0;
+    const int64_t dilation = a->width.dilation, spacing = (int64_t)s->spacing;
+    const __m256i zero_point = _mm256_set1_epi16((short)a->in_zero_point);
+    const void *end = a->x_end;
+    char blank[STRIP_BYTES], spare[2][STRIP_BYTES];
+    memset(blank, a->in_zero_point, STRIP * size);
+    int64_t x = -a->width.padding;
+    for (size_t left = s->length; left; left--, x += spacing, to += VECTORS) {
+        const char *first = (uint64_t)x < width
+                                ? readable(line + (size_t)x * pixel, STRIP * size, end, spare[0])
+                                : blank;
+        if (type == QRT_F32) {
+            memcpy(to, first, STRIP_BYTES);
+            continue;
+        }
+        const char *second =
+            (uint64_t)(x + dilation) < width
+                ? readable(line + (size_t)(x + dilation) * pixel, STRIP, end, spare[1])
+                : blank;
+        UNROLL
+        for (int half = 0; half < 2; half++) {
+            const __m256i near = load_steps(first + 16 * half, type, zero_point);
+            const __m256i far = load_steps(second + 16 * half, type, zero_point);
+            to[2 * half] = _mm256_unpacklo_epi16(near, far);
+            to[2 * half + 1] = _mm256_unpackhi_epi16(near, far);
+        }
+    }
+}
+
+INLINE void find_window(const qrt_dense_args *a, const staging *s, const ring *r, size_t out_line,
+                        size_t channel, qrt_elem type)
+{
+    const qrt_dense_axis *h = &a->height;
+    const int64_t image = (int64_t)out_line / h->out, top = (int64_t)out_line % h->out * h->stride;
+    int64_t slot = top / h->dilation % h->kernel;
+    for (int64_t ky = 0; ky < h->kernel; ky++, slot = slot + 1 == h->kernel ? 0 : slot + 1) {
+        __m256i *staged = r->lines + (size_t)slot * s->length * VECTORS;
+        r->window[ky] = staged;
+        const int64_t y = top + ky * h->dilation - h->padding;
+        const int64_t line = y >= 0 && y < h->in ? image * h->in + y : -1;
+        if (r->held[slot] == line)
+            continue;
+        r->held[slot] = line;
+        const size_t at = (size_t)(line * a->width.in) * a->groups + channel;
+        stage_line(a, s, line < 0 ? NULL : (const char *)a->x + at * element_bytes(type), staged,
+                   type);
+    }
+}
+
+INLINE void store_sums(__m256i *to, const __m256i sums[2], bool floats)
+{
+    to[0] = floats ? sums[0] : _mm256_permute2x128_si256(sums[0], sums[1], 0x20);
+    to[1] = floats ? sums[1] : _mm256_permute2x128_si256(sums[0], sums[1], 0x31);
+}
+
+INLINE void convolve_pixels(const staging *s, const ring *r, size_t height, const __m256i *weights,
+                            size_t x, __m256i *out, bool floats, int pixels)
+{
+    const size_t pixel_step = s->pixel_step * VECTORS;
+    __m256i sums[PIXELS_AT_ONCE * VECTORS];
+    UNROLL
+    for (int i = 0; i < pixels * VECTORS; i++)
+        sums[i] = _mm256_setzero_si256();
+    for (size_t ky = 0; ky < height; ky++) {
+        const __m256i *words = r->window[ky] + x * pixel_step;
+        for (size_t tap = 0; tap < s->taps; tap++, weights += VECTORS) {
+            const __m256i *at = words + tap * s->tap_step * VECTORS;
+            UNROLL
+            for (int v = 0; v < VECTORS; v++) {
+                __m256i weight = weights[v];
+                OPAQUE_VECTOR(weight);
+                UNROLL
+                for (int p = 0; p < pixels; p++)
+                    sums[p * VECTORS + v] =
+                        multiply_add(floats, at[p * pixel_step + v], weight, sums[p * VECTORS + v]);
+            }
+        }
+    }
+    UNROLL
+    for (int i = 0; i < pixels * VECTORS; i += 2)
+        store_sums(out + x * VECTORS + i, sums + i, floats);
+}
+
+/* The usual 3x3 kernel on codes: the twelve weights of 16 channels stay in registers. */
+INLINE void convolve_3x3(const staging *s, const ring *r, const __m256i *weights, size_t width,
+                         size_t vectors, __m256i *out)
+{
+    const size_t pixel_step = s->pixel_step * VECTORS, tap_step = s->tap_step * VECTORS;
+    for (size_t v = 0; v < vectors; v += 2) {
+        __m256i held[6][2];
+        const __m256i *taps[6];
+        UNROLL
+        for (size_t i = 0; i < 6; i++) {
+            held[i][0] = weights[i * VECTORS + v];
+            held[i][1] = weights[i * VECTORS + v + 1];
+            taps[i] = r->window[i / 2] + i % 2 * tap_step + v;
+        }
+        for (size_t x = 0, at = 0; x < width; x++, at += pixel_step) {
+            __m256i sums[2] = {0};
+            UNROLL
+            for (size_t i = 0; i < 12; i++) {
+                sums[i % 2] =
+                    multiply_add(false, taps[i / 2][at + i % 2], held[i / 2][i % 2], sums[i % 2]);
+                OPAQUE_VECTOR(sums[i % 2]);
+            }
+            store_sums(out + x * VECTORS + v, sums, false);
+        }
+    }
+}
+
+INLINE void convolve_line(const qrt_dense_args *a, const staging *s, const ring *r,
+                          const __m256i *weights, size_t channels, __m256i *sums, bool floats)
+{
+    const size_t width = (size_t)a->width.out, height = (size_t)a->height.kernel;
+    if (!floats && height == 3 && s->taps == 2) {
+        convolve_3x3(s, r, weights, width, ceil_div(channels, 8), sums);
+        return;
+    }
+    size_t x = 0;
+    for (; x + PIXELS_AT_ONCE <= width; x += PIXELS_AT_ONCE)
+        convolve_pixels(s, r, height, weights, x, sums, floats, PIXELS_AT_ONCE);
+    for (; x < width; x++)
+        convolve_pixels(s, r, height, weights, x, sums, floats, 1);
+}
+
+INLINE void run_as(const qrt_dense_args *a, size_t first, size_t end, char *scratch, qrt_elem type)
+{
+    const staging s = staging_of(a);
+    const size_t kernel = (size_t)a->height.kernel, width = (size_t)a->width.out;
+    char *sums = scratch + kernel * s.length * STRIP_BYTES;
+    int64_t *held = (int64_t *)(sums + sums_bytes(a));
+    const ring r = {(__m256i *)scratch, held, (const __m256i **)(held + kernel)};
+    sum_block block = {
+        .sums = (const int32_t *)sums, .pixel_stride = STRIP, .height = 1, .width = width};
+    for (; block.column < a->groups; block.column += STRIP) {
+        const char *weights =
+            (const char *)a->weights + block.column / STRIP * strip_weight_bytes(a);
+        block.columns = min_size(STRIP, a->groups - block.column);
+        for (size_t i = 0; i < kernel; i++)
+            held[i] = INT64_MIN;
+        for (size_t line = first; line < end; line++) {
+            find_window(a, &s, &r, line, block.column, type);
+            convolve_line(a, &s, &r, (const __m256i *)weights, block.columns, (__m256i *)sums,
+                          type == QRT_F32);
+            block.first_pixel = line * width;
+            qrt_dense_finish(a, &block);
+        }
+    }
+}
+
+static void run(const qrt_dense_args *a, const qrt_dense_plan *p, size_t part, void *scratch)
+{
+    const size_t first = part * p->rows / p->row_parts, end = (part + 1) * p->rows / p->row_parts;
+    if (a->in_type == QRT_F32)
+        run_as(a, first, end, scratch, QRT_F32);
+    else if (a->in_type == QRT_U8)
+        run_as(a, first, end, scratch, QRT_U8);
+    else
+        run_as(a, first, end, scratch, QRT_I8);
+}
+
+const qrt_dense_method qrt_dense_depthwise = {packed_bytes, pack, plan, run};

@@ -1,0 +1,99 @@
+/* Any layer as one matrix product for each group: a row is an output pixel's window. */
+#include "cpu_kernels/avx2/dense_parts.h"
+
+#define STRIP ((size_t)64)
+/* The gathered rows should stay in the second cache, and be enough to repay reading the weights. */
+#define BLOCK_BYTES ((size_t)192 << 10)
+#define LEAST_BLOCK_TILES 9
+#define MOST_BLOCK_TILES 16
+
+static weight_format format_of(const qrt_dense_args *a)
+{
+    return a->weight_type == QRT_F32 ? FLOAT_WEIGHTS : INT8_WEIGHTS;
+}
+
+static size_t words_of(const qrt_dense_args *a)
+{
+    return a->weight_type == QRT_F32 ? depth_of(a) : ceil_div(depth_of(a), 2);
+}
+
+static size_t panel_offset(const qrt_dense_args *a, size_t group, size_t column)
+{
+    const size_t panel = group * ceil_div(a->outputs, PANEL) + column / PANEL;
+    return panel * words_of(a) * panel_step(format_of(a));
+}
+
+static size_t packed_bytes(const qrt_dense_args *a)
+{
+    return panel_offset(a, a->groups, 0);
+}
+
+INLINE void pack_output(char *to, const char *from, size_t bytes, size_t word)
+{
+    for (; bytes >= word; bytes -= word, from += word, to += PANEL * word)
+        memcpy(to, from, word);
+    memcpy(to, from, bytes);
+}
+
+static void pack(const qrt_dense_args *a, void *zeroed)
+{
+    const size_t bytes = depth_of(a) * element_bytes(a->weight_type);
+    const char *from = a->weights;
+    for (size_t group = 0; group < a->groups; group++)
+        for (size_t column = 0; column < a->outputs; column++, from += bytes) {
+            char *panel = (char *)zeroed + panel_offset(a, group, column);
+            if (a->weight_type == QRT_F32)
+                pack_output(panel + column % PANEL * 4, from, bytes, 4);
+            else
+                pack_output(panel + column % PANEL * 2, from, bytes, 2);
+        }
+}
+
+static void gather(const qrt_dense_args *a, const row_block *b)
+{
+    if (a->in_type == QRT_F32 && a->weight_type == QRT_I8)
+        qrt_dense_gather_dynamic(a, b->first, b->rows, b->tiles, b->spare);
+    else
+        qrt_dense_gather(a, b->group, b->first, b->rows, b->tiles, b->spare);
+}
+
+static void compute(const qrt_dense_args *a, const row_block *b, size_t column, size_t columns)
+{
+    qrt_dense_multiply(&(product){
+        .format = format_of(a),
+        .tiles = b->tiles,
+        .weights = (const char *)a->weights + panel_offset(a, b->group, column),
+        .rows = b->rows,
+        .words = words_of(a),
+        .panels = ceil_div(columns, PANEL),
+        .sums = b->sums,
+        .sums_stride = STRIP,
+    });
+    qrt_dense_finish(a, &(sum_block){.sums = b->sums,
+                                     .pixel_stride = STRIP,
+                                     .first_pixel = b->first,
+                                     .height = 1,
+                                     .width = b->rows,
+                                     .column = b->group * a->outputs + column,
+                                     .columns = columns,
+                                     .row_scales = b->spare});
+}
+
+static scheme scheme_of(const qrt_dense_args *a)
+{
+    const size_t tile = tile_bytes(words_of(a));
+    const size_t tiles =
+        min_size(max_size(BLOCK_BYTES / tile, LEAST_BLOCK_TILES), MOST_BLOCK_TILES);
+    const size_t window = whole_lines(depth_of(a) * element_bytes(a->in_type)) + 64;
+    return (scheme){.rows = a->pixels,
+                    .most_rows = tiles * TILE_ROWS,
+                    .strip = STRIP,
+                    .tile_bytes = tile,
+                    .sum_bytes = TILE_ROWS * STRIP * sizeof(int32_t),
+                    .spare_bytes = TILE_ROWS * max_size(window, whole_lines(tiles * sizeof(float))),
+                    .gather = gather,
+                    .compute = compute};
+}
+
+const blocked_method qrt_dense_direct = {
+    {packed_bytes, pack, qrt_dense_plan_blocks, qrt_dense_run_block}, scheme_of};

@@ -1,0 +1,67 @@
+/* The choice of a method, and the blocked driver that cuts a product for caches and threads. */
+#include "cpu_kernels/avx2/dense_parts.h"
+
+/* Threads share columns in units that the last step stores whole. */
+#define COLUMN_GRAIN ((size_t)32)
+/* With fewer blocks than this for each thread, an uneven share would show. */
+#define BLOCKS_PER_THREAD 4
+
+static const blocked_method *blocked_method_of(const qrt_dense_args *a)
+{
+    return qrt_dense_suits_winograd(a) ? &qrt_dense_winograd : &qrt_dense_direct;
+}
+
+const qrt_dense_method *qrt_dense_method_avx2(const qrt_dense_args *a)
+{
+    if (a->groups > 1 && a->inputs == 1 && a->outputs == 1)
+        return &qrt_dense_depthwise;
+    return &blocked_method_of(a)->method;
+}
+
+static size_t tiles_in_block(const qrt_dense_plan *plan)
+{
+    return ceil_div(ceil_div(plan->rows, TILE_ROWS), plan->row_parts);
+}
+
+qrt_dense_plan qrt_dense_plan_blocks(const qrt_dense_args *a, size_t threads)
+{
+    const scheme s = blocked_method_of(a)->scheme_of(a);
+    const size_t tiles = ceil_div(s.rows, TILE_ROWS);
+    qrt_dense_plan plan = {
+        .rows = s.rows, .row_parts = ceil_div(s.rows, s.most_rows), .column_parts = 1};
+    if (threads > 1 && plan.row_parts < threads * BLOCKS_PER_THREAD) {
+        /* Sharing rows reads the weights again, and sharing columns gathers the rows again. */
+        const size_t grains = a->groups * ceil_div(a->outputs, COLUMN_GRAIN);
+        if (a->groups > 1 || a->outputs > s.rows)
+            plan.column_parts = min_size(grains, threads);
+        const size_t sharers = ceil_div(threads, plan.column_parts);
+        plan.row_parts = min_size(ceil_div(plan.row_parts, sharers) * sharers, tiles);
+    }
+    plan.scratch_bytes = tiles_in_block(&plan) * (s.tile_bytes + s.sum_bytes) + s.spare_bytes;
+    return plan;
+}
+
+void qrt_dense_run_block(const qrt_dense_args *a, const qrt_dense_plan *plan, size_t part,
+                         void *scratch)
+{
+    const scheme s = blocked_method_of(a)->scheme_of(a);
+    const size_t row_part = part / plan->column_parts, column_part = part % plan->column_parts;
+    const size_t tiles = ceil_div(plan->rows, TILE_ROWS), room = tiles_in_block(plan);
+    row_block block = {.first = row_part * tiles / plan->row_parts * TILE_ROWS,
+                       .tiles = scratch,
+                       .sums = (char *)scratch + room * s.tile_bytes,
+                       .spare = (char *)scratch + room * (s.tile_bytes + s.sum_bytes)};
+    block.rows =
+        min_size((row_part + 1) * tiles / plan->row_parts * TILE_ROWS, plan->rows) - block.first;
+
+    const size_t per_group = ceil_div(a->outputs, COLUMN_GRAIN), grains = a->groups * per_group;
+    const size_t first = column_part * grains / plan->column_parts;
+    const size_t end = (column_part + 1) * grains / plan->column_parts;
+    for (block.group = first / per_group; block.group * per_group < end; block.group++) {
+        const size_t base = block.group * per_group;
+        const size_t last = min_size((end - base) * COLUMN_GRAIN, a->outputs);
+        s.gather(a, &block);
+        for (size_t at = (max_size(first, base) - base) * COLUMN_GRAIN; at < last; at += s.strip)
+            s.compute(a, &block, at, min_size(s.strip, last - at));
+    }
+}

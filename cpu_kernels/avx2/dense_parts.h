@@ -1,0 +1,163 @@
+/* What the methods for linear and convolution layers share.
+ *
+ * Everything is counted in words of four bytes: one float, or two int16 that vpmaddwd multiplies
+ * and adds without saturating. Inputs become words as they are gathered, less their zero point. */
+#ifndef QRT_CPU_KERNELS_AVX2_DENSE_PARTS_H
+#define QRT_CPU_KERNELS_AVX2_DENSE_PARTS_H
+
+#include "cpu_kernels/avx2/vectors.h"
+#include "cpu_kernels/dense.h"
+
+/* Packed weights lie in panels of [word][PANEL outputs]. */
+#define PANEL ((size_t)16)
+
+/* Gathered rows lie in tiles of [chunk][TILE_ROWS][CHUNK_WORDS]. A step of the micro-kernel then
+ * loads from three cache lines; from six separate rows it runs 8% slower. */
+#define TILE_ROWS ((size_t)6)
+#define CHUNK_WORDS ((size_t)8)
+#define VECTOR_BYTES ((size_t)32)
+#define CHUNK_BYTES (TILE_ROWS * VECTOR_BYTES)
+
+typedef enum weight_format {
+    FLOAT_WEIGHTS,
+    INT16_WEIGHTS,
+    INT8_WEIGHTS /* Widened as they are loaded. */
+} weight_format;
+
+INLINE size_t ceil_div(size_t value, size_t step)
+{
+    return (value + step - 1) / step;
+}
+
+INLINE size_t max_size(size_t a, size_t b)
+{
+    return a > b ? a : b;
+}
+
+INLINE size_t whole_lines(size_t bytes)
+{
+    return ceil_div(bytes, 64) * 64;
+}
+
+/* Of one word of a panel. */
+INLINE size_t panel_step(weight_format format)
+{
+    return format == INT8_WEIGHTS ? 2 * PANEL : 4 * PANEL;
+}
+
+INLINE size_t tile_bytes(size_t words)
+{
+    return ceil_div(words, CHUNK_WORDS) * CHUNK_BYTES;
+}
+
+/* Where a row's first chunk lies among the tiles. */
+INLINE size_t row_offset(size_t row, size_t words)
+{
+    return row / TILE_ROWS * tile_bytes(words) + row % TILE_ROWS * VECTOR_BYTES;
+}
+
+INLINE size_t element_bytes(qrt_elem type)
+{
+    return type == QRT_F32 ? 4 : 1;
+}
+
+INLINE void store_256(void *at, __m256i value)
+{
+    _mm256_storeu_si256((__m256i_u *)at, value);
+}
+
+/* Gives `bytes` that can be read: those at `at`, or near the end a copy filled up with zeros. */
+INLINE const char *readable(const char *at, size_t bytes, const void *end, char *spare)
+{
+    const size_t left = (size_t)((const char *)end - at);
+    if (__builtin_expect(bytes <= left, 1))
+        return at;
+    return memcpy(memset(spare, 0, bytes), at, left);
+}
+
+/* 16 codes as int16, less their zero point. */
+INLINE __m256i load_steps(const void *at, qrt_elem type, __m256i zero_point)
+{
+    const __m128i codes = load_128(at);
+    return _mm256_sub_epi16(
+        type == QRT_I8 ? _mm256_cvtepi8_epi16(codes) : _mm256_cvtepu8_epi16(codes), zero_point);
+}
+
+INLINE __m256i multiply_add(bool floats, __m256i x, __m256i weights, __m256i sum)
+{
+    if (floats)
+        return _mm256_castps_si256(_mm256_fmadd_ps(
+            _mm256_castsi256_ps(x), _mm256_castsi256_ps(weights), _mm256_castsi256_ps(sum)));
+    return _mm256_add_epi32(sum, _mm256_madd_epi16(x, weights));
+}
+
+/* sums[row][column] = gathered rows * panels. Integers wrap round. */
+typedef struct product {
+    weight_format format;
+    const char *tiles, *weights;
+    size_t rows, words, panels;
+    int32_t *sums;
+    size_t sums_stride; /* In words. */
+} product;
+
+void qrt_dense_multiply(const product *p);
+
+/* Sums of output channels [column, column + columns), for a rectangle of output pixels. The sums
+ * can be read up to a multiple of 32 columns. */
+typedef struct sum_block {
+    const int32_t *sums;
+    size_t pixel_stride, line_stride; /* Of the sums, in words. */
+    size_t first_pixel, height, width;
+    size_t column, columns;
+    const float *row_scales; /* Of a dynamic layer. */
+} sum_block;
+
+/* Scales the sums, adds the bias and the residual, and stores the output. */
+void qrt_dense_finish(const qrt_dense_args *a, const sum_block *block);
+
+/* Gathers the windows of one group's output pixels into tiles. `spare` has room for TILE_ROWS
+ * windows, each 64 bytes longer than its whole cache lines. */
+void qrt_dense_gather(const qrt_dense_args *a, size_t group, size_t first_pixel, size_t rows,
+                      char *tiles, char *spare);
+
+/* The same for the float rows of a dynamic layer, which it quantizes. */
+void qrt_dense_gather_dynamic(const qrt_dense_args *a, size_t first_row, size_t rows, char *tiles,
+                              float *scales);
+
+/* Weights of one output. */
+INLINE size_t depth_of(const qrt_dense_args *a)
+{
+    return (size_t)(a->height.kernel * a->width.kernel) * a->inputs;
+}
+
+/* The blocked driver computes strips of columns for blocks of rows. A scheme fills in its steps. */
+typedef struct row_block {
+    size_t group, first, rows;
+    char *tiles;
+    void *sums, *spare;
+} row_block;
+
+typedef struct scheme {
+    size_t rows, most_rows;       /* In all, and in a block. */
+    size_t strip;                 /* Columns that one call of `compute` takes, at most. */
+    size_t tile_bytes, sum_bytes; /* For TILE_ROWS rows. */
+    size_t spare_bytes;
+    void (*gather)(const qrt_dense_args *a, const row_block *block);
+    void (*compute)(const qrt_dense_args *a, const row_block *block, size_t column, size_t columns);
+} scheme;
+
+typedef struct blocked_method {
+    qrt_dense_method method;
+    scheme (*scheme_of)(const qrt_dense_args *a);
+} blocked_method;
+
+qrt_dense_plan qrt_dense_plan_blocks(const qrt_dense_args *a, size_t threads);
+void qrt_dense_run_block(const qrt_dense_args *a, const qrt_dense_plan *plan, size_t part,
+                         void *scratch);
+
+extern const blocked_method qrt_dense_direct, qrt_dense_winograd;
+extern const qrt_dense_method qrt_dense_depthwise;
+
+bool qrt_dense_suits_winograd(const qrt_dense_args *a);
+
+#endif
