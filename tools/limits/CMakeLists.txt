@@ -1,4 +1,4 @@
-add_library(qrt_limits_objects OBJECT limits.c host.c)
+add_library(qrt_limits_objects OBJECT limits.c host.c multiply.c)
 set_target_properties(qrt_limits_objects PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_link_libraries(qrt_limits_objects PUBLIC Threads::Threads)
 if(QRT_OPENCL)

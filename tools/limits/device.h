@@ -15,6 +15,8 @@ struct qrt_limits {
                     int variant);
     void (*release)(qrt_limits *limits);
     int touch_variants;
+    double (*multiply)(qrt_limits *limits, size_t products,
+                       qrt_limits_products kind); /* Or NULL. */
 };
 
 static inline size_t row_offset(const qrt_limits_lookup *lookup, size_t position)

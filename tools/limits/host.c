@@ -1,5 +1,6 @@
 /* The limits of the host's memory. */
 #include "limits/device.h"
+#include "limits/multiply.h"
 
 #include <pthread.h>
 #include <sched.h>
@@ -39,7 +40,8 @@ struct shared_job {
     atomic_size_t absent;
     uint8_t *to;
     const uint8_t *from;
-    size_t bytes;
+    size_t bytes, products;
+    qrt_limits_products kind;
     const qrt_limits_lookup *lookups;
     size_t lookup_count;
     struct prefetching prefetching;
@@ -224,6 +226,19 @@ static double host_touch(qrt_limits *limits, const qrt_limits_lookup *lookups, s
                                                     .prefetching = variants[variant]});
 }
 
+static unsigned multiply_share(const shared_job *job, size_t rank)
+{
+    (void)rank;
+    multiply_in_registers(job->products / job->threads, job->kind);
+    return 0;
+}
+
+static double host_multiply(qrt_limits *limits, size_t products, qrt_limits_products kind)
+{
+    return run((host_limits *)limits,
+               &(shared_job){.work = multiply_share, .products = products, .kind = kind});
+}
+
 static void host_release(qrt_limits *limits)
 {
     free(((host_limits *)limits)->memory);
@@ -237,8 +252,12 @@ qrt_limits *qrt_limits_on_host(int threads)
     host_limits *host = calloc(1, sizeof *host + (size_t)threads * sizeof(worker));
     if (!host)
         return NULL;
-    host->base = (qrt_limits){host_copy, host_read, host_touch, host_release,
-                              sizeof variants / sizeof *variants};
+    host->base = (qrt_limits){host_copy,
+                              host_read,
+                              host_touch,
+                              host_release,
+                              sizeof variants / sizeof *variants,
+                              can_multiply() ? host_multiply : NULL};
     host->threads = (size_t)threads;
     return &host->base;
 }

@@ -24,6 +24,11 @@ double qrt_limits_read(qrt_limits *limits, size_t bytes)
     return bytes && bytes <= SIZE_MAX / 4 ? limits->read(limits, bytes) : CANNOT_MEASURE;
 }
 
+double qrt_limits_multiply(qrt_limits *limits, size_t products, qrt_limits_products kind)
+{
+    return limits->multiply ? limits->multiply(limits, products, kind) : CANNOT_MEASURE;
+}
+
 double qrt_limits_touch(qrt_limits *limits, const qrt_limits_lookup *lookups, size_t lookup_count,
                         int variant)
 {

@@ -240,8 +240,8 @@ qrt_limits *qrt_limits_on_opencl(void *cl_queue)
     opencl_limits *cl = calloc(1, sizeof *cl);
     if (!cl)
         return NULL;
-    cl->base =
-        (qrt_limits){opencl_copy, opencl_read, opencl_touch, opencl_release, KERNELS - FIRST_TOUCH};
+    cl->base = (qrt_limits){opencl_copy,    opencl_read,           opencl_touch,
+                            opencl_release, KERNELS - FIRST_TOUCH, NULL};
     if (start(cl, cl_queue))
         return &cl->base;
     opencl_release(&cl->base);

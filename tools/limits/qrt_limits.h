@@ -23,6 +23,16 @@ QRT_LIMITS_API double qrt_limits_copy(qrt_limits *limits, size_t bytes);
 /* Brings in every cache line of `bytes`. */
 QRT_LIMITS_API double qrt_limits_read(qrt_limits *limits, size_t bytes);
 
+typedef enum qrt_limits_products {
+    QRT_LIMITS_FLOAT,         /* Fused multiply-adds. */
+    QRT_LIMITS_INT16,         /* vpmaddwd, and the addition that each needs. */
+    QRT_LIMITS_INT16_UNSUMMED /* vpmaddwd alone. */
+} qrt_limits_products;
+
+/* Computes as many products in AVX2 registers, without touching memory. On the host only. */
+QRT_LIMITS_API double qrt_limits_multiply(qrt_limits *limits, size_t products,
+                                          qrt_limits_products kind);
+
 /* One table and the rows to touch in it, all in host memory. An OpenCL handle touches the same
  * places in device memory of the same size. Indices are not checked. */
 typedef struct qrt_limits_lookup {

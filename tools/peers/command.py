@@ -15,7 +15,7 @@ import torch
 
 import qrt
 
-from . import bags, batch_norm, bmm, calibration, conversions, gpu, groups, packing, report
+from . import bags, batch_norm, bmm, calibration, conversions, dense, gpu, groups, packing, report
 from .harness import Case, Result, Setting, measure
 from .limits import Limits
 
@@ -24,6 +24,7 @@ FAMILIES: dict[str, Callable[[Setting], Iterator[Case]]] = {
     "groups": groups.cases,
     "batch_norm": batch_norm.cases,
     "bmm": bmm.cases,
+    "dense": dense.cases,
     "quantize": conversions.cases,
     "packing": packing.cases,
     "rounding": packing.rounding_cases,

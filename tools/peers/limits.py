@@ -37,6 +37,7 @@ def _load() -> ctypes.CDLL:
         ("release", None, [c_void_p]),
         ("copy", c_double, [c_void_p, c_size_t]),
         ("read", c_double, [c_void_p, c_size_t]),
+        ("multiply", c_double, [c_void_p, c_size_t, c_int]),
         ("touch", c_double, [c_void_p, c_void_p, c_size_t, c_int]),
         ("touch_variants", c_int, [c_void_p]),
     ):
@@ -78,6 +79,10 @@ class Limits:
 
     def read(self, read_bytes: int) -> list[Callable[[Any], float]]:
         return [lambda _: float(self._library.qrt_limits_read(self._handle, read_bytes))]
+
+    def multiply(self, products: int, kind: str) -> list[Callable[[Any], float]]:
+        number = ("float", "int16", "int16 unsummed").index(kind)
+        return [lambda _: float(self._library.qrt_limits_multiply(self._handle, products, number))]
 
     def touch(self, lookups_of: Callable[[Any], Sequence[Lookup]]) -> list[Callable[[Any], float]]:
         def run(variant: int, drawn: Any) -> float:

@@ -150,6 +150,52 @@ def batch_norm(
 ) -> QTensor: ...
 
 @final
+class Linear:
+    def __new__(
+        cls,
+        weight_codes: _Array,
+        weight_scales: _Array | None = None,
+        bias: _Array | None = None,
+    ) -> Self: ...
+    def __call__(
+        self,
+        q: _Array,
+        scale: SupportsFloat | None = None,
+        zero_point: SupportsIndex | None = None,
+        relu: bool = False,
+        *,
+        residual: _Array | None = None,
+        out_dtype: _DType = None,
+        out: _Writable | None = None,
+        device: str = "auto",
+    ) -> Tensor | Any: ...
+
+@final
+class Conv2d:
+    def __new__(
+        cls,
+        weight_codes: _Array,
+        weight_scales: _Array | None = None,
+        bias: _Array | None = None,
+        stride: _Array = 1,
+        padding: _Array = 0,
+        dilation: _Array = 1,
+        groups: SupportsIndex = 1,
+    ) -> Self: ...
+    def __call__(
+        self,
+        q: _Array,
+        scale: SupportsFloat | None = None,
+        zero_point: SupportsIndex | None = None,
+        relu: bool = False,
+        *,
+        residual: _Array | None = None,
+        out_dtype: _DType = None,
+        out: _Writable | None = None,
+        device: str = "auto",
+    ) -> Tensor | Any: ...
+
+@final
 class Table:
     @staticmethod
     def quantize(

@@ -15,6 +15,7 @@
     PART(quantize)                                                                                 \
     PART(batch_norm)                                                                               \
     PART(bmm)                                                                                      \
+    PART(layers)                                                                                   \
     PART(table)                                                                                    \
     PART(embedding)                                                                                \
     PART(table_group)                                                                              \
