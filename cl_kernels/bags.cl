@@ -214,6 +214,9 @@ KERNEL pool_bags(const qrt_cl_bag_call call, __global const qrt_cl_feature *rest
 
         const uint done = first + IN_FLIGHT - begin;
         const bool last = first + IN_FLIGHT >= end;
+        /* Offsets that go back and forth could make every other bag span all the indices. */
+        if (done % BLOCK_ROWS == 0 && atomic_or(records, 0))
+            return;
         if (!MAXIMUM && (last || done % CHUNK_ROWS == 0)) {
             UNROLL for (int j = 0; j < COLUMNS; j++) sums[j] += biases;
             biases = 0.0f;

@@ -168,6 +168,8 @@ qrt_status qrt_tensor_slice(const qrt_tensor *tensor, int axis, int64_t begin, i
         qparams.channels = end - begin;
         qparams.scales += begin;
         qparams.zero_points += begin;
+        if (begin == end) /* No channels at all would read as not quantized. */
+            qparams = (qrt_qparams){.scale = 1};
     }
     const int64_t skipped = form.count ? begin * form.strides[axis] : 0;
     return view(tensor, tensor->offset + skipped * (int64_t)qrt_dtype_bytes(form.dtype), &form,

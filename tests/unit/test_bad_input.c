@@ -2,6 +2,7 @@
 #include "support.h"
 
 #include <math.h>
+#include <string.h>
 
 static qrt_table *three_rows(qrt_stream *s)
 {
@@ -62,6 +63,19 @@ static void bad_offsets_and_lengths_are_named(void **state)
     assert_refused(pool(s, lengths, three, none, NULL), QRT_ERR_ARGUMENT, "lengths add up to 0");
     assert_refused(pool(s, QRT_BOUNDS_OFFSETS_WITH_END, three, INT32S(7), NULL), QRT_ERR_ARGUMENT,
                    "offsets[0] is 7");
+}
+
+/* Pooling every bag that looks valid by itself would take 2^39 rows. */
+static void offsets_that_go_back_and_forth_end_the_call(void **state)
+{
+    enum { INDICES = 1 << 24, BAGS = 1 << 16 };
+    qrt_tensor *indices = tensor_over(QRT_INT32, NULL, SHAPE(INDICES));
+    qrt_tensor *offsets = tensor_over(QRT_INT32, NULL, SHAPE(BAGS));
+    memset(qrt_tensor_describe(indices)->data, 0, INDICES * sizeof(int32_t));
+    for (int i = 0; i < BAGS; i++)
+        ((int32_t *)qrt_tensor_describe(offsets)->data)[i] = i > 2 && i % 2 ? INDICES : i == 1;
+    assert_refused(pool(stream_of(state), QRT_BOUNDS_OFFSETS, indices, offsets, NULL),
+                   QRT_ERR_ARGUMENT, "offsets[2] is 0, after 1");
 }
 
 static void weights_must_be_finite(void **state)
@@ -171,6 +185,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         ON_EVERY_DEVICE(the_lowest_bad_index_is_named),
         ON_EVERY_DEVICE(bad_offsets_and_lengths_are_named),
+        ON_EVERY_DEVICE(offsets_that_go_back_and_forth_end_the_call),
         ON_EVERY_DEVICE(weights_must_be_finite),
         ON_EVERY_DEVICE(scales_must_be_positive_and_finite),
         ON_EVERY_DEVICE(batch_norm_checks_its_statistics),

@@ -28,6 +28,17 @@ static void wrapped_memory_is_released_with_its_last_view(void **state)
     assert_int_equal(releases, 1);
 }
 
+static void a_slice_of_no_channels_is_still_quantized(void **state)
+{
+    qrt_stream *s = stream_of(state);
+    qrt_tensor *codes = NULL, *none, *values = NULL;
+    assert_succeeds(qrt_quantize(s, FLOATS(1, 2), QRT_INT8,
+                                 &(qrt_qparams){.channels = 2, .scales = (float[]){1, 2}}, &codes));
+    assert_succeeds(qrt_tensor_slice(keep(codes), 0, 1, 1, &none));
+    assert_succeeds(qrt_dequantize(s, keep(none), &values));
+    assert_int_equal(qrt_tensor_describe(keep(values))->count, 0);
+}
+
 static void sizes_that_overflow_are_refused(void **state)
 {
     (void)state;
@@ -140,6 +151,7 @@ static void an_apps_buffer_is_wrapped_within_its_bounds(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        DEVICE_TEST(a_slice_of_no_channels_is_still_quantized, "cpu"),
         cmocka_unit_test(wrapped_memory_is_released_with_its_last_view),
         cmocka_unit_test(sizes_that_overflow_are_refused),
         cmocka_unit_test(params_may_come_from_an_older_or_a_newer_header),

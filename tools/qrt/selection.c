@@ -69,8 +69,9 @@ static const qrt_file_tensor *find_tensor(const qrt_file *file, const char *path
     if (tensor && qualifies(tensor))
         return tensor;
     if (tensor)
-        cli_note("%s: tensor '%s' is %s %s, but a table needs 2-D floats; the candidates are:",
-                 path, name, tensor->type, format_shape(tensor).text);
+        cli_note(
+            "%s: tensor '%s' is %s %s, but a table needs non-empty 2-D floats; the candidates are:",
+            path, name, tensor->type, format_shape(tensor).text);
     else
         cli_note("%s: no tensor is named '%s'; the candidates are:", path, name);
     list_tensors(file, true, MOST_LISTED);
@@ -82,7 +83,8 @@ static void fail_without_weights(const qrt_file *file, const char *path)
     const qrt_file_info *info = qrt_file_describe(file);
     if (info->table_count)
         cli_fail("%s: its tables are quantized already; start from the float weights", path);
-    cli_note("%s: a table needs 2-D weights of float32, float16, bfloat16 or float64, and the file "
+    cli_note("%s: a table needs non-empty 2-D weights of float32, float16, bfloat16 or float64, "
+             "and the file "
              "has %s",
              path, info->tensor_count ? "only:" : "no tensors");
     list_tensors(file, false, MOST_LISTED);

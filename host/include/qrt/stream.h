@@ -7,7 +7,8 @@
 QRT_BEGIN_DECLS
 
 /* `device` is "reference", "cpu", "opencl:N" or "auto"; NULL means "auto". A stream retains its
- * context, and makes one of its own if `context` is NULL. */
+ * context, and makes one of its own if `context` is NULL. Streams that share a table should share a
+ * context, since the table keeps a copy on the GPU for each context that has used it. */
 QRT_API qrt_status qrt_stream_create(qrt_context *context, const char *device, qrt_stream **out);
 
 /* Releasing the last reference waits for pending work. */
