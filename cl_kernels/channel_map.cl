@@ -50,6 +50,9 @@ INLINE OUT map_one(IN x, float factor, int term, int4 points)
     return DIVIDE(x * factor, as_float(term));
 #elif defined(DEQUANTIZE)
     return steps_of(x, term) * factor;
+#elif CODES == F32
+    const float y = fma(factor, x, as_float(term));
+    return points.z == 0 && y < 0.0f ? 0.0f : y;
 #else
     return (OUT)code_of(fma(factor, steps_of(x, points.x), as_float(term)), points.y, points.z);
 #endif

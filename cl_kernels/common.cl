@@ -38,6 +38,12 @@ typedef ulong uint64_t;
 #define ROUNDER 12582912.0f
 #define ROUNDER_BITS 0x4B400000
 
+/* GPUs divide 64-bit integers several times more slowly. */
+INLINE ulong quotient(ulong a, ulong b)
+{
+    return (a | b) >> 32 ? a / b : (uint)a / (uint)b;
+}
+
 /* NaN gives `low`. */
 INLINE float limit(float value, float low, float high)
 {

@@ -95,8 +95,8 @@ typedef struct qrt_channel_args {
     const float *factors;
     const void *terms; /* int32 zero points; float beta or divisors. */
     /* Batch norm only. */
-    int32_t in_zero_point, out_zero_point, lowest;
-    bool fits_int32; /* Whatever the 8-bit input, before clamping. */
+    int32_t in_zero_point, out_zero_point, lowest; /* Floats: 0 for a ReLU. */
+    bool fits_int32;                               /* Whatever the 8-bit input, before clamping. */
 } qrt_channel_args;
 
 typedef struct qrt_cast_args {
@@ -146,6 +146,9 @@ static inline size_t qrt_histogram_counters(size_t bins)
 typedef void (*qrt_range_kernel)(const void *args, size_t begin, size_t end);
 
 struct qrt_dense_args;
+struct qrt_map_args;
+struct qrt_planes;
+struct qrt_pool_args;
 
 typedef struct qrt_kernels {
     qrt_bag_outcome (*bags)(const qrt_bag_args *args);
@@ -154,6 +157,12 @@ typedef struct qrt_kernels {
     qrt_range_kernel scale_channels, value_range, histogram;
     /* NULL where linear and convolution layers run as plain loops. */
     const struct qrt_dense_method *(*dense_method)(const struct qrt_dense_args *args);
+    /* See pointwise.h. `prepare_map` and `pool_scratch` may be NULL. */
+    void (*prepare_map)(struct qrt_map_args *args);
+    void (*map)(const struct qrt_map_args *args, const struct qrt_planes *planes);
+    size_t (*pool_scratch)(const struct qrt_pool_args *args);
+    void (*pool)(const struct qrt_pool_args *args, size_t begin, size_t end, void *scratch);
+    qrt_range_kernel select;
 } qrt_kernels;
 
 qrt_bag_outcome qrt_bags_scalar(const qrt_bag_args *args);

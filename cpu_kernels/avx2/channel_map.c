@@ -217,7 +217,11 @@ void qrt_dequantize_avx2(const void *channel_args, size_t begin, size_t end)
 void qrt_batch_norm_avx2(const void *channel_args, size_t begin, size_t end)
 {
     const qrt_channel_args *a = channel_args;
-    if (a->codes != QRT_I32 && !a->fits_int32)
+    if (a->codes == QRT_F32 && a->lowest == 0)
+        map(a, RECTIFY, QRT_F32, begin, end);
+    else if (a->codes == QRT_F32)
+        map(a, NORMALIZE, QRT_F32, begin, end);
+    else if (a->codes != QRT_I32 && !a->fits_int32)
         qrt_batch_norm_scalar(a, begin, end);
     else if (a->codes == QRT_I32 || a->lowest != a->out_zero_point)
         map_codes(a, NORMALIZE, begin, end);

@@ -5,9 +5,8 @@
 #include "cpu_kernels/avx2/vectors.h"
 
 #define STEP 32
-#define BITS_OF_2_23 0x4B000000
 
-/* RECTIFY is an 8-bit NORMALIZE whose lowest code is the zero point. */
+/* RECTIFY is a NORMALIZE of floats or 8-bit codes that goes no lower than zero. */
 typedef enum map_kind { QUANTIZE, DEQUANTIZE, SCALE, NORMALIZE, RECTIFY } map_kind;
 
 /* `kind` and `codes` are constants in every caller. */
@@ -133,7 +132,7 @@ INLINE void dequantize_step(const mapper *m, const char *x, char *y, const const
     }
 }
 
-INLINE void scale_step(const char *x, char *y, const constants *c)
+INLINE void float_step(map_kind kind, const char *x, char *y, const constants *c)
 {
     UNROLL
     for (size_t line = 0; line < sizeof(float) * STEP; line += 64) {
@@ -142,20 +141,16 @@ INLINE void scale_step(const char *x, char *y, const constants *c)
     }
     UNROLL
     for (size_t v = 0; v < 4; v++) {
-        const __m256 product = _mm256_mul_ps(load_floats(x + 32 * v, QRT_F32), c->factors[v]);
-        store_floats(y + 32 * v, _mm256_div_ps(product, c->terms[v]), QRT_F32, 8);
+        const __m256 value = load_floats(x + 32 * v, QRT_F32);
+        const __m256 result = kind == SCALE ? _mm256_div_ps(value * c->factors[v], c->terms[v])
+                                            : _mm256_fmadd_ps(c->factors[v], value, c->terms[v]);
+        store_floats(y + 32 * v, kind == RECTIFY ? rectify(result) : result, QRT_F32, 8);
     }
-}
-
-/* Between int8 and uint8, 128 apart. */
-INLINE __m256i flip_if_signed(__m256i bytes, qrt_elem codes)
-{
-    return codes == QRT_I8 ? _mm256_xor_si256(bytes, _mm256_set1_epi8(INT8_MIN)) : bytes;
 }
 
 INLINE bool is_pipelined(const mapper *m)
 {
-    return m->kind >= NORMALIZE && m->codes != QRT_I32;
+    return m->kind >= NORMALIZE && (m->codes == QRT_U8 || m->codes == QRT_I8);
 }
 
 /* Saturating to unsigned bytes is the ReLU. `out_zero_point` then counts from the lowest code. */
@@ -177,16 +172,9 @@ INLINE void advance_pipeline(mapper *m, char *y)
     m->values_to = y;
 }
 
-/* Bytes unpacked under the exponent of 2^23 are floats already, with that much added. */
 INLINE __m256 unpack_steps(const mapper *m, const char *x, size_t v)
 {
-    const __m256i bytes = flip_if_signed(load_256(x), m->codes);
-    const __m256i zero = _mm256_setzero_si256(), exponent = _mm256_set1_epi16(BITS_OF_2_23 >> 16);
-    const __m256i words =
-        v / 2 ? _mm256_unpackhi_epi8(bytes, zero) : _mm256_unpacklo_epi8(bytes, zero);
-    const __m256i raised =
-        v % 2 ? _mm256_unpackhi_epi16(words, exponent) : _mm256_unpacklo_epi16(words, exponent);
-    return _mm256_castsi256_ps(raised) - m->raised_zero_point;
+    return raise_bytes(flip_if_signed(load_256(x), m->codes), v) - m->raised_zero_point;
 }
 
 INLINE void normalize_bytes(mapper *m, const char *x, char *y, const constants *c)
@@ -225,8 +213,8 @@ INLINE void map_at(mapper *m, size_t i, const constants *c)
         quantize_step(m, x, y, c);
     else if (m->kind == DEQUANTIZE)
         dequantize_step(m, x, y, c);
-    else if (m->kind == SCALE)
-        scale_step(x, y, c);
+    else if (m->codes == QRT_F32)
+        float_step(m->kind, x, y, c);
     else if (m->codes == QRT_I32)
         normalize_wide(m, x, y, c);
     else

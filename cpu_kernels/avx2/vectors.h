@@ -164,4 +164,36 @@ INLINE __m256i narrow_to_bytes(const __m256i values[4], qrt_elem type)
                                       _mm256_packs_epi32(values[2], values[3]), type));
 }
 
+/* Keeps NaN and -0. */
+INLINE __m256 rectify(__m256 value)
+{
+    return _mm256_max_ps(_mm256_setzero_ps(), value);
+}
+
+INLINE __m256i at_least(__m256i bytes, __m256i lowest, qrt_elem type)
+{
+    return type == QRT_I8 ? _mm256_max_epi8(bytes, lowest) : _mm256_max_epu8(bytes, lowest);
+}
+
+INLINE __m256i at_most(__m256i bytes, __m256i highest, qrt_elem type)
+{
+    return type == QRT_I8 ? _mm256_min_epi8(bytes, highest) : _mm256_min_epu8(bytes, highest);
+}
+
+/* Between int8 and uint8, 128 apart. */
+INLINE __m256i flip_if_signed(__m256i bytes, qrt_elem codes)
+{
+    return codes == QRT_I8 ? _mm256_xor_si256(bytes, _mm256_set1_epi8(INT8_MIN)) : bytes;
+}
+
+/* Bytes 4v to 4v + 3 of each half, under the exponent of 2^23: floats, with that much added. */
+INLINE __m256 raise_bytes(__m256i bytes, size_t v)
+{
+    const __m256i zero = _mm256_setzero_si256(), exponent = _mm256_set1_epi16(0x4B00);
+    const __m256i words =
+        v / 2 ? _mm256_unpackhi_epi8(bytes, zero) : _mm256_unpacklo_epi8(bytes, zero);
+    return _mm256_castsi256_ps(v % 2 ? _mm256_unpackhi_epi16(words, exponent)
+                                     : _mm256_unpacklo_epi16(words, exponent));
+}
+
 #endif

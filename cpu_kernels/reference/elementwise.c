@@ -33,6 +33,12 @@ void qrt_batch_norm_scalar(const void *channel_args, size_t begin, size_t end)
     const qrt_channel_args *a = channel_args;
     for (size_t i = begin; i < end; i++) {
         const size_t c = channel_of(a, i);
+        if (a->codes == QRT_F32) {
+            const float y =
+                fmaf(a->factors[c], ((const float *)a->x)[i], ((const float *)a->terms)[c]);
+            ((float *)a->y)[i] = a->lowest == 0 && y < 0 ? 0 : y;
+            continue;
+        }
         const int64_t steps = qrt_scalar_load_code(a->x, a->codes, i) - a->in_zero_point;
         const float value = fmaf(a->factors[c], (float)steps, ((const float *)a->terms)[c]);
         qrt_scalar_store_code(a->y, a->codes, i, value, a->out_zero_point, a->lowest);

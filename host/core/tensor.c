@@ -1,5 +1,6 @@
 #include "core/tensor.h"
 
+#include "core/reshape.h"
 #include "core/strided_copy.h"
 #include "core/text.h"
 
@@ -154,6 +155,12 @@ static qrt_status view(const qrt_tensor *of, int64_t offset, const qrt_form *for
 qrt_status qrt_tensor_slice(const qrt_tensor *tensor, int axis, int64_t begin, int64_t end,
                             qrt_tensor **out)
 {
+    return qrt_tensor_slice_every(tensor, axis, begin, end, 1, out);
+}
+
+qrt_status qrt_tensor_slice_every(const qrt_tensor *tensor, int axis, int64_t begin, int64_t end,
+                                  int64_t step, qrt_tensor **out)
+{
     QRT_CLEAR_OUT(out);
     QRT_REQUIRE(tensor);
     qrt_form form = tensor->info;
@@ -161,19 +168,42 @@ qrt_status qrt_tensor_slice(const qrt_tensor *tensor, int axis, int64_t begin, i
         return qrt_fail(QRT_ERR_ARGUMENT,
                         "cannot slice [%" PRId64 ", %" PRId64 ") from axis %d of shape %s", begin,
                         end, axis, qrt_format_shape(form.rank, form.shape).data);
-    form.count = form.count ? form.count / form.shape[axis] * (end - begin) : 0;
-    form.shape[axis] = end - begin;
+    QRT_TRY(qrt_check_within("the step", step, 1, INT64_MAX));
+    const int64_t length = begin < end ? (end - begin - 1) / step + 1 : 0;
+    form.count = form.count ? form.count / form.shape[axis] * length : 0;
+    form.shape[axis] = length;
     qrt_qparams qparams = tensor->info.qparams;
     if (qparams.channels && qparams.axis == axis) {
-        qparams.channels = end - begin;
+        if (step > 1)
+            return qrt_fail(QRT_ERR_ARGUMENT,
+                            "the step is %" PRId64 "; along the axis of the qparams it must be 1",
+                            step);
+        qparams.channels = length;
         qparams.scales += begin;
         qparams.zero_points += begin;
         if (begin == end) /* No channels at all would read as not quantized. */
             qparams = (qrt_qparams){.scale = 1};
     }
     const int64_t skipped = form.count ? begin * form.strides[axis] : 0;
+    form.strides[axis] *= length > 1 ? step : 1;
     return view(tensor, tensor->offset + skipped * (int64_t)qrt_dtype_bytes(form.dtype), &form,
                 &qparams, out);
+}
+
+qrt_status qrt_tensor_reshape(const qrt_tensor *tensor, int rank, const int64_t *shape,
+                              qrt_tensor **out)
+{
+    QRT_CLEAR_OUT(out);
+    QRT_REQUIRE(tensor);
+    const qrt_tensor_info *info = &tensor->info;
+    qrt_form form;
+    QRT_TRY(qrt_form_reshaped(info, rank, shape, &form));
+    if (!qrt_form_restride(info, &form))
+        return qrt_fail(QRT_ERR_ARGUMENT, "shape %s with strides %s has no view of shape %s",
+                        qrt_format_shape(info->rank, info->shape).data,
+                        qrt_format_shape(info->rank, info->strides).data,
+                        qrt_format_shape(rank, form.shape).data);
+    return view(tensor, tensor->offset, &form, &info->qparams, out);
 }
 
 qrt_status qrt_tensor_permute(const qrt_tensor *tensor, const int *order, qrt_tensor **out)

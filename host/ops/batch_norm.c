@@ -32,16 +32,17 @@ static qrt_status explain(const qrt_batch_norm_params *p, size_t c, float alpha,
 
 /* Replaces weights by alpha and biases by beta. Free of branches, so that it vectorises. Returns
  * whether all is finite, and small enough that no 8-bit input leaves the range of int32. */
-static bool fold_channels(const qrt_batch_norm_params *p, float in_scale, float *restrict alpha,
-                          float *restrict beta)
+static bool fold_channels(const qrt_batch_norm_params *p, float in_scale, float out_scale,
+                          float *restrict alpha, float *restrict beta)
 {
-    const float eps = p->eps, out_scale = p->out_scale;
+    const float eps = p->eps;
     int usual = 1;
     for (int64_t c = 0; c < p->channels; c++) {
         const float gain = alpha[c] / sqrtf(p->var[c] + eps);
         alpha[c] = gain * in_scale / out_scale;
         beta[c] = (beta[c] - p->mean[c] * gain) / out_scale;
-        usual &= (fabsf(alpha[c]) <= 0x1p22f) & (fabsf(beta[c]) <= 0x1p30f) & (p->var[c] <= FLT_MAX);
+        usual &=
+            (fabsf(alpha[c]) <= 0x1p22f) & (fabsf(beta[c]) <= 0x1p30f) & (p->var[c] <= FLT_MAX);
     }
     return usual;
 }
@@ -56,11 +57,31 @@ static qrt_status fold(qrt_channel_op *op, const qrt_batch_norm_params *p)
         alpha[c] = 1;
     if (p->bias)
         memcpy(beta, p->bias, channels * sizeof *beta);
-    op->fits_int32 = fold_channels(p, op->in_qparams.scale, alpha, beta);
+    const bool floats = op->dtype == QRT_FLOAT32;
+    op->fits_int32 =
+        fold_channels(p, floats ? 1 : op->in_qparams.scale, floats ? 1 : p->out_scale, alpha, beta);
     for (size_t c = 0; !op->fits_int32 && c < channels; c++)
         QRT_TRY(explain(p, c, alpha[c], beta[c]));
     qrt_channel_op_wrap(op);
     return QRT_OK;
+}
+
+static qrt_status check_scales(qrt_dtype dtype, const qrt_qparams *input,
+                               const qrt_batch_norm_params *p)
+{
+    if (dtype == QRT_FLOAT32) {
+        if (qrt_qparams_present(input) || p->out_scale != 0 || p->out_zero_point)
+            return qrt_fail(
+                QRT_ERR_TYPE,
+                "the input's dtype is float32; only codes take a scale and a zero point");
+        return QRT_OK;
+    }
+    QRT_REQUIRE(input);
+    if (input->channels)
+        return qrt_fail(QRT_ERR_ARGUMENT,
+                        "the input is quantized per channel; batch_norm takes one scale");
+    QRT_TRY(qrt_check_scale("the input", dtype, input->scale, input->zero_point));
+    return qrt_check_scale("the output", dtype, p->out_scale, p->out_zero_point);
 }
 
 qrt_status qrt_batch_norm_create(qrt_dtype dtype, const qrt_qparams *input,
@@ -68,16 +89,11 @@ qrt_status qrt_batch_norm_create(qrt_dtype dtype, const qrt_qparams *input,
 {
     QRT_DEFAULT_FLOAT_MODE;
     QRT_CLEAR_OUT(out);
-    QRT_REQUIRE(input);
     QRT_REQUIRE(params);
     qrt_batch_norm_params p;
     QRT_TRY(qrt_read_params(params, &p, sizeof p));
-    QRT_TRY(qrt_check_dtype("the input's dtype", dtype, QRT_TENSOR_CODES));
-    if (input->channels)
-        return qrt_fail(QRT_ERR_ARGUMENT,
-                        "the input is quantized per channel; batch_norm takes one scale");
-    QRT_TRY(qrt_check_scale("the input", dtype, input->scale, input->zero_point));
-    QRT_TRY(qrt_check_scale("the output", dtype, p.out_scale, p.out_zero_point));
+    QRT_TRY(qrt_check_dtype("the input's dtype", dtype, QRT_NORMALIZED_DTYPES));
+    QRT_TRY(check_scales(dtype, input, &p));
     if (p.channels < 0 || p.channels > INT32_MAX)
         return qrt_fail(QRT_ERR_ARGUMENT, "channels is %" PRId64 "; 0 to %d are allowed",
                         p.channels, INT32_MAX);
@@ -89,7 +105,8 @@ qrt_status qrt_batch_norm_create(qrt_dtype dtype, const qrt_qparams *input,
     qrt_channel_op *op = qrt_channel_op_alloc(&qrt_batch_norm_class, dtype, (size_t)p.channels);
     if (!op)
         return QRT_ERR_MEMORY;
-    op->in_qparams = (qrt_qparams){.scale = input->scale, .zero_point = input->zero_point};
+    if (input)
+        op->in_qparams = (qrt_qparams){.scale = input->scale, .zero_point = input->zero_point};
     op->base.out_qparams = (qrt_qparams){.scale = p.out_scale, .zero_point = p.out_zero_point};
     op->relu = p.relu;
     op->axis = 1;

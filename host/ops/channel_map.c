@@ -1,5 +1,7 @@
 #include "ops/channel_map.h"
 
+#include "ops/operands.h"
+
 #include <string.h>
 
 qrt_channel_op *qrt_channel_op_alloc(const qrt_op_class *type, qrt_dtype dtype, size_t channels)
@@ -36,14 +38,5 @@ void qrt_channel_op_wrap(qrt_channel_op *op)
 
 qrt_status qrt_channel_op_check_codes(const qrt_channel_op *op, const qrt_tensor_info *codes)
 {
-    QRT_TRY(qrt_check_dtype("the input's dtype", codes->dtype, QRT_SET(op->dtype)));
-    const qrt_qparams *theirs = &codes->qparams, *ours = &op->in_qparams;
-    if (!qrt_qparams_present(theirs) || qrt_qparams_equal(theirs, ours))
-        return QRT_OK;
-    if (theirs->channels || ours->channels)
-        return qrt_fail(QRT_ERR_ARGUMENT,
-                        "the input's per-channel qparams are not those that the op was made for");
-    return qrt_fail(QRT_ERR_ARGUMENT,
-                    "the input has scale %g and zero point %d; the op was made for %g and %d",
-                    theirs->scale, theirs->zero_point, ours->scale, ours->zero_point);
+    return qrt_check_operand("the input", codes, op->dtype, &op->in_qparams);
 }

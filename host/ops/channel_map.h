@@ -7,13 +7,15 @@
 extern const qrt_op_class qrt_quantize_class, qrt_dequantize_class, qrt_batch_norm_class,
     qrt_scale_channels_class;
 
+#define QRT_NORMALIZED_DTYPES (QRT_TENSOR_CODES | QRT_SET(QRT_FLOAT32))
+
 /* The constants go on this far past the last channel, starting over, so that a vector can span
  * pixels. */
 #define QRT_CHANNEL_WRAP 32
 
 typedef struct qrt_channel_op {
     qrt_op base;
-    qrt_dtype dtype; /* Of the codes. */
+    qrt_dtype dtype; /* Of the codes, or float32 if there are none. */
     qrt_qparams in_qparams;
     bool relu;
     bool fits_int32;   /* No 8-bit input takes a batch norm past that range. */
@@ -37,9 +39,11 @@ static inline int64_t qrt_channel_run(const qrt_channel_op *op, const qrt_form *
     return op->factors.count > 1 ? form->strides[op->axis] : form->count;
 }
 
-/* The lower clamp of a batch norm's output. */
+/* The lower clamp of a batch norm's output. For floats it is 0 or none. */
 static inline int32_t qrt_channel_op_lowest(const qrt_channel_op *op)
 {
+    if (op->dtype == QRT_FLOAT32)
+        return op->relu ? 0 : INT32_MIN;
     return op->relu ? op->base.out_qparams.zero_point : qrt_dtypes[op->dtype].lowest;
 }
 

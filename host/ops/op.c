@@ -41,6 +41,13 @@ qrt_work qrt_elementwise_work(const qrt_op *op, qrt_tensor *const *inputs, const
                       .values = 2 * (double)output->count};
 }
 
+qrt_work qrt_moving_work(const qrt_op *op, qrt_tensor *const *inputs, const qrt_form *output)
+{
+    (void)op;
+    (void)inputs;
+    return (qrt_work){.bytes = 2 * (double)qrt_form_bytes(output), .values = (double)output->count};
+}
+
 const char *qrt_op_name(const qrt_op *op)
 {
     return op ? op->type->name : NULL;
@@ -102,6 +109,12 @@ static void format_value(qrt_text *text, const qrt_attribute *attribute, const v
         break;
     case QRT_ATTRIBUTE_INTEGER:
         qrt_text_add(text, "%d", *(const int32_t *)field);
+        break;
+    case QRT_ATTRIBUTE_PAIR:
+        qrt_text_add(text, "(%d, %d)", ((const int32_t *)field)[0], ((const int32_t *)field)[1]);
+        break;
+    case QRT_ATTRIBUTE_FLOAT:
+        qrt_text_add(text, "%g", *(const float *)field);
         break;
     case QRT_ATTRIBUTE_ENUM:
         qrt_text_add(text, "%s", attribute->names[*(const int *)field]);

@@ -13,7 +13,9 @@
 typedef enum qrt_attribute_type {
     QRT_ATTRIBUTE_BOOL,
     QRT_ATTRIBUTE_DTYPE,
-    QRT_ATTRIBUTE_INTEGER,  /* An int32_t. */
+    QRT_ATTRIBUTE_INTEGER, /* An int32_t. */
+    QRT_ATTRIBUTE_PAIR,    /* Two of them. */
+    QRT_ATTRIBUTE_FLOAT,
     QRT_ATTRIBUTE_ENUM,     /* An int, named by `names`. */
     QRT_ATTRIBUTE_QPARAMS,  /* A qrt_qparams. */
     QRT_ATTRIBUTE_WEIGHTS,  /* A qrt_weights *. */
@@ -94,5 +96,8 @@ qrt_status qrt_op_complete(qrt_status status, qrt_op *op, qrt_op **out);
 qrt_status qrt_invert_scale(float scale, float *inverse);
 
 qrt_work qrt_elementwise_work(const qrt_op *op, qrt_tensor *const *inputs, const qrt_form *output);
+
+/* For an op that reads as much as it writes. */
+qrt_work qrt_moving_work(const qrt_op *op, qrt_tensor *const *inputs, const qrt_form *output);
 
 #endif

@@ -1,4 +1,5 @@
 /* The one-line calls: create the op, run it, release it. */
+#include "core/reshape.h"
 #include "core/table.h"
 #include "runtime/stream.h"
 
@@ -94,7 +95,83 @@ qrt_status qrt_batch_norm(qrt_stream *stream, const qrt_tensor *x,
                           const qrt_batch_norm_params *params, qrt_tensor **output)
 {
     qrt_op *op;
-    QRT_TRY(require_qparams(x));
+    QRT_REQUIRE(x);
+    if (x->info.dtype != QRT_FLOAT32)
+        QRT_TRY(require_qparams(x));
     QRT_TRY(qrt_batch_norm_create(x->info.dtype, &x->info.qparams, params, &op));
     return run_once(stream, op, x, NULL, NULL, output);
+}
+
+qrt_status qrt_elementwise(qrt_stream *stream, const char *name, const qrt_tensor *a,
+                           const qrt_tensor *b, const qrt_elementwise_params *params,
+                           qrt_tensor **output)
+{
+    QRT_REQUIRE(a);
+    if (b)
+        QRT_TRY(qrt_check_dtype("input b's dtype", b->info.dtype, QRT_SET(a->info.dtype)));
+    const qrt_qparams qparams[] = {a->info.qparams, (b ? b : a)->info.qparams};
+    qrt_op *op;
+    QRT_TRY(qrt_elementwise_create(name, a->info.dtype, qparams, params, &op));
+    return run_once(stream, op, a, b, NULL, output);
+}
+
+qrt_status qrt_pool2d(qrt_stream *stream, const char *name, const qrt_tensor *x,
+                      const qrt_pool2d_params *params, qrt_tensor **output)
+{
+    QRT_REQUIRE(x);
+    qrt_op *op;
+    QRT_TRY(qrt_pool2d_create(name, x->info.dtype, &x->info.qparams, params, &op));
+    return run_once(stream, op, x, NULL, NULL, output);
+}
+
+qrt_status qrt_cat(qrt_stream *stream, qrt_tensor *const *inputs, size_t count,
+                   const qrt_cat_params *params, qrt_tensor **output)
+{
+    QRT_TRY(qrt_check_within("the number of inputs", (int64_t)count, 1, QRT_MAX_OPERANDS));
+    QRT_REQUIRE(inputs);
+    for (size_t i = 0; i < count; i++) {
+        if (!inputs[i])
+            return qrt_fail(QRT_ERR_ARGUMENT, "input %zu is NULL", i);
+        if (inputs[i]->info.dtype != inputs[0]->info.dtype)
+            return qrt_fail(QRT_ERR_TYPE, "input %zu is %s, and input 0 is %s", i,
+                            qrt_dtype_name(inputs[i]->info.dtype),
+                            qrt_dtype_name(inputs[0]->info.dtype));
+    }
+    qrt_qparams *qparams = qrt_malloc(count, sizeof *qparams);
+    if (!qparams)
+        return QRT_ERR_MEMORY;
+    for (size_t i = 0; i < count; i++)
+        qparams[i] = inputs[i]->info.qparams;
+    qrt_op *op;
+    qrt_status status = qrt_cat_create(inputs[0]->info.dtype, qparams, count, params, &op);
+    free(qparams);
+    if (status == QRT_OK)
+        status = qrt_op_run(stream, op, inputs, count, output);
+    qrt_op_release(op);
+    return status;
+}
+
+qrt_status qrt_index_select(qrt_stream *stream, const qrt_tensor *x, int32_t axis,
+                            const qrt_tensor *indices, qrt_tensor **output)
+{
+    QRT_REQUIRE(x);
+    qrt_op *op;
+    QRT_TRY(qrt_index_select_create(x->info.dtype, &x->info.qparams, axis, &op));
+    return run_once(stream, op, x, indices, NULL, output);
+}
+
+qrt_status qrt_reshape(qrt_stream *stream, const qrt_tensor *x, int rank, const int64_t *shape,
+                       qrt_tensor **out)
+{
+    QRT_CLEAR_OUT(out);
+    QRT_REQUIRE(x);
+    qrt_form form;
+    QRT_TRY(qrt_form_reshaped(&x->info, rank, shape, &form));
+    if (qrt_form_restride(&x->info, &form))
+        return qrt_tensor_reshape(x, rank, shape, out);
+    qrt_tensor *copy = NULL;
+    QRT_TRY(qrt_elementwise(stream, "copy", x, NULL, NULL, &copy));
+    const qrt_status status = qrt_tensor_reshape(copy, rank, shape, out);
+    qrt_tensor_release(copy);
+    return status;
 }

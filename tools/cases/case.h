@@ -7,7 +7,7 @@
 
 #include <qrt/qrt.h>
 
-#define CASE_MAX_INPUTS 3
+#define CASE_MAX_INPUTS 40
 
 /* A table of a lookup, and the run of the first input that indexes it. */
 typedef struct case_feature {

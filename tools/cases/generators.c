@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-/* One line for each file in ops/, which defines NAME_cases. */
+/* One line for each op. A file in ops/ defines NAME_cases. */
 /* clang-format off */
 #define EVERY_OP(X) \
     X(embedding_bag) \
@@ -11,6 +11,24 @@
     X(linear) \
     X(dynamic_linear) \
     X(conv2d) \
+    X(copy) \
+    X(add) \
+    X(sub) \
+    X(mul) \
+    X(add_scalar) \
+    X(sub_scalar) \
+    X(rsub_scalar) \
+    X(mul_scalar) \
+    X(relu) \
+    X(relu6) \
+    X(sigmoid) \
+    X(max_pool2d) \
+    X(avg_pool2d) \
+    X(adaptive_max_pool2d) \
+    X(adaptive_avg_pool2d) \
+    X(cat) \
+    X(stack) \
+    X(index_select) \
     X(quantize) \
     X(dequantize) \
     X(bmm) \

@@ -15,7 +15,19 @@ import torch
 
 import qrt
 
-from . import bags, batch_norm, bmm, calibration, conversions, dense, gpu, groups, packing, report
+from . import (
+    bags,
+    batch_norm,
+    bmm,
+    calibration,
+    conversions,
+    dense,
+    gpu,
+    groups,
+    packing,
+    pointwise,
+    report,
+)
 from .harness import Case, Result, Setting, measure
 from .limits import Limits
 
@@ -26,6 +38,7 @@ FAMILIES: dict[str, Callable[[Setting], Iterator[Case]]] = {
     "bmm": bmm.cases,
     "dense": dense.cases,
     "quantize": conversions.cases,
+    "pointwise": pointwise.cases,
     "packing": packing.cases,
     "rounding": packing.rounding_cases,
     "observers": calibration.observer_cases,

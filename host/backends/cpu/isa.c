@@ -2,6 +2,7 @@
 #include "backends/cpu/machine.h"
 #include "core/memory.h"
 #include "cpu_kernels/dense.h"
+#include "cpu_kernels/pointwise.h"
 
 #include <string.h>
 
@@ -35,6 +36,11 @@ static void override(qrt_kernels *kernels, int isa)
     kernels->batch_norm = qrt_batch_norm_avx2;
     kernels->dense_method = qrt_dense_method_avx2;
     kernels->cast = qrt_cast_avx2;
+    kernels->prepare_map = qrt_prepare_map_avx2;
+    kernels->map = qrt_map_avx2;
+    kernels->pool_scratch = qrt_pool_scratch_avx2;
+    kernels->pool = qrt_pool_avx2;
+    kernels->select = qrt_select_avx2;
     kernels->row_range = qrt_row_range_avx2;
     kernels->pack_rows = qrt_pack_rows_avx2;
     kernels->scale_channels = qrt_scale_channels_avx2;

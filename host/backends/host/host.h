@@ -48,6 +48,9 @@ qrt_status qrt_host_run_bmm(qrt_queue *queue, const qrt_launch *launch);
 qrt_status qrt_host_run_bags(qrt_queue *queue, const qrt_launch *launch);
 qrt_status qrt_host_prepare_dense(qrt_queue *queue, const qrt_op *op, qrt_cached **out);
 qrt_status qrt_host_run_dense(qrt_queue *queue, const qrt_launch *launch);
+qrt_status qrt_host_run_passes(qrt_queue *queue, const qrt_launch *launch);
+qrt_status qrt_host_run_index_select(qrt_queue *queue, const qrt_launch *launch);
+qrt_status qrt_host_run_pool(qrt_queue *queue, const qrt_launch *launch);
 qrt_status qrt_host_run_statistics(qrt_queue *queue, const qrt_launch *launch);
 
 #endif

@@ -1,11 +1,14 @@
 /* The registry rows of the host backends, and the ops that are one kernel over a range. */
 #include "backends/host/host.h"
+#include "cpu_kernels/pointwise.h"
 #include "ops/bmm.h"
 #include "ops/cast.h"
 #include "ops/channel_map.h"
 #include "ops/dense.h"
 #include "ops/embedding.h"
 #include "ops/packing.h"
+#include "ops/pool.h"
+#include "ops/rearrange.h"
 #include "ops/statistics.h"
 
 #define SAME(a, b) ((int)(a) == (int)(b))
@@ -28,6 +31,9 @@ const qrt_kernels qrt_scalar_kernels = {
     .dequantize = qrt_dequantize_scalar,
     .batch_norm = qrt_batch_norm_scalar,
     .cast = qrt_cast_scalar,
+    .map = qrt_map_scalar,
+    .pool = qrt_pool_scalar,
+    .select = qrt_select_scalar,
     .row_range = qrt_row_range_scalar,
     .pack_rows = qrt_pack_rows_scalar,
     .scale_channels = qrt_scale_channels_scalar,
@@ -96,10 +102,13 @@ static qrt_status run_pack_rows(qrt_queue *queue, const qrt_launch *launch)
     return QRT_OK;
 }
 
+#define FUNCTION_ROW(id, name, inputs, dtypes, ...)                                                \
+    {&qrt_function_classes[QRT_FUNCTION_##id], dtypes, .run = qrt_host_run_passes},
+
 const qrt_backend_row qrt_host_rows[] = {
     {&qrt_embedding_bag_class, QRT_TABLE_DTYPES, .run = qrt_host_run_bags},
     {&qrt_embedding_class, QRT_TABLE_DTYPES, .run = qrt_host_run_bags},
-    {&qrt_batch_norm_class, QRT_TENSOR_CODES, .run = run_channel_map},
+    {&qrt_batch_norm_class, QRT_NORMALIZED_DTYPES, .run = run_channel_map},
     {&qrt_linear_class, QRT_DENSE_DTYPES, .prepare = qrt_host_prepare_dense,
      .run = qrt_host_run_dense},
     {&qrt_dynamic_linear_class, QRT_SET(QRT_FLOAT32), .prepare = qrt_host_prepare_dense,
@@ -115,5 +124,13 @@ const qrt_backend_row qrt_host_rows[] = {
     {&qrt_scale_channels_class, QRT_SET(QRT_FLOAT32), .run = run_channel_map},
     {&qrt_value_range_class, QRT_FLOATS, .run = qrt_host_run_statistics},
     {&qrt_histogram_class, QRT_FLOATS, .run = qrt_host_run_statistics},
+    {&qrt_pool_classes[QRT_MAX_POOL], QRT_COMPUTED_DTYPES, .run = qrt_host_run_pool},
+    {&qrt_pool_classes[QRT_AVG_POOL], QRT_COMPUTED_DTYPES, .run = qrt_host_run_pool},
+    {&qrt_pool_classes[QRT_ADAPTIVE_MAX_POOL], QRT_COMPUTED_DTYPES, .run = qrt_host_run_pool},
+    {&qrt_pool_classes[QRT_ADAPTIVE_AVG_POOL], QRT_COMPUTED_DTYPES, .run = qrt_host_run_pool},
+    {&qrt_cat_class, QRT_MOVED_DTYPES, .run = qrt_host_run_passes},
+    {&qrt_stack_class, QRT_MOVED_DTYPES, .run = qrt_host_run_passes},
+    {&qrt_index_select_class, QRT_MOVED_DTYPES, .run = qrt_host_run_index_select},
+    QRT_EVERY_FUNCTION(FUNCTION_ROW) /* One for each elementwise op. */
     {0},
 };

@@ -37,7 +37,7 @@ qrt_status qrt_cl_prepare_channel_map(qrt_queue *queue, const qrt_op *op, qrt_ca
     if (op->type == &qrt_scale_channels_class)
         direction = "SCALE";
     prepared->base.destroy = destroy;
-    prepared->lanes = normalizes && map->dtype != QRT_INT32 ? 16 : 4;
+    prepared->lanes = normalizes && qrt_dtype_bytes(map->dtype) == 1 ? 16 : 4;
     prepared->variant = (qrt_cl_variant){NULL, qrt_cl_source_channel_map, "map_channels", ""};
     snprintf(prepared->variant.options, sizeof prepared->variant.options,
              "-D%s -DCODES=%d -DLANES=%zu", normalizes ? "NORMALIZE" : direction, (int)map->dtype,

@@ -1,24 +1,25 @@
 /* Launches the kernels of convert.cl. */
 #include "backends/opencl/opencl.h"
-#include "core/strided_copy.h"
+#include "core/loops.h"
 
 qrt_status qrt_cl_copy(qrt_queue *queue, const qrt_tensor *from, const qrt_tensor *to)
 {
     static const qrt_cl_variant variant = {NULL, qrt_cl_source_convert, "copy_strided", ""};
-    const qrt_copy_loops loops = qrt_plan_copy(&from->info, &to->info);
+    qrt_loops plan;
+    qrt_plan_loops(&to->info, &from->info, NULL, &plan);
     const int64_t size = (int64_t)qrt_dtype_bytes(to->info.dtype);
     cl_long8 shape = {{0}}, from_strides = {{0}}, to_strides = {{0}};
-    for (int i = 0, loop = loops.rank - 1; loop >= 0; i++, loop--) {
-        shape.s[i] = loops.shape[loop];
-        from_strides.s[i] = loops.from[loop] * size;
-        to_strides.s[i] = loops.to[loop] * size;
+    for (int i = 0, loop = plan.rank - 1; loop >= 0; i++, loop--) {
+        shape.s[i] = plan.loops[loop].length;
+        from_strides.s[i] = plan.loops[loop].strides[QRT_FROM] * size;
+        to_strides.s[i] = plan.loops[loop].strides[QRT_TO] * size;
     }
     const qrt_cl_arg args[] = {
         QRT_CL_TENSOR(from, 1),
         QRT_CL_TENSOR(to, 1),
         QRT_CL_ARG(cl_ulong, to->info.count),
         QRT_CL_ARG(cl_uint, size),
-        QRT_CL_ARG(cl_uint, loops.rank),
+        QRT_CL_ARG(cl_uint, plan.rank),
         QRT_CL_STRUCT(shape),
         QRT_CL_STRUCT(from_strides),
         QRT_CL_STRUCT(to_strides),

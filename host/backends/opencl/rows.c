@@ -6,6 +6,8 @@
 #include "ops/channel_map.h"
 #include "ops/embedding.h"
 #include "ops/packing.h"
+#include "ops/pool.h"
+#include "ops/rearrange.h"
 #include "ops/statistics.h"
 
 _Static_assert(QRT_FLOAT32 == 1 && QRT_FLOAT16 == 2 && QRT_BFLOAT16 == 3 && QRT_FLOAT64 == 4 &&
@@ -13,12 +15,15 @@ _Static_assert(QRT_FLOAT32 == 1 && QRT_FLOAT16 == 2 && QRT_BFLOAT16 == 3 && QRT_
                    QRT_UINT2 == 10,
                "common.cl must have the values of qrt_dtype");
 
+#define FUNCTION_ROW(id, name, inputs, dtypes, ...)                                                \
+    {&qrt_function_classes[QRT_FUNCTION_##id], dtypes, .run = qrt_cl_run_passes},
+
 static const qrt_backend_row rows[] = {
     {&qrt_embedding_bag_class, QRT_TABLE_DTYPES, qrt_cl_supports_bags, qrt_cl_prepare_bags,
      .run = qrt_cl_run_bags},
     {&qrt_embedding_class, QRT_TABLE_DTYPES, qrt_cl_supports_bags, qrt_cl_prepare_bags,
      .run = qrt_cl_run_bags},
-    {&qrt_batch_norm_class, QRT_TENSOR_CODES, NULL, qrt_cl_prepare_channel_map,
+    {&qrt_batch_norm_class, QRT_NORMALIZED_DTYPES, NULL, qrt_cl_prepare_channel_map,
      .run = qrt_cl_run_channel_map},
     {&qrt_quantize_class, QRT_TENSOR_CODES, NULL, qrt_cl_prepare_channel_map,
      .run = qrt_cl_run_channel_map},
@@ -38,6 +43,14 @@ static const qrt_backend_row rows[] = {
      .run = qrt_cl_run_channel_map},
     {&qrt_value_range_class, QRT_FLOATS, .run = qrt_cl_run_statistics},
     {&qrt_histogram_class, QRT_FLOATS, .run = qrt_cl_run_statistics},
+    {&qrt_pool_classes[QRT_MAX_POOL], QRT_COMPUTED_DTYPES, .run = qrt_cl_run_pool},
+    {&qrt_pool_classes[QRT_AVG_POOL], QRT_COMPUTED_DTYPES, .run = qrt_cl_run_pool},
+    {&qrt_pool_classes[QRT_ADAPTIVE_MAX_POOL], QRT_COMPUTED_DTYPES, .run = qrt_cl_run_pool},
+    {&qrt_pool_classes[QRT_ADAPTIVE_AVG_POOL], QRT_COMPUTED_DTYPES, .run = qrt_cl_run_pool},
+    {&qrt_cat_class, QRT_MOVED_DTYPES, .run = qrt_cl_run_passes},
+    {&qrt_stack_class, QRT_MOVED_DTYPES, .run = qrt_cl_run_passes},
+    {&qrt_index_select_class, QRT_MOVED_DTYPES, .run = qrt_cl_run_index_select},
+    QRT_EVERY_FUNCTION(FUNCTION_ROW) /* One for each elementwise op. */
     {0},
 };
 

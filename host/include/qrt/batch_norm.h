@@ -1,4 +1,4 @@
-/* Quantized "batch_norm" for inference. Its registry dtype is that of the codes. */
+/* "batch_norm" for inference. Its registry dtype is the input's. */
 #ifndef QRT_BATCH_NORM_H
 #define QRT_BATCH_NORM_H
 
@@ -19,7 +19,8 @@ typedef struct qrt_batch_norm_params {
     bool relu;
 } qrt_batch_norm_params;
 
-/* Folds the statistics for inputs of `dtype` (uint8, int8 or int32) with these per-tensor qparams.
+/* Folds the statistics for inputs of `dtype` (uint8, int8 or int32) with these per-tensor qparams,
+ * or for float32, where `input` is NULL and the output's scale and zero point are zero.
  * The input is [N, C, ...] of rank 2 to 5. Its strides say whether channels come first or last,
  * and a new output has the same layout. The output may be the input. */
 QRT_API qrt_status qrt_batch_norm_create(qrt_dtype dtype, const qrt_qparams *input,

@@ -8,6 +8,7 @@
 #include <qrt/context.h>
 #include <qrt/conv.h>
 #include <qrt/dtype.h>
+#include <qrt/elementwise.h>
 #include <qrt/embedding.h>
 #include <qrt/equalization.h>
 #include <qrt/file.h>
@@ -17,7 +18,9 @@
 #include <qrt/opencl.h>
 #include <qrt/packing.h>
 #include <qrt/placement.h>
+#include <qrt/pool.h>
 #include <qrt/quantize.h>
+#include <qrt/rearrange.h>
 #include <qrt/statistics.h>
 #include <qrt/status.h>
 #include <qrt/stream.h>

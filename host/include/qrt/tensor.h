@@ -58,6 +58,15 @@ QRT_API qrt_status qrt_tensor_wrap_vector(qrt_dtype dtype, const void *data, int
 QRT_API qrt_status qrt_tensor_slice(const qrt_tensor *tensor, int axis, int64_t begin, int64_t end,
                                     qrt_tensor **out);
 
+/* The same, with only every `step`-th position from `begin`. */
+QRT_API qrt_status qrt_tensor_slice_every(const qrt_tensor *tensor, int axis, int64_t begin,
+                                          int64_t end, int64_t step, qrt_tensor **out);
+
+/* Views the elements, in row-major order, under another shape. One length may be -1. Fails if the
+ * strides allow no such view, where qrt_reshape() would copy. */
+QRT_API qrt_status qrt_tensor_reshape(const qrt_tensor *tensor, int rank, const int64_t *shape,
+                                      qrt_tensor **out);
+
 /* Views the tensor with axis i taken from its axis order[i]. */
 QRT_API qrt_status qrt_tensor_permute(const qrt_tensor *tensor, const int *order, qrt_tensor **out);
 

@@ -1,4 +1,4 @@
-#include "cases/codes.h"
+#include "cases/operands.h"
 #include "common/cli.h"
 
 #include <math.h>
@@ -24,20 +24,18 @@ static void add_input(case_rng *rng, const norm *n, op_case *c)
 {
     const case_extents *extents = &n->extents;
     const int64_t count = extents_count(extents);
-    int64_t strides[QRT_MAX_RANK] = {0}, stride = extents->sizes[1];
-    strides[1] = 1;
-    for (int axis = extents->rank - 1; axis >= 0; axis--) {
-        if (axis != 1) {
-            strides[axis] = stride;
-            stride *= most_of(extents->sizes[axis], 1);
-        }
-    }
-    void *codes = case_add_tensor(c, 0,
-                                  QRT_PARAMS(qrt_tensor_params, .dtype = n->dtype,
-                                             .rank = extents->rank, .shape = extents->sizes,
-                                             .strides = n->channels_last && count ? strides : NULL,
-                                             .qparams = n->no_input_qparams ? NULL : &n->input));
-    draw_codes(rng, n->dtype, codes, count);
+    const bool floats = n->dtype == QRT_FLOAT32;
+    int64_t strides[QRT_MAX_RANK];
+    channels_last_strides(extents, strides);
+    void *codes = case_add_tensor(
+        c, 0,
+        QRT_PARAMS(qrt_tensor_params, .dtype = n->dtype, .rank = extents->rank,
+                   .shape = extents->sizes, .strides = n->channels_last && count ? strides : NULL,
+                   .qparams = n->no_input_qparams || floats ? NULL : &n->input));
+    if (floats)
+        draw_plain_floats(rng, codes, count);
+    else
+        draw_codes(rng, n->dtype, codes, count);
     case_describe(c, "%s ", qrt_dtype_name(n->dtype));
     case_describe_extents(c, extents);
     case_describe(c, ", channels %s", n->channels_last ? "last" : "first");
@@ -45,6 +43,11 @@ static void add_input(case_rng *rng, const norm *n, op_case *c)
 
 static qrt_status finish(case_rng *rng, norm *n, op_case *c)
 {
+    if (n->dtype == QRT_FLOAT32) {
+        n->input = (qrt_qparams){0};
+        n->params.out_scale = 0;
+        n->params.out_zero_point = 0;
+    }
     add_input(rng, n, c);
     const size_t channels = (size_t)n->extents.sizes[1];
     float *mean = cli_calloc(channels, 4 * sizeof(float));
@@ -138,6 +141,7 @@ static const case_shape shapes[] = {
     {.dtype = QRT_UINT8, .extents = {4, {32, 64, 56, 56}}, .channels_last = true},
     {.dtype = QRT_UINT8, .extents = {4, {8, 1024, 7, 7}}},
     {.dtype = QRT_UINT8, .extents = {4, {1, 24, 112, 112}}, .channels_last = true},
+    {.dtype = QRT_FLOAT32, .extents = {4, {1, 256, 56, 56}}},
     {.dtype = QRT_INT8, .extents = {2, {512, 256}}, .channels_last = true},
     {0},
 };

@@ -30,6 +30,7 @@ _Mode: TypeAlias = Literal["sum", "mean", "max"]
 _Layout: TypeAlias = Literal["torch", "tbe", "native"]
 _Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 _Padding: TypeAlias = SupportsIndex | Sequence[SupportsIndex | None] | None
+_Sizes: TypeAlias = SupportsIndex | Sequence[SupportsIndex | None]
 _Out = TypeVar("_Out", bound=_Writable)
 
 __version__: Final[str]
@@ -134,6 +135,7 @@ def bmm(a: _Array, b: _Array, *, out: _Out, device: str = "auto") -> _Out: ...
 def cast(x: _Array, dtype: _DType, *, out: None = None, device: str = "auto") -> Tensor: ...
 @overload
 def cast(x: _Array, dtype: _DType, *, out: _Out, device: str = "auto") -> _Out: ...
+@overload
 def batch_norm(
     q: QTensor,
     weight: _Array | None,
@@ -148,6 +150,355 @@ def batch_norm(
     out: _Writable | None = None,
     device: str = "auto",
 ) -> QTensor: ...
+@overload
+def batch_norm(
+    q: _Array,
+    weight: _Array | None,
+    bias: _Array | None,
+    mean: _Array,
+    var: _Array,
+    eps: SupportsFloat,
+    scale: None = None,
+    zero_point: None = None,
+    relu: bool = False,
+    *,
+    out: _Writable | None = None,
+    device: str = "auto",
+) -> Tensor: ...
+@overload
+def add(
+    a: QTensor | float,
+    b: QTensor | float,
+    scale: SupportsFloat,
+    zero_point: SupportsIndex,
+    relu: bool = False,
+    *,
+    out: _Writable | None = None,
+    device: str = "auto",
+) -> QTensor: ...
+@overload
+def add(
+    a: _Array,
+    b: _Array,
+    scale: None = None,
+    zero_point: None = None,
+    relu: bool = False,
+    *,
+    out: _Writable | None = None,
+    device: str = "auto",
+) -> Tensor: ...
+@overload
+def sub(
+    a: QTensor | float,
+    b: QTensor | float,
+    scale: SupportsFloat,
+    zero_point: SupportsIndex,
+    relu: bool = False,
+    *,
+    out: _Writable | None = None,
+    device: str = "auto",
+) -> QTensor: ...
+@overload
+def sub(
+    a: _Array,
+    b: _Array,
+    scale: None = None,
+    zero_point: None = None,
+    relu: bool = False,
+    *,
+    out: _Writable | None = None,
+    device: str = "auto",
+) -> Tensor: ...
+@overload
+def mul(
+    a: QTensor | float,
+    b: QTensor | float,
+    scale: SupportsFloat,
+    zero_point: SupportsIndex,
+    relu: bool = False,
+    *,
+    out: _Writable | None = None,
+    device: str = "auto",
+) -> QTensor: ...
+@overload
+def mul(
+    a: _Array,
+    b: _Array,
+    scale: None = None,
+    zero_point: None = None,
+    relu: bool = False,
+    *,
+    out: _Writable | None = None,
+    device: str = "auto",
+) -> Tensor: ...
+@overload
+def relu(
+    x: QTensor,
+    scale: SupportsFloat | None = None,
+    zero_point: SupportsIndex | None = None,
+    *,
+    out: _Writable | None = None,
+    device: str = "auto",
+) -> QTensor: ...
+@overload
+def relu(
+    x: _Array,
+    scale: SupportsFloat | None = None,
+    zero_point: SupportsIndex | None = None,
+    *,
+    out: _Writable | None = None,
+    device: str = "auto",
+) -> Tensor: ...
+@overload
+def relu6(
+    x: QTensor,
+    scale: SupportsFloat | None = None,
+    zero_point: SupportsIndex | None = None,
+    *,
+    out: _Writable | None = None,
+    device: str = "auto",
+) -> QTensor: ...
+@overload
+def relu6(
+    x: _Array,
+    scale: SupportsFloat | None = None,
+    zero_point: SupportsIndex | None = None,
+    *,
+    out: _Writable | None = None,
+    device: str = "auto",
+) -> Tensor: ...
+@overload
+def sigmoid(
+    x: QTensor,
+    scale: SupportsFloat | None = None,
+    zero_point: SupportsIndex | None = None,
+    *,
+    out: _Writable | None = None,
+    device: str = "auto",
+) -> QTensor: ...
+@overload
+def sigmoid(
+    x: _Array,
+    scale: SupportsFloat | None = None,
+    zero_point: SupportsIndex | None = None,
+    *,
+    out: _Writable | None = None,
+    device: str = "auto",
+) -> Tensor: ...
+@overload
+def copy(
+    x: QTensor,
+    scale: SupportsFloat | None = None,
+    zero_point: SupportsIndex | None = None,
+    *,
+    out: _Writable | None = None,
+    device: str = "auto",
+) -> QTensor: ...
+@overload
+def copy(
+    x: _Array,
+    scale: SupportsFloat | None = None,
+    zero_point: SupportsIndex | None = None,
+    *,
+    out: _Writable | None = None,
+    device: str = "auto",
+) -> Tensor: ...
+@overload
+def max_pool2d(
+    x: QTensor,
+    kernel_size: _Sizes,
+    stride: _Sizes | None = None,
+    padding: _Sizes = 0,
+    dilation: _Sizes = 1,
+    ceil_mode: bool = False,
+    *,
+    out: _Writable | None = None,
+    device: str = "auto",
+) -> QTensor: ...
+@overload
+def max_pool2d(
+    x: _Array,
+    kernel_size: _Sizes,
+    stride: _Sizes | None = None,
+    padding: _Sizes = 0,
+    dilation: _Sizes = 1,
+    ceil_mode: bool = False,
+    *,
+    out: _Writable | None = None,
+    device: str = "auto",
+) -> Tensor: ...
+@overload
+def avg_pool2d(
+    x: QTensor,
+    kernel_size: _Sizes,
+    stride: _Sizes | None = None,
+    padding: _Sizes = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: SupportsIndex | None = None,
+    *,
+    scale: SupportsFloat | None = None,
+    zero_point: SupportsIndex | None = None,
+    out: _Writable | None = None,
+    device: str = "auto",
+) -> QTensor: ...
+@overload
+def avg_pool2d(
+    x: _Array,
+    kernel_size: _Sizes,
+    stride: _Sizes | None = None,
+    padding: _Sizes = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: SupportsIndex | None = None,
+    *,
+    scale: SupportsFloat | None = None,
+    zero_point: SupportsIndex | None = None,
+    out: _Writable | None = None,
+    device: str = "auto",
+) -> Tensor: ...
+@overload
+def adaptive_max_pool2d(
+    x: QTensor, output_size: _Sizes, *, out: _Writable | None = None, device: str = "auto"
+) -> QTensor: ...
+@overload
+def adaptive_max_pool2d(
+    x: _Array, output_size: _Sizes, *, out: _Writable | None = None, device: str = "auto"
+) -> Tensor: ...
+@overload
+def adaptive_avg_pool2d(
+    x: QTensor,
+    output_size: _Sizes,
+    *,
+    scale: SupportsFloat | None = None,
+    zero_point: SupportsIndex | None = None,
+    out: _Writable | None = None,
+    device: str = "auto",
+) -> QTensor: ...
+@overload
+def adaptive_avg_pool2d(
+    x: _Array,
+    output_size: _Sizes,
+    *,
+    scale: SupportsFloat | None = None,
+    zero_point: SupportsIndex | None = None,
+    out: _Writable | None = None,
+    device: str = "auto",
+) -> Tensor: ...
+@overload
+def cat(
+    tensors: Sequence[QTensor],
+    axis: SupportsIndex = 0,
+    scale: SupportsFloat | None = None,
+    zero_point: SupportsIndex | None = None,
+    *,
+    out: _Writable | None = None,
+    device: str = "auto",
+) -> QTensor: ...
+@overload
+def cat(
+    tensors: Sequence[_Array],
+    axis: SupportsIndex = 0,
+    scale: SupportsFloat | None = None,
+    zero_point: SupportsIndex | None = None,
+    *,
+    out: _Writable | None = None,
+    device: str = "auto",
+) -> Tensor: ...
+@overload
+def stack(
+    tensors: Sequence[QTensor],
+    axis: SupportsIndex = 0,
+    scale: SupportsFloat | None = None,
+    zero_point: SupportsIndex | None = None,
+    *,
+    out: _Writable | None = None,
+    device: str = "auto",
+) -> QTensor: ...
+@overload
+def stack(
+    tensors: Sequence[_Array],
+    axis: SupportsIndex = 0,
+    scale: SupportsFloat | None = None,
+    zero_point: SupportsIndex | None = None,
+    *,
+    out: _Writable | None = None,
+    device: str = "auto",
+) -> Tensor: ...
+@overload
+def index_select(
+    x: QTensor,
+    axis: SupportsIndex,
+    indices: _Array,
+    *,
+    out: _Writable | None = None,
+    device: str = "auto",
+) -> QTensor: ...
+@overload
+def index_select(
+    x: _Array,
+    axis: SupportsIndex,
+    indices: _Array,
+    *,
+    out: _Writable | None = None,
+    device: str = "auto",
+) -> Tensor: ...
+@overload
+def reshape(
+    x: QTensor,
+    shape: SupportsIndex | Sequence[SupportsIndex],
+    *,
+    out: _Writable | None = None,
+    device: str = "auto",
+) -> QTensor: ...
+@overload
+def reshape(
+    x: _Array,
+    shape: SupportsIndex | Sequence[SupportsIndex],
+    *,
+    out: _Writable | None = None,
+    device: str = "auto",
+) -> Tensor: ...
+@overload
+def transpose(
+    x: QTensor,
+    axis0: SupportsIndex,
+    axis1: SupportsIndex,
+    *,
+    out: _Writable | None = None,
+    device: str = "auto",
+) -> QTensor: ...
+@overload
+def transpose(
+    x: _Array,
+    axis0: SupportsIndex,
+    axis1: SupportsIndex,
+    *,
+    out: _Writable | None = None,
+    device: str = "auto",
+) -> Tensor: ...
+@overload
+def slice(
+    x: QTensor,
+    axis: SupportsIndex,
+    start: SupportsIndex | None = None,
+    stop: SupportsIndex | None = None,
+    step: SupportsIndex = 1,
+    *,
+    out: _Writable | None = None,
+    device: str = "auto",
+) -> QTensor: ...
+@overload
+def slice(
+    x: _Array,
+    axis: SupportsIndex,
+    start: SupportsIndex | None = None,
+    stop: SupportsIndex | None = None,
+    step: SupportsIndex = 1,
+    *,
+    out: _Writable | None = None,
+    device: str = "auto",
+) -> Tensor: ...
 
 @final
 class Linear:

@@ -74,22 +74,26 @@ bool is_aligned(const qrt_tensor_info *info)
     return ((uintptr_t)info->data & (uintptr_t)(qrt_dtype_bits(info->dtype) / 8 - 1)) == 0;
 }
 
-bool to_float32_tensor(PyObject *value, const char *name, qrt_tensor **out)
+bool to_values(PyObject *value, const char *name, qrt_tensor **out)
 {
-    if (!value)
-        return true;
     if (!to_tensor(value, name, ROLE_FLOATS, out))
         return false;
-    qrt_dtype dtype = qrt_tensor_describe(*out)->dtype;
-    if (dtype == QRT_FLOAT32)
-        return true;
+    qrt_dtype dtype = value ? qrt_tensor_describe(*out)->dtype : QRT_FLOAT32;
     if (dtype != QRT_FLOAT16 && dtype != QRT_BFLOAT16 && dtype != QRT_FLOAT64)
-        return FAIL(PyExc_TypeError, "%s has dtype %s; it must hold floats", name,
-                    qrt_dtype_name(dtype));
+        return true;
     AUTO_TENSOR original = *out;
     *out = NULL;
     qrt_stream *stream = stream_on("cpu");
     return stream && SUCCEEDED_WITHOUT_GIL(qrt_cast(stream, original, QRT_FLOAT32, out));
+}
+
+bool to_float32_tensor(PyObject *value, const char *name, qrt_tensor **out)
+{
+    if (!to_values(value, name, out))
+        return false;
+    qrt_dtype dtype = value ? qrt_tensor_describe(*out)->dtype : QRT_FLOAT32;
+    return dtype == QRT_FLOAT32 || FAIL(PyExc_TypeError, "%s has dtype %s; it must hold floats",
+                                        name, qrt_dtype_name(dtype));
 }
 
 bool to_float32_vector(PyObject *value, const char *name, qrt_tensor **out)

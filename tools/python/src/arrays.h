@@ -22,6 +22,9 @@ bool to_tensor(PyObject *value, const char *name, array_role role, qrt_tensor **
 /* Casts the other float dtypes. */
 bool to_float32_tensor(PyObject *value, const char *name, qrt_tensor **out);
 
+/* Casts floats to float32, and leaves codes and integers as they are. */
+bool to_values(PyObject *value, const char *name, qrt_tensor **out);
+
 /* Gives aligned, adjacent float32 on the host, for a params struct. */
 bool to_float32_vector(PyObject *value, const char *name, qrt_tensor **out);
 

@@ -15,9 +15,10 @@ static bool to_statistic(PyObject *value, const char *name, int64_t channels, qr
 }
 
 static const char batch_norm_doc[] =
-    "batch_norm(q, weight, bias, mean, var, eps, scale, zero_point, relu=False, *, out=None, "
-    "device='auto')\n--\n\n"
+    "batch_norm(q, weight, bias, mean, var, eps, scale=None, zero_point=None, relu=False, *, "
+    "out=None, device='auto')\n--\n\n"
     "Normalises a QTensor of shape [N, C, ...] and gives one with this scale and zero point.\n\n"
+    "An array of floats needs neither, and gives floats.\n"
     "`weight` and `bias` may be None. The strides of `q` say whether channels come first or last\n"
     "in memory, and the result has the same layout. `out=q` works in place.";
 
@@ -27,7 +28,7 @@ static PyObject *batch_norm(PyObject *Py_UNUSED(module), FASTCALL_PARAMETERS)
     AUTO_TENSOR input = NULL;
     if (!PARSE_FASTCALL(batch_norm_doc, &q, &weight, &bias, &mean, &var, &eps, &scale, &zero_point,
                         &relu, &out, &device) ||
-        !to_quantized_tensor(q, "q", &input))
+        !(scale ? to_quantized_tensor(q, "q", &input) : to_values(q, "q", &input)))
         return NULL;
     const qrt_tensor_info *info = qrt_tensor_describe(input);
     if (info->rank < 2)
@@ -43,8 +44,8 @@ static PyObject *batch_norm(PyObject *Py_UNUSED(module), FASTCALL_PARAMETERS)
         !to_statistic(unless_none(bias), "bias", params.channels, &biases) ||
         !to_statistic(mean, "mean", params.channels, &means) ||
         !to_statistic(var, "var", params.channels, &variances) ||
-        !to_float(eps, "eps", &params.eps) || !to_float(scale, "scale", &params.out_scale) ||
-        !to_int32(zero_point, "zero_point", &params.out_zero_point) ||
+        !to_float(eps, "eps", &params.eps) ||
+        !to_out_qparams(scale, zero_point, &params.out_scale, &params.out_zero_point) ||
         !to_bool(relu, &params.relu) || !to_output(out, &output))
         return NULL;
     params.weight = data_of(weights);

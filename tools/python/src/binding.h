@@ -16,6 +16,9 @@
     PART(batch_norm)                                                                               \
     PART(bmm)                                                                                      \
     PART(layers)                                                                                   \
+    PART(elementwise)                                                                              \
+    PART(pool)                                                                                     \
+    PART(rearrange)                                                                                \
     PART(table)                                                                                    \
     PART(embedding)                                                                                \
     PART(table_group)                                                                              \

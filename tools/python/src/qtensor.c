@@ -42,6 +42,18 @@ bool to_qparams(PyObject *scale, PyObject *zero_point, PyObject *axis, const qrt
     return true;
 }
 
+bool to_out_qparams(PyObject *scale, PyObject *zero_point, float *out_scale,
+                    int32_t *out_zero_point)
+{
+    if (!scale != !zero_point)
+        return FAIL(PyExc_TypeError, "%s is missing; give both scale and zero_point, or neither",
+                    scale ? "zero_point" : "scale");
+    if (!to_float(scale, "scale", out_scale) || !to_int32(zero_point, "zero_point", out_zero_point))
+        return false;
+    return !scale || *out_scale != 0 ||
+           FAIL(PyExc_ValueError, "scale is %R; it must be positive and finite in float32", scale);
+}
+
 static const char qtensor_doc[] =
     "QTensor(codes, scale, zero_point, *, axis=None)\n--\n\n"
     "Codes of uint8, int8 or int32 that stand for scale * (code - zero_point).\n\n"

@@ -52,4 +52,8 @@ void drop_qparams(qparams_argument *argument);
 bool to_qparams(PyObject *scale, PyObject *zero_point, PyObject *axis, const qrt_tensor *tensor,
                 qparams_argument *out);
 
+/* A result's scale and zero point: both, or neither, which leaves them as they are. */
+bool to_out_qparams(PyObject *scale, PyObject *zero_point, float *out_scale,
+                    int32_t *out_zero_point);
+
 #endif

@@ -1,0 +1,220 @@
+/* The elementwise ops, cat and stack. A work-item makes 16 adjacent bytes of a row. The function is
+ * an argument: the branch is uniform, memory sets the pace, and one program serves every op. */
+
+#define EXP_ROUNDER (ROUNDER + 127.0f)
+
+INLINE float exponential(float x)
+{
+    const float near = x < -QRT_EXP_LIMIT ? -QRT_EXP_LIMIT : x > QRT_EXP_LIMIT ? QRT_EXP_LIMIT : x;
+    const float raised = fma(near, QRT_LOG2_E, EXP_ROUNDER), n = raised - EXP_ROUNDER;
+    const float r = fma(-n, QRT_LN2_LOW, fma(-n, QRT_LN2_HIGH, near));
+    const float high = fma(fma(QRT_EXP_C5, r, QRT_EXP_C4), r, QRT_EXP_C3);
+    const float p = fma(fma(fma(high, r, QRT_EXP_C2), r, QRT_EXP_C1), r, 1.0f);
+    return p * as_float(as_uint(raised) << 23);
+}
+
+INLINE float rectify(float value)
+{
+    return value < 0.0f ? 0.0f : value;
+}
+
+/* `b` is the second input, or else the scalar. */
+INLINE float apply(uint function, float a, float b)
+{
+    switch (function) {
+    case QRT_FN_ADD:
+    case QRT_FN_ADD_SCALAR:
+        return a + b;
+    case QRT_FN_SUB:
+    case QRT_FN_SUB_SCALAR:
+        return a - b;
+    case QRT_FN_RSUB_SCALAR:
+        return b - a;
+    case QRT_FN_MUL:
+    case QRT_FN_MUL_SCALAR:
+        return a * b;
+    case QRT_FN_RELU:
+        return rectify(a);
+    case QRT_FN_RELU6:
+        return a > 6.0f ? 6.0f : rectify(a);
+    case QRT_FN_SIGMOID:
+        return DIVIDE(1.0f, 1.0f + exponential(-a));
+    default:
+        return a;
+    }
+}
+
+/* A loop is (length, strides of y, a and b), with strides in bytes. Loop 0 runs along a row. */
+typedef struct loop_nest {
+    long4 loops[9];
+} loop_nest;
+
+/* Gives (elements left in the row, offsets of y, a and b) for one piece of a row. */
+INLINE long4 locate(ulong piece, uint lanes, ulong pieces_per_row, uint rank, const loop_nest *nest)
+{
+    ulong rest = rank > 1 ? quotient(piece, pieces_per_row) : 0;
+    const long column = (long)(piece - rest * pieces_per_row) * lanes;
+    long4 at = column * nest->loops[0];
+    UNROLL for (uint i = 1; i < 9; i++)
+    {
+        if (i < rank) {
+            const ulong length = (ulong)nest->loops[i].x;
+            const ulong outer = i + 1 < rank ? quotient(rest, length) : 0;
+            at += (long)(rest - outer * length) * nest->loops[i];
+            rest = outer;
+        }
+    }
+    at.x = nest->loops[0].x - column;
+    return at;
+}
+
+/* `count` elements of `size` bytes, `step` bytes apart. One access where they allow it. */
+INLINE uint4 load_piece(__global const uchar *buffer, long at, long step, uint count, uint size)
+{
+    if (step == size && count * size == 16 && !(at & 15))
+        return *(__global const uint4 *)(buffer + at);
+    if (!step)
+        return size == 4 ? *(__global const uint *)(buffer + at) : buffer[at] * 0x01010101u;
+    uint4 words = 0;
+    for (uint j = 16 / size; j--;) {
+        __global const uchar *element = buffer + at + min(j, count - 1) * step;
+        words = size == 4 ? (uint4)(*(__global const uint *)element, words.xyz)
+                          : words << 8 | (uint4)(*element, words.xyz >> 24);
+    }
+    return words;
+}
+
+INLINE void store_piece(__global uchar *buffer, long at, long step, uint count, uint size,
+                        uint4 words)
+{
+    if (step == size && count * size == 16 && !(at & 15)) {
+        *(__global uint4 *)(buffer + at) = words;
+        return;
+    }
+    for (uint j = 0; j < count; j++, at += step) {
+        if (size == 4)
+            *(__global uint *)(buffer + at) = words.x;
+        else
+            buffer[at] = (uchar)words.x;
+        words = size == 4 ? words.yzwx : words >> 8 | words.yzwx << 24;
+    }
+}
+
+#define PASS_PARAMETERS                                                                            \
+    __global uchar *y, __global const uchar *a, __global const uchar *b, long4 origins,            \
+        ulong pieces, ulong pieces_per_row, uint rank, loop_nest nest, uint function, uint binary, \
+        uint relu, float4 constants, int4 points
+
+/* `constants` is (factors, scalar, unused). */
+KERNEL map_words(PASS_PARAMETERS)
+{
+    if (get_global_id(0) >= pieces)
+        return;
+    const long4 at = origins + locate(get_global_id(0), 4, pieces_per_row, rank, &nest);
+    const long4 steps = nest.loops[0];
+    const uint count = (uint)min(at.x, 4L);
+    uint4 words = load_piece(a, at.z, steps.z, count, 4);
+    if (function != QRT_FN_COPY || relu) {
+        const float4 first = as_float4(words);
+        const float4 second =
+            binary ? as_float4(load_piece(b, at.w, steps.w, count, 4)) : constants.zzzz;
+        const float4 values =
+            (float4)(apply(function, first.x, second.x), apply(function, first.y, second.y),
+                     apply(function, first.z, second.z), apply(function, first.w, second.w));
+        words = as_uint4(relu ? select(values, (float4)0.0f, values < 0.0f) : values);
+    }
+    store_piece(y, at.y, steps.y, count, 4, words);
+}
+
+/* The kernels below see int8 as uint8: `points` is (zero points of a, b and y, the bits that flip
+ * a word of codes), all moved by 128. */
+
+INLINE float4 steps_of(uint4 codes, int zero_point)
+{
+    return as_float4((codes & 0xFF) + (uint)(ROUNDER_BITS - zero_point)) - ROUNDER;
+}
+
+INLINE uint4 codes_of(float4 values, int zero_point, uint relu)
+{
+    const float4 steps =
+        fmin(fmax(select(values, (float4)0.0f, isnan(values)), relu ? 0.0f : (float)-zero_point),
+             (float)(255 - zero_point));
+    return as_uint4(steps + ROUNDER) + (uint)(zero_point - ROUNDER_BITS);
+}
+
+/* A sum or a product of codes, or a plain copy. */
+KERNEL map_bytes(PASS_PARAMETERS)
+{
+    if (get_global_id(0) >= pieces)
+        return;
+    const long4 at = origins + locate(get_global_id(0), 16, pieces_per_row, rank, &nest);
+    const long4 steps = nest.loops[0];
+    const uint count = (uint)min(at.x, 16L), flip = (uint)points.w;
+    uint4 words = load_piece(a, at.z, steps.z, count, 1);
+    if (binary) {
+        const uint4 first = words ^ flip, second = load_piece(b, at.w, steps.w, count, 1) ^ flip;
+        words = flip;
+        UNROLL for (uint shift = 0; shift < 32; shift += 8)
+        {
+            const float4 p = steps_of(first >> shift, points.x),
+                         q = steps_of(second >> shift, points.y);
+            const float4 values = function == QRT_FN_MUL ? p * q * constants.x
+                                                         : fma(p, constants.xxxx, q * constants.y);
+            words ^= codes_of(values, points.z, relu) << shift;
+        }
+    }
+    store_piece(y, at.y, steps.y, count, 1, words);
+}
+
+/* Every unary op on codes. A group fills the table, which costs a few values per work-item. */
+KERNEL map_by_table(PASS_PARAMETERS)
+{
+    __local uchar table[256];
+    for (uint byte = get_local_id(0); byte < 256; byte += GROUP_SIZE) {
+        const float value = steps_of(byte ^ (uint)points.w, points.x).x * constants.x;
+        const float result = apply(function, value, constants.z) * constants.y;
+        table[byte] = (uchar)(codes_of(result, points.z, relu).x ^ (uint)points.w);
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (get_global_id(0) >= pieces)
+        return;
+    const long4 at = origins + locate(get_global_id(0), 16, pieces_per_row, rank, &nest);
+    const long4 steps = nest.loops[0];
+    const uint count = (uint)min(at.x, 16L);
+    const uint4 codes = load_piece(a, at.z, steps.z, count, 1);
+    uint4 words = 0;
+    UNROLL for (uint shift = 0; shift < 32; shift += 8)
+    {
+        const uint4 index = codes >> shift & 0xFF;
+        words |= (uint4)(table[index.x], table[index.y], table[index.z], table[index.w]) << shift;
+    }
+    store_piece(y, at.y, steps.y, count, 1, words);
+}
+
+/* x is [outer][length] runs and y is [outer][count]. A work-item moves `size` bytes of a run. */
+KERNEL select_runs(__global const uchar *restrict x, ulong x_at,
+                   __global const uint *restrict indices, ulong indices_at, uint wide,
+                   __global uchar *restrict y, ulong y_at, ulong pieces, ulong pieces_per_run,
+                   uint size, ulong length, ulong count, __global uint *restrict records,
+                   ulong record)
+{
+    const ulong piece = get_global_id(0);
+    if (piece >= pieces)
+        return;
+    const ulong run = quotient(piece, pieces_per_run), outer = quotient(run, count),
+                i = run - outer * count;
+    indices += indices_at;
+    const ulong index = (ulong)(wide ? ((__global const long *)indices)[i] : (long)(int)indices[i]);
+    if (index >= length) {
+        atomic_or(records + record, 1);
+        return;
+    }
+    x += x_at + ((outer * length + index - run) * pieces_per_run + piece) * size;
+    y += y_at + piece * size;
+    if (size == 16)
+        *(__global uint4 *)y = *(__global const uint4 *)x;
+    else if (size == 4)
+        *(__global uint *)y = *(__global const uint *)x;
+    else
+        *y = *x;
+}

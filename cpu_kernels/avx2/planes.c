@@ -1,0 +1,176 @@
+#include "cpu_kernels/avx2/planes.h"
+
+/* From here the C library's copy is worth its call. */
+#define LONG_RUN 2048
+#define LINE ((size_t)64)
+/* How many runs ahead a selection asks for. */
+#define RUNS_AHEAD 8
+
+/* Two moves that may overlap cover `size` to twice `size` bytes. */
+INLINE void move_ends(char *to, const char *from, size_t bytes, size_t size)
+{
+    memcpy(to, from, size);
+    memcpy(to + bytes - size, from + bytes - size, size);
+}
+
+INLINE void move_run(char *to, const char *from, size_t bytes)
+{
+    if (bytes >= LONG_RUN) {
+        memcpy(to, from, bytes);
+    } else if (bytes >= VECTOR_BYTES) {
+        const size_t last = bytes - VECTOR_BYTES;
+        _Pragma("GCC unroll 4") for (size_t i = 0; i < last; i += VECTOR_BYTES)
+        {
+            __m256i value = load_256(from + i);
+            OPAQUE_VECTOR(value); /* Or the loop becomes a call. */
+            store_bytes(to + i, value, 32);
+        }
+        store_bytes(to + last, load_256(from + last), 32);
+    } else if (bytes >= 16) {
+        move_ends(to, from, bytes, 16);
+    } else if (bytes >= 8) {
+        move_ends(to, from, bytes, 8);
+    } else if (bytes >= 4) {
+        move_ends(to, from, bytes, 4);
+    } else {
+        move_ends(to, from, bytes, 1);
+        to[bytes / 2] = from[bytes / 2];
+    }
+}
+
+/* 16 bytes from each of 16 lines of bytes, or of 8 lines of words. Strides are in bytes. */
+INLINE void transpose_tile(char *to, ptrdiff_t to_line, const char *from, ptrdiff_t from_line,
+                           size_t size)
+{
+    const ptrdiff_t count = size == 1 ? 8 : 4;
+    __m256i v[8];
+    UNROLL
+    for (ptrdiff_t i = 0; i < count; i++)
+        v[i] = load_halves(from + i * from_line, from + (i + count) * from_line);
+    UNROLL
+    for (ptrdiff_t round = 1; round < count; round *= 2)
+        interleave(v, (size_t)count, size);
+    UNROLL
+    for (ptrdiff_t i = 0; i < count; i++) {
+        if (size == 1)
+            _mm256_storeu2_m128i((__m128i_u *)(to + (2 * i + 1) * to_line),
+                                 (__m128i_u *)(to + 2 * i * to_line),
+                                 _mm256_permute4x64_epi64(v[i], 0xD8));
+        else
+            store_bytes(to + i * to_line, v[i], 32);
+    }
+}
+
+/* The source is adjacent along the rows, and the destination along the columns. Both sides finish a
+ * cache line before they move on, and the last tiles overlap those before them. */
+INLINE void transpose(size_t size, size_t rows, size_t columns, qrt_plane to, qrt_plane from)
+{
+    const size_t height = 16 / size, width = size == 1 ? 16 : 8, block = LINE / size;
+    const ptrdiff_t to_line = to.row * (ptrdiff_t)size, from_line = from.column * (ptrdiff_t)size;
+    for (size_t top = 0; top < rows; top += block)
+        for (size_t left = 0; left < columns; left += block)
+            for (size_t i = top; i < min_size(top + block, rows); i += height)
+                for (size_t j = left; j < min_size(left + block, columns); j += width) {
+                    const size_t row = min_size(i, rows - height);
+                    const size_t column = min_size(j, columns - width);
+                    transpose_tile(to.data + (ptrdiff_t)row * to_line + column * size, to_line,
+                                   from.data + (ptrdiff_t)column * from_line + row * size,
+                                   from_line, size);
+                }
+}
+
+INLINE qrt_plane turned(qrt_plane plane)
+{
+    return (qrt_plane){plane.data, plane.column, plane.row};
+}
+
+INLINE void move_singly(size_t size, size_t rows, size_t columns, qrt_plane to, qrt_plane from)
+{
+    const ptrdiff_t to_step = to.column * (ptrdiff_t)size,
+                    from_step = from.column * (ptrdiff_t)size;
+    for (size_t left = 0; left < columns; left += LONG_RUN)
+        for (size_t i = 0; i < rows; i++) {
+            char *target = plane_from(to, i, left, size).data;
+            const char *source = plane_from(from, i, left, size).data;
+            const ptrdiff_t count = (ptrdiff_t)min_size(columns - left, LONG_RUN);
+            _Pragma("GCC unroll 4") for (ptrdiff_t j = 0; j < count; j++)
+                memcpy(target + j * to_step, source + j * from_step, size);
+        }
+}
+
+INLINE void move_runs(size_t size, size_t rows, size_t bytes, qrt_plane to, qrt_plane from)
+{
+    for (size_t i = 0; i < rows; i++)
+        move_run(plane_from(to, i, 0, size).data, plane_from(from, i, 0, size).data, bytes);
+}
+
+INLINE void copy_plane(size_t size, size_t rows, size_t columns, qrt_plane to, qrt_plane from)
+{
+    if (to.column == 1 && from.column == 1) {
+        const size_t bytes = columns * size;
+        if (bytes == VECTOR_BYTES)
+            move_runs(size, rows, VECTOR_BYTES, to, from);
+        else if (bytes == 2 * VECTOR_BYTES)
+            move_runs(size, rows, 2 * VECTOR_BYTES, to, from);
+        else if (bytes == 4 * VECTOR_BYTES)
+            move_runs(size, rows, 4 * VECTOR_BYTES, to, from);
+        else
+            move_runs(size, rows, bytes, to, from);
+    } else if (to.column == 1 && from.row == 1 && rows * size >= 16 &&
+               columns >= (size == 1 ? 16 : 8)) {
+        transpose(size, rows, columns, to, from);
+    } else if (columns < 8 && rows > columns) {
+        move_singly(size, columns, rows, turned(to), turned(from));
+    } else {
+        move_singly(size, rows, columns, to, from);
+    }
+}
+
+void qrt_copy_plane_avx2(size_t size, size_t rows, size_t columns, qrt_plane to, qrt_plane from)
+{
+    if (to.row == 1 && rows > 1 && (to.column != 1 || columns == 1)) {
+        const size_t held = rows;
+        rows = columns;
+        columns = held;
+        to = turned(to);
+        from = turned(from);
+    }
+    if (size == 1)
+        copy_plane(1, rows, columns, to, from);
+    else
+        copy_plane(4, rows, columns, to, from);
+}
+
+/* `size` is the constant length of a short run, or 0. */
+INLINE void select_runs(const qrt_select_args *a, size_t begin, size_t end, size_t size)
+{
+    const size_t bytes = size ? size : a->run_bytes, count = a->count;
+    const size_t *offsets = a->offsets;
+    char *y = a->y + begin * bytes;
+    const char *x = a->x + begin / count * a->length * bytes;
+    for (size_t i = begin % count; begin < end; i = 0, x += a->length * bytes) {
+        const size_t stop = min_size(count, i + end - begin);
+        begin += stop - i;
+        _Pragma("GCC unroll 4") for (; size && i < stop; i++, y += size)
+            memcpy(y, x + offsets[i], size);
+        for (; i < stop; i++, y += bytes) {
+            const char *later = x + offsets[min_size(i + RUNS_AHEAD, count - 1)];
+            for (size_t line = 0; line < min_size(bytes, 4 * LINE); line += LINE)
+                __builtin_prefetch(later + line);
+            move_run(y, x + offsets[i], bytes);
+        }
+    }
+}
+
+void qrt_select_avx2(const void *select_args, size_t begin, size_t end)
+{
+    const qrt_select_args *a = select_args;
+    if (a->run_bytes == 1)
+        select_runs(a, begin, end, 1);
+    else if (a->run_bytes == 4)
+        select_runs(a, begin, end, 4);
+    else if (a->run_bytes == 8)
+        select_runs(a, begin, end, 8);
+    else
+        select_runs(a, begin, end, 0);
+}

@@ -1,0 +1,156 @@
+/* The one loop of the elementwise ops, cat and stack: it cuts their passes into planes. */
+#include "backends/host/host.h"
+#include "cpu_kernels/pointwise.h"
+#include "ops/rearrange.h"
+
+#define SAME_FUNCTION(id, ...)                                                                     \
+    _Static_assert((int)QRT_FUNCTION_##id == (int)QRT_FN_##id, "the two lists must agree");
+QRT_EVERY_FUNCTION(SAME_FUNCTION)
+
+/* Inputs with short rows share cache lines of the output, so they take turns on a part of it. */
+#define SHORT_ROW_BYTES 256
+#define PART_BYTES (128 << 10)
+/* Parts start on cache lines, and on the tiles of a transposition. */
+#define COLUMN_GRAIN 64
+#define ROW_GRAIN 32
+
+typedef struct host_pass {
+    qrt_pass pass;
+    qrt_map_args args;
+} host_pass;
+
+typedef struct pass_job {
+    const qrt_kernels *kernels;
+    const host_pass *passes;
+    size_t pass_count, parts;
+    char *output;
+} pass_job;
+
+static void run_rows(const pass_job *job, const host_pass *each, size_t row, size_t end_row,
+                     size_t column, size_t columns)
+{
+    const qrt_pass *pass = &each->pass;
+    const qrt_loop *down = &pass->plan.loops[pass->plan.rank - 2], *across = down + 1;
+    char *const data[] = {job->output + pass->to_offset, pass->from[0]->info.data,
+                          pass->from[1]->info.data};
+    const size_t height = (size_t)down->length;
+    size_t plane = row ? row / height : 0;
+    for (size_t top = row - plane * height; row < end_row; top = 0) {
+        int64_t at[QRT_LOOP_OPERANDS];
+        qrt_loops_locate(&pass->plan, (int64_t)plane++, at);
+        qrt_planes planes;
+        qrt_plane *const operands[] = {&planes.y, &planes.a, &planes.b};
+        planes.rows = QRT_MIN(height - top, end_row - row);
+        planes.columns = columns;
+        for (int i = 0; i < QRT_LOOP_OPERANDS; i++) {
+            at[i] += (int64_t)top * down->strides[i] + (int64_t)column * across->strides[i];
+            *operands[i] = (qrt_plane){data[i] + at[i] * pass->element_bytes, down->strides[i],
+                                       across->strides[i]};
+        }
+        job->kernels->map(&each->args, &planes);
+        row += planes.rows;
+    }
+}
+
+static size_t part_start(size_t total, size_t part, size_t parts, size_t grain)
+{
+    return QRT_MIN(qrt_round_up(qrt_ceil_div(total, parts) * part, grain), total);
+}
+
+static void run_part(const pass_job *job, const host_pass *each, size_t part)
+{
+    const qrt_loops *plan = &each->pass.plan;
+    const size_t columns = (size_t)plan->loops[plan->rank - 1].length, parts = job->parts;
+    size_t rows = 1;
+    for (int i = 0; i < plan->rank - 1; i++)
+        rows *= (size_t)plan->loops[i].length;
+    if (parts == 1) {
+        run_rows(job, each, 0, rows, 0, columns);
+    } else if (rows >= 4 * parts || columns < COLUMN_GRAIN * parts) {
+        const size_t grain = rows >= ROW_GRAIN * parts ? ROW_GRAIN : 1;
+        run_rows(job, each, part_start(rows, part, parts, grain),
+                 part_start(rows, part + 1, parts, grain), 0, columns);
+    } else {
+        const size_t left = part_start(columns, part, parts, COLUMN_GRAIN);
+        const size_t right = part_start(columns, part + 1, parts, COLUMN_GRAIN);
+        if (left < right)
+            run_rows(job, each, 0, rows, left, right - left);
+    }
+}
+
+static void run_parts(const void *arg, size_t begin, size_t end)
+{
+    const pass_job *job = arg;
+    for (size_t part = begin; part < end; part++)
+        for (size_t i = 0; i < job->pass_count; i++)
+            run_part(job, &job->passes[i], part);
+}
+
+static void set_args(const qrt_map *map, const qrt_op *op, qrt_map_args *args)
+{
+    args->function = (qrt_fn)map->function;
+    args->type = map->dtype == QRT_INT64 ? QRT_I32 : (qrt_elem)map->dtype;
+    args->binary = map->binary;
+    args->relu = map->relu;
+    args->moves_bits = map->moves_bits;
+    args->scalar = map->scalar;
+    args->out_zero_point = op->out_qparams.zero_point;
+    for (int i = 0; i < 2; i++) {
+        args->factors[i] = map->factors[i];
+        args->zero_points[i] = map->in_qparams[i].zero_point;
+    }
+}
+
+qrt_status qrt_host_run_passes(qrt_queue *queue, const qrt_launch *launch)
+{
+    const qrt_tensor_info *output = &launch->output->info;
+    const size_t count = qrt_pass_count(launch->op);
+    host_pass *passes = qrt_host_scratch(queue, count * sizeof *passes);
+    if (!passes)
+        return QRT_ERR_MEMORY;
+    pass_job job = {&qrt_host_of(queue)->kernels, passes, 0,
+                    qrt_host_task_count(queue, &launch->work, (size_t)output->count), output->data};
+    bool short_rows = false;
+    int64_t position = 0;
+    for (size_t i = 0; i < count; i++) {
+        host_pass *each = &passes[job.pass_count];
+        qrt_pass *pass = &each->pass;
+        qrt_plan_pass(launch->op, launch->inputs, output, i, &position, pass);
+        if (!pass->count)
+            continue;
+        job.pass_count++;
+        qrt_loops_face_transposition(&pass->plan);
+        short_rows |=
+            pass->plan.loops[pass->plan.rank - 1].length * pass->element_bytes < SHORT_ROW_BYTES;
+        set_args(&pass->map, launch->op, &each->args);
+        if (job.kernels->prepare_map)
+            job.kernels->prepare_map(&each->args);
+    }
+    if (count > 1 && short_rows)
+        job.parts *= qrt_ceil_div(qrt_form_bytes(output), PART_BYTES * job.parts);
+    qrt_host_run_range(queue, &launch->work, run_parts, &job, job.parts, 1);
+    return QRT_OK;
+}
+
+qrt_status qrt_host_run_index_select(qrt_queue *queue, const qrt_launch *launch)
+{
+    const qrt_tensor_info *x = &launch->inputs[0]->info, *indices = &launch->inputs[1]->info;
+    const qrt_selection selection = qrt_selection_of(launch->op, x);
+    const size_t count = (size_t)indices->count;
+    size_t *offsets = qrt_host_scratch(queue, count * sizeof *offsets);
+    if (!offsets)
+        return QRT_ERR_MEMORY;
+    for (size_t i = 0; i < count; i++) {
+        const size_t index = (size_t)qrt_integer_at(indices->data, indices->dtype, (int64_t)i);
+        if (index >= selection.length) {
+            queue->records[launch->first_record] = 1;
+            return QRT_OK;
+        }
+        offsets[i] = index * selection.run_bytes;
+    }
+    const qrt_select_args args = {x->data, launch->output->info.data, offsets, selection.length,
+                                  count,   selection.run_bytes};
+    qrt_host_run_range(queue, &launch->work, qrt_host_of(queue)->kernels.select, &args,
+                       selection.outer * count, 1);
+    return QRT_OK;
+}

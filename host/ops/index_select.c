@@ -1,0 +1,79 @@
+#include "core/text.h"
+#include "ops/rearrange.h"
+
+#include <qrt/rearrange.h>
+
+qrt_status qrt_index_select_create(qrt_dtype dtype, const qrt_qparams *input, int32_t axis,
+                                   qrt_op **out)
+{
+    QRT_CLEAR_OUT(out);
+    qrt_qparams qparams;
+    QRT_TRY(qrt_check_dtype("the input's dtype", dtype, QRT_MOVED_DTYPES));
+    QRT_TRY(qrt_take_qparams("the input", dtype, input, false, &qparams));
+    qrt_index_select_op *op = qrt_op_alloc(&qrt_index_select_class, sizeof *op);
+    if (!op)
+        return QRT_ERR_MEMORY;
+    op->base.out_qparams = qparams;
+    op->base.record_count = 1;
+    op->dtype = dtype;
+    op->axis = axis;
+    *out = &op->base;
+    return QRT_OK;
+}
+
+qrt_selection qrt_selection_of(const qrt_op *op, const qrt_form *x)
+{
+    const int32_t given = ((const qrt_index_select_op *)op)->axis;
+    const int axis = given < 0 ? given + x->rank : given;
+    qrt_selection selection = {1, (size_t)x->shape[axis], qrt_dtype_bytes(x->dtype)};
+    for (int i = 0; i < x->rank; i++)
+        if (i != axis)
+            *(i < axis ? &selection.outer : &selection.run_bytes) *= (size_t)x->shape[i];
+    return selection;
+}
+
+static qrt_status infer(const qrt_op *base, qrt_tensor *const *inputs, qrt_form *output)
+{
+    const qrt_index_select_op *op = (const qrt_index_select_op *)base;
+    const qrt_tensor_info *x = &inputs[0]->info, *indices = &inputs[1]->info;
+    int axis;
+    QRT_TRY(qrt_check_operand("the input", x, op->dtype, &base->out_qparams));
+    QRT_TRY(qrt_resolve_axis(op->axis, x->rank, &axis));
+    QRT_TRY(qrt_check_dtype("the indices' dtype", indices->dtype, QRT_INDEX_DTYPES));
+    if (indices->rank != 1)
+        return qrt_fail(QRT_ERR_ARGUMENT, "the indices have shape %s; they must have rank 1",
+                        qrt_format_shape(indices->rank, indices->shape).data);
+    qrt_form_init(output, op->dtype, x->rank, x->shape);
+    output->shape[axis] = indices->count;
+    return qrt_form_row_major(output);
+}
+
+static qrt_status diagnose(const qrt_op *op, qrt_tensor *const *inputs)
+{
+    const qrt_tensor_info *indices = &inputs[1]->info;
+    const size_t length = qrt_selection_of(op, &inputs[0]->info).length;
+    for (int64_t i = 0; i < indices->count; i++) {
+        const int64_t index = qrt_integer_at(indices->data, indices->dtype, i);
+        if ((uint64_t)index >= length)
+            return qrt_fail(QRT_ERR_INDEX,
+                            "indices[%" PRId64 "] is %" PRId64 "; the axis has length %zu", i,
+                            index, length);
+    }
+    return QRT_OK;
+}
+
+const qrt_op_class qrt_index_select_class = {
+    .name = "index_select",
+    .attributes =
+        (const qrt_attribute[]){
+            {"dtype", QRT_ATTRIBUTE_DTYPE, offsetof(qrt_index_select_op, dtype), NULL},
+            {"axis", QRT_ATTRIBUTE_INTEGER, offsetof(qrt_index_select_op, axis), NULL},
+            {"qparams", QRT_ATTRIBUTE_QPARAMS, offsetof(qrt_op, out_qparams), NULL},
+            {0},
+        },
+    .input_names = {"x", "indices"},
+    .required_inputs = 2,
+    .infer = infer,
+    .work = qrt_moving_work,
+    .diagnose = diagnose,
+};

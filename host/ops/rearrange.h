@@ -1,0 +1,49 @@
+/* cat, stack and index_select. */
+#ifndef QRT_OPS_REARRANGE_H
+#define QRT_OPS_REARRANGE_H
+
+#include "core/loops.h"
+#include "ops/elementwise.h"
+
+extern const qrt_op_class qrt_cat_class, qrt_stack_class, qrt_index_select_class;
+
+typedef struct qrt_cat_op {
+    qrt_op base;
+    qrt_dtype dtype;
+    int32_t axis;
+    qrt_array in_scales, in_zero_points; /* float and int64_t; empty without qparams. */
+} qrt_cat_op;
+
+/* Elementwise ops, cat and stack are passes: one, or one for each input. */
+typedef struct qrt_pass {
+    qrt_map map;
+    qrt_loops plan;            /* With int64 as pairs of int32. */
+    int64_t element_bytes;     /* 1 or 4. */
+    const qrt_tensor *from[2]; /* The same twice if the map is not binary. */
+    int64_t to_offset;         /* In bytes, from the output's first element. */
+    int64_t count;             /* Of the plan's elements. It may be 0. */
+} qrt_pass;
+
+static inline size_t qrt_pass_count(const qrt_op *op)
+{
+    return QRT_MAX(op->list_length, 1);
+}
+
+/* Call it for each pass in turn, with `*position` first at 0. */
+void qrt_plan_pass(const qrt_op *op, qrt_tensor *const *inputs, const qrt_form *output,
+                   size_t index, int64_t *position, qrt_pass *pass);
+
+typedef struct qrt_index_select_op {
+    qrt_op base;
+    qrt_dtype dtype;
+    int32_t axis;
+} qrt_index_select_op;
+
+/* The input as [outer][length] runs of adjacent bytes. */
+typedef struct qrt_selection {
+    size_t outer, length, run_bytes;
+} qrt_selection;
+
+qrt_selection qrt_selection_of(const qrt_op *op, const qrt_form *x);
+
+#endif

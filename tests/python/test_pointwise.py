@@ -1,0 +1,95 @@
+"""The binding of the elementwise and rearranging ops, against NumPy."""
+
+import numpy as np
+import pytest
+from support import assert_same
+
+import qrt
+
+moved_dtypes = pytest.mark.parametrize("dtype", [np.float32, np.uint8, np.int32, np.int64])
+
+
+def test_add_near_a_tie(device):
+    a = qrt.QTensor(np.full(70, -114, np.int8), 0.02534690499305725, -106)
+    b = qrt.QTensor(np.full(70, -122, np.int8), 0.035809919238090515, -120)
+    assert_same(qrt.add(a, b, 0.0365859717130661, -105, device=device), np.full(70, -113, np.int8))
+
+
+def test_in_place_and_overlapping_outputs(device):
+    x = np.arange(100, dtype=np.float32)
+    assert qrt.add(x, x, out=x, device=device) is x
+    qrt.sub(x, x[3:4], out=x, device=device)
+    qrt.mul(x[:-1], np.float32(0.5), out=x[1:], device=device)
+    assert_same(x, np.float32([-6, *range(-3, 96)]))
+    square = x.reshape(10, 10)
+    want = square.T.copy()
+    assert_same(qrt.transpose(square, 0, 1, out=square, device=device), want)
+
+
+@moved_dtypes
+@pytest.mark.parametrize("axis", [0, 1, -1])
+def test_cat_stack_and_index_select(rng, device, dtype, axis):
+    parts = [rng.integers(0, 200, (5, 37, 3)).astype(dtype)[::-1] for _ in range(3)]
+    assert_same(qrt.cat(parts, axis, device=device), np.concatenate(parts, axis))
+    assert_same(qrt.stack(parts, axis, device=device), np.stack(parts, axis))
+    got = qrt.index_select(parts[0], axis, [2, 0, 2, 1], device=device)
+    assert_same(got, parts[0].take([2, 0, 2, 1], axis))
+
+
+def test_cat_takes_the_longest_list(rng, device):
+    x = rng.standard_normal((2, 1024), np.float32)
+    assert_same(qrt.cat(np.split(x, 1024, 1), 1, device=device), x)
+
+
+@moved_dtypes
+def test_views(rng, device, dtype):
+    x = rng.integers(0, 200, (6, 40, 35)).astype(dtype)
+    assert_same(qrt.copy(qrt.transpose(x, 1, -1), device=device), x.swapaxes(1, 2))
+    assert_same(qrt.slice(x, -1, -30, 99, 4), x[..., -30:99:4])
+    assert_same(qrt.slice(x, 1, 9, 2), x[:, 9:2])
+    for source in x, x.swapaxes(0, 1), x[:, ::2], x[..., :20], x[::-1, :, :1]:
+        for shape in (-1,), (2, 3, -1), (-1, source.shape[2]), (1, 6, 4, 1, -1):
+            got, want = np.asarray(qrt.reshape(source, shape, device=device)), source.reshape(shape)
+            assert_same(got, want)
+            assert np.shares_memory(got, x) == np.shares_memory(want, x)
+
+
+def test_qparams_follow_the_input(device):
+    q = qrt.QTensor(np.arange(24, dtype=np.uint8).reshape(1, 2, 3, 4), 0.5, 7)
+    for result in (
+        qrt.relu(q, device=device),
+        qrt.max_pool2d(q, 2, device=device),
+        qrt.stack([q, q], device=device),
+        qrt.index_select(q, 1, [0], device=device),
+        qrt.reshape(qrt.transpose(q, 1, 2), -1, device=device),
+    ):
+        assert (result.scale, result.zero_point) == (0.5, 7)
+
+
+X = np.zeros((1, 2, 4, 4), np.float32)
+Q = qrt.QTensor(X.astype(np.uint8), 0.1, 0)
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "words"),
+    [
+        (lambda: qrt.add(Q, Q), ValueError, "needs a scale"),
+        (lambda: qrt.add(Q, Q, 0.1), TypeError, "zero_point is missing"),
+        (lambda: qrt.add(Q, X, 0.1, 0), TypeError, "float32"),
+        (lambda: qrt.add(X, X, 0.1, 0), ValueError, "not quantized"),
+        (lambda: qrt.sub(Q, 1, 0.1, 0), TypeError, "must be float32"),
+        (lambda: qrt.relu(Q, 0, 0), ValueError, "scale is 0"),
+        (lambda: qrt.cat([]), ValueError, "number of inputs is 0"),
+        (lambda: qrt.cat([X] * 1025), ValueError, "at most 1024"),
+        (lambda: qrt.cat(X), TypeError, "list"),
+        (lambda: qrt.max_pool2d(X, 2, 0), ValueError, "stride is 0"),
+        (lambda: qrt.avg_pool2d(X, (1, 2, 3)), ValueError, "one integer or two"),
+        (lambda: qrt.index_select(X, 1, [0, 2]), IndexError, r"indices\[1\] is 2"),
+        (lambda: qrt.reshape(X, (5, -1)), ValueError, "32 elements"),
+        (lambda: qrt.transpose(X, 0, 4), ValueError, "axis1 is 4"),
+        (lambda: qrt.slice(X, 0, step=-1), ValueError, "step is -1"),
+    ],
+)
+def test_bad_arguments(call, error, words):
+    with pytest.raises(error, match=words):
+        call()

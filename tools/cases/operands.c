@@ -1,0 +1,76 @@
+#include "cases/operands.h"
+
+#include <math.h>
+
+qrt_qparams draw_operand_qparams(case_rng *rng, qrt_dtype dtype, bool ties)
+{
+    qrt_qparams qparams = {0};
+    if (dtype != QRT_UINT8 && dtype != QRT_INT8)
+        return qparams;
+    qparams.scale = ties ? ldexpf(1, (int)draw_int(rng, -5, -3)) : draw_float(rng, 0.01F, 0.1F);
+    if (one_in(rng, 16))
+        qparams.scale = ldexpf(qparams.scale, (int)draw_int(rng, -30, 30));
+    qparams.zero_point = draw_zero_point(rng, dtype);
+    return qparams;
+}
+
+int64_t draw_operand_budget(case_source *source)
+{
+    const int64_t budget = draw_budget(source);
+    return source->small ? budget / 2 : budget / 4;
+}
+
+static float draw_awkward(case_rng *rng)
+{
+    static const float edges[] = {0.0F, -0.0F, 6, -87, 87, 100, -100};
+    if (one_in(rng, 4))
+        return draw_non_finite(rng);
+    return one_in(rng, 2) ? DRAW_FROM(rng, edges) : draw_signed(rng, (magnitudes){-30, 30});
+}
+
+void add_operand(case_rng *rng, const operand *x, size_t slot, op_case *c)
+{
+    const case_extents *extents = &x->extents;
+    const int64_t count = extents_count(extents);
+    const bool last = x->channels_last && extents->rank > 2 && count;
+    int64_t strides[QRT_MAX_RANK];
+    if (last)
+        channels_last_strides(extents, strides);
+    void *data =
+        case_add_tensor(c, slot,
+                        QRT_PARAMS(qrt_tensor_params, .dtype = x->dtype, .rank = extents->rank,
+                                   .shape = extents->sizes, .strides = last ? strides : NULL,
+                                   .qparams = x->qparams.scale > 0 ? &x->qparams : NULL));
+    if (x->dtype == QRT_FLOAT32) {
+        draw_plain_floats(rng, data, count);
+        for (int64_t i = 0; x->awkward && i < count; i += draw_int(rng, 1, 30))
+            ((float *)data)[i] = draw_awkward(rng);
+    } else {
+        draw_bytes(rng, data, (size_t)count * dtype_bytes(x->dtype));
+    }
+    if (slot > 1)
+        return;
+    case_describe(c, "%s ", slot ? " and" : qrt_dtype_name(x->dtype));
+    case_describe_extents(c, extents);
+    case_describe(c, "%s", last ? " channels last" : "");
+}
+
+operand shaped_operand(case_rng *rng, const case_shape *shape)
+{
+    operand x = {(qrt_dtype)shape->dtype, shape->extents, .channels_last = shape->channels_last};
+    if (x.dtype == QRT_UINT8 || x.dtype == QRT_INT8)
+        x.qparams = (qrt_qparams){.scale = draw_float(rng, 0.02F, 0.04F), .zero_point = 3};
+    return x;
+}
+
+void channels_last_strides(const case_extents *extents, int64_t *strides)
+{
+    int64_t stride = extents->sizes[1];
+    strides[1] = 1;
+    for (int axis = extents->rank - 1; axis >= 0; axis--) {
+        if (axis != 1) {
+            strides[axis] = stride;
+            stride *= most_of(extents->sizes[axis], 1);
+        }
+    }
+}
