@@ -5,7 +5,9 @@ import re
 import statistics
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -103,12 +105,20 @@ def check_codes(ours: Any, theirs: Any) -> None:
         raise AssertionError("the codes differ")
 
 
+def running_threads() -> int:
+    """By their state: the CPU time of a thread on another core advances only at timer ticks."""
+    count = 0
+    for task in Path("/proc/self/task").iterdir():
+        with suppress(OSError):  # It has just ended.
+            count += (task / "stat").read_text().rpartition(") ")[2].startswith("R")
+    return count
+
+
 def wait_until_idle() -> None:
     """The last contender's threads may still be spinning on cores that the next one needs."""
     for _ in range(600):
-        start = time.process_time()
         time.sleep(0.002)
-        if time.process_time() - start < 0.0003:
+        if running_threads() <= 1:
             return
 
 
