@@ -41,8 +41,9 @@ qrt_status qrt_cpu_device_create(const qrt_context_params *params, qrt_device **
 void qrt_cpu_set_threads(qrt_device *cpu, int threads);
 int qrt_cpu_threads(const qrt_device *cpu);
 
-/* Starts the drivers, and returns how many usable devices it stored. */
-size_t qrt_opencl_discover(qrt_device **devices, size_t capacity);
+/* Starts the drivers, stores the usable devices from `first` on, and returns the new count.
+ * Contexts share these devices, and with them their programs and their copies of tables. */
+size_t qrt_opencl_discover(qrt_device **devices, size_t first, size_t capacity);
 
 /* Fails in the child of a fork, where the parent's drivers do not work. */
 qrt_status qrt_opencl_check_process(void);

@@ -3,11 +3,11 @@
 
 const qrt_backend qrt_opencl_backend = {"opencl", (const qrt_backend_row[]){{0}}};
 
-size_t qrt_opencl_discover(qrt_device **devices, size_t capacity)
+size_t qrt_opencl_discover(qrt_device **devices, size_t first, size_t capacity)
 {
     (void)devices;
     (void)capacity;
-    return 0;
+    return first;
 }
 
 qrt_status qrt_opencl_check_process(void)

@@ -19,7 +19,8 @@ qrt_device *qrt_device_retain(qrt_device *device)
 
 void qrt_device_release(qrt_device *device)
 {
-    if (!device || !qrt_refs_drop(&device->refs))
+    /* The count must really reach zero, since qrt_refs_revive() may be looking. */
+    if (!device || atomic_fetch_sub(&device->refs, 1) != 1)
         return;
     pthread_mutex_destroy(&device->prepare_lock);
     device->ops->destroy(device);

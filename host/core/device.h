@@ -51,10 +51,10 @@ struct qrt_device {
     const qrt_device_ops *ops;
     const struct qrt_backend *backend;
     qrt_device_info info;
-    qrt_costs costs;
+    size_t index;                    /* Among the devices of any context. */
+    qrt_costs costs;                 /* Unless a context has others. */
     size_t alignment;                /* That kernels need of a tensor's first element. */
     _Atomic uint64_t resident_bytes; /* Taken by mirrors of tables. */
-    atomic_bool failed;              /* Its driver has refused work, so "auto" passes it over. */
     pthread_mutex_t prepare_lock;    /* Held while an op is prepared for this device. */
 };
 

@@ -48,6 +48,15 @@ static inline bool qrt_refs_unique(const qrt_refs *refs)
     return atomic_load_explicit((qrt_refs *)refs, memory_order_acquire) == 1;
 }
 
+/* For an object reached through a list that holds no reference: false if it is being destroyed. */
+static inline bool qrt_refs_revive(qrt_refs *refs)
+{
+    size_t count = atomic_load(refs);
+    while (count && !atomic_compare_exchange_weak(refs, &count, count + 1))
+        continue;
+    return count;
+}
+
 /* True when the last reference has gone. A sole owner needs no locked instruction. */
 static inline bool qrt_refs_drop(qrt_refs *refs)
 {

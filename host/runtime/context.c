@@ -25,6 +25,7 @@ static qrt_status set_up(qrt_context *context, qrt_context_params *p)
         p->isa = setting("QRT_ISA");
     QRT_TRY(qrt_reference_device_create(&context->devices[QRT_REFERENCE_INDEX]));
     QRT_TRY(qrt_cpu_device_create(p, &context->devices[QRT_CPU_INDEX]));
+    context->devices[QRT_CPU_INDEX]->index = QRT_CPU_INDEX;
     const char *device = setting("QRT_DEVICE"), *profile = setting("QRT_PROFILE");
     if (device && strcmp(device, "auto") != 0) {
         const qrt_status status = qrt_context_device(context, device, &context->forced);
@@ -90,9 +91,8 @@ size_t qrt_device_count(qrt_context *context)
     if (!context->device_count) {
         pthread_mutex_lock(&context->discovery_lock);
         if (!context->device_count)
-            context->device_count = QRT_FIRST_OPENCL_INDEX +
-                                    qrt_opencl_discover(context->devices + QRT_FIRST_OPENCL_INDEX,
-                                                        QRT_MAX_DEVICES - QRT_FIRST_OPENCL_INDEX);
+            context->device_count =
+                qrt_opencl_discover(context->devices, QRT_FIRST_OPENCL_INDEX, QRT_MAX_DEVICES);
         pthread_mutex_unlock(&context->discovery_lock);
     }
     return context->device_count;

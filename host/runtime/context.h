@@ -12,8 +12,16 @@ struct qrt_context {
     qrt_device *devices[QRT_MAX_DEVICES];
     atomic_size_t device_count; /* 0 until the OpenCL drivers have been asked. */
     pthread_mutex_t discovery_lock;
-    qrt_device *forced; /* From QRT_DEVICE, or NULL. */
+    qrt_costs costs[QRT_MAX_DEVICES];    /* A size of 0 leaves the device's own. */
+    atomic_bool failed[QRT_MAX_DEVICES]; /* The driver refused work, so "auto" passes it over. */
+    qrt_device *forced;                  /* From QRT_DEVICE, or NULL. */
 };
+
+static inline const qrt_costs *qrt_costs_of(const qrt_context *context, const qrt_device *device)
+{
+    const qrt_costs *given = &context->costs[device->index];
+    return given->size ? given : &device->costs;
+}
 
 /* Looks up "reference", "cpu" or "opencl:N". The context keeps the reference. */
 qrt_status qrt_context_device(qrt_context *context, const char *name, qrt_device **out);

@@ -241,7 +241,7 @@ static qrt_status fall_back(qrt_stream *stream, const qrt_call *call, qrt_status
     if (decision->reason != QRT_REASON_COMPARED || qrt_device_is_host(decision->device))
         return failure;
     if (failure == QRT_ERR_DEVICE)
-        decision->device->failed = true;
+        stream->context->failed[decision->device->index] = true;
     if (stream->lost_work) /* Earlier results are gone, and may be this op's inputs. */
         return failure;
     decision->reason = QRT_REASON_RIVAL_FAILED;

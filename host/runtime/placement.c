@@ -15,46 +15,53 @@ static const qrt_costs best_gpu = {
     .launch_seconds = 10e-6, .transfer_seconds = 5e-6, .transfer_bytes_per_second = 50e9};
 
 /* NULL `to` or `from` is the host. */
-static double transfer_seconds(const qrt_device *from, const qrt_device *to, size_t bytes)
+static double transfer_seconds(const qrt_context *context, const qrt_device *from,
+                               const qrt_device *to, size_t bytes)
 {
     double seconds = 0;
     const qrt_device *const ends[] = {from, to};
     for (size_t i = 0; i < 2 && from != to; i++)
-        if (ends[i])
-            seconds += ends[i]->costs.transfer_seconds +
-                       (double)bytes / ends[i]->costs.transfer_bytes_per_second;
+        if (ends[i]) {
+            const qrt_costs *costs = qrt_costs_of(context, ends[i]);
+            seconds += costs->transfer_seconds + (double)bytes / costs->transfer_bytes_per_second;
+        }
     return seconds;
 }
 
 /* A new output is counted as going where the first input lies. */
-static double all_transfer_seconds(const qrt_device *memory, const qrt_call *call)
+static double all_transfer_seconds(const qrt_context *context, const qrt_device *memory,
+                                   const qrt_call *call)
 {
     const qrt_tensor *destination = call->output ? call->output : call->inputs[0];
     double seconds =
-        transfer_seconds(memory, destination->buffer->device, qrt_form_bytes(&call->form));
+        transfer_seconds(context, memory, destination->buffer->device, qrt_form_bytes(&call->form));
     for (size_t i = 0; i < call->input_count; i++)
         if (call->inputs[i])
-            seconds += transfer_seconds(call->inputs[i]->buffer->device, memory,
+            seconds += transfer_seconds(context, call->inputs[i]->buffer->device, memory,
                                         qrt_form_bytes(&call->inputs[i]->info));
     return seconds;
 }
 
-static double cpu_seconds(const qrt_device *cpu, const qrt_call *call)
+static double cpu_seconds(const qrt_context *context, const qrt_call *call)
 {
-    const double alone = qrt_predict_seconds(&cpu->costs, &call->work);
+    const qrt_device *cpu = context->devices[QRT_CPU_INDEX];
+    const qrt_costs *costs = qrt_costs_of(context, cpu);
+    const double alone = qrt_predict_seconds(costs, &call->work);
     double seconds = alone;
     if (alone > 2 * SECONDS_PER_THREAD) {
         const double threads = QRT_MIN(qrt_cpu_threads(cpu), alone / SECONDS_PER_THREAD);
-        const double memory = call->work.bytes / cpu->costs.memory_bytes_per_second;
+        const double memory = call->work.bytes / costs->memory_bytes_per_second;
         seconds = QRT_MAX(alone / threads, memory / MEMORY_THREADS);
     }
-    return cpu->costs.launch_seconds + seconds + all_transfer_seconds(NULL, call);
+    return costs->launch_seconds + seconds + all_transfer_seconds(context, NULL, call);
 }
 
-static double opencl_seconds(const qrt_device *device, const qrt_call *call)
+static double opencl_seconds(const qrt_context *context, const qrt_device *device,
+                             const qrt_call *call)
 {
-    return device->costs.launch_seconds + qrt_predict_seconds(&device->costs, &call->work) +
-           all_transfer_seconds(device, call);
+    const qrt_costs *costs = qrt_costs_of(context, device);
+    return costs->launch_seconds + qrt_predict_seconds(costs, &call->work) +
+           all_transfer_seconds(context, device, call);
 }
 
 /* For a call whose tensors are all on the host, as they are until the drivers have started. */
@@ -71,7 +78,7 @@ static void compare(qrt_context *context, const qrt_call *call, qrt_decision *de
 {
     qrt_device *cpu = context->devices[QRT_CPU_INDEX];
     *decision =
-        (qrt_decision){QRT_REASON_NO_RIVAL, cpu, NULL, NULL, cpu_seconds(cpu, call), INFINITY};
+        (qrt_decision){QRT_REASON_NO_RIVAL, cpu, NULL, NULL, cpu_seconds(context, call), INFINITY};
     if (!context->device_count && decision->cpu_seconds <= best_gpu_seconds(call)) {
         decision->reason = QRT_REASON_NO_GPU_COULD_WIN;
         return;
@@ -84,12 +91,12 @@ static void compare(qrt_context *context, const qrt_call *call, qrt_decision *de
     const size_t count = qrt_device_count(context);
     for (size_t i = QRT_FIRST_OPENCL_INDEX; i < count; i++) {
         qrt_device *device = context->devices[i];
-        const double seconds = opencl_seconds(device, call);
+        const double seconds = opencl_seconds(context, device, call);
         if (seconds >= decision->rival_seconds)
             continue;
         /* Only a winner is asked whether it can run the op, since that takes time. */
         if (seconds < decision->cpu_seconds) {
-            if (device->failed || qrt_opencl_check_process() != QRT_OK ||
+            if (context->failed[i] || qrt_opencl_check_process() != QRT_OK ||
                 qrt_registry_find(device, call->op, call->inputs, &decision->row) != QRT_OK)
                 continue;
             decision->device = device;

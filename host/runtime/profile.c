@@ -43,9 +43,9 @@ qrt_status qrt_context_set_costs(qrt_context *context, const char *device, const
     qrt_device *found;
     QRT_TRY(qrt_read_params(costs, &given, sizeof given));
     QRT_TRY(qrt_context_device(context, device, &found));
-    qrt_costs merged = found->costs;
+    qrt_costs merged = *qrt_costs_of(context, found);
     QRT_TRY(merge(&merged, &given));
-    found->costs = merged;
+    context->costs[found->index] = merged;
     return QRT_OK;
 }
 
@@ -75,11 +75,14 @@ static qrt_status apply(qrt_context *context, json_t *profile, bool commit)
     const char *name;
     json_t *object;
     json_object_foreach (profile, name, object) {
-        qrt_costs given = {0}, unused = {0};
+        qrt_costs given = {0};
         qrt_device *device;
         QRT_TRY(read_costs(name, object, &given));
         QRT_TRY(qrt_context_device(context, name, &device));
-        QRT_TRY(merge(commit ? &device->costs : &unused, &given));
+        qrt_costs merged = *qrt_costs_of(context, device);
+        QRT_TRY(merge(&merged, &given));
+        if (commit)
+            context->costs[device->index] = merged;
     }
     return QRT_OK;
 }

@@ -76,9 +76,46 @@ static void a_group_reaches_more_buffers_than_one_launch_takes(void **state)
     assert_memory_equal(elements(s, keep(out)), values, sizeof values);
 }
 
+static void contexts_share_one_copy_of_a_table(void **state)
+{
+    const qrt_stream *s = stream_of(state);
+    const qrt_table *table = sparse_table(1000, 24, NULL, 0);
+    for (int request = 0; request < 3; request++) {
+        qrt_stream *own;
+        qrt_tensor *row = NULL;
+        assert_succeeds(qrt_stream_create(NULL, "opencl:0", &own));
+        assert_succeeds(qrt_embedding(own, table, INT32S(0), &row));
+        qrt_tensor_release(row);
+        qrt_stream_release(own);
+        assert_int_equal(s->device->resident_bytes, 1000 * 32);
+    }
+}
+
+static void a_shared_buffer_counts_until_its_last_table_goes(void **state)
+{
+    qrt_stream *s = stream_of(state);
+    qrt_table *tables[2];
+    for (size_t i = 0; i < LENGTH(tables); i++)
+        assert_succeeds(
+            qrt_table_quantize(s, tensor_over(QRT_FLOAT32, (float[64]){0}, SHAPE(1, 64)),
+                               QRT_PARAMS(qrt_table_params, .dtype = QRT_FLOAT32), &tables[i]));
+    qrt_op *group;
+    qrt_tensor *indices = tensor_over(QRT_INT32, (int32_t[2]){0}, SHAPE(2, 1)), *out = NULL;
+    assert_succeeds(qrt_table_group_create(tables, LENGTH(tables), NULL, &group));
+    assert_succeeds(qrt_op_run(s, group, &indices, 1, &out));
+    keep(out);
+    qrt_op_release(group);
+    qrt_table_release(tables[0]);
+    assert_int_equal(s->device->resident_bytes, 2 * 256);
+    qrt_table_release(tables[1]);
+    assert_int_equal(s->device->resident_bytes, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        DEVICE_TEST(contexts_share_one_copy_of_a_table, "opencl:0"),
+        DEVICE_TEST(a_shared_buffer_counts_until_its_last_table_goes, "opencl:0"),
         ON_EVERY_DEVICE(the_last_row_is_right_past_4_gib),
         DEVICE_TEST(a_table_spans_buffers_until_the_device_is_full, "opencl:0"),
         DEVICE_TEST(a_group_reaches_more_buffers_than_one_launch_takes, "opencl:0"),

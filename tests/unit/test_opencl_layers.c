@@ -257,12 +257,11 @@ static void auto_is_inexact_only_when_allowed(void **state)
 
 static void clblast_lets_go_of_the_context(void **state)
 {
-    stream_of(state);
-    qrt_stream *s;
+    qrt_stream *s = stream_of(state);
+    *state = NULL; /* It is released here, as the device's last holder. */
     qrt_weights *weights;
     qrt_op *op;
     qrt_tensor *x = tensor_over(QRT_FLOAT32, (float[]){3}, SHAPE(1, 1)), *y = NULL;
-    assert_succeeds(qrt_stream_create(NULL, "opencl:0", &s));
     assert_succeeds(qrt_weights_create(x, NULL, &weights));
     assert_succeeds(qrt_linear_create(weights, NULL, &op));
     assert_succeeds(qrt_op_run(s, op, &x, 1, &y));

@@ -84,6 +84,7 @@ static void native_handles(qrt_queue *queue, void **context, void **native_queue
 static void destroy(qrt_device *base)
 {
     qrt_cl_device *device = (qrt_cl_device *)base;
+    qrt_cl_forget_device(device);
     qrt_cl_release_clblast(device);
     qrt_cl_release_programs(device);
     if (device->context && qrt_cl_usable())

@@ -14,6 +14,11 @@
 /* One more than the fork generation that started the drivers, or 0. */
 static atomic_uint started_in;
 
+/* The devices that anything still holds. The lock also keeps two threads from starting the drivers
+ * at once, which makes some give wrong answers. */
+static qrt_cl_device *live_devices;
+static pthread_mutex_t live_lock = PTHREAD_MUTEX_INITIALIZER;
+
 bool qrt_cl_usable(void)
 {
     return !started_in || started_in == qrt_fork_generation() + 1;
@@ -91,49 +96,76 @@ static bool is_usable(cl_device_id id)
            (divides_exactly(id) || number(id, CL_DEVICE_DOUBLE_FP_CONFIG));
 }
 
+static qrt_cl_device *find_or_create(cl_platform_id platform, cl_device_id id, size_t index,
+                                     size_t first)
+{
+    for (qrt_cl_device *device = live_devices; device; device = device->next)
+        if (device->id == id && device->base.index == index && qrt_refs_revive(&device->base.refs))
+            return device;
+    qrt_cl_device *device = qrt_calloc(1, sizeof *device);
+    if (!device)
+        return NULL;
+    qrt_device_init(&device->base, &qrt_cl_device_ops, &qrt_opencl_backend);
+    pthread_mutex_init(&device->lock, NULL);
+    device->base.index = index;
+    device->id = id;
+    device->divides_exactly = divides_exactly(id);
+    device->may_have_dp4a = number(id, CL_DEVICE_VENDOR_ID) == NVIDIA_VENDOR_ID;
+    describe(device, platform, index - first);
+    device->next = live_devices;
+    return live_devices = device;
+}
+
+void qrt_cl_forget_device(const qrt_cl_device *device)
+{
+    if (!qrt_cl_usable())
+        return;
+    pthread_mutex_lock(&live_lock);
+    qrt_cl_device **link = &live_devices;
+    while (*link != device)
+        link = &(*link)->next;
+    *link = device->next;
+    pthread_mutex_unlock(&live_lock);
+}
+
+typedef struct device_list {
+    qrt_device **devices;
+    size_t first, count, capacity;
+} device_list;
+
 /* Adds the platform's devices that are, or are not, the host's processor. */
-static size_t add_devices(cl_platform_id platform, bool cpus, qrt_device **devices, size_t count,
-                          size_t capacity)
+static void add_devices(cl_platform_id platform, bool cpus, device_list *list)
 {
     cl_device_id ids[MAX_PLATFORM_DEVICES];
     cl_uint found = 0;
     if (clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, MAX_PLATFORM_DEVICES, ids, &found) !=
         CL_SUCCESS)
-        return count;
-    for (size_t i = 0; i < QRT_MIN(found, MAX_PLATFORM_DEVICES) && count < capacity; i++) {
+        return;
+    for (size_t i = 0; i < QRT_MIN(found, MAX_PLATFORM_DEVICES) && list->count < list->capacity;
+         i++) {
         if (((number(ids[i], CL_DEVICE_TYPE) & CL_DEVICE_TYPE_CPU) != 0) != cpus ||
             !is_usable(ids[i]))
             continue;
-        qrt_cl_device *device = qrt_calloc(1, sizeof *device);
-        if (!device)
-            break;
-        qrt_device_init(&device->base, &qrt_cl_device_ops, &qrt_opencl_backend);
-        pthread_mutex_init(&device->lock, NULL);
-        device->id = ids[i];
-        device->divides_exactly = divides_exactly(ids[i]);
-        device->may_have_dp4a = number(ids[i], CL_DEVICE_VENDOR_ID) == NVIDIA_VENDOR_ID;
-        describe(device, platform, count);
-        devices[count++] = &device->base;
+        qrt_cl_device *device = find_or_create(platform, ids[i], list->count, list->first);
+        if (device)
+            list->devices[list->count++] = &device->base;
     }
-    return count;
 }
 
-size_t qrt_opencl_discover(qrt_device **devices, size_t capacity)
+size_t qrt_opencl_discover(qrt_device **devices, size_t first, size_t capacity)
 {
     if (!qrt_cl_usable())
-        return 0;
+        return first;
     started_in = qrt_fork_generation() + 1;
-    /* Some drivers give wrong answers while another thread is starting them. */
-    static pthread_mutex_t starting = PTHREAD_MUTEX_INITIALIZER;
-    pthread_mutex_lock(&starting);
+    pthread_mutex_lock(&live_lock);
     cl_platform_id platforms[MAX_PLATFORMS];
     cl_uint found = 0;
     if (clGetPlatformIDs(MAX_PLATFORMS, platforms, &found) != CL_SUCCESS)
         found = 0;
-    size_t count = 0;
+    device_list list = {devices, first, first, capacity};
     for (int cpus = 0; cpus < 2; cpus++) /* GPUs come first. */
         for (size_t i = 0; i < QRT_MIN(found, MAX_PLATFORMS); i++)
-            count = add_devices(platforms[i], cpus, devices, count, capacity);
-    pthread_mutex_unlock(&starting);
-    return count;
+            add_devices(platforms[i], cpus, &list);
+    pthread_mutex_unlock(&live_lock);
+    return list.count;
 }

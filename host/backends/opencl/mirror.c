@@ -97,17 +97,29 @@ qrt_status qrt_cl_supports_bags(const qrt_device *device, const qrt_op *op)
     return QRT_OK;
 }
 
-static void release_segments(const qrt_cl_mirror *mirror)
+/* A buffer that consecutive mirrors share. All of it is taken for as long as any of them lives. */
+typedef struct qrt_cl_slab {
+    qrt_refs refs;
+    cl_mem memory;
+    size_t used, bytes;
+} slab;
+
+static void release_slab(qrt_device *device, slab *s)
 {
-    for (size_t i = 0; i < mirror->segment_count; i++)
-        qrt_cl_free(mirror->segments[i]);
+    if (!s || !qrt_refs_drop(&s->refs))
+        return;
+    device->resident_bytes -= s->bytes;
+    qrt_cl_free(s->memory);
+    free(s);
 }
 
 static void destroy(qrt_cached *cached)
 {
     const qrt_cl_mirror *mirror = (qrt_cl_mirror *)cached;
-    cached->device->resident_bytes -= mirror->bytes;
-    release_segments(mirror);
+    release_slab(cached->device, mirror->slab);
+    for (size_t i = 0; !mirror->slab && i < mirror->segment_count; i++)
+        qrt_cl_free(mirror->segments[i]);
+    cached->device->resident_bytes -= mirror->own_bytes;
     free(cached);
 }
 
@@ -146,58 +158,61 @@ static qrt_status upload(qrt_queue *queue, const qrt_rows *rows, const qrt_cl_mi
                         clFinish(((qrt_cl_queue *)queue)->handle));
 }
 
-/* The buffer that consecutive mirrors share. */
-typedef struct slab {
-    cl_mem memory;
-    size_t used, bytes;
-} slab;
+/* Replaces `*current` with a slab for as many of the `count` wanted mirrors as fit in one. */
+static qrt_status open_slab(qrt_cl_device *device, const wanted *list, size_t count, slab **current)
+{
+    release_slab(&device->base, *current);
+    slab *s = *current = qrt_calloc(1, sizeof *s);
+    if (!s)
+        return QRT_ERR_MEMORY;
+    atomic_init(&s->refs, 1);
+    for (size_t i = 0; i < count; i++) {
+        const size_t bytes = lay_out(&device->base, &list[i]).bytes;
+        if (bytes > device->base.info.max_buffer_bytes - s->bytes)
+            break;
+        s->bytes += bytes;
+    }
+    device->base.resident_bytes += s->bytes;
+    return qrt_cl_alloc(device, s->bytes, NULL, &s->memory);
+}
 
-/* Finds memory for the first of `count` wanted mirrors. A new slab is sized for those that follow.
- */
-static qrt_status place(qrt_cl_device *device, const wanted *list, size_t count, slab *s,
+/* Finds memory for the first of `count` wanted mirrors. */
+static qrt_status place(qrt_cl_device *device, const wanted *list, size_t count, slab **current,
                         qrt_cl_mirror *m)
 {
-    const size_t largest = device->base.info.max_buffer_bytes;
-    if (m->bytes > largest) {
+    if (m->bytes > device->base.info.max_buffer_bytes) {
         const size_t total = mirrored_rows(list->rows), each = (size_t)1 << m->shift;
+        device->base.resident_bytes += m->own_bytes = m->bytes;
         for (size_t i = 0; i < m->segment_count; i++)
             QRT_TRY(qrt_cl_alloc(device, QRT_MIN(each, total - i * each) * m->stride, NULL,
                                  &m->segments[i]));
         return QRT_OK;
     }
-    if (s->used == s->bytes) {
-        qrt_cl_free(s->memory);
-        *s = (slab){0};
-        for (size_t i = 0, bytes; i < count; i++, s->bytes += bytes)
-            if ((bytes = lay_out(&device->base, &list[i]).bytes) > largest - s->bytes)
-                break;
-        QRT_TRY(qrt_cl_alloc(device, s->bytes, NULL, &s->memory));
-    }
-    QRT_TRY(qrt_cl_check(device, "clRetainMemObject", clRetainMemObject(s->memory)));
-    m->segments[0] = s->memory;
-    m->offset = s->used;
-    s->used += m->bytes;
+    if (!*current || (*current)->used == (*current)->bytes)
+        QRT_TRY(open_slab(device, list, count, current));
+    m->slab = *current;
+    qrt_refs_add(&m->slab->refs);
+    m->segments[0] = m->slab->memory;
+    m->offset = m->slab->used;
+    m->slab->used += m->bytes;
     return QRT_OK;
 }
 
-static qrt_status add_mirror(qrt_queue *queue, const wanted *list, size_t count, slab *s)
+static qrt_status add_mirror(qrt_queue *queue, const wanted *list, size_t count, slab **current)
 {
     qrt_cl_mirror *mirror = qrt_malloc(1, sizeof *mirror);
     if (!mirror)
         return QRT_ERR_MEMORY;
     *mirror = lay_out(queue->device, list);
-    qrt_status status = place(qrt_cl_device_of(queue), list, count, s, mirror);
+    mirror->base = (qrt_cached){.device = queue->device, .destroy = destroy};
+    qrt_status status = place(qrt_cl_device_of(queue), list, count, current, mirror);
     if (status == QRT_OK)
         status = upload(queue, list->rows, mirror);
-    if (status != QRT_OK) {
-        release_segments(mirror);
-        free(mirror);
-        return status;
-    }
-    mirror->base.destroy = destroy;
-    queue->device->resident_bytes += mirror->bytes;
-    qrt_cache_add(&list->rows->mirrors, queue->device, &mirror->base);
-    return QRT_OK;
+    if (status == QRT_OK)
+        qrt_cache_add(&list->rows->mirrors, queue->device, &mirror->base);
+    else
+        destroy(&mirror->base);
+    return status;
 }
 
 qrt_status qrt_cl_mirror_group(qrt_queue *queue, const qrt_group_op *group)
@@ -205,11 +220,11 @@ qrt_status qrt_cl_mirror_group(qrt_queue *queue, const qrt_group_op *group)
     wanted *list;
     size_t count;
     QRT_TRY(list_wanted(queue->device, group, &list, &count));
-    slab s = {0};
+    slab *current = NULL;
     qrt_status status = QRT_OK;
     for (size_t i = 0; i < count && status == QRT_OK; i++)
-        status = add_mirror(queue, list + i, count - i, &s);
-    qrt_cl_free(s.memory);
+        status = add_mirror(queue, list + i, count - i, &current);
+    release_slab(queue->device, current);
     free(list);
     return status;
 }

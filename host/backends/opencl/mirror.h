@@ -10,9 +10,11 @@ typedef struct qrt_cl_mirror {
     qrt_cached base;
     /* One buffer, which it may share, or else several of its own with 2^shift rows each. */
     cl_mem segments[QRT_MAX_SEGMENTS];
+    struct qrt_cl_slab *slab; /* The shared one, or NULL. */
     size_t segment_count, offset;
     unsigned shift;
     size_t stride, params_at, bytes;
+    size_t own_bytes; /* `bytes` if its buffers are its own. */
 } qrt_cl_mirror;
 
 static inline const qrt_cl_mirror *qrt_cl_mirror_of(const qrt_rows *rows, const qrt_device *device)

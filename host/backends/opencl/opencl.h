@@ -8,6 +8,7 @@
 
 typedef struct qrt_cl_device {
     qrt_device base;
+    struct qrt_cl_device *next; /* Among the live ones. */
     cl_device_id id;
     size_t group_size;
     bool divides_exactly;
@@ -43,6 +44,9 @@ extern const qrt_device_ops qrt_cl_device_ops;
 
 /* False in the child of a fork, where no OpenCL call is safe, not even a release. */
 bool qrt_cl_usable(void);
+
+/* Takes a device that is being destroyed off the list of live ones. */
+void qrt_cl_forget_device(const qrt_cl_device *device);
 
 /* Turns the result of the OpenCL function `call` into a status. */
 qrt_status qrt_cl_check(const qrt_cl_device *device, const char *call, cl_int result);
