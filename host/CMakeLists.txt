@@ -15,9 +15,6 @@ target_include_directories(qrt_objects SYSTEM PUBLIC ${XXHASH_INCLUDE_DIRS})
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   file(GLOB avx2_sources CONFIGURE_DEPENDS ${root}/cpu_kernels/avx2/*.c)
   set_source_files_properties(${avx2_sources} PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c")
-  # Interleaves the independent chains of an elementwise loop, as Clang does unasked.
-  set_property(SOURCE ${root}/cpu_kernels/avx2/map.c APPEND PROPERTY COMPILE_OPTIONS
-               "$<$<C_COMPILER_ID:GNU>:-fschedule-insns$<SEMICOLON>-fsched-pressure>")
   target_sources(qrt_objects PRIVATE ${avx2_sources})
   target_compile_definitions(qrt_objects PUBLIC QRT_HAVE_AVX2)
 endif()

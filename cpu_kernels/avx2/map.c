@@ -115,9 +115,13 @@ static void map_direct(const qrt_map_args *m, const qrt_planes *p)
 {
     static void (*const floats[])(const qrt_map_args *,
                                   const qrt_planes *) = {QRT_EVERY_FN(FLOAT_ROWS_NAME)};
-    if (m->method == FLOATS)
+    if (m->method == FLOATS) {
         floats[m->function](m, p);
-    else if (m->method == SUM)
+        if (m->relu && !m->binary) /* Too rare to pay for in every step. */
+            map_rows_RELU(m, &(qrt_planes){p->rows, p->columns, p->y, p->y, p->y});
+        return;
+    }
+    if (m->method == SUM)
         map_code_rows(m, p, SUM);
     else if (m->method == PRODUCT)
         map_code_rows(m, p, PRODUCT);

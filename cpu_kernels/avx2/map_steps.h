@@ -11,7 +11,8 @@ INLINE __m256 splat(float value)
     return _mm256_set1_ps(value);
 }
 
-INLINE __m256 exponential(__m256 x)
+/* exp(x) + addend. The product with the power of two is exact, so it may be fused. */
+INLINE __m256 exponential_plus(__m256 x, float addend)
 {
     const __m256 limit = splat(QRT_EXP_LIMIT), rounder = splat(0x1.8p23f + 127);
     const __m256 near = _mm256_min_ps(limit, _mm256_max_ps(-limit, x));
@@ -23,7 +24,8 @@ INLINE __m256 exponential(__m256 x)
     p = _mm256_fmadd_ps(p, r, splat(QRT_EXP_C2));
     p = _mm256_fmadd_ps(p, r, splat(QRT_EXP_C1));
     p = _mm256_fmadd_ps(p, r, splat(1));
-    return p * _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_castps_si256(raised), 23));
+    return _mm256_fmadd_ps(
+        p, _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_castps_si256(raised), 23)), splat(addend));
 }
 
 /* `b` is the second input, or else the scalar. */
@@ -48,7 +50,7 @@ INLINE __m256 apply(qrt_fn function, __m256 a, __m256 b)
     case QRT_FN_RELU6:
         return _mm256_min_ps(splat(6), rectify(a));
     case QRT_FN_SIGMOID:
-        return splat(1) / (splat(1) + exponential(-a));
+        return splat(1) / exponential_plus(-a, 1);
     }
     return a;
 }
@@ -140,7 +142,7 @@ INLINE __m256i step(const stepper *s, const char *a, const char *b)
         return round_codes(s, combine_codes(s, a, b));
     const __m256 value = apply(s->function, _mm256_castsi256_ps(first),
                                s->binary ? load_floats(b, QRT_F32) : s->scalar);
-    return _mm256_castps_si256(_mm256_max_ps(s->floor, value));
+    return _mm256_castps_si256(s->binary ? _mm256_max_ps(s->floor, value) : value);
 }
 
 #endif

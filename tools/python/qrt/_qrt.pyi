@@ -165,144 +165,64 @@ def batch_norm(
     out: _Writable | None = None,
     device: str = "auto",
 ) -> Tensor: ...
-@overload
-def add(
-    a: QTensor | float,
-    b: QTensor | float,
-    scale: SupportsFloat,
-    zero_point: SupportsIndex,
-    relu: bool = False,
-    *,
-    out: _Writable | None = None,
-    device: str = "auto",
-) -> QTensor: ...
-@overload
-def add(
-    a: _Array,
-    b: _Array,
-    scale: None = None,
-    zero_point: None = None,
-    relu: bool = False,
-    *,
-    out: _Writable | None = None,
-    device: str = "auto",
-) -> Tensor: ...
-@overload
-def sub(
-    a: QTensor | float,
-    b: QTensor | float,
-    scale: SupportsFloat,
-    zero_point: SupportsIndex,
-    relu: bool = False,
-    *,
-    out: _Writable | None = None,
-    device: str = "auto",
-) -> QTensor: ...
-@overload
-def sub(
-    a: _Array,
-    b: _Array,
-    scale: None = None,
-    zero_point: None = None,
-    relu: bool = False,
-    *,
-    out: _Writable | None = None,
-    device: str = "auto",
-) -> Tensor: ...
-@overload
-def mul(
-    a: QTensor | float,
-    b: QTensor | float,
-    scale: SupportsFloat,
-    zero_point: SupportsIndex,
-    relu: bool = False,
-    *,
-    out: _Writable | None = None,
-    device: str = "auto",
-) -> QTensor: ...
-@overload
-def mul(
-    a: _Array,
-    b: _Array,
-    scale: None = None,
-    zero_point: None = None,
-    relu: bool = False,
-    *,
-    out: _Writable | None = None,
-    device: str = "auto",
-) -> Tensor: ...
-@overload
-def relu(
-    x: QTensor,
-    scale: SupportsFloat | None = None,
-    zero_point: SupportsIndex | None = None,
-    *,
-    out: _Writable | None = None,
-    device: str = "auto",
-) -> QTensor: ...
-@overload
-def relu(
-    x: _Array,
-    scale: SupportsFloat | None = None,
-    zero_point: SupportsIndex | None = None,
-    *,
-    out: _Writable | None = None,
-    device: str = "auto",
-) -> Tensor: ...
-@overload
-def relu6(
-    x: QTensor,
-    scale: SupportsFloat | None = None,
-    zero_point: SupportsIndex | None = None,
-    *,
-    out: _Writable | None = None,
-    device: str = "auto",
-) -> QTensor: ...
-@overload
-def relu6(
-    x: _Array,
-    scale: SupportsFloat | None = None,
-    zero_point: SupportsIndex | None = None,
-    *,
-    out: _Writable | None = None,
-    device: str = "auto",
-) -> Tensor: ...
-@overload
-def sigmoid(
-    x: QTensor,
-    scale: SupportsFloat | None = None,
-    zero_point: SupportsIndex | None = None,
-    *,
-    out: _Writable | None = None,
-    device: str = "auto",
-) -> QTensor: ...
-@overload
-def sigmoid(
-    x: _Array,
-    scale: SupportsFloat | None = None,
-    zero_point: SupportsIndex | None = None,
-    *,
-    out: _Writable | None = None,
-    device: str = "auto",
-) -> Tensor: ...
-@overload
-def copy(
-    x: QTensor,
-    scale: SupportsFloat | None = None,
-    zero_point: SupportsIndex | None = None,
-    *,
-    out: _Writable | None = None,
-    device: str = "auto",
-) -> QTensor: ...
-@overload
-def copy(
-    x: _Array,
-    scale: SupportsFloat | None = None,
-    zero_point: SupportsIndex | None = None,
-    *,
-    out: _Writable | None = None,
-    device: str = "auto",
-) -> Tensor: ...
+
+class _Binary(Protocol):
+    @overload
+    def __call__(
+        self,
+        a: QTensor | float,
+        b: QTensor | float,
+        scale: SupportsFloat,
+        zero_point: SupportsIndex,
+        relu: bool = False,
+        *,
+        out: _Writable | None = None,
+        device: str = "auto",
+    ) -> QTensor: ...
+    @overload
+    def __call__(
+        self,
+        a: _Array,
+        b: _Array,
+        scale: None = None,
+        zero_point: None = None,
+        relu: bool = False,
+        *,
+        out: _Writable | None = None,
+        device: str = "auto",
+    ) -> Tensor: ...
+
+add: _Binary
+sub: _Binary
+mul: _Binary
+
+class _Unary(Protocol):
+    @overload
+    def __call__(
+        self,
+        x: QTensor,
+        scale: SupportsFloat | None = None,
+        zero_point: SupportsIndex | None = None,
+        *,
+        out: _Writable | None = None,
+        device: str = "auto",
+    ) -> QTensor: ...
+    @overload
+    def __call__(
+        self,
+        x: _Array,
+        scale: SupportsFloat | None = None,
+        zero_point: SupportsIndex | None = None,
+        *,
+        out: _Writable | None = None,
+        device: str = "auto",
+    ) -> Tensor: ...
+
+relu: _Unary
+relu6: _Unary
+sigmoid: _Unary
+copy: _Unary
+
 @overload
 def max_pool2d(
     x: QTensor,
@@ -385,46 +305,34 @@ def adaptive_avg_pool2d(
     out: _Writable | None = None,
     device: str = "auto",
 ) -> Tensor: ...
-@overload
-def cat(
-    tensors: Sequence[QTensor],
-    axis: SupportsIndex = 0,
-    scale: SupportsFloat | None = None,
-    zero_point: SupportsIndex | None = None,
-    *,
-    out: _Writable | None = None,
-    device: str = "auto",
-) -> QTensor: ...
-@overload
-def cat(
-    tensors: Sequence[_Array],
-    axis: SupportsIndex = 0,
-    scale: SupportsFloat | None = None,
-    zero_point: SupportsIndex | None = None,
-    *,
-    out: _Writable | None = None,
-    device: str = "auto",
-) -> Tensor: ...
-@overload
-def stack(
-    tensors: Sequence[QTensor],
-    axis: SupportsIndex = 0,
-    scale: SupportsFloat | None = None,
-    zero_point: SupportsIndex | None = None,
-    *,
-    out: _Writable | None = None,
-    device: str = "auto",
-) -> QTensor: ...
-@overload
-def stack(
-    tensors: Sequence[_Array],
-    axis: SupportsIndex = 0,
-    scale: SupportsFloat | None = None,
-    zero_point: SupportsIndex | None = None,
-    *,
-    out: _Writable | None = None,
-    device: str = "auto",
-) -> Tensor: ...
+
+class _Join(Protocol):
+    @overload
+    def __call__(
+        self,
+        tensors: Sequence[QTensor],
+        axis: SupportsIndex = 0,
+        scale: SupportsFloat | None = None,
+        zero_point: SupportsIndex | None = None,
+        *,
+        out: _Writable | None = None,
+        device: str = "auto",
+    ) -> QTensor: ...
+    @overload
+    def __call__(
+        self,
+        tensors: Sequence[_Array],
+        axis: SupportsIndex = 0,
+        scale: SupportsFloat | None = None,
+        zero_point: SupportsIndex | None = None,
+        *,
+        out: _Writable | None = None,
+        device: str = "auto",
+    ) -> Tensor: ...
+
+cat: _Join
+stack: _Join
+
 @overload
 def index_select(
     x: QTensor,
