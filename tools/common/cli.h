@@ -2,7 +2,7 @@
 #ifndef QRT_TOOLS_CLI_H
 #define QRT_TOOLS_CLI_H
 
-#include <qrt/status.h>
+#include <qrt/stream.h>
 
 #include <getopt.h>
 #include <stdio.h>
@@ -26,6 +26,17 @@ static inline void cli_check(qrt_status status)
 {
     if (status != QRT_OK)
         cli_fail("%s", qrt_last_error());
+}
+
+/* A stream on the device that the user named. A name that no device could have is a usage error. */
+static inline qrt_stream *cli_open_stream(qrt_context *context, const char *device)
+{
+    qrt_stream *stream;
+    const qrt_status status = qrt_stream_create(context, device, &stream);
+    if (status == QRT_ERR_ARGUMENT)
+        cli_usage_error("%s", qrt_last_error());
+    cli_check(status);
+    return stream;
 }
 
 /* Zeroed memory, or an exit. */

@@ -71,8 +71,7 @@ static void open_context(bench_run *s)
         QRT_PARAMS(qrt_context_params, .threads = c->threads, .isa = c->isa), &s->context));
     /* A missing device is reported before any large table is made. */
     qrt_stream *stream = NULL;
-    cli_check(
-        qrt_stream_create(s->context, strcmp(c->device, "all") == 0 ? "auto" : c->device, &stream));
+    stream = cli_open_stream(s->context, strcmp(c->device, "all") == 0 ? "auto" : c->device);
     qrt_stream_release(stream);
 }
 

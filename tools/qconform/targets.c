@@ -14,7 +14,7 @@ static void add_target(target_list *list, qrt_context *context, const char *devi
 {
     target *t = &list->targets[list->count++];
     *t = (target){.context = qrt_context_retain(context), .device = device, .threads = threads};
-    cli_check(qrt_stream_create(context, device, &t->stream));
+    t->stream = cli_open_stream(context, device);
     const qrt_device_info *info = NULL;
     for (size_t i = 0; (info = qrt_device_describe(context, i)); i++) {
         const bool own = strcmp(info->name, device) == 0;

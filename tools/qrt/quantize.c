@@ -120,7 +120,7 @@ static void create_streams(void)
 {
     qrt_context *context = NULL;
     cli_check(qrt_context_create(NULL, &context));
-    cli_check(qrt_stream_create(context, job.device, &job.stream));
+    job.stream = cli_open_stream(context, job.device);
     cli_check(qrt_stream_create(context, "cpu", &job.host));
     qrt_context_release(context);
 }
