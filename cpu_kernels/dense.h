@@ -32,6 +32,9 @@ typedef struct qrt_dense_args {
 /* Computes output pixels [begin, end). */
 void qrt_dense_scalar(const void *dense_args, size_t begin, size_t end);
 
+/* The methods compute this many outputs of a group at once, however few it has. */
+#define QRT_LEAST_GROUP_OUTPUTS 16
+
 /* A run cut into parts, which may be computed in any order. */
 typedef struct qrt_dense_plan {
     size_t rows, row_parts, column_parts; /* The method says what a row is. */

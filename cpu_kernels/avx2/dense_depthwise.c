@@ -93,37 +93,49 @@ static qrt_dense_plan plan(const qrt_dense_args *a, size_t threads)
                                              sums_bytes(a) + whole_lines(16 * kernel)};
 }
 
+INLINE void stage_pixel(__m256i *to, const char *first, const char *second, __m256i zero_point,
+                        qrt_elem type)
+{
+    UNROLL
+    for (int v = 0; v < VECTORS; v += 2) {
+        if (type == QRT_F32) {
+            to[v] = load_256(first + 32 * v);
+            to[v + 1] = load_256(first + 32 * v + 32);
+            continue;
+        }
+        const __m256i near = load_steps(first + 8 * v, type, zero_point);
+        const __m256i far = load_steps(second + 8 * v, type, zero_point);
+        to[v] = _mm256_unpacklo_epi16(near, far);
+        to[v + 1] = _mm256_unpackhi_epi16(near, far);
+    }
+}
+
 /* `line` is NULL for a line of padding. */
 INLINE void stage_line(const qrt_dense_args *a, const staging *s, const char *line, __m256i *to,
                        qrt_elem type)
 {
-    const size_t size = element_bytes(type), pixel = a->groups * size;
-    const uint64_t width = line ? (uint64_t)a->width.in : 0;
-    const int64_t dilation = a->width.dilation, spacing = (int64_t)s->spacing;
+    const size_t pixel = a->groups * element_bytes(type), bytes = STRIP * element_bytes(type);
+    const int64_t width = line ? a->width.in : 0, spacing = (int64_t)s->spacing;
+    const int64_t reach = type == QRT_F32 ? 0 : a->width.dilation;
     const __m256i zero_point = _mm256_set1_epi16((short)a->in_zero_point);
-    const void *end = a->x_end;
+    /* Only at the very end of the input can a strip not be read whole. */
+    const bool roomy = line && (size_t)((const char *)a->x_end - line) >= width * pixel + bytes;
+    const __m256i *const end = to + s->length * VECTORS;
+    const int64_t inner_end = roomy ? width - reach : 0;
     char blank[STRIP_BYTES], spare[2][STRIP_BYTES];
-    memset(blank, a->in_zero_point, STRIP * size);
-    int64_t x = -a->width.padding;
-    for (size_t left = s->length; left; left--, x += spacing, to += VECTORS) {
-        const char *first = (uint64_t)x < width
-                                ? readable(line + (size_t)x * pixel, STRIP * size, end, spare[0])
-                                : blank;
-        if (type == QRT_F32) {
-            memcpy(to, first, STRIP_BYTES);
-            continue;
-        }
-        const char *second =
-            (uint64_t)(x + dilation) < width
-                ? readable(line + (size_t)(x + dilation) * pixel, STRIP, end, spare[1])
-                : blank;
+    memset(blank, a->in_zero_point, bytes);
+    for (int64_t x = -a->width.padding; to < end; x += spacing, to += VECTORS) {
+        for (; x >= 0 && x < inner_end && to + VECTORS < end; x += spacing, to += VECTORS)
+            stage_pixel(to, line + x * pixel, line + (x + reach) * pixel, zero_point, type);
+        const char *taps[2];
         UNROLL
-        for (int half = 0; half < 2; half++) {
-            const __m256i near = load_steps(first + 16 * half, type, zero_point);
-            const __m256i far = load_steps(second + 16 * half, type, zero_point);
-            to[2 * half] = _mm256_unpacklo_epi16(near, far);
-            to[2 * half + 1] = _mm256_unpackhi_epi16(near, far);
+        for (int i = 0; i < 2; i++) {
+            const int64_t column = x + i * reach;
+            taps[i] = column >= 0 && column < width
+                          ? readable(line + column * pixel, bytes, a->x_end, spare[i])
+                          : blank;
         }
+        stage_pixel(to, taps[0], taps[1], zero_point, type);
     }
 }
 

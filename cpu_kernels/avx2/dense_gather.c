@@ -27,18 +27,23 @@ INLINE char *put_chunks(char *to, const char *from, size_t bytes, const void *en
     return to;
 }
 
-/* Both may write up to 31 bytes too many. */
-INLINE void copy_run(char *to, const char *from, size_t bytes, const void *end)
+/* These three may write up to 31 bytes too many, and the first reads as many. */
+INLINE void copy_vectors(char *to, const char *from, size_t bytes)
 {
-    if (bytes + 32 > (size_t)((const char *)end - from)) {
-        memcpy(to, from, bytes);
-        return;
-    }
-    for (size_t i = 0; i < bytes; i += 32) {
+    store_256(to, load_256(from));
+    for (size_t i = 32; i < bytes; i += 32) {
         __m256i value = load_256(from + i);
         OPAQUE_VECTOR(value);
         store_256(to + i, value);
     }
+}
+
+INLINE void copy_run(char *to, const char *from, size_t bytes, const void *end)
+{
+    if (bytes + 32 > (size_t)((const char *)end - from))
+        memcpy(to, from, bytes);
+    else
+        copy_vectors(to, from, bytes);
 }
 
 INLINE void fill_run(char *to, __m256i value, size_t bytes)
@@ -96,6 +101,24 @@ INLINE void put_window(const qrt_dense_args *a, const char *x, cursor at, char *
         }
 }
 
+/* Narrow windows are many short runs, so those that touch no padding and have plain lines skip the
+ * checks. Returns false for any other. */
+INLINE bool copy_inner_window(const qrt_dense_args *a, cursor at, char *to, qrt_elem type)
+{
+    const qrt_dense_axis h = a->height, w = a->width;
+    const size_t pixel = a->inputs * element_bytes(type), bytes = (size_t)w.kernel * pixel;
+    const int64_t top = at.y * h.stride - h.padding, left = at.x * w.stride - w.padding;
+    const size_t line = (size_t)w.in * pixel;
+    /* A further line below makes it safe to read past a run. */
+    if (a->groups > 1 || h.dilation > 1 || w.dilation > 1 || top < 0 || top + h.kernel >= h.in ||
+        left < 0 || left + w.kernel > w.in || line < 32)
+        return false;
+    const char *from = (const char *)a->x + (size_t)((at.image * h.in + top) * w.in + left) * pixel;
+    for (int64_t ky = 0; ky < h.kernel; ky++, from += line, to += bytes)
+        copy_vectors(to, from, bytes);
+    return true;
+}
+
 INLINE bool has_pointwise_window(const qrt_dense_axis *axis)
 {
     return axis->kernel == 1 && axis->stride == 1 && axis->padding == 0;
@@ -126,7 +149,8 @@ INLINE void gather(const qrt_dense_args *a, size_t group, size_t first, size_t r
     for (size_t done = 0; done < rows; done += TILE_ROWS, tiles += tile_bytes(words)) {
         const size_t count = min_size(TILE_ROWS, rows - done);
         for (size_t r = 0; r < count; r++, advance(&at, a))
-            put_window(a, x, at, spare + r * stride, type, false);
+            if (!copy_inner_window(a, at, spare + r * stride, type))
+                put_window(a, x, at, spare + r * stride, type, false);
         for (size_t r = 0; r < count; r++)
             put_chunks(tiles + r * VECTOR_BYTES, spare + r * stride, bytes,
                        spare + (r + 1) * stride, type, zero_point);

@@ -65,6 +65,35 @@ static void bind_operands(qrt_dense_args *args, const qrt_launch *launch)
     args->out_stride = (size_t)extents.out_stride;
 }
 
+/* Joins int8 groups too narrow for the kernels, and returns how many make one. The joined weights
+ * are zero between channels of different groups. Floats stay apart, as zero times NaN is NaN. */
+static size_t join_groups(qrt_dense_args *args)
+{
+    size_t joined = QRT_MAX(QRT_LEAST_GROUP_OUTPUTS / args->outputs, 1);
+    if (args->weight_type == QRT_F32 || args->inputs * args->outputs == 1)
+        joined = 1;
+    while (args->groups % joined)
+        joined--;
+    args->groups /= joined;
+    args->inputs *= joined;
+    args->outputs *= joined;
+    return joined;
+}
+
+/* The weights of joined groups, for the caller to free. NULL means QRT_ERR_MEMORY. */
+static int8_t *spread_weights(const qrt_dense_args *args, size_t joined)
+{
+    const size_t taps = (size_t)(args->height.kernel * args->width.kernel);
+    const size_t runs = args->groups * args->outputs * taps, run = args->inputs / joined;
+    int8_t *spread = qrt_calloc(runs, args->inputs);
+    for (size_t i = 0; spread && i < runs; i++) {
+        const size_t member = i / taps / (args->outputs / joined) % joined;
+        memcpy(spread + i * args->inputs + member * run, (const int8_t *)args->weights + i * run,
+               run);
+    }
+    return spread;
+}
+
 static void destroy_borrower(qrt_cached *cached)
 {
     free(cached);
@@ -80,21 +109,23 @@ static void destroy_owner(qrt_cached *cached)
     free(cached);
 }
 
-static qrt_status pack(const qrt_dense_method *method, const qrt_dense_args *args, packing **out)
+static qrt_status pack(const qrt_dense_method *method, qrt_dense_args args, size_t joined,
+                       packing **out)
 {
-    packing *made = qrt_calloc(1, sizeof *made);
-    if (!made)
-        return QRT_ERR_MEMORY;
-    made->method = method;
-    made->bytes = method->packed_bytes(args);
-    made->data = qrt_data_alloc(made->bytes);
-    if (!made->data) {
-        free(made);
-        return QRT_ERR_MEMORY;
+    int8_t *spread = NULL;
+    if (joined > 1)
+        args.weights = spread = spread_weights(&args, joined);
+    const size_t bytes = method->packed_bytes(&args);
+    void *data = args.weights ? qrt_data_alloc(bytes) : NULL;
+    *out = data ? qrt_malloc(1, sizeof **out) : NULL;
+    if (*out) {
+        **out = (packing){.method = method, .data = data, .bytes = bytes};
+        method->pack(&args, memset(data, 0, bytes));
+    } else {
+        qrt_data_free(data, bytes);
     }
-    method->pack(args, memset(made->data, 0, made->bytes));
-    *out = made;
-    return QRT_OK;
+    free(spread);
+    return *out ? QRT_OK : QRT_ERR_MEMORY;
 }
 
 static qrt_status find_or_pack(qrt_host_device *device, const qrt_dense_op *op, packing **out)
@@ -107,13 +138,14 @@ static qrt_status find_or_pack(qrt_host_device *device, const qrt_dense_op *op, 
         owner->base.destroy = destroy_owner;
         qrt_cache_add(&op->weights->packed, &device->base, &owner->base);
     }
-    const qrt_dense_args args = args_of(op);
+    qrt_dense_args args = args_of(op);
+    const size_t joined = join_groups(&args);
     const qrt_dense_method *method = device->kernels.dense_method(&args);
     packing **link = &owner->first;
     while (*link && (*link)->method != method)
         link = &(*link)->next;
     if (!*link)
-        QRT_TRY(pack(method, &args, link));
+        QRT_TRY(pack(method, args, joined, link));
     *out = *link;
     return QRT_OK;
 }
@@ -159,6 +191,7 @@ qrt_status qrt_host_run_dense(qrt_queue *queue, const qrt_launch *launch)
         return QRT_OK;
     }
     args.weights = packed->data;
+    join_groups(&args);
     const size_t threads =
         qrt_host_task_count(queue, &launch->work, (size_t)qrt_host_of(queue)->threads);
     dense_job job = {.method = packed->method, .args = &args};
