@@ -37,8 +37,8 @@ void qrt_dense_scalar(const void *dense_args, size_t begin, size_t end);
 
 /* A run cut into parts, which may be computed in any order. */
 typedef struct qrt_dense_plan {
-    size_t rows, row_parts, column_parts; /* The method says what a row is. */
-    size_t scratch_bytes;                 /* For each thread: a multiple of 64. */
+    size_t row_parts, column_parts;
+    size_t scratch_bytes; /* For each thread: a multiple of 64. */
 } qrt_dense_plan;
 
 /* A fast way to compute a layer. `pack` and the choice of a method depend only on the weights and

@@ -86,8 +86,7 @@ static qrt_dense_plan plan(const qrt_dense_args *a, size_t threads)
     const size_t line_bytes = (size_t)(a->width.in * a->height.stride) * a->groups;
     const size_t band = max_size(((size_t)128 << 10) / line_bytes / element_bytes(a->in_type), 14);
     const size_t bands = ceil_div(ceil_div(lines, band), wanted) * wanted;
-    return (qrt_dense_plan){.rows = lines,
-                            .row_parts = min_size(bands, lines),
+    return (qrt_dense_plan){.row_parts = min_size(bands, lines),
                             .column_parts = 1,
                             .scratch_bytes = kernel * staging_of(a).length * STRIP_BYTES +
                                              sums_bytes(a) + whole_lines(16 * kernel)};
@@ -262,7 +261,8 @@ INLINE void run_as(const qrt_dense_args *a, size_t first, size_t end, char *scra
 
 static void run(const qrt_dense_args *a, const qrt_dense_plan *p, size_t part, void *scratch)
 {
-    const size_t first = part * p->rows / p->row_parts, end = (part + 1) * p->rows / p->row_parts;
+    const size_t lines = a->pixels / (size_t)a->width.out;
+    const size_t first = part * lines / p->row_parts, end = (part + 1) * lines / p->row_parts;
     if (a->in_type == QRT_F32)
         run_as(a, first, end, scratch, QRT_F32);
     else if (a->in_type == QRT_U8)

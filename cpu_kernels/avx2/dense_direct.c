@@ -7,6 +7,17 @@
 #define LEAST_BLOCK_TILES 9
 #define MOST_BLOCK_TILES 16
 
+/* Below these sizes, splitting a product costs more additions than it saves multiplications. */
+#define LEAST_SPLIT_ROWS 40
+#define LEAST_SPLIT_WORDS 96
+#define LEAST_SPLIT_OUTPUTS 128
+/* A split block needs many rows, so this bounds the scratch memory. */
+#define MOST_SPLIT_WORDS 4096
+#define SPLIT_GRAIN (4 * TILE_ROWS)
+#define SPLIT_BYTES ((size_t)1536 << 10)
+#define LEAST_SPLIT_GRAINS 5
+#define MOST_SPLIT_GRAINS 9
+
 static weight_format format_of(const qrt_dense_args *a)
 {
     return a->weight_type == QRT_F32 ? FLOAT_WEIGHTS : INT8_WEIGHTS;
@@ -15,6 +26,25 @@ static weight_format format_of(const qrt_dense_args *a)
 static size_t words_of(const qrt_dense_args *a)
 {
     return a->weight_type == QRT_F32 ? depth_of(a) : ceil_div(depth_of(a), 2);
+}
+
+static bool may_split(const qrt_dense_args *a)
+{
+    return a->weight_type == QRT_I8 && a->pixels >= LEAST_SPLIT_ROWS &&
+           a->outputs >= LEAST_SPLIT_OUTPUTS && words_of(a) >= LEAST_SPLIT_WORDS &&
+           words_of(a) <= MOST_SPLIT_WORDS;
+}
+
+/* Filling the rows up to a multiple of eight must waste less than splitting saves. */
+static bool splits(const qrt_dense_args *a, size_t rows)
+{
+    return may_split(a) && rows >= LEAST_SPLIT_ROWS && 16 * (-rows % 8) <= rows;
+}
+
+/* After the block's sums. */
+static void *split_room(const row_block *b)
+{
+    return (int32_t *)b->sums + ceil_div(b->rows, SPLIT_GRAIN) * SPLIT_GRAIN * STRIP;
 }
 
 static size_t panel_offset(const qrt_dense_args *a, size_t group, size_t column)
@@ -55,11 +85,13 @@ static void gather(const qrt_dense_args *a, const row_block *b)
         qrt_dense_gather_dynamic(a, b->first, b->rows, b->tiles, b->spare);
     else
         qrt_dense_gather(a, b->group, b->first, b->rows, b->tiles, b->spare);
+    if (splits(a, b->rows))
+        qrt_dense_split_rows(b->tiles, b->rows, words_of(a), split_room(b));
 }
 
 static void compute(const qrt_dense_args *a, const row_block *b, size_t column, size_t columns)
 {
-    qrt_dense_multiply(&(product){
+    const product p = {
         .format = format_of(a),
         .tiles = b->tiles,
         .weights = (const char *)a->weights + panel_offset(a, b->group, column),
@@ -68,7 +100,11 @@ static void compute(const qrt_dense_args *a, const row_block *b, size_t column, 
         .panels = ceil_div(columns, PANEL),
         .sums = b->sums,
         .sums_stride = STRIP,
-    });
+    };
+    if (splits(a, b->rows))
+        qrt_dense_multiply_split(&p, split_room(b));
+    else
+        qrt_dense_multiply(&p);
     qrt_dense_finish(a, &(sum_block){.sums = b->sums,
                                      .pixel_stride = STRIP,
                                      .first_pixel = b->first,
@@ -81,16 +117,21 @@ static void compute(const qrt_dense_args *a, const row_block *b, size_t column, 
 
 static scheme scheme_of(const qrt_dense_args *a)
 {
-    const size_t tile = tile_bytes(words_of(a));
-    const size_t tiles =
-        min_size(max_size(BLOCK_BYTES / tile, LEAST_BLOCK_TILES), MOST_BLOCK_TILES);
+    const bool split = may_split(a);
+    const size_t grain = split ? SPLIT_GRAIN : TILE_ROWS;
+    const size_t tiles = grain / TILE_ROWS * tile_bytes(words_of(a));
+    const size_t room = split ? qrt_dense_split_bytes(grain, words_of(a)) : 0;
+    const size_t rows =
+        grain * (split ? within(SPLIT_BYTES / room, LEAST_SPLIT_GRAINS, MOST_SPLIT_GRAINS)
+                       : within(BLOCK_BYTES / tiles, LEAST_BLOCK_TILES, MOST_BLOCK_TILES));
     const size_t window = whole_lines(depth_of(a) * element_bytes(a->in_type)) + 64;
     return (scheme){.rows = a->pixels,
-                    .most_rows = tiles * TILE_ROWS,
+                    .most_rows = rows,
+                    .grain = grain,
                     .strip = STRIP,
-                    .tile_bytes = tile,
-                    .sum_bytes = TILE_ROWS * STRIP * sizeof(int32_t),
-                    .spare_bytes = TILE_ROWS * max_size(window, whole_lines(tiles * sizeof(float))),
+                    .tile_bytes = tiles,
+                    .sum_bytes = grain * STRIP * sizeof(int32_t) + room,
+                    .spare_bytes = max_size(TILE_ROWS * window, whole_lines(rows * sizeof(float))),
                     .gather = gather,
                     .compute = compute};
 }

@@ -18,26 +18,25 @@ const qrt_dense_method *qrt_dense_method_avx2(const qrt_dense_args *a)
     return &blocked_method_of(a)->method;
 }
 
-static size_t tiles_in_block(const qrt_dense_plan *plan)
+static size_t grains_in_block(const scheme *s, const qrt_dense_plan *plan)
 {
-    return ceil_div(ceil_div(plan->rows, TILE_ROWS), plan->row_parts);
+    return ceil_div(ceil_div(s->rows, s->grain), plan->row_parts);
 }
 
 qrt_dense_plan qrt_dense_plan_blocks(const qrt_dense_args *a, size_t threads)
 {
     const scheme s = blocked_method_of(a)->scheme_of(a);
-    const size_t tiles = ceil_div(s.rows, TILE_ROWS);
-    qrt_dense_plan plan = {
-        .rows = s.rows, .row_parts = ceil_div(s.rows, s.most_rows), .column_parts = 1};
+    const size_t row_grains = ceil_div(s.rows, s.grain);
+    qrt_dense_plan plan = {.row_parts = ceil_div(s.rows, s.most_rows), .column_parts = 1};
     if (threads > 1 && plan.row_parts < threads * BLOCKS_PER_THREAD) {
         /* Sharing rows reads the weights again, and sharing columns gathers the rows again. */
         const size_t grains = a->groups * ceil_div(a->outputs, COLUMN_GRAIN);
         if (a->groups > 1 || a->outputs > s.rows)
             plan.column_parts = min_size(grains, threads);
         const size_t sharers = ceil_div(threads, plan.column_parts);
-        plan.row_parts = min_size(ceil_div(plan.row_parts, sharers) * sharers, tiles);
+        plan.row_parts = min_size(ceil_div(plan.row_parts, sharers) * sharers, row_grains);
     }
-    plan.scratch_bytes = tiles_in_block(&plan) * (s.tile_bytes + s.sum_bytes) + s.spare_bytes;
+    plan.scratch_bytes = grains_in_block(&s, &plan) * (s.tile_bytes + s.sum_bytes) + s.spare_bytes;
     return plan;
 }
 
@@ -46,13 +45,13 @@ void qrt_dense_run_block(const qrt_dense_args *a, const qrt_dense_plan *plan, si
 {
     const scheme s = blocked_method_of(a)->scheme_of(a);
     const size_t row_part = part / plan->column_parts, column_part = part % plan->column_parts;
-    const size_t tiles = ceil_div(plan->rows, TILE_ROWS), room = tiles_in_block(plan);
-    row_block block = {.first = row_part * tiles / plan->row_parts * TILE_ROWS,
+    const size_t row_grains = ceil_div(s.rows, s.grain), room = grains_in_block(&s, plan);
+    row_block block = {.first = row_part * row_grains / plan->row_parts * s.grain,
                        .tiles = scratch,
                        .sums = (char *)scratch + room * s.tile_bytes,
                        .spare = (char *)scratch + room * (s.tile_bytes + s.sum_bytes)};
     block.rows =
-        min_size((row_part + 1) * tiles / plan->row_parts * TILE_ROWS, plan->rows) - block.first;
+        min_size((row_part + 1) * row_grains / plan->row_parts * s.grain, s.rows) - block.first;
 
     const size_t per_group = ceil_div(a->outputs, COLUMN_GRAIN), grains = a->groups * per_group;
     const size_t first = column_part * grains / plan->column_parts;

@@ -134,9 +134,10 @@ INLINE void multiply(const product *p, weight_format format)
     const size_t tiles = ceil_div(p->rows, TILE_ROWS);
     /* Between them, the tiles fetch the next slice. */
     const size_t ahead_step = min_size(ceil_div(CHUNK_WORDS * step, tiles), 128);
-    size_t panel = p->rows <= 2 && format != INT16_WEIGHTS ? multiply_few_rows(p, format) : 0;
+    const bool few = p->rows <= 2 && format != INT16_WEIGHTS && !p->first_word;
+    size_t panel = few ? multiply_few_rows(p, format) : 0;
     for (; panel < p->panels; panel++)
-        for (size_t word = 0; word < p->words; word += slice) {
+        for (size_t word = p->first_word; word < p->words; word += slice) {
             tile_job job = {.tile = p->tiles + word / CHUNK_WORDS * CHUNK_BYTES,
                             .weights = p->weights + (panel * p->words + word) * step,
                             .words = min_size(slice, p->words - word),

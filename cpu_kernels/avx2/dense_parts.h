@@ -34,6 +34,11 @@ INLINE size_t max_size(size_t a, size_t b)
     return a > b ? a : b;
 }
 
+INLINE size_t within(size_t value, size_t least, size_t most)
+{
+    return min_size(max_size(value, least), most);
+}
+
 INLINE size_t whole_lines(size_t bytes)
 {
     return ceil_div(bytes, 64) * 64;
@@ -96,11 +101,18 @@ typedef struct product {
     weight_format format;
     const char *tiles, *weights;
     size_t rows, words, panels;
+    size_t first_word; /* A whole chunk. The sums of the words before it are there already. */
     int32_t *sums;
     size_t sums_stride; /* In words. */
 } product;
 
 void qrt_dense_multiply(const product *p);
+
+/* A faster way for many rows and int8 weights. The gathered rows are split once into `room`, for
+ * any number of products. The sums must have room for whole eights of rows and pairs of panels. */
+size_t qrt_dense_split_bytes(size_t rows, size_t words);
+void qrt_dense_split_rows(const char *tiles, size_t rows, size_t words, void *room);
+void qrt_dense_multiply_split(const product *p, void *room);
 
 /* Sums of output channels [column, column + columns), for a rectangle of output pixels. The sums
  * can be read up to a multiple of 32 columns. */
@@ -139,8 +151,9 @@ typedef struct row_block {
 
 typedef struct scheme {
     size_t rows, most_rows;       /* In all, and in a block. */
+    size_t grain;                 /* Blocks start at multiples of this, itself one of TILE_ROWS. */
     size_t strip;                 /* Columns that one call of `compute` takes, at most. */
-    size_t tile_bytes, sum_bytes; /* For TILE_ROWS rows. */
+    size_t tile_bytes, sum_bytes; /* For each grain of rows. */
     size_t spare_bytes;
     void (*gather)(const qrt_dense_args *a, const row_block *block);
     void (*compute)(const qrt_dense_args *a, const row_block *block, size_t column, size_t columns);

@@ -318,11 +318,11 @@ static scheme scheme_of(const qrt_dense_args *a)
     const size_t side = side_of(a);
     const size_t height = (size_t)a->height.out, width = (size_t)a->width.out;
     const size_t tile = positions(side) * (tile_bytes(words_of(a)) + 64);
-    const size_t tiles =
-        min_size(max_size(BLOCK_BYTES / tile, LEAST_BLOCK_TILES), MOST_BLOCK_TILES);
+    const size_t tiles = within(BLOCK_BYTES / tile, LEAST_BLOCK_TILES, MOST_BLOCK_TILES);
     return (scheme){.rows =
                         a->pixels / height / width * ceil_div(height, side) * ceil_div(width, side),
                     .most_rows = tiles * TILE_ROWS,
+                    .grain = TILE_ROWS,
                     .strip = STRIP,
                     .tile_bytes = tile,
                     .sum_bytes = TILE_ROWS * sums_stride(side) * sizeof(int32_t),

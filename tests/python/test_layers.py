@@ -36,7 +36,7 @@ def convolve(x, w, stride, padding, dilation, groups):
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "int8"])
-@pytest.mark.parametrize("shape", [(300,), (2, 300), (2, 5, 77), (0, 9), (200, 515)])
+@pytest.mark.parametrize("shape", [(300,), (2, 300), (2, 5, 77), (0, 9), (200, 515), (93, 1100)])
 def test_linear_sums_are_exact(rng, device, dtype, shape):
     x, w = codes(rng, shape, dtype), codes(rng, (131, shape[-1]))
     got = qrt.Linear(w, 1)(qrt.QTensor(x, 1, 7), device=device)
