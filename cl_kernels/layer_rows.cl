@@ -218,8 +218,8 @@ KERNEL direct_floats(LAYER_PARAMETERS)
     if (!find_quad(&result, &pixel, &channel))
         return;
     const quad q = quad_of(constants, &result, channel, result.channels - channel);
-    const uint4 inputs =
-        min(channel + (uint4)(0, 1, 2, 3), result.channels - 1) / result.outputs * source.inputs;
+    const uint4 inputs = min(channel + (uint4)(0, 1, 2, 3), (uint4)(result.channels - 1)) /
+                         result.outputs * source.inputs;
     const bool depthwise = source.inputs == 1 && result.outputs == 1;
     const window pixels = window_of(&source, pixel);
     __global const float4 *w = (__global const float4 *)weights + channel / 4;

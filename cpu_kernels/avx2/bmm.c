@@ -106,10 +106,25 @@ INLINE void multiply_rows(tile *t, int rows)
 
 static __attribute__((noinline)) void multiply_tile(tile *t, size_t rows)
 {
-    UNROLL
-    for (int r = 1; r <= TILE_ROWS; r++)
-        if (rows == (size_t)r)
-            multiply_rows(t, r);
+    switch (rows) {
+    case 1:
+        multiply_rows(t, 1);
+        break;
+    case 2:
+        multiply_rows(t, 2);
+        break;
+    case 3:
+        multiply_rows(t, 3);
+        break;
+    case 4:
+        multiply_rows(t, 4);
+        break;
+    case 5:
+        multiply_rows(t, 5);
+        break;
+    default:
+        multiply_rows(t, TILE_ROWS);
+    }
 }
 
 /* Four steps of depth from each of eight columns, as one vector for each step. */

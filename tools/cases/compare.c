@@ -91,8 +91,13 @@ bool same_description(const qrt_tensor_info *got, const qrt_tensor_info *want, v
            differs(why, "the output's qparams are not the oracle's");
 }
 
-float *error_bounds(qrt_context *context, const op_case *c, const char *backend)
+float *error_bounds(qrt_context *context, const op_case *c, const qrt_stream *ran)
 {
+    qrt_placement placement;
+    cli_check(qrt_stream_placement(ran, &placement));
+    char backend[32];
+    (void)snprintf(backend, sizeof backend, "%.*s", (int)strcspn(placement.device, ":"),
+                   placement.device);
     if (!c->error_bound ||
         !registry_is_inexact(qrt_op_name(c->op), backend, qrt_tensor_describe(c->inputs[0])->dtype))
         return NULL;

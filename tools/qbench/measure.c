@@ -151,7 +151,7 @@ result measure(benchmark *b, const char *device)
     qrt_tensor *expected = run_oracle(b);
     bind(&k, expected, memory);
     time_call(&k);
-    float *bounds = error_bounds(b->context, &b->c, is_opencl(device) ? "opencl" : NULL);
+    float *bounds = error_bounds(b->context, &b->c, k.stream);
     r.correct = close_tensor(k.stream, k.output, expected, bounds, &r.why);
     free(bounds);
     qrt_tensor_release(expected);
