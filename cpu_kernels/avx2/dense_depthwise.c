@@ -8,7 +8,8 @@
 #define STRIP ((size_t)8 * VECTORS)
 #define STRIP_BYTES (4 * STRIP)
 #define PIXELS_AT_ONCE 3
-#define PARTS_PER_THREAD 2
+#define BAND_BYTES ((size_t)128 << 10)
+#define LEAST_BAND 14
 
 typedef struct staging {
     size_t taps;     /* Words of one row of the kernel. */
@@ -78,16 +79,24 @@ static size_t sums_bytes(const qrt_dense_args *a)
     return (size_t)a->width.out * STRIP_BYTES;
 }
 
+/* Pairs of strips, which fill whole cache lines of the output. */
+static size_t pairs_of(const qrt_dense_args *a)
+{
+    return ceil_div(a->groups, 2 * STRIP);
+}
+
 static qrt_dense_plan plan(const qrt_dense_args *a, size_t threads)
 {
     const size_t lines = a->pixels / (size_t)a->width.out, kernel = (size_t)a->height.kernel;
-    const size_t wanted = threads == 1 ? 1 : threads * PARTS_PER_THREAD;
+    /* Each band stages some lines again, so threads share the channels of a small image. */
+    const size_t shares = lines < LEAST_BAND * threads ? min_size(pairs_of(a), threads) : 1;
+    const size_t wanted = ceil_div(threads, shares);
     /* Bands of lines that stay in the cache while the strips pass over them. */
     const size_t line_bytes = (size_t)(a->width.in * a->height.stride) * a->groups;
-    const size_t band = max_size(((size_t)128 << 10) / line_bytes / element_bytes(a->in_type), 14);
+    const size_t band = max_size(BAND_BYTES / line_bytes / element_bytes(a->in_type), LEAST_BAND);
     const size_t bands = ceil_div(ceil_div(lines, band), wanted) * wanted;
     return (qrt_dense_plan){.row_parts = min_size(bands, lines),
-                            .column_parts = 1,
+                            .column_parts = shares,
                             .scratch_bytes = kernel * staging_of(a).length * STRIP_BYTES +
                                              sums_bytes(a) + whole_lines(16 * kernel)};
 }
@@ -234,8 +243,14 @@ INLINE void convolve_line(const qrt_dense_args *a, const staging *s, const ring 
         convolve_pixels(s, r, height, weights, x, sums, floats, 1);
 }
 
-INLINE void run_as(const qrt_dense_args *a, size_t first, size_t end, char *scratch, qrt_elem type)
+INLINE void run_as(const qrt_dense_args *a, const qrt_dense_plan *p, size_t part, char *scratch,
+                   qrt_elem type)
 {
+    const size_t lines = a->pixels / (size_t)a->width.out;
+    const size_t band = part / p->column_parts, share = part % p->column_parts;
+    const size_t first = band * lines / p->row_parts, end = (band + 1) * lines / p->row_parts;
+    const size_t last =
+        min_size((share + 1) * pairs_of(a) / p->column_parts * 2 * STRIP, a->groups);
     const staging s = staging_of(a);
     const size_t kernel = (size_t)a->height.kernel, width = (size_t)a->width.out;
     char *sums = scratch + kernel * s.length * STRIP_BYTES;
@@ -243,7 +258,8 @@ INLINE void run_as(const qrt_dense_args *a, size_t first, size_t end, char *scra
     const ring r = {(__m256i *)scratch, held, (const __m256i **)(held + kernel)};
     sum_block block = {
         .sums = (const int32_t *)sums, .pixel_stride = STRIP, .height = 1, .width = width};
-    for (; block.column < a->groups; block.column += STRIP) {
+    block.column = share * pairs_of(a) / p->column_parts * 2 * STRIP;
+    for (; block.column < last; block.column += STRIP) {
         const char *weights =
             (const char *)a->weights + block.column / STRIP * strip_weight_bytes(a);
         block.columns = min_size(STRIP, a->groups - block.column);
@@ -261,14 +277,12 @@ INLINE void run_as(const qrt_dense_args *a, size_t first, size_t end, char *scra
 
 static void run(const qrt_dense_args *a, const qrt_dense_plan *p, size_t part, void *scratch)
 {
-    const size_t lines = a->pixels / (size_t)a->width.out;
-    const size_t first = part * lines / p->row_parts, end = (part + 1) * lines / p->row_parts;
     if (a->in_type == QRT_F32)
-        run_as(a, first, end, scratch, QRT_F32);
+        run_as(a, p, part, scratch, QRT_F32);
     else if (a->in_type == QRT_U8)
-        run_as(a, first, end, scratch, QRT_U8);
+        run_as(a, p, part, scratch, QRT_U8);
     else
-        run_as(a, first, end, scratch, QRT_I8);
+        run_as(a, p, part, scratch, QRT_I8);
 }
 
 const qrt_dense_method qrt_dense_depthwise = {packed_bytes, pack, plan, run};

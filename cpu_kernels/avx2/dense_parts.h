@@ -151,7 +151,7 @@ typedef struct row_block {
 
 typedef struct scheme {
     size_t rows, most_rows;       /* In all, and in a block. */
-    size_t grain;                 /* Blocks start at multiples of this, itself one of TILE_ROWS. */
+    size_t grain;                 /* Blocks start at multiples of this. */
     size_t strip;                 /* Columns that one call of `compute` takes, at most. */
     size_t tile_bytes, sum_bytes; /* For each grain of rows. */
     size_t spare_bytes;

@@ -1,18 +1,11 @@
 /* Large int8 products with fewer multiplications, still exact modulo 2^32.
  *
  * One level of Strassen's method takes seven products of quarters where the plain way takes eight.
- * The halves are the upper and lower rows, the earlier and later words, and a pair of panels.
- * Within each, Winograd's inner product takes two words with one multiplication:
- *
- *     x0 * w0 + x1 * w1 = (x0 + w1) * (x1 + w0) - x0 * x1 - w0 * w1
- *
- * The last two terms depend on the row or on the column alone. Every operand fits int16. */
-#include "cpu_kernels/avx2/dense_parts.h"
+ * The halves are the upper and lower rows, the earlier and later words, and a pair of panels. */
+#include "cpu_kernels/avx2/dense_bands.h"
 
 #define PRODUCTS 7
 #define SLICE_WORDS ((size_t)256)
-/* The rows of each product lie in bands of [chunk][BAND_ROWS][CHUNK_WORDS]. */
-#define BAND_ROWS ((size_t)4)
 
 enum { TOP_LEFT, TOP_RIGHT, BOTTOM_LEFT, BOTTOM_RIGHT, QUARTERS };
 
@@ -66,13 +59,6 @@ INLINE __m256i *bands_of(const halves *h, size_t product_index)
     return h->bands + product_index * (h->rows * h->chunks + 2);
 }
 
-INLINE int32_t sum_of_even_lanes(__m256i lanes)
-{
-    const __m128i half =
-        _mm_add_epi32(_mm256_castsi256_si128(lanes), _mm256_extracti128_si256(lanes, 1));
-    return _mm_cvtsi128_si32(_mm_add_epi32(half, _mm_unpackhi_epi64(half, half)));
-}
-
 void qrt_dense_split_rows(const char *tiles, size_t rows, size_t words, void *room)
 {
     const halves h = halves_of(rows, words, room);
@@ -90,8 +76,7 @@ void qrt_dense_split_rows(const char *tiles, size_t rows, size_t words, void *ro
             for (size_t i = 0; i < PRODUCTS; i++) {
                 const term t = products[i].rows;
                 const __m256i side = to[i * stride] = evaluate(x[t.first], t.sign, x[t.second]);
-                terms[i] = _mm256_sub_epi32(terms[i],
-                                            _mm256_madd_epi16(side, _mm256_srli_epi64(side, 32)));
+                terms[i] = subtract_row_term(terms[i], side);
             }
         }
         UNROLL
@@ -119,62 +104,6 @@ INLINE void combine_weights(__m256i *to, const char *first, int sign, const char
     terms[1] = sums[1];
 }
 
-/* Written out, because the order and the registers decide the speed. The sums are in ymm0 to ymm7,
- * two words of weights in ymm8 to ymm11, and the rest is working room. */
-/* clang-format off */
-#define ROW(pair, row, low, high) \
-    "vpbroadcastd 32*" #row "+8*" #pair "(%[x]), %%ymm12\n\t" \
-    "vpbroadcastd 32*" #row "+8*" #pair "+4(%[x]), %%ymm13\n\t" \
-    "vpaddw %%ymm8, %%ymm13, %%ymm14\n\t" \
-    "vpaddw %%ymm10, %%ymm12, %%ymm15\n\t" \
-    "vpmaddwd %%ymm14, %%ymm15, %%ymm14\n\t" \
-    "vpaddd %%ymm14, %%ymm" #low ", %%ymm" #low "\n\t" \
-    "vpaddw %%ymm9, %%ymm13, %%ymm13\n\t" \
-    "vpaddw %%ymm11, %%ymm12, %%ymm12\n\t" \
-    "vpmaddwd %%ymm12, %%ymm13, %%ymm12\n\t" \
-    "vpaddd %%ymm12, %%ymm" #high ", %%ymm" #high "\n\t"
-#define PAIR(pair) \
-    "vmovdqa 128*" #pair "(%[w]), %%ymm8\n\t" \
-    "vmovdqa 128*" #pair "+32(%[w]), %%ymm9\n\t" \
-    "vmovdqa 128*" #pair "+64(%[w]), %%ymm10\n\t" \
-    "vmovdqa 128*" #pair "+96(%[w]), %%ymm11\n\t" \
-    ROW(pair, 0, 0, 1) ROW(pair, 1, 2, 3) ROW(pair, 2, 4, 5) ROW(pair, 3, 6, 7)
-/* clang-format on */
-
-typedef struct prefetcher {
-    uintptr_t at; /* May lie past the weights. */
-    size_t step;
-} prefetcher;
-
-#define SUM(n) register __m256i s##n __asm__("ymm" #n) = start[n]
-
-INLINE void multiply_band(const __m256i start[8], const __m256i *x, const __m256i *w, size_t chunks,
-                          __m256i *out, prefetcher *ahead)
-{
-    SUM(0);
-    SUM(1);
-    SUM(2);
-    SUM(3);
-    SUM(4);
-    SUM(5);
-    SUM(6);
-    SUM(7);
-    for (; chunks; chunks--, x += BAND_ROWS, w += 2 * CHUNK_WORDS, ahead->at += ahead->step) {
-#define STEP(text)                                                                                 \
-    __asm__ volatile(                                                                              \
-        text                                                                                       \
-        : "+x"(s0), "+x"(s1), "+x"(s2), "+x"(s3), "+x"(s4), "+x"(s5), "+x"(s6), "+x"(s7)           \
-        : [x] "r"(x), [w] "r"(w), [ahead] "r"(ahead->at)                                           \
-        : "memory", "xmm8", "xmm9", "xmm10", "xmm11", "xmm12", "xmm13", "xmm14", "xmm15")
-        STEP("prefetcht1 (%[ahead])\n\t" PAIR(0) PAIR(1));
-        STEP(PAIR(2) PAIR(3));
-    }
-    const __m256i sums[] = {s0, s1, s2, s3, s4, s5, s6, s7};
-    UNROLL
-    for (size_t i = 0; i < 2 * BAND_ROWS; i++)
-        out[i / 2 * 2 * PRODUCTS + i % 2] = sums[i];
-}
-
 static void multiply_half(const halves *h, size_t index, size_t chunk, size_t chunks,
                           const __m256i *weights, prefetcher *shared)
 {
@@ -188,7 +117,7 @@ static void multiply_half(const halves *h, size_t index, size_t chunk, size_t ch
         UNROLL
         for (size_t i = 0; i < 2 * BAND_ROWS; i++)
             start[i] = chunk ? out[i / 2 * 2 * PRODUCTS + i % 2] : broadcast_32(terms + r + i / 2);
-        multiply_band(start, x + r * stride, weights, chunks, out, &ahead);
+        multiply_band(start, x + r * stride, weights, chunks, out, 2 * PRODUCTS, &ahead);
     }
     *shared = ahead;
 }

@@ -2,28 +2,19 @@
  *
  * A row is a square of `side` by `side` output pixels. Its patch of input, two wider, is
  * transformed, and each position of the patch gets a matrix product of its own. The weights'
- * transform is scaled to integers, by 2 or 24 along each axis, and all of it fits int16. */
-#include "cpu_kernels/avx2/dense_parts.h"
+ * transform is scaled to integers, by 2 or 24 along each axis, and all of it fits int16. The small
+ * tile leaves enough of that range for the faster micro-kernel, on bands. */
+#include "cpu_kernels/avx2/dense_winograd.h"
 
 #define STRIP ((size_t)32)
 #define MOST_SIDE 4
 #define MOST_PATCH (MOST_SIDE + 2)
 #define BLOCK_BYTES ((size_t)160 << 10)
-#define LEAST_BLOCK_TILES 3
-#define MOST_BLOCK_TILES 5
-
-/* With fewer, the transforms cost more than they save. */
-#define LEAST_CHANNELS 16
-/* Deeper layers have small images, which would not repay reading the large tile's weights. */
-#define MOST_LARGE_TILE_INPUTS 128
+#define LEAST_BLOCK_ROWS ((size_t)28)
+#define MOST_BLOCK_ROWS ((size_t)32)
 
 /* The sums of the large tile are 24 * 24 = 9 * 64 times too great. 9 has an inverse modulo 2^32. */
 #define INVERSE_OF_9 0x38E38E39
-
-/* The last row of the large transform is halved to fit, and transform_sums() makes that up. */
-static const int16_t small_rows[4][3] = {{2, 0, 0}, {1, 1, 1}, {1, -1, 1}, {0, 0, 2}};
-static const int16_t large_rows[6][3] = {{6, 0, 0}, {-4, -4, -4}, {-4, 4, -4},
-                                         {1, 2, 4}, {1, -2, 4},   {0, 0, 12}};
 
 INLINE void transform_inputs(const __m256i *d, __m256i *out, size_t stride, size_t side)
 {
@@ -71,85 +62,6 @@ INLINE __m256i undo_scaling(__m256i sums, size_t side)
     return _mm256_srai_epi32(_mm256_mullo_epi32(sums, _mm256_set1_epi32(INVERSE_OF_9)), 6);
 }
 
-/* The sums are a power of two times the true ones, modulo 2^32. */
-static bool has_headroom(const qrt_dense_args *a, int64_t factor)
-{
-    return factor * 255 * a->greatest_sum <= INT32_MAX;
-}
-
-static size_t side_of(const qrt_dense_args *a)
-{
-    return a->inputs <= MOST_LARGE_TILE_INPUTS && has_headroom(a, 64) ? 4 : 2;
-}
-
-static bool is_plain_3x3(const qrt_dense_axis *axis)
-{
-    return axis->kernel == 3 && axis->stride == 1 && axis->dilation == 1;
-}
-
-bool qrt_dense_suits_winograd(const qrt_dense_args *a)
-{
-    return a->weight_type == QRT_I8 && is_plain_3x3(&a->height) && is_plain_3x3(&a->width) &&
-           min_size(a->inputs, a->outputs) >= LEAST_CHANNELS && has_headroom(a, 4);
-}
-
-INLINE size_t positions(size_t side)
-{
-    return (side + 2) * (side + 2);
-}
-
-INLINE size_t words_of(const qrt_dense_args *a)
-{
-    return ceil_div(a->inputs, 2);
-}
-
-/* The weights are [group][panel][position][word][PANEL]. */
-INLINE size_t panel_offset(const qrt_dense_args *a, size_t group, size_t column, size_t side)
-{
-    const size_t panel = group * ceil_div(a->outputs, PANEL) + column / PANEL;
-    return panel * positions(side) * words_of(a) * panel_step(INT16_WEIGHTS);
-}
-
-static void pack_position(const qrt_dense_args *a, const int8_t *kernel, const int16_t *down,
-                          const int16_t *across, int16_t *to)
-{
-    const __m256i zero = _mm256_setzero_si256();
-    for (size_t c = 0; c < a->inputs; c += 16) {
-        __m256i sum = zero;
-        for (size_t tap = 0; tap < 9; tap++) {
-            char spare[16];
-            const char *run = (const char *)kernel + tap * a->inputs;
-            const __m256i weights =
-                load_steps(readable(run + c, 16, run + a->inputs, spare), QRT_I8, zero);
-            const __m256i factor = _mm256_set1_epi16((short)(down[tap / 3] * across[tap % 3]));
-            sum = _mm256_add_epi16(sum, _mm256_mullo_epi16(weights, factor));
-        }
-        int32_t words[8];
-        store_256(words, sum);
-        for (size_t i = 0; i < 8 && c + 2 * i < a->inputs; i++)
-            memcpy(to + (c + 2 * i) * PANEL, words + i, sizeof *words);
-    }
-}
-
-static size_t packed_bytes(const qrt_dense_args *a)
-{
-    return panel_offset(a, a->groups, 0, side_of(a));
-}
-
-static void pack(const qrt_dense_args *a, void *zeroed)
-{
-    const size_t side = side_of(a);
-    const int16_t(*rows)[3] = side == 2 ? small_rows : large_rows;
-    const int8_t *kernel = a->weights;
-    for (size_t group = 0; group < a->groups; group++)
-        for (size_t column = 0; column < a->outputs; column++, kernel += 9 * a->inputs) {
-            int16_t *to =
-                (int16_t *)zeroed + panel_offset(a, group, column, side) / 2 + column % PANEL * 2;
-            for (size_t p = 0; p < positions(side); p++, to += words_of(a) * 2 * PANEL)
-                pack_position(a, kernel, rows[p / (side + 2)], rows[p % (side + 2)], to);
-        }
-}
-
 /* The top left output pixel of a row's square. */
 typedef struct corner {
     int64_t image, y, x;
@@ -174,9 +86,15 @@ INLINE void next_corner(corner *at, const qrt_dense_args *a, size_t side)
 }
 
 /* Between the tiles of two positions. The odd line spreads them over the cache's sets. */
-INLINE size_t position_bytes(const qrt_dense_args *a, size_t rows)
+INLINE size_t position_bytes(const qrt_dense_args *a, size_t rows, size_t side)
 {
-    return ceil_div(rows, TILE_ROWS) * tile_bytes(words_of(a)) | 64;
+    return ceil_div(rows, grain_of(side)) * grain_of(side) * chunks_of(a) * VECTOR_BYTES | 64;
+}
+
+/* In vectors, from the first row at the same position. */
+INLINE size_t row_at(const qrt_dense_args *a, size_t row, size_t side)
+{
+    return (row - row % grain_of(side)) * chunks_of(a) + row % grain_of(side);
 }
 
 /* Points to each pixel of a patch, or to `blank` for padding. The pixels can be read in whole
@@ -205,7 +123,7 @@ INLINE void find_patch(const qrt_dense_args *a, size_t group, corner at, char *b
 
 INLINE void gather_as(const qrt_dense_args *a, const row_block *b, size_t side, qrt_elem type)
 {
-    const size_t patch = side + 2, stride = position_bytes(a, b->rows) / VECTOR_BYTES;
+    const size_t patch = side + 2, stride = position_bytes(a, b->rows, side) / VECTOR_BYTES;
     const __m256i zero_point = _mm256_set1_epi16((short)a->in_zero_point);
     const size_t inputs = a->inputs;
     memset(b->spare, a->in_zero_point, whole_lines(inputs));
@@ -213,8 +131,8 @@ INLINE void gather_as(const qrt_dense_args *a, const row_block *b, size_t side, 
     for (size_t r = 0; r < b->rows; r++, next_corner(&at, a, side)) {
         const char *pixels[MOST_PATCH * MOST_PATCH];
         find_patch(a, b->group, at, b->spare, pixels, side);
-        __m256i *to = (__m256i *)(b->tiles + row_offset(r, words_of(a)));
-        for (size_t c = 0; c < inputs; c += 16, to += TILE_ROWS) {
+        __m256i *to = (__m256i *)b->tiles + row_at(a, r, side);
+        for (size_t c = 0; c < inputs; c += 16, to += grain_of(side)) {
             __m256i half[MOST_PATCH][MOST_PATCH];
             UNROLL
             for (size_t j = 0; j < patch; j++) {
@@ -230,12 +148,33 @@ INLINE void gather_as(const qrt_dense_args *a, const row_block *b, size_t side, 
     }
 }
 
+/* [position][MOST_BLOCK_ROWS], after the spare pixels. */
+INLINE int32_t *row_terms_of(const qrt_dense_args *a, const row_block *b)
+{
+    return (int32_t *)b->spare + 2 * whole_lines(a->inputs) / sizeof(int32_t);
+}
+
+static void find_row_terms(const qrt_dense_args *a, const row_block *b)
+{
+    for (size_t p = 0; p < positions(2); p++)
+        for (size_t r = 0; r < b->rows; r++) {
+            const __m256i *row =
+                (const __m256i *)(b->tiles + p * position_bytes(a, b->rows, 2)) + row_at(a, r, 2);
+            __m256i terms = _mm256_setzero_si256();
+            for (size_t chunk = 0; chunk < chunks_of(a); chunk++)
+                terms = subtract_row_term(terms, row[chunk * BAND_ROWS]);
+            row_terms_of(a, b)[p * MOST_BLOCK_ROWS + r] = sum_of_even_lanes(terms);
+        }
+}
+
 INLINE void gather(const qrt_dense_args *a, const row_block *b, size_t side)
 {
     if (a->in_type == QRT_I8)
         gather_as(a, b, side, QRT_I8);
     else
         gather_as(a, b, side, QRT_U8);
+    if (side == 2)
+        find_row_terms(a, b);
 }
 
 /* Of one row's sums, [position][STRIP], with the same odd line. In words. */
@@ -262,6 +201,38 @@ INLINE void transform_square(const __m256i *sums, size_t vectors, __m256i *squar
     }
 }
 
+/* Rows that fill up the last band hold anything, and their sums are not used. */
+static void multiply_bands(const product *p, const int32_t *row_terms, unsigned skipped)
+{
+    const size_t chunks = ceil_div(p->words, CHUNK_WORDS), stride = p->sums_stride / 8;
+    const __m256i *weights = (const __m256i *)p->weights,
+                  *terms = weights + 2 * CHUNK_WORDS * chunks;
+    const size_t share = CHUNK_WORDS * panel_step(INT16_WEIGHTS) / ceil_div(p->rows, BAND_ROWS);
+    prefetcher ahead = {(uintptr_t)(terms + 2), min_size(share, 128)};
+    for (size_t r = 0; r < p->rows; r += BAND_ROWS) {
+        if (skipped >> r / BAND_ROWS & 1)
+            continue;
+        __m256i start[2 * BAND_ROWS];
+        UNROLL
+        for (size_t i = 0; i < 2 * BAND_ROWS; i++)
+            start[i] = _mm256_sub_epi32(broadcast_32(row_terms + r + i / 2), terms[i % 2]);
+        multiply_band(start, (const __m256i *)p->tiles + r * chunks, weights, chunks,
+                      (__m256i *)p->sums + r * stride, stride, &ahead);
+    }
+}
+
+/* A bit for each band whose squares all hang over the bottom edge. Their upper halves do not
+ * depend on the last line of positions. */
+static unsigned bottom_bands(const qrt_dense_args *a, const row_block *b)
+{
+    unsigned bands = ~0u;
+    corner at = corner_of(a, b->first, 2);
+    for (size_t r = 0; r < b->rows; r++, next_corner(&at, a, 2))
+        if (at.y + 1 < a->height.out)
+            bands &= ~(1u << r / BAND_ROWS);
+    return bands;
+}
+
 INLINE void compute(const qrt_dense_args *a, const row_block *b, size_t column, size_t columns,
                     size_t side)
 {
@@ -271,12 +242,17 @@ INLINE void compute(const qrt_dense_args *a, const row_block *b, size_t column, 
                  .words = words_of(a),
                  .panels = 1,
                  .sums_stride = sums_stride(side)};
+    const unsigned bottom = side == 2 ? bottom_bands(a, b) : 0;
     for (size_t offset = 0; offset < columns; offset += PANEL)
         for (size_t position = 0; position < positions(side); position++) {
-            p.tiles = b->tiles + position * position_bytes(a, b->rows);
+            p.tiles = b->tiles + position * position_bytes(a, b->rows, side);
             p.sums = (int32_t *)b->sums + position * STRIP + offset;
-            qrt_dense_multiply(&p);
-            p.weights += p.words * panel_step(INT16_WEIGHTS);
+            if (side == 2)
+                multiply_bands(&p, row_terms_of(a, b) + position * MOST_BLOCK_ROWS,
+                               position / 4 == 3 ? bottom : 0);
+            else
+                qrt_dense_multiply(&p);
+            p.weights += weight_bytes(a, side);
         }
 
     __m256i square[MOST_SIDE * MOST_SIDE * STRIP / 8];
@@ -317,19 +293,23 @@ static scheme scheme_of(const qrt_dense_args *a)
 {
     const size_t side = side_of(a);
     const size_t height = (size_t)a->height.out, width = (size_t)a->width.out;
-    const size_t tile = positions(side) * (tile_bytes(words_of(a)) + 64);
-    const size_t tiles = within(BLOCK_BYTES / tile, LEAST_BLOCK_TILES, MOST_BLOCK_TILES);
+    const size_t grain = grain_of(side);
+    const size_t tile = positions(side) * (grain * chunks_of(a) * VECTOR_BYTES + 64);
+    const size_t grains =
+        within(BLOCK_BYTES / tile, LEAST_BLOCK_ROWS / grain, MOST_BLOCK_ROWS / grain);
     return (scheme){.rows =
                         a->pixels / height / width * ceil_div(height, side) * ceil_div(width, side),
-                    .most_rows = tiles * TILE_ROWS,
-                    .grain = TILE_ROWS,
+                    .most_rows = grains * grain,
+                    .grain = grain,
                     .strip = STRIP,
                     .tile_bytes = tile,
-                    .sum_bytes = TILE_ROWS * sums_stride(side) * sizeof(int32_t),
-                    .spare_bytes = 2 * whole_lines(a->inputs),
+                    .sum_bytes = grain * sums_stride(side) * sizeof(int32_t),
+                    .spare_bytes = 2 * whole_lines(a->inputs) +
+                                   positions(2) * MOST_BLOCK_ROWS * sizeof(int32_t),
                     .gather = gather_block,
                     .compute = compute_strip};
 }
 
 const blocked_method qrt_dense_winograd = {
-    {packed_bytes, pack, qrt_dense_plan_blocks, qrt_dense_run_block}, scheme_of};
+    {qrt_dense_winograd_bytes, qrt_dense_winograd_pack, qrt_dense_plan_blocks, qrt_dense_run_block},
+    scheme_of};
