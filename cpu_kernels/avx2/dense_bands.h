@@ -25,7 +25,7 @@ INLINE int32_t sum_of_even_lanes(__m256i lanes)
     return _mm_cvtsi128_si32(_mm_add_epi32(half, _mm_unpackhi_epi64(half, half)));
 }
 
-/* Written out, because the order and the registers decide the speed. The sums are in ymm0 to ymm7,
+/* Written out, because the order and the registers decide the speed. The sums are operands 0 to 7,
  * two words of weights in ymm8 to ymm11, and the rest is working room. */
 /* clang-format off */
 #define ROW(pair, row, low, high) \
@@ -34,17 +34,23 @@ INLINE int32_t sum_of_even_lanes(__m256i lanes)
     "vpaddw %%ymm8, %%ymm13, %%ymm14\n\t" \
     "vpaddw %%ymm10, %%ymm12, %%ymm15\n\t" \
     "vpmaddwd %%ymm14, %%ymm15, %%ymm14\n\t" \
-    "vpaddd %%ymm14, %%ymm" #low ", %%ymm" #low "\n\t" \
+    "vpaddd %%ymm14, %" #low ", %" #low "\n\t" \
     "vpaddw %%ymm9, %%ymm13, %%ymm13\n\t" \
     "vpaddw %%ymm11, %%ymm12, %%ymm12\n\t" \
     "vpmaddwd %%ymm12, %%ymm13, %%ymm12\n\t" \
-    "vpaddd %%ymm12, %%ymm" #high ", %%ymm" #high "\n\t"
+    "vpaddd %%ymm12, %" #high ", %" #high "\n\t"
 #define PAIR(pair) \
     "vmovdqa 128*" #pair "(%[w]), %%ymm8\n\t" \
     "vmovdqa 128*" #pair "+32(%[w]), %%ymm9\n\t" \
     "vmovdqa 128*" #pair "+64(%[w]), %%ymm10\n\t" \
     "vmovdqa 128*" #pair "+96(%[w]), %%ymm11\n\t" \
     ROW(pair, 0, 0, 1) ROW(pair, 1, 2, 3) ROW(pair, 2, 4, 5) ROW(pair, 3, 6, 7)
+#define HALF_CHUNK(line, first, second) \
+    __asm__ volatile("prefetcht1 64*" #line "(%[ahead])\n\t" PAIR(first) PAIR(second) \
+                     : "+x"(s0), "+x"(s1), "+x"(s2), "+x"(s3), \
+                       "+x"(s4), "+x"(s5), "+x"(s6), "+x"(s7) \
+                     : [x] "r"(x), [w] "r"(w), [ahead] "r"(ahead->at) \
+                     : "memory", "xmm8", "xmm9", "xmm10", "xmm11", "xmm12", "xmm13", "xmm14", "xmm15")
 /* clang-format on */
 
 typedef struct prefetcher {
@@ -52,29 +58,15 @@ typedef struct prefetcher {
     size_t step;
 } prefetcher;
 
-#define SUM(n) register __m256i s##n __asm__("ymm" #n) = start[n]
-
 /* `start` holds the first sums: [row][2]. */
 INLINE void multiply_band(const __m256i start[8], const __m256i *x, const __m256i *w, size_t chunks,
                           __m256i *out, size_t out_stride, prefetcher *ahead)
 {
-    SUM(0);
-    SUM(1);
-    SUM(2);
-    SUM(3);
-    SUM(4);
-    SUM(5);
-    SUM(6);
-    SUM(7);
+    __m256i s0 = start[0], s1 = start[1], s2 = start[2], s3 = start[3];
+    __m256i s4 = start[4], s5 = start[5], s6 = start[6], s7 = start[7];
     for (; chunks; chunks--, x += BAND_ROWS, w += 2 * CHUNK_WORDS, ahead->at += ahead->step) {
-#define STEP(text)                                                                                 \
-    __asm__ volatile(                                                                              \
-        text                                                                                       \
-        : "+x"(s0), "+x"(s1), "+x"(s2), "+x"(s3), "+x"(s4), "+x"(s5), "+x"(s6), "+x"(s7)           \
-        : [x] "r"(x), [w] "r"(w), [ahead] "r"(ahead->at)                                           \
-        : "memory", "xmm8", "xmm9", "xmm10", "xmm11", "xmm12", "xmm13", "xmm14", "xmm15")
-        STEP("prefetcht1 (%[ahead])\n\t" PAIR(0) PAIR(1));
-        STEP("prefetcht1 64(%[ahead])\n\t" PAIR(2) PAIR(3));
+        HALF_CHUNK(0, 0, 1);
+        HALF_CHUNK(1, 2, 3);
     }
     const __m256i sums[] = {s0, s1, s2, s3, s4, s5, s6, s7};
     UNROLL

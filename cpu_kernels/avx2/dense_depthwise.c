@@ -10,6 +10,7 @@
 #define PIXELS_AT_ONCE 3
 #define BAND_BYTES ((size_t)128 << 10)
 #define LEAST_BAND 14
+#define PADDING_LINE (-2)
 
 typedef struct staging {
     size_t taps;     /* Words of one row of the kernel. */
@@ -20,7 +21,7 @@ typedef struct staging {
 
 typedef struct ring {
     __m256i *lines;
-    int64_t *held;          /* Which padded line of which image lies in each slot. */
+    int64_t *held;          /* The line in each slot, counted over all images, or -1. */
     const __m256i **window; /* The lines under each row of the kernel. */
 } ring;
 
@@ -157,7 +158,7 @@ INLINE void find_window(const qrt_dense_args *a, const staging *s, const ring *r
         __m256i *staged = r->lines + (size_t)slot * s->length * VECTORS;
         r->window[ky] = staged;
         const int64_t y = top + ky * h->dilation - h->padding;
-        const int64_t line = y >= 0 && y < h->in ? image * h->in + y : -1;
+        const int64_t line = y >= 0 && y < h->in ? image * h->in + y : PADDING_LINE;
         if (r->held[slot] == line)
             continue;
         r->held[slot] = line;
@@ -263,8 +264,7 @@ INLINE void run_as(const qrt_dense_args *a, const qrt_dense_plan *p, size_t part
         const char *weights =
             (const char *)a->weights + block.column / STRIP * strip_weight_bytes(a);
         block.columns = min_size(STRIP, a->groups - block.column);
-        for (size_t i = 0; i < kernel; i++)
-            held[i] = INT64_MIN;
+        memset(held, 0xFF, kernel * sizeof *held);
         for (size_t line = first; line < end; line++) {
             find_window(a, &s, &r, line, block.column, type);
             convolve_line(a, &s, &r, (const __m256i *)weights, block.columns, (__m256i *)sums,
