@@ -106,6 +106,31 @@ def test_results_do_not_depend_on_the_batch(rng, scales):
     assert_same(np.concatenate(parts), layer(x, device="cpu"))
 
 
+@pytest.mark.parametrize(
+    ("batch", "inputs", "outputs", "side", "kernel", "groups"),
+    [
+        (1, 300, 500, 8, 1, 1),
+        (3, 250, 145, 15, 1, 1),
+        (2, 160, 100, 7, 3, 1),
+        (2, 64, 64, 30, 3, 1),
+        (1, 96, 96, 20, 3, 24),
+        (1, 500, 500, 14, 3, 500),
+    ],
+)
+def test_any_thread_count_is_exact(rng, batch, inputs, outputs, side, kernel, groups):
+    x = codes(rng, (batch, inputs, side, side), "uint8")
+    w = codes(rng, (outputs, inputs // groups, kernel, kernel))
+    window = (1, 1), (kernel // 2, kernel // 2), (1, 1), groups
+    layer, before = qrt.Conv2d(w, 1, None, *window), qrt.get_num_threads()
+    want = convolve(x - 3.0, w, *window).astype(np.float32)
+    try:
+        for threads in 1, 2, 3, 16:
+            qrt.set_num_threads(threads)
+            np.testing.assert_array_equal(layer(qrt.QTensor(x, 1, 3), device="cpu"), want)
+    finally:
+        qrt.set_num_threads(before)
+
+
 def test_out_may_be_columns_of_a_wider_array_or_the_residual(rng, device):
     layer, q = qrt.Linear(codes(rng, (37, 20)), 1), qrt.QTensor(codes(rng, (9, 20)), 1, 0)
     wide, want = np.ones((9, 50), np.float32), np.asarray(layer(q))
