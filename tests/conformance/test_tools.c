@@ -35,9 +35,9 @@ static void wrong_commands_are_refused(void **state)
     } commands[] = {
         {QCONFORM, "embeding", 2, "it must be embedding_bag, embedding, "},
         {QCONFORM, "--cases 0", 2, "--cases is '0'"},
-        {QCONFORM, "--device gpu9", 1, "gpu9"},
+        {QCONFORM, "--device gpu9", 2, "gpu9"},
         {QCONFORM, "batch_norm --dtype uint4", 1, "the registry has no row"},
-        {QBENCH, "--device gpu9", 1, "gpu9"},
+        {QBENCH, "--device gpu9", 2, "gpu9"},
         {QBENCH, "batch_norm --dim 8", 2, "--dim does not apply to batch_norm"},
         {QBENCH, "batch_norm --dtype uint4", 2, "batch_norm does not take uint4"},
         {QBENCH, "batch_norm --shape 8", 2, "batch_norm needs 2 to 5"},

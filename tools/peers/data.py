@@ -30,7 +30,8 @@ def draw_indices(rng: np.random.Generator, rows: int, count: int, zipf: bool) ->
     power = 1 - ZIPF_EXPONENT
     ranks = (1 + rng.random(count) * ((rows + 1) ** power - 1)) ** (1 / power)
     # Popular rows lie all over a real table.
-    return np.asarray(ranks, np.int64) * 2654435761 % rows
+    scattered: NDArray[np.int64] = ranks.astype(np.int64) * 2654435761 % rows
+    return scattered
 
 
 @dataclass(frozen=True)
