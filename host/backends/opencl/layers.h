@@ -40,7 +40,7 @@ qrt_status qrt_cl_product_bytes(qrt_queue *queue, const qrt_cl_product *product,
 qrt_status qrt_cl_multiply(qrt_queue *queue, const qrt_cl_product *product, cl_mem working);
 
 qrt_status qrt_cl_supports_layer(const qrt_device *device, const qrt_op *op);
-qrt_status qrt_cl_prepare_layer(qrt_queue *queue, const qrt_op *op, qrt_cached **out);
+qrt_status qrt_cl_prepare_layer(qrt_queue *queue, const qrt_op *base, qrt_cached **out);
 qrt_status qrt_cl_run_layer(qrt_queue *queue, const qrt_launch *launch);
 
 #endif
