@@ -123,6 +123,41 @@ static void the_main_job_survives_each_fault(void **state)
     fail_each_call(placement.device);
 }
 
+/* Narrow groups, so that packing needs a temporary copy too. */
+static void a_layer_survives_each_fault(void **state)
+{
+    stream_of(state);
+    qrt_context *context = context_favouring_opencl();
+    int8_t codes[] = {1, 2, 3, 4, 5, 6, 7, 8};
+    const qrt_tensor *values = quantized(tensor_over(QRT_INT8, codes, SHAPE(4, 2, 1, 1)), 1, 0);
+    qrt_tensor *x = tensor_over(QRT_INT8, codes, SHAPE(1, 4, 2, 1));
+    const long live = faults.live;
+    long nth = 0;
+    do {
+        faults.countdown = ++nth;
+        qrt_stream *s;
+        qrt_weights *weights;
+        qrt_op *op;
+        qrt_tensor *y = NULL;
+        float sums[8];
+        PERSIST(qrt_stream_create(context, "cpu", &s));
+        PERSIST(qrt_weights_create(values, QRT_PARAMS(qrt_weights_params, .groups = 2), &weights));
+        PERSIST(qrt_conv2d_create(
+            weights, NULL, QRT_PARAMS(qrt_dense_params, .in_dtype = QRT_INT8, .in_scale = 1), &op));
+        PERSIST(qrt_op_run(s, op, &x, 1, &y));
+        PERSIST(qrt_tensor_read(s, y, sums, sizeof sums));
+        assert_memory_equal(sums, ((float[]){7, 10, 15, 22, 67, 78, 91, 106}), sizeof sums);
+        qrt_tensor_release(y);
+        qrt_op_release(op);
+        qrt_weights_release(weights);
+        qrt_stream_release(s);
+        assert_int_equal(faults.live, live);
+    } while (faults.countdown == 0);
+    faults.countdown = 0;
+    assert_true(nth > 5);
+    qrt_context_release(context);
+}
+
 static void auto_survives_each_fault(void **state)
 {
     stream_of(state);
@@ -160,6 +195,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         DEVICE_TEST(the_main_job_survives_each_fault, "cpu"),
         DEVICE_TEST(the_main_job_survives_each_fault, "opencl:0"),
+        DEVICE_TEST(a_layer_survives_each_fault, "cpu"),
         DEVICE_TEST(auto_survives_each_fault, "opencl:0"),
         DEVICE_TEST(falling_back_does_not_hide_earlier_work_that_failed, "opencl:0"),
     };
