@@ -17,7 +17,7 @@ typedef struct qrt_cl_rows {
 
 typedef struct qrt_cl_feature {
     qrt_cl_rows rows, mapping;
-    uint64_t column; /* In an output row. */
+    uint64_t column;              /* In an output row. */
     uint32_t first_slice, slices; /* Counted over the features of the launch. */
     uint32_t dim, stride, params_at;
     uint32_t index_count, padding;
@@ -29,7 +29,7 @@ typedef struct qrt_cl_feature {
 typedef struct qrt_cl_bag_call {
     uint64_t indices_at, offsets_at, weights_at, out_at; /* In bytes. */
     uint64_t out_stride;                                 /* In elements. */
-    uint32_t index_count, offset_count, fixed_length;    /* No offsets: every bag has that length. */
+    uint32_t index_count, offset_count, fixed_length; /* No offsets: every bag has that length. */
     uint32_t wide_indices, wide_offsets, is_weighted, is_mean;
     uint32_t batch, first_sample, samples;
     uint32_t first_feature, features, slices;

@@ -207,7 +207,7 @@ static void multiply_bands(const product *p, const int32_t *row_terms, unsigned 
     const size_t chunks = ceil_div(p->words, CHUNK_WORDS), stride = p->sums_stride / 8;
     const __m256i *weights = (const __m256i *)p->weights,
                   *terms = weights + 2 * CHUNK_WORDS * chunks;
-    const size_t share = CHUNK_WORDS * panel_step(INT16_WEIGHTS) / ceil_div(p->rows, BAND_ROWS);
+    const size_t share = CHUNK_WORDS * panel_step(INT16_WEIGHTS) / (1 + (p->rows - 1) / BAND_ROWS);
     prefetcher ahead = {(uintptr_t)(terms + 2), min_size(share, 128)};
     for (size_t r = 0; r < p->rows; r += BAND_ROWS) {
         if (skipped >> r / BAND_ROWS & 1)

@@ -224,6 +224,7 @@ qrt_status qrt_cl_mirror_group(qrt_queue *queue, const qrt_group_op *group)
     qrt_status status = QRT_OK;
     for (size_t i = 0; i < count && status == QRT_OK; i++)
         status = add_mirror(queue, list + i, count - i, &current);
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it does not follow reference counts. */
     release_slab(queue->device, current);
     free(list);
     return status;

@@ -67,7 +67,7 @@ qrt_status qrt_cl_copy(qrt_queue *queue, const qrt_tensor *from, const qrt_tenso
 qrt_status qrt_cl_finish(qrt_queue *base);
 
 /* For timing kernels that a library enqueues: gives where the last one's event goes, or NULL. */
-qrt_status qrt_cl_time_kernels(qrt_queue *queue, cl_event **last);
+qrt_status qrt_cl_time_kernels(qrt_queue *base, cl_event **last);
 
 /* CLBlast keeps its programs, and with them the context, until this clears its cache. */
 void qrt_cl_release_clblast(const qrt_cl_device *device);
