@@ -10,8 +10,11 @@
 __typeof__(clCreateProgramWithSource) __real_clCreateProgramWithSource,
     __wrap_clCreateProgramWithSource;
 __typeof__(clCreateBuffer) __real_clCreateBuffer, __wrap_clCreateBuffer;
+/* The linker also wraps the shared library's reference, which a hidden function cannot serve. */
+#pragma GCC visibility push(default)
 __typeof__(CLBlastSgemmWithTempBuffer) __real_CLBlastSgemmWithTempBuffer,
     __wrap_CLBlastSgemmWithTempBuffer;
+#pragma GCC visibility pop
 
 /* The test of the last, partial vector in cl_kernels/channel_map.cl. */
 static const char right_tail[] = "(j < left)", wrong_tail[] = "(j<= left)";
