@@ -3,17 +3,18 @@
 #define MAX_DIRECT_PASSES 3
 #define DIRECT_RUN_BYTES 12288u
 
-/* Spreads the probes evenly over the panel's bytes of a row, with the last at the row's bias. They
- * alternate between the ends, since in order they would set the hardware fetching the next rows. */
+/* Spreads the probes evenly over the panel's bytes of a row: staging fetches its first, and the
+ * last is at the row's bias. They alternate between the ends, since in order they would set the
+ * hardware fetching the next rows. */
 static void plan_probes(qrt_summer *s)
 {
     const size_t bits = qrt_elem_bits(s->table->type), first = s->first_column * bits / 8;
     const size_t last_byte = s->table->stride - 1, count = s->probe_count;
     const bool ends_row = s->first_column + s->columns == s->table->dim;
     const size_t span = ends_row ? last_byte - first : s->columns * bits / 8;
-    const size_t gap = count > 1 ? span * 256 / (count - 1) : 0;
+    const size_t gap = span * 256 / (count ? count : 1);
     for (size_t i = 0; i < count + 3; i++) {
-        const size_t nth = i % 2 ? i / 2 : count - 1 - i / 2;
+        const size_t nth = i % 2 ? 1 + i / 2 : count - i / 2;
         s->probe_offsets[i] = i && i < count ? first + nth * gap / 256 : last_byte;
     }
 }
