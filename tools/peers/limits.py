@@ -62,30 +62,40 @@ class Limits:
     """Each method gives the ways to measure one limit, as Case.limits takes them."""
 
     def __init__(self, device: str, threads: int) -> None:
-        self._library = _load()
+        self._library = library = _load()
+        self._calls = 3 if threads > 1 else 1
         if device.startswith("opencl:"):
-            self._handle = self._library.qrt_limits_on_opencl(_opencl_queue(device))
-        else:
-            self._handle = self._library.qrt_limits_on_host(threads)
-        if not self._handle:
+            self._handles = [library.qrt_limits_on_opencl(_opencl_queue(device))]
+        else:  # On short work one thread beats several that must first wake up.
+            self._handles = [library.qrt_limits_on_host(count) for count in {1, threads}]
+        if not all(self._handles):
             raise qrt.Error(f"cannot measure the limits of {device}")
 
     def close(self) -> None:
-        self._library.qrt_limits_release(self._handle)
+        for handle in self._handles:
+            self._library.qrt_limits_release(handle)
+
+    def _ways(self, name: str, *arguments: int) -> list[Callable[[Any], float]]:
+        """With threads, the best of a few calls back to back, so that they are awake."""
+        function = getattr(self._library, f"qrt_limits_{name}")
+
+        def run(handle: int, _drawn: Any) -> float:
+            return min(float(function(handle, *arguments)) for _ in range(self._calls))
+
+        return [partial(run, handle) for handle in self._handles]
 
     def copy(self, moved_bytes: int) -> list[Callable[[Any], float]]:
         """A copy that reads and writes `moved_bytes` in all."""
-        return [lambda _: float(self._library.qrt_limits_copy(self._handle, moved_bytes // 2))]
+        return self._ways("copy", moved_bytes // 2)
 
     def read(self, read_bytes: int) -> list[Callable[[Any], float]]:
-        return [lambda _: float(self._library.qrt_limits_read(self._handle, read_bytes))]
+        return self._ways("read", read_bytes)
 
     def multiply(self, products: int, kind: str) -> list[Callable[[Any], float]]:
-        number = ("float", "int16", "int16 unsummed").index(kind)
-        return [lambda _: float(self._library.qrt_limits_multiply(self._handle, products, number))]
+        return self._ways("multiply", products, ("float", "int16", "int16 unsummed").index(kind))
 
     def touch(self, lookups_of: Callable[[Any], Sequence[Lookup]]) -> list[Callable[[Any], float]]:
-        def run(variant: int, drawn: Any) -> float:
+        def run(handle: int, variant: int, drawn: Any) -> float:
             lookups = lookups_of(drawn)
             array = (_Lookup * len(lookups))()
             for i, (rows, indices) in enumerate(lookups):
@@ -96,7 +106,7 @@ class Limits:
                     indices.size,
                     indices.itemsize,
                 )
-            return float(self._library.qrt_limits_touch(self._handle, array, len(array), variant))
+            return float(self._library.qrt_limits_touch(handle, array, len(array), variant))
 
-        variants = self._library.qrt_limits_touch_variants(self._handle)
-        return [partial(run, variant) for variant in range(variants)]
+        variants = self._library.qrt_limits_touch_variants(self._handles[0])
+        return [partial(run, handle, v) for handle in self._handles for v in range(variants)]
