@@ -14,14 +14,13 @@
 static const qrt_costs best_gpu = {
     .launch_seconds = 10e-6, .transfer_seconds = 5e-6, .transfer_bytes_per_second = 50e9};
 
-/* NULL `to` or `from` is the host. */
-static double transfer_seconds(const qrt_context *context, const qrt_device *from,
-                               const qrt_device *to, size_t bytes)
+double qrt_predict_transfer_seconds(const qrt_context *context, const qrt_device *from,
+                                    const qrt_device *to, size_t bytes)
 {
     double seconds = 0;
     const qrt_device *const ends[] = {from, to};
     for (size_t i = 0; i < 2 && from != to; i++)
-        if (ends[i]) {
+        if (ends[i] && !qrt_device_is_host(ends[i])) {
             const qrt_costs *costs = qrt_costs_of(context, ends[i]);
             seconds += costs->transfer_seconds + (double)bytes / costs->transfer_bytes_per_second;
         }
@@ -33,53 +32,55 @@ static double all_transfer_seconds(const qrt_context *context, const qrt_device 
                                    const qrt_call *call)
 {
     const qrt_tensor *destination = call->output ? call->output : call->inputs[0];
-    double seconds =
-        transfer_seconds(context, memory, destination->buffer->device, qrt_form_bytes(&call->form));
+    double seconds = qrt_predict_transfer_seconds(context, memory, destination->buffer->device,
+                                                  qrt_form_bytes(&call->form));
     for (size_t i = 0; i < call->input_count; i++)
         if (call->inputs[i])
-            seconds += transfer_seconds(context, call->inputs[i]->buffer->device, memory,
-                                        qrt_form_bytes(&call->inputs[i]->info));
+            seconds += qrt_predict_transfer_seconds(context, call->inputs[i]->buffer->device,
+                                                    memory, qrt_form_bytes(&call->inputs[i]->info));
     return seconds;
 }
 
-static double cpu_seconds(const qrt_context *context, const qrt_call *call)
+double qrt_predict_op_seconds(qrt_context *context, const qrt_device *device, const qrt_op *op,
+                              qrt_work work)
 {
-    const qrt_device *cpu = context->devices[QRT_CPU_INDEX];
-    const qrt_costs *costs = qrt_costs_of(context, cpu);
-    const double alone = qrt_predict_seconds(costs, &call->work);
-    double seconds = alone;
-    if (alone > 2 * SECONDS_PER_THREAD) {
-        const double threads = QRT_MIN(qrt_cpu_threads(cpu), alone / SECONDS_PER_THREAD);
-        const double memory = call->work.bytes / costs->memory_bytes_per_second;
-        seconds = QRT_MAX(alone / threads, memory / MEMORY_THREADS);
-    }
-    return costs->launch_seconds + seconds + all_transfer_seconds(context, NULL, call);
-}
-
-static double opencl_seconds(const qrt_context *context, const qrt_device *device,
-                             const qrt_call *call)
-{
+    (void)op;
     const qrt_costs *costs = qrt_costs_of(context, device);
-    return costs->launch_seconds + qrt_predict_seconds(costs, &call->work) +
-           all_transfer_seconds(context, device, call);
+    const double alone = qrt_predict_seconds(costs, &work);
+    if (device->index != QRT_CPU_INDEX || alone <= 2 * SECONDS_PER_THREAD)
+        return costs->launch_seconds + alone;
+    const double threads = QRT_MIN(qrt_cpu_threads(device), alone / SECONDS_PER_THREAD);
+    const double memory = work.bytes / costs->memory_bytes_per_second;
+    return costs->launch_seconds + QRT_MAX(alone / threads, memory / MEMORY_THREADS);
 }
 
-/* For a call whose tensors are all on the host, as they are until the drivers have started. */
-static double best_gpu_seconds(const qrt_call *call)
+static double call_seconds(qrt_context *context, qrt_device *device, const qrt_call *call)
 {
-    double bytes = (double)qrt_form_bytes(&call->form);
+    return qrt_predict_op_seconds(context, device, call->op, call->work) +
+           all_transfer_seconds(context, qrt_device_memory(device), call);
+}
+
+bool qrt_could_a_gpu_win(const qrt_context *context, double cpu_seconds, size_t bytes_moved)
+{
+    return context->device_count ||
+           cpu_seconds > best_gpu.launch_seconds + 2 * best_gpu.transfer_seconds +
+                             (double)bytes_moved / best_gpu.transfer_bytes_per_second;
+}
+
+static size_t operand_bytes(const qrt_call *call)
+{
+    size_t bytes = qrt_form_bytes(&call->form);
     for (size_t i = 0; i < call->input_count; i++)
-        bytes += call->inputs[i] ? (double)qrt_form_bytes(&call->inputs[i]->info) : 0;
-    return best_gpu.launch_seconds + 2 * best_gpu.transfer_seconds +
-           bytes / best_gpu.transfer_bytes_per_second;
+        bytes += call->inputs[i] ? qrt_form_bytes(&call->inputs[i]->info) : 0;
+    return bytes;
 }
 
 static void compare(qrt_context *context, const qrt_call *call, qrt_decision *decision)
 {
     qrt_device *cpu = context->devices[QRT_CPU_INDEX];
-    *decision =
-        (qrt_decision){QRT_REASON_NO_RIVAL, cpu, NULL, NULL, cpu_seconds(context, call), INFINITY};
-    if (!context->device_count && decision->cpu_seconds <= best_gpu_seconds(call)) {
+    *decision = (qrt_decision){
+        QRT_REASON_NO_RIVAL, cpu, NULL, NULL, call_seconds(context, cpu, call), INFINITY};
+    if (!qrt_could_a_gpu_win(context, decision->cpu_seconds, operand_bytes(call))) {
         decision->reason = QRT_REASON_NO_GPU_COULD_WIN;
         return;
     }
@@ -91,7 +92,7 @@ static void compare(qrt_context *context, const qrt_call *call, qrt_decision *de
     const size_t count = qrt_device_count(context);
     for (size_t i = QRT_FIRST_OPENCL_INDEX; i < count; i++) {
         qrt_device *device = context->devices[i];
-        const double seconds = opencl_seconds(context, device, call);
+        const double seconds = call_seconds(context, device, call);
         if (seconds >= decision->rival_seconds)
             continue;
         /* Only a winner is asked whether it can run the op, since that takes time. */

@@ -34,6 +34,18 @@ typedef struct qrt_call {
     qrt_tensor *inputs[QRT_MAX_OPERANDS];
 } qrt_call;
 
+/* Launch and work, without transfers. The CPU's threads are counted. */
+double qrt_predict_op_seconds(qrt_context *context, const qrt_device *device, const qrt_op *op,
+                              qrt_work work);
+
+/* NULL `from` or `to` is the host. */
+double qrt_predict_transfer_seconds(const qrt_context *context, const qrt_device *from,
+                                    const qrt_device *to, size_t bytes);
+
+/* False if the drivers have not started and need not: no GPU launches and moves that many bytes
+ * to and from the host within `cpu_seconds`. */
+bool qrt_could_a_gpu_win(const qrt_context *context, double cpu_seconds, size_t bytes_moved);
+
 /* `named` is NULL for "auto". */
 qrt_status qrt_place(qrt_context *context, qrt_device *named, const qrt_call *call,
                      qrt_decision *decision);
