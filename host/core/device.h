@@ -13,11 +13,19 @@
 typedef struct qrt_device qrt_device;
 typedef struct qrt_buffer qrt_buffer;
 
+/* A stream's own way to share work on "cpu". Zeros leave it to the context. */
+typedef struct qrt_threading {
+    int threads;
+    qrt_executor executor;
+    void *executor_user;
+} qrt_threading;
+
 /* One stream's in-order work on one device. A backend's queue starts with this. */
 typedef struct qrt_queue {
     qrt_device *device;
     struct qrt_queue *next; /* In its stream. */
     qrt_timing *timing;     /* Where to add times, or NULL. */
+    const qrt_threading *threading;
     /* Kernels report bad data and counts in these words. They start at zero, and are current on
      * the host after `finish`. */
     uint32_t *records;

@@ -48,8 +48,7 @@ qrt_status qrt_walk_runs(qrt_stream *stream, const qrt_tensor *weights,
     const int64_t rows = weights->info.shape[0];
     const int64_t fitting =
         RUN_BYTES_PER_THREAD / (weights->info.shape[1] * (int64_t)sizeof(float));
-    const int64_t step =
-        QRT_MAX(fitting, MIN_RUN_ROWS_PER_THREAD) * qrt_context_threads(stream->context);
+    const int64_t step = QRT_MAX(fitting, MIN_RUN_ROWS_PER_THREAD) * qrt_stream_threads(stream);
     qrt_status status = QRT_OK;
     for (int64_t first = 0; first < rows && status == QRT_OK; first += step) {
         qrt_row_run run = {.first = first, .count = QRT_MIN(step, rows - first)};

@@ -11,7 +11,7 @@ static const char *setting(const char *name)
     return value && *value ? value : NULL;
 }
 
-static qrt_status check_threads(int threads)
+qrt_status qrt_check_threads(int threads)
 {
     if (threads < 0 || threads > QRT_MAX_THREADS)
         return qrt_fail(QRT_ERR_ARGUMENT, "threads is %d; it must be 1 to %d, or 0 for the default",
@@ -40,7 +40,7 @@ qrt_status qrt_context_create(const qrt_context_params *params, qrt_context **ou
     QRT_CLEAR_OUT(out);
     qrt_context_params p;
     QRT_TRY(qrt_read_params(params, &p, sizeof p));
-    QRT_TRY(check_threads(p.threads));
+    QRT_TRY(qrt_check_threads(p.threads));
     qrt_context *context = qrt_calloc(1, sizeof *context);
     if (!context)
         return QRT_ERR_MEMORY;
@@ -74,7 +74,7 @@ void qrt_context_release(qrt_context *context)
 qrt_status qrt_context_set_threads(qrt_context *context, int threads)
 {
     QRT_REQUIRE(context);
-    QRT_TRY(check_threads(threads));
+    QRT_TRY(qrt_check_threads(threads));
     qrt_cpu_set_threads(context->devices[QRT_CPU_INDEX], threads);
     return QRT_OK;
 }

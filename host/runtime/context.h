@@ -23,6 +23,8 @@ static inline const qrt_costs *qrt_costs_of(const qrt_context *context, const qr
     return given->size ? given : &device->costs;
 }
 
+qrt_status qrt_check_threads(int threads);
+
 /* Looks up "reference", "cpu" or "opencl:N". The context keeps the reference. */
 qrt_status qrt_context_device(qrt_context *context, const char *name, qrt_device **out);
 

@@ -260,6 +260,7 @@ qrt_status qrt_op_enqueue(qrt_stream *stream, const qrt_op *op, qrt_tensor *cons
     qrt_call call;
     QRT_TRY(read_call(op, inputs, input_count, *output, &call));
     call.allows_inexact = stream->allows_inexact;
+    call.threads = stream->threading.threads;
     QRT_TRY(qrt_place(stream->context, stream->device, &call, &stream->decision));
     stream->lost_work = false;
     const qrt_status status = run_as_decided(stream, &call, output);

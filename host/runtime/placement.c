@@ -41,22 +41,30 @@ static double all_transfer_seconds(const qrt_context *context, const qrt_device 
     return seconds;
 }
 
-double qrt_predict_op_seconds(qrt_context *context, const qrt_device *device, const qrt_op *op,
-                              qrt_work work)
+/* `own_threads` is the stream's number, or 0 for the context's. */
+static double op_seconds(qrt_context *context, const qrt_device *device, const qrt_op *op,
+                         qrt_work work, int own_threads)
 {
     (void)op;
     const qrt_costs *costs = qrt_costs_of(context, device);
     const double alone = qrt_predict_seconds(costs, &work);
     if (device->index != QRT_CPU_INDEX || alone <= 2 * SECONDS_PER_THREAD)
         return costs->launch_seconds + alone;
-    const double threads = QRT_MIN(qrt_cpu_threads(device), alone / SECONDS_PER_THREAD);
+    const int most = own_threads ? own_threads : qrt_cpu_threads(device);
+    const double threads = QRT_MIN(most, alone / SECONDS_PER_THREAD);
     const double memory = work.bytes / costs->memory_bytes_per_second;
     return costs->launch_seconds + QRT_MAX(alone / threads, memory / MEMORY_THREADS);
 }
 
+double qrt_predict_op_seconds(qrt_context *context, const qrt_device *device, const qrt_op *op,
+                              qrt_work work)
+{
+    return op_seconds(context, device, op, work, 0);
+}
+
 static double call_seconds(qrt_context *context, qrt_device *device, const qrt_call *call)
 {
-    return qrt_predict_op_seconds(context, device, call->op, call->work) +
+    return op_seconds(context, device, call->op, call->work, call->threads) +
            all_transfer_seconds(context, qrt_device_memory(device), call);
 }
 

@@ -31,6 +31,7 @@ typedef struct qrt_call {
     qrt_form form;      /* Of a new output. */
     qrt_work work;
     bool allows_inexact;
+    int threads; /* The stream's own number, or 0 for the context's. */
     qrt_tensor *inputs[QRT_MAX_OPERANDS];
 } qrt_call;
 

@@ -64,6 +64,30 @@ qrt_status qrt_stream_allow_inexact(qrt_stream *stream, bool allow)
     return QRT_OK;
 }
 
+qrt_status qrt_stream_set_threads(qrt_stream *stream, int threads)
+{
+    QRT_REQUIRE(stream);
+    QRT_TRY(qrt_check_threads(threads));
+    stream->threading.threads = threads;
+    return QRT_OK;
+}
+
+int qrt_stream_threads(const qrt_stream *stream)
+{
+    if (!stream)
+        return 0;
+    const int own = stream->threading.threads;
+    return own ? own : qrt_context_threads(stream->context);
+}
+
+qrt_status qrt_stream_set_executor(qrt_stream *stream, qrt_executor executor, void *user)
+{
+    QRT_REQUIRE(stream);
+    stream->threading.executor = executor;
+    stream->threading.executor_user = user;
+    return QRT_OK;
+}
+
 qrt_status qrt_stream_set_timing(qrt_stream *stream, qrt_timing *totals)
 {
     QRT_REQUIRE(stream);
@@ -95,6 +119,7 @@ qrt_status qrt_stream_queue(qrt_stream *stream, qrt_device *device, qrt_queue **
         QRT_TRY(device->ops->open_queue(device, &queue));
         queue->device = qrt_device_retain(device);
         queue->timing = stream->timing;
+        queue->threading = &stream->threading;
         queue->next = stream->queues;
         stream->queues = queue;
     }

@@ -21,6 +21,7 @@ struct qrt_stream {
     qrt_context *context;
     qrt_device *device; /* NULL for "auto". */
     bool allows_inexact;
+    qrt_threading threading;
     qrt_decision decision;
     qrt_timing *timing;
     qrt_queue *queues;

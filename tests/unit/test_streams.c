@@ -162,6 +162,27 @@ static void the_apps_executor_gives_the_same_bits(void **state)
     qrt_context_release(w.context);
 }
 
+static void a_stream_has_its_own_threads_and_executor(void **state)
+{
+    qrt_stream *s = stream_of(state);
+    const workload w = make_workload(s, NULL, "cpu");
+    qrt_context_release(w.context);
+    const int of_context = qrt_stream_threads(s);
+    size_t tasks = 0;
+    assert_succeeds(qrt_stream_set_executor(s, run_backwards_rounding_up, &tasks));
+    for (int threads = 1; threads <= 7; threads += 6) {
+        qrt_tensor *out = NULL;
+        assert_succeeds(qrt_stream_set_threads(s, threads));
+        assert_int_equal(qrt_stream_threads(s), threads);
+        assert_succeeds(qrt_embedding_bag(s, w.table, NULL, w.indices, NULL, NULL, &out));
+        assert_memory_equal(elements(s, keep(out)), w.expected, sizeof(float) * BAGS * DIM);
+        assert_true(threads == 1 ? tasks == 0 : tasks && tasks % 7 == 0);
+    }
+    assert_refused(qrt_stream_set_threads(s, -1), QRT_ERR_ARGUMENT, "threads is -1");
+    assert_succeeds(qrt_stream_set_threads(s, 0));
+    assert_int_equal(qrt_stream_threads(s), of_context);
+}
+
 static void the_callers_rounding_mode_is_kept_and_ignored(void **state)
 {
     workload w = make_workload(stream_of(state), NULL, "cpu");
@@ -213,6 +234,7 @@ int main(void)
         ON_EVERY_DEVICE(a_result_still_in_use_is_not_recycled),
         DEVICE_TEST(many_threads_share_a_context_and_a_table, "cpu"),
         DEVICE_TEST(the_apps_executor_gives_the_same_bits, "cpu"),
+        DEVICE_TEST(a_stream_has_its_own_threads_and_executor, "cpu"),
         DEVICE_TEST(the_callers_rounding_mode_is_kept_and_ignored, "cpu"),
         DEVICE_TEST(the_child_of_a_fork_works_on_the_cpu, "cpu"),
         cmocka_unit_test(a_very_large_buffer_is_kept_only_if_its_size_recurs),

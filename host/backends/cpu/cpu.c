@@ -31,13 +31,16 @@ static void run_on_foreign_thread(void *arg, size_t index)
     foreign->task(foreign->arg, index);
 }
 
-static void parallel_for(qrt_host_device *device, qrt_task task, void *arg, size_t count)
+static void parallel_for(qrt_queue *queue, qrt_task task, void *arg, size_t count)
 {
-    cpu_device *cpu = (cpu_device *)device;
-    if (cpu->executor)
+    cpu_device *cpu = (cpu_device *)queue->device;
+    const qrt_threading *own = queue->threading;
+    if (own->executor)
+        own->executor(own->executor_user, run_on_foreign_thread, &(foreign_task){task, arg}, count);
+    else if (cpu->executor)
         cpu->executor(cpu->executor_user, run_on_foreign_thread, &(foreign_task){task, arg}, count);
     else
-        qrt_pool_run(&cpu->pool, device->threads, task, arg, count);
+        qrt_pool_run(&cpu->pool, (int)qrt_host_threads(queue), task, arg, count);
 }
 
 static void destroy(qrt_device *device)

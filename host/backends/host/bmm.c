@@ -81,7 +81,7 @@ qrt_status qrt_host_run_bmm(qrt_queue *queue, const qrt_launch *launch)
     job.columns = piece(columns, pieces, LEAST_PART_COLUMNS);
     job.rows = piece(rows, pieces / qrt_ceil_div(columns, job.columns), LEAST_PART_ROWS);
 
-    const size_t tasks = QRT_MIN(parts, (size_t)qrt_host_of(queue)->threads);
+    const size_t tasks = QRT_MIN(parts, qrt_host_threads(queue));
     void *scratch =
         qrt_host_scratch(queue, tasks * job.scratch_floats * sizeof(float) + QRT_CACHE_LINE);
     if (!scratch)

@@ -192,8 +192,7 @@ qrt_status qrt_host_run_dense(qrt_queue *queue, const qrt_launch *launch)
     }
     args.weights = packed->data;
     join_groups(&args);
-    const size_t threads =
-        qrt_host_task_count(queue, &launch->work, (size_t)qrt_host_of(queue)->threads);
+    const size_t threads = qrt_host_task_count(queue, &launch->work, qrt_host_threads(queue));
     dense_job job = {.method = packed->method, .args = &args};
     job.plan = job.method->plan(&args, threads);
     job.parts = job.plan.row_parts * job.plan.column_parts;

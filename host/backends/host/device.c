@@ -88,7 +88,7 @@ void *qrt_host_scratch(qrt_queue *queue, size_t bytes)
 
 size_t qrt_host_task_count(const qrt_queue *queue, const qrt_work *work, size_t limit)
 {
-    const size_t threads = (size_t)qrt_host_of(queue)->threads;
+    const size_t threads = qrt_host_threads(queue);
     if (threads == 1)
         return 1;
     const double worth = qrt_predict_seconds(&one_core, work) / LEAST_TASK_SECONDS;
@@ -104,7 +104,7 @@ void qrt_host_run_tasks(qrt_queue *queue, qrt_task task, void *arg, size_t count
     if (count == 1)
         task(arg, 0);
     else
-        qrt_host_of(queue)->parallel_for(qrt_host_of(queue), task, arg, count);
+        qrt_host_of(queue)->parallel_for(queue, task, arg, count);
     if (queue->timing)
         queue->timing->kernel_seconds += qrt_seconds() - start;
 }

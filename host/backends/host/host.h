@@ -12,7 +12,7 @@ typedef struct qrt_host_device {
     qrt_kernels kernels;
     atomic_int threads;
     /* Calls task(arg, i) for every i below `count`. NULL on a device with one thread. */
-    void (*parallel_for)(struct qrt_host_device *device, qrt_task task, void *arg, size_t count);
+    void (*parallel_for)(qrt_queue *queue, qrt_task task, void *arg, size_t count);
     char hardware[64];
 } qrt_host_device;
 
@@ -32,6 +32,13 @@ void *qrt_host_scratch(qrt_queue *queue, size_t bytes);
 static inline qrt_host_device *qrt_host_of(const qrt_queue *queue)
 {
     return (qrt_host_device *)queue->device;
+}
+
+static inline size_t qrt_host_threads(const qrt_queue *queue)
+{
+    const qrt_host_device *device = qrt_host_of(queue);
+    const int own = device->parallel_for ? queue->threading->threads : 0;
+    return (size_t)(own ? own : device->threads);
 }
 
 /* How many tasks the work is worth, at most `limit`. 1 keeps it on the calling thread. */

@@ -24,7 +24,7 @@ qrt_status qrt_host_run_pool(qrt_queue *queue, const qrt_launch *launch)
     if (job.kernels->pool_scratch)
         job.scratch_bytes = qrt_round_up(job.kernels->pool_scratch(&job.args), QRT_CACHE_LINE);
     /* Fewer tasks keep their working memory in the caches. */
-    const size_t most = job.scratch_bytes ? 2 * (size_t)qrt_host_of(queue)->threads : job.units;
+    const size_t most = job.scratch_bytes ? 2 * qrt_host_threads(queue) : job.units;
     job.step = qrt_ceil_div(job.units,
                             qrt_host_task_count(queue, &launch->work, QRT_MIN(most, job.units)));
     const size_t tasks = qrt_ceil_div(job.units, job.step);
