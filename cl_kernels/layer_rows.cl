@@ -65,7 +65,8 @@ KERNEL direct_codes(LAYER_PARAMETERS)
         return;
     const uint first = block * QRT_DIRECT_PIXELS;
     const uint first_input = channel / result.outputs * source.inputs / 4 * 4;
-    const bool wide = !((source.at | source.pitch) & 3);
+    const uint in_channels = source.groups * source.inputs;
+    const bool wide = !((source.at | source.pitch | in_channels) & 3);
     __global const uint4 *w = (__global const uint4 *)weights + channel / 4;
 
     window windows[QRT_DIRECT_PIXELS];
@@ -84,10 +85,10 @@ KERNEL direct_codes(LAYER_PARAMETERS)
         for (uint i = 0; i < QRT_DIRECT_PIXELS; i++) {
             ulong at;
             codes[i] = source.zero;
-            if (find_tap(&source, windows[i], t.y, t.x, &at) && input < source.pitch) {
+            if (find_tap(&source, windows[i], t.y, t.x, &at) && input < in_channels) {
                 at += source.at + input;
                 codes[i] = wide ? ((__global const uint *)x)[at / 4]
-                                : join_bytes(load_elements(x, at, source.pitch - input, false));
+                                : join_bytes(load_elements(x, at, in_channels - input, false));
             }
         }
         UNROLL

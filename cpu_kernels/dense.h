@@ -18,9 +18,9 @@ typedef struct qrt_dense_args {
     int64_t greatest_sum;                    /* Of the magnitudes of one output's int8 weights. */
     size_t groups, inputs, outputs;          /* Channels are those of one group. */
     qrt_dense_axis height, width;
-    size_t pixels;             /* Of the output, over all images. */
-    size_t out_stride;         /* In elements, between pixels. */
-    const float *alpha, *beta; /* For every output, and 32 more that may be read. */
+    size_t pixels;                /* Of the output, over all images. */
+    size_t in_stride, out_stride; /* In elements, between pixels. */
+    const float *alpha, *beta;    /* For every output, and 32 more that may be read. */
     float gamma;
     int32_t in_zero_point, residual_zero_point, out_zero_point;
     bool relu;

@@ -123,7 +123,7 @@ INLINE void stage_pixel(__m256i *to, const char *first, const char *second, __m2
 INLINE void stage_line(const qrt_dense_args *a, const staging *s, const char *line, __m256i *to,
                        qrt_elem type)
 {
-    const size_t pixel = a->groups * element_bytes(type), bytes = STRIP * element_bytes(type);
+    const size_t pixel = a->in_stride * element_bytes(type), bytes = STRIP * element_bytes(type);
     const int64_t width = line ? a->width.in : 0, spacing = (int64_t)s->spacing;
     const int64_t reach = type == QRT_F32 ? 0 : a->width.dilation;
     const __m256i zero_point = _mm256_set1_epi16((short)a->in_zero_point);
@@ -162,7 +162,7 @@ INLINE void find_window(const qrt_dense_args *a, const staging *s, const ring *r
         if (r->held[slot] == line)
             continue;
         r->held[slot] = line;
-        const size_t at = (size_t)(line * a->width.in) * a->groups + channel;
+        const size_t at = (size_t)(line * a->width.in) * a->in_stride + channel;
         stage_line(a, s, line < 0 ? NULL : (const char *)a->x + at * element_bytes(type), staged,
                    type);
     }

@@ -73,7 +73,7 @@ INLINE void put_window(const qrt_dense_args *a, const char *x, cursor at, char *
                        bool as_chunks)
 {
     const qrt_dense_axis h = a->height, w = a->width;
-    const size_t tap = a->inputs * element_bytes(type), pixel = a->groups * tap;
+    const size_t tap = a->inputs * element_bytes(type), pixel = a->in_stride * element_bytes(type);
     const int64_t top = at.y * h.stride - h.padding, left = at.x * w.stride - w.padding;
     const bool one_run = tap == pixel && w.dilation == 1 && left >= 0 && left + w.kernel <= w.in;
     const int64_t runs = one_run ? 1 : w.kernel;
@@ -110,8 +110,8 @@ INLINE bool copy_inner_window(const qrt_dense_args *a, cursor at, char *to, qrt_
     const int64_t top = at.y * h.stride - h.padding, left = at.x * w.stride - w.padding;
     const size_t line = (size_t)w.in * pixel;
     /* A further line below makes it safe to read past a run. */
-    if (a->groups > 1 || h.dilation > 1 || w.dilation > 1 || top < 0 || top + h.kernel >= h.in ||
-        left < 0 || left + w.kernel > w.in || line < 32)
+    if (a->in_stride > a->inputs || h.dilation > 1 || w.dilation > 1 || top < 0 ||
+        top + h.kernel >= h.in || left < 0 || left + w.kernel > w.in || line < 32)
         return false;
     const char *from = (const char *)a->x + (size_t)((at.image * h.in + top) * w.in + left) * pixel;
     for (int64_t ky = 0; ky < h.kernel; ky++, from += line, to += bytes)
@@ -133,8 +133,9 @@ INLINE void gather(const qrt_dense_args *a, size_t group, size_t first, size_t r
     const __m256i zero_point = _mm256_set1_epi16((short)a->in_zero_point);
     if (has_pointwise_window(&a->height) && has_pointwise_window(&a->width)) {
         for (size_t r = 0; r < rows; r++)
-            put_chunks(tiles + row_offset(r, words), x + (first + r) * a->groups * tap, bytes,
-                       a->x_end, type, zero_point);
+            put_chunks(tiles + row_offset(r, words),
+                       x + (first + r) * a->in_stride * element_bytes(type), bytes, a->x_end, type,
+                       zero_point);
         return;
     }
     const int64_t line = (int64_t)first / a->width.out;
@@ -228,6 +229,6 @@ void qrt_dense_gather_dynamic(const qrt_dense_args *a, size_t first_row, size_t 
                               float *scales)
 {
     for (size_t r = 0; r < rows; r++)
-        scales[r] = quantize_row((const float *)a->x + (first_row + r) * a->inputs, a->inputs,
+        scales[r] = quantize_row((const float *)a->x + (first_row + r) * a->in_stride, a->inputs,
                                  tiles + row_offset(r, ceil_div(a->inputs, 2)));
 }

@@ -102,7 +102,7 @@ INLINE size_t row_at(const qrt_dense_args *a, size_t row, size_t side)
 INLINE void find_patch(const qrt_dense_args *a, size_t group, corner at, char *blank,
                        const char **pixels, size_t side)
 {
-    const size_t pixel = a->groups * a->inputs, room = ceil_div(a->inputs, 16) * 16;
+    const size_t pixel = a->in_stride, room = ceil_div(a->inputs, 16) * 16;
     const int64_t height = a->height.in, width = a->width.in;
     const int64_t top = at.y - a->height.padding, left = at.x - a->width.padding;
     const char *image =

@@ -34,7 +34,7 @@ static int64_t tap_position(const qrt_dense_args *a, int64_t pixel, int64_t ky, 
     const int64_t x = pixel % w->out * w->stride - w->padding + kx * w->dilation;
     if (y < 0 || y >= h->in || x < 0 || x >= w->in)
         return -1;
-    return ((image * h->in + y) * w->in + x) * (int64_t)(a->groups * a->inputs);
+    return ((image * h->in + y) * w->in + x) * (int64_t)a->in_stride;
 }
 
 static int32_t steps_at(const qrt_dense_args *a, const row_coding *row, size_t at)
@@ -85,7 +85,7 @@ void qrt_dense_scalar(const void *dense_args, size_t begin, size_t end)
     for (size_t pixel = begin; pixel < end; pixel++) {
         row_coding row = {.scale = 1};
         if (a->in_type == QRT_F32 && a->weight_type == QRT_I8)
-            row = code_row((const float *)a->x + pixel * a->inputs, a->inputs);
+            row = code_row((const float *)a->x + pixel * a->in_stride, a->inputs);
         for (size_t c = 0; c < outputs; c++) {
             float value = fmaf(sum_products(a, &row, pixel, c), a->alpha[c], a->beta[c]);
             if (a->residual)

@@ -94,6 +94,23 @@ bool qrt_form_is_gapless(const qrt_form *form)
     return true;
 }
 
+int64_t qrt_form_pitch(const qrt_form *form, int axis)
+{
+    const int64_t run = QRT_MAX(form->shape[axis], 1);
+    if (run > 1 && form->strides[axis] != 1)
+        return 0;
+    int64_t pitch = run, runs = 1;
+    for (int i = form->rank - 1; i >= 0 && form->count; i--) {
+        if (i == axis || form->shape[i] == 1)
+            continue;
+        pitch = runs == 1 ? form->strides[i] : pitch;
+        if (pitch < run || form->strides[i] != pitch * runs)
+            return 0;
+        runs *= form->shape[i];
+    }
+    return pitch;
+}
+
 bool qrt_form_is_distinct(const qrt_form *form)
 {
     int order[QRT_MAX_RANK];

@@ -39,6 +39,10 @@ bool qrt_form_is_row_major(const qrt_form *form);
 /* True when some order of the axes is row-major. */
 bool qrt_form_is_gapless(const qrt_form *form);
 
+/* The elements from one run along `axis` to the next, as in a slice of a wider tensor that has that
+ * axis last in memory and the others in order. 0 for any other layout. */
+int64_t qrt_form_pitch(const qrt_form *form, int axis);
+
 /* False when two positions may share an address, as with a stride of zero. */
 bool qrt_form_is_distinct(const qrt_form *form);
 

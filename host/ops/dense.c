@@ -215,15 +215,14 @@ static qrt_work work(const qrt_op *base, qrt_tensor *const *inputs, const qrt_fo
 qrt_dense_extents qrt_dense_extents_of(const qrt_dense_op *op, const qrt_form *x,
                                        const qrt_form *output)
 {
-    const int64_t outputs = op->weights->info.outputs, pixels = output->count / outputs;
+    const int64_t pixels = output->count / op->weights->info.outputs;
     if (op->base.type == &qrt_conv2d_class)
-        return (qrt_dense_extents){x->shape[0],
-                                   {x->shape[2], x->shape[3]},
-                                   {output->shape[2], output->shape[3]},
-                                   pixels,
-                                   outputs};
+        return (qrt_dense_extents){
+            x->shape[0], {x->shape[2], x->shape[3]}, {output->shape[2], output->shape[3]},
+            pixels,      qrt_form_pitch(x, 1),       qrt_form_pitch(output, 1)};
+    const int last = x->rank - 1;
     return (qrt_dense_extents){
-        1, {1, pixels}, {1, pixels}, pixels, output->rank == 2 ? output->strides[0] : outputs};
+        1, {1, pixels}, {1, pixels}, pixels, qrt_form_pitch(x, last), qrt_form_pitch(output, last)};
 }
 
 static void destroy(qrt_op *op)
@@ -255,7 +254,7 @@ static const qrt_attribute attributes[] = {
         .infer = infer, .work = work, .destroy = destroy                                           \
     }
 
-const qrt_op_class qrt_linear_class = DENSE_CLASS("linear", WINDOW_ATTRIBUTES, QRT_STRIDED_OUTPUT);
+const qrt_op_class qrt_linear_class = DENSE_CLASS("linear", WINDOW_ATTRIBUTES, QRT_PITCHED_ROWS);
 const qrt_op_class qrt_dynamic_linear_class =
-    DENSE_CLASS("dynamic_linear", WINDOW_ATTRIBUTES, QRT_STRIDED_OUTPUT);
+    DENSE_CLASS("dynamic_linear", WINDOW_ATTRIBUTES, QRT_PITCHED_ROWS);
 const qrt_op_class qrt_conv2d_class = DENSE_CLASS("conv2d", 0, QRT_CHANNELS_LAST);

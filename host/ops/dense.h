@@ -30,8 +30,8 @@ typedef struct qrt_dense_op {
  * for each row. */
 typedef struct qrt_dense_extents {
     int64_t images, in[2], out[2];
-    int64_t pixels;     /* Of the output, over all images. */
-    int64_t out_stride; /* In elements, between pixels. The residual has no gaps. */
+    int64_t pixels;                /* Of the output, over all images. */
+    int64_t in_stride, out_stride; /* In elements, between pixels. The residual has no gaps. */
 } qrt_dense_extents;
 
 qrt_dense_extents qrt_dense_extents_of(const qrt_dense_op *op, const qrt_form *x,

@@ -52,7 +52,8 @@ typedef enum qrt_operand_rule {
     QRT_ANY_APART,      /* Any strides, but the output overlaps no input. */
     QRT_EITHER_LAYOUT,  /* Input and new output are both row-major, or both channels last. */
     QRT_GAPLESS_INPUT,  /* The input is gapless, with its axes in any order. */
-    QRT_CHANNELS_LAST,  /* Every operand has its axis 1 last in memory, without gaps. */
+    QRT_CHANNELS_LAST,  /* Axis 1 is last in memory. Input 0 and the output may have any pitch. */
+    QRT_PITCHED_ROWS,   /* Row-major. Input 0 and the output may have any pitch. */
     QRT_STRIDED_INPUTS, /* The inputs have any strides, and the output is row-major. */
     QRT_STRIDED_OUTPUT  /* Row-major, but with any distance between the rows of a 2-D output. */
 } qrt_operand_rule;

@@ -78,6 +78,13 @@ static bool takes_any_strides(qrt_operand_rule rule)
     return rule == QRT_ANY_STRIDES || rule == QRT_ANY_APART;
 }
 
+/* Whether the rule allows gaps between runs of channels, and the form has no others. */
+static bool has_pitch(qrt_operand_rule rule, const qrt_form *form)
+{
+    return (rule == QRT_CHANNELS_LAST && qrt_form_pitch(form, 1)) ||
+           (rule == QRT_PITCHED_ROWS && qrt_form_pitch(form, form->rank - 1));
+}
+
 /* The layout that the kernels get when an input has to be copied. */
 static qrt_status staged_form(const qrt_call *call, const qrt_form *input, qrt_form *form)
 {
@@ -92,12 +99,12 @@ static qrt_status staged_form(const qrt_call *call, const qrt_form *input, qrt_f
     return rule == QRT_ELEMENTWISE ? QRT_OK : qrt_form_row_major(form);
 }
 
-static bool has_layout(const qrt_call *call, const qrt_form *input)
+static bool has_layout(const qrt_call *call, size_t index, const qrt_form *input)
 {
     const qrt_operand_rule rule = call->op->type->operands;
     if (rule == QRT_ELEMENTWISE)
         return qrt_form_same_strides(input, &call->form);
-    if (rule == QRT_STRIDED_INPUTS || takes_any_strides(rule))
+    if (rule == QRT_STRIDED_INPUTS || takes_any_strides(rule) || (!index && has_pitch(rule, input)))
         return true;
     if (rule == QRT_EITHER_LAYOUT || rule == QRT_CHANNELS_LAST) {
         qrt_form form;
@@ -108,10 +115,10 @@ static bool has_layout(const qrt_call *call, const qrt_form *input)
 
 /* Leaves `*input` alone if the kernels can read it, or else replaces it with a new copy. */
 static qrt_status stage_input(qrt_stream *stream, qrt_device *device, const qrt_call *call,
-                              qrt_tensor **input)
+                              size_t index, qrt_tensor **input)
 {
     const qrt_tensor *given = *input;
-    if (is_within_reach(device, call->op, given) && has_layout(call, &given->info))
+    if (is_within_reach(device, call->op, given) && has_layout(call, index, &given->info))
         return QRT_OK;
     qrt_form form;
     QRT_TRY(staged_form(call, &given->info, &form));
@@ -129,7 +136,8 @@ static bool can_write_directly(qrt_device *device, const qrt_call *call, const q
     const bool strided_rows = rule == QRT_STRIDED_OUTPUT && form->rank == 2 &&
                               form->strides[0] > 0 &&
                               (form->strides[1] == 1 || form->shape[1] == 1);
-    if (!strided_rows && !takes_any_strides(rule) && !qrt_form_same_strides(form, &call->form))
+    if (!strided_rows && !takes_any_strides(rule) && !has_pitch(rule, form) &&
+        !qrt_form_same_strides(form, &call->form))
         return false;
     for (size_t i = 0; i < launch->input_count; i++) {
         const qrt_tensor *input = launch->inputs[i];
@@ -198,7 +206,7 @@ static qrt_status stage_and_start(qrt_stream *stream, const qrt_call *call, qrt_
     QRT_TRY(prepare(queue, stream->decision.row, launch));
     for (size_t i = 0; i < launch->input_count; i++)
         if (launch->inputs[i])
-            QRT_TRY(stage_input(stream, device, call, &launch->inputs[i]));
+            QRT_TRY(stage_input(stream, device, call, i, &launch->inputs[i]));
     if (!can_write_directly(device, call, launch))
         QRT_TRY(qrt_stream_tensor(stream, qrt_device_memory(device), &call->form, &launch->output));
     if (!call->form.count)

@@ -54,7 +54,9 @@ static void bind_operands(qrt_dense_args *args, const qrt_launch *launch)
     const qrt_tensor_info *x = &launch->inputs[0]->info, *y = &launch->output->info;
     const qrt_dense_extents extents = qrt_dense_extents_of((const qrt_dense_op *)launch->op, x, y);
     args->x = x->data;
-    args->x_end = (const char *)x->data + qrt_form_bytes(x);
+    int64_t begin, end;
+    qrt_form_extent(x, &begin, &end);
+    args->x_end = (const char *)x->data + end;
     args->residual = launch->inputs[1] ? launch->inputs[1]->info.data : NULL;
     args->y = y->data;
     args->height.in = extents.in[0];
@@ -62,6 +64,7 @@ static void bind_operands(qrt_dense_args *args, const qrt_launch *launch)
     args->height.out = extents.out[0];
     args->width.out = extents.out[1];
     args->pixels = (size_t)extents.pixels;
+    args->in_stride = (size_t)extents.in_stride;
     args->out_stride = (size_t)extents.out_stride;
 }
 

@@ -224,13 +224,13 @@ static qrt_status run_floats_slab(layer_run *run)
     const bool in_place = is_pointwise(&source->height) && is_pointwise(&source->width) &&
                           x_at + pixels * source->pitch <= (size_t)MOST_COUNTED;
     const size_t inputs = in_place ? depth : qrt_round_up(depth, 4);
-    qrt_cl_product product = {
-        pixels,
-        run->result.outputs,
-        depth,
-        {run->x, in_place && source->groups == 1 ? x_at : 1, source->groups * inputs},
-        {run->layer->weights->values, source->groups > 1, pitch},
-        {NULL, 1, channels}};
+    qrt_cl_product product = {pixels,
+                              run->result.outputs,
+                              depth,
+                              {run->x, in_place && source->groups == 1 ? x_at : 1,
+                               in_place ? source->pitch : source->groups * inputs},
+                              {run->layer->weights->values, source->groups > 1, pitch},
+                              {NULL, 1, channels}};
     size_t working;
     QRT_TRY(qrt_cl_product_bytes(run->queue, &product, &working));
     const size_t sums_at = qrt_round_up(working + 1, 4 * QRT_CACHE_LINE) / sizeof(float);
@@ -288,7 +288,7 @@ static qrt_cl_source source_of(const qrt_dense_op *op, const qrt_dense_extents *
     const qrt_weights_info *w = &op->weights->info;
     const uint32_t each_byte = 0x01010101;
     return (qrt_cl_source){.at = (uint64_t)x->offset,
-                           .pitch = (uint64_t)(w->groups * w->inputs),
+                           .pitch = (uint64_t)extents->in_stride,
                            .height = axis_of(op, extents, 0),
                            .width = axis_of(op, extents, 1),
                            .groups = (uint32_t)w->groups,
@@ -341,7 +341,7 @@ qrt_status qrt_cl_run_layer(qrt_queue *queue, const qrt_launch *launch)
                       : launch_quads(&run, "direct_codes", QRT_DIRECT_PIXELS);
     if (floats)
         return run_slabs(&run, run_floats_slab);
-    if (run.result.coded_rows || (run.source.at | run.source.inputs) % QRT_CHUNK)
+    if (run.result.coded_rows || (run.source.at | run.source.pitch | run.source.inputs) % QRT_CHUNK)
         return run_slabs(&run, run_codes_slab);
     return multiply_codes(&run);
 }

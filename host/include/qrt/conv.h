@@ -18,8 +18,8 @@ typedef struct qrt_conv2d_params {
 } qrt_conv2d_params;
 
 /* "conv2d": x [N, C, H, W] gives [N, outputs, H', W']. A new output has its channels last in
- * memory, and operands in any other layout cost a copy. Codes take int8 weights, and float32 takes
- * float32. Both params may be NULL. */
+ * memory. x and the output may be slices of the channels of such a tensor; other layouts cost a
+ * copy. Codes take int8 weights, and float32 takes float32. Both params may be NULL. */
 QRT_API qrt_status qrt_conv2d_create(const qrt_weights *weights, const qrt_conv2d_params *window,
                                      const qrt_dense_params *params, qrt_op **out);
 
