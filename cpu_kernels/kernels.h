@@ -19,12 +19,13 @@ typedef enum qrt_elem {
     QRT_I32,
     QRT_I64,
     QRT_U4,
-    QRT_U2
+    QRT_U2,
+    QRT_B8 /* bool */
 } qrt_elem;
 
 static inline size_t qrt_elem_bits(qrt_elem type)
 {
-    static const unsigned char bits[] = {0, 32, 16, 16, 64, 8, 8, 32, 64, 4, 2};
+    static const unsigned char bits[] = {0, 32, 16, 16, 64, 8, 8, 32, 64, 4, 2, 8};
     return bits[type];
 }
 

@@ -17,6 +17,7 @@ const qrt_dtype_traits qrt_dtypes[QRT_DTYPE_COUNT] = {
     [QRT_INT64] = {"int64", 64, 0, 0},
     [QRT_UINT4] = {"uint4", 4, 0, 15},
     [QRT_UINT2] = {"uint2", 2, 0, 3},
+    [QRT_BOOL] = {"bool", 8, 0, 1},
 };
 
 static const qrt_dtype_traits *traits(qrt_dtype dtype)

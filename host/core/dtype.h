@@ -4,7 +4,7 @@
 
 #include <qrt/dtype.h>
 
-#define QRT_DTYPE_COUNT (QRT_UINT2 + 1)
+#define QRT_DTYPE_COUNT (QRT_BOOL + 1)
 
 typedef unsigned qrt_dtype_set;
 #define QRT_SET(dtype) (1u << (dtype))
@@ -14,7 +14,7 @@ typedef unsigned qrt_dtype_set;
 #define QRT_ROW_CODES (QRT_SET(QRT_UINT8) | QRT_SET(QRT_UINT4) | QRT_SET(QRT_UINT2))
 #define QRT_TABLE_DTYPES (QRT_ROW_CODES | QRT_STORED_FLOATS)
 #define QRT_INDEX_DTYPES (QRT_SET(QRT_INT32) | QRT_SET(QRT_INT64))
-#define QRT_TENSOR_DTYPES (QRT_FLOATS | QRT_TENSOR_CODES | QRT_INDEX_DTYPES)
+#define QRT_TENSOR_DTYPES (QRT_FLOATS | QRT_TENSOR_CODES | QRT_INDEX_DTYPES | QRT_SET(QRT_BOOL))
 
 typedef struct qrt_dtype_traits {
     const char *name;

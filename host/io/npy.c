@@ -20,7 +20,7 @@ static const struct {
     qrt_dtype dtype;
 } dtypes[] = {
     {"f2", QRT_FLOAT16}, {"f4", QRT_FLOAT32}, {"f8", QRT_FLOAT64}, {"u1", QRT_UINT8},
-    {"i1", QRT_INT8},    {"i4", QRT_INT32},   {"i8", QRT_INT64},
+    {"i1", QRT_INT8},    {"i4", QRT_INT32},   {"i8", QRT_INT64},   {"b1", QRT_BOOL},
 };
 
 static void skip_spaces(const char **at)

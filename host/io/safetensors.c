@@ -8,14 +8,15 @@
 enum { LENGTH_BYTES = 8, DATA_ALIGNMENT = 64 };
 
 static const char *const type_words[] = {
-    [QRT_FLOAT32] = "F32", [QRT_FLOAT16] = "F16", [QRT_BFLOAT16] = "BF16", [QRT_FLOAT64] = "F64",
-    [QRT_UINT8] = "U8",    [QRT_INT8] = "I8",     [QRT_INT32] = "I32",     [QRT_INT64] = "I64",
+    [QRT_FLOAT32] = "F32", [QRT_FLOAT16] = "F16", [QRT_BFLOAT16] = "BF16",
+    [QRT_FLOAT64] = "F64", [QRT_UINT8] = "U8",    [QRT_INT8] = "I8",
+    [QRT_INT32] = "I32",   [QRT_INT64] = "I64",   [QRT_BOOL] = "BOOL",
 };
 
 static qrt_dtype dtype_of(const char *word)
 {
     for (size_t dtype = QRT_DTYPE_DEFAULT + 1; dtype < QRT_COUNTOF(type_words); dtype++)
-        if (strcmp(word, type_words[dtype]) == 0)
+        if (type_words[dtype] && strcmp(word, type_words[dtype]) == 0)
             return (qrt_dtype)dtype;
     return QRT_DTYPE_DEFAULT;
 }

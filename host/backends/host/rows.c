@@ -15,7 +15,8 @@
 _Static_assert(SAME(QRT_F32, QRT_FLOAT32) && SAME(QRT_F16, QRT_FLOAT16) &&
                    SAME(QRT_BF16, QRT_BFLOAT16) && SAME(QRT_F64, QRT_FLOAT64) &&
                    SAME(QRT_U8, QRT_UINT8) && SAME(QRT_I8, QRT_INT8) && SAME(QRT_I32, QRT_INT32) &&
-                   SAME(QRT_I64, QRT_INT64) && SAME(QRT_U4, QRT_UINT4) && SAME(QRT_U2, QRT_UINT2),
+                   SAME(QRT_I64, QRT_INT64) && SAME(QRT_U4, QRT_UINT4) && SAME(QRT_U2, QRT_UINT2) &&
+                   SAME(QRT_B8, QRT_BOOL),
                "qrt_elem must have the values of qrt_dtype");
 _Static_assert(SAME(QRT_SUM, QRT_POOL_SUM) && SAME(QRT_MEAN, QRT_POOL_MEAN) &&
                    SAME(QRT_MAXIMUM, QRT_POOL_MAX),

@@ -17,7 +17,8 @@ typedef enum qrt_dtype {
     QRT_INT32,
     QRT_INT64,
     QRT_UINT4, /* Tables only. The first code of a byte is in its low bits. */
-    QRT_UINT2  /* Tables only. */
+    QRT_UINT2, /* Tables only. */
+    QRT_BOOL   /* One byte. Ops read any byte but 0 as true, and compute 0 or 1. */
 } qrt_dtype;
 
 /* "float32", "uint4" and so on; "invalid" for anything else. */

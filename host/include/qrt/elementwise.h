@@ -1,14 +1,29 @@
-/* Elementwise ops on float32, uint8 or int8, which is their registry dtype. docs/pointwise.md has
- * the formulas.
+/* Elementwise ops. Their registry dtype is that of their inputs. docs/pointwise.md has the
+ * formulas.
  *
- *     "add", "sub", "mul"          two inputs of one dtype, broadcast as in NumPy
- *     "add_scalar", "mul_scalar"   x + scalar, x * scalar
- *     "sub_scalar", "rsub_scalar"  x - scalar, scalar - x; float32 only
- *     "relu", "relu6", "sigmoid"
- *     "copy"                       to another layout or other qparams; also int32 and int64
+ * Two inputs of one dtype, broadcast as in NumPy:
+ *     "add", "sub", "mul"                 float32, uint8, int8; int32 and int64, which wrap
+ *     "div", "pow", "prelu"               float32; the second input of "prelu" is the slope
+ *     "maximum", "minimum"                float32, int32, int64
+ *     "remainder", "floor_divide"         int32, int64; Python's signs; a zero divisor is an error
+ *     "eq", "ne", "lt", "le", "gt", "ge"  float32, int32, int64, bool; the output is bool
+ *     "logical_and", "logical_or"         bool
+ * Three inputs, broadcast:
+ *     "where"                             a bool condition, then two of float32, int32, int64, bool
+ * One input of float32, uint8 or int8:
+ *     "add_scalar", "mul_scalar", "div_scalar", "pow_scalar"    x + scalar, and so on
+ *     "rdiv_scalar"                       scalar / x
+ *     "sub_scalar", "rsub_scalar"         x - scalar, scalar - x; float32 only
+ *     "leaky_relu"                        with the slope in `scalar`
+ *     "clamp"                             to `min`, `max` or both
+ *     "relu", "relu6", "sigmoid", "tanh", "gelu", "gelu_tanh", "silu", "hardswish", "hardsigmoid"
+ *     "abs", "exp", "log", "log1p", "sqrt", "rsqrt"
+ *     "copy"                              to another layout or other qparams; also int32, int64,
+ * bool
  *
- * No strides cost a copy. The output may be an input. A new output has the layout of the first
- * input with its shape, except that a new "copy" is row-major. */
+ * No strides cost a copy, except in "remainder" and "floor_divide". The output may be an input. A
+ * new output has the layout of the first input with its shape, except that a new "copy" is
+ * row-major. */
 #ifndef QRT_ELEMENTWISE_H
 #define QRT_ELEMENTWISE_H
 
@@ -19,11 +34,15 @@ QRT_BEGIN_DECLS
 typedef struct qrt_elementwise_params {
     size_t size;
     float scalar;
-    /* For codes. All zero keeps the input's for "relu", "relu6" and "copy", and gives "sigmoid" a
-     * scale of 1 / 256 from the lowest code. The other ops need them. */
+    /* For codes. All zero keeps the input's for "relu", "relu6", "clamp" and "copy". It gives
+     * "sigmoid" and "hardsigmoid" a scale of 1 / 256 from the lowest code, and "tanh" 1 / 128 round
+     * the middle one. The other ops need them. */
     float out_scale;
     int32_t out_zero_point;
-    bool relu; /* Applied to the result. */
+    bool relu; /* Applied to a result of float32 or codes. */
+    /* "clamp" only. Each bound counts if its flag is set. Where they cross, `max` wins. */
+    float min, max;
+    bool has_min, has_max;
 } qrt_elementwise_params;
 
 /* `inputs` holds the per-tensor qparams of each input; NULL means none. An input that has qparams
@@ -36,6 +55,10 @@ QRT_API qrt_status qrt_elementwise_create(const char *name, qrt_dtype dtype,
 QRT_API qrt_status qrt_elementwise(qrt_stream *stream, const char *name, const qrt_tensor *a,
                                    const qrt_tensor *b, const qrt_elementwise_params *params,
                                    qrt_tensor **output);
+
+/* "where": a where the condition holds, and b elsewhere. */
+QRT_API qrt_status qrt_where(qrt_stream *stream, const qrt_tensor *condition, const qrt_tensor *a,
+                             const qrt_tensor *b, qrt_tensor **output);
 
 QRT_END_DECLS
 

@@ -21,6 +21,8 @@
 #include <qrt/pool.h>
 #include <qrt/quantize.h>
 #include <qrt/rearrange.h>
+#include <qrt/reduce.h>
+#include <qrt/resize.h>
 #include <qrt/statistics.h>
 #include <qrt/status.h>
 #include <qrt/stream.h>

@@ -1,5 +1,5 @@
-/* Ops that move elements of float32, uint8, int8, int32 or int64, which is their registry dtype.
- * 8-bit inputs may have per-tensor qparams. A negative axis counts from the last. */
+/* Ops that move elements of float32, uint8, int8, int32, int64 or bool, which is their registry
+ * dtype. 8-bit inputs may have per-tensor qparams. A negative axis counts from the last. */
 #ifndef QRT_REARRANGE_H
 #define QRT_REARRANGE_H
 

@@ -32,7 +32,7 @@ static qrt_status random_case(const char *name, size_t inputs, case_source *sour
     qrt_elementwise_params params = {sizeof params, .out_scale = out.scale,
                                      .out_zero_point = out.zero_point};
     params.scalar = ties ? 0.5F : draw_float(rng, -2, 2);
-    params.relu = dtype != QRT_INT32 && dtype != QRT_INT64 && one_in(rng, 4);
+    params.relu = dtype != QRT_INT32 && dtype != QRT_INT64 && dtype != QRT_BOOL && one_in(rng, 4);
     return qrt_elementwise_create(name, dtype, qparams, &params, &c->op);
 }
 

@@ -11,7 +11,7 @@ from . import _qrt
 Role = Literal["any", "floats", "indices", "bytes", "output"]
 Reduced = tuple[Callable[..., object], tuple[object, ...]]
 
-_DTYPES = ("float32", "float16", "bfloat16", "float64", "uint8", "int8", "int32", "int64")
+_DTYPES = ("float32", "float16", "bfloat16", "float64", "uint8", "int8", "int32", "int64", "bool")
 _TORCH_CODES = {"quint8": "uint8", "qint8": "int8", "qint32": "int32", "quint4x2": "uint4"}
 _DLPACK_HOST_MEMORY = (1, 3, 11)  # Plain, and pinned by CUDA or by ROCm.
 _DLPACK_DEVICES = {2: "CUDA", 4: "OpenCL", 8: "Metal", 10: "ROCm", 13: "CUDA", 14: "oneAPI"}

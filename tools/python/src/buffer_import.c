@@ -20,6 +20,8 @@ static qrt_dtype dtype_of_buffer(const Py_buffer *view)
         return QRT_UINT8;
     case 'b':
         return QRT_INT8;
+    case '?':
+        return QRT_BOOL;
     case 'i':
     case 'l':
     case 'q':

@@ -12,6 +12,7 @@
 #define USED_CAPSULE(name) "used_" name
 
 enum { ABI_MAJOR = 1 };
+enum { CODE_BOOL = 6 };
 enum { FLAG_READ_ONLY = 1, FLAG_COPIED = 2 };
 
 typedef struct versioned_tensor {
@@ -35,6 +36,7 @@ static const DLDataType dlpack_dtypes[] = {
     [QRT_BFLOAT16] = {kDLBfloat, 16, 1}, [QRT_FLOAT64] = {kDLFloat, 64, 1},
     [QRT_UINT8] = {kDLUInt, 8, 1},       [QRT_INT8] = {kDLInt, 8, 1},
     [QRT_INT32] = {kDLInt, 32, 1},       [QRT_INT64] = {kDLInt, 64, 1},
+    [QRT_BOOL] = {CODE_BOOL, 8, 1},
 };
 
 #endif

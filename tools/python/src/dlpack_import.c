@@ -10,7 +10,7 @@ static bool is_on_host(const DLTensor *tensor)
 
 static qrt_dtype dtype_of(DLDataType type)
 {
-    for (qrt_dtype dtype = QRT_FLOAT32; dtype < COUNTOF(dlpack_dtypes); dtype++)
+    for (qrt_dtype dtype = QRT_FLOAT32; type.bits && dtype < COUNTOF(dlpack_dtypes); dtype++)
         if (dlpack_dtypes[dtype].code == type.code && dlpack_dtypes[dtype].bits == type.bits &&
             type.lanes == 1)
             return dtype;

@@ -23,7 +23,7 @@ typedef struct array_loan {
 
 PyObject *numpy_dtype(qrt_dtype dtype)
 {
-    static PyObject *known[QRT_INT64 + 1];
+    static PyObject *known[QRT_BOOL + 1];
     if (!known[dtype])
         known[dtype] = CALL_INTEROP("dtype_object", "(s)", qrt_dtype_name(dtype));
     return known[dtype];
@@ -63,7 +63,7 @@ PyObject *export_array_struct(const qrt_tensor *tensor)
     loan->interface = (array_interface){
         .two = 2,
         .rank = info->rank,
-        .kind = qrt_dtype_name(info->dtype)[0], /* NumPy's kinds are 'f', 'u' and 'i'. */
+        .kind = qrt_dtype_name(info->dtype)[0], /* NumPy's kinds are 'f', 'u', 'i' and 'b'. */
         .element_bytes = element_bytes,
         .flags = NOT_SWAPPED | HAS_DESCR | (info->read_only ? 0 : WRITEABLE),
         .shape = loan->shape,
