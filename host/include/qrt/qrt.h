@@ -12,7 +12,9 @@
 #include <qrt/embedding.h>
 #include <qrt/equalization.h>
 #include <qrt/file.h>
+#include <qrt/graph.h>
 #include <qrt/linear.h>
+#include <qrt/model.h>
 #include <qrt/observer.h>
 #include <qrt/op.h>
 #include <qrt/opencl.h>
@@ -21,6 +23,7 @@
 #include <qrt/pool.h>
 #include <qrt/quantize.h>
 #include <qrt/rearrange.h>
+#include <qrt/session.h>
 #include <qrt/reduce.h>
 #include <qrt/resize.h>
 #include <qrt/statistics.h>

@@ -1,0 +1,82 @@
+/* What a family of ops supplies so that graphs can hold it. kinds/ has the families. */
+#ifndef QRT_GRAPH_KIND_H
+#define QRT_GRAPH_KIND_H
+
+#include "graph/graph.h"
+
+/* A node that is being made. Its inputs are in range, and none is a table unless the kind says. */
+typedef struct qrt_draft {
+    const qrt_graph *graph;
+    const qrt_node_spec *spec;
+    qrt_node *node;
+} qrt_draft;
+
+typedef enum qrt_field_type {
+    QRT_FIELD_BOOL,
+    QRT_FIELD_INTEGER, /* An int32_t. */
+    QRT_FIELD_PAIR,    /* Two of them, or one for both. */
+    QRT_FIELD_LIST,    /* A qrt_axis_list. */
+    QRT_FIELD_FLOAT,
+    QRT_FIELD_ENUM, /* An int, named by `names`, which ends with NULL. */
+    QRT_FIELD_JSON  /* A const json_t *, for the kind to read. */
+} qrt_field_type;
+
+typedef struct qrt_axis_list {
+    int count;
+    int32_t items[QRT_MAX_RANK];
+} qrt_axis_list;
+
+/* An attribute, and where to store it. One that is absent or null leaves `to` alone. */
+typedef struct qrt_field {
+    const char *name;
+    qrt_field_type type;
+    void *to;
+    bool required;
+    const char *const *names;
+} qrt_field;
+
+/* Reads the node's attributes, and refuses any other. The list ends with a NULL name. */
+qrt_status qrt_read_fields(const qrt_draft *draft, const qrt_field *fields);
+
+/* The dtype, qparams and example shape of an input that is present. */
+const qrt_tensor_info *qrt_draft_form(const qrt_draft *draft, size_t input);
+
+/* Gives an input that must be a constant, or NULL if it is absent. */
+qrt_status qrt_draft_constant(const qrt_draft *draft, size_t input, const char *what,
+                              const qrt_tensor **out);
+
+/* The same for float32 [count]. */
+qrt_status qrt_draft_floats(const qrt_draft *draft, size_t input, const char *what, int64_t count,
+                            const float **out);
+
+#define QRT_ALL_INPUTS UINT32_MAX
+
+struct qrt_kind {
+    const char *name;
+    size_t least_inputs, most_inputs; /* The first `least_inputs` must be present. */
+    uint32_t operands;                /* Bit i says that input i is read at each run. */
+    bool takes_tables;                /* Among the other inputs. */
+    /* Reads the attributes, and makes the node's `op`, or else its `sizes` and `plan`. */
+    qrt_status (*build)(const qrt_draft *draft);
+
+    /* The rest is for a kind without an op. `sizes` holds the value of each of the node's. */
+
+    /* Gives the view's form, and its offset in elements. Sets `*needs_copy` instead if the input
+     * must be row-major first. */
+    qrt_status (*view)(const qrt_node *node, const int64_t *sizes, const qrt_form *input,
+                       qrt_form *form, int64_t *offset, bool *needs_copy);
+    /* The host computes the node from aligned host operands of any strides. */
+    qrt_status (*infer)(const qrt_node *node, const int64_t *sizes, qrt_tensor *const *operands,
+                        qrt_form *form);
+    qrt_status (*fill)(const qrt_node *node, const int64_t *sizes, qrt_tensor *const *operands,
+                       qrt_tensor *output);
+};
+
+/* Each list ends with a NULL name. */
+extern const qrt_kind qrt_view_kinds[], qrt_layer_kinds[], qrt_lookup_kinds[],
+    qrt_conversion_kinds[], qrt_axis_kinds[];
+extern const qrt_kind qrt_join_kind, qrt_unary_kind, qrt_binary_kind;
+
+qrt_status qrt_find_kind(const char *op, const qrt_kind **out);
+
+#endif

@@ -1,0 +1,28 @@
+/* Models, and running them from within the library. */
+#ifndef QRT_GRAPH_MODEL_H
+#define QRT_GRAPH_MODEL_H
+
+#include "graph/graph.h"
+
+#include <qrt/session.h>
+
+struct qrt_model {
+    qrt_refs refs;
+    qrt_graph *graph;
+};
+
+/* Makes a model of the graph exactly as it is. Takes it over, also on failure. */
+qrt_status qrt_model_adopt(qrt_graph *graph, qrt_model **out);
+
+/* Counts the swaps. If it differs from `*seen`, updates that and gives a reference to the model;
+ * otherwise NULL. */
+qrt_model *qrt_live_model_poll(qrt_live_model *live, uint64_t *seen);
+
+/* Sees each value but tables in order, once it is complete. The tensor has any strides, lies on any
+ * device, and is valid during the call alone. The watcher may use the session's stream. */
+typedef qrt_status (*qrt_watcher)(void *user, qrt_value value, const qrt_tensor *tensor);
+
+/* NULL stops it. */
+void qrt_session_watch(qrt_session *session, qrt_watcher watcher, void *user);
+
+#endif

@@ -1,0 +1,35 @@
+/* Expressions of a graph's sizes, such as "26 * batch + 1". */
+#ifndef QRT_GRAPH_SIZES_H
+#define QRT_GRAPH_SIZES_H
+
+#include "core/memory.h"
+
+#include <qrt/tensor.h>
+
+#include <jansson.h>
+
+/* A size that no input has settled yet. */
+#define QRT_UNKNOWN_SIZE (-1)
+
+/* Up to QRT_MAX_RANK expressions, in postfix order. Starts zeroed. */
+typedef struct qrt_size_list {
+    int count;
+    uint16_t ends[QRT_MAX_RANK]; /* Of each expression, in `terms`. */
+    bool varies;                 /* Some expression names a size. */
+    struct qrt_size_term *terms;
+} qrt_size_list;
+
+/* Appends the expressions of a list with commas. `names` maps each size to its number. */
+qrt_status qrt_sizes_parse(qrt_size_list *list, const char *text, const json_t *names);
+
+/* Appends an integer, an expression, or an array of those. */
+qrt_status qrt_sizes_read(qrt_size_list *list, const json_t *value, const json_t *names);
+
+void qrt_sizes_clear(qrt_size_list *list);
+
+qrt_status qrt_sizes_evaluate(const qrt_size_list *list, const int64_t *sizes, int64_t *values);
+
+/* If expression `index` has one unknown size, and some value of it gives `length`, sets that. */
+void qrt_sizes_solve(const qrt_size_list *list, int index, int64_t length, int64_t *sizes);
+
+#endif

@@ -1,0 +1,39 @@
+/* A model is a finished graph. It is immutable, so any number of threads can share one. */
+#ifndef QRT_MODEL_H
+#define QRT_MODEL_H
+
+#include <qrt/graph.h>
+
+QRT_BEGIN_DECLS
+
+typedef struct qrt_model qrt_model;
+
+/* Simplifies a copy of the graph as docs/models.md describes: it folds constants and batch norms,
+ * fuses ReLUs and residual sums, and groups sibling bags. Weights and tables are shared. */
+QRT_API qrt_status qrt_model_create(const qrt_graph *graph, qrt_model **out);
+
+QRT_API qrt_model *qrt_model_retain(const qrt_model *model);
+QRT_API void qrt_model_release(qrt_model *model);
+
+/* Valid as long as the model. */
+QRT_API const qrt_graph *qrt_model_graph(const qrt_model *model);
+
+/* The same model with another table of the same dim under `name`. It shares all else. */
+QRT_API qrt_status qrt_model_with_table(const qrt_model *model, const char *name,
+                                        const qrt_table *table, qrt_model **out);
+
+/* Holds the model that a server answers with. Sessions that follow it take up a new model at their
+ * next run, and a run in progress finishes with the old one. Any thread can use it. */
+typedef struct qrt_live_model qrt_live_model;
+
+QRT_API qrt_status qrt_live_model_create(const qrt_model *model, qrt_live_model **out);
+
+/* The new model has the same inputs and outputs: names, order, dtypes and ranks. */
+QRT_API qrt_status qrt_live_model_swap(qrt_live_model *live, const qrt_model *model);
+
+QRT_API qrt_live_model *qrt_live_model_retain(qrt_live_model *live);
+QRT_API void qrt_live_model_release(qrt_live_model *live);
+
+QRT_END_DECLS
+
+#endif

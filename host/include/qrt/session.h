@@ -1,0 +1,79 @@
+/* A session runs a model, for one thread at a time. It owns the memory between the nodes and shares
+ * the weights. Once it has seen its largest batch, a run on the CPU allocates nothing. */
+#ifndef QRT_SESSION_H
+#define QRT_SESSION_H
+
+#include <qrt/model.h>
+#include <qrt/placement.h>
+#include <qrt/stream.h>
+
+QRT_BEGIN_DECLS
+
+typedef struct qrt_session qrt_session;
+
+/* Retains both. The stream gives the device, the threads and the trace, and a NULL one means a new
+ * stream on "auto". Sessions that take turns may share a stream. */
+QRT_API qrt_status qrt_session_create(const qrt_model *model, qrt_stream *stream,
+                                      qrt_session **out);
+
+/* The same, for whatever model `live` holds at the start of each run. */
+QRT_API qrt_status qrt_session_follow(qrt_live_model *live, qrt_stream *stream, qrt_session **out);
+
+QRT_API void qrt_session_release(qrt_session *session);
+
+/* Both are borrowed. A session that follows may have another model after its next run. */
+QRT_API qrt_stream *qrt_session_stream(const qrt_session *session);
+QRT_API const qrt_model *qrt_session_model(const qrt_session *session);
+
+/* Runs the model and waits, with inputs and outputs in the graph's order.
+ *
+ * Inputs may have any strides and lie on any device. Indices and offsets may be int32 or int64,
+ * whichever was declared. An output that is NULL receives a row-major host tensor; release it before
+ * the next run, and its memory is used again. Any other is written into, wherever it lies. On
+ * failure no new tensor is returned, and the session stays usable. */
+QRT_API qrt_status qrt_session_call(qrt_session *session, qrt_tensor *const *inputs,
+                                    size_t input_count, qrt_tensor **outputs, size_t output_count);
+
+/* The same by name: bind every input, run, and take the outputs. */
+
+/* Retains the tensor until the name is bound again. Runs read its memory as it is then. */
+QRT_API qrt_status qrt_session_bind(qrt_session *session, const char *name,
+                                    const qrt_tensor *tensor);
+
+/* Binds host memory without a copy. It is row-major, with the input's declared dtype and rank. */
+QRT_API qrt_status qrt_session_bind_data(qrt_session *session, const char *name, const void *data,
+                                         const int64_t *shape);
+
+QRT_API qrt_status qrt_session_run(qrt_session *session);
+
+/* Borrows an output of the latest qrt_session_run() until the next. Retain it to keep it longer.
+ * A NULL `name` means the first output. */
+QRT_API qrt_status qrt_session_output(const qrt_session *session, const char *name,
+                                      const qrt_tensor **out);
+
+/* Compiles, packs, uploads and allocates all that a run with the bound inputs needs. If none is
+ * bound, it uses zeros at the example sizes. It also readies the CPU, for small batches and for
+ * faults, and under "auto" the GPU that large batches would use. */
+QRT_API qrt_status qrt_session_warm_up(qrt_session *session);
+
+/* Runs the nodes whose names match the shell pattern on `device`, whatever the stream says.
+ * "auto" undoes that. It is an error if no node matches. */
+QRT_API qrt_status qrt_session_place(qrt_session *session, const char *pattern, const char *device);
+
+/* Starts to time every node, from zero, or stops. Timed runs wait after each node. */
+QRT_API qrt_status qrt_session_time_nodes(qrt_session *session, bool enabled);
+
+typedef struct qrt_node_run {
+    qrt_placement placement;
+    int rank;
+    int64_t shape[QRT_MAX_RANK];
+    double seconds; /* Over all timed runs, with the copies of its inputs. */
+} qrt_node_run;
+
+/* How the latest run treated one node of the model's graph. */
+QRT_API qrt_status qrt_session_describe_node(const qrt_session *session, qrt_value node,
+                                             qrt_node_run *out);
+
+QRT_END_DECLS
+
+#endif
