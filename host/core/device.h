@@ -3,6 +3,7 @@
 #define QRT_CORE_DEVICE_H
 
 #include "core/memory.h"
+#include "core/trace.h"
 
 #include <qrt/context.h>
 #include <qrt/placement.h>
@@ -26,6 +27,7 @@ typedef struct qrt_queue {
     struct qrt_queue *next; /* In its stream. */
     qrt_timing *timing;     /* Where to add times, or NULL. */
     const qrt_threading *threading;
+    const qrt_tracer *tracer; /* NULL in a queue that no stream owns. */
     /* Kernels report bad data and counts in these words. They start at zero, and are current on
      * the host after `finish`. */
     uint32_t *records;

@@ -67,6 +67,7 @@ void qrt_context_release(qrt_context *context)
         return;
     for (size_t i = 0; i < QRT_MAX_DEVICES; i++)
         qrt_device_release(context->devices[i]);
+    qrt_trace_release(context->trace);
     pthread_mutex_destroy(&context->discovery_lock);
     free(context);
 }

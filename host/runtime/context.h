@@ -14,7 +14,8 @@ struct qrt_context {
     pthread_mutex_t discovery_lock;
     qrt_costs costs[QRT_MAX_DEVICES];    /* A size of 0 leaves the device's own. */
     atomic_bool failed[QRT_MAX_DEVICES]; /* The driver refused work, so "auto" passes it over. */
-    qrt_device *forced;                  /* From QRT_DEVICE, or NULL. */
+    _Atomic(qrt_trace *) trace;
+    qrt_device *forced; /* From QRT_DEVICE, or NULL. */
 };
 
 static inline const qrt_costs *qrt_costs_of(const qrt_context *context, const qrt_device *device)

@@ -55,12 +55,14 @@ static qrt_status prepare(qrt_queue *queue, const qrt_backend_row *row, qrt_laun
     const qrt_device_cache *cache = &launch->op->prepared;
     if (!row->prepare || (launch->prepared = qrt_cache_find(cache, device)))
         return QRT_OK;
+    const double begun = qrt_span_begin(queue->tracer);
     pthread_mutex_lock(&device->prepare_lock);
     qrt_cached *prepared = qrt_cache_find(cache, device);
     qrt_status status = QRT_OK;
     if (!prepared && (status = row->prepare(queue, launch->op, &prepared)) == QRT_OK)
         qrt_cache_add(cache, device, prepared);
     pthread_mutex_unlock(&device->prepare_lock);
+    qrt_span_end(queue->tracer, begun, QRT_SPAN_SETUP, "prepare", device, 0);
     launch->prepared = prepared;
     return status;
 }
@@ -265,6 +267,8 @@ qrt_status qrt_op_enqueue(qrt_stream *stream, const qrt_op *op, qrt_tensor *cons
     QRT_REQUIRE(stream);
     QRT_REQUIRE(op);
     QRT_REQUIRE(output);
+    QRT_TRY(qrt_stream_follow_trace(stream));
+    const double begun = qrt_span_begin(&stream->tracer);
     qrt_call call;
     QRT_TRY(read_call(op, inputs, input_count, *output, &call));
     call.allows_inexact = stream->allows_inexact;
@@ -276,6 +280,7 @@ qrt_status qrt_op_enqueue(qrt_stream *stream, const qrt_op *op, qrt_tensor *cons
         QRT_TRY(fall_back(stream, &call, status, output));
     qrt_tensor_set_qparams(*output, &op->out_qparams,
                            op->out_qparams.channels ? op->qparam_block : NULL);
+    qrt_span_end(&stream->tracer, begun, QRT_SPAN_OP, op->type->name, stream->decision.device, 0);
     return QRT_OK;
 }
 

@@ -44,6 +44,7 @@ void qrt_stream_release(qrt_stream *stream)
         device->ops->close_queue(queue);
         qrt_device_release(device);
     }
+    qrt_trace_release(stream->tracer.trace);
     qrt_context_release(stream->context);
     free(stream);
 }
@@ -119,6 +120,7 @@ qrt_status qrt_stream_queue(qrt_stream *stream, qrt_device *device, qrt_queue **
         QRT_TRY(device->ops->open_queue(device, &queue));
         queue->device = qrt_device_retain(device);
         queue->timing = stream->timing;
+        queue->tracer = &stream->tracer;
         queue->threading = &stream->threading;
         queue->next = stream->queues;
         stream->queues = queue;
@@ -192,7 +194,9 @@ qrt_status qrt_stream_drain(qrt_stream *stream)
     qrt_queue *queue = stream->busy;
     if (!queue)
         return QRT_OK;
+    const double begun = qrt_span_begin(&stream->tracer);
     const qrt_status status = queue->device->ops->finish(queue);
+    qrt_span_end(&stream->tracer, begun, QRT_SPAN_WAIT, "wait", queue->device, 0);
     queue->records_used = 0;
     stream->lost_work |= status != QRT_OK;
     for (size_t i = 0; i < stream->pending_count; i++) {

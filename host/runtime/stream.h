@@ -24,6 +24,7 @@ struct qrt_stream {
     qrt_threading threading;
     qrt_decision decision;
     qrt_timing *timing;
+    qrt_tracer tracer;
     qrt_queue *queues;
 
     /* The one device queue with unfinished work. Moving to another waits for it, to keep order. */
@@ -38,6 +39,13 @@ struct qrt_stream {
     qrt_status deferred; /* The first data error since the last wait. */
     char deferred_message[QRT_MESSAGE_BYTES];
 };
+
+/* Takes up any change of the context's trace. Call it before new work. */
+static inline qrt_status qrt_stream_follow_trace(qrt_stream *stream)
+{
+    const bool current = stream->tracer.is_own || stream->tracer.trace == stream->context->trace;
+    return current ? QRT_OK : qrt_stream_set_trace(stream, NULL);
+}
 
 /* Opens the queue for `device` on first use. */
 qrt_status qrt_stream_queue(qrt_stream *stream, qrt_device *device, qrt_queue **out);

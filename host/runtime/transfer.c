@@ -9,7 +9,10 @@ static qrt_status direct_copy(qrt_stream *stream, const qrt_tensor *from, const 
     qrt_device *source = from->buffer->device, *target = to->buffer->device;
     if (!source && !target) {
         QRT_TRY(qrt_stream_drain(stream));
+        const double begun = qrt_span_begin(&stream->tracer);
         qrt_strided_copy(&from->info, &to->info);
+        qrt_span_end(&stream->tracer, begun, QRT_SPAN_HOST_COPY, "copy", NULL,
+                     qrt_form_bytes(&to->info));
         return QRT_OK;
     }
     qrt_queue *queue;
@@ -91,6 +94,7 @@ qrt_status qrt_tensor_copy(qrt_stream *stream, const qrt_tensor *from, qrt_tenso
     QRT_REQUIRE(from);
     QRT_REQUIRE(to);
     QRT_TRY(qrt_check_output(to, &from->info));
+    QRT_TRY(qrt_stream_follow_trace(stream));
     QRT_TRY(qrt_stream_reserve(stream));
     QRT_TRY(qrt_stream_conclude(stream, qrt_stream_transfer(stream, from, to), NULL));
     qrt_tensor_set_qparams(to, &from->info.qparams, from->qparam_block);

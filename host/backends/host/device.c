@@ -100,13 +100,14 @@ size_t qrt_host_task_count(const qrt_queue *queue, const qrt_work *work, size_t 
 
 void qrt_host_run_tasks(qrt_queue *queue, qrt_task task, void *arg, size_t count)
 {
-    const double start = queue->timing ? qrt_seconds() : 0;
+    const double start = queue->timing ? qrt_seconds() : qrt_span_begin(queue->tracer);
     if (count == 1)
         task(arg, 0);
     else
         qrt_host_of(queue)->parallel_for(queue, task, arg, count);
     if (queue->timing)
         queue->timing->kernel_seconds += qrt_seconds() - start;
+    qrt_span_end(queue->tracer, start, QRT_SPAN_HOST_KERNEL, "kernel", queue->device, 0);
 }
 
 typedef struct range_job {

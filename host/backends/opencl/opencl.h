@@ -22,17 +22,21 @@ typedef struct qrt_cl_device {
 
 #define QRT_CL_TIMED_EVENTS 64
 
+typedef struct qrt_cl_timed {
+    cl_event event, since; /* Without `since`, the time is that of `event` alone. */
+    double *total;         /* NULL if the command is only traced. */
+    qrt_span span;
+} qrt_cl_timed;
+
 typedef struct qrt_cl_queue {
     qrt_queue base;
     cl_command_queue handle;
     struct qrt_cl_kernel *kernels;
     cl_mem records, scratch;
     size_t record_capacity, scratch_bytes;
-    struct {
-        cl_event event, since; /* Without `since`, the time is that of `event` alone. */
-        double *total;
-    } timed[QRT_CL_TIMED_EVENTS];
+    qrt_cl_timed timed[QRT_CL_TIMED_EVENTS];
     size_t timed_count;
+    double traced_until[QRT_SPAN_KINDS];
 } qrt_cl_queue;
 
 static inline qrt_cl_device *qrt_cl_device_of(const qrt_queue *queue)
@@ -65,6 +69,12 @@ qrt_status qrt_cl_download(qrt_queue *base, const qrt_buffer *from, size_t offse
                            size_t bytes);
 qrt_status qrt_cl_copy(qrt_queue *queue, const qrt_tensor *from, const qrt_tensor *to);
 qrt_status qrt_cl_finish(qrt_queue *base);
+
+/* Where the next command's event goes, or NULL when nobody is timing or tracing. */
+cl_event *qrt_cl_time(qrt_cl_queue *queue, qrt_span_kind kind, const char *name, size_t bytes);
+
+/* Waits for those events, and takes in their times. */
+void qrt_cl_collect_times(qrt_cl_queue *queue);
 
 /* For timing kernels that a library enqueues: gives where the last one's event goes, or NULL. */
 qrt_status qrt_cl_time_kernels(qrt_queue *base, cl_event **last);

@@ -91,9 +91,11 @@ qrt_status qrt_cl_kernel_for(qrt_cl_queue *queue, const qrt_cl_variant *variant,
         }
     qrt_cl_device *device = qrt_cl_device_of(&queue->base);
     cl_program program = NULL;
+    const double begun = qrt_span_begin(queue->base.tracer);
     pthread_mutex_lock(&device->lock);
     const qrt_status status = program_for(device, variant, &program);
     pthread_mutex_unlock(&device->lock);
+    qrt_span_end(queue->base.tracer, begun, QRT_SPAN_SETUP, "compile", &device->base, 0);
     QRT_TRY(status);
     cl_int result;
     *out = clCreateKernel(program, variant->kernel, &result);

@@ -1,4 +1,4 @@
-/* An in-order queue: transfers, launches, their timing, and the records that kernels write. */
+/* An in-order queue: transfers, launches, and the records that kernels write. */
 #include "backends/opencl/opencl.h"
 
 #include <string.h>
@@ -36,62 +36,13 @@ static qrt_status check(const qrt_cl_queue *queue, const char *call, cl_int resu
     return qrt_cl_check(qrt_cl_device_of(&queue->base), call, result);
 }
 
-static bool read_clock(cl_event event, cl_profiling_info moment, cl_ulong *nanoseconds)
-{
-    return event && clWaitForEvents(1, &event) == CL_SUCCESS &&
-           !clGetEventProfilingInfo(event, moment, sizeof *nanoseconds, nanoseconds, NULL);
-}
-
-static void collect_times(qrt_cl_queue *queue)
-{
-    for (size_t i = 0; i < queue->timed_count; i++) {
-        cl_event event = queue->timed[i].event, since = queue->timed[i].since;
-        cl_ulong start = 0, end = 0;
-        if (read_clock(event, CL_PROFILING_COMMAND_END, &end) &&
-            read_clock(since ? since : event,
-                       since ? CL_PROFILING_COMMAND_END : CL_PROFILING_COMMAND_START, &start))
-            *queue->timed[i].total += (double)(end - start) * 1e-9;
-        if (event)
-            clReleaseEvent(event);
-        if (since)
-            clReleaseEvent(since);
-    }
-    queue->timed_count = 0;
-}
-
-/* Where the next command's event goes, or NULL when nobody is timing. */
-static cl_event *timed(qrt_cl_queue *queue, bool is_kernel)
-{
-    qrt_timing *timing = queue->base.timing;
-    if (!timing)
-        return NULL;
-    if (queue->timed_count == QRT_CL_TIMED_EVENTS)
-        collect_times(queue);
-    timing->launches += is_kernel;
-    queue->timed[queue->timed_count].event = queue->timed[queue->timed_count].since = NULL;
-    queue->timed[queue->timed_count].total =
-        is_kernel ? &timing->kernel_seconds : &timing->transfer_seconds;
-    return &queue->timed[queue->timed_count++].event;
-}
-
-qrt_status qrt_cl_time_kernels(qrt_queue *base, cl_event **last)
-{
-    qrt_cl_queue *queue = (qrt_cl_queue *)base;
-    *last = timed(queue, true);
-    if (!*last)
-        return QRT_OK;
-    cl_event *since = &queue->timed[queue->timed_count - 1].since;
-    return check(queue, "clEnqueueMarkerWithWaitList",
-                 clEnqueueMarkerWithWaitList(queue->handle, 0, NULL, since));
-}
-
 qrt_status qrt_cl_upload(qrt_queue *base, const void *from, const qrt_buffer *to, size_t offset,
                          size_t bytes)
 {
     qrt_cl_queue *queue = (qrt_cl_queue *)base;
     return check(queue, "clEnqueueWriteBuffer",
                  clEnqueueWriteBuffer(queue->handle, to->memory, CL_FALSE, offset, bytes, from, 0,
-                                      NULL, timed(queue, false)));
+                                      NULL, qrt_cl_time(queue, QRT_SPAN_UPLOAD, "upload", bytes)));
 }
 
 qrt_status qrt_cl_download(qrt_queue *base, const qrt_buffer *from, size_t offset, void *to,
@@ -100,7 +51,8 @@ qrt_status qrt_cl_download(qrt_queue *base, const qrt_buffer *from, size_t offse
     qrt_cl_queue *queue = (qrt_cl_queue *)base;
     return check(queue, "clEnqueueReadBuffer",
                  clEnqueueReadBuffer(queue->handle, from->memory, CL_FALSE, offset, bytes, to, 0,
-                                     NULL, timed(queue, false)));
+                                     NULL,
+                                     qrt_cl_time(queue, QRT_SPAN_DOWNLOAD, "download", bytes)));
 }
 
 qrt_status qrt_cl_launch(qrt_queue *base, const qrt_cl_variant *variant, const qrt_cl_arg *args,
@@ -115,7 +67,7 @@ qrt_status qrt_cl_launch(qrt_queue *base, const qrt_cl_variant *variant, const q
     const size_t group = qrt_cl_device_of(base)->group_size, global = qrt_round_up(items, group);
     return check(queue, "clEnqueueNDRangeKernel",
                  clEnqueueNDRangeKernel(queue->handle, kernel, 1, NULL, &global, &group, 0, NULL,
-                                        timed(queue, true)));
+                                        qrt_cl_time(queue, QRT_SPAN_KERNEL, variant->kernel, 0)));
 }
 
 qrt_status qrt_cl_records(qrt_queue *base, cl_mem *out)
@@ -174,7 +126,7 @@ qrt_status qrt_cl_finish(qrt_queue *base)
     const cl_int finished = clFinish(queue->handle);
     if (status == QRT_OK)
         status = check(queue, "clFinish", finished);
-    collect_times(queue);
+    qrt_cl_collect_times(queue);
     if (status != QRT_OK && base->records) { /* Neither side can be trusted, so both start anew. */
         memset(base->records, 0, base->record_capacity * sizeof(uint32_t));
         queue->record_capacity = 0;

@@ -31,6 +31,7 @@
 #include <qrt/stream.h>
 #include <qrt/table.h>
 #include <qrt/tensor.h>
+#include <qrt/trace.h>
 #include <qrt/weights.h>
 
 #endif

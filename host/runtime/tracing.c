@@ -1,0 +1,49 @@
+/* Which trace a stream records into, and under what label. */
+#include "runtime/stream.h"
+
+#include <string.h>
+
+/* Keeps a context's trace alive between a stream's reading it and retaining it. */
+static pthread_mutex_t handover = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic uint32_t traced_streams;
+
+qrt_status qrt_context_set_trace(qrt_context *context, qrt_trace *trace)
+{
+    QRT_REQUIRE(context);
+    pthread_mutex_lock(&handover);
+    qrt_trace *old = atomic_exchange(&context->trace, qrt_trace_retain(trace));
+    pthread_mutex_unlock(&handover);
+    qrt_trace_release(old);
+    return QRT_OK;
+}
+
+qrt_status qrt_stream_set_trace(qrt_stream *stream, qrt_trace *trace)
+{
+    QRT_REQUIRE(stream);
+    const qrt_status status = qrt_stream_drain(stream);
+    qrt_tracer *tracer = &stream->tracer;
+    qrt_trace *old = tracer->trace;
+    pthread_mutex_lock(&handover);
+    tracer->trace = qrt_trace_retain(trace ? trace : stream->context->trace);
+    pthread_mutex_unlock(&handover);
+    qrt_trace_release(old);
+    tracer->is_own = trace != NULL;
+    if (!tracer->stream)
+        tracer->stream = ++traced_streams;
+    return status;
+}
+
+qrt_status qrt_stream_set_label(qrt_stream *stream, const char *label)
+{
+    QRT_REQUIRE(stream);
+    size_t bytes = 0;
+    if (label) {
+        bytes = strnlen(label, QRT_MAX_LABEL_BYTES);
+        /* A cut leaves no part of a UTF-8 character. */
+        for (int back = 0; back < 3 && (label[bytes] & 0xc0) == 0x80; back++)
+            bytes--;
+        memcpy(stream->tracer.label, label, bytes);
+    }
+    stream->tracer.label[bytes] = '\0';
+    return QRT_OK;
+}
