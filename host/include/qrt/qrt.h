@@ -22,6 +22,7 @@
 #include <qrt/placement.h>
 #include <qrt/pool.h>
 #include <qrt/quantize.h>
+#include <qrt/quantizer.h>
 #include <qrt/rearrange.h>
 #include <qrt/session.h>
 #include <qrt/reduce.h>
