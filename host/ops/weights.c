@@ -101,7 +101,22 @@ static int64_t greatest_sum(const qrt_weights_info *info)
     return greatest;
 }
 
-static qrt_status fill(qrt_weights *weights, const qrt_tensor *values, const qrt_tensor *bias)
+static qrt_status take_values(qrt_weights *weights, const qrt_tensor *values, bool may_share)
+{
+    qrt_form form;
+    qrt_form_init(&form, values->info.dtype, values->info.rank, values->info.shape);
+    QRT_TRY(qrt_form_channels_last(&form));
+    if (may_share && qrt_form_same_strides(&values->info, &form)) {
+        weights->values = qrt_tensor_retain(values);
+        return QRT_OK;
+    }
+    QRT_TRY(qrt_tensor_alloc(NULL, &form, &weights->values));
+    qrt_strided_copy(&values->info, &weights->values->info);
+    return QRT_OK;
+}
+
+static qrt_status fill(qrt_weights *weights, const qrt_tensor *values, const qrt_tensor *bias,
+                       bool may_share)
 {
     qrt_weights_info *info = &weights->info;
     info->scales = weights->constants;
@@ -109,11 +124,7 @@ static qrt_status fill(qrt_weights *weights, const qrt_tensor *values, const qrt
     QRT_TRY(read_scales(&values->info, weights->constants));
     if (bias)
         QRT_TRY(read_bias(bias, info->outputs, weights->constants + info->outputs));
-    qrt_form form;
-    qrt_form_init(&form, info->dtype, info->rank, values->info.shape);
-    QRT_TRY(qrt_form_channels_last(&form));
-    QRT_TRY(qrt_tensor_alloc(NULL, &form, &weights->values));
-    qrt_strided_copy(&values->info, &weights->values->info);
+    QRT_TRY(take_values(weights, values, may_share));
     info->values = weights->values->info.data;
     if (info->dtype == QRT_FLOAT32)
         return check_finite("a weight", info->values, info->outputs, info->depth);
@@ -121,11 +132,9 @@ static qrt_status fill(qrt_weights *weights, const qrt_tensor *values, const qrt
     return QRT_OK;
 }
 
-qrt_status qrt_weights_create(const qrt_tensor *values, const qrt_weights_params *params,
-                              qrt_weights **out)
+static qrt_status create(const qrt_tensor *values, const qrt_weights_params *params, bool may_share,
+                         qrt_weights **out)
 {
-    QRT_CLEAR_OUT(out);
-    QRT_REQUIRE(values);
     qrt_weights_params p;
     qrt_weights_info info;
     QRT_TRY(qrt_read_params(params, &p, sizeof p));
@@ -136,12 +145,26 @@ qrt_status qrt_weights_create(const qrt_tensor *values, const qrt_weights_params
         return QRT_ERR_MEMORY;
     atomic_init(&weights->refs, 1);
     weights->info = info;
-    const qrt_status status = fill(weights, values, p.bias);
+    const qrt_status status = fill(weights, values, p.bias, may_share);
     if (status == QRT_OK)
         *out = weights;
     else
         qrt_weights_release(weights);
     return status;
+}
+
+qrt_status qrt_weights_create(const qrt_tensor *values, const qrt_weights_params *params,
+                              qrt_weights **out)
+{
+    QRT_CLEAR_OUT(out);
+    QRT_REQUIRE(values);
+    return create(values, params, false, out);
+}
+
+qrt_status qrt_weights_share(const qrt_tensor *values, const qrt_weights_params *params,
+                             qrt_weights **out)
+{
+    return create(values, params, true, out);
 }
 
 const qrt_weights_info *qrt_weights_describe(const qrt_weights *weights)

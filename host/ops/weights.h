@@ -16,4 +16,8 @@ struct qrt_weights {
     float constants[]; /* The scales, then the bias. */
 };
 
+/* qrt_weights_create() for aligned values that never change: it copies only another layout. */
+qrt_status qrt_weights_share(const qrt_tensor *values, const qrt_weights_params *params,
+                             qrt_weights **out);
+
 #endif

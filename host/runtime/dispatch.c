@@ -1,5 +1,6 @@
 /* The one path of every op: check, place, stage the operands, run, deliver. */
 #include "core/float_mode.h"
+#include "ops/layouts.h"
 #include "runtime/registry.h"
 #include "runtime/stream.h"
 
@@ -69,50 +70,8 @@ static qrt_status prepare(qrt_queue *queue, const qrt_backend_row *row, qrt_laun
 
 static bool is_within_reach(qrt_device *device, const qrt_op *op, const qrt_tensor *tensor)
 {
-    const size_t element = qrt_dtype_bytes(tensor->info.dtype);
-    const size_t vector = op->type->operands == QRT_ELEMENTWISE ? device->alignment : 1;
     return tensor->buffer->device == qrt_device_memory(device) &&
-           qrt_tensor_is_aligned(tensor, QRT_MAX(element, vector));
-}
-
-static bool takes_any_strides(qrt_operand_rule rule)
-{
-    return rule == QRT_ANY_STRIDES || rule == QRT_ANY_APART;
-}
-
-/* Whether the rule allows gaps between runs of channels, and the form has no others. */
-static bool has_pitch(qrt_operand_rule rule, const qrt_form *form)
-{
-    return (rule == QRT_CHANNELS_LAST && qrt_form_pitch(form, 1)) ||
-           (rule == QRT_PITCHED_ROWS && qrt_form_pitch(form, form->rank - 1));
-}
-
-/* The layout that the kernels get when an input has to be copied. */
-static qrt_status staged_form(const qrt_call *call, const qrt_form *input, qrt_form *form)
-{
-    const qrt_operand_rule rule = call->op->type->operands;
-    if (rule == QRT_GAPLESS_INPUT || rule == QRT_STRIDED_INPUTS || takes_any_strides(rule))
-        return qrt_form_gapless_like(input, input->dtype, form);
-    *form = rule == QRT_ELEMENTWISE ? call->form : *input;
-    form->dtype = input->dtype;
-    if (rule == QRT_CHANNELS_LAST ||
-        (rule == QRT_EITHER_LAYOUT && qrt_form_has_channels_last(input)))
-        return qrt_form_channels_last(form);
-    return rule == QRT_ELEMENTWISE ? QRT_OK : qrt_form_row_major(form);
-}
-
-static bool has_layout(const qrt_call *call, size_t index, const qrt_form *input)
-{
-    const qrt_operand_rule rule = call->op->type->operands;
-    if (rule == QRT_ELEMENTWISE)
-        return qrt_form_same_strides(input, &call->form);
-    if (rule == QRT_STRIDED_INPUTS || takes_any_strides(rule) || (!index && has_pitch(rule, input)))
-        return true;
-    if (rule == QRT_EITHER_LAYOUT || rule == QRT_CHANNELS_LAST) {
-        qrt_form form;
-        return staged_form(call, input, &form) == QRT_OK && qrt_form_same_strides(input, &form);
-    }
-    return rule == QRT_GAPLESS_INPUT ? qrt_form_is_gapless(input) : qrt_form_is_row_major(input);
+           qrt_tensor_is_aligned(tensor, qrt_op_alignment(op, device, tensor->info.dtype));
 }
 
 /* Leaves `*input` alone if the kernels can read it, or else replaces it with a new copy. */
@@ -120,10 +79,11 @@ static qrt_status stage_input(qrt_stream *stream, qrt_device *device, const qrt_
                               size_t index, qrt_tensor **input)
 {
     const qrt_tensor *given = *input;
-    if (is_within_reach(device, call->op, given) && has_layout(call, index, &given->info))
+    if (is_within_reach(device, call->op, given) &&
+        qrt_op_reads(call->op, index, &given->info, &call->form))
         return QRT_OK;
     qrt_form form;
-    QRT_TRY(staged_form(call, &given->info, &form));
+    QRT_TRY(qrt_op_staged_form(call->op, &given->info, &call->form, &form));
     QRT_TRY(qrt_stream_reserve(stream));
     return qrt_stream_stage(stream, given, qrt_device_memory(device), &form, input);
 }
@@ -135,11 +95,7 @@ static bool can_write_directly(qrt_device *device, const qrt_call *call, const q
     if (!output || !is_within_reach(device, call->op, output))
         return false;
     const qrt_form *form = &output->info;
-    const bool strided_rows = rule == QRT_STRIDED_OUTPUT && form->rank == 2 &&
-                              form->strides[0] > 0 &&
-                              (form->strides[1] == 1 || form->shape[1] == 1);
-    if (!strided_rows && !takes_any_strides(rule) && !has_pitch(rule, form) &&
-        !qrt_form_same_strides(form, &call->form))
+    if (!qrt_op_writes(call->op, form, &call->form))
         return false;
     for (size_t i = 0; i < launch->input_count; i++) {
         const qrt_tensor *input = launch->inputs[i];
