@@ -26,9 +26,13 @@ need() {
   done
   ((${#missing[@]})) || return 0
   say "Installing ${missing[*]}"
-  # One broken source must not hide the others. The install fails if it mattered.
-  apt_get update || true
-  apt_get install -y --no-install-recommends "${missing[@]}"
+  mkdir -p "$cache"
+  {
+    flock 9 # CI runs two stages at a time.
+    # One broken source must not hide the others. The install fails if it mattered.
+    apt_get update || true
+    apt_get install -y --no-install-recommends "${missing[@]}"
+  } 9>"$cache/apt.lock"
 }
 
 need_build_tools() {

@@ -7,8 +7,13 @@
 #include <immintrin.h>
 #include <string.h>
 
-/* For bodies that their callers specialise with constant arguments. */
+/* For bodies that their callers specialise with constant arguments. Where the constants would not
+ * fold, or each copy would be instrumented, that only makes the build take minutes. */
+#if defined(__OPTIMIZE__) && !defined(QRT_SANITIZED)
 #define INLINE static inline __attribute__((always_inline))
+#else
+#define INLINE static inline
+#endif
 #define UNROLL _Pragma("GCC unroll 16")
 
 /* Hide a value from the optimiser, where it would trade one load for a shuffle or a register. */

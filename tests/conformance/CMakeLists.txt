@@ -6,6 +6,7 @@ add_executable(test_conformance test_conformance.c)
 target_link_libraries(test_conformance PRIVATE conformance_support)
 target_compile_definitions(test_conformance PRIVATE QCONFORM="$<TARGET_FILE:qconform>")
 add_test(NAME conformance_host COMMAND test_conformance host)
+set_tests_properties(conformance_host PROPERTIES COST 50)
 if(QRT_OPENCL)
   add_test(NAME conformance_opencl COMMAND test_conformance opencl)
   # It starts first, since most of the whole run goes on compiling its kernels.

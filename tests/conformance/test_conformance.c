@@ -1,12 +1,22 @@
 /* qconform's cases, as one test for each op in the registry. */
 #include "support.h"
 
+#include "common/cli.h"
+
+#include <stdlib.h>
 #include <string.h>
 
 #define MOST_OPS 128
 #define CASES 30
 
 static bool on_opencl;
+
+/* Instrumented and emulated runs ask for fewer. */
+static int64_t case_count(void)
+{
+    const char *asked = getenv("QRT_TEST_CASES");
+    return asked ? cli_parse_int("QRT_TEST_CASES", asked, 1, INT32_MAX) : CASES;
+}
 
 static void op_conforms(void **state)
 {
@@ -19,7 +29,7 @@ static void op_conforms(void **state)
     chosen.targets += on_opencl ? hosts : 0;
     chosen.count = on_opencl ? all.count - hosts : hosts;
 
-    const conform_plan plan = {.program = QCONFORM, .op = *state, .seed = 1, .cases = CASES};
+    const conform_plan plan = {.program = QCONFORM, .op = *state, .seed = 1, .cases = case_count()};
     const conform_totals totals = conform_run(&plan, &chosen, stdout);
     targets_close(&all);
     assert_int_equal(totals.failures, 0);

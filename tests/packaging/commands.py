@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -22,6 +23,12 @@ def run(*command, **environment):
     )
     assert done.returncode == 0, f"{done.args}\n{done.stdout}\n{done.stderr}"
     return done.stdout
+
+
+def settings_of_the_build():
+    """The CMake definitions under which ccache finds the objects of build/, from beside it."""
+    cache = (BUILD / "CMakeCache.txt").read_text()
+    return dict(re.findall(r"^(CMAKE_C_COMPILER|QRT_WERROR):\w+=(.*)$", cache, re.MULTILINE))
 
 
 def libraries_of(binary):

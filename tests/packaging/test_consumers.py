@@ -3,23 +3,24 @@
 import importlib
 import os
 import shutil
+import tempfile
 from pathlib import Path
 
 import pytest
-from commands import EXAMPLE, ROOT, assert_pools, libraries_of, run
+from commands import EXAMPLE, ROOT, assert_pools, libraries_of, run, settings_of_the_build
 
 HERE = Path(__file__).parent
 
 
-def assert_cmake_app_pools(table, *definitions):
+def assert_cmake_app_pools(table, *definitions, build="build"):
     shutil.copytree(HERE / "consumer", "app")
     shutil.copy(EXAMPLE, "app")
-    run("cmake", "-S", "app", "-B", "build", *definitions)
-    run("cmake", "--build", "build")
-    assert "libqrt.so.0" in libraries_of("build/shared_app")
-    assert "libqrt.so.0" not in libraries_of("build/static_app")
-    assert_pools("build/shared_app", table)
-    assert_pools("build/static_app", table)
+    run("cmake", "-S", "app", "-B", build, *definitions)
+    run("cmake", "--build", build, "--parallel", os.cpu_count())
+    assert "libqrt.so.0" in libraries_of(f"{build}/shared_app")
+    assert "libqrt.so.0" not in libraries_of(f"{build}/static_app")
+    assert_pools(f"{build}/shared_app", table)
+    assert_pools(f"{build}/static_app", table)
 
 
 def pkg_config(libdir, *options):
@@ -30,17 +31,20 @@ def test_find_package(prefix, table):
     assert_cmake_app_pools(table, f"-DCMAKE_PREFIX_PATH={prefix}")
 
 
-def test_add_subdirectory_leaves_the_app_its_own_settings(table):
-    assert_cmake_app_pools(table, f"-DSUBDIRECTORY={ROOT}")
-    assert "CMAKE_BUILD_TYPE:STRING=\n" in Path("build/CMakeCache.txt").read_text()
-    assert not Path("build/qrt/bin").exists()
-    run("cmake", "--install", "build", "--prefix", "installed")
-    assert not Path("installed").exists()
+def test_add_subdirectory(table):
+    settings = settings_of_the_build() | {"CMAKE_BUILD_TYPE": "Release", "SUBDIRECTORY": ROOT}
+    definitions = (f"-D{name}={value}" for name, value in settings.items())
+    with tempfile.TemporaryDirectory(prefix="build-app-", dir=ROOT) as build:
+        assert_cmake_app_pools(table, *definitions, build=build)
 
 
-def test_fetch_content(table):
+def test_fetch_content_leaves_the_app_its_own_settings(table):
     commit = run("git", "-C", ROOT, "rev-parse", "HEAD").strip()
     assert_cmake_app_pools(table, f"-DREPOSITORY={ROOT.as_uri()}", f"-DCOMMIT={commit}")
+    assert "CMAKE_BUILD_TYPE:STRING=\n" in Path("build/CMakeCache.txt").read_text()
+    assert not Path("build/_deps/qrt-build/bin").exists()
+    run("cmake", "--install", "build", "--prefix", "installed")
+    assert not Path("installed").exists()
 
 
 def test_pkg_config(libdir, table):

@@ -5,11 +5,15 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from commands import ROOT, assert_commands_work, libraries_of, run
+from commands import ROOT, assert_commands_work, libraries_of, run, settings_of_the_build
 
 PIP = (sys.executable, "-m", "pip")
 GLIBC = {"libc.so.6", "libm.so.6", "libdl.so.2", "libpthread.so.0"}
 CXX_RUNTIME = {"libstdc++.so.6", "libgcc_s.so.1"}  # For CLBlast. Every manylinux system has it.
+BUILD_OPTIONS = [
+    "-Cbuild-dir=build-wheel",
+    *(f"-Ccmake.define.{name}={value}" for name, value in settings_of_the_build().items()),
+]
 
 POOL = """
 import sys, numpy as np, qrt
@@ -40,8 +44,7 @@ def assert_main_job_works(venv, weights):
 @pytest.fixture(scope="module")
 def repaired_wheel(tmp_path_factory):
     work = tmp_path_factory.mktemp("wheel")
-    # In a directory beside build/, ccache finds the objects that were compiled there.
-    run(*PIP, "wheel", ROOT, "--no-deps", "-w", work, "-Cbuild-dir=build-wheel")
+    run(*PIP, "wheel", ROOT, "--no-deps", "-w", work, *BUILD_OPTIONS)
     run(sys.executable, "-m", "auditwheel", "repair", *work.glob("*.whl"), "-w", work / "repaired")
     (wheel,) = (work / "repaired").iterdir()
     return wheel
@@ -71,5 +74,5 @@ def test_repaired_wheel_needs_only_system_runtimes_and_finds_the_systems_driver(
 
 def test_install_from_a_git_url(tmp_path, weights):
     url = f"git+{ROOT.as_uri()}"
-    venv = install(url, "-Cbuild-dir=build-wheel", TMPDIR=tmp_path, CCACHE_BASEDIR=tmp_path)
+    venv = install(url, *BUILD_OPTIONS, TMPDIR=tmp_path, CCACHE_BASEDIR=tmp_path)
     assert_main_job_works(venv, weights)

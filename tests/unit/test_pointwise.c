@@ -69,7 +69,8 @@ static void unary_codes_match_float64(void **state)
                                         "relu", "relu6",      "sigmoid"};
     const float scale = 0.07F, out_scale = 0.043F;
     const qrt_tensor *x = every_int8(SHAPE(256), scale, 9);
-    const qrt_elementwise_params params = {sizeof params, -1.25F, out_scale, -30, false};
+    const qrt_elementwise_params params = {
+        .size = sizeof params, .scalar = -1.25F, .out_scale = out_scale, .out_zero_point = -30};
     for (size_t op = 0; op < LENGTH(names); op++) {
         const int8_t *y = mapped(stream_of(state), names[op], x, NULL, &params);
         for (int i = -128; i < 128; i++) {

@@ -67,6 +67,14 @@ bool same_elements(const qrt_tensor_info *info, const void *got, const void *wan
                    load_bits(got, first, bytes), (int)(2 * bytes), load_bits(want, first, bytes));
 }
 
+void mix_elements(case_rng *digest, const qrt_tensor_info *info, const void *elements)
+{
+    for (int64_t i = 0; i < info->count; i++) {
+        const uint64_t bits = load_bits(elements, i, dtype_bytes(info->dtype));
+        rng_mix(digest, is_nan(info->dtype, bits) ? UINT64_MAX : bits);
+    }
+}
+
 static bool same_qparams(const qrt_qparams *a, const qrt_qparams *b)
 {
     if (a->channels != b->channels)

@@ -18,6 +18,9 @@ void *read_elements(qrt_stream *stream, const qrt_tensor *tensor);
 /* Row-major elements must have the same bits, except that any NaN equals any other. */
 bool same_elements(const qrt_tensor_info *info, const void *got, const void *want, verdict *why);
 
+/* Adds row-major elements to a digest, where again any NaN equals any other. */
+void mix_elements(case_rng *digest, const qrt_tensor_info *info, const void *elements);
+
 /* The same dtype, shape and qparams. */
 bool same_description(const qrt_tensor_info *got, const qrt_tensor_info *want, verdict *why);
 

@@ -23,6 +23,7 @@ static const char usage[] =
     "  --isa NAME    for cpu: scalar, avx2 or avx2-zen\n"
     "  --threads N   for cpu\n"
     "  --small       cases small enough for a simulator such as Oclgrind, and no inexact rows\n"
+    "  --digests     print a digest of each row's results, to compare two machines\n"
     "  --verbose     print each case before it runs\n";
 
 typedef struct command {
@@ -60,6 +61,7 @@ static void take_option(int option, command *c)
     default:
         c->plan.small |= option == 'm';
         c->plan.verbose |= option == 'v';
+        c->plan.digests |= option == 'g';
         c->help |= option == 'h';
     }
 }
@@ -67,17 +69,12 @@ static void take_option(int option, command *c)
 static command parse_command(int argc, char **argv)
 {
     static const struct option options[] = {
-        {"device", required_argument, NULL, 'd'},
-        {"seed", required_argument, NULL, 's'},
-        {"cases", required_argument, NULL, 'n'},
-        {"case", required_argument, NULL, 'c'},
-        {"dtype", required_argument, NULL, 'y'},
-        {"isa", required_argument, NULL, 'i'},
-        {"threads", required_argument, NULL, 't'},
-        {"small", no_argument, NULL, 'm'},
-        {"verbose", no_argument, NULL, 'v'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
+        {"device", required_argument, NULL, 'd'},  {"seed", required_argument, NULL, 's'},
+        {"cases", required_argument, NULL, 'n'},   {"case", required_argument, NULL, 'c'},
+        {"dtype", required_argument, NULL, 'y'},   {"isa", required_argument, NULL, 'i'},
+        {"threads", required_argument, NULL, 't'}, {"small", no_argument, NULL, 'm'},
+        {"digests", no_argument, NULL, 'g'},       {"verbose", no_argument, NULL, 'v'},
+        {"help", no_argument, NULL, 'h'},          {0},
     };
     command c = {.plan = {.program = argv[0], .seed = 1, .cases = 50}, .device = "all"};
     for (int option; (option = cli_next_option(argc, argv, ":h", options)) != -1;)

@@ -23,6 +23,7 @@ typedef struct row_run {
     qrt_dtype dtype;
     conform_totals totals;
     int64_t bad_cases;
+    case_rng digest;
 } row_run;
 
 static void set_replay(const row_run *row, int64_t number, const char *target_options)
@@ -105,6 +106,9 @@ static void run_case(row_run *row, int64_t number)
     else
         fail(row, &c, &t, &why);
     row->bad_cases += c.bad_data;
+    mix_text(&row->digest, t.message.text);
+    if (row->plan->digests && t.elements)
+        mix_elements(&row->digest, qrt_tensor_describe(t.output), t.elements);
     trial_release(&t);
     case_release(&c);
     replay[0] = '\0';
@@ -122,6 +126,9 @@ static void run_row(row_run *row)
     (void)fprintf(row->report, "%-14s %-9s %6" PRId64 " %9" PRId64 " %8zu %9" PRId64 "\n",
                   row->generator->op, qrt_dtype_name(row->dtype), row->plan->cases, row->bad_cases,
                   targets, row->totals.failures);
+    if (row->plan->digests)
+        (void)fprintf(row->report, "digest: %s %s %016" PRIx64 "\n", row->generator->op,
+                      qrt_dtype_name(row->dtype), draw_bits(&row->digest));
     (void)fflush(row->report);
 }
 

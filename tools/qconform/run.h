@@ -15,6 +15,7 @@ typedef struct conform_plan {
     int64_t first_case, cases;
     bool small;
     bool verbose; /* Print every case before it runs. */
+    bool digests; /* Print a digest of each row's results, to compare two machines. */
 } conform_plan;
 
 typedef struct conform_totals {

@@ -1,0 +1,105 @@
+# shellcheck shell=bash disable=SC2154
+# Sourced by tools/dev: the stages that test on other machines than this one.
+
+hide_opencl_drivers() {
+  mkdir -p build/no-vendors
+  export OCL_ICD_VENDORS=$root/build/no-vendors QRT_REQUIRE_OPENCL=0
+}
+
+command_no-driver() (
+  hide_opencl_drivers
+  run_all_tests
+)
+
+command_no-opencl() (
+  build_commands
+  hide_opencl_drivers
+  make_demo_table
+  show "$bin/pool_bags" "$table" auto cpu reference
+  show "$bin/qconform" --cases 3
+  if show "$bin/pool_bags" "$table" opencl:0; then die "a missing device must be an error"; fi
+  configure build-no-opencl -DQRT_OPENCL=OFF
+  build build-no-opencl
+  # The host's kernels are the very objects that `test` has checked.
+  QRT_TEST_CASES=3 run_ctest build-no-opencl
+)
+
+# test_emulated BUILD EMULATOR...: tests start the commands too, so each program becomes a script
+# that starts the emulator.
+test_emulated() {
+  local program directory=$root/$1
+  mkdir -p "$directory/emulated"
+  for program in "$directory"/bin/*; do
+    [[ $(head -c 4 "$program") == $'\x7fELF' ]] || continue
+    mv "$program" "$directory/emulated"
+    printf '#!/bin/bash\nexec %s"$@"\n' \
+      "$(printf '%q ' "${@:2}" "$directory/emulated/${program##*/}")" >"$program"
+    chmod +x "$program"
+  done
+  QRT_REQUIRE_OPENCL=0 QRT_TEST_CASES=${QRT_TEST_CASES:-2} run_ctest "$1"
+}
+
+# Checks cpu against the oracle, and leaves the digests of their results in BUILD/bits.
+record_bits() {
+  local bits
+  "$1/bin/qconform" --device cpu --cases 4 --digests >"$1/qconform.log" || die "see $1/qconform.log"
+  grep '^digest:' "$1/qconform.log" >"$1/bits"
+  for bits in 8 4 2; do
+    "$1/bin/qrt" quantize build/demo/weights.npy -o "$1/table.safetensors" --bits $bits >/dev/null
+    echo "table file of $bits bits: $(cksum <"$1/table.safetensors")" >>"$1/bits"
+  done
+}
+
+compare_bits() {
+  build_commands
+  make_demo_table
+  record_bits build
+  record_bits "$1"
+  diff build/bits "$1/bits" || die "$1 gives other bits than build"
+  say "All $(wc -l <build/bits) digests of $1 equal those of build"
+}
+
+command_no-avx2() {
+  need_build_tools qemu-x86_64:qemu-user
+  configure build-no-avx2 -DQRT_OPENCL=OFF
+  build build-no-avx2
+  test_emulated build-no-avx2 qemu-x86_64 -cpu Nehalem
+  [[ $(build-no-avx2/bin/qrt devices) != *avx2* ]] || die "the emulated processor has AVX2"
+  compare_bits build-no-avx2
+}
+
+# Sets $sysroot to a directory with the arm64 libraries. The system's packages stay as they are.
+need_arm64_libraries() {
+  sysroot=$cache/arm64
+  [[ -e $sysroot/ready ]] && return
+  say "Unpacking arm64 libraries in $sysroot"
+  mkdir -p "$sysroot/apt/lists/partial"
+  local deb apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64
+    -o Dir::State="$sysroot/apt" -o Dir::Cache="$sysroot/apt" -o Dir::State::status=/dev/null)
+  "${apt[@]}" update || true
+  (cd "$sysroot/apt" && "${apt[@]}" download libjansson{4,-dev} libxxhash{0,-dev} libcmocka{0,-dev})
+  for deb in "$sysroot"/apt/*.deb; do dpkg-deb --extract "$deb" "$sysroot"; done
+  touch "$sysroot/ready"
+}
+
+command_aarch64() {
+  local triple=aarch64-linux-gnu
+  need_build_tools qemu-aarch64:qemu-user $triple-gcc:gcc-$triple libc6-dev-arm64-cross
+  need_arm64_libraries
+  (
+    export PKG_CONFIG_SYSROOT_DIR=$sysroot PKG_CONFIG_LIBDIR=$sysroot/usr/lib/$triple/pkgconfig
+    configure build-aarch64 -DQRT_OPENCL=OFF -DCMAKE_SYSTEM_NAME=Linux \
+      -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_C_COMPILER=$triple-gcc
+    build build-aarch64
+  )
+  test_emulated build-aarch64 qemu-aarch64 -cpu cortex-a72 -L /usr/$triple
+  compare_bits build-aarch64
+}
+
+command_clang() {
+  need_build_tools clang:clang
+  configure build-clang -DCMAKE_C_COMPILER=clang
+  build build-clang
+  QRT_REQUIRE_OPENCL=1 run_ctest build-clang
+  compare_bits build-clang
+}
