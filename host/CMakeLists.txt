@@ -1,6 +1,6 @@
 set(root ${PROJECT_SOURCE_DIR})
 file(GLOB sources CONFIGURE_DEPENDS
-     core/*.c io/*.c ops/*.c quant/*.c runtime/*.c backends/host/*.c backends/reference/*.c
+     core/*.c graph/*.c graph/*/*.c io/*.c ops/*.c quant/*.c runtime/*.c backends/host/*.c backends/reference/*.c
      backends/cpu/*.c ${root}/cpu_kernels/reference/*.c)
 add_library(qrt_objects OBJECT ${sources})
 # Lets GCC vectorize their loops over channels. The results are the same.

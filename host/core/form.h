@@ -22,6 +22,12 @@ static inline size_t qrt_form_bytes(const qrt_form *form)
     return (size_t)form->count * qrt_dtype_bytes(form->dtype);
 }
 
+/* Element `i` of an int32 or int64 vector on the host. */
+static inline int64_t qrt_vector_integer(const qrt_tensor_info *vector, int64_t i)
+{
+    return qrt_integer_at(vector->data, vector->dtype, i * vector->strides[0]);
+}
+
 /* Sets row-major strides and the count, or fails if the shape is negative or too large. */
 qrt_status qrt_form_row_major(qrt_form *form);
 

@@ -49,3 +49,12 @@ bool qrt_form_restride(const qrt_form *from, qrt_form *form)
     }
     return true;
 }
+
+int64_t qrt_form_slice(qrt_form *form, int axis, int64_t begin, int64_t length, int64_t step)
+{
+    form->count = form->count ? form->count / form->shape[axis] * length : 0;
+    form->shape[axis] = length;
+    const int64_t skipped = form->count ? begin * form->strides[axis] : 0;
+    form->strides[axis] *= length > 1 ? step : 1;
+    return skipped;
+}

@@ -170,8 +170,7 @@ qrt_status qrt_tensor_slice_every(const qrt_tensor *tensor, int axis, int64_t be
                         end, axis, qrt_format_shape(form.rank, form.shape).data);
     QRT_TRY(qrt_check_within("the step", step, 1, INT64_MAX));
     const int64_t length = begin < end ? (end - begin - 1) / step + 1 : 0;
-    form.count = form.count ? form.count / form.shape[axis] * length : 0;
-    form.shape[axis] = length;
+    const int64_t skipped = qrt_form_slice(&form, axis, begin, length, step);
     qrt_qparams qparams = tensor->info.qparams;
     if (qparams.channels && qparams.axis == axis) {
         if (step > 1)
@@ -184,8 +183,6 @@ qrt_status qrt_tensor_slice_every(const qrt_tensor *tensor, int axis, int64_t be
         if (begin == end) /* No channels at all would read as not quantized. */
             qparams = (qrt_qparams){.scale = 1};
     }
-    const int64_t skipped = form.count ? begin * form.strides[axis] : 0;
-    form.strides[axis] *= length > 1 ? step : 1;
     return view(tensor, tensor->offset + skipped * (int64_t)qrt_dtype_bytes(form.dtype), &form,
                 &qparams, out);
 }

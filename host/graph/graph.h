@@ -9,10 +9,14 @@
 
 typedef struct qrt_kind qrt_kind;
 
-/* It does not move or change once it is in a graph, but for `info.snr_db`. */
+/* Among the inputs of "linear" and "conv2d", and of "embedding_bag". */
+enum { QRT_DENSE_WEIGHT = 1, QRT_DENSE_BIAS, QRT_DENSE_RESIDUAL };
+enum { QRT_BAG_TABLES = 3 };
+
+/* It does not move or change once it is in a graph, but for `info.snr_db` and its note. */
 typedef struct qrt_node {
     qrt_node_info info;
-    const qrt_kind *kind;
+    const qrt_kind *kind; /* NULL for a source: an input, a constant or a table. */
     json_t *attributes;
     qrt_size_list sizes; /* An input's shape, or the sizes among the attributes. */
     qrt_tensor example;  /* The value at the example sizes. Only a constant's has memory. */
@@ -50,6 +54,9 @@ qrt_status qrt_graph_share_constant(qrt_graph *graph, const char *name, const qr
 
 /* Makes this node again, without `reused`. The inputs are the node's own array. */
 qrt_node_spec qrt_spec_of(const qrt_node *node);
+
+/* Replaces the note with a copy of `note`, which may be NULL. */
+qrt_status qrt_node_set_note(qrt_node *node, const char *note);
 
 bool qrt_node_is(const qrt_node *node, const char *op);
 

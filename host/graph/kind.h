@@ -38,6 +38,21 @@ typedef struct qrt_field {
 /* Reads the node's attributes, and refuses any other. The list ends with a NULL name. */
 qrt_status qrt_read_fields(const qrt_draft *draft, const qrt_field *fields);
 
+/* The same for an object within the attributes. */
+qrt_status qrt_read_object(const json_t *object, const qrt_field *fields);
+
+static inline bool qrt_has_member(const json_t *object, const char *name)
+{
+    const json_t *value = json_object_get(object, name);
+    return value && !json_is_null(value);
+}
+
+/* Appends one size to the node's, or `fallback` if `value` is NULL. */
+qrt_status qrt_draft_size(const qrt_draft *draft, const json_t *value, int64_t fallback);
+
+/* Gives the node a copy of `plan`. */
+qrt_status qrt_draft_keep(const qrt_draft *draft, const void *plan, size_t bytes);
+
 /* The dtype, qparams and example shape of an input that is present. */
 const qrt_tensor_info *qrt_draft_form(const qrt_draft *draft, size_t input);
 
@@ -61,8 +76,8 @@ struct qrt_kind {
 
     /* The rest is for a kind without an op. `sizes` holds the value of each of the node's. */
 
-    /* Gives the view's form, and its offset in elements. Sets `*needs_copy` instead if the input
-     * must be row-major first. */
+    /* Gives the view's form, and its offset in elements. Sets `*needs_copy` if it is a view of a
+     * row-major copy of the input. */
     qrt_status (*view)(const qrt_node *node, const int64_t *sizes, const qrt_form *input,
                        qrt_form *form, int64_t *offset, bool *needs_copy);
     /* The host computes the node from aligned host operands of any strides. */
@@ -73,9 +88,11 @@ struct qrt_kind {
 };
 
 /* Each list ends with a NULL name. */
-extern const qrt_kind qrt_view_kinds[], qrt_layer_kinds[], qrt_lookup_kinds[],
+extern const qrt_kind qrt_view_kinds[], qrt_layer_kinds[], qrt_lookup_kinds[], qrt_join_kinds[],
     qrt_conversion_kinds[], qrt_axis_kinds[];
-extern const qrt_kind qrt_join_kind, qrt_unary_kind, qrt_binary_kind;
+
+/* For every op of qrt_elementwise_create(). */
+extern const qrt_kind qrt_elementwise_kind;
 
 qrt_status qrt_find_kind(const char *op, const qrt_kind **out);
 

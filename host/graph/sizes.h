@@ -8,6 +8,8 @@
 
 #include <jansson.h>
 
+#define QRT_NAME_CHARACTERS "0123456789_abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+
 /* A size that no input has settled yet. */
 #define QRT_UNKNOWN_SIZE (-1)
 
@@ -24,6 +26,8 @@ qrt_status qrt_sizes_parse(qrt_size_list *list, const char *text, const json_t *
 
 /* Appends an integer, an expression, or an array of those. */
 qrt_status qrt_sizes_read(qrt_size_list *list, const json_t *value, const json_t *names);
+
+qrt_status qrt_sizes_add_number(qrt_size_list *list, int64_t number);
 
 void qrt_sizes_clear(qrt_size_list *list);
 

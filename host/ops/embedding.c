@@ -9,15 +9,15 @@
 /* What starting and storing a bag costs, in rows. */
 #define BAG_OVERHEAD_ROWS 2
 
-static const char *const pooling_names[] = {"sum", "mean", "max"};
-static const char *const bounds_names[] = {"offsets", "offsets_with_end", "lengths"};
+const char *const qrt_pooling_names[] = {"sum", "mean", "max", NULL};
+const char *const qrt_bounds_names[] = {"offsets", "offsets_with_end", "lengths", NULL};
 
 static qrt_status read_options(qrt_group_op *group, const qrt_bag_params *p)
 {
-    if ((size_t)p->pooling >= QRT_COUNTOF(pooling_names))
+    if ((size_t)p->pooling > QRT_POOL_MAX)
         return qrt_fail(QRT_ERR_ARGUMENT, "pooling is %d; it must be a qrt_pooling",
                         (int)p->pooling);
-    if ((size_t)p->bounds >= QRT_COUNTOF(bounds_names))
+    if ((size_t)p->bounds > QRT_BOUNDS_LENGTHS)
         return qrt_fail(QRT_ERR_ARGUMENT, "bounds is %d; it must be a qrt_bounds", (int)p->bounds);
     if (group->base.type == &qrt_embedding_bag_class) {
         group->pooling = p->pooling;
@@ -141,8 +141,7 @@ static qrt_status check_indices(const qrt_form *indices)
     return QRT_OK;
 }
 
-static qrt_status check_bounds(const qrt_group_op *group, const qrt_form *indices,
-                               const qrt_tensor *bounds)
+static qrt_status check_bounds(qrt_bounds kind, const qrt_form *indices, const qrt_tensor *bounds)
 {
     if (indices->rank != (bounds ? 1 : 2))
         return qrt_fail(QRT_ERR_ARGUMENT,
@@ -152,26 +151,23 @@ static qrt_status check_bounds(const qrt_group_op *group, const qrt_form *indice
                         bounds ? "given" : "missing");
     if (!bounds)
         return QRT_OK;
-    const bool lengths = group->bounds == QRT_BOUNDS_LENGTHS;
+    const bool lengths = kind == QRT_BOUNDS_LENGTHS;
     QRT_TRY(qrt_check_dtype(lengths ? "the dtype of lengths" : "the dtype of offsets",
                             bounds->info.dtype, QRT_INDEX_DTYPES));
     if (bounds->info.rank != 1)
         return qrt_fail(QRT_ERR_ARGUMENT, "%s has shape %s; it must be 1-D",
                         lengths ? "lengths" : "offsets",
                         qrt_format_shape(bounds->info.rank, bounds->info.shape).data);
-    if (group->bounds == QRT_BOUNDS_OFFSETS_WITH_END && !bounds->info.count)
+    if (kind == QRT_BOUNDS_OFFSETS_WITH_END && !bounds->info.count)
         return qrt_fail(QRT_ERR_ARGUMENT,
                         "offsets is empty; with the last offset included it needs at least one");
     return QRT_OK;
 }
 
-static qrt_status check_weights(const qrt_group_op *group, const qrt_form *indices,
-                                const qrt_form *weights)
+static qrt_status check_weights(const qrt_form *indices, const qrt_form *weights)
 {
     QRT_TRY(
         qrt_check_dtype("the dtype of per-sample weights", weights->dtype, QRT_SET(QRT_FLOAT32)));
-    if (group->pooling == QRT_POOL_MAX)
-        return qrt_fail(QRT_ERR_ARGUMENT, "max pooling takes no per-sample weights");
     if (!qrt_form_same_shape(weights, indices))
         return qrt_fail(QRT_ERR_ARGUMENT, "per-sample weights have shape %s; indices has shape %s",
                         qrt_format_shape(weights->rank, weights->shape).data,
@@ -179,14 +175,21 @@ static qrt_status check_weights(const qrt_group_op *group, const qrt_form *indic
     return QRT_OK;
 }
 
+qrt_status qrt_check_bag_inputs(qrt_bounds kind, qrt_tensor *const *inputs)
+{
+    const qrt_form *indices = &inputs[QRT_INPUT_INDICES]->info;
+    const qrt_tensor *weights = inputs[QRT_INPUT_WEIGHTS];
+    QRT_TRY(check_indices(indices));
+    QRT_TRY(check_bounds(kind, indices, inputs[QRT_INPUT_BOUNDS]));
+    return weights ? check_weights(indices, &weights->info) : QRT_OK;
+}
+
 static qrt_status infer_bags(const qrt_op *op, qrt_tensor *const *inputs, qrt_form *output)
 {
     const qrt_group_op *group = (const qrt_group_op *)op;
-    const qrt_form *indices = &inputs[QRT_INPUT_INDICES]->info;
-    QRT_TRY(check_indices(indices));
-    QRT_TRY(check_bounds(group, indices, inputs[QRT_INPUT_BOUNDS]));
-    if (inputs[QRT_INPUT_WEIGHTS])
-        QRT_TRY(check_weights(group, indices, &inputs[QRT_INPUT_WEIGHTS]->info));
+    if (inputs[QRT_INPUT_WEIGHTS] && group->pooling == QRT_POOL_MAX)
+        return qrt_fail(QRT_ERR_ARGUMENT, "max pooling takes no per-sample weights");
+    QRT_TRY(qrt_check_bag_inputs(group->bounds, inputs));
     const int64_t bags = bag_count(group, inputs), features = (int64_t)group->tables.count;
     if (bags > QRT_MAX_INDICES)
         return qrt_fail(QRT_ERR_ARGUMENT, "there are %" PRId64 " bags; one call takes at most %d",
@@ -237,8 +240,8 @@ static void collect(const qrt_op *op, const uint32_t *records)
 }
 
 static const qrt_attribute attributes[] = {
-    {"pooling", QRT_ATTRIBUTE_ENUM, offsetof(qrt_group_op, pooling), pooling_names},
-    {"bounds", QRT_ATTRIBUTE_ENUM, offsetof(qrt_group_op, bounds), bounds_names},
+    {"pooling", QRT_ATTRIBUTE_ENUM, offsetof(qrt_group_op, pooling), qrt_pooling_names},
+    {"bounds", QRT_ATTRIBUTE_ENUM, offsetof(qrt_group_op, bounds), qrt_bounds_names},
     {"tables", QRT_ATTRIBUTE_TABLES, offsetof(qrt_group_op, tables), NULL},
     {"padding_idx", QRT_ATTRIBUTE_INTEGERS, offsetof(qrt_group_op, padding), NULL},
     {"out_dtype", QRT_ATTRIBUTE_DTYPE, offsetof(qrt_group_op, out_dtype), NULL},

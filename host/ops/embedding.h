@@ -9,6 +9,9 @@
 
 extern const qrt_op_class qrt_embedding_bag_class, qrt_embedding_class;
 
+/* Each ends with NULL. */
+extern const char *const qrt_pooling_names[], *const qrt_bounds_names[];
+
 enum { QRT_INPUT_INDICES, QRT_INPUT_BOUNDS, QRT_INPUT_WEIGHTS };
 
 /* Record 0 flags bad data. If any table skips bad indices, record 1 + i counts those of table i. */
@@ -46,6 +49,12 @@ qrt_bag_shape qrt_group_shape(const qrt_group_op *group, qrt_tensor *const *inpu
 
 /* Elements from one bag's output to the next one's. */
 int64_t qrt_group_output_stride(const qrt_group_op *group, const qrt_tensor *output);
+
+/* Checks the dtypes and shapes of indices, bounds and weights. */
+qrt_status qrt_check_bag_inputs(qrt_bounds kind, qrt_tensor *const *inputs);
+
+/* Names the first bad offset or length in a host vector of any stride. */
+qrt_status qrt_check_bounds_data(qrt_bounds kind, const qrt_form *bounds, int64_t index_count);
 
 qrt_status qrt_group_diagnose(const qrt_op *op, qrt_tensor *const *inputs);
 

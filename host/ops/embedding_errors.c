@@ -19,10 +19,10 @@ static qrt_shape_text subscript(const qrt_form *form, int64_t position)
     return qrt_format_shape(form->rank, at);
 }
 
-static qrt_status check_offsets(const qrt_tensor *offsets, int64_t index_count)
+static qrt_status check_offsets(const qrt_form *offsets, int64_t index_count)
 {
-    for (int64_t i = 0, previous = 0; i < offsets->info.count; i++) {
-        const int64_t offset = integer(offsets, i);
+    for (int64_t i = 0, previous = 0; i < offsets->count; i++) {
+        const int64_t offset = qrt_vector_integer(offsets, i);
         if (i == 0 && offset != 0)
             return qrt_fail(QRT_ERR_ARGUMENT, "offsets[0] is %" PRId64 "; it must be 0", offset);
         if (offset > index_count)
@@ -40,11 +40,11 @@ static qrt_status check_offsets(const qrt_tensor *offsets, int64_t index_count)
     return QRT_OK;
 }
 
-static qrt_status check_lengths(const qrt_tensor *lengths, int64_t index_count)
+static qrt_status check_lengths(const qrt_form *lengths, int64_t index_count)
 {
     int64_t left = index_count;
-    for (int64_t i = 0; i < lengths->info.count; i++) {
-        const int64_t length = integer(lengths, i);
+    for (int64_t i = 0; i < lengths->count; i++) {
+        const int64_t length = qrt_vector_integer(lengths, i);
         if (length < 0 || length > left)
             return qrt_fail(QRT_ERR_ARGUMENT,
                             "lengths[%" PRId64 "] is %" PRId64 "; it must be 0 to %" PRId64
@@ -57,6 +57,11 @@ static qrt_status check_lengths(const qrt_tensor *lengths, int64_t index_count)
                         "lengths add up to %" PRId64 "; there are %" PRId64 " indices",
                         index_count - left, index_count);
     return QRT_OK;
+}
+
+qrt_status qrt_check_bounds_data(qrt_bounds kind, const qrt_form *bounds, int64_t index_count)
+{
+    return (kind == QRT_BOUNDS_LENGTHS ? check_lengths : check_offsets)(bounds, index_count);
 }
 
 static qrt_status check_position(const qrt_group_op *group, qrt_tensor *const *inputs,
@@ -96,7 +101,7 @@ qrt_status qrt_group_diagnose(const qrt_op *op, qrt_tensor *const *inputs)
     const int64_t index_count = inputs[QRT_INPUT_INDICES]->info.count;
     const bool lengths = group->bounds == QRT_BOUNDS_LENGTHS;
     if (bounds)
-        QRT_TRY(lengths ? check_lengths(bounds, index_count) : check_offsets(bounds, index_count));
+        QRT_TRY(qrt_check_bounds_data(group->bounds, &bounds->info, index_count));
 
     const qrt_bag_shape shape = qrt_group_shape(group, inputs);
     int64_t position = 0;

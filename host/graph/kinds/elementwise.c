@@ -1,0 +1,57 @@
+/* Nodes that map each value by itself. */
+#include "graph/kind.h"
+
+#include <qrt/elementwise.h>
+#include <qrt/quantize.h>
+
+#include <string.h>
+
+static qrt_status build_elementwise(const qrt_draft *draft)
+{
+    const qrt_node_spec *spec = draft->spec;
+    qrt_elementwise_params p = {.size = sizeof p,
+                                .out_scale = spec->qparams.scale,
+                                .out_zero_point = spec->qparams.zero_point,
+                                .has_min = qrt_has_member(spec->attributes, "min"),
+                                .has_max = qrt_has_member(spec->attributes, "max")};
+    qrt_field fields[4] = {{"relu", QRT_FIELD_BOOL, .to = &p.relu}};
+    if (strstr(spec->op, "_scalar") || qrt_node_is(draft->node, "leaky_relu")) {
+        fields[1] = (qrt_field){"scalar", QRT_FIELD_FLOAT, &p.scalar, .required = true};
+    } else if (qrt_node_is(draft->node, "clamp")) {
+        fields[1] = (qrt_field){"min", QRT_FIELD_FLOAT, .to = &p.min};
+        fields[2] = (qrt_field){"max", QRT_FIELD_FLOAT, .to = &p.max};
+    }
+    QRT_TRY(qrt_read_fields(draft, fields));
+    /* The last input's dtype, since the first of "where" is its condition. */
+    qrt_dtype dtype = QRT_DTYPE_DEFAULT;
+    qrt_qparams qparams[QRT_MAX_INPUTS] = {0};
+    for (size_t i = 0; i < spec->input_count; i++)
+        if (spec->inputs[i]) {
+            dtype = qrt_draft_form(draft, i)->dtype;
+            qparams[i] = qrt_draft_form(draft, i)->qparams;
+        }
+    return qrt_elementwise_create(spec->op, dtype, qparams, &p, &draft->node->op);
+}
+
+const qrt_kind qrt_elementwise_kind = {"elementwise", 1, QRT_MAX_INPUTS, QRT_ALL_INPUTS,
+                                       .build = build_elementwise};
+
+static qrt_status build_conversion(const qrt_draft *draft)
+{
+    const qrt_node_spec *spec = draft->spec;
+    const qrt_tensor_info *x = qrt_draft_form(draft, 0);
+    qrt_op **op = &draft->node->op;
+    QRT_TRY(qrt_read_fields(draft, (qrt_field[]){{0}}));
+    if (qrt_node_is(draft->node, "quantize"))
+        return qrt_quantize_create(spec->dtype, &spec->qparams, op);
+    if (qrt_node_is(draft->node, "dequantize"))
+        return qrt_dequantize_create(x->dtype, &x->qparams, op);
+    return qrt_cast_create(spec->dtype, op);
+}
+
+const qrt_kind qrt_conversion_kinds[] = {
+    {"quantize", 1, 1, QRT_ALL_INPUTS, .build = build_conversion},
+    {"dequantize", 1, 1, QRT_ALL_INPUTS, .build = build_conversion},
+    {"cast", 1, 1, QRT_ALL_INPUTS, .build = build_conversion},
+    {0},
+};

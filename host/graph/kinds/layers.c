@@ -1,0 +1,98 @@
+/* Nodes with weights, and the other matrix product. */
+#include "graph/kind.h"
+#include "ops/weights.h"
+
+#include <qrt/batch_norm.h>
+#include <qrt/bmm.h>
+#include <qrt/conv.h>
+#include <qrt/equalization.h>
+
+static qrt_status build_dense(const qrt_draft *draft)
+{
+    const qrt_node_spec *spec = draft->spec;
+    const bool convolves = qrt_node_is(draft->node, "conv2d");
+    const qrt_tensor_info *x = qrt_draft_form(draft, 0);
+    qrt_conv2d_params window = {.size = sizeof window};
+    qrt_weights_params packing = {.size = sizeof packing};
+    qrt_dense_params p = {.size = sizeof p,
+                          .in_dtype = x->dtype,
+                          .in_scale = x->qparams.scale,
+                          .in_zero_point = x->qparams.zero_point,
+                          .out_dtype = spec->dtype,
+                          .out_scale = spec->qparams.scale,
+                          .out_zero_point = spec->qparams.zero_point};
+    const qrt_field fields[] = {{"stride", QRT_FIELD_PAIR, .to = window.stride},
+                                {"padding", QRT_FIELD_PAIR, .to = window.padding},
+                                {"dilation", QRT_FIELD_PAIR, .to = window.dilation},
+                                {"groups", QRT_FIELD_INTEGER, .to = &packing.groups},
+                                {"relu", QRT_FIELD_BOOL, .to = &p.relu},
+                                {0}};
+    QRT_TRY(qrt_read_fields(draft, convolves ? fields : fields + 4));
+    const qrt_node *residual = qrt_node_input(draft->graph, draft->node, QRT_DENSE_RESIDUAL);
+    if (residual) {
+        p.residual_scale = residual->info.form->qparams.scale;
+        p.residual_zero_point = residual->info.form->qparams.zero_point;
+    }
+    const qrt_tensor *values;
+    qrt_weights *weights;
+    QRT_TRY(qrt_draft_constant(draft, QRT_DENSE_WEIGHT, "the weight", &values));
+    QRT_TRY(qrt_draft_constant(draft, QRT_DENSE_BIAS, "the bias", &packing.bias));
+    QRT_TRY(qrt_weights_share(values, &packing, &weights));
+    qrt_op **op = &draft->node->op;
+    const qrt_status status = convolves ? qrt_conv2d_create(weights, &window, &p, op)
+                                        : qrt_linear_create(weights, &p, op);
+    qrt_weights_release(weights);
+    return status;
+}
+
+static qrt_status read_batch_norm(const qrt_draft *draft, qrt_batch_norm_params *p)
+{
+    *p = (qrt_batch_norm_params){.size = sizeof *p,
+                                 .channels = qrt_draft_form(draft, 1)->count,
+                                 .out_scale = draft->spec->qparams.scale,
+                                 .out_zero_point = draft->spec->qparams.zero_point};
+    QRT_TRY(
+        qrt_read_fields(draft, (qrt_field[]){{"eps", QRT_FIELD_FLOAT, &p->eps, .required = true},
+                                             {"relu", QRT_FIELD_BOOL, .to = &p->relu},
+                                             {0}}));
+    QRT_TRY(qrt_draft_floats(draft, 1, "the mean", p->channels, &p->mean));
+    QRT_TRY(qrt_draft_floats(draft, 2, "the variance", p->channels, &p->var));
+    QRT_TRY(qrt_draft_floats(draft, 3, "the weight", p->channels, &p->weight));
+    return qrt_draft_floats(draft, 4, "the bias", p->channels, &p->bias);
+}
+
+static qrt_status build_batch_norm(const qrt_draft *draft)
+{
+    const qrt_tensor_info *x = qrt_draft_form(draft, 0);
+    qrt_batch_norm_params p;
+    QRT_TRY(read_batch_norm(draft, &p));
+    return qrt_batch_norm_create(x->dtype, &x->qparams, &p, &draft->node->op);
+}
+
+static qrt_status build_scale_channels(const qrt_draft *draft)
+{
+    const int64_t channels = qrt_draft_form(draft, 1)->count;
+    int32_t axis = 0;
+    const float *multipliers;
+    QRT_TRY(qrt_read_fields(
+        draft, (qrt_field[]){{"axis", QRT_FIELD_INTEGER, &axis, .required = true}, {0}}));
+    QRT_TRY(qrt_draft_floats(draft, 1, "the multipliers", channels, &multipliers));
+    return qrt_scale_channels_create(axis, channels, multipliers, NULL, &draft->node->op);
+}
+
+static qrt_status build_bmm(const qrt_draft *draft)
+{
+    QRT_TRY(qrt_read_fields(draft, (qrt_field[]){{0}}));
+    return qrt_bmm_create(&draft->node->op);
+}
+
+#define DENSE_OPERANDS (1u | 1u << QRT_DENSE_RESIDUAL)
+
+const qrt_kind qrt_layer_kinds[] = {
+    {"linear", 2, 4, DENSE_OPERANDS, .build = build_dense},
+    {"conv2d", 2, 4, DENSE_OPERANDS, .build = build_dense},
+    {"batch_norm", 3, 5, 1, .build = build_batch_norm},
+    {"scale_channels", 2, 2, 1, .build = build_scale_channels},
+    {"bmm", 2, 2, QRT_ALL_INPUTS, .build = build_bmm},
+    {0},
+};
