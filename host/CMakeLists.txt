@@ -51,14 +51,7 @@ set_target_properties(qrt PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJ
 set_target_properties(qrt_static PROPERTIES OUTPUT_NAME qrt)
 target_link_options(qrt PRIVATE LINKER:-Bsymbolic-functions,--exclude-libs,ALL,--as-needed)
 
-# Jansson shares names with json-c, so an app that holds json-c would receive our calls. A private
-# copy, where the system has an archive to take it from, rules that out.
-find_library(QRT_JANSSON_ARCHIVE libjansson.a HINTS ${JANSSON_LIBDIR})
-if(QRT_JANSSON_ARCHIVE)
-  target_sources(qrt PRIVATE jansson_stdin.c)
-  target_link_libraries(qrt PRIVATE ${QRT_JANSSON_ARCHIVE})
-  target_link_options(qrt PRIVATE LINKER:--wrap=stdin)
-endif()
+include(${root}/cmake/private_jansson.cmake)
 
 foreach(target qrt qrt_static)
   add_library(qrt::${target} ALIAS ${target})

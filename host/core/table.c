@@ -3,6 +3,7 @@
 #include "core/tensor.h"
 
 #include <math.h>
+#include <sys/mman.h>
 
 qrt_dtype qrt_default_scale_dtype(qrt_dtype dtype)
 {
@@ -42,17 +43,24 @@ static size_t allocated_bytes(const qrt_rows *rows)
     return ((size_t)rows->count + 1) * rows->row_bytes + QRT_ROW_SLACK;
 }
 
-static qrt_status rows_create(int64_t count, size_t code_bytes, size_t param_bytes, qrt_rows **out)
+static qrt_rows *rows_without_data(int64_t count, size_t code_bytes, size_t param_bytes)
 {
     qrt_rows *rows = qrt_malloc(1, sizeof *rows);
+    if (rows)
+        *rows = (qrt_rows){.refs = 1,
+                           .count = count,
+                           .row_bytes = code_bytes + param_bytes,
+                           .code_bytes = code_bytes,
+                           .param_bytes = param_bytes,
+                           .least_param = 1};
+    return rows;
+}
+
+static qrt_status rows_create(int64_t count, size_t code_bytes, size_t param_bytes, qrt_rows **out)
+{
+    qrt_rows *rows = rows_without_data(count, code_bytes, param_bytes);
     if (!rows)
         return QRT_ERR_MEMORY;
-    *rows = (qrt_rows){.refs = 1,
-                       .count = count,
-                       .row_bytes = code_bytes + param_bytes,
-                       .code_bytes = code_bytes,
-                       .param_bytes = param_bytes,
-                       .least_param = 1};
     rows->data = qrt_data_alloc(allocated_bytes(rows));
     if (!rows->data) {
         free(rows);
@@ -75,7 +83,10 @@ static void rows_release(qrt_rows *rows)
     if (!rows || !qrt_refs_drop(&rows->refs))
         return;
     qrt_cache_clear(&rows->mirrors);
-    qrt_data_free(rows->data, allocated_bytes(rows));
+    if (rows->pages.start)
+        munmap(rows->pages.start, rows->pages.bytes);
+    else
+        qrt_data_free(rows->data, allocated_bytes(rows));
     free(rows);
 }
 
@@ -121,6 +132,20 @@ qrt_status qrt_table_alloc(int64_t rows, int64_t dim, qrt_dtype dtype, qrt_dtype
     const qrt_table_info info = {
         .rows = rows, .dim = dim, .dtype = dtype, .scale_dtype = scale_dtype};
     return table_over(&info, storage, NULL, out);
+}
+
+qrt_status qrt_table_over_pages(const qrt_table_info *form, qrt_pages pages, uint8_t *data,
+                                qrt_table **out)
+{
+    qrt_rows *rows = rows_without_data(form->rows, qrt_code_bytes(form->dtype, form->dim),
+                                       2 * qrt_dtype_bytes(form->scale_dtype));
+    if (!rows) {
+        munmap(pages.start, pages.bytes);
+        return QRT_ERR_MEMORY;
+    }
+    rows->pages = pages;
+    rows->data = data;
+    return table_over(form, rows, NULL, out);
 }
 
 /* Magnitudes order as their bits do. Less one, zero wraps to the top and leaves the minimum. */

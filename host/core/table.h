@@ -10,10 +10,17 @@
 /* A row of zeros follows the last row, for skipped indices. Kernels may read this far past it. */
 #define QRT_ROW_SLACK 64
 
+/* Memory from mmap(). */
+typedef struct qrt_pages {
+    void *start;
+    size_t bytes;
+} qrt_pages;
+
 /* Immutable host rows, shared by tables and mirrored on devices. A mapping has 4-byte rows. */
 typedef struct qrt_rows {
     qrt_refs refs;
     uint8_t *data;
+    qrt_pages pages; /* Hold `data` if it is mapped from a file. */
     int64_t count;
     size_t row_bytes;
     size_t code_bytes;  /* A row's start, */
@@ -59,6 +66,11 @@ static inline void qrt_load_row_params(const uint8_t *at, qrt_dtype scale_dtype,
 /* Checks the arguments and allocates. The caller fills `(*out)->rows->data`, then seals. */
 qrt_status qrt_table_alloc(int64_t rows, int64_t dim, qrt_dtype dtype, qrt_dtype scale_dtype,
                            qrt_table **out);
+
+/* The same for rows that lie at `data`, with their zeros after them. Takes over the pages, also on
+ * failure. */
+qrt_status qrt_table_over_pages(const qrt_table_info *form, qrt_pages pages, uint8_t *data,
+                                qrt_table **out);
 
 /* Takes in the magnitudes of some rows. It replaces the seal for rows known to be finite. */
 void qrt_table_measure(qrt_table *table, int64_t first, int64_t count);

@@ -13,17 +13,29 @@ static size_t block_bytes(const qrt_entry *entry, uint64_t start)
     return QRT_MIN(QRT_BLOCK_BYTES, entry->tensor.bytes - start);
 }
 
-static qrt_status read_block(const qrt_entry *entry, uint64_t start, void *to)
+static qrt_status verify_block(const qrt_entry *entry, uint64_t start, const void *block)
 {
     const size_t bytes = block_bytes(entry, start);
-    QRT_TRY(read_stored(entry, start, to, bytes));
-    if (memcmp(qrt_checksum_of(XXH3_64bits(to, bytes)).digits,
+    if (memcmp(qrt_checksum_of(XXH3_64bits(block, bytes)).digits,
                entry->checksums + qrt_checksum_position(start), QRT_CHECKSUM_DIGITS) == 0)
         return QRT_OK;
     return qrt_fail(QRT_ERR_FORMAT,
                     "the file is damaged: bytes %" PRIu64 " to %" PRIu64
                     " of tensor \"%.200s\" fail their checksum",
                     start, start + bytes - 1, entry->tensor.name);
+}
+
+qrt_status qrt_entry_verify_memory(const qrt_entry *entry, const uint8_t *data)
+{
+    for (uint64_t at = 0; at < entry->tensor.bytes; at += QRT_BLOCK_BYTES)
+        QRT_TRY(verify_block(entry, at, data + at));
+    return QRT_OK;
+}
+
+static qrt_status read_block(const qrt_entry *entry, uint64_t start, void *to)
+{
+    QRT_TRY(read_stored(entry, start, to, block_bytes(entry, start)));
+    return verify_block(entry, start, to);
 }
 
 static qrt_status read_part_of_block(const qrt_entry *entry, uint64_t start, size_t skipped,

@@ -7,6 +7,9 @@
 /* Reads `bytes` from byte `begin` of the row-major tensor. Both are whole rows, within it. */
 qrt_status qrt_entry_read(const qrt_entry *entry, uint64_t begin, void *to, size_t bytes);
 
+/* Verifies a copy or a mapping of the whole tensor, which is in a qrt file. */
+qrt_status qrt_entry_verify_memory(const qrt_entry *entry, const uint8_t *data);
+
 qrt_status qrt_entry_verify(const qrt_entry *entry);
 
 #endif

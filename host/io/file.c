@@ -3,6 +3,7 @@
 #include "core/table.h"
 #include "io/entry_read.h"
 #include "io/identify.h"
+#include "io/mapped_table.h"
 #include "io/npy.h"
 #include "io/safetensors.h"
 #include "io/shard_index.h"
@@ -13,6 +14,7 @@ struct qrt_file {
     qrt_source source;
     qrt_catalog catalog;
     qrt_named_list shards;
+    bool maps_tables;
 };
 
 /* Checks shared with the rest of the library blame an argument, where here the file is wrong. */
@@ -70,6 +72,13 @@ qrt_status qrt_file_open(const char *path, qrt_file **out)
     else
         qrt_file_release(file);
     return status;
+}
+
+qrt_status qrt_file_open_mapped(const char *path, qrt_file **out)
+{
+    QRT_TRY(qrt_file_open(path, out));
+    (*out)->maps_tables = true;
+    return QRT_OK;
 }
 
 qrt_file *qrt_file_retain(const qrt_file *file)
@@ -182,14 +191,18 @@ qrt_status qrt_file_verify(const qrt_file *file)
     return QRT_OK;
 }
 
-static qrt_status read_table(const qrt_file_table *stored, qrt_table **out)
+static qrt_status copy_rows(const qrt_file_table *stored, qrt_table **out)
+{
+    QRT_TRY(qrt_table_alloc(stored->rows->shape[0], stored->dim, stored->dtype, stored->scale_dtype,
+                            out));
+    return qrt_entry_read(qrt_entry_of(stored->rows), 0, (*out)->rows->data, stored->rows->bytes);
+}
+
+static qrt_status read_table(const qrt_file_table *stored, bool mapped, qrt_table **out)
 {
     qrt_table *table = NULL;
     qrt_tensor *mapping = NULL;
-    QRT_TRY(qrt_table_alloc(stored->rows->shape[0], stored->dim, stored->dtype, stored->scale_dtype,
-                            &table));
-    qrt_status status =
-        qrt_entry_read(qrt_entry_of(stored->rows), 0, table->rows->data, stored->rows->bytes);
+    qrt_status status = mapped ? qrt_map_rows(stored, &table) : copy_rows(stored, &table);
     if (status == QRT_OK)
         status = qrt_table_seal(&table);
     if (status == QRT_OK && stored->mapping)
@@ -210,7 +223,7 @@ static qrt_status choose_and_read_table(const qrt_file *file, const char *name, 
         return qrt_fail(QRT_ERR_FORMAT,
                         "the file holds no qrt table; make one from it with \"qrt quantize\"");
     const qrt_file_table *stored = qrt_named_list_choose(&file->catalog.tables, name, "table");
-    return stored ? read_table(stored, out) : QRT_ERR_ARGUMENT;
+    return stored ? read_table(stored, file->maps_tables, out) : QRT_ERR_ARGUMENT;
 }
 
 qrt_status qrt_file_read_table(const qrt_file *file, const char *name, qrt_table **out)

@@ -23,19 +23,45 @@ static qrt_status open_directory(qrt_sink *sink, char *path)
     return sink->directory < 0 ? qrt_fail_system("open its directory") : QRT_OK;
 }
 
-/* Not mkstemp(), whose files ignore the umask and stay private. */
-static qrt_status create_temporary(qrt_sink *sink, mode_t mode)
+/* How an open file is reached when it has no name. */
+typedef struct descriptor_path {
+    char text[32];
+} descriptor_path;
+
+static descriptor_path path_of(int descriptor)
+{
+    descriptor_path path;
+    (void)snprintf(path.text, sizeof path.text, "/proc/self/fd/%d", descriptor);
+    return path;
+}
+
+/* Names the open file, or else creates one. Not mkstemp(), whose files ignore the umask. */
+static qrt_status take_temporary_name(qrt_sink *sink, mode_t mode)
 {
     uint64_t unique = 0;
     if (getentropy(&unique, sizeof unique) != 0)
         return qrt_fail_system("name a temporary file");
     char name[sizeof sink->temporary_name];
     (void)snprintf(name, sizeof name, "qrt-%016" PRIx64 ".tmp", unique);
-    sink->descriptor = openat(sink->directory, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-    if (sink->descriptor < 0)
+    const int result =
+        sink->descriptor >= 0
+            ? linkat(AT_FDCWD, path_of(sink->descriptor).text, sink->directory, name,
+                     AT_SYMLINK_FOLLOW)
+            : (sink->descriptor =
+                   openat(sink->directory, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
+    if (result < 0)
         return qrt_fail_system("create a file in its directory");
     memcpy(sink->temporary_name, name, sizeof name);
     return QRT_OK;
+}
+
+/* A file with no name goes when its process does, however that ends. NFS has no such files, and
+ * without /proc one could never be given a name. */
+static qrt_status create_temporary(qrt_sink *sink, mode_t mode)
+{
+    if (access(path_of(sink->directory).text, F_OK) == 0)
+        sink->descriptor = openat(sink->directory, ".", O_WRONLY | O_TMPFILE | O_CLOEXEC, mode);
+    return sink->descriptor >= 0 ? QRT_OK : take_temporary_name(sink, mode);
 }
 
 qrt_status qrt_sink_open(qrt_sink *sink, const char *path)
@@ -99,6 +125,8 @@ qrt_status qrt_sink_commit(qrt_sink *sink)
 {
     if (fsync(sink->descriptor) != 0)
         return qrt_fail_system("write the file");
+    if (!sink->temporary_name[0])
+        QRT_TRY(take_temporary_name(sink, 0));
     if (renameat(sink->directory, sink->temporary_name, sink->directory, sink->name) != 0)
         return qrt_fail_system("replace the file");
     sink->temporary_name[0] = '\0';

@@ -1,4 +1,4 @@
-/* A file that appears whole or not at all: written under a temporary name, synced and renamed. */
+/* A file that appears whole or not at all: written apart, synced and renamed. */
 #ifndef QRT_IO_SINK_H
 #define QRT_IO_SINK_H
 

@@ -1,4 +1,4 @@
-/* A file open for reading. Never mapped: a mapped file that shrinks would kill the process. */
+/* A file open for reading. */
 #ifndef QRT_IO_SOURCE_H
 #define QRT_IO_SOURCE_H
 

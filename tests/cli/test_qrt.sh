@@ -143,11 +143,17 @@ test_failure_keeps_the_old_output() {
 test_a_signal_leaves_no_temporary_file() {
     npy '<f4' False 100000000,128 </dev/null >w.npy
     truncate -s +51200000000 w.npy
-    qrt quantize w.npy -o t >out 2>err &
-    until compgen -G 'qrt-*.tmp' >/dev/null; do kill -0 $!; done
-    kill -TERM $!
-    exits 143 wait $!
-    only_files err out w.npy
+    local signal
+    for signal in 15 9; do
+        qrt quantize w.npy -o t >out 2>err &
+        # The temporary file is open, with a name or without.
+        until readlink /proc/$!/fd/* | grep -E '/(#[0-9]+ \(deleted\)|qrt-.*\.tmp)$' >out; do kill -0 $!; done
+        # Only a file with no name is sure to go with a process that is killed outright.
+        grep -q deleted out || signal=15
+        kill -$signal $!
+        exits $((128 + signal)) wait $!
+        only_files err out w.npy
+    done
 }
 
 test_inspect_notices_damage() {

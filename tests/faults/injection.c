@@ -37,3 +37,12 @@ WRAP(void, free, void *block)
     faults.live -= block != NULL;
     real_free(block);
 }
+
+/* The library's copy of Jansson is wrapped too, but its allocations are not ours to test. */
+__attribute__((weak)) void qrt_jansson_json_set_alloc_funcs(void *(*)(size_t), void (*)(void *));
+
+__attribute__((constructor)) static void spare_jansson(void)
+{
+    if (qrt_jansson_json_set_alloc_funcs)
+        qrt_jansson_json_set_alloc_funcs(real_malloc, real_free);
+}

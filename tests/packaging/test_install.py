@@ -47,8 +47,9 @@ def test_static_library_defines_only_qrt_names(libdir):
     assert {name for name in defined if not name.startswith("qrt_")} == set()
 
 
-def test_an_apps_own_json_or_xxhash_functions_cannot_replace_ours(libdir):
-    undefined = symbols(libdir / "libqrt.so", "--dynamic", "--undefined-only")
+@pytest.mark.parametrize("library, options", [("libqrt.so", ["--dynamic"]), ("libqrt.a", [])])
+def test_an_apps_own_json_or_xxhash_functions_cannot_replace_ours(libdir, library, options):
+    undefined = symbols(libdir / library, *options, "--undefined-only")
     assert {name for name in undefined if name.startswith(("json", "XXH"))} == set()
 
 

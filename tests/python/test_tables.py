@@ -138,7 +138,7 @@ def test_saving_and_pickling_keep_rows_and_rules(table, tmp_path, name):
     table = table.with_lookup(compressed_indices_mapping=[3, -1, 0], skip_bad_indices=True)
     path = tmp_path / "tablé.safetensors"
     table.save(path, name)
-    copies = [qrt.Table.load(str(path)), qrt.Table.load(path, name)]
+    copies = [qrt.Table.load(str(path)), qrt.Table.load(path, name, mmap=True)]
     for copy in [*copies, pickle.loads(pickle.dumps(table))]:
         assert_same(copy.to_packed(), table.to_packed())
         assert copy.compressed_indices_mapping.tolist() == [3, -1, 0]

@@ -1,6 +1,7 @@
 /* Saving and loading tables. */
 #include "support_files.h"
 
+#include "core/table.h"
 #include "io/checksum.h"
 
 #include <signal.h>
@@ -9,10 +10,22 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+static qrt_status load_mapped(const char *path, const char *name, qrt_table **out)
+{
+    qrt_file *file = NULL;
+    assert_succeeds(qrt_file_open_mapped(path, &file));
+    const qrt_status status = qrt_file_read_table(file, name, out);
+    qrt_file_release(file);
+    return status;
+}
+
 static void assert_holds(const char *path, const char *name, const qrt_table *table)
 {
     qrt_table *loaded = NULL;
     assert_succeeds(qrt_table_load(path, name, &loaded));
+    assert_tables_equal(loaded, table);
+    qrt_table_release(loaded);
+    assert_succeeds(load_mapped(path, name, &loaded));
     assert_tables_equal(loaded, table);
     qrt_table_release(loaded);
 }
@@ -112,8 +125,48 @@ static void runs_cross_checksum_blocks(void **state)
                    QRT_ERR_FORMAT, "checksum");
     assert_refused(qrt_file_verify(file), QRT_ERR_FORMAT, "checksum");
     qrt_file_release(file);
+    qrt_table *none = NULL;
+    assert_refused(load_mapped("t", "large", &none), QRT_ERR_FORMAT, "checksum");
     free(data);
     qrt_table_release(small);
+    qrt_table_release(table);
+}
+
+static bool is_mapped(const char *name)
+{
+    FILE *maps = fopen("/proc/self/maps", "r");
+    bool found = false;
+    for (char line[4096]; fgets(line, sizeof line, maps);)
+        found |= strstr(line, name) != NULL;
+    fclose(maps);
+    return found;
+}
+
+static void a_mapped_table_outlives_its_file_and_ends_in_zeros(void **state)
+{
+    (void)state;
+    qrt_table *table = seeded_table(9000, 7, QRT_UINT8, QRT_FLOAT32, 1), *mapped = NULL;
+    qrt_file_writer *writer = NULL;
+    assert_succeeds(qrt_file_writer_create("to map", &writer));
+    assert_succeeds(qrt_file_writer_add(writer, "first", table));
+    assert_succeeds(qrt_file_writer_add(writer, "second", table));
+    assert_succeeds(qrt_file_writer_commit(writer));
+    qrt_file_writer_release(writer);
+    assert_succeeds(load_mapped("to map", "first", &mapped));
+    assert_succeeds(qrt_table_save(table, "to map", NULL));
+    assert_true(is_mapped("/to map"));
+    assert_tables_equal(mapped, table);
+    static const uint8_t zeros[15 + QRT_ROW_SLACK];
+    assert_memory_equal((const uint8_t *)qrt_table_describe(mapped)->data + 9000 * 15, zeros,
+                        sizeof zeros);
+    qrt_table_release(mapped);
+    assert_false(is_mapped("/to map"));
+
+    qrt_file *file = NULL;
+    assert_succeeds(qrt_file_open_mapped("to map", &file));
+    assert_int_equal(truncate("to map", 1000), 0);
+    assert_refused(qrt_file_read_table(file, NULL, &mapped), QRT_ERR_FORMAT, "truncated");
+    qrt_file_release(file);
     qrt_table_release(table);
 }
 
@@ -239,6 +292,7 @@ int main(void)
         FILE_TEST(every_kind_of_table_comes_back),
         FILE_TEST(version_1_opens_for_ever),
         FILE_TEST(runs_cross_checksum_blocks),
+        FILE_TEST(a_mapped_table_outlives_its_file_and_ends_in_zeros),
         FILE_TEST(misuse_writes_nothing),
         FILE_TEST(names_stay_plain_text),
         FILE_TEST(a_save_follows_links_and_keeps_the_mode),

@@ -55,6 +55,11 @@ typedef struct qrt_file_metadata {
  * not by its name. Reads and checks the headers only. */
 QRT_API qrt_status qrt_file_open(const char *path, qrt_file **out);
 
+/* The same, but the tables read from it map their rows where they would copy them, so processes
+ * share those pages. While such a table lives, replace the file only by a rename, as qrt's saves
+ * do: writing into it changes the rows, and shortening it ends the process with SIGBUS. */
+QRT_API qrt_status qrt_file_open_mapped(const char *path, qrt_file **out);
+
 QRT_API qrt_file *qrt_file_retain(const qrt_file *file);
 QRT_API void qrt_file_release(qrt_file *file);
 

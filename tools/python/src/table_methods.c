@@ -197,20 +197,33 @@ static bool to_file_location(PyObject *path, PyObject *name, PyObject **encoded,
 }
 
 static const char load_doc[] =
-    "load(path, name=None)\n--\n\n"
-    "Reads a table that save() or `qrt quantize` wrote. A file of one table needs no name.";
+    "load(path, name=None, *, mmap=False)\n--\n\n"
+    "Reads a table that save() or `qrt quantize` wrote. A file of one table needs no name.\n\n"
+    "With `mmap` the rows stay in the file's pages, which processes share. The file must then be\n"
+    "replaced only by a rename, as save() does: shortening it ends the process.";
+
+static qrt_status load_table(const char *path, const char *name, bool mapped, qrt_table **out)
+{
+    qrt_file *file = NULL;
+    qrt_status status = mapped ? qrt_file_open_mapped(path, &file) : qrt_file_open(path, &file);
+    if (status == QRT_OK)
+        status = qrt_file_read_table(file, name, out);
+    qrt_file_release(file);
+    return status;
+}
 
 static PyObject *load(PyObject *Py_UNUSED(type), FASTCALL_PARAMETERS)
 {
-    PyObject *path, *name;
+    PyObject *path, *name, *map;
+    bool mapped = false;
     AUTO_OBJECT encoded = NULL;
     const char *table_name = NULL;
-    if (!PARSE_FASTCALL(load_doc, &path, &name) ||
+    if (!PARSE_FASTCALL(load_doc, &path, &name, &map) || !to_bool(map, &mapped) ||
         !to_file_location(path, name, &encoded, &table_name))
         return NULL;
     const char *file = PyBytes_AsString(encoded);
-    qrt_table *table;
-    if (!SUCCEEDED_WITHOUT_GIL(qrt_table_load(file, table_name, &table)))
+    qrt_table *table = NULL;
+    if (!SUCCEEDED_WITHOUT_GIL(load_table(file, table_name, mapped, &table)))
         return NULL;
     return adopt_table(table);
 }
