@@ -2,7 +2,7 @@
  * neighbours read one row together, and each keeps several rows in flight.
  *
  * TYPE and BITS give the table type, HALF_PARAMS its scales, MAXIMUM the pooling, and INDIRECT
- * whether any table has a mapping or spans buffers. */
+ * whether any table has a mapping or spans buffers. IN_FLIGHT and BAG_GROUP are tuned. */
 
 #define CHUNK_ROWS 32
 #define BLOCK_ROWS 1024
@@ -10,8 +10,8 @@
 #define WORDS (QRT_SLICE_BYTES(BITS) / 4)
 #define PER_WORD (32 / BITS)
 #define COLUMNS (WORDS * PER_WORD)
-/* More rows would cost more in occupancy than they add. */
-#define IN_FLIGHT 4
+#undef GROUP_SIZE
+#define GROUP_SIZE BAG_GROUP
 
 typedef __global const uchar *restrict bytes;
 

@@ -5,10 +5,16 @@
 
 #define CHUNKS (STEPS / 4)
 
+#ifdef MMA
+#define multiply_codes multiply_codes_mma /* So that traces tell the two apart. */
+#endif
+
 KERNEL multiply_codes(LAYER_PARAMETERS)
 {
     __local uint4 x_tiles[TEAMS][STEPS * PITCH(TILE_ROWS) / 4];
     __local uint4 w_tiles[TEAMS][STEPS * PITCH(TILE_COLUMNS) / 4];
+    /* In registers these would cost a multiprocessor one of its work-groups. */
+    __local window windows[TEAMS][TILE_ROWS];
     const tile_place tile = place_tile(source.groups, result.pixels, result.outputs);
     const uint quads = (result.outputs + 3) / 4, member = tile.member;
     __global const uint4 *w = (__global const uint4 *)weights + tile.matrix * (words + 1) * quads;
@@ -16,11 +22,9 @@ KERNEL multiply_codes(LAYER_PARAMETERS)
     /* A work-item brings the same chunk of several pixels, and several words of the same quad. */
     const uint own_quad = member % (TILE_COLUMNS / 4), own_step = member / (TILE_COLUMNS / 4);
     const uint source_quad = min((uint)tile.column / 4 + own_quad, quads - 1);
-    window windows[SHARE(TILE_ROWS)];
-    UNROLL
-    for (uint i = 0; i < SHARE(TILE_ROWS); i++)
-        windows[i] = window_of(
-            &source, min((uint)tile.row + (i * TEAM + member) / CHUNKS, result.pixels - 1));
+    for (uint row = member; row < TILE_ROWS; row += TEAM)
+        windows[tile.team][row] = window_of(&source, min((uint)tile.row + row, result.pixels - 1));
+    barrier(CLK_LOCAL_MEM_FENCE);
 
     int4 sums[4 * QUADS][QUADS];
     CLEAR_SUMS(sums);
@@ -30,7 +34,8 @@ KERNEL multiply_codes(LAYER_PARAMETERS)
         uint4 x_next[SHARE(TILE_ROWS)], w_next[SHARE(TILE_COLUMNS)];
         UNROLL
         for (uint i = 0; i < SHARE(TILE_ROWS); i++)
-            x_next[i] = fetch_chunk(x, &source, windows[i], t, tile.matrix);
+            x_next[i] = fetch_chunk(x, &source, windows[tile.team][(i * TEAM + member) / CHUNKS], t,
+                                    tile.matrix);
         UNROLL
         for (uint i = 0; i < SHARE(TILE_COLUMNS); i++) {
             const uint word = next + own_step + i * (STEPS / SHARE(TILE_COLUMNS));

@@ -38,6 +38,9 @@ INLINE tile_place place_tile(ulong matrices, ulong rows, ulong columns)
 #define CLEAR_SUMS(sums)                                                                           \
     UNROLL for (uint i = 0; i < 4 * QUADS * QUADS; i++)(sums)[i / QUADS][i % QUADS] = 0
 
+#ifdef MMA
+#include "tensor_cores.cl"
+#else
 /* A work-item's squares lie apart, so that neighbours read and write adjacent fours. */
 INLINE uint row_in_tile(uint member, uint row)
 {
@@ -68,6 +71,7 @@ INLINE uint column_in_tile(uint member, uint quad)
             (sums)[4 * r + 3][q] = add(rows_[r].w, columns_[q], (sums)[4 * r + 3][q]);             \
         }                                                                                          \
     }
+#endif
 
 /* Puts four successive steps of one row or column in local memory. */
 #define PUT_STEPS(to, pitch, four)                                                                 \

@@ -24,7 +24,8 @@ MAY_INCLUDE = {layer: set(STACK[:i]) for i, layer in enumerate(STACK)} | {
     "tools": {PUBLIC},
 }
 MAY_INCLUDE["host/backends"] |= {"cpu_kernels", "cl_kernels"}
-MAY_INCLUDE["host/graph"] |= {"host/io"}
+for layer in ("host/backends", "host/runtime", "host/graph"):
+    MAY_INCLUDE[layer] |= {"host/io"}
 INCLUDE = re.compile(r'\s*#\s*include\s*(["<])(.+?)[">]')
 
 

@@ -18,7 +18,11 @@ ROOT = Path(__file__).resolve().parents[1]
 GROUP_SIZE = 128
 REGISTERS_PER_UNIT, THREADS_PER_UNIT, SECTOR_BYTES = 65536, 2048, 32
 TABLE_TYPES = {"uint8": (5, 8), "uint4": (9, 4), "uint2": (10, 2), "f32": (1, 32), "f16": (2, 16)}
-TILES = [("128x64", "-DDOWN=16 -DACROSS=8 -DQUADS=2"), ("32x32", "-DDOWN=8 -DACROSS=8 -DQUADS=1")]
+TILES = [
+    ("128x64", "-DDOWN=16 -DACROSS=8 -DQUADS=2"),
+    ("64x32", "-DDOWN=16 -DACROSS=8 -DQUADS=1"),
+    ("32x32", "-DDOWN=8 -DACROSS=8 -DQUADS=1"),
+]
 
 
 @dataclass
@@ -28,18 +32,21 @@ class Program:
     options: str = ""
 
 
-def bag_program(table: str, maximum: bool = False, indirect: bool = False) -> Program:
+def bag_program(
+    table: str, maximum: bool = False, indirect: bool = False, in_flight: int = 4
+) -> Program:
     dtype, bits = TABLE_TYPES[table]
     return Program(
-        table + " max" * maximum + " indirect" * indirect,
+        table + " max" * maximum + " indirect" * indirect + f", {in_flight} rows",
         ["cl_kernels/bag_layout.h", "cl_kernels/bags.cl"],
         f"-DTYPE={dtype} -DBITS={bits} -DHALF_PARAMS={bits < 8:d} -DMAXIMUM={maximum:d} "
-        f"-DINDIRECT={indirect:d}",
+        f"-DINDIRECT={indirect:d} -DIN_FLIGHT={in_flight} -DBAG_GROUP={GROUP_SIZE}",
     )
 
 
 PROGRAMS = [
     *(bag_program(table) for table in TABLE_TYPES),
+    *(bag_program(table, in_flight=rows) for table in ("uint8", "uint4") for rows in (2, 8)),
     bag_program("uint4", maximum=True),
     bag_program("uint4", indirect=True),
     Program("", ["cl_kernels/lengths.cl"]),
@@ -55,6 +62,7 @@ PROGRAMS = [
         for name, options in shapes
         for dp4a in (" -DDP4A", "")
     ),
+    Program("128x64 mma", ["cl_kernels/layer_tiles.cl"], f"{TILES[0][1]} -DMMA"),
     Program("f32", ["cl_kernels/statistics.cl"], "-DTYPE=1 -DLOCAL_BINS=4096"),
     Program("", ["cpu_kernels/row_fit.h", "cl_kernels/packing.cl"]),
 ]

@@ -4,6 +4,7 @@
 
 #include "core/memory.h"
 #include "core/trace.h"
+#include "core/tuning.h"
 
 #include <qrt/context.h>
 #include <qrt/placement.h>
@@ -63,6 +64,7 @@ struct qrt_device {
     qrt_device_info info;
     size_t index;                    /* Among the devices of any context. */
     qrt_costs costs;                 /* Unless a context has others. */
+    qrt_tuning tuning;               /* Of its OpenCL kernels. */
     size_t alignment;                /* That kernels need of a tensor's first element. */
     _Atomic uint64_t resident_bytes; /* Taken by mirrors of tables. */
     pthread_mutex_t prepare_lock;    /* Held while an op is prepared for this device. */

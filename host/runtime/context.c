@@ -1,5 +1,7 @@
 #include "runtime/context.h"
 
+#include "runtime/profile.h"
+
 #include <stdio.h>
 #include <string.h>
 
@@ -65,8 +67,10 @@ void qrt_context_release(qrt_context *context)
 {
     if (!context || !qrt_refs_drop(&context->refs))
         return;
-    for (size_t i = 0; i < QRT_MAX_DEVICES; i++)
+    for (size_t i = 0; i < QRT_MAX_DEVICES; i++) {
+        qrt_profile_release(context->profiles[i]);
         qrt_device_release(context->devices[i]);
+    }
     qrt_trace_release(context->trace);
     pthread_mutex_destroy(&context->discovery_lock);
     free(context);
@@ -91,9 +95,12 @@ size_t qrt_device_count(qrt_context *context)
         return 0;
     if (!context->device_count) {
         pthread_mutex_lock(&context->discovery_lock);
-        if (!context->device_count)
-            context->device_count =
+        if (!context->device_count) {
+            const size_t count =
                 qrt_opencl_discover(context->devices, QRT_FIRST_OPENCL_INDEX, QRT_MAX_DEVICES);
+            qrt_context_load_saved_profiles(context, count);
+            context->device_count = count;
+        }
         pthread_mutex_unlock(&context->discovery_lock);
     }
     return context->device_count;

@@ -4,6 +4,8 @@
 
 #include "backends/backend.h"
 
+#include <qrt/profile.h>
+
 #define QRT_MAX_DEVICES 66
 enum { QRT_REFERENCE_INDEX, QRT_CPU_INDEX, QRT_FIRST_OPENCL_INDEX };
 
@@ -14,6 +16,7 @@ struct qrt_context {
     pthread_mutex_t discovery_lock;
     qrt_costs costs[QRT_MAX_DEVICES];    /* A size of 0 leaves the device's own. */
     atomic_bool failed[QRT_MAX_DEVICES]; /* The driver refused work, so "auto" passes it over. */
+    _Atomic(qrt_profile *) profiles[QRT_MAX_DEVICES]; /* Saved ones, loaded with the drivers. */
     _Atomic(qrt_trace *) trace;
     qrt_device *forced; /* From QRT_DEVICE, or NULL. */
 };

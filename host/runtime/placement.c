@@ -1,6 +1,7 @@
 #include "runtime/placement.h"
 
 #include "core/text.h"
+#include "runtime/profile.h"
 #include "runtime/registry.h"
 
 #include <math.h>
@@ -41,30 +42,53 @@ static double all_transfer_seconds(const qrt_context *context, const qrt_device 
     return seconds;
 }
 
-/* `own_threads` is the stream's number, or 0 for the context's. */
-static double op_seconds(qrt_context *context, const qrt_device *device, const qrt_op *op,
-                         qrt_work work, int own_threads)
+static double estimated_seconds(const qrt_costs *costs, const qrt_work *work, int most_threads)
 {
-    (void)op;
-    const qrt_costs *costs = qrt_costs_of(context, device);
-    const double alone = qrt_predict_seconds(costs, &work);
-    if (device->index != QRT_CPU_INDEX || alone <= 2 * SECONDS_PER_THREAD)
+    const double alone = qrt_predict_seconds(costs, work);
+    if (most_threads == 1 || alone <= 2 * SECONDS_PER_THREAD)
         return costs->launch_seconds + alone;
-    const int most = own_threads ? own_threads : qrt_cpu_threads(device);
-    const double threads = QRT_MIN(most, alone / SECONDS_PER_THREAD);
-    const double memory = work.bytes / costs->memory_bytes_per_second;
+    const double threads = QRT_MIN(most_threads, alone / SECONDS_PER_THREAD);
+    const double memory = work->bytes / costs->memory_bytes_per_second;
     return costs->launch_seconds + QRT_MAX(alone / threads, memory / MEMORY_THREADS);
+}
+
+static double op_seconds(const qrt_context *context, const qrt_device *device, qrt_curve_key op,
+                         const qrt_work *work)
+{
+    const qrt_costs *costs = qrt_costs_of(context, device);
+    const qrt_profile *profile = context->profiles[device->index];
+    int threads = op.threads;
+    double seconds;
+    if (!profile ||
+        !qrt_curves_predict(&profile->curves, op.type, op.dtype,
+                            qrt_predict_seconds(&device->costs, work), &threads, &seconds))
+        return estimated_seconds(costs, work, op.threads);
+    if (threads == op.threads)
+        return seconds;
+    return seconds * estimated_seconds(costs, work, op.threads) /
+           estimated_seconds(costs, work, threads);
+}
+
+/* The one that the registry goes by, or the first of a group's. */
+static qrt_dtype dtype_of(const qrt_op *op, qrt_dtype first_input)
+{
+    return op->dtypes ? (qrt_dtype)__builtin_ctz(op->dtypes) : first_input;
 }
 
 double qrt_predict_op_seconds(qrt_context *context, const qrt_device *device, const qrt_op *op,
                               qrt_work work)
 {
-    return op_seconds(context, device, op, work, 0);
+    /* An op that makes codes most likely reads them. */
+    const qrt_dtype dtype = dtype_of(op, op->out_qparams.scale > 0 ? QRT_UINT8 : QRT_FLOAT32);
+    return op_seconds(context, device, (qrt_curve_key){op->type, dtype, qrt_threads_on(device, 0)},
+                      &work);
 }
 
-static double call_seconds(qrt_context *context, qrt_device *device, const qrt_call *call)
+static double call_seconds(const qrt_context *context, qrt_device *device, const qrt_call *call)
 {
-    return op_seconds(context, device, call->op, call->work, call->threads) +
+    const qrt_curve_key key = {call->op->type, dtype_of(call->op, call->inputs[0]->info.dtype),
+                               qrt_threads_on(device, call->threads)};
+    return op_seconds(context, device, key, &call->work) +
            all_transfer_seconds(context, qrt_device_memory(device), call);
 }
 
@@ -86,9 +110,12 @@ static size_t operand_bytes(const qrt_call *call)
 static void compare(qrt_context *context, const qrt_call *call, qrt_decision *decision)
 {
     qrt_device *cpu = context->devices[QRT_CPU_INDEX];
-    *decision = (qrt_decision){
-        QRT_REASON_NO_RIVAL, cpu, NULL, NULL, call_seconds(context, cpu, call), INFINITY};
-    if (!qrt_could_a_gpu_win(context, decision->cpu_seconds, operand_bytes(call))) {
+    const bool started = context->device_count;
+    *decision = (qrt_decision){.reason = QRT_REASON_NO_RIVAL,
+                               .device = cpu,
+                               .cpu_seconds = call_seconds(context, cpu, call),
+                               .rival_seconds = INFINITY};
+    if (!started && !qrt_could_a_gpu_win(context, decision->cpu_seconds, operand_bytes(call))) {
         decision->reason = QRT_REASON_NO_GPU_COULD_WIN;
         return;
     }
@@ -98,6 +125,8 @@ static void compare(qrt_context *context, const qrt_call *call, qrt_decision *de
         return;
     }
     const size_t count = qrt_device_count(context);
+    if (!started) /* The saved profiles have only now been loaded. */
+        decision->cpu_seconds = call_seconds(context, cpu, call);
     for (size_t i = QRT_FIRST_OPENCL_INDEX; i < count; i++) {
         qrt_device *device = context->devices[i];
         const double seconds = call_seconds(context, device, call);
@@ -113,6 +142,7 @@ static void compare(qrt_context *context, const qrt_call *call, qrt_decision *de
         decision->reason = QRT_REASON_COMPARED;
         decision->rival = device;
         decision->rival_seconds = seconds;
+        decision->is_measured = context->profiles[i];
     }
 }
 
@@ -125,6 +155,8 @@ qrt_status qrt_place(qrt_context *context, qrt_device *named, const qrt_call *ca
         *decision = (qrt_decision){.reason = QRT_REASON_FORCED, .device = context->forced};
     else
         compare(context, call, decision);
+    decision->dtype = dtype_of(call->op, call->inputs[0]->info.dtype);
+    decision->work = call->work;
     if (decision->row)
         return QRT_OK;
     return qrt_registry_find(decision->device, call->op, call->inputs, &decision->row);
@@ -149,4 +181,6 @@ void qrt_explain_decision(const qrt_decision *decision, qrt_placement *out)
         qrt_text_add(&text, " and %.1f us on %s", decision->rival_seconds * 1e6,
                      decision->rival->info.name);
     qrt_text_add(&text, "%s", words[decision->reason]);
+    if (decision->is_measured)
+        qrt_text_add(&text, ", by the saved profile");
 }

@@ -22,6 +22,9 @@ typedef struct qrt_decision {
     const qrt_backend_row *row;
     const qrt_device *rival; /* The best OpenCL device. */
     double cpu_seconds, rival_seconds;
+    bool is_measured; /* The rival has a saved profile. */
+    qrt_dtype dtype;  /* These two tell a profile what ran. */
+    qrt_work work;
 } qrt_decision;
 
 typedef struct qrt_call {
@@ -34,6 +37,14 @@ typedef struct qrt_call {
     int threads; /* The stream's own number, or 0 for the context's. */
     qrt_tensor *inputs[QRT_MAX_OPERANDS];
 } qrt_call;
+
+/* `own_threads` is a stream's number, or 0 for the context's. */
+static inline int qrt_threads_on(const qrt_device *device, int own_threads)
+{
+    if (device->index != QRT_CPU_INDEX)
+        return 1;
+    return own_threads ? own_threads : qrt_cpu_threads(device);
+}
 
 /* Launch and work, without transfers. The CPU's threads are counted. */
 double qrt_predict_op_seconds(qrt_context *context, const qrt_device *device, const qrt_op *op,

@@ -1,108 +1,147 @@
-/* Cost profiles: what "auto" believes about each device. */
-#include "runtime/context.h"
+#include "runtime/profile.h"
 
-#include <jansson.h>
-#include <math.h>
+#include "runtime/costs.h"
+#include "runtime/stream.h"
+
 #include <string.h>
+#include <unistd.h>
 
-static const struct {
-    const char *name;
-    size_t offset;
-} fields[] = {
-    {"launch_seconds", offsetof(qrt_costs, launch_seconds)},
-    {"transfer_seconds", offsetof(qrt_costs, transfer_seconds)},
-    {"transfer_bytes_per_second", offsetof(qrt_costs, transfer_bytes_per_second)},
-    {"memory_bytes_per_second", offsetof(qrt_costs, memory_bytes_per_second)},
-    {"rows_per_second", offsetof(qrt_costs, rows_per_second)},
-    {"values_per_second", offsetof(qrt_costs, values_per_second)},
-};
-
-static double *field(qrt_costs *costs, size_t i)
+static void clear(qrt_profile *profile)
 {
-    return (double *)((char *)costs + fields[i].offset);
+    profile->costs = profile->device->costs;
+    memset(&profile->tuning, 0, sizeof profile->tuning);
+    profile->curves.count = 0;
 }
 
-static qrt_status merge(qrt_costs *into, qrt_costs *given)
+static qrt_status create(qrt_device *device, const char path[PATH_MAX], qrt_profile **out)
 {
-    for (size_t i = 0; i < QRT_COUNTOF(fields); i++) {
-        const double value = *field(given, i);
-        if (!isfinite(value) || value < 0)
-            return qrt_fail(QRT_ERR_ARGUMENT, "%s is %g; it must be finite and not negative",
-                            fields[i].name, value);
-        if (value > 0)
-            *field(into, i) = value;
-    }
+    qrt_profile *profile = *out = qrt_malloc(1, sizeof *profile);
+    if (!profile)
+        return QRT_ERR_MEMORY;
+    atomic_init(&profile->refs, 1);
+    profile->device = qrt_device_retain(device);
+    memcpy(profile->path, path, strlen(path) + 1);
+    clear(profile);
     return QRT_OK;
 }
 
-qrt_status qrt_context_set_costs(qrt_context *context, const char *device, const qrt_costs *costs)
+qrt_status qrt_profile_open(qrt_context *context, const char *device, qrt_profile **out)
+{
+    QRT_CLEAR_OUT(out);
+    QRT_REQUIRE(context);
+    QRT_REQUIRE(device);
+    qrt_device *found;
+    QRT_TRY(qrt_context_device(context, device, &found));
+    if (found->index == QRT_REFERENCE_INDEX)
+        return qrt_fail(QRT_ERR_ARGUMENT,
+                        "the device is reference; only cpu and opencl:N have profiles");
+    char path[PATH_MAX];
+    QRT_TRY(qrt_profile_find_path(found, path));
+    QRT_TRY(create(found, path, out));
+    if (qrt_profile_read(*out) != QRT_OK)
+        clear(*out);
+    return QRT_OK;
+}
+
+qrt_profile *qrt_profile_retain(qrt_profile *profile)
+{
+    if (profile)
+        qrt_refs_add(&profile->refs);
+    return profile;
+}
+
+void qrt_profile_release(qrt_profile *profile)
+{
+    if (!profile || !qrt_refs_drop(&profile->refs))
+        return;
+    qrt_device_release(profile->device);
+    free(profile);
+}
+
+const char *qrt_profile_path(const qrt_profile *profile)
+{
+    return profile ? profile->path : NULL;
+}
+
+qrt_status qrt_profile_set_costs(qrt_profile *profile, const qrt_costs *costs)
+{
+    QRT_REQUIRE(profile);
+    if (qrt_device_is_host(profile->device))
+        return qrt_fail(QRT_ERR_ARGUMENT, "the profile of cpu holds times alone, and no costs");
+    qrt_costs given, merged = profile->costs;
+    QRT_TRY(qrt_read_params(costs, &given, sizeof given));
+    QRT_TRY(qrt_costs_merge(&merged, &given));
+    profile->costs = merged;
+    return QRT_OK;
+}
+
+qrt_status qrt_profile_add_time(qrt_profile *profile, const qrt_stream *stream, double seconds)
+{
+    QRT_REQUIRE(profile);
+    QRT_REQUIRE(stream);
+    const qrt_decision *latest = &stream->decision;
+    const qrt_device *device = profile->device;
+    if (!latest->row || latest->device != device)
+        return qrt_fail(QRT_ERR_ARGUMENT, "the stream's latest op did not run on the profile's %s",
+                        device->info.name);
+    const qrt_curve_key key = {latest->row->op, latest->dtype,
+                               qrt_threads_on(device, stream->threading.threads)};
+    const qrt_curve_point point = {qrt_predict_seconds(&device->costs, &latest->work), seconds};
+    return qrt_curves_add(&profile->curves, key, point, false);
+}
+
+static qrt_profile *load_saved(qrt_device *device)
+{
+    char path[PATH_MAX];
+    qrt_profile *profile;
+    if (qrt_profile_find_path(device, path) != QRT_OK || access(path, R_OK) != 0 ||
+        create(device, path, &profile) != QRT_OK)
+        return NULL;
+    if (qrt_profile_read(profile) == QRT_OK)
+        return profile;
+    qrt_profile_release(profile);
+    return NULL;
+}
+
+void qrt_context_load_saved_profiles(qrt_context *context, size_t count)
+{
+    for (size_t i = QRT_CPU_INDEX; i < count; i++) {
+        qrt_device *device = context->devices[i];
+        qrt_profile *profile = context->costs[i].size ? NULL : load_saved(device);
+        if (profile && !qrt_device_is_host(device)) {
+            context->costs[i] = profile->costs;
+            for (size_t id = 0; id < QRT_TUNING_COUNT; id++)
+                device->tuning.chosen[id] = profile->tuning.chosen[id];
+        }
+        context->profiles[i] = profile;
+    }
+}
+
+const char *qrt_device_profile(qrt_context *context, size_t index)
+{
+    return index < qrt_device_count(context) ? qrt_profile_path(context->profiles[index]) : NULL;
+}
+
+bool qrt_tunable_get(qrt_context *context, const char *device, size_t index, qrt_tunable *out)
+{
+    qrt_device *found;
+    if (!context || !device || !out || index >= QRT_TUNING_COUNT ||
+        qrt_context_device(context, device, &found) != QRT_OK || qrt_device_is_host(found))
+        return false;
+    const qrt_tuning_range *range = &qrt_tuning_ranges[index];
+    *out = (qrt_tunable){range->name, qrt_tuned(&found->tuning, (qrt_tuning_id)index),
+                         range->choices, range->count};
+    return true;
+}
+
+qrt_status qrt_tunable_set(qrt_context *context, const char *device, const char *name, int value)
 {
     QRT_REQUIRE(context);
     QRT_REQUIRE(device);
-    qrt_costs given;
+    QRT_REQUIRE(name);
     qrt_device *found;
-    QRT_TRY(qrt_read_params(costs, &given, sizeof given));
     QRT_TRY(qrt_context_device(context, device, &found));
-    qrt_costs merged = *qrt_costs_of(context, found);
-    QRT_TRY(merge(&merged, &given));
-    context->costs[found->index] = merged;
-    return QRT_OK;
-}
-
-static qrt_status read_costs(const char *device, json_t *object, qrt_costs *costs)
-{
-    if (!json_is_object(object))
-        return qrt_fail(QRT_ERR_FORMAT, "\"%s\" must hold an object of costs", device);
-    const char *key;
-    json_t *value;
-    json_object_foreach (object, key, value) {
-        size_t i = 0;
-        while (i < QRT_COUNTOF(fields) && strcmp(key, fields[i].name) != 0)
-            i++;
-        if (i == QRT_COUNTOF(fields) || !json_is_number(value))
-            return qrt_fail(QRT_ERR_FORMAT, "\"%s\" of %s is not a known cost with a number", key,
-                            device);
-        *field(costs, i) = json_number_value(value);
-    }
-    return QRT_OK;
-}
-
-/* With `commit` off it only checks, so that a bad profile changes nothing. */
-static qrt_status apply(qrt_context *context, json_t *profile, bool commit)
-{
-    if (!json_is_object(profile))
-        return qrt_fail(QRT_ERR_FORMAT, "it must be an object keyed by device name");
-    const char *name;
-    json_t *object;
-    json_object_foreach (profile, name, object) {
-        qrt_costs given = {0};
-        qrt_device *device;
-        QRT_TRY(read_costs(name, object, &given));
-        QRT_TRY(qrt_context_device(context, name, &device));
-        qrt_costs merged = *qrt_costs_of(context, device);
-        QRT_TRY(merge(&merged, &given));
-        if (commit)
-            context->costs[device->index] = merged;
-    }
-    return QRT_OK;
-}
-
-qrt_status qrt_context_load_profile(qrt_context *context, const char *path)
-{
-    QRT_REQUIRE(context);
-    QRT_REQUIRE(path);
-    json_error_t error;
-    json_t *profile = json_load_file(path, 0, &error);
-    if (!profile && json_error_code(&error) == json_error_cannot_open_file)
-        return qrt_fail(QRT_ERR_IO, "cost profile: %s", error.text);
-    if (!profile)
-        return qrt_fail(QRT_ERR_FORMAT, "cost profile %s, line %d: %s", path, error.line,
-                        error.text);
-    qrt_status status = apply(context, profile, false);
-    if (status == QRT_OK)
-        status = apply(context, profile, true);
-    json_decref(profile);
-    if (status != QRT_OK)
-        return qrt_fail(status, "cost profile %s: %s", path, qrt_last_error());
-    return QRT_OK;
+    if (qrt_device_is_host(found))
+        return qrt_fail(QRT_ERR_ARGUMENT, "the device is %s; only opencl:N has tunables", device);
+    return qrt_tune(&found->tuning, name, value);
 }

@@ -8,6 +8,9 @@ target_compile_definitions(unit_support PUBLIC QRT_TEST_DATA="${PROJECT_SOURCE_D
 target_link_libraries(unit_support PUBLIC qrt::qrt_static PkgConfig::CMOCKA m)
 
 file(GLOB tests CONFIGURE_DEPENDS test_*.c)
+if(NOT QRT_OPENCL)
+  list(FILTER tests EXCLUDE REGEX "/test_(opencl_assembly|program_cache)\\.c$")
+endif()
 foreach(source ${tests})
   get_filename_component(name ${source} NAME_WE)
   add_executable(${name} ${source})

@@ -19,8 +19,7 @@ static struct {
     int count;
 } builds;
 
-/* Stands before the loader's, for the library and for CLBlast. Only NVIDIA's compiler could take
- * the assembly, so DP4A is blanked. */
+/* Stands before the loader's, for the library and for CLBlast. */
 __attribute__((visibility("default"))) cl_int
 clBuildProgram(cl_program program, cl_uint num_devices, const cl_device_id *device_list,
                const char *options, void(CL_CALLBACK *pfn_notify)(cl_program, void *),
@@ -30,14 +29,9 @@ clBuildProgram(cl_program program, cl_uint num_devices, const cl_device_id *devi
     builds.count += watched;
     if (watched && builds.refused)
         return CL_BUILD_PROGRAM_FAILURE;
-    char passed[512];
-    (void)snprintf(passed, sizeof passed, "%s", options);
-    char *dp4a = strstr(passed, "-DDP4A");
-    if (dp4a)
-        memmove(dp4a, dp4a + strlen("-DDP4A"), strlen(dp4a + strlen("-DDP4A")) + 1);
     __typeof__(clBuildProgram) *real;
     *(void **)&real = dlsym(RTLD_NEXT, "clBuildProgram");
-    return real(program, num_devices, device_list, passed, pfn_notify, user_data);
+    return real(program, num_devices, device_list, options, pfn_notify, user_data);
 }
 
 static void watch_builds(const char *watched, bool refused)
@@ -139,6 +133,7 @@ static void large_tiles_give_the_oracles_bits(void **state)
 {
     qrt_stream *s = stream_of(state);
     device_of(s)->base.info.compute_units = 1;
+    device_of(s)->has_untried_assembly = false;
     watch_builds("-DQUADS=2", false);
     for (size_t i = 0; i < LENGTH(cases); i++)
         check_layer(s, &cases[i], 5);
@@ -152,25 +147,6 @@ static void large_tiles_give_the_oracles_bits(void **state)
     assert_memory_equal(elements(s, run_on(s, "opencl:0", keep_op(bmm), a, b)),
                         elements(s, run_on(s, "reference", bmm, a, b)), sizeof(float[2][250][124]));
     assert_int_equal(builds.count, 2);
-}
-
-static void dp4a_is_used_if_it_builds(void **state)
-{
-    qrt_stream *s = stream_of(state);
-    device_of(s)->may_have_dp4a = true;
-    watch_builds("-DDP4A", false);
-    check_layer(s, &cases[0], 1);
-    assert_int_equal(builds.count, 2); /* The trial, and the tiles. */
-}
-
-static void dp4a_is_tried_once_if_it_does_not(void **state)
-{
-    qrt_stream *s = stream_of(state);
-    device_of(s)->may_have_dp4a = true;
-    watch_builds("-DDP4A", true);
-    check_layer(s, &cases[0], 1);
-    check_layer(s, &cases[1], 1);
-    assert_int_equal(builds.count, 1);
 }
 
 static void a_failure_in_clblast_is_a_status(void **state)
@@ -299,8 +275,6 @@ int main(void)
         cmocka_unit_test(only_float_layers_on_opencl_are_inexact),
 #ifdef QRT_HAVE_OPENCL
         DEVICE_TEST(large_tiles_give_the_oracles_bits, "opencl:0"),
-        DEVICE_TEST(dp4a_is_used_if_it_builds, "opencl:0"),
-        DEVICE_TEST(dp4a_is_tried_once_if_it_does_not, "opencl:0"),
         DEVICE_TEST(a_failure_in_clblast_is_a_status, "opencl:0"),
         DEVICE_TEST(pixels_past_the_scratch_go_in_slabs, "opencl:0"),
         DEVICE_TEST(the_deepest_sums_are_exact, "opencl:0"),

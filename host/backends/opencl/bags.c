@@ -14,6 +14,7 @@ typedef struct pass {
     cl_mem buffers[QRT_BAG_BUFFERS]; /* Borrowed from the mirrors, which the op's tables keep. */
     uint32_t buffer_count;
     qrt_cl_variant variant;
+    size_t group_size;
 } pass;
 
 typedef struct prepared_group {
@@ -95,6 +96,23 @@ static qrt_status open_pass(prepared_group *prepared, const qrt_table_info *tabl
     return QRT_OK;
 }
 
+static void choose_variant(pass *p, const qrt_device *device, const qrt_group_op *group)
+{
+    const int bits = qrt_dtype_bits(p->dtype);
+    const qrt_tuning_id rows_in_flight = bits == 2   ? QRT_TUNE_BAG_ROWS_2
+                                         : bits == 4 ? QRT_TUNE_BAG_ROWS_4
+                                                     : QRT_TUNE_BAG_ROWS_8;
+    p->group_size = (size_t)qrt_tuned(&device->tuning, QRT_TUNE_BAG_GROUP_SIZE);
+    while (p->group_size > ((const qrt_cl_device *)device)->largest_group)
+        p->group_size /= 2;
+    p->variant = (qrt_cl_variant){qrt_cl_source_bag_layout, qrt_cl_source_bags, "pool_bags", ""};
+    snprintf(p->variant.options, sizeof p->variant.options,
+             "-DTYPE=%d -DBITS=%d -DHALF_PARAMS=%d -DMAXIMUM=%d -DINDIRECT=%d -DIN_FLIGHT=%d "
+             "-DBAG_GROUP=%zu",
+             (int)p->dtype, bits, p->scale_dtype == QRT_FLOAT16, group->pooling == QRT_POOL_MAX,
+             p->indirect, qrt_tuned(&device->tuning, rows_in_flight), p->group_size);
+}
+
 static qrt_status plan(prepared_group *prepared, const qrt_device *device,
                        const qrt_group_op *group, qrt_cl_feature *features)
 {
@@ -109,14 +127,8 @@ static qrt_status plan(prepared_group *prepared, const qrt_device *device,
                 QRT_TRY(open_pass(prepared, table, planned));
             planned++;
         }
-    for (pass *p = prepared->passes; p < prepared->passes + prepared->pass_count; p++) {
-        p->variant =
-            (qrt_cl_variant){qrt_cl_source_bag_layout, qrt_cl_source_bags, "pool_bags", ""};
-        snprintf(p->variant.options, sizeof p->variant.options,
-                 "-DTYPE=%d -DBITS=%d -DHALF_PARAMS=%d -DMAXIMUM=%d -DINDIRECT=%d", (int)p->dtype,
-                 qrt_dtype_bits(p->dtype), p->scale_dtype == QRT_FLOAT16,
-                 group->pooling == QRT_POOL_MAX, p->indirect);
-    }
+    for (size_t i = 0; i < prepared->pass_count; i++)
+        choose_variant(&prepared->passes[i], device, group);
     return QRT_OK;
 }
 
@@ -197,8 +209,8 @@ static qrt_status run_pass(qrt_queue *queue, const pass *p, qrt_cl_bag_call call
     call.slices = p->slices;
     for (; call.first_sample < call.batch; call.first_sample += call.samples) {
         call.samples = QRT_MIN(call.batch - call.first_sample, MAX_ITEMS / p->slices);
-        QRT_TRY(qrt_cl_launch(queue, &p->variant, args, QRT_COUNTOF(args),
-                              (size_t)call.samples * p->slices));
+        QRT_TRY(qrt_cl_launch_in_groups(queue, &p->variant, args, QRT_COUNTOF(args),
+                                        (size_t)call.samples * p->slices, p->group_size));
     }
     return QRT_OK;
 }

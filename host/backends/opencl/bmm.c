@@ -17,7 +17,9 @@ qrt_status qrt_cl_run_bmm(qrt_queue *queue, const qrt_launch *launch)
     const cl_ulong4 shape = {{(cl_ulong)y->info.shape[0], (cl_ulong)y->info.shape[1],
                               (cl_ulong)y->info.shape[2], (cl_ulong)a->info.shape[2]}};
     qrt_cl_variant variant = {NULL, qrt_cl_source_bmm, "multiply_batches", ""};
-    const size_t items = qrt_cl_choose_tiles(queue, shape.s[0], shape.s[1], shape.s[2], &variant);
+    const size_t items = qrt_cl_apply_tiles(
+        qrt_cl_choose_tiles(queue, QRT_TUNE_BMM_TILE_ROWS, shape.s[0], shape.s[1], shape.s[2]),
+        &variant);
     const qrt_cl_arg args[] = {
         QRT_CL_ARG(cl_mem, a->buffer->memory), QRT_CL_STRUCT(a_form),
         QRT_CL_ARG(cl_mem, b->buffer->memory), QRT_CL_STRUCT(b_form),

@@ -5,9 +5,6 @@
 
 #include <stdio.h>
 
-/* Enough work-items to fill a GPU twice. More would only repeat the work of finding constants. */
-#define ITEMS_PER_COMPUTE_UNIT 4096
-
 typedef struct prepared_map {
     qrt_cached base;
     qrt_cl_variant variant;
@@ -60,7 +57,8 @@ qrt_status qrt_cl_run_channel_map(qrt_queue *queue, const qrt_launch *launch)
     const size_t count = (size_t)x->info.count, run = (size_t)qrt_channel_run(map, &x->info);
     const size_t channels = map->factors.count, lanes = prepared->lanes;
 
-    size_t items = (size_t)QRT_MAX(queue->device->info.compute_units, 1) * ITEMS_PER_COMPUTE_UNIT;
+    size_t items = (size_t)QRT_MAX(queue->device->info.compute_units, 1) *
+                   (size_t)qrt_tuned(&queue->device->tuning, QRT_TUNE_CHANNEL_MAP_ITEMS);
     if (run < lanes)
         items = qrt_round_up(items, run * channels);
     items = QRT_MIN(items, qrt_ceil_div(count, lanes));

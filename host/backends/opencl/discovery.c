@@ -76,8 +76,8 @@ static void describe(qrt_cl_device *device, cl_platform_id platform, size_t inde
                                    .max_buffer_bytes = number(id, CL_DEVICE_MAX_MEM_ALLOC_SIZE)};
     base->costs = default_costs(&base->info, number(id, CL_DEVICE_HOST_UNIFIED_MEMORY));
     base->alignment = 16;
-    const uint64_t largest_group = number(id, CL_DEVICE_MAX_WORK_GROUP_SIZE);
-    for (device->group_size = GROUP_SIZE; device->group_size > largest_group;)
+    device->largest_group = number(id, CL_DEVICE_MAX_WORK_GROUP_SIZE);
+    for (device->group_size = GROUP_SIZE; device->group_size > device->largest_group;)
         device->group_size /= 2;
 }
 
@@ -110,7 +110,8 @@ static qrt_cl_device *find_or_create(cl_platform_id platform, cl_device_id id, s
     device->base.index = index;
     device->id = id;
     device->divides_exactly = divides_exactly(id);
-    device->may_have_dp4a = number(id, CL_DEVICE_VENDOR_ID) == NVIDIA_VENDOR_ID;
+    /* Other compilers may abort on assembly that they do not know. */
+    device->has_untried_assembly = number(id, CL_DEVICE_VENDOR_ID) == NVIDIA_VENDOR_ID;
     describe(device, platform, index - first);
     device->next = live_devices;
     return live_devices = device;

@@ -1,15 +1,9 @@
 /* Chooses and launches the kernels of a linear or convolution layer. */
 #include "backends/opencl/layers.h"
 
-#include "backends/opencl/tiles.h"
-
 #include <stdio.h>
 #include <string.h>
 
-extern const unsigned char qrt_cl_source_layer_rows[], qrt_cl_source_layer_tiles[];
-
-/* Up to this many pixels, tiles would be mostly empty and too few to fill a GPU. */
-#define MOST_FEW_PIXELS 16
 /* Scratch holds this much of the gathered input and the sums, or else one pixel's. */
 #define SLAB_BYTES ((size_t)128 << 20)
 /* The kernels count pixels and channels in 32 bits, and CLBlast counts floats so. */
@@ -20,7 +14,7 @@ typedef struct prepared_layer {
     qrt_cached base;
     const qrt_cl_weights *weights;
     cl_mem constants;
-    const char *options;
+    qrt_cl_product_kind product, largest_tiles_product;
 } prepared_layer;
 
 /* One run, or a slab of its pixels. */
@@ -49,17 +43,6 @@ qrt_status qrt_cl_supports_layer(const qrt_device *device, const qrt_op *op)
     return QRT_OK;
 }
 
-/* Only NVIDIA's devices are asked, since other compilers may abort on assembly they do not know. */
-static const char *product_options(qrt_queue *queue)
-{
-    static const qrt_cl_variant probe = {NULL, qrt_cl_source_layer_rows, "few_rows", "-DDP4A"};
-    qrt_cl_device *device = qrt_cl_device_of(queue);
-    cl_kernel unused;
-    device->may_have_dp4a = device->may_have_dp4a &&
-                            qrt_cl_kernel_for((qrt_cl_queue *)queue, &probe, &unused) == QRT_OK;
-    return device->may_have_dp4a ? probe.options : "";
-}
-
 static void destroy(qrt_cached *cached)
 {
     qrt_cl_free(((prepared_layer *)cached)->constants);
@@ -84,7 +67,14 @@ qrt_status qrt_cl_prepare_layer(qrt_queue *queue, const qrt_op *base, qrt_cached
 {
     const qrt_dense_op *op = (const qrt_dense_op *)base;
     qrt_cl_device *device = qrt_cl_device_of(queue);
-    prepared_layer layer = {.base.destroy = destroy, .options = product_options(queue)};
+    prepared_layer layer = {.base.destroy = destroy};
+    if (op->weights->info.dtype == QRT_INT8) {
+        QRT_TRY(qrt_cl_try_assembly(queue));
+        layer.product = device->has_product[QRT_CL_DP4A] ? QRT_CL_DP4A : QRT_CL_PORTABLE;
+        const bool mma = device->has_product[QRT_CL_MMA] &&
+                         qrt_tuned(&queue->device->tuning, QRT_TUNE_TENSOR_CORES);
+        layer.largest_tiles_product = mma ? QRT_CL_MMA : layer.product;
+    }
     QRT_TRY(qrt_cl_weights_for(device, op->weights, &layer.weights));
     QRT_TRY(upload_constants(device, op, &layer.constants));
     prepared_layer *prepared = qrt_malloc(1, sizeof *prepared);
@@ -100,22 +90,17 @@ qrt_status qrt_cl_prepare_layer(qrt_queue *queue, const qrt_op *base, qrt_cached
 static qrt_cl_variant variant_of(const layer_run *run, const char *kernel)
 {
     qrt_cl_variant variant = {NULL, qrt_cl_source_layer_rows, kernel, ""};
-    snprintf(variant.options, sizeof variant.options, "%s", run->layer->options);
+    snprintf(variant.options, sizeof variant.options, "%s",
+             qrt_cl_product_option(run->layer->product));
     return variant;
 }
 
 static qrt_status launch_layer(const layer_run *run, qrt_cl_variant variant, size_t items)
 {
-    const qrt_cl_arg args[] = {
-        QRT_CL_ARG(cl_mem, run->x),
-        QRT_CL_STRUCT(run->source),
-        QRT_CL_ARG(cl_mem, run->layer->weights->values),
-        QRT_CL_ARG(cl_uint, run->layer->weights->words),
-        QRT_CL_ARG(cl_mem, run->layer->constants),
-        QRT_CL_ARG(cl_mem, run->residual),
-        QRT_CL_ARG(cl_mem, run->y),
-        QRT_CL_STRUCT(run->result),
-    };
+    const prepared_layer *layer = run->layer;
+    const qrt_cl_arg args[] = {QRT_CL_LAYER_ARGS(run->x, run->source, layer->weights->values,
+                                                 layer->weights->words, layer->constants,
+                                                 run->residual, run->y, run->result)};
     return qrt_cl_launch(run->queue, &variant, args, QRT_COUNTOF(args), items);
 }
 
@@ -131,14 +116,18 @@ static qrt_status multiply_codes(const layer_run *run)
 {
     const size_t groups = run->source.groups, pixels = run->result.pixels;
     const size_t outputs = run->result.outputs;
-    if (pixels <= MOST_FEW_PIXELS)
+    if (pixels <= (size_t)qrt_tuned(&run->queue->device->tuning, QRT_TUNE_INT8_FEW_ROWS))
         return launch_layer(run, variant_of(run, "few_rows"),
                             groups * qrt_ceil_div(pixels, QRT_FEW_ROWS) *
                                 qrt_ceil_div(outputs, QRT_FEW_OUTPUTS) *
                                 qrt_cl_device_of(run->queue)->group_size);
-    qrt_cl_variant variant = variant_of(run, "multiply_codes");
-    variant.source = qrt_cl_source_layer_tiles;
-    const size_t items = qrt_cl_choose_tiles(run->queue, groups, pixels, outputs, &variant);
+    const qrt_cl_tiles tiles =
+        qrt_cl_choose_tiles(run->queue, QRT_TUNE_INT8_TILE_ROWS, groups, pixels, outputs);
+    qrt_cl_variant variant;
+    const size_t items = qrt_cl_tiled_variant(qrt_cl_tile_rows(tiles) == QRT_CL_MOST_TILE_ROWS
+                                                  ? run->layer->largest_tiles_product
+                                                  : run->layer->product,
+                                              tiles, &variant);
     return launch_layer(run, variant, items);
 }
 

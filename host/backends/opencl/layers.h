@@ -2,9 +2,28 @@
 #ifndef QRT_BACKENDS_OPENCL_LAYERS_H
 #define QRT_BACKENDS_OPENCL_LAYERS_H
 
-#include "backends/opencl/opencl.h"
+#include "backends/opencl/tiles.h"
 #include "cl_kernels/layer_layout.h"
 #include "ops/dense.h"
+
+extern const unsigned char qrt_cl_source_layer_rows[], qrt_cl_source_layer_tiles[];
+
+/* The LAYER_PARAMETERS of layers.cl. */
+#define QRT_CL_LAYER_ARGS(x, source, weights, words, constants, residual, y, result)               \
+    QRT_CL_ARG(cl_mem, x), QRT_CL_STRUCT(source), QRT_CL_ARG(cl_mem, weights),                     \
+        QRT_CL_ARG(cl_uint, words), QRT_CL_ARG(cl_mem, constants), QRT_CL_ARG(cl_mem, residual),   \
+        QRT_CL_ARG(cl_mem, y), QRT_CL_STRUCT(result)
+
+static inline const char *qrt_cl_product_option(qrt_cl_product_kind kind)
+{
+    return kind == QRT_CL_MMA ? "-DMMA" : kind == QRT_CL_DP4A ? "-DDP4A" : "";
+}
+
+/* The kernel of layer_tiles.cl. Returns its work-items. */
+size_t qrt_cl_tiled_variant(qrt_cl_product_kind kind, qrt_cl_tiles tiles, qrt_cl_variant *out);
+
+/* Settles the device's `has_product`, once. The caller holds its `prepare_lock`. */
+qrt_status qrt_cl_try_assembly(qrt_queue *queue);
 
 /* One device's copy of the weights, in the layout that their kernel describes. */
 typedef struct qrt_cl_weights {

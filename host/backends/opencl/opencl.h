@@ -6,13 +6,21 @@
 
 #include <CL/cl.h>
 
+/* The instructions that 8-bit products are made with. */
+typedef enum qrt_cl_product_kind {
+    QRT_CL_PORTABLE,
+    QRT_CL_DP4A,
+    QRT_CL_MMA,
+    QRT_CL_PRODUCT_KINDS
+} qrt_cl_product_kind;
+
 typedef struct qrt_cl_device {
     qrt_device base;
     struct qrt_cl_device *next; /* Among the live ones. */
     cl_device_id id;
-    size_t group_size;
+    size_t group_size, largest_group;
     bool divides_exactly;
-    bool may_have_dp4a; /* Until a build fails. Guarded by `prepare_lock`. */
+    bool has_untried_assembly, has_product[QRT_CL_PRODUCT_KINDS]; /* Guarded by `prepare_lock`. */
     atomic_bool used_clblast;
     pthread_mutex_t lock; /* Guards the two below. */
     cl_context context;   /* Made on first use: on a GPU it takes time and memory. */
@@ -120,6 +128,11 @@ typedef struct qrt_cl_arg {
 /* Runs `items` work-items or a few more, in groups of the device's `group_size`. */
 qrt_status qrt_cl_launch(qrt_queue *base, const qrt_cl_variant *variant, const qrt_cl_arg *args,
                          size_t arg_count, size_t items);
+
+/* The same, for a kernel that has a group size of its own. */
+qrt_status qrt_cl_launch_in_groups(qrt_queue *base, const qrt_cl_variant *variant,
+                                   const qrt_cl_arg *args, size_t arg_count, size_t items,
+                                   size_t group);
 
 qrt_status qrt_cl_supports_bags(const qrt_device *device, const qrt_op *op);
 qrt_status qrt_cl_prepare_bags(qrt_queue *queue, const qrt_op *op, qrt_cached **out);

@@ -1,5 +1,5 @@
 /* Programs are built once per device. Kernel objects hold arguments, so each queue has its own. */
-#include "backends/opencl/opencl.h"
+#include "backends/opencl/program_cache.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -41,17 +41,23 @@ static qrt_status build(const qrt_cl_device *device, qrt_cl_program *program)
     const char *sources[] = {(const char *)qrt_cl_source_common,
                              variant->header ? (const char *)variant->header : "\n",
                              (const char *)variant->source};
-    cl_int result;
-    program->handle =
-        clCreateProgramWithSource(device->context, QRT_COUNTOF(sources), sources, NULL, &result);
-    QRT_TRY(qrt_cl_check(device, "clCreateProgramWithSource", result));
     char options[256];
     snprintf(options, sizeof options, "-cl-std=CL1.2 -w -DGROUP_SIZE=%zu %s %s", device->group_size,
              device->divides_exactly ? "-cl-fp32-correctly-rounded-divide-sqrt -DEXACT_DIVIDE" : "",
              variant->options);
-    result = clBuildProgram(program->handle, 1, &device->id, options, NULL, NULL);
-    if (result == CL_SUCCESS)
+    const qrt_cl_program_key key = qrt_cl_key_of(device, sources, QRT_COUNTOF(sources), options);
+    program->handle = qrt_cl_load_program(device, key, options);
+    if (program->handle)
         return QRT_OK;
+    cl_int result;
+    program->handle =
+        clCreateProgramWithSource(device->context, QRT_COUNTOF(sources), sources, NULL, &result);
+    QRT_TRY(qrt_cl_check(device, "clCreateProgramWithSource", result));
+    result = clBuildProgram(program->handle, 1, &device->id, options, NULL, NULL);
+    if (result == CL_SUCCESS) {
+        qrt_cl_store_program(device, key, program->handle);
+        return QRT_OK;
+    }
     const qrt_status status = result == CL_BUILD_PROGRAM_FAILURE
                                   ? report_build_failure(device, program)
                                   : qrt_cl_check(device, "clBuildProgram", result);

@@ -58,13 +58,21 @@ qrt_status qrt_cl_download(qrt_queue *base, const qrt_buffer *from, size_t offse
 qrt_status qrt_cl_launch(qrt_queue *base, const qrt_cl_variant *variant, const qrt_cl_arg *args,
                          size_t arg_count, size_t items)
 {
+    return qrt_cl_launch_in_groups(base, variant, args, arg_count, items,
+                                   qrt_cl_device_of(base)->group_size);
+}
+
+qrt_status qrt_cl_launch_in_groups(qrt_queue *base, const qrt_cl_variant *variant,
+                                   const qrt_cl_arg *args, size_t arg_count, size_t items,
+                                   size_t group)
+{
     qrt_cl_queue *queue = (qrt_cl_queue *)base;
     cl_kernel kernel;
     QRT_TRY(qrt_cl_kernel_for(queue, variant, &kernel));
     for (size_t i = 0; i < arg_count; i++)
         QRT_TRY(check(queue, "clSetKernelArg",
                       clSetKernelArg(kernel, (cl_uint)i, args[i].size, args[i].value)));
-    const size_t group = qrt_cl_device_of(base)->group_size, global = qrt_round_up(items, group);
+    const size_t global = qrt_round_up(items, group);
     return check(queue, "clEnqueueNDRangeKernel",
                  clEnqueueNDRangeKernel(queue->handle, kernel, 1, NULL, &global, &group, 0, NULL,
                                         qrt_cl_time(queue, QRT_SPAN_KERNEL, variant->kernel, 0)));

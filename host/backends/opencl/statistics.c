@@ -8,7 +8,6 @@
 /* 16 kB: half of the least local memory that OpenCL promises. */
 #define LOCAL_BINS 4096
 #define MAX_LANES 64
-#define ITEMS_PER_COMPUTE_UNIT 2048
 /* A work-item reads enough values to be worth its atomics, and few enough to count in 32 bits even
  * when a work-group's are added up. */
 #define LEAST_VALUES_PER_ITEM 32
@@ -25,8 +24,8 @@ static qrt_status launch_kernel(qrt_queue *queue, const qrt_launch *launch, cons
 
 static size_t items_for(const qrt_queue *queue, size_t count)
 {
-    const size_t full =
-        (size_t)QRT_MAX(queue->device->info.compute_units, 1) * ITEMS_PER_COMPUTE_UNIT;
+    const size_t full = (size_t)QRT_MAX(queue->device->info.compute_units, 1) *
+                        (size_t)qrt_tuned(&queue->device->tuning, QRT_TUNE_STATISTICS_ITEMS);
     return QRT_MAX(QRT_MIN(full, qrt_ceil_div(count, LEAST_VALUES_PER_ITEM)),
                    qrt_ceil_div(count, MOST_VALUES_PER_ITEM));
 }

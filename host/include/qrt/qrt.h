@@ -21,12 +21,13 @@
 #include <qrt/packing.h>
 #include <qrt/placement.h>
 #include <qrt/pool.h>
+#include <qrt/profile.h>
 #include <qrt/quantize.h>
 #include <qrt/quantizer.h>
 #include <qrt/rearrange.h>
-#include <qrt/session.h>
 #include <qrt/reduce.h>
 #include <qrt/resize.h>
+#include <qrt/session.h>
 #include <qrt/statistics.h>
 #include <qrt/status.h>
 #include <qrt/stream.h>

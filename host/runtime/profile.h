@@ -1,0 +1,28 @@
+/* A device's measured profile. */
+#ifndef QRT_RUNTIME_PROFILE_H
+#define QRT_RUNTIME_PROFILE_H
+
+#include "core/device.h"
+#include "runtime/curves.h"
+
+#include <limits.h>
+
+struct qrt_profile {
+    qrt_refs refs;
+    qrt_device *device;
+    char path[PATH_MAX];
+    qrt_costs costs; /* The device's own, where none was measured. */
+    qrt_tuning tuning;
+    qrt_curves curves;
+};
+
+/* Fails if there is no cache directory. */
+qrt_status qrt_profile_find_path(const qrt_device *device, char path[PATH_MAX]);
+
+/* Fills an empty profile from its file. On failure it may hold a part. */
+qrt_status qrt_profile_read(qrt_profile *profile);
+
+/* Gives the context's first `count` devices their saved profiles, where they have sound ones. */
+void qrt_context_load_saved_profiles(qrt_context *context, size_t count);
+
+#endif

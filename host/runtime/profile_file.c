@@ -1,0 +1,134 @@
+/* A measured profile as JSON in the cache directory. */
+#include "backends/backend.h"
+#include "io/checksum.h"
+#include "io/disk_cache.h"
+#include "io/json.h"
+#include "runtime/costs.h"
+#include "runtime/profile.h"
+
+#define MOST_FILE_BYTES ((size_t)4 << 20)
+
+/* All that a profile is true of. Drivers may name themselves in any encoding, so it is cut down to
+ * ASCII. The threads of "cpu" are recorded with each time instead. */
+typedef struct profile_key {
+    char text[640];
+} profile_key;
+
+static profile_key key_of(const qrt_device *device)
+{
+    const qrt_device_info *info = &device->info;
+    profile_key key;
+    char units[32] = "";
+    if (!qrt_device_is_host(device))
+        (void)snprintf(units, sizeof units, ", %d units", info->compute_units);
+    (void)snprintf(key.text, sizeof key.text, "qrt %s, %s, %s%s", qrt_version(), info->hardware,
+                   info->driver, units);
+    for (char *c = key.text; *c; c++)
+        if (*c < ' ' || *c > '~')
+            *c = '?';
+    return key;
+}
+
+qrt_status qrt_profile_find_path(const qrt_device *device, char path[PATH_MAX])
+{
+    const profile_key key = key_of(device);
+    char name[64];
+    (void)snprintf(name, sizeof name, "%s-%s.json", device->info.backend,
+                   qrt_checksum_of(XXH3_64bits(key.text, strlen(key.text))).digits);
+    return qrt_disk_cache_path("profiles", name, path);
+}
+
+static qrt_status fail_damaged(void)
+{
+    return qrt_fail(QRT_ERR_FORMAT, "the profile is damaged, or is of another device");
+}
+
+static qrt_status read_curve(qrt_profile *profile, json_t *curve)
+{
+    const char *op, *dtype;
+    json_t *points;
+    qrt_curve_key key = {0};
+    if (json_unpack(curve, "{ss ss si so}", "op", &op, "dtype", &dtype, "threads", &key.threads,
+                    "points", &points) != 0)
+        return fail_damaged();
+    QRT_TRY(qrt_dtype_from_name(dtype, &key.dtype));
+    QRT_TRY(qrt_check_within("threads", key.threads, 1, QRT_MAX_THREADS));
+    for (const qrt_backend_row *row = profile->device->backend->rows; row->op; row++)
+        key.type = strcmp(row->op->name, op) == 0 ? row->op : key.type;
+    for (size_t i = 0; key.type && i < json_array_size(points); i++) {
+        qrt_curve_point point;
+        if (json_unpack(json_array_get(points, i), "[FF!]", &point.size, &point.seconds) != 0)
+            return fail_damaged();
+        QRT_TRY(qrt_curves_add(&profile->curves, key, point, true));
+    }
+    return QRT_OK;
+}
+
+static qrt_status read_document(qrt_profile *profile, json_t *document)
+{
+    const char *key, *name;
+    json_t *costs, *tunables, *times, *value;
+    if (json_unpack(document, "{ss so so so}", "key", &key, "costs", &costs, "tunables", &tunables,
+                    "times", &times) != 0 ||
+        strcmp(key, key_of(profile->device).text) != 0)
+        return fail_damaged();
+    QRT_TRY(qrt_costs_merge_json(&profile->costs, costs, profile->device->info.name));
+    json_object_foreach (tunables, name, value)
+        QRT_TRY(qrt_tune(&profile->tuning, name, json_integer_value(value)));
+    for (size_t i = 0; i < json_array_size(times); i++)
+        QRT_TRY(read_curve(profile, json_array_get(times, i)));
+    return QRT_OK;
+}
+
+qrt_status qrt_profile_read(qrt_profile *profile)
+{
+    char *text;
+    size_t bytes;
+    json_t *document = NULL;
+    qrt_status status = qrt_disk_cache_read(profile->path, MOST_FILE_BYTES, &text, &bytes);
+    if (status == QRT_OK)
+        status = qrt_json_parse(text, bytes, "profile", &document);
+    if (status == QRT_OK)
+        status = read_document(profile, document);
+    json_decref(document);
+    free(text);
+    return status;
+}
+
+static json_t *curve_json(const qrt_curve *curve)
+{
+    json_t *points = json_array();
+    int failed = 0;
+    for (const qrt_curve_point *p = curve->points; p < curve->points + curve->count; p++)
+        failed |= json_array_append_new(points, json_pack("[ff]", p->size, p->seconds));
+    return json_pack("{ss ss si so}", "op", curve->key.type->name, "dtype",
+                     qrt_dtype_name(curve->key.dtype), "threads", curve->key.threads, "points",
+                     qrt_json_unless(failed, points));
+}
+
+static json_t *document_of(const qrt_profile *profile)
+{
+    const qrt_device *device = profile->device;
+    const bool is_host = qrt_device_is_host(device);
+    json_t *tunables = json_object(), *times = json_array();
+    int failed = 0;
+    for (qrt_tuning_id id = 0; !is_host && id < QRT_TUNING_COUNT; id++)
+        failed |= json_object_set_new(tunables, qrt_tuning_ranges[id].name,
+                                      json_integer(qrt_tuned(&device->tuning, id)));
+    for (size_t i = 0; i < profile->curves.count; i++)
+        failed |= json_array_append_new(times, curve_json(&profile->curves.items[i]));
+    json_t *costs = is_host ? json_object() : qrt_costs_json(profile->costs);
+    return qrt_json_unless(failed, json_pack("{ss so so so}", "key", key_of(device).text, "costs",
+                                             costs, "tunables", tunables, "times", times));
+}
+
+qrt_status qrt_profile_save(const qrt_profile *profile)
+{
+    QRT_REQUIRE(profile);
+    size_t bytes;
+    char *text = qrt_json_print(document_of(profile), &bytes);
+    const qrt_status status =
+        text ? qrt_disk_cache_write(profile->path, text, bytes) : qrt_fail_memory();
+    free(text);
+    return status;
+}
