@@ -1,6 +1,7 @@
 #include "io/identify.h"
 
 #include "core/memory.h"
+#include "io/json.h"
 
 #include <string.h>
 
@@ -16,6 +17,13 @@ static const struct {
     {"PK\3\4", "a zip archive, such as an npz file or a PyTorch checkpoint (a pickle); unzip an "
                "npz and name one of its .npy files, or save a checkpoint's weights with "
                "safetensors.torch.save_file()"},
+    /* Protocols 0 and 1 have no magic. These open an array, a dictionary or a list. */
+    {"cnumpy.", FROM_PICKLE},
+    {"ccollections\n", FROM_PICKLE},
+    {"(dp", FROM_PICKLE},
+    {"(lp", FROM_PICKLE},
+    {"}q", FROM_PICKLE},
+    {"]q", FROM_PICKLE},
     {"\x80\2", FROM_PICKLE},
     {"\x80\3", FROM_PICKLE},
     {"\x80\4", FROM_PICKLE},
@@ -50,8 +58,9 @@ qrt_status qrt_identify(const qrt_source *source, qrt_container *out)
     const bool object_after_length = opens_object(start + 8);
     if (object_after_length && memcmp(start + 4, "\0\0\0\0", 4) == 0)
         return QRT_OK;
-    if (starts_with(start, "\x93NUMPY") || opens_object(start)) {
-        *out = opens_object(start) ? QRT_CONTAINER_SHARD_INDEX : QRT_CONTAINER_NPY;
+    const bool is_json = opens_object(start + qrt_json_mark_bytes(start, sizeof start));
+    if (is_json || starts_with(start, "\x93NUMPY")) {
+        *out = is_json ? QRT_CONTAINER_SHARD_INDEX : QRT_CONTAINER_NPY;
         return QRT_OK;
     }
     for (size_t i = 0; i < QRT_COUNTOF(strangers); i++)

@@ -2,6 +2,8 @@
 
 #include "core/memory.h"
 
+#include <string.h>
+
 qrt_status qrt_json_check_size(const char *text, size_t bytes, const char *what)
 {
     if (bytes > QRT_MAX_JSON_BYTES)
@@ -15,6 +17,11 @@ qrt_status qrt_json_check_size(const char *text, size_t bytes, const char *what)
         return qrt_fail(QRT_ERR_FORMAT, "the %s has %zu values; the limit is %zu", what, values,
                         QRT_MAX_JSON_VALUES);
     return QRT_OK;
+}
+
+size_t qrt_json_mark_bytes(const char *text, size_t bytes)
+{
+    return bytes >= 3 && memcmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
 }
 
 qrt_status qrt_json_parse(const char *text, size_t bytes, const char *what, json_t **out)

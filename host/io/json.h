@@ -28,4 +28,7 @@ json_t *qrt_json_from_sizes(const int64_t *sizes, size_t count);
  * if memory ran out. */
 char *qrt_json_print(json_t *value, size_t *bytes);
 
+/* The length of the byte-order mark with which some editors start a file, or 0. */
+size_t qrt_json_mark_bytes(const char *text, size_t bytes);
+
 #endif

@@ -81,8 +81,9 @@ qrt_status qrt_shard_index_parse(const qrt_source *source, qrt_catalog *catalog,
     char *text = NULL;
     json_t *index = NULL;
     qrt_status status = qrt_source_read_header(source, 0, source->bytes, QRT_MAX_JSON_BYTES, &text);
+    const size_t mark = status == QRT_OK ? qrt_json_mark_bytes(text, source->bytes) : 0;
     if (status == QRT_OK)
-        status = qrt_json_parse(text, source->bytes, "index", &index);
+        status = qrt_json_parse(text + mark, source->bytes - mark, "index", &index);
     free(text);
     if (status == QRT_OK)
         status =

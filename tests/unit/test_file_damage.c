@@ -25,6 +25,8 @@ static void other_kinds_of_file_are_named(void **state)
     static const refusal cases[] = {
         {"", "empty"},
         {"\x80\4\x95", "pickle"},
+        {"(dp0\nVweight\n", "pickle"},
+        {"cnumpy.core.multiarray\n", "pickle"},
         {"PK\3\4", "npz"},
         {"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"},
         {"GGUF\3", "GGUF"},

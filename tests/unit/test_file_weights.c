@@ -140,7 +140,8 @@ static void other_tensors_are_listed_and_left_alone(void **state)
 static qrt_status open_index(const char *weight_map)
 {
     char text[256];
-    const int bytes = snprintf(text, sizeof text, "{\n  \"weight_map\": {%s}\n}\n", weight_map);
+    const int bytes = /* As Notepad saves it. */
+        snprintf(text, sizeof text, "\xEF\xBB\xBF{\r\n  \"weight_map\": {%s}\r\n}", weight_map);
     write_file("mon modèle/index.json", text, (size_t)bytes);
     qrt_file *file = NULL;
     const qrt_status status = qrt_file_open("mon modèle/index.json", &file);
