@@ -11,10 +11,11 @@
  * fold, or each copy would be instrumented, that only makes the build take minutes. */
 #if defined(__OPTIMIZE__) && !defined(QRT_SANITIZED)
 #define INLINE static inline __attribute__((always_inline))
+#define UNROLL _Pragma("GCC unroll 16")
 #else
 #define INLINE static inline
+#define UNROLL
 #endif
-#define UNROLL _Pragma("GCC unroll 16")
 
 /* Hide a value from the optimiser, where it would trade one load for a shuffle or a register. */
 #define OPAQUE(value) __asm__("" : "+r"(value))
