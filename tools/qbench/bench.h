@@ -11,10 +11,12 @@ typedef struct benchmark {
     const case_generator *generator;
     const case_shape *shape;
     case_rng rng;
+    const char *checker; /* The device that gives the right answer. NULL is the oracle. */
     op_case c;
     const char *unit; /* "rows" looked up, or "values" read. */
     int64_t items;
-    size_t bytes; /* Rows, inputs and output. */
+    size_t operand_bytes; /* Inputs and output. */
+    size_t bytes;         /* Those, and the rows. */
 } benchmark;
 
 /* Each is 0 if it was not measured. */

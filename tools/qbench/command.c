@@ -8,13 +8,19 @@
 
 const char usage[] =
     "Usage: qbench [OP] [options]\n"
+    "       qbench --calibrate [OP] [options]\n"
+    "       qbench --sweep [OP] [--svg FILE] [options]\n"
     "Checks every op, or OP, against the oracle and times it beside the memory system's limits.\n"
     "\n"
+    "  --calibrate        tune the kernels, and save the times that auto goes by\n"
+    "  --sweep            compare auto with each device across sizes\n"
+    "  --svg FILE         plot the sweep\n"
+    "  --trace FILE       write a timeline for Perfetto or chrome://tracing\n"
     "  --device D         auto (default), all, reference, cpu or opencl:N\n"
     "  --threads N        for cpu\n"
     "  --isa NAME         for cpu: scalar, avx2 or avx2-zen\n"
     "  --resident         keep inputs and outputs on the OpenCL device\n"
-    "  --time MS          for each case on each device; default 150\n"
+    "  --time MS          for each case on each device; default 150, or 5 to calibrate\n"
     "  --repeats N        a fixed number of timed calls instead\n"
     "  --seed N           default 1\n"
     "  --no-limits        leave out the limits\n"
@@ -40,8 +46,26 @@ static const struct option run_options[] = {
     {"time", required_argument, NULL, 'm'},   {"repeats", required_argument, NULL, 'n'},
     {"seed", required_argument, NULL, 's'},   {"no-limits", no_argument, NULL, 'l'},
     {"json", no_argument, NULL, 'j'},         {"name", required_argument, NULL, 'a'},
-    {"help", no_argument, NULL, 'h'},
+    {"help", no_argument, NULL, 'h'},         {"calibrate", no_argument, NULL, 'C'},
+    {"sweep", no_argument, NULL, 'S'},        {"svg", required_argument, NULL, 'V'},
+    {"trace", required_argument, NULL, 'T'},
 };
+
+static void settle_mode(command *c)
+{
+    if (c->calibrate && c->sweep)
+        cli_usage_error("--calibrate cannot go with --sweep; run one after the other");
+    if (c->svg && !c->sweep)
+        cli_usage_error("--svg needs --sweep");
+    if (c->trace_path && (c->calibrate || c->sweep))
+        cli_usage_error("--trace cannot go with --%s", c->sweep ? "sweep" : "calibrate");
+    if (c->resident && c->calibrate)
+        cli_usage_error("--resident cannot go with --calibrate, which measures both ways");
+    if ((c->calibrate || c->sweep) && strcmp(c->device, "reference") == 0)
+        cli_usage_error("--device is 'reference', which auto never chooses");
+    if (!c->seconds)
+        c->seconds = c->calibrate ? 0.005 : 0.15;
+}
 
 command parse_command(int argc, char **argv)
 {
@@ -49,7 +73,7 @@ command parse_command(int argc, char **argv)
     memcpy(options, run_options, sizeof run_options);
     list_shape_options(options + COUNT_OF(run_options), FIRST_SHAPE_OPTION);
 
-    command c = {.device = "auto", .seed = 1, .seconds = 0.15};
+    command c = {.device = "auto", .seed = 1};
     const char *table_name = NULL;
     for (int option; (option = cli_next_option(argc, argv, ":h", options)) != -1;) {
         if (option >= FIRST_SHAPE_OPTION)
@@ -68,6 +92,12 @@ command parse_command(int argc, char **argv)
             c.repeats = cli_parse_int("--repeats", optarg, 1, MOST_SAMPLES);
         else if (option == 's')
             c.seed = cli_parse_int("--seed", optarg, 0, INT64_MAX);
+        else if (option == 'V')
+            c.svg = optarg;
+        else if (option == 'T')
+            c.trace_path = optarg;
+        c.calibrate |= option == 'C';
+        c.sweep |= option == 'S';
         c.resident |= option == 'r';
         c.no_limits |= option == 'l';
         c.json |= option == 'j';
@@ -75,10 +105,22 @@ command parse_command(int argc, char **argv)
     }
     if (c.help)
         return c;
+    settle_mode(&c);
     c.op = parse_op(argc - optind, argv + optind);
     const char *unfollowed = c.op ? unfollowed_option(&c.shape, case_generator_find(c.op)) : NULL;
     if (unfollowed)
         cli_usage_error("--%s does not apply to %s", unfollowed, c.op);
     settle_shape_choices(&c.shape, table_name);
     return c;
+}
+
+bool is_chosen(const command *c, const case_generator *generator)
+{
+    return c->op ? strcmp(c->op, generator->op) == 0 : !unfollowed_option(&c->shape, generator);
+}
+
+bool is_compared(const command *c, const char *device)
+{
+    return strcmp(device, "cpu") == 0 || strcmp(device, c->device) == 0 ||
+           strcmp(c->device, "auto") == 0 || strcmp(c->device, "all") == 0;
 }

@@ -12,11 +12,21 @@ typedef struct command {
     int64_t repeats; /* 0 means as many as fit in `seconds`. */
     double seconds;
     bool resident, json, no_limits, help;
+    bool calibrate, sweep;
+    const char *svg, *trace_path;
+    qrt_trace *trace; /* main() makes it if there is a path, and saves it. */
     shape_choices shape;
 } command;
 
 extern const char usage[];
 
 command parse_command(int argc, char **argv);
+
+/* Whether the op is the one named, or with none named, takes every shape option given. */
+bool is_chosen(const command *c, const case_generator *generator);
+
+/* Whether --calibrate and --sweep take the device: "cpu" always, and the others unless --device
+ * names one. */
+bool is_compared(const command *c, const char *device);
 
 #endif

@@ -1,7 +1,10 @@
 /* qbench: times each op on each device, beside what the memory system allows. */
 #include "common/cli.h"
+#include "qbench/calibrate.h"
 #include "qbench/report.h"
+#include "qbench/sweep.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -75,6 +78,35 @@ static void open_context(bench_run *s)
     qrt_stream_release(stream);
 }
 
+static void run_ops(bench_run *s)
+{
+    const case_generator *generator = NULL;
+    for (size_t i = 0; (generator = case_generator_get(i)); i++)
+        if (is_chosen(&s->command, generator))
+            run_op(s, generator);
+    if (!s->cases)
+        cli_usage_error("no op takes all of those shape options");
+    s->reporter->end(s->out);
+}
+
+/* It is saved while empty too, so that a bad path is found before the work. */
+static void open_trace(command *c)
+{
+    if (!c->trace_path)
+        return;
+    cli_check(qrt_trace_create(NULL, &c->trace));
+    cli_check(qrt_trace_save(c->trace, c->trace_path));
+}
+
+static void close_trace(const command *c)
+{
+    if (c->trace)
+        cli_check(qrt_trace_save(c->trace, c->trace_path));
+    if (qrt_trace_dropped(c->trace))
+        cli_note("the trace lacks its last %" PRId64 " events", qrt_trace_dropped(c->trace));
+    qrt_trace_release(c->trace);
+}
+
 int main(int argc, char **argv)
 {
     bench_run s = {.out = cli_start("qbench")};
@@ -85,14 +117,14 @@ int main(int argc, char **argv)
     }
     s.reporter = s.command.json ? &json_reporter : &text_reporter;
     open_context(&s);
-    const case_generator *generator = NULL;
-    for (size_t i = 0; (generator = case_generator_get(i)); i++)
-        if (s.command.op ? strcmp(s.command.op, generator->op) == 0
-                         : !unfollowed_option(&s.command.shape, generator))
-            run_op(&s, generator);
-    if (!s.cases)
-        cli_usage_error("no op takes all of those shape options");
-    s.reporter->end(s.out);
+    open_trace(&s.command);
+    if (s.command.calibrate)
+        calibrate(&s.command, s.context, s.out);
+    else if (s.command.sweep)
+        run_sweeps(&s.command, s.context, s.out);
+    else
+        run_ops(&s);
+    close_trace(&s.command);
     qrt_table_release(s.command.shape.values.table);
     qrt_context_release(s.context);
     if (s.wrong)
