@@ -45,6 +45,10 @@ int qrt_cpu_threads(const qrt_device *cpu);
  * Contexts share these devices, and with them their programs and their copies of tables. */
 size_t qrt_opencl_discover(qrt_device **devices, size_t first, size_t capacity);
 
+/* The same for the devices of the app's cl_context. `*count` goes in as the first free place. */
+qrt_status qrt_opencl_adopt_context(void *native_context, qrt_device **devices, size_t *count,
+                                    size_t capacity);
+
 /* Fails in the child of a fork, where the parent's drivers do not work. */
 qrt_status qrt_opencl_check_process(void);
 

@@ -10,6 +10,17 @@ size_t qrt_opencl_discover(qrt_device **devices, size_t first, size_t capacity)
     return first;
 }
 
+/* NOLINTNEXTLINE(readability-non-const-parameter): the real one writes it. */
+qrt_status qrt_opencl_adopt_context(void *native_context, qrt_device **devices, size_t *count,
+                                    size_t capacity)
+{
+    (void)native_context;
+    (void)devices;
+    (void)count;
+    (void)capacity;
+    return qrt_opencl_check_process();
+}
+
 qrt_status qrt_opencl_check_process(void)
 {
     return qrt_fail(QRT_ERR_DEVICE, "this qrt was built without OpenCL");

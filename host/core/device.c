@@ -7,6 +7,7 @@ void qrt_device_init(qrt_device *device, const qrt_device_ops *ops,
     device->ops = ops;
     device->backend = backend;
     device->alignment = 1;
+    device->generation = qrt_fork_generation();
     pthread_mutex_init(&device->prepare_lock, NULL);
 }
 

@@ -25,8 +25,10 @@ typedef struct qrt_threading {
 /* One stream's in-order work on one device. A backend's queue starts with this. */
 typedef struct qrt_queue {
     qrt_device *device;
-    struct qrt_queue *next; /* In its stream. */
-    qrt_timing *timing;     /* Where to add times, or NULL. */
+    qrt_stream *stream;
+    struct qrt_queue *next;  /* In its stream. */
+    double deadline_seconds; /* For each wait. */
+    qrt_timing *timing;      /* Where to add times, or NULL. */
     const qrt_threading *threading;
     const qrt_tracer *tracer; /* NULL in a queue that no stream owns. */
     /* Kernels report bad data and counts in these words. They start at zero, and are current on
@@ -41,19 +43,25 @@ typedef struct qrt_device_ops {
     void (*close_queue)(qrt_queue *queue);
 
     /* The rest is NULL for a device that works in host memory, on the calling thread. */
+    /* Fails while the device can take no work. */
+    qrt_status (*check)(qrt_device *device);
     qrt_status (*alloc)(qrt_device *device, size_t bytes, void **memory);
     /* Retains the app's own memory, and gives its size. */
     qrt_status (*adopt)(qrt_device *device, void *memory, size_t *bytes);
     void (*free)(qrt_device *device, void *memory);
-    /* Both borrow the host memory until `finish`. */
+    /* Gives host memory for transfers. `unpin`, on an idle queue, takes all of it back. */
+    qrt_status (*pin)(qrt_queue *queue, size_t bytes, void **memory);
+    void (*unpin)(qrt_queue *queue);
+    /* Both work on pinned memory. An upload may run `ahead` of the queue's earlier work. */
     qrt_status (*upload)(qrt_queue *queue, const void *from, const qrt_buffer *to, size_t offset,
-                         size_t bytes);
+                         size_t bytes, bool ahead);
     qrt_status (*download)(qrt_queue *queue, const qrt_buffer *from, size_t offset, void *to,
                            size_t bytes);
     /* Between two tensors on this device, with any strides. */
     qrt_status (*copy)(qrt_queue *queue, const qrt_tensor *from, const qrt_tensor *to);
     qrt_status (*finish)(qrt_queue *queue);
     void (*native_handles)(qrt_queue *queue, void **context, void **native_queue);
+    qrt_status (*adopt_queue)(qrt_queue *queue, void *native_queue);
 } qrt_device_ops;
 
 /* A backend's device starts with this. */
@@ -67,7 +75,10 @@ struct qrt_device {
     qrt_tuning tuning;               /* Of its OpenCL kernels. */
     size_t alignment;                /* That kernels need of a tensor's first element. */
     _Atomic uint64_t resident_bytes; /* Taken by mirrors of tables. */
-    pthread_mutex_t prepare_lock;    /* Held while an op is prepared for this device. */
+    _Atomic uint64_t table_budget;   /* The most that they may take. */
+    _Atomic uint64_t missed_deadlines;
+    unsigned generation;          /* Of forks, when it was made. */
+    pthread_mutex_t prepare_lock; /* Held while an op is prepared for this device. */
 };
 
 static inline bool qrt_device_is_host(const qrt_device *device)
@@ -79,6 +90,19 @@ static inline bool qrt_device_is_host(const qrt_device *device)
 static inline qrt_device *qrt_device_memory(qrt_device *device)
 {
     return qrt_device_is_host(device) ? NULL : device;
+}
+
+/* Tables may fill this share of a device. The rest is for tensors, and for other programs. */
+static inline uint64_t qrt_default_table_budget(uint64_t memory_bytes)
+{
+    return memory_bytes / 100 * 85;
+}
+
+/* What is left of the budget. */
+static inline uint64_t qrt_device_table_room(const qrt_device *device)
+{
+    const uint64_t budget = device->table_budget, taken = device->resident_bytes;
+    return budget > taken ? budget - taken : 0;
 }
 
 void qrt_device_init(qrt_device *device, const qrt_device_ops *ops,

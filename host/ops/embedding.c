@@ -64,15 +64,21 @@ static qrt_status add_feature(qrt_group_op *group, qrt_table *table, int64_t pad
     return QRT_OK;
 }
 
+qrt_status qrt_check_table_count(size_t count)
+{
+    if (count < 1 || count > MAX_FEATURES)
+        return qrt_fail(QRT_ERR_ARGUMENT, "the group has %zu tables; 1 to %d are allowed", count,
+                        MAX_FEATURES);
+    return QRT_OK;
+}
+
 static qrt_status create(const qrt_op_class *type, qrt_table *const *tables, size_t count,
                          const qrt_bag_params *params, qrt_op **out)
 {
     QRT_DEFAULT_FLOAT_MODE;
     qrt_bag_params p;
     QRT_TRY(qrt_read_params(params, &p, sizeof p));
-    if (count < 1 || count > MAX_FEATURES)
-        return qrt_fail(QRT_ERR_ARGUMENT, "the group has %zu tables; 1 to %d are allowed", count,
-                        MAX_FEATURES);
+    QRT_TRY(qrt_check_table_count(count));
     QRT_REQUIRE(tables);
     qrt_group_op *group = qrt_op_alloc(type, sizeof *group + (2 * count + 1) * sizeof(int64_t) +
                                                  count * sizeof(qrt_table *));
@@ -100,6 +106,29 @@ qrt_status qrt_embedding_create(const qrt_table *table, const qrt_bag_params *pa
 {
     QRT_CLEAR_OUT(out);
     return create(&qrt_embedding_class, (qrt_table *[]){(qrt_table *)table}, 1, params, out);
+}
+
+qrt_status qrt_group_subset(const qrt_group_op *group, const size_t *features, size_t count,
+                            qrt_op **out)
+{
+    int64_t *padding = qrt_malloc(count, sizeof *padding + sizeof(qrt_table *));
+    if (!padding)
+        return QRT_ERR_MEMORY;
+    qrt_table **tables = (qrt_table **)(padding + count);
+    for (size_t i = 0; i < count; i++) {
+        const int64_t index = qrt_group_padding(group, features[i]);
+        padding[i] = index < 0 ? QRT_NO_PADDING : index;
+        tables[i] = qrt_group_table(group, features[i]);
+    }
+    const qrt_qparams *qparams = &group->base.out_qparams;
+    const qrt_status status =
+        create(&qrt_embedding_bag_class, tables, count,
+               QRT_PARAMS(qrt_bag_params, .pooling = group->pooling, .padding_idx = padding,
+                          .out_dtype = group->out_dtype, .out_scale = qparams->scale,
+                          .out_zero_point = qparams->zero_point),
+               out);
+    free(padding);
+    return status;
 }
 
 static void destroy(qrt_op *op)

@@ -38,6 +38,12 @@ static inline int64_t qrt_group_padding(const qrt_group_op *group, size_t featur
     return ((const int64_t *)group->padding.items)[feature];
 }
 
+qrt_status qrt_check_table_count(size_t count);
+
+/* A group of some of the features, pooled alike. Its bounds are QRT_BOUNDS_OFFSETS. */
+qrt_status qrt_group_subset(const qrt_group_op *group, const size_t *features, size_t count,
+                            qrt_op **out);
+
 /* How one call's indices fall into bags. */
 typedef struct qrt_bag_shape {
     int64_t batch;        /* Bags per feature. */

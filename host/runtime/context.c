@@ -28,6 +28,14 @@ static qrt_status set_up(qrt_context *context, qrt_context_params *p)
     QRT_TRY(qrt_reference_device_create(&context->devices[QRT_REFERENCE_INDEX]));
     QRT_TRY(qrt_cpu_device_create(p, &context->devices[QRT_CPU_INDEX]));
     context->devices[QRT_CPU_INDEX]->index = QRT_CPU_INDEX;
+    context->deadline_seconds = QRT_DEFAULT_DEADLINE_SECONDS;
+    if (p->opencl_context) {
+        size_t count = QRT_FIRST_OPENCL_INDEX;
+        QRT_TRY(
+            qrt_opencl_adopt_context(p->opencl_context, context->devices, &count, QRT_MAX_DEVICES));
+        qrt_context_load_saved_profiles(context, count);
+        context->device_count = count;
+    }
     const char *device = setting("QRT_DEVICE"), *profile = setting("QRT_PROFILE");
     if (device && strcmp(device, "auto") != 0) {
         const qrt_status status = qrt_context_device(context, device, &context->forced);
@@ -93,6 +101,9 @@ size_t qrt_device_count(qrt_context *context)
 {
     if (!context)
         return 0;
+    /* In the child of a fork, a thread that is gone may hold the lock. */
+    if (!context->device_count && qrt_opencl_check_process() != QRT_OK)
+        context->device_count = QRT_FIRST_OPENCL_INDEX;
     if (!context->device_count) {
         pthread_mutex_lock(&context->discovery_lock);
         if (!context->device_count) {
@@ -138,4 +149,14 @@ qrt_status qrt_context_device(qrt_context *context, const char *name, qrt_device
         return qrt_fail(QRT_ERR_DEVICE, "%s is missing: no OpenCL platform has a device", name);
     return qrt_fail(QRT_ERR_DEVICE, "%s is missing: the last device is %s", name,
                     context->devices[count - 1]->info.name);
+}
+
+qrt_status qrt_context_opencl_device(qrt_context *context, const char *device, qrt_device **out)
+{
+    QRT_REQUIRE(context);
+    QRT_REQUIRE(device);
+    QRT_TRY(qrt_context_device(context, device, out));
+    if (qrt_device_is_host(*out))
+        return qrt_fail(QRT_ERR_ARGUMENT, "the device is %s; it must be opencl:N", device);
+    return QRT_OK;
 }

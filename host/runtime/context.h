@@ -5,9 +5,15 @@
 #include "backends/backend.h"
 
 #include <qrt/profile.h>
+#include <qrt/serving.h>
 
 #define QRT_MAX_DEVICES 66
 enum { QRT_REFERENCE_INDEX, QRT_CPU_INDEX, QRT_FIRST_OPENCL_INDEX };
+
+typedef struct qrt_faults {
+    _Atomic uint64_t fallbacks;
+    _Atomic double paused_until, pause_seconds; /* For uploads; 0 until one has failed. */
+} qrt_faults;
 
 struct qrt_context {
     qrt_refs refs;
@@ -17,6 +23,10 @@ struct qrt_context {
     qrt_costs costs[QRT_MAX_DEVICES];    /* A size of 0 leaves the device's own. */
     atomic_bool failed[QRT_MAX_DEVICES]; /* The driver refused work, so "auto" passes it over. */
     _Atomic(qrt_profile *) profiles[QRT_MAX_DEVICES]; /* Saved ones, loaded with the drivers. */
+    qrt_faults faults[QRT_MAX_DEVICES];
+    _Atomic double deadline_seconds;
+    qrt_log log;
+    void *log_user;
     _Atomic(qrt_trace *) trace;
     qrt_device *forced; /* From QRT_DEVICE, or NULL. */
 };
@@ -31,5 +41,8 @@ qrt_status qrt_check_threads(int threads);
 
 /* Looks up "reference", "cpu" or "opencl:N". The context keeps the reference. */
 qrt_status qrt_context_device(qrt_context *context, const char *name, qrt_device **out);
+
+/* The same, for an argument that must be "opencl:N". */
+qrt_status qrt_context_opencl_device(qrt_context *context, const char *device, qrt_device **out);
 
 #endif

@@ -1,8 +1,13 @@
 /* The one path of every op: check, place, stage the operands, run, deliver. */
 #include "core/float_mode.h"
 #include "ops/layouts.h"
+#include "runtime/health.h"
 #include "runtime/registry.h"
+#include "runtime/spread.h"
 #include "runtime/stream.h"
+
+/* Earlier work may fail, then the op's own device, then the wait for what it started there. */
+#define MOST_TRIES 3
 
 static qrt_status read_list(qrt_tensor *const *inputs, size_t input_count, qrt_call *call)
 {
@@ -37,12 +42,14 @@ static qrt_status read_named(qrt_tensor *const *inputs, size_t input_count, qrt_
     return QRT_OK;
 }
 
-static qrt_status read_call(const qrt_op *op, qrt_tensor *const *inputs, size_t input_count,
-                            qrt_tensor *output, qrt_call *call)
+qrt_status qrt_read_call(const qrt_stream *stream, const qrt_op *op, qrt_tensor *const *inputs,
+                         size_t input_count, qrt_tensor *output, qrt_call *call)
 {
     const qrt_op_class *type = op->type;
     call->op = op;
     call->output = output;
+    call->allows_inexact = stream->allows_inexact;
+    call->threads = stream->threading.threads;
     QRT_TRY(op->list_length ? read_list(inputs, input_count, call)
                             : read_named(inputs, input_count, call));
     QRT_TRY(type->infer(op, call->inputs, &call->form));
@@ -57,15 +64,29 @@ static qrt_status prepare(qrt_queue *queue, const qrt_backend_row *row, qrt_laun
     if (!row->prepare || (launch->prepared = qrt_cache_find(cache, device)))
         return QRT_OK;
     const double begun = qrt_span_begin(queue->tracer);
-    pthread_mutex_lock(&device->prepare_lock);
+    /* In the child of a fork, a thread that is gone may hold the lock. Packing twice is harmless.
+     */
+    const bool locks = device->generation == qrt_fork_generation();
+    if (locks)
+        pthread_mutex_lock(&device->prepare_lock);
     qrt_cached *prepared = qrt_cache_find(cache, device);
     qrt_status status = QRT_OK;
     if (!prepared && (status = row->prepare(queue, launch->op, &prepared)) == QRT_OK)
         qrt_cache_add(cache, device, prepared);
-    pthread_mutex_unlock(&device->prepare_lock);
+    if (locks)
+        pthread_mutex_unlock(&device->prepare_lock);
+    if (status == QRT_ERR_MEMORY && !qrt_device_is_host(device))
+        qrt_pause_uploads(queue->stream->context, device);
     qrt_span_end(queue->tracer, begun, QRT_SPAN_SETUP, "prepare", device, 0);
     launch->prepared = prepared;
     return status;
+}
+
+qrt_status qrt_stream_prepare(qrt_stream *stream, qrt_device *device, const qrt_op *op)
+{
+    qrt_queue *queue;
+    QRT_TRY(qrt_stream_queue(stream, device, &queue));
+    return prepare(queue, qrt_registry_row_of(device->backend, op), &(qrt_launch){.op = op});
 }
 
 static bool is_within_reach(qrt_device *device, const qrt_op *op, const qrt_tensor *tensor)
@@ -124,8 +145,6 @@ static qrt_status claim_records(qrt_stream *stream, qrt_queue *queue, qrt_launch
 static qrt_status start(qrt_stream *stream, qrt_queue *queue, const qrt_backend_row *row,
                         qrt_launch *launch)
 {
-    QRT_TRY(claim_records(stream, queue, launch));
-    QRT_TRY(qrt_stream_use(stream, queue->device, &queue));
     qrt_pending pending = {.op = (qrt_op *)launch->op, .first_record = launch->first_record};
     for (size_t i = 0; i < QRT_MAX_INPUTS; i++)
         pending.inputs[i] = launch->inputs[i];
@@ -140,9 +159,7 @@ static qrt_status start(qrt_stream *stream, qrt_queue *queue, const qrt_backend_
     qrt_op_retain(launch->op);
     stream->pending[stream->pending_count++] = pending;
     queue->records_used += launch->op->record_count;
-    const qrt_status status = row->run(queue, launch);
-    stream->pending[stream->pending_count - 1].abandoned = status != QRT_OK;
-    return status;
+    return row->run(queue, launch);
 }
 
 /* No kernel runs for an empty output, so the host looks for bad data in its place. */
@@ -156,12 +173,13 @@ static qrt_status check_without_running(qrt_stream *stream, qrt_queue *queue,
 }
 
 /* Tensors in `launch` that differ from the call's are new, and the caller releases them. */
-static qrt_status stage_and_start(qrt_stream *stream, const qrt_call *call, qrt_launch *launch)
+static qrt_status stage_and_start(qrt_stream *stream, const qrt_call *call,
+                                  const qrt_decision *decision, qrt_launch *launch)
 {
-    qrt_device *device = stream->decision.device;
+    qrt_device *device = decision->device;
     qrt_queue *queue;
     QRT_TRY(qrt_stream_queue(stream, device, &queue));
-    QRT_TRY(prepare(queue, stream->decision.row, launch));
+    QRT_TRY(prepare(queue, decision->row, launch));
     for (size_t i = 0; i < launch->input_count; i++)
         if (launch->inputs[i])
             QRT_TRY(stage_input(stream, device, call, i, &launch->inputs[i]));
@@ -169,13 +187,19 @@ static qrt_status stage_and_start(qrt_stream *stream, const qrt_call *call, qrt_
         QRT_TRY(qrt_stream_tensor(stream, qrt_device_memory(device), &call->form, &launch->output));
     if (!call->form.count)
         return check_without_running(stream, queue, launch);
-    QRT_TRY(start(stream, queue, stream->decision.row, launch));
-    if (call->output && launch->output != call->output)
-        return qrt_stream_transfer(stream, launch->output, call->output);
-    return QRT_OK;
+    QRT_TRY(claim_records(stream, queue, launch));
+    QRT_TRY(qrt_stream_use(stream, device, &queue));
+    const size_t place = stream->pending_count;
+    qrt_status status = start(stream, queue, decision->row, launch);
+    if (status == QRT_OK && call->output && launch->output != call->output)
+        status = qrt_stream_transfer(stream, launch->output, call->output);
+    if (status != QRT_OK && place < stream->pending_count)
+        stream->pending[place].abandoned = true;
+    return status;
 }
 
-static qrt_status run_as_decided(qrt_stream *stream, const qrt_call *call, qrt_tensor **output)
+qrt_status qrt_run_as_decided(qrt_stream *stream, const qrt_call *call,
+                              const qrt_decision *decision, qrt_tensor **output)
 {
     qrt_tensor *staged[QRT_MAX_OPERANDS];
     qrt_launch launch = {.op = call->op,
@@ -188,7 +212,7 @@ static qrt_status run_as_decided(qrt_stream *stream, const qrt_call *call, qrt_t
     for (size_t i = QRT_MAX_INPUTS; i < call->input_count; i++)
         staged[i] = call->inputs[i];
     QRT_TRY(qrt_stream_reserve(stream));
-    const qrt_status status = stage_and_start(stream, call, &launch);
+    const qrt_status status = stage_and_start(stream, call, decision, &launch);
     for (size_t i = 0; i < call->input_count; i++)
         if (launch.inputs[i] != call->inputs[i])
             qrt_tensor_release(launch.inputs[i]);
@@ -199,21 +223,32 @@ static qrt_status run_as_decided(qrt_stream *stream, const qrt_call *call, qrt_t
     return status;
 }
 
-/* A device that "auto" chose could not start the op. Nothing has been written, so the CPU can. */
-static qrt_status fall_back(qrt_stream *stream, const qrt_call *call, qrt_status failure,
-                            qrt_tensor **output)
+static bool is_on_trial(const qrt_decision *decision)
+{
+    return decision->reason == QRT_REASON_COMPARED && !qrt_device_is_host(decision->device);
+}
+
+/* The op could not start, and has written nothing. If "auto" chose its device, the CPU takes over.
+ * If the fault lay in earlier work that the CPU has replayed, the op has another try. */
+static qrt_status try_again(qrt_stream *stream, const qrt_call *call, qrt_status status,
+                            size_t replays, qrt_tensor **output)
 {
     qrt_decision *decision = &stream->decision;
-    if (decision->reason != QRT_REASON_COMPARED || qrt_device_is_host(decision->device))
-        return failure;
-    if (failure == QRT_ERR_DEVICE)
-        stream->context->failed[decision->device->index] = true;
-    if (stream->lost_work) /* Earlier results are gone, and may be this op's inputs. */
-        return failure;
-    decision->reason = QRT_REASON_RIVAL_FAILED;
-    decision->device = stream->context->devices[QRT_CPU_INDEX];
-    QRT_TRY(qrt_registry_find(decision->device, call->op, call->inputs, &decision->row));
-    return run_as_decided(stream, call, output);
+    /* With lost work, earlier results are gone, and may be this op's inputs. */
+    for (int tries = 0; qrt_is_fault(status) && !stream->lost_work && tries < MOST_TRIES; tries++) {
+        if (is_on_trial(decision) && stream->replays == replays) {
+            qrt_report_fallback(stream->context, decision->device, status);
+            qrt_decide_on_fallback(stream->context, decision);
+        } else if (!stream->may_retry) {
+            break;
+        }
+        replays = stream->replays;
+        stream->may_retry = false;
+        if (decision->reason == QRT_REASON_RIVAL_FAILED)
+            QRT_TRY(qrt_registry_find(decision->device, call->op, call->inputs, &decision->row));
+        status = qrt_run_as_decided(stream, call, decision, output);
+    }
+    return status;
 }
 
 qrt_status qrt_op_enqueue(qrt_stream *stream, const qrt_op *op, qrt_tensor *const *inputs,
@@ -226,14 +261,23 @@ qrt_status qrt_op_enqueue(qrt_stream *stream, const qrt_op *op, qrt_tensor *cons
     QRT_TRY(qrt_stream_follow_trace(stream));
     const double begun = qrt_span_begin(&stream->tracer);
     qrt_call call;
-    QRT_TRY(read_call(op, inputs, input_count, *output, &call));
-    call.allows_inexact = stream->allows_inexact;
-    call.threads = stream->threading.threads;
-    QRT_TRY(qrt_place(stream->context, stream->device, &call, &stream->decision));
-    stream->lost_work = false;
-    const qrt_status status = run_as_decided(stream, &call, output);
+    QRT_TRY(qrt_read_call(stream, op, inputs, input_count, *output, &call));
+    if (!qrt_may_spread(stream, op) || !qrt_choose_spread(stream, &call, false))
+        QRT_TRY(qrt_place(stream->context, stream->device, &call, &stream->decision));
+    stream->lost_work = stream->may_retry = false;
+    const size_t replays = stream->replays;
+    qrt_status status = qrt_run_as_decided(stream, &call, &stream->decision, output);
     if (status != QRT_OK)
-        QRT_TRY(fall_back(stream, &call, status, output));
+        status = try_again(stream, &call, status, replays, output);
+    if (stream->spread)
+        qrt_drop_spread(stream);
+    QRT_TRY(status);
+    if (stream->busy && call.form.count) {
+        if (is_on_trial(&stream->decision))
+            qrt_journal_add(&stream->journal, &call, *output);
+        else
+            stream->journal.has_gaps = true;
+    }
     qrt_tensor_set_qparams(*output, &op->out_qparams,
                            op->out_qparams.channels ? op->qparam_block : NULL);
     qrt_span_end(&stream->tracer, begun, QRT_SPAN_OP, op->type->name, stream->decision.device, 0);

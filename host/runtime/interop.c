@@ -6,11 +6,8 @@
 static qrt_status opencl_queue(qrt_stream *stream, const char *device, qrt_queue **out)
 {
     QRT_REQUIRE(stream);
-    QRT_REQUIRE(device);
     qrt_device *found;
-    QRT_TRY(qrt_context_device(stream->context, device, &found));
-    if (qrt_device_is_host(found))
-        return qrt_fail(QRT_ERR_ARGUMENT, "the device is %s; it must be opencl:N", device);
+    QRT_TRY(qrt_context_opencl_device(stream->context, device, &found));
     return qrt_stream_queue(stream, found, out);
 }
 
@@ -23,6 +20,15 @@ qrt_status qrt_opencl_handles(qrt_stream *stream, const char *device, void **cl_
     QRT_TRY(opencl_queue(stream, device, &queue));
     queue->device->ops->native_handles(queue, cl_context, cl_queue);
     return QRT_OK;
+}
+
+qrt_status qrt_opencl_set_queue(qrt_stream *stream, const char *device, void *cl_queue)
+{
+    QRT_REQUIRE(cl_queue);
+    qrt_queue *queue;
+    QRT_TRY(opencl_queue(stream, device, &queue));
+    QRT_TRY(qrt_stream_finish(stream));
+    return queue->device->ops->adopt_queue(queue, cl_queue);
 }
 
 qrt_status qrt_opencl_wrap(qrt_stream *stream, const char *device, const qrt_tensor_params *params,

@@ -1,6 +1,7 @@
 #include "runtime/placement.h"
 
 #include "core/text.h"
+#include "runtime/health.h"
 #include "runtime/profile.h"
 #include "runtime/registry.h"
 
@@ -84,7 +85,8 @@ double qrt_predict_op_seconds(qrt_context *context, const qrt_device *device, co
                       &work);
 }
 
-static double call_seconds(const qrt_context *context, qrt_device *device, const qrt_call *call)
+double qrt_predict_call_seconds(const qrt_context *context, qrt_device *device,
+                                const qrt_call *call)
 {
     const qrt_curve_key key = {call->op->type, dtype_of(call->op, call->inputs[0]->info.dtype),
                                qrt_threads_on(device, call->threads)};
@@ -113,7 +115,7 @@ static void compare(qrt_context *context, const qrt_call *call, qrt_decision *de
     const bool started = context->device_count;
     *decision = (qrt_decision){.reason = QRT_REASON_NO_RIVAL,
                                .device = cpu,
-                               .cpu_seconds = call_seconds(context, cpu, call),
+                               .cpu_seconds = qrt_predict_call_seconds(context, cpu, call),
                                .rival_seconds = INFINITY};
     if (!started && !qrt_could_a_gpu_win(context, decision->cpu_seconds, operand_bytes(call))) {
         decision->reason = QRT_REASON_NO_GPU_COULD_WIN;
@@ -126,15 +128,16 @@ static void compare(qrt_context *context, const qrt_call *call, qrt_decision *de
     }
     const size_t count = qrt_device_count(context);
     if (!started) /* The saved profiles have only now been loaded. */
-        decision->cpu_seconds = call_seconds(context, cpu, call);
+        decision->cpu_seconds = qrt_predict_call_seconds(context, cpu, call);
     for (size_t i = QRT_FIRST_OPENCL_INDEX; i < count; i++) {
         qrt_device *device = context->devices[i];
-        const double seconds = call_seconds(context, device, call);
+        const double seconds = qrt_predict_call_seconds(context, device, call);
         if (seconds >= decision->rival_seconds)
             continue;
         /* Only a winner is asked whether it can run the op, since that takes time. */
         if (seconds < decision->cpu_seconds) {
-            if (context->failed[i] || qrt_opencl_check_process() != QRT_OK ||
+            if (qrt_auto_avoids(context, device, call->op) ||
+                qrt_opencl_check_process() != QRT_OK ||
                 qrt_registry_find(device, call->op, call->inputs, &decision->row) != QRT_OK)
                 continue;
             decision->device = device;
@@ -171,7 +174,9 @@ void qrt_explain_decision(const qrt_decision *decision, qrt_placement *out)
         [QRT_REASON_NO_RIVAL] = ", and no OpenCL device can take the op",
         [QRT_REASON_INEXACT] = ", and OpenCL would be inexact, which is not allowed",
         [QRT_REASON_COMPARED] = ", with transfers",
-        [QRT_REASON_RIVAL_FAILED] = ", which failed to start the op",
+        [QRT_REASON_RIVAL_FAILED] = ", which failed",
+        [QRT_REASON_SPREAD] = ", so the tables are spread, and the sums gathered on the host",
+        [QRT_REASON_NOT_SPREAD] = ", and spreading the tables is slower or not ready",
     };
     out->device = decision->device->info.name;
     qrt_text text = qrt_text_over(out->reason, sizeof out->reason);
@@ -180,6 +185,8 @@ void qrt_explain_decision(const qrt_decision *decision, qrt_placement *out)
     if (decision->rival)
         qrt_text_add(&text, " and %.1f us on %s", decision->rival_seconds * 1e6,
                      decision->rival->info.name);
+    if (decision->reason == QRT_REASON_SPREAD)
+        qrt_text_add(&text, " and %.1f us on all devices", decision->rival_seconds * 1e6);
     qrt_text_add(&text, "%s", words[decision->reason]);
     if (decision->is_measured)
         qrt_text_add(&text, ", by the saved profile");

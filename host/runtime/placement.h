@@ -12,7 +12,9 @@ typedef enum qrt_reason {
     QRT_REASON_NO_RIVAL,
     QRT_REASON_INEXACT,
     QRT_REASON_COMPARED,
-    QRT_REASON_RIVAL_FAILED
+    QRT_REASON_RIVAL_FAILED,
+    QRT_REASON_SPREAD, /* `rival_seconds` is the time of a spread table group. */
+    QRT_REASON_NOT_SPREAD
 } qrt_reason;
 
 /* Kept as numbers, and put into words only when someone asks. */
@@ -50,6 +52,10 @@ static inline int qrt_threads_on(const qrt_device *device, int own_threads)
 double qrt_predict_op_seconds(qrt_context *context, const qrt_device *device, const qrt_op *op,
                               qrt_work work);
 
+/* With the transfers that the call's operands need. */
+double qrt_predict_call_seconds(const qrt_context *context, qrt_device *device,
+                                const qrt_call *call);
+
 /* NULL `from` or `to` is the host. */
 double qrt_predict_transfer_seconds(const qrt_context *context, const qrt_device *from,
                                     const qrt_device *to, size_t bytes);
@@ -61,6 +67,13 @@ bool qrt_could_a_gpu_win(const qrt_context *context, double cpu_seconds, size_t 
 /* `named` is NULL for "auto". */
 qrt_status qrt_place(qrt_context *context, qrt_device *named, const qrt_call *call,
                      qrt_decision *decision);
+
+/* The device of a comparison has failed, and the CPU runs the op. Leaves the row to be found. */
+static inline void qrt_decide_on_fallback(const qrt_context *context, qrt_decision *decision)
+{
+    decision->reason = QRT_REASON_RIVAL_FAILED;
+    decision->device = context->devices[QRT_CPU_INDEX];
+}
 
 void qrt_explain_decision(const qrt_decision *decision, qrt_placement *out);
 

@@ -81,7 +81,7 @@ qrt_status qrt_profile_add_time(qrt_profile *profile, const qrt_stream *stream, 
     QRT_REQUIRE(stream);
     const qrt_decision *latest = &stream->decision;
     const qrt_device *device = profile->device;
-    if (!latest->row || latest->device != device)
+    if (!latest->row || latest->device != device || latest->reason == QRT_REASON_SPREAD)
         return qrt_fail(QRT_ERR_ARGUMENT, "the stream's latest op did not run on the profile's %s",
                         device->info.name);
     const qrt_curve_key key = {latest->row->op, latest->dtype,

@@ -16,8 +16,7 @@ bool qrt_registry_get(size_t index, qrt_registry_row *row)
     return false;
 }
 
-/* The row that ends the list stands for a missing one. */
-static const qrt_backend_row *row_of(const qrt_backend *backend, const qrt_op *op)
+const qrt_backend_row *qrt_registry_row_of(const qrt_backend *backend, const qrt_op *op)
 {
     const qrt_backend_row *row = backend->rows;
     while (row->op && row->op != op->type)
@@ -33,13 +32,13 @@ static qrt_dtype_set needed_dtypes(const qrt_op *op, qrt_tensor *const *inputs)
 bool qrt_registry_is_inexact(const qrt_backend *backend, const qrt_op *op,
                              qrt_tensor *const *inputs)
 {
-    return row_of(backend, op)->inexact & needed_dtypes(op, inputs);
+    return qrt_registry_row_of(backend, op)->inexact & needed_dtypes(op, inputs);
 }
 
 qrt_status qrt_registry_find(const qrt_device *device, const qrt_op *op, qrt_tensor *const *inputs,
                              const qrt_backend_row **out)
 {
-    const qrt_backend_row *row = row_of(device->backend, op);
+    const qrt_backend_row *row = qrt_registry_row_of(device->backend, op);
     const qrt_dtype_set missing = needed_dtypes(op, inputs) & ~row->dtypes;
     if (missing)
         return qrt_fail(QRT_ERR_UNSUPPORTED, "%s has no kernel for %s on %s", device->info.name,
@@ -48,4 +47,10 @@ qrt_status qrt_registry_find(const qrt_device *device, const qrt_op *op, qrt_ten
         QRT_TRY(row->supports(device, op));
     *out = row;
     return QRT_OK;
+}
+
+bool qrt_registry_must_prepare(const qrt_device *device, const qrt_op *op)
+{
+    return qrt_registry_row_of(device->backend, op)->prepare &&
+           !qrt_cache_find(&op->prepared, device);
 }

@@ -63,6 +63,14 @@ qrt_status qrt_spares_get(qrt_spares *spares, qrt_device *device, size_t bytes, 
     return QRT_OK;
 }
 
+bool qrt_spares_hold(const qrt_spares *spares, const qrt_buffer *buffer)
+{
+    for (size_t i = 0; i < spares->count; i++)
+        if (spares->buffers[i] == buffer)
+            return true;
+    return false;
+}
+
 void qrt_spares_clear(qrt_spares *spares)
 {
     while (spares->count)

@@ -18,6 +18,8 @@ typedef struct qrt_spares {
 /* A buffer of at least `bytes` on `device`, or on the host if that is NULL. */
 qrt_status qrt_spares_get(qrt_spares *spares, qrt_device *device, size_t bytes, qrt_buffer **out);
 
+bool qrt_spares_hold(const qrt_spares *spares, const qrt_buffer *buffer);
+
 void qrt_spares_clear(qrt_spares *spares);
 
 #endif

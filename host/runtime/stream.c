@@ -1,5 +1,7 @@
 #include "runtime/stream.h"
 
+#include "runtime/health.h"
+
 #include <stdio.h>
 #include <string.h>
 
@@ -31,11 +33,14 @@ qrt_stream *qrt_stream_retain(qrt_stream *stream)
     return stream;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): lanes have no lanes. */
 void qrt_stream_release(qrt_stream *stream)
 {
     if (!stream || !qrt_refs_drop(&stream->refs))
         return;
     qrt_stream_drain(stream);
+    for (size_t i = 0; i < QRT_MAX_DEVICES; i++)
+        qrt_stream_release(stream->lanes[i]);
     qrt_spares_clear(&stream->spares);
     for (qrt_queue *queue = stream->queues, *next; queue; queue = next) {
         qrt_device *device = queue->device;
@@ -92,7 +97,7 @@ qrt_status qrt_stream_set_executor(qrt_stream *stream, qrt_executor executor, vo
 qrt_status qrt_stream_set_timing(qrt_stream *stream, qrt_timing *totals)
 {
     QRT_REQUIRE(stream);
-    const qrt_status status = qrt_stream_drain(stream);
+    const qrt_status status = qrt_stream_finish(stream);
     stream->timing = totals;
     for (qrt_queue *queue = stream->queues; queue; queue = queue->next)
         queue->timing = totals;
@@ -112,19 +117,21 @@ qrt_status qrt_stream_placement(const qrt_stream *stream, qrt_placement *out)
 qrt_status qrt_stream_queue(qrt_stream *stream, qrt_device *device, qrt_queue **out)
 {
     if (!qrt_device_is_host(device))
-        QRT_TRY(qrt_opencl_check_process());
+        QRT_TRY(device->ops->check(device));
     qrt_queue *queue = stream->queues;
     while (queue && queue->device != device)
         queue = queue->next;
     if (!queue) {
         QRT_TRY(device->ops->open_queue(device, &queue));
         queue->device = qrt_device_retain(device);
+        queue->stream = stream;
         queue->timing = stream->timing;
         queue->tracer = &stream->tracer;
         queue->threading = &stream->threading;
         queue->next = stream->queues;
         stream->queues = queue;
     }
+    queue->deadline_seconds = stream->context->deadline_seconds;
     *out = queue;
     return QRT_OK;
 }
@@ -147,11 +154,19 @@ static qrt_status fetch(qrt_queue *queue, const qrt_tensor *input, qrt_tensor **
         return QRT_OK;
     }
     const qrt_device_ops *ops = queue->device->ops;
+    const size_t bytes = qrt_form_bytes(&input->info);
     QRT_TRY(qrt_tensor_alloc(NULL, &input->info, out));
-    if (input->info.count)
-        QRT_TRY(ops->download(queue, input->buffer, (size_t)input->offset, (*out)->info.data,
-                              qrt_form_bytes(&input->info)));
-    return ops->finish(queue);
+    if (!bytes)
+        return QRT_OK;
+    void *pinned;
+    QRT_TRY(ops->pin(queue, bytes, &pinned));
+    const qrt_status started =
+        ops->download(queue, input->buffer, (size_t)input->offset, pinned, bytes);
+    const qrt_status finished = ops->finish(queue);
+    if (started == QRT_OK && finished == QRT_OK)
+        memcpy((*out)->info.data, pinned, bytes);
+    ops->unpin(queue);
+    return finished == QRT_OK ? started : finished;
 }
 
 qrt_status qrt_find_bad_data(qrt_queue *queue, const qrt_op *op, qrt_tensor *const *staged)
@@ -189,32 +204,96 @@ void qrt_stream_settle(qrt_stream *stream, qrt_queue *queue, const qrt_pending *
     memset(records, 0, op->record_count * sizeof *records);
 }
 
+/* Hands over and settles what the idle queue has finished. */
+static void accept_work(qrt_stream *stream, qrt_queue *queue)
+{
+    for (size_t i = 0; i < stream->delivery_count; i++) {
+        const qrt_delivery *delivery = &stream->deliveries[i];
+        delivery->receive(stream, delivery->arg, delivery->data);
+    }
+    for (size_t i = 0; i < stream->pending_count; i++)
+        qrt_stream_settle(stream, queue, &stream->pending[i]);
+}
+
+static void forget_work(qrt_stream *stream, qrt_queue *queue)
+{
+    queue->device->ops->unpin(queue);
+    for (size_t i = 0; i < stream->pending_count; i++)
+        qrt_op_release(stream->pending[i].op);
+    for (size_t i = 0; i < stream->held_count; i++)
+        qrt_tensor_release(stream->held[i]);
+    stream->busy = NULL;
+    stream->pending_count = stream->held_count = stream->delivery_count = 0;
+}
+
+static qrt_status finish_queue(qrt_stream *stream, qrt_queue *queue)
+{
+    const double begun = qrt_span_begin(&stream->tracer);
+    const qrt_status status = queue->device->ops->finish(queue);
+    qrt_span_end(&stream->tracer, begun, QRT_SPAN_WAIT, "wait", queue->device, 0);
+    return status;
+}
+
+/* Drops the work of a queue that has been finished, and has the CPU do it again if it can. */
+static qrt_status recover(qrt_stream *stream, qrt_queue *queue, qrt_status failure)
+{
+    qrt_device *device = queue->device;
+    for (size_t i = 0; i < queue->records_used; i++)
+        queue->records[i] = 0;
+    queue->records_used = 0;
+    forget_work(stream, queue);
+    bool lost = stream->journal.first || stream->journal.has_gaps;
+    if (qrt_journal_can_replay(stream)) {
+        qrt_report_fallback(stream->context, device, failure);
+        const qrt_status replayed = qrt_journal_replay(stream);
+        lost = replayed != QRT_OK;
+        failure = lost ? replayed : failure;
+        stream->replays += !lost;
+        if (stream->decision.device == device && stream->decision.reason == QRT_REASON_COMPARED)
+            qrt_decide_on_fallback(stream->context, &stream->decision);
+    } else if (stream->journal.first && failure == QRT_ERR_DEVICE) {
+        stream->context->failed[device->index] = true;
+    }
+    stream->lost_work |= lost;
+    stream->may_retry = !lost;
+    qrt_journal_clear(&stream->journal);
+    return failure;
+}
+
 qrt_status qrt_stream_drain(qrt_stream *stream)
 {
     qrt_queue *queue = stream->busy;
     if (!queue)
         return QRT_OK;
-    const double begun = qrt_span_begin(&stream->tracer);
-    const qrt_status status = queue->device->ops->finish(queue);
-    qrt_span_end(&stream->tracer, begun, QRT_SPAN_WAIT, "wait", queue->device, 0);
+    const qrt_status status = finish_queue(stream, queue);
+    if (status != QRT_OK)
+        return recover(stream, queue, status);
     queue->records_used = 0;
-    stream->lost_work |= status != QRT_OK;
-    for (size_t i = 0; i < stream->pending_count; i++) {
-        if (status == QRT_OK)
-            qrt_stream_settle(stream, queue, &stream->pending[i]);
-        qrt_op_release(stream->pending[i].op);
-    }
-    for (size_t i = 0; i < stream->held_count; i++)
-        qrt_tensor_release(stream->held[i]);
-    stream->busy = NULL;
-    stream->pending_count = stream->held_count = 0;
-    return status;
+    accept_work(stream, queue);
+    forget_work(stream, queue);
+    qrt_journal_clear(&stream->journal);
+    return QRT_OK;
+}
+
+qrt_status qrt_stream_give_up(qrt_stream *stream, qrt_status failure)
+{
+    if (!stream->busy || !qrt_journal_can_replay(stream))
+        return failure;
+    finish_queue(stream, stream->busy);
+    return recover(stream, stream->busy, failure);
+}
+
+qrt_status qrt_stream_finish(qrt_stream *stream)
+{
+    const size_t replays = stream->replays;
+    const qrt_status status = qrt_stream_drain(stream);
+    return stream->replays == replays ? status : QRT_OK;
 }
 
 qrt_status qrt_stream_wait(qrt_stream *stream)
 {
     QRT_REQUIRE(stream);
-    const qrt_status status = qrt_stream_drain(stream), deferred = stream->deferred;
+    const qrt_status status = qrt_stream_finish(stream), deferred = stream->deferred;
     stream->deferred = QRT_OK;
     return deferred == QRT_OK ? status : qrt_fail(deferred, "%s", stream->deferred_message);
 }
@@ -222,7 +301,7 @@ qrt_status qrt_stream_wait(qrt_stream *stream)
 qrt_status qrt_stream_conclude(qrt_stream *stream, qrt_status status, qrt_tensor **made)
 {
     if (status != QRT_OK && stream->busy) {
-        /* Copies that did start still borrow the caller's memory. */
+        /* Earlier work must not be left to write into the caller's memory later. */
         char message[QRT_MESSAGE_BYTES];
         snprintf(message, sizeof message, "%s", qrt_last_error());
         qrt_stream_drain(stream);

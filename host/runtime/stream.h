@@ -2,7 +2,7 @@
 #ifndef QRT_RUNTIME_STREAM_H
 #define QRT_RUNTIME_STREAM_H
 
-#include "runtime/placement.h"
+#include "runtime/journal.h"
 #include "runtime/spares.h"
 
 #define QRT_MAX_HELD 256
@@ -15,6 +15,15 @@ typedef struct qrt_pending {
     size_t first_record;
     bool abandoned; /* Its enqueue failed part-way, and has been reported. */
 } qrt_pending;
+
+/* Takes a download out of pinned memory, once the wait has shown it to be good. */
+typedef void (*qrt_receiver)(const qrt_stream *stream, const void *arg, const void *data);
+
+typedef struct qrt_delivery {
+    qrt_receiver receive;
+    const void *arg, *data;
+    const qrt_tensor *to; /* Held by the stream. NULL if it is for no one tensor. */
+} qrt_delivery;
 
 struct qrt_stream {
     qrt_refs refs;
@@ -31,11 +40,17 @@ struct qrt_stream {
     qrt_queue *busy;
     qrt_tensor *held[QRT_MAX_HELD + QRT_MAX_OPERANDS];
     qrt_pending pending[QRT_MAX_PENDING];
-    size_t held_count, pending_count;
+    qrt_delivery deliveries[QRT_MAX_HELD];
+    size_t held_count, pending_count, delivery_count;
+    qrt_journal journal;
+    size_t replays; /* How often the CPU has taken over the journal. */
 
     qrt_spares spares;
+    qrt_stream *lanes[QRT_MAX_DEVICES]; /* Run the parts of a spread table group. */
+    const struct qrt_spread *spread;    /* That of the op being enqueued. */
 
     bool lost_work;      /* A driver has failed pending work since the latest enqueue began. */
+    bool may_retry;      /* Since then a driver has failed, but no result is lost. */
     qrt_status deferred; /* The first data error since the last wait. */
     char deferred_message[QRT_MESSAGE_BYTES];
 };
@@ -53,8 +68,16 @@ qrt_status qrt_stream_queue(qrt_stream *stream, qrt_device *device, qrt_queue **
 /* The same, for adding work: it first finishes what any other queue has pending. */
 qrt_status qrt_stream_use(qrt_stream *stream, qrt_device *device, qrt_queue **out);
 
-/* Finishes pending work. Only a failed driver is an error here; data errors are deferred. */
+/* Finishes pending work. Only a failed driver is an error here; data errors are deferred. It is an
+ * error even if the CPU has replayed the journal, since what the caller has staged is lost. */
 qrt_status qrt_stream_drain(qrt_stream *stream);
+
+/* The same for a caller that has staged nothing, and for which a replay is a success. */
+qrt_status qrt_stream_finish(qrt_stream *stream);
+
+/* The busy device cannot hand results over, so the CPU replays the journal if it can. Returns
+ * `failure`. */
+qrt_status qrt_stream_give_up(qrt_stream *stream, qrt_status failure);
 
 /* Makes room for one more op or copy: a list of inputs, and the copies of a few. */
 qrt_status qrt_stream_reserve(qrt_stream *stream);
@@ -74,6 +97,21 @@ qrt_status qrt_stream_tensor(qrt_stream *stream, qrt_device *device, const qrt_f
 
 /* Enqueues a copy of elements between any two tensors of one dtype and shape. */
 qrt_status qrt_stream_transfer(qrt_stream *stream, const qrt_tensor *from, const qrt_tensor *to);
+
+/* Enqueues a download of a gapless tensor, for a successful drain to pass to `receive`. */
+qrt_status qrt_stream_download(qrt_stream *stream, const qrt_tensor *from, qrt_receiver receive,
+                               const void *arg);
+
+/* Packs or uploads the op's constants for the device, if that is still to do. */
+qrt_status qrt_stream_prepare(qrt_stream *stream, qrt_device *device, const qrt_op *op);
+
+/* Checks a call's operands, and works out its output and its work. */
+qrt_status qrt_read_call(const qrt_stream *stream, const qrt_op *op, qrt_tensor *const *inputs,
+                         size_t input_count, qrt_tensor *output, qrt_call *call);
+
+/* Stages the operands and starts the op. If the call has no output, `*output` gets a new one. */
+qrt_status qrt_run_as_decided(qrt_stream *stream, const qrt_call *call,
+                              const qrt_decision *decision, qrt_tensor **output);
 
 /* Enqueues a copy into a new tensor of the given gapless form. */
 qrt_status qrt_stream_stage(qrt_stream *stream, const qrt_tensor *from, qrt_device *device,

@@ -20,7 +20,7 @@ qrt_status qrt_context_set_trace(qrt_context *context, qrt_trace *trace)
 qrt_status qrt_stream_set_trace(qrt_stream *stream, qrt_trace *trace)
 {
     QRT_REQUIRE(stream);
-    const qrt_status status = qrt_stream_drain(stream);
+    const qrt_status status = qrt_stream_finish(stream);
     qrt_tracer *tracer = &stream->tracer;
     qrt_trace *old = tracer->trace;
     pthread_mutex_lock(&handover);

@@ -3,29 +3,108 @@
 #include "core/text.h"
 #include "runtime/stream.h"
 
+/* `of_transfer` counts the time as part of one. */
+static void copy_on_host(const qrt_stream *stream, const qrt_tensor_info *from,
+                         const qrt_tensor_info *to, bool of_transfer)
+{
+    qrt_timing *timing = of_transfer ? stream->timing : NULL;
+    const double begun = timing ? qrt_seconds() : qrt_span_begin(&stream->tracer);
+    qrt_strided_copy(from, to);
+    if (timing)
+        timing->transfer_seconds += qrt_seconds() - begun;
+    qrt_span_end(&stream->tracer, begun, QRT_SPAN_HOST_COPY, of_transfer ? "stage" : "copy", NULL,
+                 qrt_form_bytes(to));
+}
+
+static bool is_awaited(const qrt_stream *stream, const qrt_tensor *tensor)
+{
+    for (size_t i = 0; i < stream->delivery_count; i++)
+        if (stream->deliveries[i].to && qrt_tensors_overlap(stream->deliveries[i].to, tensor))
+            return true;
+    return false;
+}
+
+/* True if there are kernels to overlap with, and none of the pending work knows the buffer. */
+static bool may_go_ahead(const qrt_stream *stream, const qrt_buffer *buffer)
+{
+    for (size_t i = 0; i < stream->held_count; i++)
+        if (stream->held[i]->buffer->memory == buffer->memory)
+            return false;
+    return stream->pending_count;
+}
+
+/* The device never sees the caller's memory, so one that hangs cannot touch it later. */
+static qrt_status upload(qrt_stream *stream, const qrt_tensor *from, const qrt_tensor *to)
+{
+    if (is_awaited(stream, from))
+        QRT_TRY(qrt_stream_drain(stream));
+    qrt_queue *queue;
+    QRT_TRY(qrt_stream_use(stream, to->buffer->device, &queue));
+    const qrt_device_ops *ops = queue->device->ops;
+    const size_t bytes = qrt_form_bytes(&to->info);
+    qrt_tensor_info pinned = to->info;
+    QRT_TRY(ops->pin(queue, bytes, &pinned.data));
+    copy_on_host(stream, &from->info, &pinned, true);
+    const bool ahead = may_go_ahead(stream, to->buffer);
+    qrt_stream_hold(stream, to);
+    return ops->upload(queue, pinned.data, to->buffer, (size_t)to->offset, bytes, ahead);
+}
+
+static qrt_status start_download(qrt_stream *stream, const qrt_tensor *from, void **pinned)
+{
+    qrt_queue *queue;
+    QRT_TRY(qrt_stream_use(stream, from->buffer->device, &queue));
+    const qrt_device_ops *ops = queue->device->ops;
+    const size_t bytes = qrt_form_bytes(&from->info);
+    QRT_TRY(ops->pin(queue, bytes, pinned));
+    qrt_stream_hold(stream, from);
+    return ops->download(queue, from->buffer, (size_t)from->offset, *pinned, bytes);
+}
+
+qrt_status qrt_stream_download(qrt_stream *stream, const qrt_tensor *from, qrt_receiver receive,
+                               const void *arg)
+{
+    void *pinned;
+    const qrt_status status = start_download(stream, from, &pinned);
+    if (status != QRT_OK) {
+        const bool is_busy = stream->busy && stream->busy->device == from->buffer->device;
+        return is_busy ? qrt_stream_give_up(stream, status) : status;
+    }
+    stream->deliveries[stream->delivery_count++] = (qrt_delivery){receive, arg, pinned, NULL};
+    return QRT_OK;
+}
+
+static void receive_tensor(const qrt_stream *stream, const void *arg, const void *data)
+{
+    const qrt_tensor_info *to = &((const qrt_tensor *)arg)->info;
+    qrt_tensor_info pinned;
+    qrt_form_gapless_like(to, to->dtype, &pinned);
+    pinned.data = (void *)data;
+    copy_on_host(stream, &pinned, to, true);
+}
+
 /* One step that a device or the host can take alone. */
 static qrt_status direct_copy(qrt_stream *stream, const qrt_tensor *from, const qrt_tensor *to)
 {
     qrt_device *source = from->buffer->device, *target = to->buffer->device;
     if (!source && !target) {
         QRT_TRY(qrt_stream_drain(stream));
-        const double begun = qrt_span_begin(&stream->tracer);
-        qrt_strided_copy(&from->info, &to->info);
-        qrt_span_end(&stream->tracer, begun, QRT_SPAN_HOST_COPY, "copy", NULL,
-                     qrt_form_bytes(&to->info));
+        copy_on_host(stream, &from->info, &to->info, false);
+        return QRT_OK;
+    }
+    if (!source)
+        return upload(stream, from, to);
+    if (!target) {
+        QRT_TRY(qrt_stream_download(stream, from, receive_tensor, to));
+        qrt_stream_hold(stream, to);
+        stream->deliveries[stream->delivery_count - 1].to = to;
         return QRT_OK;
     }
     qrt_queue *queue;
-    QRT_TRY(qrt_stream_use(stream, source ? source : target, &queue));
+    QRT_TRY(qrt_stream_use(stream, source, &queue));
     qrt_stream_hold(stream, from);
     qrt_stream_hold(stream, to);
-    const qrt_device_ops *ops = queue->device->ops;
-    const size_t bytes = qrt_form_bytes(&to->info);
-    if (!source)
-        return ops->upload(queue, from->info.data, to->buffer, (size_t)to->offset, bytes);
-    if (!target)
-        return ops->download(queue, from->buffer, (size_t)from->offset, to->info.data, bytes);
-    return ops->copy(queue, from, to);
+    return queue->device->ops->copy(queue, from, to);
 }
 
 /* Finds the next tensor on the way, or returns false if a direct copy ends it. Between the host
@@ -37,10 +116,10 @@ static bool next_stop(const qrt_tensor *from, const qrt_tensor *to, const qrt_fo
     *device = source;
     if (source == target)
         return qrt_tensors_overlap(from, to);
-    if (!qrt_form_same_strides(&from->info, travelling))
+    if (source && !qrt_form_same_strides(&from->info, travelling))
         return true;
     *device = source ? NULL : target;
-    return (source && target) || !qrt_form_same_strides(&to->info, travelling);
+    return target && (source || !qrt_form_same_strides(&to->info, travelling));
 }
 
 qrt_status qrt_stream_transfer(qrt_stream *stream, const qrt_tensor *from, const qrt_tensor *to)
@@ -88,6 +167,14 @@ qrt_status qrt_check_output(const qrt_tensor *output, const qrt_form *form)
     return QRT_OK;
 }
 
+static qrt_status transfer_and_drain(qrt_stream *stream, const qrt_tensor *from,
+                                     const qrt_tensor *to)
+{
+    QRT_TRY(qrt_stream_reserve(stream));
+    QRT_TRY(qrt_stream_transfer(stream, from, to));
+    return qrt_stream_drain(stream);
+}
+
 qrt_status qrt_tensor_copy(qrt_stream *stream, const qrt_tensor *from, qrt_tensor *to)
 {
     QRT_REQUIRE(stream);
@@ -95,8 +182,11 @@ qrt_status qrt_tensor_copy(qrt_stream *stream, const qrt_tensor *from, qrt_tenso
     QRT_REQUIRE(to);
     QRT_TRY(qrt_check_output(to, &from->info));
     QRT_TRY(qrt_stream_follow_trace(stream));
-    QRT_TRY(qrt_stream_reserve(stream));
-    QRT_TRY(qrt_stream_conclude(stream, qrt_stream_transfer(stream, from, to), NULL));
+    const size_t replays = stream->replays;
+    qrt_status status = transfer_and_drain(stream, from, to);
+    if (stream->replays != replays) /* That left this copy out. */
+        status = transfer_and_drain(stream, from, to);
+    QRT_TRY(qrt_stream_conclude(stream, status, NULL));
     qrt_tensor_set_qparams(to, &from->info.qparams, from->qparam_block);
     return QRT_OK;
 }

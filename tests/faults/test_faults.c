@@ -3,6 +3,8 @@
 #include "../unit/support.h"
 #include "injection.h"
 
+#include <string.h>
+
 enum { ROWS = 700, DIM = 48, BAGS = 3 };
 
 /* One fault is set at a time, so a second try must succeed. */
@@ -103,6 +105,8 @@ static void fail_each_call(const char *device)
     const long live = faults.live;
     long nth = 0;
     do {
+        if (strcmp(device, "auto") == 0)
+            assert_succeeds(qrt_device_revive(j.context, "opencl:0"));
         faults.countdown = ++nth;
         const results got = run_job(&j);
         assert_memory_equal(got.codes, expected.codes, sizeof got.codes);
@@ -172,14 +176,11 @@ static void falling_back_does_not_hide_earlier_work_that_failed(void **state)
     keep_op(op);
     qrt_context *context = context_favouring_opencl();
     qrt_stream *s;
-    assert_succeeds(qrt_stream_create(context, "auto", &s));
+    assert_succeeds(qrt_stream_create(context, "opencl:0", &s));
     qrt_tensor *indices = INT32S(1), *out = tensor_over(QRT_FLOAT32, NULL, SHAPE(1, 1));
     assert_succeeds(qrt_op_enqueue(s, op, &indices, 1, &out));
-    /* Gathering strided indices on the host waits for the first op. */
-    assert_succeeds(
-        qrt_tensor_slice(tensor_over(QRT_INT32, (int32_t[4]){0}, SHAPE(2, 2)), 1, 0, 1, &indices));
-    keep(indices);
-    out = tensor_over(QRT_FLOAT32, NULL, SHAPE(2, 1, 1));
+    assert_succeeds(qrt_stream_set_device(s, "auto"));
+    out = tensor_over(QRT_FLOAT32, NULL, SHAPE(1, 1));
     faults.only = "clFinish";
     faults.countdown = 1;
     const qrt_status status = qrt_op_run(s, op, &indices, 1, &out);

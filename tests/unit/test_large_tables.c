@@ -48,7 +48,7 @@ static void a_table_spans_buffers_until_the_device_is_full(void **state)
 {
     qrt_stream *s = stream_of(state);
     s->device->info.max_buffer_bytes = 1 << 20;
-    s->device->info.memory_bytes = 8 << 20;
+    s->device->table_budget = 7 << 20;
     check_rows(s, 40000, 100);
     qrt_tensor *out = NULL;
     assert_refused(qrt_embedding(s, sparse_table(40000, 100, NULL, 0), INT32S(0), &out),

@@ -78,9 +78,7 @@ static qrt_status multiply(qrt_queue *queue, qrt_cl_product_kind kind, const tri
     if (status == QRT_OK)
         status = launch(queue, kind, buffers);
     if (status == QRT_OK)
-        status = qrt_cl_check(qrt_cl_device_of(queue), "clEnqueueReadBuffer",
-                              clEnqueueReadBuffer(((qrt_cl_queue *)queue)->handle, buffers[Y],
-                                                  CL_TRUE, 0, bytes[Y], y, 0, NULL, NULL));
+        status = qrt_cl_read((qrt_cl_queue *)queue, buffers[Y], bytes[Y], y);
     for (size_t i = 0; i < BUFFER_COUNT; i++)
         qrt_cl_free(buffers[i]);
     return status;

@@ -10,7 +10,7 @@ static pthread_mutex_t calling = PTHREAD_MUTEX_INITIALIZER;
  * A handler that is registered once the driver runs comes before that. */
 static void clear_cache_at_exit(void)
 {
-    if (qrt_cl_usable())
+    if (qrt_cl_usable() && !qrt_cl_any_stalled())
         CLBlastClearCache();
 }
 
@@ -21,7 +21,7 @@ static void register_exit_handler(void)
 
 void qrt_cl_release_clblast(const qrt_cl_device *device)
 {
-    if (!device->used_clblast || !qrt_cl_usable())
+    if (!device->used_clblast || !qrt_cl_usable() || qrt_cl_any_stalled())
         return;
     pthread_mutex_lock(&calling);
     CLBlastClearCache();

@@ -14,7 +14,7 @@ qrt_status qrt_cl_check(const qrt_cl_device *device, const char *call, cl_int re
 
 qrt_status qrt_cl_context(qrt_cl_device *device, cl_context *out)
 {
-    QRT_TRY(qrt_opencl_check_process());
+    QRT_TRY(qrt_cl_check_device(&device->base));
     cl_int result = CL_SUCCESS;
     pthread_mutex_lock(&device->lock);
     if (!device->context)
@@ -39,9 +39,19 @@ qrt_status qrt_cl_alloc(qrt_cl_device *device, size_t bytes, const void *initial
     return qrt_cl_check(device, "clCreateBuffer", result);
 }
 
+static void free_parked(void *memory)
+{
+    qrt_cl_free(memory);
+}
+
 void qrt_cl_free(cl_mem memory)
 {
-    if (memory && qrt_cl_usable())
+    if (!memory || !qrt_cl_usable())
+        return;
+    cl_context context = NULL;
+    if (qrt_cl_any_stalled())
+        clGetMemObjectInfo(memory, CL_MEM_CONTEXT, sizeof(cl_context), &context, NULL);
+    if (!qrt_cl_park(context, free_parked, memory))
         clReleaseMemObject(memory);
 }
 
@@ -79,6 +89,7 @@ static void native_handles(qrt_queue *queue, void **context, void **native_queue
 {
     *context = qrt_cl_device_of(queue)->context;
     *native_queue = ((qrt_cl_queue *)queue)->handle;
+    ((qrt_cl_queue *)queue)->is_shared = true;
 }
 
 static void destroy(qrt_device *base)
@@ -97,12 +108,16 @@ const qrt_device_ops qrt_cl_device_ops = {
     .destroy = destroy,
     .open_queue = qrt_cl_open_queue,
     .close_queue = qrt_cl_close_queue,
+    .check = qrt_cl_check_device,
     .alloc = alloc,
     .adopt = adopt,
     .free = release_memory,
+    .pin = qrt_cl_pin,
+    .unpin = qrt_cl_unpin,
     .upload = qrt_cl_upload,
     .download = qrt_cl_download,
     .copy = qrt_cl_copy,
     .finish = qrt_cl_finish,
     .native_handles = native_handles,
+    .adopt_queue = qrt_cl_adopt_queue,
 };

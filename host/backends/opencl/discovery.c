@@ -75,6 +75,7 @@ static void describe(qrt_cl_device *device, cl_platform_id platform, size_t inde
                                    .memory_bytes = number(id, CL_DEVICE_GLOBAL_MEM_SIZE),
                                    .max_buffer_bytes = number(id, CL_DEVICE_MAX_MEM_ALLOC_SIZE)};
     base->costs = default_costs(&base->info, number(id, CL_DEVICE_HOST_UNIFIED_MEMORY));
+    base->table_budget = qrt_default_table_budget(base->info.memory_bytes);
     base->alignment = 16;
     device->largest_group = number(id, CL_DEVICE_MAX_WORK_GROUP_SIZE);
     for (device->group_size = GROUP_SIZE; device->group_size > device->largest_group;)
@@ -96,11 +97,12 @@ static bool is_usable(cl_device_id id)
            (divides_exactly(id) || number(id, CL_DEVICE_DOUBLE_FP_CONFIG));
 }
 
-static qrt_cl_device *find_or_create(cl_platform_id platform, cl_device_id id, size_t index,
-                                     size_t first)
+static qrt_cl_device *find_or_create(cl_platform_id platform, cl_device_id id,
+                                     cl_context apps_context, size_t index, size_t first)
 {
     for (qrt_cl_device *device = live_devices; device; device = device->next)
-        if (device->id == id && device->base.index == index && qrt_refs_revive(&device->base.refs))
+        if (device->id == id && device->apps_context == apps_context &&
+            device->base.index == index && qrt_refs_revive(&device->base.refs))
             return device;
     qrt_cl_device *device = qrt_calloc(1, sizeof *device);
     if (!device)
@@ -109,6 +111,9 @@ static qrt_cl_device *find_or_create(cl_platform_id platform, cl_device_id id, s
     pthread_mutex_init(&device->lock, NULL);
     device->base.index = index;
     device->id = id;
+    device->context = device->apps_context = apps_context;
+    if (apps_context)
+        clRetainContext(apps_context);
     device->divides_exactly = divides_exactly(id);
     /* Other compilers may abort on assembly that they do not know. */
     device->has_untried_assembly = number(id, CL_DEVICE_VENDOR_ID) == NVIDIA_VENDOR_ID;
@@ -147,7 +152,7 @@ static void add_devices(cl_platform_id platform, bool cpus, device_list *list)
         if (((number(ids[i], CL_DEVICE_TYPE) & CL_DEVICE_TYPE_CPU) != 0) != cpus ||
             !is_usable(ids[i]))
             continue;
-        qrt_cl_device *device = find_or_create(platform, ids[i], list->count, list->first);
+        qrt_cl_device *device = find_or_create(platform, ids[i], NULL, list->count, list->first);
         if (device)
             list->devices[list->count++] = &device->base;
     }
@@ -169,4 +174,35 @@ size_t qrt_opencl_discover(qrt_device **devices, size_t first, size_t capacity)
             add_devices(platforms[i], cpus, &list);
     pthread_mutex_unlock(&live_lock);
     return list.count;
+}
+
+qrt_status qrt_opencl_adopt_context(void *native_context, qrt_device **devices, size_t *count,
+                                    size_t capacity)
+{
+    QRT_TRY(qrt_opencl_check_process());
+    started_in = qrt_fork_generation() + 1;
+    cl_device_id ids[MAX_PLATFORM_DEVICES];
+    size_t bytes = 0;
+    const cl_int result =
+        clGetContextInfo(native_context, CL_CONTEXT_DEVICES, sizeof ids, ids, &bytes);
+    if (result != CL_SUCCESS)
+        return qrt_fail(QRT_ERR_ARGUMENT,
+                        "opencl_context: clGetContextInfo failed with OpenCL error %d", result);
+    const size_t first = *count;
+    for (size_t i = 0; i < bytes / sizeof(cl_device_id) && *count < capacity; i++) {
+        if (!is_usable(ids[i]))
+            return qrt_fail(QRT_ERR_DEVICE,
+                            "device %zu of opencl_context cannot give the host's bits: it needs a "
+                            "compiler, float denormals, and exact division or doubles",
+                            i);
+        cl_platform_id platform = NULL;
+        clGetDeviceInfo(ids[i], CL_DEVICE_PLATFORM, sizeof(cl_platform_id), &platform, NULL);
+        pthread_mutex_lock(&live_lock);
+        qrt_cl_device *device = find_or_create(platform, ids[i], native_context, *count, first);
+        pthread_mutex_unlock(&live_lock);
+        if (!device)
+            return QRT_ERR_MEMORY;
+        devices[(*count)++] = &device->base;
+    }
+    return QRT_OK;
 }

@@ -1,21 +1,24 @@
 #include "backends/opencl/mirror.h"
 
-/* Tables may fill this share of a device. The rest is for tensors, and for other programs. */
-#define TABLE_SHARE 0.85
-#define SECTOR_BYTES 32
-#define MIRROR_ALIGNMENT 256
+#include "backends/mirror_shape.h"
+
 #define UPLOAD_BYTES ((size_t)8 << 20)
+/* A mirror that takes this share of the budget has a buffer to itself, so that replacing its table
+ * gives the memory back. */
+#define LARGE_SHARE 8
 
 typedef struct wanted {
     const qrt_rows *rows;
-    size_t load_bytes; /* The widest load of a row's codes. */
+    qrt_mirror_shape shape;
 } wanted;
 
-static int by_address(const void *a, const void *b)
+static int by_size(const void *a, const void *b)
 {
-    const uintptr_t left = (uintptr_t)((const wanted *)a)->rows;
-    const uintptr_t right = (uintptr_t)((const wanted *)b)->rows;
-    return (left > right) - (left < right);
+    const wanted *left = a, *right = b;
+    if (left->shape.bytes != right->shape.bytes)
+        return left->shape.bytes > right->shape.bytes ? 1 : -1;
+    return ((uintptr_t)left->rows > (uintptr_t)right->rows) -
+           ((uintptr_t)left->rows < (uintptr_t)right->rows);
 }
 
 /* Lists, once each, the rows and mappings that have no mirror on the device. */
@@ -28,13 +31,13 @@ static qrt_status list_wanted(const qrt_device *device, const qrt_group_op *grou
     size_t listed = 0;
     for (size_t i = 0; i < group->tables.count; i++) {
         const qrt_table *table = qrt_group_table(group, i);
-        const size_t bits = (size_t)qrt_dtype_bits(table->info.dtype);
         if (!qrt_cl_mirror_of(table->rows, device))
-            list[listed++] = (wanted){table->rows, QRT_SLICE_BYTES(bits)};
+            list[listed++] =
+                (wanted){table->rows, qrt_shape_of_rows(table->rows, table->info.dtype)};
         if (table->mapping && !qrt_cl_mirror_of(table->mapping, device))
-            list[listed++] = (wanted){table->mapping, sizeof(int32_t)};
+            list[listed++] = (wanted){table->mapping, qrt_shape_of_mapping(table->mapping)};
     }
-    qsort(list, listed, sizeof *list, by_address);
+    qsort(list, listed, sizeof *list, by_size);
     *count = 0;
     for (size_t i = 0; i < listed; i++)
         if (i == 0 || list[i].rows != list[i - 1].rows)
@@ -43,30 +46,12 @@ static qrt_status list_wanted(const qrt_device *device, const qrt_group_op *grou
     return QRT_OK;
 }
 
-/* An empty table gets its row of zeros, so that row 0 can always be read. */
-static size_t mirrored_rows(const qrt_rows *rows)
-{
-    return QRT_MAX((size_t)rows->count, 1);
-}
-
-/* GPUs fetch whole sectors. Rows that would straddle one too many are padded, if by a third at
- * most. */
-static size_t avoid_extra_sectors(size_t row, size_t stride)
-{
-    const size_t latest_start = SECTOR_BYTES - QRT_MIN(stride & -stride, SECTOR_BYTES);
-    const size_t padded =
-        qrt_round_up(row, row <= SECTOR_BYTES / 2 ? SECTOR_BYTES / 2 : SECTOR_BYTES);
-    const bool straddles = latest_start + row > qrt_round_up(row, SECTOR_BYTES);
-    return straddles && 3 * padded <= 4 * stride ? padded : stride;
-}
-
 static qrt_cl_mirror lay_out(const qrt_device *device, const wanted *w)
 {
-    const size_t params = w->rows->param_bytes, rows = mirrored_rows(w->rows);
-    qrt_cl_mirror m = {.params_at = qrt_round_up(w->rows->code_bytes, QRT_MAX(params, 1))};
-    m.stride = qrt_round_up(m.params_at + params, QRT_MAX(w->load_bytes, params));
-    m.stride = avoid_extra_sectors(m.params_at + params, m.stride);
-    m.bytes = qrt_round_up(rows * m.stride, MIRROR_ALIGNMENT);
+    const size_t rows = (size_t)w->shape.rows;
+    qrt_cl_mirror m = {.stride = w->shape.stride,
+                       .params_at = w->shape.params_at,
+                       .bytes = (size_t)w->shape.bytes};
     m.shift = 31;
     while (m.bytes > device->info.max_buffer_bytes && m.shift &&
            (m.stride << m.shift) > device->info.max_buffer_bytes)
@@ -86,11 +71,12 @@ qrt_status qrt_cl_supports_bags(const qrt_device *device, const qrt_op *op)
         segments = QRT_MAX(segments, m.segment_count);
     }
     free(list);
-    const double room =
-        TABLE_SHARE * (double)device->info.memory_bytes - (double)device->resident_bytes;
-    if (bytes && (double)bytes > room)
-        return qrt_fail(QRT_ERR_MEMORY, "the tables need %zu bytes on %s, which has room for %.0f",
-                        bytes, device->info.name, QRT_MAX(room, 0));
+    const uint64_t room = qrt_device_table_room(device);
+    if (bytes > room)
+        return qrt_fail(QRT_ERR_MEMORY,
+                        "the tables need %zu bytes on %s, which has room for %" PRIu64
+                        " of its budget of %" PRIu64,
+                        bytes, device->info.name, room, (uint64_t)device->table_budget);
     if (segments > QRT_MAX_SEGMENTS)
         return qrt_fail(QRT_ERR_MEMORY, "a table would span %zu buffers of %s; the limit is %d",
                         segments, device->info.name, QRT_MAX_SEGMENTS);
@@ -123,39 +109,41 @@ static void destroy(qrt_cached *cached)
     free(cached);
 }
 
-/* Writes rows [first, first + count), which lie in one segment, through zeroed `staging`. */
-static qrt_status write_rows(qrt_queue *queue, const qrt_rows *rows, const qrt_cl_mirror *m,
-                             size_t first, size_t count, uint8_t *staging)
+/* One group's mirrors on their way to a device. */
+typedef struct shipment {
+    qrt_cl_queue *queue;
+    slab *current;
+    qrt_cl_pinned *staging;
+} shipment;
+
+/* Writes rows [first, first + count), which lie in one segment. */
+static qrt_status write_rows(const shipment *s, const qrt_rows *rows, const qrt_cl_mirror *m,
+                             size_t first, size_t count)
 {
+    char *staging = s->staging->data;
     for (size_t i = 0; i < count; i++) {
         const uint8_t *from = rows->data + (first + i) * rows->row_bytes;
         memcpy(staging + i * m->stride, from, rows->code_bytes);
         memcpy(staging + i * m->stride + m->params_at, from + rows->code_bytes, rows->param_bytes);
     }
     const size_t segment = first >> m->shift, row = first - (segment << m->shift);
-    return qrt_cl_check(qrt_cl_device_of(queue), "clEnqueueWriteBuffer",
-                        clEnqueueWriteBuffer(((qrt_cl_queue *)queue)->handle, m->segments[segment],
-                                             CL_TRUE, m->offset + row * m->stride,
-                                             count * m->stride, staging, 0, NULL, NULL));
+    QRT_TRY(qrt_cl_check(qrt_cl_device_of(&s->queue->base), "clEnqueueWriteBuffer",
+                         clEnqueueWriteBuffer(s->queue->side, m->segments[segment], CL_FALSE,
+                                              m->offset + row * m->stride, count * m->stride,
+                                              staging, 0, NULL, NULL)));
+    return qrt_cl_wait_for_side(s->queue);
 }
 
-static qrt_status upload(qrt_queue *queue, const qrt_rows *rows, const qrt_cl_mirror *m)
+static qrt_status upload(const shipment *s, const wanted *w, const qrt_cl_mirror *m)
 {
-    const size_t total = mirrored_rows(rows);
+    const size_t total = (size_t)w->shape.rows;
     size_t step = (size_t)1 << m->shift;
-    while (step > 1 && (step * m->stride > UPLOAD_BYTES || step / 2 >= total))
+    while (QRT_MIN(step, total) * m->stride > s->staging->bytes)
         step /= 2;
-    uint8_t *staging = qrt_calloc(step, m->stride);
-    if (!staging)
-        return QRT_ERR_MEMORY;
-    qrt_status status = QRT_OK;
-    for (size_t first = 0; first < total && status == QRT_OK; first += step)
-        status = write_rows(queue, rows, m, first, QRT_MIN(step, total - first), staging);
-    free(staging);
-    QRT_TRY(status);
-    /* Other queues will read it. */
-    return qrt_cl_check(qrt_cl_device_of(queue), "clFinish",
-                        clFinish(((qrt_cl_queue *)queue)->handle));
+    memset(s->staging->data, 0, QRT_MIN(step, total) * m->stride); /* For the padding. */
+    for (size_t first = 0; first < total; first += step)
+        QRT_TRY(write_rows(s, w->rows, m, first, QRT_MIN(step, total - first)));
+    return QRT_OK;
 }
 
 /* Replaces `*current` with a slab for as many of the `count` wanted mirrors as fit in one. */
@@ -167,8 +155,9 @@ static qrt_status open_slab(qrt_cl_device *device, const wanted *list, size_t co
         return QRT_ERR_MEMORY;
     atomic_init(&s->refs, 1);
     for (size_t i = 0; i < count; i++) {
-        const size_t bytes = lay_out(&device->base, &list[i]).bytes;
-        if (bytes > device->base.info.max_buffer_bytes - s->bytes)
+        const size_t bytes = (size_t)list[i].shape.bytes;
+        if (bytes > device->base.info.max_buffer_bytes - s->bytes ||
+            (i && bytes > device->base.table_budget / LARGE_SHARE))
             break;
         s->bytes += bytes;
     }
@@ -181,7 +170,7 @@ static qrt_status place(qrt_cl_device *device, const wanted *list, size_t count,
                         qrt_cl_mirror *m)
 {
     if (m->bytes > device->base.info.max_buffer_bytes) {
-        const size_t total = mirrored_rows(list->rows), each = (size_t)1 << m->shift;
+        const size_t total = (size_t)list->shape.rows, each = (size_t)1 << m->shift;
         device->base.resident_bytes += m->own_bytes = m->bytes;
         for (size_t i = 0; i < m->segment_count; i++)
             QRT_TRY(qrt_cl_alloc(device, QRT_MIN(each, total - i * each) * m->stride, NULL,
@@ -198,16 +187,17 @@ static qrt_status place(qrt_cl_device *device, const wanted *list, size_t count,
     return QRT_OK;
 }
 
-static qrt_status add_mirror(qrt_queue *queue, const wanted *list, size_t count, slab **current)
+static qrt_status add_mirror(shipment *s, const wanted *list, size_t count)
 {
+    qrt_queue *queue = &s->queue->base;
     qrt_cl_mirror *mirror = qrt_malloc(1, sizeof *mirror);
     if (!mirror)
         return QRT_ERR_MEMORY;
     *mirror = lay_out(queue->device, list);
     mirror->base = (qrt_cached){.device = queue->device, .destroy = destroy};
-    qrt_status status = place(qrt_cl_device_of(queue), list, count, current, mirror);
+    qrt_status status = place(qrt_cl_device_of(queue), list, count, &s->current, mirror);
     if (status == QRT_OK)
-        status = upload(queue, list->rows, mirror);
+        status = upload(s, list, mirror);
     if (status == QRT_OK)
         qrt_cache_add(&list->rows->mirrors, queue->device, &mirror->base);
     else
@@ -215,17 +205,32 @@ static qrt_status add_mirror(qrt_queue *queue, const wanted *list, size_t count,
     return status;
 }
 
+/* Enough for a row of each mirror, and no more than the largest needs. */
+static size_t staging_bytes(const qrt_device *device, const wanted *list, size_t count)
+{
+    uint64_t bytes = QRT_MIN(list[count - 1].shape.bytes, UPLOAD_BYTES);
+    bytes = QRT_MIN(bytes, device->info.max_buffer_bytes);
+    for (size_t i = 0; i < count; i++)
+        bytes = QRT_MAX(bytes, list[i].shape.stride);
+    return (size_t)bytes;
+}
+
 qrt_status qrt_cl_mirror_group(qrt_queue *queue, const qrt_group_op *group)
 {
+    /* Another thread may have taken the room since placement asked. */
+    QRT_TRY(qrt_cl_supports_bags(queue->device, &group->base));
     wanted *list;
     size_t count;
     QRT_TRY(list_wanted(queue->device, group, &list, &count));
-    slab *current = NULL;
+    shipment s = {(qrt_cl_queue *)queue, NULL, NULL};
     qrt_status status = QRT_OK;
+    if (count)
+        status = qrt_cl_pin_block(s.queue, staging_bytes(queue->device, list, count), &s.staging);
     for (size_t i = 0; i < count && status == QRT_OK; i++)
-        status = add_mirror(queue, list + i, count - i, &current);
+        status = add_mirror(&s, list + i, count - i);
+    qrt_cl_release_blocks(s.queue, s.staging);
     /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it does not follow reference counts. */
-    release_slab(queue->device, current);
+    release_slab(queue->device, s.current);
     free(list);
     return status;
 }

@@ -19,6 +19,7 @@ typedef struct qrt_cl_device {
     struct qrt_cl_device *next; /* Among the live ones. */
     cl_device_id id;
     size_t group_size, largest_group;
+    cl_context apps_context; /* Which `context` then equals, or NULL. */
     bool divides_exactly;
     bool has_untried_assembly, has_product[QRT_CL_PRODUCT_KINDS]; /* Guarded by `prepare_lock`. */
     atomic_bool used_clblast;
@@ -36,12 +37,28 @@ typedef struct qrt_cl_timed {
     qrt_span span;
 } qrt_cl_timed;
 
+typedef struct qrt_cl_pinned {
+    struct qrt_cl_pinned *older;
+    cl_mem memory;
+    char *data;
+    size_t bytes, used;
+} qrt_cl_pinned;
+
 typedef struct qrt_cl_queue {
     qrt_queue base;
     cl_command_queue handle;
+    cl_command_queue side;     /* For what need not wait for `handle`: uploads, and pinning. */
+    bool is_shared;            /* The app may have work of its own on `handle`. */
+    bool side_has_inputs;      /* For work on `handle`, since the last finish. */
+    bool side_is_adrift;       /* Waiting for `handle` does not cover them. */
+    bool has_lost_work;        /* A wait before the finish has failed. */
+    _Atomic(cl_event) overdue; /* While stalled: what the queue has yet to reach. */
+    struct qrt_cl_queue *next_stalled;
+    qrt_cl_pinned *staging;
     struct qrt_cl_kernel *kernels;
     cl_mem records, scratch;
     size_t record_capacity, scratch_bytes;
+    bool records_are_stale; /* They must be cleared before a kernel gets them. */
     qrt_cl_timed timed[QRT_CL_TIMED_EVENTS];
     size_t timed_count;
     double traced_until[QRT_SPAN_KINDS];
@@ -72,17 +89,37 @@ void qrt_cl_free(cl_mem memory);
 qrt_status qrt_cl_open_queue(qrt_device *base, qrt_queue **out);
 void qrt_cl_close_queue(qrt_queue *base);
 qrt_status qrt_cl_upload(qrt_queue *base, const void *from, const qrt_buffer *to, size_t offset,
-                         size_t bytes);
+                         size_t bytes, bool ahead);
 qrt_status qrt_cl_download(qrt_queue *base, const qrt_buffer *from, size_t offset, void *to,
                            size_t bytes);
 qrt_status qrt_cl_copy(qrt_queue *queue, const qrt_tensor *from, const qrt_tensor *to);
 qrt_status qrt_cl_finish(qrt_queue *base);
+qrt_status qrt_cl_adopt_queue(qrt_queue *base, void *native_queue);
+qrt_status qrt_cl_check_device(qrt_device *base);
+qrt_status qrt_cl_pin(qrt_queue *base, size_t bytes, void **out);
+void qrt_cl_unpin(qrt_queue *base);
+
+qrt_status qrt_cl_pin_block(qrt_cl_queue *queue, size_t bytes, qrt_cl_pinned **out);
+/* With the older ones. It accepts NULL. */
+void qrt_cl_release_blocks(qrt_cl_queue *queue, qrt_cl_pinned *block);
+
+/* Waits for one of the queue's two handles until its deadline. Nothing else may block. */
+qrt_status qrt_cl_wait(qrt_cl_queue *queue, cl_command_queue handle);
+qrt_status qrt_cl_wait_for_side(qrt_cl_queue *queue);
+
+/* Reads the start of a buffer after the queue's earlier work, and waits. */
+qrt_status qrt_cl_read(qrt_cl_queue *queue, cl_mem memory, size_t bytes, void *to);
+
+bool qrt_cl_any_stalled(void);
+
+/* If a device of the context is stalled, puts off release(object) and returns true. */
+bool qrt_cl_park(cl_context context, void (*release)(void *object), void *object);
 
 /* Where the next command's event goes, or NULL when nobody is timing or tracing. */
 cl_event *qrt_cl_time(qrt_cl_queue *queue, qrt_span_kind kind, const char *name, size_t bytes);
 
-/* Waits for those events, and takes in their times. */
-void qrt_cl_collect_times(qrt_cl_queue *queue);
+/* Lets go of those events, and takes in their times if the queue has `finished`. */
+void qrt_cl_collect_times(qrt_cl_queue *queue, bool finished);
 
 /* For timing kernels that a library enqueues: gives where the last one's event goes, or NULL. */
 qrt_status qrt_cl_time_kernels(qrt_queue *base, cl_event **last);

@@ -1,7 +1,8 @@
 /* An in-order queue: transfers, launches, and the records that kernels write. */
 #include "backends/opencl/opencl.h"
 
-#include <string.h>
+/* A smaller upload ends before two queues could hand it over. */
+#define LEAST_AHEAD_BYTES ((size_t)16 << 10)
 
 qrt_status qrt_cl_open_queue(qrt_device *base, qrt_queue **out)
 {
@@ -14,20 +15,53 @@ qrt_status qrt_cl_open_queue(qrt_device *base, qrt_queue **out)
     cl_int result;
     queue->handle = clCreateCommandQueue(context, device->id, CL_QUEUE_PROFILING_ENABLE, &result);
     if (result == CL_SUCCESS)
+        queue->side = clCreateCommandQueue(context, device->id, CL_QUEUE_PROFILING_ENABLE, &result);
+    if (result == CL_SUCCESS) {
         *out = &queue->base;
-    else
-        free(queue);
+        return QRT_OK;
+    }
+    if (queue->handle)
+        clReleaseCommandQueue(queue->handle);
+    free(queue);
     return qrt_cl_check(device, "clCreateCommandQueue", result);
+}
+
+static void close_parked(void *object)
+{
+    qrt_queue *queue = object;
+    qrt_device *device = queue->device;
+    qrt_cl_close_queue(queue);
+    qrt_device_release(device);
+}
+
+/* A parked queue keeps its device, and so the programs and the context. */
+static bool park(qrt_cl_queue *queue)
+{
+    qrt_device *device = qrt_device_retain(queue->base.device);
+    if (qrt_cl_park(((qrt_cl_device *)device)->context, close_parked, queue))
+        return true;
+    qrt_device_release(device);
+    return false;
 }
 
 void qrt_cl_close_queue(qrt_queue *base)
 {
     qrt_cl_queue *queue = (qrt_cl_queue *)base;
+    const bool usable = qrt_cl_usable();
+    if (usable && park(queue))
+        return;
+    qrt_cl_release_blocks(queue, queue->staging);
+    queue->staging = NULL;
+    /* The unmapping must not outlive the process. */
+    if (usable && qrt_cl_wait(queue, queue->side) != QRT_OK && park(queue))
+        return;
     qrt_cl_release_kernels(queue);
     qrt_cl_free(queue->records);
     qrt_cl_free(queue->scratch);
-    if (qrt_cl_usable())
+    if (usable) {
+        clReleaseCommandQueue(queue->side);
         clReleaseCommandQueue(queue->handle);
+    }
     free(queue);
 }
 
@@ -36,23 +70,86 @@ static qrt_status check(const qrt_cl_queue *queue, const char *call, cl_int resu
     return qrt_cl_check(qrt_cl_device_of(&queue->base), call, result);
 }
 
-qrt_status qrt_cl_upload(qrt_queue *base, const void *from, const qrt_buffer *to, size_t offset,
-                         size_t bytes)
+static qrt_status read_queue_info(const qrt_cl_queue *queue, cl_command_queue handle,
+                                  cl_command_queue_info property, size_t size, void *value)
+{
+    return check(queue, "clGetCommandQueueInfo",
+                 clGetCommandQueueInfo(handle, property, size, value, NULL));
+}
+
+qrt_status qrt_cl_adopt_queue(qrt_queue *base, void *native_queue)
 {
     qrt_cl_queue *queue = (qrt_cl_queue *)base;
-    return check(queue, "clEnqueueWriteBuffer",
-                 clEnqueueWriteBuffer(queue->handle, to->memory, CL_FALSE, offset, bytes, from, 0,
-                                      NULL, qrt_cl_time(queue, QRT_SPAN_UPLOAD, "upload", bytes)));
+    const qrt_cl_device *device = qrt_cl_device_of(base);
+    cl_context context;
+    cl_device_id id;
+    cl_command_queue_properties properties;
+    QRT_TRY(read_queue_info(queue, native_queue, CL_QUEUE_CONTEXT, sizeof(cl_context), &context));
+    QRT_TRY(read_queue_info(queue, native_queue, CL_QUEUE_DEVICE, sizeof(cl_device_id), &id));
+    QRT_TRY(
+        read_queue_info(queue, native_queue, CL_QUEUE_PROPERTIES, sizeof properties, &properties));
+    if (context != device->context || id != device->id)
+        return qrt_fail(QRT_ERR_ARGUMENT, "the queue belongs to another %s than that of %s",
+                        context != device->context ? "context" : "device", device->name);
+    if (properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE)
+        return qrt_fail(QRT_ERR_ARGUMENT, "the queue is out of order; it must be in order");
+    QRT_TRY(qrt_cl_wait(queue, queue->handle));
+    QRT_TRY(check(queue, "clRetainCommandQueue", clRetainCommandQueue(native_queue)));
+    clReleaseCommandQueue(queue->handle);
+    queue->handle = native_queue;
+    queue->is_shared = true;
+    return QRT_OK;
+}
+
+qrt_status qrt_cl_wait_for_side(qrt_cl_queue *queue)
+{
+    const qrt_status status = qrt_cl_wait(queue, queue->side);
+    queue->has_lost_work |= status != QRT_OK && queue->side_has_inputs;
+    return status;
+}
+
+/* Has the main queue's later commands wait for an upload on the side. */
+static qrt_status join_side(qrt_cl_queue *queue, cl_event upload)
+{
+    queue->side_has_inputs = true;
+    qrt_status status = check(queue, "clFlush", clFlush(queue->side));
+    if (status == QRT_OK)
+        status = check(queue, "clEnqueueBarrierWithWaitList",
+                       clEnqueueBarrierWithWaitList(queue->handle, 1, &upload, NULL));
+    queue->side_is_adrift |= status != QRT_OK;
+    return status;
+}
+
+qrt_status qrt_cl_upload(qrt_queue *base, const void *from, const qrt_buffer *to, size_t offset,
+                         size_t bytes, bool ahead)
+{
+    qrt_cl_queue *queue = (qrt_cl_queue *)base;
+    ahead = ahead && !queue->is_shared && bytes >= LEAST_AHEAD_BYTES;
+    cl_event own = NULL, *event = qrt_cl_time(queue, QRT_SPAN_UPLOAD, "upload", bytes);
+    if (ahead) {
+        QRT_TRY(check(queue, "clFlush", clFlush(queue->handle)));
+        event = event ? event : &own;
+    }
+    qrt_status status = check(queue, "clEnqueueWriteBuffer",
+                              clEnqueueWriteBuffer(ahead ? queue->side : queue->handle, to->memory,
+                                                   CL_FALSE, offset, bytes, from, 0, NULL, event));
+    if (status == QRT_OK && ahead)
+        status = join_side(queue, *event);
+    if (own)
+        clReleaseEvent(own);
+    return status;
 }
 
 qrt_status qrt_cl_download(qrt_queue *base, const qrt_buffer *from, size_t offset, void *to,
                            size_t bytes)
 {
     qrt_cl_queue *queue = (qrt_cl_queue *)base;
-    return check(queue, "clEnqueueReadBuffer",
-                 clEnqueueReadBuffer(queue->handle, from->memory, CL_FALSE, offset, bytes, to, 0,
-                                     NULL,
-                                     qrt_cl_time(queue, QRT_SPAN_DOWNLOAD, "download", bytes)));
+    QRT_TRY(
+        check(queue, "clEnqueueReadBuffer",
+              clEnqueueReadBuffer(queue->handle, from->memory, CL_FALSE, offset, bytes, to, 0, NULL,
+                                  qrt_cl_time(queue, QRT_SPAN_DOWNLOAD, "download", bytes))));
+    /* A request ends with a download, and should run while its caller does other things. */
+    return check(queue, "clFlush", clFlush(queue->handle));
 }
 
 qrt_status qrt_cl_launch(qrt_queue *base, const qrt_cl_variant *variant, const qrt_cl_arg *args,
@@ -81,13 +178,21 @@ qrt_status qrt_cl_launch_in_groups(qrt_queue *base, const qrt_cl_variant *varian
 qrt_status qrt_cl_records(qrt_queue *base, cl_mem *out)
 {
     qrt_cl_queue *queue = (qrt_cl_queue *)base;
+    const size_t bytes = base->record_capacity * sizeof(uint32_t);
     if (queue->record_capacity != base->record_capacity) {
-        cl_mem records; /* The host's side grows only while idle, so it is all zeros. */
-        QRT_TRY(qrt_cl_alloc(qrt_cl_device_of(base), base->record_capacity * sizeof(uint32_t),
-                             base->records, &records));
+        cl_mem records; /* The host's side grows only while idle. */
+        QRT_TRY(qrt_cl_alloc(qrt_cl_device_of(base), bytes, NULL, &records));
         qrt_cl_free(queue->records);
         queue->records = records;
         queue->record_capacity = base->record_capacity;
+        queue->records_are_stale = true;
+    }
+    if (queue->records_are_stale) {
+        const uint32_t zero = 0;
+        QRT_TRY(check(queue, "clEnqueueFillBuffer",
+                      clEnqueueFillBuffer(queue->handle, queue->records, &zero, sizeof zero, 0,
+                                          bytes, 0, NULL, NULL)));
+        queue->records_are_stale = false;
     }
     *out = queue->records;
     return QRT_OK;
@@ -107,37 +212,48 @@ qrt_status qrt_cl_scratch(qrt_queue *base, size_t bytes, cl_mem *out)
     return QRT_OK;
 }
 
-/* Reads the used records, and leaves the device's side at zero. */
-static qrt_status read_records(qrt_cl_queue *queue)
+/* Starts to read the used records into `*copy`, which stays NULL if there are none. */
+static qrt_status request_records(qrt_cl_queue *queue, void **copy)
 {
-    const qrt_queue *base = &queue->base;
+    qrt_queue *base = &queue->base;
     const size_t bytes = base->records_used * sizeof(uint32_t);
-    if (!bytes || queue->record_capacity != base->record_capacity)
+    if (!bytes || queue->record_capacity != base->record_capacity || queue->records_are_stale ||
+        queue->overdue)
         return QRT_OK;
-    QRT_TRY(check(queue, "clEnqueueReadBuffer",
-                  clEnqueueReadBuffer(queue->handle, queue->records, CL_TRUE, 0, bytes,
-                                      base->records, 0, NULL, NULL)));
-    const uint32_t zero = 0;
-    for (size_t i = 0; i < base->records_used; i++)
-        if (base->records[i])
-            return check(queue, "clEnqueueFillBuffer",
-                         clEnqueueFillBuffer(queue->handle, queue->records, &zero, sizeof zero, 0,
-                                             bytes, 0, NULL, NULL));
-    return QRT_OK;
+    QRT_TRY(qrt_cl_pin(base, bytes, copy));
+    return check(queue, "clEnqueueReadBuffer",
+                 clEnqueueReadBuffer(queue->handle, queue->records, CL_FALSE, 0, bytes, *copy, 0,
+                                     NULL, NULL));
+}
+
+static void take_records(qrt_cl_queue *queue, const uint32_t *copy)
+{
+    qrt_queue *base = &queue->base;
+    for (size_t i = 0; i < base->records_used; i++) {
+        base->records[i] = copy[i];
+        queue->records_are_stale |= copy[i] != 0;
+    }
 }
 
 qrt_status qrt_cl_finish(qrt_queue *base)
 {
     qrt_cl_queue *queue = (qrt_cl_queue *)base;
     QRT_TRY(qrt_opencl_check_process());
-    qrt_status status = read_records(queue);
-    const cl_int finished = clFinish(queue->handle);
-    if (status == QRT_OK)
-        status = check(queue, "clFinish", finished);
-    qrt_cl_collect_times(queue);
-    if (status != QRT_OK && base->records) { /* Neither side can be trusted, so both start anew. */
-        memset(base->records, 0, base->record_capacity * sizeof(uint32_t));
-        queue->record_capacity = 0;
-    }
+    void *records = NULL;
+    qrt_status status = request_records(queue, &records);
+    if (queue->side_is_adrift)
+        qrt_cl_wait_for_side(queue);
+    const qrt_status waited = qrt_cl_wait(queue, queue->handle);
+    if (waited != QRT_OK)
+        status = waited;
+    else if (status == QRT_OK && queue->has_lost_work)
+        status = qrt_fail(QRT_ERR_DEVICE, "%s failed while it had work pending",
+                          base->device->info.name);
+    queue->side_has_inputs = queue->side_is_adrift = queue->has_lost_work = false;
+    qrt_cl_collect_times(queue, status == QRT_OK);
+    if (status != QRT_OK)
+        queue->records_are_stale = true;
+    else if (records)
+        take_records(queue, records);
     return status;
 }

@@ -3,8 +3,7 @@
 
 static bool read_clock(cl_event event, cl_profiling_info moment, cl_ulong *nanoseconds)
 {
-    return event && clWaitForEvents(1, &event) == CL_SUCCESS &&
-           !clGetEventProfilingInfo(event, moment, sizeof *nanoseconds, nanoseconds, NULL);
+    return event && !clGetEventProfilingInfo(event, moment, sizeof *nanoseconds, nanoseconds, NULL);
 }
 
 /* The device has a clock of its own. The two agree on one moment: when the command was queued. */
@@ -23,12 +22,12 @@ static void trace_command(qrt_cl_queue *queue, qrt_cl_timed *command, cl_ulong s
     qrt_trace_add(queue->base.tracer->trace, span);
 }
 
-void qrt_cl_collect_times(qrt_cl_queue *queue)
+void qrt_cl_collect_times(qrt_cl_queue *queue, bool finished)
 {
     for (qrt_cl_timed *each = queue->timed; each < queue->timed + queue->timed_count; each++) {
         cl_event event = each->event, since = each->since;
         cl_ulong start = 0, end = 0;
-        if (read_clock(event, CL_PROFILING_COMMAND_END, &end) &&
+        if (finished && read_clock(event, CL_PROFILING_COMMAND_END, &end) &&
             read_clock(since ? since : event,
                        since ? CL_PROFILING_COMMAND_END : CL_PROFILING_COMMAND_START, &start)) {
             const double seconds = end > start ? (double)(end - start) * 1e-9 : 0;
@@ -51,8 +50,10 @@ cl_event *qrt_cl_time(qrt_cl_queue *queue, qrt_span_kind kind, const char *name,
     const bool traced = qrt_is_tracing(queue->base.tracer);
     if (!timing && !traced)
         return NULL;
-    if (queue->timed_count == QRT_CL_TIMED_EVENTS)
-        qrt_cl_collect_times(queue);
+    if (queue->timed_count == QRT_CL_TIMED_EVENTS) {
+        queue->has_lost_work |= qrt_cl_wait(queue, queue->handle) != QRT_OK;
+        qrt_cl_collect_times(queue, !queue->has_lost_work);
+    }
     qrt_cl_timed *command = &queue->timed[queue->timed_count++];
     *command = (qrt_cl_timed){0};
     if (timing) {

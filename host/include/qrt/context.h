@@ -18,6 +18,9 @@ typedef struct qrt_context_params {
     /* The kernels of "cpu": "scalar", "avx2" or "avx2-zen". All give the same bits.
      * NULL means $QRT_ISA, or else the fastest for this processor. */
     const char *isa;
+    /* The app's cl_context, which is retained. Its devices, in its order, are then the only
+     * "opencl:N". NULL means every device of every platform, each in a context of qrt's own. */
+    void *opencl_context;
 } qrt_context_params;
 
 typedef enum qrt_device_kind {

@@ -27,11 +27,13 @@
 #include <qrt/rearrange.h>
 #include <qrt/reduce.h>
 #include <qrt/resize.h>
+#include <qrt/serving.h>
 #include <qrt/session.h>
 #include <qrt/statistics.h>
 #include <qrt/status.h>
 #include <qrt/stream.h>
 #include <qrt/table.h>
+#include <qrt/table_plan.h>
 #include <qrt/tensor.h>
 #include <qrt/trace.h>
 #include <qrt/weights.h>

@@ -1,0 +1,51 @@
+/* How a table's rows lie on an OpenCL device. The planner sizes tables by it too. */
+#ifndef QRT_BACKENDS_MIRROR_SHAPE_H
+#define QRT_BACKENDS_MIRROR_SHAPE_H
+
+#include "cl_kernels/bag_layout.h"
+#include "core/table.h"
+
+#define QRT_SECTOR_BYTES 32
+#define QRT_MIRROR_ALIGNMENT 256
+
+typedef struct qrt_mirror_shape {
+    uint64_t rows; /* An empty table gets its row of zeros, so that row 0 can always be read. */
+    size_t stride, params_at;
+    uint64_t bytes;
+} qrt_mirror_shape;
+
+/* GPUs fetch whole sectors. Rows that would straddle one too many are padded, if by a third at
+ * most. */
+static inline size_t qrt_avoid_extra_sectors(size_t row, size_t stride)
+{
+    const size_t sector = QRT_SECTOR_BYTES;
+    const size_t latest_start = sector - QRT_MIN(stride & -stride, sector);
+    const size_t padded = qrt_round_up(row, row <= sector / 2 ? sector / 2 : sector);
+    const bool straddles = latest_start + row > qrt_round_up(row, sector);
+    return straddles && 3 * padded <= 4 * stride ? padded : stride;
+}
+
+/* Reads only the count and the sizes of `rows`. `load_bytes` is the widest load of their codes. */
+static inline qrt_mirror_shape qrt_shape_for_loads(const qrt_rows *rows, size_t load_bytes)
+{
+    const size_t params = rows->param_bytes;
+    qrt_mirror_shape m = {.rows = QRT_MAX((uint64_t)rows->count, 1),
+                          .params_at = qrt_round_up(rows->code_bytes, QRT_MAX(params, 1))};
+    m.stride = qrt_round_up(m.params_at + params, QRT_MAX(load_bytes, params));
+    m.stride = qrt_avoid_extra_sectors(m.params_at + params, m.stride);
+    m.bytes = m.rows * m.stride;
+    m.bytes += -m.bytes % QRT_MIRROR_ALIGNMENT;
+    return m;
+}
+
+static inline qrt_mirror_shape qrt_shape_of_rows(const qrt_rows *rows, qrt_dtype dtype)
+{
+    return qrt_shape_for_loads(rows, QRT_SLICE_BYTES((size_t)qrt_dtype_bits(dtype)));
+}
+
+static inline qrt_mirror_shape qrt_shape_of_mapping(const qrt_rows *mapping)
+{
+    return qrt_shape_for_loads(mapping, sizeof(int32_t));
+}
+
+#endif

@@ -1,0 +1,45 @@
+/* For a process that must keep answering: warm-up, deadlines, and what became of each device. */
+#ifndef QRT_SERVING_H
+#define QRT_SERVING_H
+
+#include <qrt/op.h>
+
+QRT_BEGIN_DECLS
+
+/* Runs the op on typical inputs and drops the results, so that no request pays for compiling,
+ * packing or uploading. Under "auto" it readies the CPU, and the devices that a large batch would
+ * use. What it does for the op serves every stream; staging memory is each stream's own. */
+QRT_API qrt_status qrt_op_warm_up(qrt_stream *stream, const qrt_op *op, qrt_tensor *const *inputs,
+                                  size_t input_count);
+
+/* Receives one line for each fault that the CPU made up for. It runs inside the call that met the
+ * fault, on any number of threads at once, and must not use that call's stream. */
+typedef void (*qrt_log)(void *user, const char *message);
+
+/* Needs the context to itself: call it before its streams run. NULL, as at first, logs nothing. */
+QRT_API qrt_status qrt_context_set_log(qrt_context *context, qrt_log log, void *user);
+
+/* How long any one wait for an OpenCL device may take: a positive number, or INFINITY. A device
+ * that takes longer has failed. It is given no new work until it has finished the old, and none of
+ * that reaches the caller's host memory. */
+#define QRT_DEFAULT_DEADLINE_SECONDS 60.0
+QRT_API qrt_status qrt_context_set_deadline(qrt_context *context, double seconds);
+
+typedef struct qrt_health {
+    bool failed;        /* This context's "auto" passes the device over. */
+    uint64_t fallbacks; /* Times that the CPU took over this context's work from the device. */
+    /* These three are the device's, whichever contexts share it. */
+    uint64_t missed_deadlines;
+    uint64_t table_bytes; /* Taken by copies of tables. */
+    uint64_t table_budget;
+} qrt_health;
+
+/* For "opencl:N". Any thread may ask at any time. */
+QRT_API qrt_status qrt_device_health(qrt_context *context, const char *device, qrt_health *out);
+
+/* Lets "auto" use "opencl:N" again after a failure. Refused while the device is still stuck. */
+QRT_API qrt_status qrt_device_revive(qrt_context *context, const char *device);
+
+QRT_END_DECLS
+
+#endif

@@ -1,0 +1,89 @@
+#include "runtime/health.h"
+
+#include "core/process.h"
+#include "runtime/registry.h"
+
+#include <stdio.h>
+
+#define FIRST_PAUSE_SECONDS 10.0
+#define LONGEST_PAUSE_SECONDS 600.0
+
+qrt_status qrt_context_set_log(qrt_context *context, qrt_log log, void *user)
+{
+    QRT_REQUIRE(context);
+    context->log = log;
+    context->log_user = user;
+    return QRT_OK;
+}
+
+qrt_status qrt_context_set_deadline(qrt_context *context, double seconds)
+{
+    QRT_REQUIRE(context);
+    if (!(seconds > 0))
+        return qrt_fail(QRT_ERR_ARGUMENT, "the deadline is %g seconds; it must be above 0",
+                        seconds);
+    context->deadline_seconds = seconds;
+    return QRT_OK;
+}
+
+void qrt_report_fallback(qrt_context *context, const qrt_device *device, qrt_status failure)
+{
+    const bool failed = failure == QRT_ERR_DEVICE;
+    if (failed)
+        context->failed[device->index] = true;
+    context->faults[device->index].fallbacks++;
+    if (!context->log)
+        return;
+    char cause[QRT_MESSAGE_BYTES], line[QRT_MESSAGE_BYTES + 128];
+    snprintf(cause, sizeof cause, "%s", qrt_last_error());
+    snprintf(line, sizeof line, "cpu takes over from %s%s: %s", device->info.name,
+             failed ? ", which auto passes over from now on" : "", cause);
+    context->log(context->log_user, line);
+    qrt_set_error("%s", cause); /* The callback may have called us. */
+}
+
+void qrt_pause_uploads(qrt_context *context, const qrt_device *device)
+{
+    qrt_faults *faults = &context->faults[device->index];
+    const double doubled = 2 * faults->pause_seconds;
+    const double pause = QRT_MIN(QRT_MAX(doubled, FIRST_PAUSE_SECONDS), LONGEST_PAUSE_SECONDS);
+    faults->pause_seconds = pause;
+    faults->paused_until = qrt_seconds() + pause;
+}
+
+bool qrt_uploads_are_paused(const qrt_context *context, const qrt_device *device)
+{
+    const double until = context->faults[device->index].paused_until;
+    return until != 0 && qrt_seconds() < until;
+}
+
+bool qrt_auto_avoids(const qrt_context *context, const qrt_device *device, const qrt_op *op)
+{
+    return context->failed[device->index] ||
+           (qrt_uploads_are_paused(context, device) && qrt_registry_must_prepare(device, op));
+}
+
+qrt_status qrt_device_health(qrt_context *context, const char *device, qrt_health *out)
+{
+    QRT_REQUIRE(out);
+    qrt_device *found;
+    QRT_TRY(qrt_context_opencl_device(context, device, &found));
+    *out = (qrt_health){.failed = context->failed[found->index],
+                        .fallbacks = context->faults[found->index].fallbacks,
+                        .missed_deadlines = found->missed_deadlines,
+                        .table_bytes = found->resident_bytes,
+                        .table_budget = found->table_budget};
+    return QRT_OK;
+}
+
+qrt_status qrt_device_revive(qrt_context *context, const char *device)
+{
+    qrt_device *found;
+    QRT_TRY(qrt_context_opencl_device(context, device, &found));
+    QRT_TRY(found->ops->check(found));
+    qrt_faults *faults = &context->faults[found->index];
+    faults->paused_until = 0;
+    faults->pause_seconds = 0;
+    context->failed[found->index] = false;
+    return QRT_OK;
+}

@@ -1,0 +1,26 @@
+/* What a context remembers of its devices' faults, and whom it tells. */
+#ifndef QRT_RUNTIME_HEALTH_H
+#define QRT_RUNTIME_HEALTH_H
+
+#include "runtime/context.h"
+
+/* False for success, and for an error that the caller's arguments or data would meet anywhere. */
+static inline bool qrt_is_fault(qrt_status status)
+{
+    return status == QRT_ERR_DEVICE || status == QRT_ERR_MEMORY || status == QRT_ERR_UNSUPPORTED;
+}
+
+/* Says that the CPU takes over work that `device` failed with `failure` and the current message.
+ * Counts and logs that, and after a driver error has "auto" pass the device over. */
+void qrt_report_fallback(qrt_context *context, const qrt_device *device, qrt_status failure);
+
+/* The device ran out of memory for an op's tables or weights. Trying again costs an upload, so
+ * "auto" leaves that for a while, which grows with each failure. */
+void qrt_pause_uploads(qrt_context *context, const qrt_device *device);
+
+bool qrt_uploads_are_paused(const qrt_context *context, const qrt_device *device);
+
+/* True if the device has failed, or the op needs an upload while those are paused. */
+bool qrt_auto_avoids(const qrt_context *context, const qrt_device *device, const qrt_op *op);
+
+#endif
