@@ -1,0 +1,31 @@
+"""PyTorch models for the examples, tests and benchmarks. Put tools/examples on PYTHONPATH.
+
+Each has `inputs(batch, seed=0)`, which gives a tuple of arguments, and can be traced by torch.fx.
+The lower-case functions make one in eval mode, with weights from a seed.
+"""
+
+from .densenet import DenseNet, densenet121
+from .dlrm import DLRM, dlrm
+from .mobilenet import MobileNetV3, mobilenet_v3
+from .rankers import AttentionRanker, DeepFM, TwoTower, attention_ranker, deepfm, two_tower
+from .resnet import ResNet, resnet18, resnet50
+from .seeded import seeded
+
+__all__ = [
+    "DLRM",
+    "AttentionRanker",
+    "DeepFM",
+    "DenseNet",
+    "MobileNetV3",
+    "ResNet",
+    "TwoTower",
+    "attention_ranker",
+    "deepfm",
+    "densenet121",
+    "dlrm",
+    "mobilenet_v3",
+    "resnet18",
+    "resnet50",
+    "seeded",
+    "two_tower",
+]
