@@ -20,8 +20,10 @@ typedef ulong uint64_t;
 #define U8 5
 #define I8 6
 #define I32 7
+#define I64 8
 #define U4 9
 #define U2 10
+#define B8 11
 
 /* Correctly rounded. Rounding a double quotient or root to float gives the same result. */
 #ifdef EXACT_DIVIDE

@@ -1,4 +1,5 @@
-/* Copies and casts. */
+/* Copies, casts, padding and upsampling. */
+#include "elements.cl"
 
 /* One element of `size` bytes per work-item. Loop 0 is the innermost, and strides are in bytes. */
 KERNEL copy_strided(__global const uchar *from, long from_at, __global uchar *to, long to_at,
@@ -64,4 +65,57 @@ KERNEL cast_floats(__global const uchar *x, ulong x_at, __global uchar *y, ulong
         else
             ((__global ushort *)y)[e] = (ushort)out;
     }
+}
+
+/* To or from integers and bools, one element per work-item. */
+KERNEL cast_elements(__global const uchar *x, ulong x_at, __global uchar *y, ulong y_at,
+                     ulong count, uint from, uint to)
+{
+    const ulong i = get_global_id(0);
+    if (i >= count)
+        return;
+    long whole = load_element(x + x_at + i * bytes_of(from), from);
+    if (from == F32) {
+        const float value = as_float((int)whole);
+        const long most = to == I32 ? INT_MAX : LONG_MAX;
+        const long beyond = isnan(value) ? 0 : value < 0.0f ? -most - 1 : most;
+        whole = to == B8 ? value != 0.0f : fabs(value) < (float)most ? (long)value : beyond;
+    }
+    store_element(y + y_at + i * bytes_of(to), to,
+                  to == F32  ? as_uint(convert_float_rte(whole))
+                  : to == B8 ? whole != 0
+                             : (ulong)whole);
+}
+
+/* A work-item makes `size` bytes of a run. Axis 0 is the innermost. See qrt_resize_args. */
+KERNEL resize(__global const uchar *x, ulong x_at, __global uchar *y, ulong y_at, ulong pieces,
+              ulong pieces_per_run, uint size, uint rank, long8 from, long8 to, long8 before,
+              float8 scale, ulong fill)
+{
+    const ulong piece = get_global_id(0);
+    if (piece >= pieces)
+        return;
+    ulong rest = quotient(piece, pieces_per_run), source = piece - rest * pieces_per_run;
+    bool inside = true;
+    for (ulong i = 0, stride = pieces_per_run; i < rank; i++) {
+        const ulong outer = quotient(rest, (ulong)to.s0);
+        long position = (long)(rest - outer * (ulong)to.s0) - before.s0;
+        if (scale.s0 > 0.0f)
+            position = min((long)((float)position * scale.s0), from.s0 - 1);
+        inside &= position >= 0 && position < from.s0;
+        source += (ulong)position * stride;
+        stride *= (ulong)from.s0;
+        rest = outer;
+        from = from.s12345670;
+        to = to.s12345670;
+        before = before.s12345670;
+        scale = scale.s12345670;
+    }
+    x += x_at + (inside ? source * size : 0);
+    y += y_at + piece * size;
+    const uint type = size == 8 ? I64 : size == 4 ? I32 : U8;
+    if (size == 16)
+        *(__global ulong2 *)y = inside ? *(__global const ulong2 *)x : (ulong2)fill;
+    else
+        store_element(y, type, inside ? (ulong)load_element(x, type) : fill);
 }

@@ -1,44 +1,61 @@
 /* The elementwise ops, cat and stack. A work-item makes 16 adjacent bytes of a row. The function is
  * an argument: the branch is uniform, memory sets the pace, and one program serves every op. */
+#include "elements.cl"
+#include "float_math.cl"
 
-#define EXP_ROUNDER (ROUNDER + 127.0f)
-
-INLINE float exponential(float x)
+/* `second` is the second input, or else the scalar. */
+INLINE float4 apply(uint function, uint swapped, float4 first, float4 second, float ceiling)
 {
-    const float near = x < -QRT_EXP_LIMIT ? -QRT_EXP_LIMIT : x > QRT_EXP_LIMIT ? QRT_EXP_LIMIT : x;
-    const float raised = fma(near, QRT_LOG2_E, EXP_ROUNDER), n = raised - EXP_ROUNDER;
-    const float r = fma(-n, QRT_LN2_LOW, fma(-n, QRT_LN2_HIGH, near));
-    const float high = fma(fma(QRT_EXP_C5, r, QRT_EXP_C4), r, QRT_EXP_C3);
-    const float p = fma(fma(fma(high, r, QRT_EXP_C2), r, QRT_EXP_C1), r, 1.0f);
-    return p * as_float(as_uint(raised) << 23);
-}
-
-INLINE float rectify(float value)
-{
-    return value < 0.0f ? 0.0f : value;
-}
-
-/* `b` is the second input, or else the scalar. */
-INLINE float apply(uint function, float a, float b)
-{
+    const float4 a = swapped ? second : first, b = swapped ? first : second;
     switch (function) {
     case QRT_FN_ADD:
-    case QRT_FN_ADD_SCALAR:
         return a + b;
     case QRT_FN_SUB:
-    case QRT_FN_SUB_SCALAR:
         return a - b;
-    case QRT_FN_RSUB_SCALAR:
-        return b - a;
     case QRT_FN_MUL:
-    case QRT_FN_MUL_SCALAR:
         return a * b;
-    case QRT_FN_RELU:
-        return rectify(a);
-    case QRT_FN_RELU6:
-        return a > 6.0f ? 6.0f : rectify(a);
+    case QRT_FN_DIV:
+        return divide(a, b);
+    case QRT_FN_POW:
+        return power(a, b);
+    case QRT_FN_PRELU:
+        return a > 0.0f ? a : a * b;
+    case QRT_FN_MAXIMUM:
+        return greater_of(a, b);
+    case QRT_FN_MINIMUM:
+        return a < b || isnan(a) ? a : b;
+    case QRT_FN_CLAMP:
+        return within(a, b, ceiling);
+    case QRT_FN_SQUARE:
+        return a * a;
+    case QRT_FN_CUBE:
+        return a * a * a;
+    case QRT_FN_ABS:
+        return fabs(a);
+    case QRT_FN_EXP:
+        return exponential_within(a, QRT_EXP_LEAST, QRT_EXP_MOST);
+    case QRT_FN_LOG:
+        return logarithm(a);
+    case QRT_FN_LOG1P:
+        return logarithm_of_one_plus(a);
+    case QRT_FN_SQRT:
+        return square_root(a);
+    case QRT_FN_RSQRT:
+        return divide(1.0f, square_root(a));
     case QRT_FN_SIGMOID:
-        return DIVIDE(1.0f, 1.0f + exponential(-a));
+        return divide(1.0f, 1.0f + exponential(-a));
+    case QRT_FN_TANH:
+        return hyperbolic_tangent(a);
+    case QRT_FN_GELU:
+        return gelu(a);
+    case QRT_FN_GELU_TANH:
+        return times_sigmoid(a, a * fused(a * a, QRT_GELU_K3, QRT_GELU_K1));
+    case QRT_FN_SILU:
+        return times_sigmoid(a, a);
+    case QRT_FN_HARDSWISH:
+        return a * hard_sigmoid(a);
+    case QRT_FN_HARDSIGMOID:
+        return hard_sigmoid(a);
     default:
         return a;
     }
@@ -103,9 +120,9 @@ INLINE void store_piece(__global uchar *buffer, long at, long step, uint count, 
 #define PASS_PARAMETERS                                                                            \
     __global uchar *y, __global const uchar *a, __global const uchar *b, long4 origins,            \
         ulong pieces, ulong pieces_per_row, uint rank, loop_nest nest, uint function, uint binary, \
-        uint relu, float4 constants, int4 points
+        uint swapped, uint relu, float4 constants, int4 points
 
-/* `constants` is (factors, scalar, unused). */
+/* `constants` is (factors, scalar, ceiling). */
 KERNEL map_words(PASS_PARAMETERS)
 {
     if (get_global_id(0) >= pieces)
@@ -118,10 +135,8 @@ KERNEL map_words(PASS_PARAMETERS)
         const float4 first = as_float4(words);
         const float4 second =
             binary ? as_float4(load_piece(b, at.w, steps.w, count, 4)) : constants.zzzz;
-        const float4 values =
-            (float4)(apply(function, first.x, second.x), apply(function, first.y, second.y),
-                     apply(function, first.z, second.z), apply(function, first.w, second.w));
-        words = as_uint4(relu ? select(values, (float4)0.0f, values < 0.0f) : values);
+        const float4 values = apply(function, swapped, first, second, constants.w);
+        words = as_uint4(relu ? rectify(values) : values);
     }
     store_piece(y, at.y, steps.y, count, 4, words);
 }
@@ -170,10 +185,13 @@ KERNEL map_bytes(PASS_PARAMETERS)
 KERNEL map_by_table(PASS_PARAMETERS)
 {
     __local uchar table[256];
-    for (uint byte = get_local_id(0); byte < 256; byte += GROUP_SIZE) {
-        const float value = steps_of(byte ^ (uint)points.w, points.x).x * constants.x;
-        const float result = apply(function, value, constants.z) * constants.y;
-        table[byte] = (uchar)(codes_of(result, points.z, relu).x ^ (uint)points.w);
+    LOOP for (uint i = get_local_id(0); i < 64; i += GROUP_SIZE)
+    {
+        const uint4 bytes = 4 * i + (uint4)(0, 1, 2, 3);
+        const float4 values = steps_of(bytes ^ (uint)points.w, points.x) * constants.x;
+        const float4 results =
+            apply(function, swapped, values, constants.z, constants.w) * constants.y;
+        vstore4(convert_uchar4(codes_of(results, points.z, relu) ^ (uint)points.w), i, table);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     if (get_global_id(0) >= pieces)
@@ -189,6 +207,73 @@ KERNEL map_by_table(PASS_PARAMETERS)
         words |= (uint4)(table[index.x], table[index.y], table[index.z], table[index.w]) << shift;
     }
     store_piece(y, at.y, steps.y, count, 1, words);
+}
+
+INLINE ulong floor_divide(long a, long b)
+{
+    if (b == 0 || b == -1) /* Either could trap. */
+        return -(ulong)a;
+    const long cut = a / b;
+    return (ulong)(cut - (cut * b != a && (a ^ b) < 0));
+}
+
+/* Floats are only compared. */
+INLINE ulong apply_to_elements(uint function, uint type, long a, long b)
+{
+    const bool less = type == F32 ? as_float((int)a) < as_float((int)b) : a < b;
+    const bool equal = type == F32 ? as_float((int)a) == as_float((int)b) : a == b;
+    switch (function) {
+    case QRT_FN_ADD:
+        return (ulong)a + (ulong)b;
+    case QRT_FN_SUB:
+        return (ulong)a - (ulong)b;
+    case QRT_FN_MUL:
+        return (ulong)a * (ulong)b;
+    case QRT_FN_MAXIMUM:
+        return (ulong)max(a, b);
+    case QRT_FN_MINIMUM:
+        return (ulong)min(a, b);
+    case QRT_FN_REMAINDER:
+        return (ulong)a - floor_divide(a, b) * (ulong)b;
+    case QRT_FN_FLOOR_DIVIDE:
+        return floor_divide(a, b);
+    case QRT_FN_EQ:
+        return equal;
+    case QRT_FN_NE:
+        return !equal;
+    case QRT_FN_LT:
+        return less;
+    case QRT_FN_LE:
+        return less || equal;
+    case QRT_FN_AND:
+        return a && b;
+    default:
+        return a || b;
+    }
+}
+
+/* Integers, comparisons and "where", one element to a work-item. The condition has a nest of its
+ * own, where it stands for y. */
+KERNEL map_elements(PASS_PARAMETERS, uint type, __global const uchar *condition, ulong condition_at,
+                    loop_nest condition_nest, __global uint *records, ulong record)
+{
+    if (get_global_id(0) >= pieces)
+        return;
+    const long4 at = origins + locate(get_global_id(0), 1, pieces_per_row, rank, &nest);
+    if (function == QRT_FN_WHERE) {
+        const long within_mask =
+            locate(get_global_id(0), 1, pieces_per_row, rank, &condition_nest).y;
+        __global const uchar *chosen =
+            condition[(long)condition_at + within_mask] ? a + at.z : b + at.w;
+        store_element(y + at.y, type, (ulong)load_element(chosen, type == B8 ? U8 : type));
+        return;
+    }
+    const long first = load_element(a + at.z, type), second = load_element(b + at.w, type);
+    if (!second && (function == QRT_FN_REMAINDER || function == QRT_FN_FLOOR_DIVIDE))
+        atomic_or(records + record, 1);
+    store_element(
+        y + at.y, function >= QRT_FN_EQ ? B8 : type,
+        apply_to_elements(function, type, swapped ? second : first, swapped ? first : second));
 }
 
 /* x is [outer][length] runs and y is [outer][count]. A work-item moves `size` bytes of a run. */

@@ -2,22 +2,61 @@
 #ifndef QRT_CPU_KERNELS_FUNCTIONS_H
 #define QRT_CPU_KERNELS_FUNCTIONS_H
 
-/* In the order of host/ops/elementwise.h, with the number of inputs. */
-#define QRT_EVERY_FN(X)                                                                            \
-    X(COPY, 1)                                                                                     \
-    X(ADD, 2)                                                                                      \
-    X(SUB, 2)                                                                                      \
-    X(MUL, 2)                                                                                      \
-    X(ADD_SCALAR, 1)                                                                               \
-    X(SUB_SCALAR, 1)                                                                               \
-    X(RSUB_SCALAR, 1)                                                                              \
-    X(MUL_SCALAR, 1)                                                                               \
-    X(RELU, 1)                                                                                     \
-    X(RELU6, 1)                                                                                    \
-    X(SIGMOID, 1)
+/* From two floats to one. Those after CLAMP ignore the second. */
+#define QRT_EVERY_FLOAT_FN(X)                                                                      \
+    X(ADD)                                                                                         \
+    X(SUB)                                                                                         \
+    X(MUL)                                                                                         \
+    X(DIV)                                                                                         \
+    X(POW)                                                                                         \
+    X(PRELU)                                                                                       \
+    X(MAXIMUM)                                                                                     \
+    X(MINIMUM)                                                                                     \
+    X(CLAMP)                                                                                       \
+    X(COPY)                                                                                        \
+    X(SQUARE)                                                                                      \
+    X(CUBE)                                                                                        \
+    X(ABS)                                                                                         \
+    X(EXP)                                                                                         \
+    X(LOG)                                                                                         \
+    X(LOG1P)                                                                                       \
+    X(SQRT)                                                                                        \
+    X(RSQRT)                                                                                       \
+    X(SIGMOID)                                                                                     \
+    X(TANH)                                                                                        \
+    X(GELU)                                                                                        \
+    X(GELU_TANH)                                                                                   \
+    X(SILU)                                                                                        \
+    X(HARDSWISH)                                                                                   \
+    X(HARDSIGMOID)
 
-#define QRT_FN_ID(id, inputs) QRT_FN_##id,
-typedef enum qrt_fn { QRT_EVERY_FN(QRT_FN_ID) } qrt_fn;
+/* Integers have ADD, SUB, MUL, MAXIMUM and MINIMUM too. */
+#define QRT_FN_ID(id) QRT_FN_##id,
+typedef enum qrt_fn {
+    QRT_EVERY_FLOAT_FN(QRT_FN_ID) /* The rest give no floats. */
+    QRT_FN_REMAINDER,
+    QRT_FN_FLOOR_DIVIDE,
+    QRT_FN_WHERE,
+    QRT_FN_EQ, /* From here on, the result is a bool. */
+    QRT_FN_NE,
+    QRT_FN_LT,
+    QRT_FN_LE,
+    QRT_FN_AND,
+    QRT_FN_OR
+} qrt_fn;
+
+/* What is made of the values of a line. */
+typedef enum qrt_total {
+    QRT_TOTAL_SUM,
+    QRT_TOTAL_MEAN,
+    QRT_TOTAL_NORM_1,
+    QRT_TOTAL_NORM_2,
+    QRT_TOTAL_GREATEST,
+    QRT_TOTAL_LEAST
+} qrt_total;
+
+/* A line is summed block by block, and each block in 8 interleaved lanes. */
+#define QRT_TOTAL_BLOCK 1024
 
 /* exp(x) = 2^n * p(r), where n is x / ln 2 rounded, and r = x - n * ln 2. x is first limited, so
  * that the result and its reciprocal are normal numbers. */
@@ -25,11 +64,33 @@ typedef enum qrt_fn { QRT_EVERY_FN(QRT_FN_ID) } qrt_fn;
 #define QRT_LOG2_E 0x1.715476p+0f
 #define QRT_LN2_HIGH 0x1.62e430p-1f
 #define QRT_LN2_LOW (-0x1.05c610p-29f)
-/* p(r) = 1 + c1 r + ... + c5 r^5, by Horner's rule with fma. */
-#define QRT_EXP_C1 0x1.fffff6p-1f
-#define QRT_EXP_C2 0x1.fffdc4p-2f
-#define QRT_EXP_C3 0x1.555a6cp-3f
-#define QRT_EXP_C4 0x1.573a86p-5f
-#define QRT_EXP_C5 0x1.0fa80ep-7f
+/* p(r) = 1 + r * q(r). Polynomials run from the highest term down, by Horner's rule with fma. */
+#define QRT_EXP_Q 0x1.0fa80ep-7f, 0x1.573a86p-5f, 0x1.555a6cp-3f, 0x1.fffdc4p-2f, 0x1.fffff6p-1f
+/* The op "exp" has these limits instead, past which it is zero or infinite. */
+#define QRT_EXP_LEAST (-104.0f)
+#define QRT_EXP_MOST 89.0f
+/* The same for a power of two. */
+#define QRT_POW_LIMIT 160.0f
+/* tanh(x) is 1 before 2x reaches this. */
+#define QRT_TANH_LIMIT 20.0f
+
+/* log(1 + f) = f + f^2 * q(f), for 1 + f from the root of a half to twice that. */
+#define QRT_ROOT_HALF 0x1.6a09e6p-1f
+#define QRT_ROOT_HALF_BITS 0x3F3504F3
+#define QRT_LOG_Q                                                                                  \
+    0x1.65c8bep-4f, -0x1.2505d2p-3f, 0x1.318574p-3f, -0x1.535d0ep-3f, 0x1.98d2b6p-3f,              \
+        -0x1.00049ap-2f, 0x1.5556f4p-2f, -0x1.fffffap-2f
+
+/* The logarithm of the normal distribution's tail beyond t, for t up to the limit. */
+#define QRT_GELU_LIMIT 6.0f
+#define QRT_LOG_TAIL                                                                               \
+    -0x1.50830cp-21f, 0x1.6b59a6p-17f, -0x1.a12bc6p-15f, -0x1.2c4600p-12f, 0x1.50f780p-8f,         \
+        -0x1.2b6de2p-5f, -0x1.45e2bap-2f, -0x1.988530p-1f, -0x1.62e42cp-1f
+
+/* gelu_tanh(x) = x * sigmoid(k1 x + k3 x^3). */
+#define QRT_GELU_K1 1.5957691216f
+#define QRT_GELU_K3 0.0713548163f
+
+#define QRT_SIXTH 0x1.555556p-3f
 
 #endif

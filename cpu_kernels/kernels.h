@@ -163,7 +163,8 @@ typedef struct qrt_kernels {
     void (*map)(const struct qrt_map_args *args, const struct qrt_planes *planes);
     size_t (*pool_scratch)(const struct qrt_pool_args *args);
     void (*pool)(const struct qrt_pool_args *args, size_t begin, size_t end, void *scratch);
-    qrt_range_kernel select;
+    qrt_range_kernel select, resize;
+    qrt_range_kernel reduce, cumsum, softmax, layer_norm; /* See lines.h. */
 } qrt_kernels;
 
 qrt_bag_outcome qrt_bags_scalar(const qrt_bag_args *args);

@@ -11,22 +11,29 @@ typedef struct qrt_plane {
     ptrdiff_t row, column;
 } qrt_plane;
 
-/* `y` may be `a` or `b`. */
+/* `y` may be an input. */
 typedef struct qrt_planes {
     size_t rows, columns;
-    qrt_plane y, a, b;
+    qrt_plane y, a, b, condition;
 } qrt_planes;
 
 typedef struct qrt_map_args {
     qrt_fn function;
-    qrt_elem type; /* int32 only if it moves bits. */
-    bool binary, relu, moves_bits;
-    float scalar, factors[2];
+    qrt_elem type; /* Of a and b. */
+    int inputs;    /* With 1, `scalar` stands for b. With 3, there is a condition. */
+    bool swapped;  /* The function takes b first. */
+    bool relu, moves_bits;
+    float scalar, ceiling, factors[2];
     int32_t zero_points[2], out_zero_point;
     /* The fast kernels' own: how they compute, with the constants for that. */
     int method;
     uint8_t table[256];
 } qrt_map_args;
+
+static inline qrt_elem qrt_map_result(const qrt_map_args *args)
+{
+    return args->function >= QRT_FN_EQ ? QRT_B8 : args->type;
+}
 
 /* The windows along one side of an image. A kernel of 0 means that they are adaptive. */
 typedef struct qrt_windows {
@@ -62,6 +69,27 @@ typedef struct qrt_select_args {
     const size_t *offsets; /* [count]: index * run_bytes. */
     size_t length, count, run_bytes;
 } qrt_select_args;
+
+/* Position i of the output comes from i - before, or from min(floor(i * scale), from - 1) if there
+ * is a scale. */
+typedef struct qrt_resized_axis {
+    int64_t from, to, before;
+    float scale;
+} qrt_resized_axis;
+
+/* x and y have no gaps, and each position holds a run of bytes. Units are the rows of y: all its
+ * axes but the last. */
+typedef struct qrt_resize_args {
+    const char *x;
+    char *y;
+    int rank;
+    qrt_resized_axis axes[8];
+    size_t run_bytes;
+    uint64_t fill; /* The element for positions outside x, repeated. */
+} qrt_resize_args;
+
+void qrt_resize_scalar(const void *resize_args, size_t begin, size_t end);
+void qrt_resize_avx2(const void *resize_args, size_t begin, size_t end);
 
 void qrt_map_scalar(const qrt_map_args *args, const qrt_planes *planes);
 void qrt_pool_scalar(const qrt_pool_args *args, size_t begin, size_t end, void *scratch);

@@ -54,7 +54,7 @@ PROGRAMS = [
     Program("batch_norm int32", ["cl_kernels/channel_map.cl"], "-DNORMALIZE -DCODES=7 -DLANES=4"),
     Program("quantize uint8", ["cl_kernels/channel_map.cl"], "-DQUANTIZE -DCODES=5 -DLANES=4"),
     Program("dequantize uint8", ["cl_kernels/channel_map.cl"], "-DDEQUANTIZE -DCODES=5 -DLANES=4"),
-    Program("", ["cl_kernels/convert.cl"]),
+    *(Program("", [f"cl_kernels/{file}.cl"]) for file in ("convert", "map", "lines", "pool")),
     *(Program(name, ["cl_kernels/bmm.cl"], each) for name, each in TILES),
     *(
         Program(name + dp4a.replace("-D", "").lower(), [f"cl_kernels/{file}.cl"], options + dp4a)

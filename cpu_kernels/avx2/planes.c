@@ -1,42 +1,8 @@
 #include "cpu_kernels/avx2/planes.h"
 
-/* From here the C library's copy is worth its call. */
-#define LONG_RUN 2048
 #define LINE ((size_t)64)
 /* How many runs ahead a selection asks for. */
 #define RUNS_AHEAD 8
-
-/* Two moves that may overlap cover `size` to twice `size` bytes. */
-INLINE void move_ends(char *to, const char *from, size_t bytes, size_t size)
-{
-    memcpy(to, from, size);
-    memcpy(to + bytes - size, from + bytes - size, size);
-}
-
-INLINE void move_run(char *to, const char *from, size_t bytes)
-{
-    if (bytes >= LONG_RUN) {
-        memcpy(to, from, bytes);
-    } else if (bytes >= VECTOR_BYTES) {
-        const size_t last = bytes - VECTOR_BYTES;
-        _Pragma("GCC unroll 4") for (size_t i = 0; i < last; i += VECTOR_BYTES)
-        {
-            __m256i value = load_256(from + i);
-            OPAQUE_VECTOR(value); /* Or the loop becomes a call. */
-            store_bytes(to + i, value, 32);
-        }
-        store_bytes(to + last, load_256(from + last), 32);
-    } else if (bytes >= 16) {
-        move_ends(to, from, bytes, 16);
-    } else if (bytes >= 8) {
-        move_ends(to, from, bytes, 8);
-    } else if (bytes >= 4) {
-        move_ends(to, from, bytes, 4);
-    } else {
-        move_ends(to, from, bytes, 1);
-        to[bytes / 2] = from[bytes / 2];
-    }
-}
 
 /* 16 bytes from each of 16 lines of bytes, or of 8 lines of words. Strides are in bytes. */
 INLINE void transpose_tile(char *to, ptrdiff_t to_line, const char *from, ptrdiff_t from_line,
@@ -116,7 +82,7 @@ INLINE void copy_plane(size_t size, size_t rows, size_t columns, qrt_plane to, q
             move_runs(size, rows, 4 * VECTOR_BYTES, to, from);
         else
             move_runs(size, rows, bytes, to, from);
-    } else if (to.column == 1 && from.row == 1 && rows * size >= 16 &&
+    } else if (size < 8 && to.column == 1 && from.row == 1 && rows * size >= 16 &&
                columns >= (size == 1 ? 16 : 8)) {
         transpose(size, rows, columns, to, from);
     } else if (columns < 8 && rows > columns) {
@@ -137,8 +103,10 @@ void qrt_copy_plane_avx2(size_t size, size_t rows, size_t columns, qrt_plane to,
     }
     if (size == 1)
         copy_plane(1, rows, columns, to, from);
-    else
+    else if (size == 4)
         copy_plane(4, rows, columns, to, from);
+    else
+        copy_plane(8, rows, columns, to, from);
 }
 
 /* `size` is the constant length of a short run, or 0. */

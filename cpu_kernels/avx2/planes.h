@@ -6,9 +6,43 @@
 #include "cpu_kernels/pointwise.h"
 
 #define VECTOR_BYTES ((size_t)32)
+/* From here the C library's copy is worth its call. */
+#define LONG_RUN 2048
 
-/* For elements of 1 or 4 bytes. The planes do not overlap. */
+/* For elements of 1, 4 or 8 bytes. The planes do not overlap. */
 void qrt_copy_plane_avx2(size_t size, size_t rows, size_t columns, qrt_plane to, qrt_plane from);
+
+/* Two moves that may overlap cover `size` to twice `size` bytes. */
+INLINE void move_ends(char *to, const char *from, size_t bytes, size_t size)
+{
+    memcpy(to, from, size);
+    memcpy(to + bytes - size, from + bytes - size, size);
+}
+
+INLINE void move_run(char *to, const char *from, size_t bytes)
+{
+    if (bytes >= LONG_RUN) {
+        memcpy(to, from, bytes);
+    } else if (bytes >= VECTOR_BYTES) {
+        const size_t last = bytes - VECTOR_BYTES;
+        _Pragma("GCC unroll 4") for (size_t i = 0; i < last; i += VECTOR_BYTES)
+        {
+            __m256i value = load_256(from + i);
+            OPAQUE_VECTOR(value); /* Or the loop becomes a call. */
+            store_bytes(to + i, value, 32);
+        }
+        store_bytes(to + last, load_256(from + last), 32);
+    } else if (bytes >= 16) {
+        move_ends(to, from, bytes, 16);
+    } else if (bytes >= 8) {
+        move_ends(to, from, bytes, 8);
+    } else if (bytes >= 4) {
+        move_ends(to, from, bytes, 4);
+    } else {
+        move_ends(to, from, bytes, 1);
+        to[bytes / 2] = from[bytes / 2];
+    }
+}
 
 INLINE __m256i load_halves(const char *low, const char *high)
 {

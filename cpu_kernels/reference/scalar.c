@@ -83,6 +83,8 @@ int64_t qrt_scalar_load_code(const void *array, qrt_elem type, size_t i)
         return bytes[i / 2] >> (i % 2 * 4) & 15;
     case QRT_U8:
         return bytes[i];
+    case QRT_B8:
+        return bytes[i] != 0;
     case QRT_I8:
         return ((const int8_t *)array)[i];
     case QRT_I32:
@@ -90,6 +92,16 @@ int64_t qrt_scalar_load_code(const void *array, qrt_elem type, size_t i)
     default:
         return ((const int64_t *)array)[i];
     }
+}
+
+void qrt_scalar_store_integer(void *array, qrt_elem type, size_t i, int64_t value)
+{
+    if (type == QRT_B8)
+        ((uint8_t *)array)[i] = value != 0;
+    else if (type == QRT_I32)
+        ((uint32_t *)array)[i] = (uint32_t)value;
+    else
+        ((int64_t *)array)[i] = value;
 }
 
 void qrt_scalar_store_code(void *array, qrt_elem type, size_t i, float value, int32_t zero_point,

@@ -27,19 +27,25 @@ static void make_plane(qrt_loops *plan)
     plan->rank = 2;
 }
 
-void qrt_plan_loops(const qrt_form *to, const qrt_form *from, const qrt_form *other,
-                    qrt_loops *plan)
+void qrt_plan_loops_of(const qrt_form *const forms[QRT_LOOP_OPERANDS], qrt_loops *plan)
 {
+    const qrt_form *to = forms[QRT_TO];
     int order[QRT_MAX_RANK];
     const int count = qrt_form_axis_order(to, order);
     plan->rank = 0;
     for (int i = 0; i < count; i++) {
-        const int axis = order[i];
-        add_inner_loop(plan, (qrt_loop){to->shape[axis],
-                                        {to->strides[axis], broadcast_stride(from, to, axis),
-                                         broadcast_stride(other, to, axis)}});
+        qrt_loop loop = {.length = to->shape[order[i]]};
+        for (int operand = 0; operand < QRT_LOOP_OPERANDS; operand++)
+            loop.strides[operand] = broadcast_stride(forms[operand], to, order[i]);
+        add_inner_loop(plan, loop);
     }
     make_plane(plan);
+}
+
+void qrt_plan_loops(const qrt_form *to, const qrt_form *from, const qrt_form *other,
+                    qrt_loops *plan)
+{
+    qrt_plan_loops_of((const qrt_form *const[QRT_LOOP_OPERANDS]){to, from, other}, plan);
 }
 
 void qrt_loops_face_transposition(qrt_loops *plan)
@@ -67,8 +73,13 @@ void qrt_loops_halve_elements(qrt_loops *plan)
 
 void qrt_loops_locate(const qrt_loops *plan, int64_t plane, int64_t at[QRT_LOOP_OPERANDS])
 {
-    at[QRT_TO] = at[QRT_FROM] = at[QRT_OTHER] = 0;
-    for (int i = plan->rank - 3; i >= 0 && plane; plane /= plan->loops[i--].length)
+    for (int operand = 0; operand < QRT_LOOP_OPERANDS; operand++)
+        at[operand] = 0;
+    for (int i = plan->rank - 3; i >= 0 && plane; i--) {
+        const int64_t outer = i ? plane / plan->loops[i].length : 0;
         for (int operand = 0; operand < QRT_LOOP_OPERANDS; operand++)
-            at[operand] += plane % plan->loops[i].length * plan->loops[i].strides[operand];
+            at[operand] +=
+                (plane - outer * plan->loops[i].length) * plan->loops[i].strides[operand];
+        plane = outer;
+    }
 }

@@ -4,7 +4,7 @@
 
 #include "core/form.h"
 
-enum { QRT_TO, QRT_FROM, QRT_OTHER, QRT_LOOP_OPERANDS };
+enum { QRT_TO, QRT_FROM, QRT_OTHER, QRT_CONDITION, QRT_LOOP_OPERANDS };
 
 /* Outermost first, in the order of the destination's memory, and never fewer than two. The last two
  * are a plane's rows and columns. Strides are in elements. */
@@ -21,6 +21,9 @@ typedef struct qrt_loops {
  * `other` may be NULL. */
 void qrt_plan_loops(const qrt_form *to, const qrt_form *from, const qrt_form *other,
                     qrt_loops *plan);
+
+/* The same for any operands, of which all but the first two may be NULL. */
+void qrt_plan_loops_of(const qrt_form *const forms[QRT_LOOP_OPERANDS], qrt_loops *plan);
 
 /* If a source is strided along the columns, makes its shortest stride that of the rows. */
 void qrt_loops_face_transposition(qrt_loops *plan);

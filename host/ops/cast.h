@@ -1,4 +1,4 @@
-/* Conversions between float dtypes. */
+/* Conversions between dtypes. */
 #ifndef QRT_OPS_CAST_H
 #define QRT_OPS_CAST_H
 

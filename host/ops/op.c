@@ -116,6 +116,9 @@ static void format_value(qrt_text *text, const qrt_attribute *attribute, const v
     case QRT_ATTRIBUTE_FLOAT:
         qrt_text_add(text, "%g", *(const float *)field);
         break;
+    case QRT_ATTRIBUTE_DOUBLE:
+        qrt_text_add(text, "%g", *(const double *)field);
+        break;
     case QRT_ATTRIBUTE_ENUM:
         qrt_text_add(text, "%s", attribute->names[*(const int *)field]);
         break;

@@ -16,6 +16,7 @@ typedef enum qrt_attribute_type {
     QRT_ATTRIBUTE_INTEGER, /* An int32_t. */
     QRT_ATTRIBUTE_PAIR,    /* Two of them. */
     QRT_ATTRIBUTE_FLOAT,
+    QRT_ATTRIBUTE_DOUBLE,
     QRT_ATTRIBUTE_ENUM,     /* An int, named by `names`. */
     QRT_ATTRIBUTE_QPARAMS,  /* A qrt_qparams. */
     QRT_ATTRIBUTE_WEIGHTS,  /* A qrt_weights *. */

@@ -6,6 +6,8 @@
 
 #define QRT_BYTE_CODES (QRT_SET(QRT_UINT8) | QRT_SET(QRT_INT8))
 #define QRT_COMPUTED_DTYPES (QRT_SET(QRT_FLOAT32) | QRT_BYTE_CODES)
+#define QRT_FLOAT32_ONLY QRT_SET(QRT_FLOAT32)
+#define QRT_NUMBER_DTYPES (QRT_SET(QRT_FLOAT32) | QRT_INDEX_DTYPES)
 #define QRT_MOVED_DTYPES (QRT_COMPUTED_DTYPES | QRT_INDEX_DTYPES | QRT_SET(QRT_BOOL))
 
 /* Checks and copies the qparams of the operand `what`; NULL means none. Only 8-bit codes may have

@@ -23,27 +23,33 @@ static void cat_part(const qrt_cat_op *op, const qrt_form *x, size_t index, int6
     qrt_map_fold(&pass->map, &op->base.out_qparams); /* Checked when the op was made. */
 }
 
-void qrt_plan_pass(const qrt_op *op, qrt_tensor *const *inputs, const qrt_form *output,
+void qrt_plan_pass(const qrt_op *op, qrt_tensor *const *inputs, const qrt_tensor *output,
                    size_t index, int64_t *position, qrt_pass *pass)
 {
     qrt_form part;
+    const qrt_form *forms[QRT_LOOP_OPERANDS] = {&output->info};
     if (op->list_length) {
-        part = *output;
+        part = output->info;
         cat_part((const qrt_cat_op *)op, &inputs[index]->info, index, position, &part, pass);
-        output = &part;
+        forms[QRT_TO] = &part;
     } else {
         pass->map = ((const qrt_elementwise_op *)op)->map;
         pass->to_offset = 0;
     }
-    pass->from[0] = inputs[index];
-    pass->from[1] = inputs[index + pass->map.binary];
-    qrt_plan_loops(output, &pass->from[0]->info, pass->map.binary ? &pass->from[1]->info : NULL,
-                   &pass->plan);
-    pass->element_bytes = (int64_t)qrt_dtype_bytes(output->dtype);
-    pass->count = output->count;
-    if (output->dtype == QRT_INT64) {
-        qrt_loops_halve_elements(&pass->plan);
-        pass->element_bytes /= 2;
-        pass->count *= 2;
+    const int count = QRT_INPUTS_OF(pass->map.signature);
+    qrt_tensor *const *values = inputs + index + (count == 3);
+    pass->tensors[QRT_TO] = output;
+    pass->tensors[QRT_FROM] = values[0];
+    pass->tensors[QRT_OTHER] = values[count > 1];
+    pass->tensors[QRT_CONDITION] = inputs[index];
+    const int halves = pass->map.moves_bits && pass->map.dtype == QRT_INT64;
+    for (int i = 0; i < QRT_LOOP_OPERANDS; i++) {
+        pass->element_bytes[i] = (int64_t)qrt_dtype_bytes(pass->tensors[i]->info.dtype) >> halves;
+        if (i != QRT_TO && i <= count)
+            forms[i] = &pass->tensors[i]->info;
     }
+    qrt_plan_loops_of(forms, &pass->plan);
+    pass->count = forms[QRT_TO]->count << halves;
+    if (halves)
+        qrt_loops_halve_elements(&pass->plan);
 }

@@ -17,11 +17,12 @@ typedef struct qrt_cat_op {
 /* Elementwise ops, cat and stack are passes: one, or one for each input. */
 typedef struct qrt_pass {
     qrt_map map;
-    qrt_loops plan;            /* With int64 as pairs of int32. */
-    int64_t element_bytes;     /* 1 or 4. */
-    const qrt_tensor *from[2]; /* The same twice if the map is not binary. */
-    int64_t to_offset;         /* In bytes, from the output's first element. */
-    int64_t count;             /* Of the plan's elements. It may be 0. */
+    qrt_loops plan; /* A plain copy of int64 moves pairs of int32. */
+    /* These two are indexed as the plan's strides. The first input stands in for absent ones. */
+    int64_t element_bytes[QRT_LOOP_OPERANDS];
+    const qrt_tensor *tensors[QRT_LOOP_OPERANDS];
+    int64_t to_offset; /* In bytes, from the output's first element. */
+    int64_t count;     /* Of the plan's elements. It may be 0. */
 } qrt_pass;
 
 static inline size_t qrt_pass_count(const qrt_op *op)
@@ -30,7 +31,7 @@ static inline size_t qrt_pass_count(const qrt_op *op)
 }
 
 /* Call it for each pass in turn, with `*position` first at 0. */
-void qrt_plan_pass(const qrt_op *op, qrt_tensor *const *inputs, const qrt_form *output,
+void qrt_plan_pass(const qrt_op *op, qrt_tensor *const *inputs, const qrt_tensor *output,
                    size_t index, int64_t *position, qrt_pass *pass);
 
 typedef struct qrt_index_select_op {

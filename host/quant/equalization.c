@@ -40,7 +40,7 @@ static qrt_status column_ranges(qrt_stream *stream, const qrt_tensor *tensor, co
 {
     qrt_op *op;
     QRT_TRY(qrt_value_range_create(-1, &op));
-    const qrt_status status = qrt_reduce(stream, op, tensor, name, out);
+    const qrt_status status = qrt_run_statistic(stream, op, tensor, name, out);
     qrt_op_release(op);
     return status;
 }

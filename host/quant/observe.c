@@ -5,8 +5,8 @@
 
 #include <math.h>
 
-qrt_status qrt_reduce(qrt_stream *stream, const qrt_op *op, const qrt_tensor *x, const char *name,
-                      qrt_tensor **out)
+qrt_status qrt_run_statistic(qrt_stream *stream, const qrt_op *op, const qrt_tensor *x,
+                             const char *name, qrt_tensor **out)
 {
     qrt_tensor *result = NULL;
     QRT_TRY(qrt_op_run(stream, op, (qrt_tensor *[]){(qrt_tensor *)x}, 1, &result));
@@ -43,7 +43,7 @@ static qrt_status count_in(qrt_stream *stream, qrt_grid room, const qrt_tensor *
 {
     qrt_op *op;
     QRT_TRY(qrt_histogram_create(room.exponent, room.below, room.above, &op));
-    const qrt_status status = qrt_reduce(stream, op, x, "x", out);
+    const qrt_status status = qrt_run_statistic(stream, op, x, "x", out);
     qrt_op_release(op);
     return status;
 }
@@ -68,7 +68,7 @@ static qrt_status fill_bins(qrt_stream *stream, qrt_observer *observer, const qr
     qrt_grid grid = bins->grid;
     if (grid.exponent == QRT_LEAST_BIN_EXPONENT) { /* Hardly a guess, and a range costs less. */
         qrt_tensor *range;
-        QRT_TRY(qrt_reduce(stream, observer->range_op, x, "x", &range));
+        QRT_TRY(qrt_run_statistic(stream, observer->range_op, x, "x", &range));
         grid = grid_with(observer, qrt_ranges_in(range));
         qrt_tensor_release(range);
     }
@@ -118,7 +118,7 @@ qrt_status qrt_observer_observe(qrt_stream *stream, qrt_observer *observer, cons
     qrt_tensor *result;
     QRT_TRY(kind == QRT_OBSERVER_HISTOGRAM
                 ? fill_bins(stream, observer, x, &result)
-                : qrt_reduce(stream, observer->range_op, x, "x", &result));
+                : qrt_run_statistic(stream, observer->range_op, x, "x", &result));
     qrt_status status = QRT_OK;
     if (kind == QRT_OBSERVER_PER_CHANNEL)
         status = qrt_observer_fix_channels(observer,

@@ -45,8 +45,8 @@ void qrt_tally_add(qrt_tally *tally, const qrt_tally *more);
 
 /* Runs "value_range" or "histogram" on the tensor `name`, and gives the result on the host. NaN is
  * an error. */
-qrt_status qrt_reduce(qrt_stream *stream, const qrt_op *op, const qrt_tensor *x, const char *name,
-                      qrt_tensor **out);
+qrt_status qrt_run_statistic(qrt_stream *stream, const qrt_op *op, const qrt_tensor *x,
+                             const char *name, qrt_tensor **out);
 
 /* The least values and then the greatest, in such a result. */
 static inline const float *qrt_ranges_in(const qrt_tensor *result)

@@ -115,6 +115,66 @@ qrt_status qrt_elementwise(qrt_stream *stream, const char *name, const qrt_tenso
     return run_once(stream, op, a, b, NULL, output);
 }
 
+qrt_status qrt_where(qrt_stream *stream, const qrt_tensor *condition, const qrt_tensor *a,
+                     const qrt_tensor *b, qrt_tensor **output)
+{
+    QRT_REQUIRE(a);
+    qrt_op *op;
+    QRT_TRY(qrt_elementwise_create("where", a->info.dtype, NULL, NULL, &op));
+    return run_once(stream, op, condition, a, b, output);
+}
+
+qrt_status qrt_reduce(qrt_stream *stream, const char *name, const qrt_tensor *x,
+                      const qrt_reduce_params *params, qrt_tensor **output)
+{
+    QRT_REQUIRE(x);
+    qrt_op *op;
+    QRT_TRY(qrt_reduce_create(name, x->info.dtype, params, &op));
+    return run_once(stream, op, x, NULL, NULL, output);
+}
+
+qrt_status qrt_cumsum(qrt_stream *stream, const qrt_tensor *x, int32_t axis, qrt_tensor **output)
+{
+    QRT_REQUIRE(x);
+    qrt_op *op;
+    QRT_TRY(qrt_cumsum_create(x->info.dtype, axis, &op));
+    return run_once(stream, op, x, NULL, NULL, output);
+}
+
+qrt_status qrt_softmax(qrt_stream *stream, const qrt_tensor *x, int32_t axis, qrt_tensor **output)
+{
+    qrt_op *op;
+    QRT_TRY(qrt_softmax_create(axis, &op));
+    return run_once(stream, op, x, NULL, NULL, output);
+}
+
+qrt_status qrt_layer_norm(qrt_stream *stream, const qrt_tensor *x, int32_t axis_count,
+                          const qrt_tensor *weight, const qrt_tensor *bias, float eps,
+                          qrt_tensor **output)
+{
+    qrt_op *op;
+    QRT_TRY(qrt_layer_norm_create(axis_count, eps, &op));
+    return run_once(stream, op, x, weight, bias, output);
+}
+
+qrt_status qrt_pad(qrt_stream *stream, const qrt_tensor *x, const qrt_pad_params *params,
+                   qrt_tensor **output)
+{
+    QRT_REQUIRE(x);
+    qrt_op *op;
+    QRT_TRY(qrt_pad_create(x->info.dtype, &x->info.qparams, params, &op));
+    return run_once(stream, op, x, NULL, NULL, output);
+}
+
+qrt_status qrt_upsample_nearest2d(qrt_stream *stream, const qrt_tensor *x,
+                                  const qrt_upsample_params *params, qrt_tensor **output)
+{
+    QRT_REQUIRE(x);
+    qrt_op *op;
+    QRT_TRY(qrt_upsample_nearest2d_create(x->info.dtype, &x->info.qparams, params, &op));
+    return run_once(stream, op, x, NULL, NULL, output);
+}
+
 qrt_status qrt_pool2d(qrt_stream *stream, const char *name, const qrt_tensor *x,
                       const qrt_pool2d_params *params, qrt_tensor **output)
 {

@@ -15,13 +15,56 @@
     X(add) \
     X(sub) \
     X(mul) \
+    X(div) \
+    X(pow) \
+    X(prelu) \
+    X(maximum) \
+    X(minimum) \
+    X(remainder) \
+    X(floor_divide) \
+    X(eq) \
+    X(ne) \
+    X(lt) \
+    X(le) \
+    X(gt) \
+    X(ge) \
+    X(logical_and) \
+    X(logical_or) \
+    X(where) \
     X(add_scalar) \
     X(sub_scalar) \
     X(rsub_scalar) \
     X(mul_scalar) \
+    X(div_scalar) \
+    X(rdiv_scalar) \
+    X(pow_scalar) \
+    X(leaky_relu) \
     X(relu) \
     X(relu6) \
+    X(clamp) \
+    X(abs) \
+    X(exp) \
+    X(log) \
+    X(log1p) \
+    X(sqrt) \
+    X(rsqrt) \
     X(sigmoid) \
+    X(tanh) \
+    X(gelu) \
+    X(gelu_tanh) \
+    X(silu) \
+    X(hardswish) \
+    X(hardsigmoid) \
+    X(sum) \
+    X(mean) \
+    X(amax) \
+    X(amin) \
+    X(norm) \
+    X(cumsum) \
+    X(softmax) \
+    X(layer_norm) \
+    X(pad) \
+    X(upsample_nearest2d) \
     X(max_pool2d) \
     X(avg_pool2d) \
     X(adaptive_max_pool2d) \

@@ -22,10 +22,25 @@ int64_t draw_operand_budget(case_source *source)
 
 static float draw_awkward(case_rng *rng)
 {
-    static const float edges[] = {0.0F, -0.0F, 6, -87, 87, 100, -100};
+    static const float edges[] = {0.0F, -0.0F, 1,   -1,   2,       -3,      6,
+                                  -87,  87,    100, -100, 0x1p31F, -0x1p63F};
     if (one_in(rng, 4))
         return draw_non_finite(rng);
-    return one_in(rng, 2) ? DRAW_FROM(rng, edges) : draw_signed(rng, (magnitudes){-30, 30});
+    const magnitudes range = one_in(rng, 4) ? float_magnitudes(QRT_FLOAT32) : (magnitudes){-30, 30};
+    return one_in(rng, 2) ? DRAW_FROM(rng, edges) : draw_signed(rng, range);
+}
+
+/* Of every magnitude and both signs, and often small enough to meet an equal. */
+static void draw_integers(case_rng *rng, qrt_dtype dtype, void *to, int64_t count)
+{
+    const int width = qrt_dtype_bits(dtype),
+              widest = (int)draw_int(rng, 1, one_in(rng, 2) ? 2 * width : width);
+    for (int64_t i = 0; i < count; i++) {
+        const int bits = (int)least_of(draw_int(rng, 1, widest), width);
+        const uint64_t size =
+            one_in(rng, 8) ? (uint64_t)1 << (bits - 1) : draw_bits(rng) >> (64 - bits);
+        store_bits(to, i, dtype_bytes(dtype), one_in(rng, 2) ? size : -size);
+    }
 }
 
 void add_operand(case_rng *rng, const operand *x, size_t slot, op_case *c)
@@ -45,8 +60,13 @@ void add_operand(case_rng *rng, const operand *x, size_t slot, op_case *c)
         draw_plain_floats(rng, data, count);
         for (int64_t i = 0; x->awkward && i < count; i += draw_int(rng, 1, 30))
             ((float *)data)[i] = draw_awkward(rng);
+    } else if (x->dtype == QRT_INT32 || x->dtype == QRT_INT64) {
+        draw_integers(rng, x->dtype, data, count);
     } else {
-        draw_bytes(rng, data, (size_t)count * dtype_bytes(x->dtype));
+        uint8_t *bytes = data;
+        draw_bytes(rng, bytes, (size_t)count);
+        for (int64_t i = 0; x->dtype == QRT_BOOL && i < count; i++)
+            bytes[i] = bytes[i] % 2 ? 0 : x->awkward ? bytes[i] : 1;
     }
     if (slot > 1)
         return;

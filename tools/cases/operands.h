@@ -26,6 +26,14 @@ void add_operand(case_rng *rng, const operand *x, size_t slot, op_case *c);
 /* An ordinary input of the benchmark's dtype, shape and layout. */
 operand shaped_operand(case_rng *rng, const case_shape *shape);
 
+/* Defines NAME_cases from the file's random_NAME() and shaped_NAME(). */
+#define CASE_GENERATOR(name, default_shapes)                                                       \
+    const case_generator name##_cases = {.op = #name,                                              \
+                                         .random = random_##name,                                  \
+                                         .shaped = shaped_##name,                                  \
+                                         .options = "dtype shape layout ",                         \
+                                         .shapes = (default_shapes)}
+
 /* Defines NAME_cases from the file's random_case() and shaped_case(), which first take the rest. */
 #define CASE_FAMILY_MEMBER(name, default_shapes, ...)                                              \
     static qrt_status random_##name(case_source *source, qrt_dtype dtype, op_case *c)              \
@@ -36,10 +44,6 @@ operand shaped_operand(case_rng *rng, const case_shape *shape);
     {                                                                                              \
         return shaped_case(__VA_ARGS__, rng, shape, c);                                            \
     }                                                                                              \
-    const case_generator name##_cases = {.op = #name,                                              \
-                                         .random = random_##name,                                  \
-                                         .shaped = shaped_##name,                                  \
-                                         .options = "dtype shape layout ",                         \
-                                         .shapes = (default_shapes)}
+    CASE_GENERATOR(name, default_shapes)
 
 #endif

@@ -2,6 +2,7 @@
 #include "backends/cpu/machine.h"
 #include "core/memory.h"
 #include "cpu_kernels/dense.h"
+#include "cpu_kernels/lines.h"
 #include "cpu_kernels/pointwise.h"
 
 #include <string.h>
@@ -41,6 +42,11 @@ static void override(qrt_kernels *kernels, int isa)
     kernels->pool_scratch = qrt_pool_scratch_avx2;
     kernels->pool = qrt_pool_avx2;
     kernels->select = qrt_select_avx2;
+    kernels->resize = qrt_resize_avx2;
+    kernels->reduce = qrt_reduce_avx2;
+    kernels->cumsum = qrt_cumsum_avx2;
+    kernels->softmax = qrt_softmax_avx2;
+    kernels->layer_norm = qrt_layer_norm_avx2;
     kernels->row_range = qrt_row_range_avx2;
     kernels->pack_rows = qrt_pack_rows_avx2;
     kernels->scale_channels = qrt_scale_channels_avx2;

@@ -57,6 +57,7 @@ qrt_status qrt_host_prepare_dense(qrt_queue *queue, const qrt_op *op, qrt_cached
 qrt_status qrt_host_run_dense(qrt_queue *queue, const qrt_launch *launch);
 qrt_status qrt_host_run_passes(qrt_queue *queue, const qrt_launch *launch);
 qrt_status qrt_host_run_index_select(qrt_queue *queue, const qrt_launch *launch);
+qrt_status qrt_host_run_lines(qrt_queue *queue, const qrt_launch *launch);
 qrt_status qrt_host_run_pool(qrt_queue *queue, const qrt_launch *launch);
 qrt_status qrt_host_run_statistics(qrt_queue *queue, const qrt_launch *launch);
 

@@ -1,11 +1,7 @@
 /* The one loop of the elementwise ops, cat and stack: it cuts their passes into planes. */
 #include "backends/host/host.h"
-#include "cpu_kernels/pointwise.h"
+#include "backends/maps.h"
 #include "ops/rearrange.h"
-
-#define SAME_FUNCTION(id, ...)                                                                     \
-    _Static_assert((int)QRT_FUNCTION_##id == (int)QRT_FN_##id, "the two lists must agree");
-QRT_EVERY_FUNCTION(SAME_FUNCTION)
 
 /* Inputs with short rows share cache lines of the output, so they take turns on a part of it. */
 #define SHORT_ROW_BYTES 256
@@ -23,7 +19,6 @@ typedef struct pass_job {
     const qrt_kernels *kernels;
     const host_pass *passes;
     size_t pass_count, parts;
-    char *output;
 } pass_job;
 
 static void run_rows(const pass_job *job, const host_pass *each, size_t row, size_t end_row,
@@ -31,22 +26,22 @@ static void run_rows(const pass_job *job, const host_pass *each, size_t row, siz
 {
     const qrt_pass *pass = &each->pass;
     const qrt_loop *down = &pass->plan.loops[pass->plan.rank - 2], *across = down + 1;
-    char *const data[] = {job->output + pass->to_offset, pass->from[0]->info.data,
-                          pass->from[1]->info.data};
     const size_t height = (size_t)down->length;
     size_t plane = row ? row / height : 0;
     for (size_t top = row - plane * height; row < end_row; top = 0) {
         int64_t at[QRT_LOOP_OPERANDS];
         qrt_loops_locate(&pass->plan, (int64_t)plane++, at);
         qrt_planes planes;
-        qrt_plane *const operands[] = {&planes.y, &planes.a, &planes.b};
+        qrt_plane *const operands[] = {&planes.y, &planes.a, &planes.b, &planes.condition};
         planes.rows = QRT_MIN(height - top, end_row - row);
         planes.columns = columns;
         for (int i = 0; i < QRT_LOOP_OPERANDS; i++) {
             at[i] += (int64_t)top * down->strides[i] + (int64_t)column * across->strides[i];
-            *operands[i] = (qrt_plane){data[i] + at[i] * pass->element_bytes, down->strides[i],
-                                       across->strides[i]};
+            *operands[i] =
+                (qrt_plane){(char *)pass->tensors[i]->info.data + at[i] * pass->element_bytes[i],
+                            down->strides[i], across->strides[i]};
         }
+        planes.y.data += pass->to_offset;
         job->kernels->map(&each->args, &planes);
         row += planes.rows;
     }
@@ -86,43 +81,33 @@ static void run_parts(const void *arg, size_t begin, size_t end)
             run_part(job, &job->passes[i], part);
 }
 
-static void set_args(const qrt_map *map, const qrt_op *op, qrt_map_args *args)
-{
-    args->function = (qrt_fn)map->function;
-    args->type = map->dtype == QRT_INT64 ? QRT_I32 : (qrt_elem)map->dtype;
-    args->binary = map->binary;
-    args->relu = map->relu;
-    args->moves_bits = map->moves_bits;
-    args->scalar = map->scalar;
-    args->out_zero_point = op->out_qparams.zero_point;
-    for (int i = 0; i < 2; i++) {
-        args->factors[i] = map->factors[i];
-        args->zero_points[i] = map->in_qparams[i].zero_point;
-    }
-}
-
 qrt_status qrt_host_run_passes(qrt_queue *queue, const qrt_launch *launch)
 {
     const qrt_tensor_info *output = &launch->output->info;
+    const qrt_op_class *type = launch->op->type;
+    if (type->diagnose && type->diagnose(launch->op, launch->inputs) != QRT_OK) {
+        queue->records[launch->first_record] = 1;
+        return QRT_OK;
+    }
     const size_t count = qrt_pass_count(launch->op);
     host_pass *passes = qrt_host_scratch(queue, count * sizeof *passes);
     if (!passes)
         return QRT_ERR_MEMORY;
     pass_job job = {&qrt_host_of(queue)->kernels, passes, 0,
-                    qrt_host_task_count(queue, &launch->work, (size_t)output->count), output->data};
+                    qrt_host_task_count(queue, &launch->work, (size_t)output->count)};
     bool short_rows = false;
     int64_t position = 0;
     for (size_t i = 0; i < count; i++) {
         host_pass *each = &passes[job.pass_count];
         qrt_pass *pass = &each->pass;
-        qrt_plan_pass(launch->op, launch->inputs, output, i, &position, pass);
+        qrt_plan_pass(launch->op, launch->inputs, launch->output, i, &position, pass);
         if (!pass->count)
             continue;
         job.pass_count++;
         qrt_loops_face_transposition(&pass->plan);
-        short_rows |=
-            pass->plan.loops[pass->plan.rank - 1].length * pass->element_bytes < SHORT_ROW_BYTES;
-        set_args(&pass->map, launch->op, &each->args);
+        short_rows |= pass->plan.loops[pass->plan.rank - 1].length * pass->element_bytes[QRT_TO] <
+                      SHORT_ROW_BYTES;
+        qrt_set_map_args(&pass->map, launch->op, &each->args);
         if (job.kernels->prepare_map)
             job.kernels->prepare_map(&each->args);
     }

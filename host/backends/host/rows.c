@@ -1,11 +1,14 @@
 /* The registry rows of the host backends, and the ops that are one kernel over a range. */
 #include "backends/host/host.h"
+#include "backends/resizes.h"
+#include "cpu_kernels/lines.h"
 #include "cpu_kernels/pointwise.h"
 #include "ops/bmm.h"
 #include "ops/cast.h"
 #include "ops/channel_map.h"
 #include "ops/dense.h"
 #include "ops/embedding.h"
+#include "ops/lines.h"
 #include "ops/packing.h"
 #include "ops/pool.h"
 #include "ops/rearrange.h"
@@ -35,6 +38,11 @@ const qrt_kernels qrt_scalar_kernels = {
     .map = qrt_map_scalar,
     .pool = qrt_pool_scalar,
     .select = qrt_select_scalar,
+    .resize = qrt_resize_scalar,
+    .reduce = qrt_reduce_scalar,
+    .cumsum = qrt_cumsum_scalar,
+    .softmax = qrt_softmax_scalar,
+    .layer_norm = qrt_layer_norm_scalar,
     .row_range = qrt_row_range_scalar,
     .pack_rows = qrt_pack_rows_scalar,
     .scale_channels = qrt_scale_channels_scalar,
@@ -76,6 +84,15 @@ static qrt_status run_cast(qrt_queue *queue, const qrt_launch *launch)
     return QRT_OK;
 }
 
+static qrt_status run_resize(qrt_queue *queue, const qrt_launch *launch)
+{
+    const qrt_resize_args args = qrt_resize_args_of(launch);
+    const size_t row_bytes = (size_t)args.axes[args.rank - 1].to * args.run_bytes;
+    qrt_host_run_range(queue, &launch->work, qrt_host_of(queue)->kernels.resize, &args,
+                       qrt_form_bytes(&launch->output->info) / row_bytes, 1);
+    return QRT_OK;
+}
+
 static qrt_status run_row_range(qrt_queue *queue, const qrt_launch *launch)
 {
     const qrt_tensor_info *weights = &launch->inputs[0]->info;
@@ -103,7 +120,7 @@ static qrt_status run_pack_rows(qrt_queue *queue, const qrt_launch *launch)
     return QRT_OK;
 }
 
-#define FUNCTION_ROW(id, name, inputs, dtypes, ...)                                                \
+#define FUNCTION_ROW(id, name, signature, kernel, dtypes, ...)                                     \
     {&qrt_function_classes[QRT_FUNCTION_##id], dtypes, .run = qrt_host_run_passes},
 
 const qrt_backend_row qrt_host_rows[] = {
@@ -119,7 +136,7 @@ const qrt_backend_row qrt_host_rows[] = {
     {&qrt_quantize_class, QRT_TENSOR_CODES, .run = run_channel_map},
     {&qrt_dequantize_class, QRT_TENSOR_CODES, .run = run_channel_map},
     {&qrt_bmm_class, QRT_SET(QRT_FLOAT32), .run = qrt_host_run_bmm},
-    {&qrt_cast_class, QRT_FLOATS, .run = run_cast},
+    {&qrt_cast_class, QRT_FLOATS | QRT_MOVED_DTYPES, .run = run_cast},
     {&qrt_row_range_class, QRT_SET(QRT_FLOAT32), .run = run_row_range},
     {&qrt_pack_rows_class, QRT_ROW_CODES, .run = run_pack_rows},
     {&qrt_scale_channels_class, QRT_SET(QRT_FLOAT32), .run = run_channel_map},
@@ -132,6 +149,16 @@ const qrt_backend_row qrt_host_rows[] = {
     {&qrt_cat_class, QRT_MOVED_DTYPES, .run = qrt_host_run_passes},
     {&qrt_stack_class, QRT_MOVED_DTYPES, .run = qrt_host_run_passes},
     {&qrt_index_select_class, QRT_MOVED_DTYPES, .run = qrt_host_run_index_select},
+    {&qrt_reduce_classes[QRT_REDUCE_SUM], QRT_NUMBER_DTYPES, .run = qrt_host_run_lines},
+    {&qrt_reduce_classes[QRT_REDUCE_MEAN], QRT_FLOAT32_ONLY, .run = qrt_host_run_lines},
+    {&qrt_reduce_classes[QRT_REDUCE_AMAX], QRT_FLOAT32_ONLY, .run = qrt_host_run_lines},
+    {&qrt_reduce_classes[QRT_REDUCE_AMIN], QRT_FLOAT32_ONLY, .run = qrt_host_run_lines},
+    {&qrt_reduce_classes[QRT_REDUCE_NORM], QRT_FLOAT32_ONLY, .run = qrt_host_run_lines},
+    {&qrt_cumsum_class, QRT_NUMBER_DTYPES, .run = qrt_host_run_lines},
+    {&qrt_softmax_class, QRT_FLOAT32_ONLY, .run = qrt_host_run_lines},
+    {&qrt_layer_norm_class, QRT_FLOAT32_ONLY, .run = qrt_host_run_lines},
+    {&qrt_pad_class, QRT_MOVED_DTYPES, .run = run_resize},
+    {&qrt_upsample_class, QRT_MOVED_DTYPES, .run = run_resize},
     QRT_EVERY_FUNCTION(FUNCTION_ROW) /* One for each elementwise op. */
     {0},
 };

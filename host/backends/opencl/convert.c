@@ -1,5 +1,6 @@
 /* Launches the kernels of convert.cl. */
 #include "backends/opencl/opencl.h"
+#include "backends/resizes.h"
 #include "core/loops.h"
 
 qrt_status qrt_cl_copy(qrt_queue *queue, const qrt_tensor *from, const qrt_tensor *to)
@@ -29,8 +30,11 @@ qrt_status qrt_cl_copy(qrt_queue *queue, const qrt_tensor *from, const qrt_tenso
 
 qrt_status qrt_cl_run_cast(qrt_queue *queue, const qrt_launch *launch)
 {
-    static const qrt_cl_variant variant = {NULL, qrt_cl_source_convert, "cast_floats", ""};
     const qrt_tensor *x = launch->inputs[0], *y = launch->output;
+    const bool floats =
+        qrt_dtype_in(x->info.dtype, QRT_FLOATS) && qrt_dtype_in(y->info.dtype, QRT_FLOATS);
+    const qrt_cl_variant variant = {NULL, qrt_cl_source_convert,
+                                    floats ? "cast_floats" : "cast_elements", ""};
     const qrt_cl_arg args[] = {
         QRT_CL_TENSOR(x, 1),
         QRT_CL_TENSOR(y, 1),
@@ -39,5 +43,33 @@ qrt_status qrt_cl_run_cast(qrt_queue *queue, const qrt_launch *launch)
         QRT_CL_ARG(cl_uint, y->info.dtype),
     };
     return qrt_cl_launch(queue, &variant, args, QRT_COUNTOF(args),
-                         qrt_ceil_div((size_t)x->info.count, 4));
+                         qrt_ceil_div((size_t)x->info.count, floats ? 4 : 1));
+}
+
+qrt_status qrt_cl_run_resize(qrt_queue *queue, const qrt_launch *launch)
+{
+    static const qrt_cl_variant variant = {NULL, qrt_cl_source_convert, "resize", ""};
+    const qrt_tensor *x = launch->inputs[0], *y = launch->output;
+    const qrt_resize_args a = qrt_resize_args_of(launch);
+    cl_long8 from = {{0}}, to = {{0}}, before = {{0}};
+    cl_float8 scale = {{0}};
+    for (int i = 0; i < a.rank; i++) {
+        const qrt_resized_axis *axis = &a.axes[a.rank - 1 - i];
+        from.s[i] = axis->from;
+        to.s[i] = axis->to;
+        before.s[i] = axis->before;
+        scale.s[i] = axis->scale;
+    }
+    const size_t multiples = a.run_bytes | (size_t)x->offset | (size_t)y->offset;
+    const size_t size = multiples % 16 ? qrt_dtype_bytes(y->info.dtype) : 16;
+    const size_t pieces = qrt_form_bytes(&y->info) / size;
+    const qrt_cl_arg args[] = {
+        QRT_CL_TENSOR(x, 1),          QRT_CL_TENSOR(y, 1),
+        QRT_CL_ARG(cl_ulong, pieces), QRT_CL_ARG(cl_ulong, a.run_bytes / size),
+        QRT_CL_ARG(cl_uint, size),    QRT_CL_ARG(cl_uint, a.rank),
+        QRT_CL_STRUCT(from),          QRT_CL_STRUCT(to),
+        QRT_CL_STRUCT(before),        QRT_CL_STRUCT(scale),
+        QRT_CL_ARG(cl_ulong, a.fill),
+    };
+    return qrt_cl_launch(queue, &variant, args, QRT_COUNTOF(args), pieces);
 }

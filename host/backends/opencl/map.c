@@ -1,4 +1,5 @@
 /* Launches the kernels of map.cl. */
+#include "backends/maps.h"
 #include "backends/opencl/opencl.h"
 #include "ops/rearrange.h"
 
@@ -6,52 +7,89 @@
 
 static qrt_cl_variant variant_of(const char *kernel)
 {
-    return (qrt_cl_variant){qrt_cl_source_functions, qrt_cl_source_map, kernel, ""};
+    return (qrt_cl_variant){NULL, qrt_cl_source_map, kernel, ""};
+}
+
+/* Innermost first. */
+typedef struct loop_nest {
+    cl_long4 loops[QRT_MAX_RANK + 1];
+} loop_nest;
+
+/* Each loop holds its length, and the strides in bytes of `first` and the operands after it. */
+static loop_nest nest_of(const qrt_pass *pass, int first)
+{
+    loop_nest nest = {0};
+    for (int i = 0; i < pass->plan.rank; i++) {
+        const qrt_loop *loop = &pass->plan.loops[pass->plan.rank - 1 - i];
+        nest.loops[i].s[0] = loop->length;
+        for (int operand = first; operand < QRT_MIN(first + 3, QRT_LOOP_OPERANDS); operand++)
+            nest.loops[i].s[1 + operand - first] =
+                loop->strides[operand] * pass->element_bytes[operand];
+    }
+    return nest;
+}
+
+static bool goes_by_elements(const qrt_map_args *m)
+{
+    return !m->moves_bits &&
+           (m->function >= QRT_FN_REMAINDER || m->type == QRT_I32 || m->type == QRT_I64);
+}
+
+static const char *kernel_for(const qrt_map_args *m)
+{
+    if (goes_by_elements(m))
+        return "map_elements";
+    if (qrt_elem_bits(m->type) > 8)
+        return "map_words";
+    return m->inputs == 2 || m->moves_bits ? "map_bytes" : "map_by_table";
 }
 
 static qrt_status run_pass(qrt_queue *queue, const qrt_launch *launch, const qrt_pass *pass)
 {
-    const qrt_map *map = &pass->map;
-    const qrt_loops *plan = &pass->plan;
-    const int64_t size = pass->element_bytes;
-    struct {
-        cl_long4 loops[QRT_MAX_RANK + 1];
-    } nest = {0};
-    for (int i = 0; i < plan->rank; i++) {
-        const qrt_loop *loop = &plan->loops[plan->rank - 1 - i];
-        nest.loops[i] =
-            (cl_long4){{loop->length, loop->strides[QRT_TO] * size, loop->strides[QRT_FROM] * size,
-                        loop->strides[QRT_OTHER] * size}};
-    }
+    enum { SHARED_ARGS = 14 }; /* Only map_elements takes the rest. */
+    qrt_map_args m;
+    qrt_set_map_args(&pass->map, launch->op, &m);
+    const qrt_tensor *const *tensors = pass->tensors;
+    const loop_nest nest = nest_of(pass, QRT_TO), condition_nest = nest_of(pass, QRT_CONDITION);
     const int64_t columns = nest.loops[0].s[0];
-    const size_t pieces_per_row = qrt_ceil_div((size_t)(columns * size), PIECE_BYTES);
+    const size_t lanes =
+        goes_by_elements(&m) ? 1 : PIECE_BYTES / (size_t)pass->element_bytes[QRT_TO];
+    const size_t pieces_per_row = qrt_ceil_div((size_t)columns, lanes);
     const size_t pieces = (size_t)(pass->count / columns) * pieces_per_row;
+    cl_mem records = NULL;
+    if (launch->op->record_count)
+        QRT_TRY(qrt_cl_records(queue, &records));
 
-    const cl_long4 origins = {{0, launch->output->offset + pass->to_offset, pass->from[0]->offset,
-                               pass->from[1]->offset}};
-    const cl_float4 constants = {{map->factors[0], map->factors[1], map->scalar, 0}};
-    const int32_t shift = map->dtype == QRT_INT8 ? 128 : 0;
-    const cl_int4 points = {
-        {map->in_qparams[0].zero_point + shift, map->in_qparams[1].zero_point + shift,
-         launch->op->out_qparams.zero_point + shift, (cl_int)((cl_uint)shift * 0x01010101u)}};
+    const cl_long4 origins = {{0, tensors[QRT_TO]->offset + pass->to_offset,
+                               tensors[QRT_FROM]->offset, tensors[QRT_OTHER]->offset}};
+    const cl_float4 constants = {{m.factors[0], m.factors[1], m.scalar, m.ceiling}};
+    const int32_t shift = m.type == QRT_I8 ? 128 : 0;
+    const cl_int4 points = {{m.zero_points[0] + shift, m.zero_points[1] + shift,
+                             m.out_zero_point + shift, (cl_int)((cl_uint)shift * 0x01010101u)}};
     const qrt_cl_arg args[] = {
-        QRT_CL_ARG(cl_mem, launch->output->buffer->memory),
-        QRT_CL_ARG(cl_mem, pass->from[0]->buffer->memory),
-        QRT_CL_ARG(cl_mem, pass->from[1]->buffer->memory),
+        QRT_CL_ARG(cl_mem, tensors[QRT_TO]->buffer->memory),
+        QRT_CL_ARG(cl_mem, tensors[QRT_FROM]->buffer->memory),
+        QRT_CL_ARG(cl_mem, tensors[QRT_OTHER]->buffer->memory),
         QRT_CL_STRUCT(origins),
         QRT_CL_ARG(cl_ulong, pieces),
         QRT_CL_ARG(cl_ulong, pieces_per_row),
-        QRT_CL_ARG(cl_uint, pass->count == columns ? 1 : plan->rank),
+        QRT_CL_ARG(cl_uint, pass->count == columns ? 1 : pass->plan.rank),
         QRT_CL_STRUCT(nest),
-        QRT_CL_ARG(cl_uint, map->function),
-        QRT_CL_ARG(cl_uint, map->binary),
-        QRT_CL_ARG(cl_uint, map->relu),
+        QRT_CL_ARG(cl_uint, m.function),
+        QRT_CL_ARG(cl_uint, m.inputs == 2),
+        QRT_CL_ARG(cl_uint, m.swapped),
+        QRT_CL_ARG(cl_uint, m.relu),
         QRT_CL_STRUCT(constants),
         QRT_CL_STRUCT(points),
+        QRT_CL_ARG(cl_uint, m.type),
+        QRT_CL_TENSOR(tensors[QRT_CONDITION], 1),
+        QRT_CL_STRUCT(condition_nest),
+        QRT_CL_ARG(cl_mem, records),
+        QRT_CL_ARG(cl_ulong, launch->first_record),
     };
-    const char *for_bytes = map->binary || map->moves_bits ? "map_bytes" : "map_by_table";
-    const qrt_cl_variant variant = variant_of(size == 1 ? for_bytes : "map_words");
-    return qrt_cl_launch(queue, &variant, args, QRT_COUNTOF(args), pieces);
+    const qrt_cl_variant variant = variant_of(kernel_for(&m));
+    return qrt_cl_launch(queue, &variant, args,
+                         goes_by_elements(&m) ? QRT_COUNTOF(args) : SHARED_ARGS, pieces);
 }
 
 qrt_status qrt_cl_run_passes(qrt_queue *queue, const qrt_launch *launch)
@@ -59,7 +97,7 @@ qrt_status qrt_cl_run_passes(qrt_queue *queue, const qrt_launch *launch)
     int64_t position = 0;
     for (size_t i = 0; i < qrt_pass_count(launch->op); i++) {
         qrt_pass pass;
-        qrt_plan_pass(launch->op, launch->inputs, &launch->output->info, i, &position, &pass);
+        qrt_plan_pass(launch->op, launch->inputs, launch->output, i, &position, &pass);
         if (pass.count)
             QRT_TRY(run_pass(queue, launch, &pass));
     }

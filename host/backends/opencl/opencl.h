@@ -137,7 +137,7 @@ qrt_status qrt_cl_scratch(qrt_queue *base, size_t bytes, cl_mem *out);
 extern const unsigned char qrt_cl_source_common[], qrt_cl_source_bag_layout[], qrt_cl_source_bags[],
     qrt_cl_source_lengths[], qrt_cl_source_channel_map[], qrt_cl_source_convert[],
     qrt_cl_source_row_fit[], qrt_cl_source_packing[], qrt_cl_source_statistics[];
-extern const unsigned char qrt_cl_source_functions[], qrt_cl_source_map[], qrt_cl_source_pool[];
+extern const unsigned char qrt_cl_source_lines[], qrt_cl_source_map[], qrt_cl_source_pool[];
 
 /* Names a kernel, and the program that it is compiled in after common.cl. */
 typedef struct qrt_cl_variant {
@@ -182,6 +182,8 @@ qrt_status qrt_cl_run_row_range(qrt_queue *queue, const qrt_launch *launch);
 qrt_status qrt_cl_run_pack_rows(qrt_queue *queue, const qrt_launch *launch);
 qrt_status qrt_cl_run_passes(qrt_queue *queue, const qrt_launch *launch);
 qrt_status qrt_cl_run_index_select(qrt_queue *queue, const qrt_launch *launch);
+qrt_status qrt_cl_run_lines(qrt_queue *queue, const qrt_launch *launch);
+qrt_status qrt_cl_run_resize(qrt_queue *queue, const qrt_launch *launch);
 qrt_status qrt_cl_run_pool(qrt_queue *queue, const qrt_launch *launch);
 qrt_status qrt_cl_run_statistics(qrt_queue *queue, const qrt_launch *launch);
 

@@ -1,4 +1,4 @@
-#include "cases/case.h"
+#include "cases/operands.h"
 
 /* Any bits at all, or a value in reach of the narrower dtype, often on or beside a tie. */
 static uint64_t draw_input(case_rng *rng, qrt_dtype from, qrt_dtype to)
@@ -31,14 +31,31 @@ static void *add_input(qrt_dtype from, qrt_dtype to, const case_extents *extents
     return case_add_input(c, 0, from, extents);
 }
 
+static bool is_float(qrt_dtype dtype)
+{
+    return dtype >= QRT_FLOAT32 && dtype <= QRT_FLOAT64;
+}
+
+static qrt_status integer_case(case_rng *rng, const operand *x, qrt_dtype to, op_case *c)
+{
+    add_operand(rng, x, 0, c);
+    case_describe(c, " to %s", qrt_dtype_name(to));
+    c->in_place = to == x->dtype;
+    return qrt_cast_create(to, &c->op);
+}
+
 static qrt_status random_case(case_source *source, qrt_dtype dtype, op_case *c)
 {
+    static const qrt_dtype others[] = {QRT_FLOAT32, QRT_INT32, QRT_INT64, QRT_BOOL};
     static const qrt_dtype narrower[] = {QRT_FLOAT16, QRT_BFLOAT16};
     case_rng *rng = &source->rng;
     const qrt_dtype to =
         dtype == QRT_FLOAT32 && !one_in(rng, 10) ? DRAW_FROM(rng, narrower) : QRT_FLOAT32;
     const int rank = (int)draw_int(rng, 0, 4);
     const case_extents extents = draw_extents(rng, rank, draw_budget(source));
+    if (!is_float(dtype) || (dtype == QRT_FLOAT32 && one_in(rng, 2)))
+        return integer_case(rng, &(operand){dtype, extents, .awkward = true},
+                            DRAW_FROM(rng, others), c);
     void *values = add_input(dtype, to, &extents, c);
     const int64_t count = extents_count(&extents);
     for (int64_t i = 0; i < count; i++)
@@ -51,6 +68,8 @@ static qrt_status shaped_case(case_rng *rng, const case_shape *shape, op_case *c
     const qrt_dtype from = (qrt_dtype)shape->dtype;
     const qrt_dtype usual = from == QRT_FLOAT32 ? QRT_FLOAT16 : QRT_FLOAT32;
     const qrt_dtype to = shape->out_dtype ? (qrt_dtype)shape->out_dtype : usual;
+    if (!is_float(from) || !is_float(to))
+        return integer_case(rng, &(operand){.dtype = from, .extents = shape->extents}, to, c);
     void *values = add_input(from, to, &shape->extents, c);
     const int64_t count = extents_count(&shape->extents);
     for (int64_t i = 0; i < count; i++)

@@ -1,5 +1,8 @@
 #include "cases/operands.h"
 
+#include <math.h>
+#include <string.h>
+
 /* Shortens the rank, and turns some lengths into 1. */
 static case_extents draw_broadcast(case_rng *rng, const case_extents *full)
 {
@@ -9,6 +12,42 @@ static case_extents draw_broadcast(case_rng *rng, const case_extents *full)
     return part;
 }
 
+static bool divides(const char *name)
+{
+    return strcmp(name, "remainder") == 0 || strcmp(name, "floor_divide") == 0;
+}
+
+/* Replaces the zeros of the divisor, and then puts one in if `bad`. */
+static void settle_divisor(case_rng *rng, bool bad, op_case *c)
+{
+    const qrt_tensor_info *b = qrt_tensor_describe(c->inputs[1]);
+    const size_t size = dtype_bytes(b->dtype);
+    for (int64_t i = 0; i < b->count; i++)
+        if (memcmp((const char *)b->data + (size_t)i * size, &(int64_t){0}, size) == 0)
+            store_bits(b->data, i, size, 3);
+    c->bad_data = bad && b->count && qrt_tensor_describe(c->inputs[0])->count;
+    if (c->bad_data)
+        store_bits(b->data, draw_int(rng, 0, b->count - 1), size, 0);
+    c->in_place &= !c->bad_data;
+}
+
+static bool gives_bool(const char *name)
+{
+    return registry_has(name, NULL, QRT_BOOL) && strcmp(name, "copy") != 0;
+}
+
+static void draw_constants(case_rng *rng, const char *name, bool ties, qrt_elementwise_params *p)
+{
+    static const float usual[] = {0.5F, 2, 3, 1, 0, -0.5F, -1, -2, 5, INFINITY};
+    p->scalar = ties || one_in(rng, 3) ? DRAW_FROM(rng, usual) : draw_float(rng, -2, 2);
+    if (strcmp(name, "clamp") != 0)
+        return;
+    p->has_min = !one_in(rng, 3);
+    p->has_max = !p->has_min || one_in(rng, 2);
+    p->min = p->scalar;
+    p->max = draw_float(rng, -1, 3);
+}
+
 static qrt_status random_case(const char *name, size_t inputs, case_source *source, qrt_dtype dtype,
                               op_case *c)
 {
@@ -16,40 +55,45 @@ static qrt_status random_case(const char *name, size_t inputs, case_source *sour
     const int rank = (int)draw_int(rng, 0, one_in(rng, 8) ? QRT_MAX_RANK : 4);
     const case_extents extents = draw_extents(rng, rank, draw_operand_budget(source));
     const bool ties = one_in(rng, 3);
-    qrt_qparams qparams[2];
-    c->in_place = true;
+    qrt_qparams qparams[3];
+    c->in_place = !gives_bool(name) || dtype == QRT_BOOL;
     for (size_t i = 0; i < inputs; i++) {
-        operand x = {dtype, extents, .awkward = true};
+        operand x = {inputs == 3 && !i ? QRT_BOOL : dtype, extents, .awkward = true};
         x.channels_last = one_in(rng, 2);
         x.qparams = qparams[i] = draw_operand_qparams(rng, dtype, ties);
-        if (inputs == 2 && one_in(rng, i ? 2 : 5)) {
+        if (inputs > 1 && one_in(rng, i ? 2 : 5)) {
             x.extents = draw_broadcast(rng, &extents);
             c->in_place &= i > 0;
         }
         add_operand(rng, &x, i, c);
     }
+    if (divides(name))
+        settle_divisor(rng, one_in(rng, 8), c);
     const qrt_qparams out = one_in(rng, 3) ? qparams[0] : draw_operand_qparams(rng, dtype, ties);
     qrt_elementwise_params params = {sizeof params, .out_scale = out.scale,
                                      .out_zero_point = out.zero_point};
-    params.scalar = ties ? 0.5F : draw_float(rng, -2, 2);
-    params.relu = dtype != QRT_INT32 && dtype != QRT_INT64 && dtype != QRT_BOOL && one_in(rng, 4);
+    draw_constants(rng, name, ties, &params);
+    params.relu = (out.scale > 0 || dtype == QRT_FLOAT32) && !gives_bool(name) && one_in(rng, 4);
     return qrt_elementwise_create(name, dtype, qparams, &params, &c->op);
 }
 
 static qrt_status shaped_case(const char *name, size_t inputs, case_rng *rng,
                               const case_shape *shape, op_case *c)
 {
-    qrt_qparams qparams[2];
+    qrt_qparams qparams[3];
     for (size_t i = 0; i < inputs; i++) {
-        const operand x = shaped_operand(rng, shape);
+        operand x = shaped_operand(rng, shape);
+        x.dtype = inputs == 3 && !i ? QRT_BOOL : x.dtype;
         qparams[i] = x.qparams;
         add_operand(rng, &x, i, c);
     }
-    return qrt_elementwise_create(name, (qrt_dtype)shape->dtype, qparams,
-                                  QRT_PARAMS(qrt_elementwise_params, .scalar = 0.7F,
-                                             .out_scale = qparams[0].scale,
-                                             .out_zero_point = qparams[0].zero_point),
-                                  &c->op);
+    if (divides(name))
+        settle_divisor(rng, false, c);
+    return qrt_elementwise_create(
+        name, (qrt_dtype)shape->dtype, qparams,
+        QRT_PARAMS(qrt_elementwise_params, .scalar = 0.7F, .has_min = strcmp(name, "clamp") == 0,
+                   .out_scale = qparams[0].scale, .out_zero_point = qparams[0].zero_point),
+        &c->op);
 }
 
 /* The ops without 8-bit forms start at the second. */
@@ -59,14 +103,52 @@ static const case_shape shapes[] = {
     {0},
 };
 
-CASE_FAMILY_MEMBER(copy, shapes, "copy", 1);
-CASE_FAMILY_MEMBER(add, shapes, "add", 2);
-CASE_FAMILY_MEMBER(sub, shapes, "sub", 2);
-CASE_FAMILY_MEMBER(mul, shapes, "mul", 2);
-CASE_FAMILY_MEMBER(add_scalar, shapes, "add_scalar", 1);
-CASE_FAMILY_MEMBER(sub_scalar, shapes + 1, "sub_scalar", 1);
-CASE_FAMILY_MEMBER(rsub_scalar, shapes + 1, "rsub_scalar", 1);
-CASE_FAMILY_MEMBER(mul_scalar, shapes, "mul_scalar", 1);
-CASE_FAMILY_MEMBER(relu, shapes, "relu", 1);
-CASE_FAMILY_MEMBER(relu6, shapes, "relu6", 1);
-CASE_FAMILY_MEMBER(sigmoid, shapes, "sigmoid", 1);
+static const case_shape integer_shapes[] = {{.dtype = QRT_INT64, .extents = {2, {2048, 50}}}, {0}};
+static const case_shape bool_shapes[] = {{.dtype = QRT_BOOL, .extents = {2, {2048, 50}}}, {0}};
+
+#define MEMBER(name, default_shapes, inputs) CASE_FAMILY_MEMBER(name, default_shapes, #name, inputs)
+
+MEMBER(copy, shapes, 1);
+MEMBER(add, shapes, 2);
+MEMBER(sub, shapes, 2);
+MEMBER(mul, shapes, 2);
+MEMBER(div, shapes + 1, 2);
+MEMBER(pow, shapes + 1, 2);
+MEMBER(prelu, shapes + 1, 2);
+MEMBER(maximum, shapes + 1, 2);
+MEMBER(minimum, shapes + 1, 2);
+MEMBER(remainder, integer_shapes, 2);
+MEMBER(floor_divide, integer_shapes, 2);
+MEMBER(eq, shapes + 1, 2);
+MEMBER(ne, shapes + 1, 2);
+MEMBER(lt, shapes + 1, 2);
+MEMBER(le, shapes + 1, 2);
+MEMBER(gt, shapes + 1, 2);
+MEMBER(ge, shapes + 1, 2);
+MEMBER(logical_and, bool_shapes, 2);
+MEMBER(logical_or, bool_shapes, 2);
+MEMBER(where, shapes + 1, 3);
+MEMBER(add_scalar, shapes, 1);
+MEMBER(sub_scalar, shapes + 1, 1);
+MEMBER(rsub_scalar, shapes + 1, 1);
+MEMBER(mul_scalar, shapes, 1);
+MEMBER(div_scalar, shapes, 1);
+MEMBER(rdiv_scalar, shapes, 1);
+MEMBER(pow_scalar, shapes, 1);
+MEMBER(leaky_relu, shapes, 1);
+MEMBER(relu, shapes, 1);
+MEMBER(relu6, shapes, 1);
+MEMBER(clamp, shapes, 1);
+MEMBER(abs, shapes, 1);
+MEMBER(exp, shapes, 1);
+MEMBER(log, shapes, 1);
+MEMBER(log1p, shapes, 1);
+MEMBER(sqrt, shapes, 1);
+MEMBER(rsqrt, shapes, 1);
+MEMBER(sigmoid, shapes, 1);
+MEMBER(tanh, shapes, 1);
+MEMBER(gelu, shapes, 1);
+MEMBER(gelu_tanh, shapes, 1);
+MEMBER(silu, shapes, 1);
+MEMBER(hardswish, shapes, 1);
+MEMBER(hardsigmoid, shapes, 1);

@@ -1,0 +1,145 @@
+/* Functions of four floats. docs/pointwise.md has the formulas. */
+#include "../cpu_kernels/functions.h"
+
+/* Adding this rounds to an integer n, and leaves the exponent of 2^n in the low bits. */
+#define EXP_ROUNDER (ROUNDER + 127.0f)
+
+/* OpenCL C has no variadic macros, and its fma() takes no mix of vectors and scalars. */
+INLINE float4 fused(float4 a, float4 b, float4 c)
+{
+    return fma(a, b, c);
+}
+
+INLINE float4 horner_3(float4 x, float4 c2, float c1, float c0)
+{
+    return fused(fused(c2, x, c1), x, c0);
+}
+
+INLINE float4 horner_5(float4 x, float4 c4, float c3, float c2, float c1, float c0)
+{
+    return horner_3(x, horner_3(x, c4, c3, c2), c1, c0);
+}
+
+INLINE float4 horner_9(float4 x, float4 c8, float c7, float c6, float c5, float c4, float c3,
+                       float c2, float c1, float c0)
+{
+    return horner_5(x, horner_5(x, c8, c7, c6, c5, c4), c3, c2, c1, c0);
+}
+
+/* Keeps NaN. */
+INLINE float4 within(float4 x, float4 least, float4 most)
+{
+    x = x < least ? least : x;
+    return x > most ? most : x;
+}
+
+INLINE float4 rectify(float4 x)
+{
+    return x < 0.0f ? 0.0f : x;
+}
+
+/* Gives r, where x = n * ln 2 + r, and n + EXP_ROUNDER. */
+INLINE float4 split_exponent(float4 x, float4 *raised)
+{
+    *raised = fused(x, QRT_LOG2_E, EXP_ROUNDER);
+    const float4 n = *raised - EXP_ROUNDER;
+    return fused(-n, QRT_LN2_LOW, fused(-n, QRT_LN2_HIGH, x));
+}
+
+/* exp(r) * 2^n, in two halves since 2^n itself may be out of range. Only the second one rounds. */
+INLINE float4 raise(float4 r, float4 raised)
+{
+    const uint4 both = as_uint4(raised) + 127, one = both >> 1;
+    return fused(horner_5(r, QRT_EXP_Q), r, 1.0f) * as_float4(one << 23) *
+           as_float4((both - one) << 23);
+}
+
+INLINE float4 exponential_within(float4 x, float least, float most)
+{
+    float4 raised;
+    const float4 r = split_exponent(within(x, least, most), &raised);
+    return raise(r, raised);
+}
+
+INLINE float4 exponential(float4 x)
+{
+    return exponential_within(x, -QRT_EXP_LIMIT, QRT_EXP_LIMIT);
+}
+
+/* Gives log(m), where x = 2^e * m. Where x has no such form, `e` is its logarithm. */
+INLINE float4 split_logarithm(float4 x, float4 *e)
+{
+    const int4 tiny = x < FLT_MIN;
+    const uint4 bits = as_uint4(tiny ? x * 0x1p23f : x);
+    const int4 exponent = as_int4(bits - QRT_ROOT_HALF_BITS) >> 23;
+    const float4 f = as_float4(bits - (as_uint4(exponent) << 23)) - 1.0f;
+    *e = x < INFINITY ? convert_float4(exponent - (tiny & 23)) : x;
+    *e = x > 0.0f ? *e : x == 0.0f ? (float4)-INFINITY : (float4)NAN;
+    return fused(f * f, horner_9(f, 0.0f, QRT_LOG_Q), f);
+}
+
+INLINE float4 logarithm(float4 x)
+{
+    float4 e;
+    const float4 part = split_logarithm(x, &e);
+    return isfinite(e) ? fused(e, QRT_LN2_HIGH, fused(e, QRT_LN2_LOW, part)) : e;
+}
+
+INLINE float4 divide(float4 a, float4 b)
+{
+    return (float4)(DIVIDE(a.x, b.x), DIVIDE(a.y, b.y), DIVIDE(a.z, b.z), DIVIDE(a.w, b.w));
+}
+
+INLINE float4 square_root(float4 a)
+{
+    return (float4)(ROOT(a.x), ROOT(a.y), ROOT(a.z), ROOT(a.w));
+}
+
+INLINE float4 logarithm_of_one_plus(float4 x)
+{
+    const float4 sum = 1.0f + x, lost = divide(x - (sum - 1.0f), sum);
+    return logarithm(sum) + (isnan(lost) ? 0.0f : lost);
+}
+
+INLINE float4 power(float4 a, float4 b)
+{
+    float4 e;
+    const float4 size = fabs(a), part = split_logarithm(size, &e) * QRT_LOG2_E, t = b * (e + part);
+    const float4 raised = within(t, -QRT_POW_LIMIT, QRT_POW_LIMIT) + EXP_ROUNDER;
+    const float4 r = fused(b, part, fused(b, e, EXP_ROUNDER - raised)) * QRT_LN2_HIGH;
+    const float4 result =
+        b == 0.0f || size == 1.0f ? 1.0f : raise(fabs(t) > QRT_POW_LIMIT ? 0.0f : r, raised);
+    const int4 whole = rint(b) == b, odd = whole && rint(0.5f * b) != 0.5f * b;
+    return a < 0.0f && a > -INFINITY && !whole ? NAN : odd ? copysign(result, a) : result;
+}
+
+INLINE float4 hyperbolic_tangent(float4 x)
+{
+    float4 raised;
+    const float4 r = split_exponent(within(2.0f * fabs(x), 0.0f, QRT_TANH_LIMIT), &raised);
+    const float4 two = as_float4(as_uint4(raised) << 23);
+    const float4 t = fused(horner_5(r, QRT_EXP_Q) * r, two, two - 1.0f);
+    return copysign(divide(t, t + 2.0f), x);
+}
+
+INLINE float4 times_sigmoid(float4 x, float4 z)
+{
+    return z < -QRT_EXP_LIMIT ? 0.0f : divide(x, 1.0f + exponential(-z));
+}
+
+INLINE float4 gelu(float4 x)
+{
+    const float4 t = fabs(x), tail = t * exponential(horner_9(t, QRT_LOG_TAIL));
+    return rectify(x) - (t > QRT_GELU_LIMIT ? 0.0f : tail);
+}
+
+INLINE float4 hard_sigmoid(float4 x)
+{
+    return within(x + 3.0f, 0.0f, 6.0f) * QRT_SIXTH;
+}
+
+/* NaN if either is. */
+INLINE float4 greater_of(float4 a, float4 b)
+{
+    return a > b || isnan(a) ? a : b;
+}

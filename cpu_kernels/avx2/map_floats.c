@@ -1,0 +1,92 @@
+/* The elementwise functions from floats to floats. */
+#include "cpu_kernels/avx2/float_math.h"
+
+typedef struct constants {
+    __m256 floor, ceiling;
+} constants;
+typedef __m256 partial;
+
+#include "cpu_kernels/avx2/map_walk.h"
+
+INLINE partial begin_step(int kind, qrt_elem type, const constants *k, __m256i first,
+                          __m256i second, const char *condition)
+{
+    (void)type;
+    (void)condition;
+    const __m256 a = FLOATS(first), b = FLOATS(second);
+    switch (kind) {
+    case QRT_FN_ADD:
+        return a + b;
+    case QRT_FN_SUB:
+        return a - b;
+    case QRT_FN_MUL:
+        return a * b;
+    case QRT_FN_DIV:
+        return a / b;
+    case QRT_FN_POW:
+        return power(a, b);
+    case QRT_FN_SQUARE:
+        return a * a;
+    case QRT_FN_CUBE:
+        return a * a * a;
+    case QRT_FN_PRELU:
+        return choose(IS(a, GT, splat(0)), a, a * b);
+    case QRT_FN_MAXIMUM:
+        return greater_of(a, b);
+    case QRT_FN_MINIMUM:
+        return _mm256_or_ps(_mm256_min_ps(a, b), nans_of(a));
+    case QRT_FN_CLAMP:
+        return _mm256_min_ps(k->ceiling, _mm256_max_ps(b, a));
+    case QRT_FN_ABS:
+        return magnitude(a);
+    case QRT_FN_EXP:
+        return whole_exponential(a);
+    case QRT_FN_LOG:
+        return logarithm(a);
+    case QRT_FN_LOG1P:
+        return logarithm_of_one_plus(a);
+    case QRT_FN_SQRT:
+        return _mm256_sqrt_ps(a);
+    case QRT_FN_RSQRT:
+        return splat(1) / _mm256_sqrt_ps(a);
+    case QRT_FN_SIGMOID:
+        return over_sigmoid(a);
+    case QRT_FN_TANH:
+        return hyperbolic_tangent(a);
+    case QRT_FN_GELU:
+        return gelu(a);
+    case QRT_FN_GELU_TANH:
+        return times_sigmoid(a, a * _mm256_fmadd_ps(a * a, splat(QRT_GELU_K3), splat(QRT_GELU_K1)));
+    case QRT_FN_SILU:
+        return times_sigmoid(a, a);
+    case QRT_FN_HARDSWISH:
+        return a * hard_sigmoid(a);
+    case QRT_FN_HARDSIGMOID:
+        return hard_sigmoid(a);
+    default:
+        return a;
+    }
+}
+
+INLINE __m256i finish_step(int kind, qrt_elem type, const constants *k, partial begun)
+{
+    (void)type;
+    return BITS(kind == QRT_FN_SIGMOID ? _mm256_div_ps(splat(1), begun)
+                                       : _mm256_max_ps(k->floor, begun));
+}
+
+#define KERNEL(id)                                                                                 \
+    static void map_##id(const constants *given, const qrt_planes *planes)                         \
+    {                                                                                              \
+        const constants k = *given;                                                                \
+        walk(QRT_FN_##id, QRT_F32, QRT_F32, QRT_FN_##id <= QRT_FN_CLAMP ? 2 : 1, &k, planes);      \
+    }
+#define KERNEL_NAME(id) map_##id,
+QRT_EVERY_FLOAT_FN(KERNEL)
+
+void qrt_map_floats_avx2(const qrt_map_args *m, const qrt_planes *planes)
+{
+    static void (*const kernels[])(const constants *,
+                                   const qrt_planes *) = {QRT_EVERY_FLOAT_FN(KERNEL_NAME)};
+    kernels[m->function](&(constants){splat(m->relu ? 0 : -INFINITY), splat(m->ceiling)}, planes);
+}

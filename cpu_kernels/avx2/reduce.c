@@ -1,0 +1,220 @@
+/* Reductions and running sums. */
+#include "cpu_kernels/avx2/integer_math.h"
+#include "cpu_kernels/avx2/lines.h"
+
+/* A least value is the negated greatest of the negated values. */
+typedef enum accumulation { ADDING, ADDING_SQUARES, TAKING_GREATEST } accumulation;
+
+INLINE __m256 start_of(accumulation kind)
+{
+    return splat(kind == TAKING_GREATEST ? -INFINITY : 0);
+}
+
+INLINE __m256 join(accumulation kind, __m256 a, __m256 b)
+{
+    return kind == TAKING_GREATEST ? greater_of(b, a) : _mm256_add_ps(a, b);
+}
+
+/* `sign` is the bit to clear in an added value, or to flip in a compared one. */
+INLINE __m256 take(accumulation kind, __m256 total, __m256 x, __m256 sign)
+{
+    if (kind == ADDING_SQUARES)
+        return _mm256_fmadd_ps(x, x, total);
+    return join(kind, total, kind == ADDING ? _mm256_andnot_ps(sign, x) : _mm256_xor_ps(sign, x));
+}
+
+/* Joins neighbouring lanes: those of `a` fill the first two lanes of each half. */
+INLINE __m256 join_pairs(accumulation kind, __m256 a, __m256 b)
+{
+    return join(kind, _mm256_shuffle_ps(a, b, 0x88), _mm256_shuffle_ps(a, b, 0xDD));
+}
+
+/* Each row has a vector of lanes. Spare rows repeat the last one. */
+INLINE __m256 total_rows(accumulation kind, const float *x, size_t length, ptrdiff_t stride,
+                         size_t count, __m256 sign)
+{
+    const float *rows[8];
+    __m256 s[8];
+    UNROLL
+    for (size_t r = 0; r < 8; r++) {
+        rows[r] = x + (ptrdiff_t)min_size(r, count - 1) * stride;
+        s[r] = start_of(kind);
+    }
+    size_t i = 0;
+    for (; i + 8 <= length; i += 8) {
+        UNROLL
+        for (size_t r = 0; r < 8; r++)
+            s[r] = take(kind, s[r], _mm256_loadu_ps(rows[r] + i), sign);
+    }
+    if (i < length) {
+        const __m256i live = first_lanes((int)(length - i));
+        const __m256 padding = _mm256_andnot_ps(FLOATS(live), _mm256_xor_ps(start_of(kind), sign));
+        UNROLL
+        for (size_t r = 0; r < 8; r++)
+            s[r] = take(kind, s[r], _mm256_or_ps(_mm256_maskload_ps(rows[r] + i, live), padding),
+                        sign);
+    }
+    const __m256 first =
+        join_pairs(kind, join_pairs(kind, s[0], s[1]), join_pairs(kind, s[2], s[3]));
+    const __m256 second =
+        join_pairs(kind, join_pairs(kind, s[4], s[5]), join_pairs(kind, s[6], s[7]));
+    return join(kind, _mm256_permute2f128_ps(first, second, 0x20),
+                _mm256_permute2f128_ps(first, second, 0x31));
+}
+
+/* Each lane has a vector of columns. */
+INLINE __m256 total_columns(accumulation kind, const float *x, size_t length, ptrdiff_t step,
+                            size_t count, __m256 sign)
+{
+    const __m256i live = first_lanes((int)count);
+    __m256 s[8];
+    UNROLL
+    for (size_t lane = 0; lane < 8; lane++)
+        s[lane] = start_of(kind);
+    size_t i = 0;
+    for (; i + 8 <= length; i += 8) {
+        UNROLL
+        for (size_t lane = 0; lane < 8; lane++)
+            s[lane] = take(kind, s[lane],
+                           _mm256_maskload_ps(x + (ptrdiff_t)(i + lane) * step, live), sign);
+    }
+    UNROLL
+    for (size_t lane = 0; lane < 7; lane++)
+        if (i + lane < length)
+            s[lane] = take(kind, s[lane],
+                           _mm256_maskload_ps(x + (ptrdiff_t)(i + lane) * step, live), sign);
+    return join(kind, join(kind, join(kind, s[0], s[1]), join(kind, s[2], s[3])),
+                join(kind, join(kind, s[4], s[5]), join(kind, s[6], s[7])));
+}
+
+INLINE __m256 total_blocks(accumulation kind, const qrt_lines_args *a, const float *x, size_t count,
+                           __m256 sign)
+{
+    __m256 all = start_of(kind);
+    for (size_t start = 0; start < a->length; start += QRT_TOTAL_BLOCK) {
+        const size_t length = min_size(a->length - start, QRT_TOTAL_BLOCK);
+        const float *block = x + (ptrdiff_t)start * a->step;
+        all = join(kind, all,
+                   a->inner == 1 ? total_rows(kind, block, length, a->outer_stride, count, sign)
+                                 : total_columns(kind, block, length, a->step, count, sign));
+    }
+    return all;
+}
+
+__m256 qrt_totals_avx2(const qrt_lines_args *a, const float *x, size_t count, qrt_total total)
+{
+    const __m256 sign = splat(total == QRT_TOTAL_NORM_1 || total == QRT_TOTAL_LEAST ? -0.0f : 0.0f);
+    if (total == QRT_TOTAL_NORM_2)
+        return total_blocks(ADDING_SQUARES, a, x, count, splat(0));
+    if (total >= QRT_TOTAL_GREATEST)
+        return _mm256_xor_ps(total_blocks(TAKING_GREATEST, a, x, count, sign), sign) + splat(0);
+    const __m256 sum = total_blocks(ADDING, a, x, count, sign);
+    return total == QRT_TOTAL_MEAN ? _mm256_div_ps(sum, splat((float)a->length)) : sum;
+}
+
+INLINE __m256i add_any(__m256i a, __m256i b, qrt_elem type)
+{
+    return type == QRT_F32 ? BITS(FLOATS(a) + FLOATS(b)) : add_integers(a, b, type);
+}
+
+/* Adds down `bytes` of columns, at most a vector. Every sum is stored at `y`, unless that is NULL.
+ */
+INLINE __m256i add_down(const char *x, char *y, size_t length, ptrdiff_t step, size_t bytes,
+                        qrt_elem type)
+{
+    const __m256i live = first_lanes((int)bytes / 4);
+    __m256i sum = _mm256_setzero_si256();
+    for (ptrdiff_t i = 0; i < (ptrdiff_t)length; i++) {
+        sum = add_any(sum, _mm256_maskload_epi32((const int *)(x + i * step), live), type);
+        if (y)
+            store_bytes(y + i * step, sum, bytes);
+    }
+    return sum;
+}
+
+/* Integer sums do not depend on the order. */
+INLINE uint64_t add_along(const char *x, size_t bytes, qrt_elem type)
+{
+    const __m256i sums =
+        add_integers(add_down(x, NULL, bytes / 32, 32, 32, type),
+                     add_down(x + bytes / 32 * 32, NULL, 1, 0, bytes % 32, type), type);
+    uint64_t sum = 0;
+    UNROLL
+    for (int i = 0; i < 4; i++)
+        sum += (uint64_t)sums[i] + (type == QRT_I32 ? (uint64_t)sums[i] >> 32 : 0);
+    return sum;
+}
+
+INLINE void sum_integers(const qrt_lines_args *a, line_group g, qrt_elem type)
+{
+    const size_t size = qrt_elem_bits(type) / 8;
+    const char *x = (const char *)a->x + g.at * (ptrdiff_t)size;
+    char *y = (char *)a->y + g.number * size;
+    for (size_t r = 0; a->inner == 1 && r < g.count; r++) {
+        const uint64_t sum =
+            add_along(x + (ptrdiff_t)(r * size) * a->outer_stride, a->length * size, type);
+        memcpy(y + r * size, &sum, size);
+    }
+    for (size_t at = 0; a->inner > 1 && at < g.count * size; at += 32) {
+        const size_t bytes = min_size(g.count * size - at, 32);
+        store_bytes(y + at,
+                    add_down(x + at, NULL, a->length, a->step * (ptrdiff_t)size, bytes, type),
+                    bytes);
+    }
+}
+
+void qrt_reduce_avx2(const void *lines_args, size_t begin, size_t end)
+{
+    const qrt_lines_args *a = lines_args;
+    for (line_group g = find_group(a, begin); begin < end; begin++, g = next_group(a, g))
+        if (a->type == QRT_I32) {
+            sum_integers(a, g, QRT_I32);
+        } else if (a->type == QRT_I64) {
+            sum_integers(a, g, QRT_I64);
+        } else {
+            const __m256 totals = qrt_totals_avx2(a, (const float *)a->x + g.at, g.count, a->total);
+            store_floats((float *)a->y + g.number,
+                         a->total == QRT_TOTAL_NORM_2 ? _mm256_sqrt_ps(totals) : totals, QRT_F32,
+                         g.count);
+        }
+}
+
+/* Each sum needs the one before it, so a row has no use for vectors. */
+INLINE void run_along(const char *x, char *y, size_t length, qrt_elem type)
+{
+    float value = 0;
+    uint64_t whole = 0;
+    _Pragma("GCC unroll 4") for (size_t i = 0; i < length; i++)
+    {
+        if (type == QRT_F32)
+            ((float *)y)[i] = value += ((const float *)x)[i];
+        else if (type == QRT_I32)
+            ((uint32_t *)y)[i] = (uint32_t)(whole += ((const uint32_t *)x)[i]);
+        else
+            ((uint64_t *)y)[i] = whole += ((const uint64_t *)x)[i];
+    }
+}
+
+INLINE void cumsum(const qrt_lines_args *a, line_group g, qrt_elem type)
+{
+    const size_t size = qrt_elem_bits(type) / 8, row = a->length * size;
+    const char *x = (const char *)a->x + (size_t)g.at * size;
+    char *y = (char *)a->y + (size_t)g.at * size;
+    for (size_t r = 0; a->inner == 1 && r < g.count; r++)
+        run_along(x + r * row, y + r * row, a->length, type);
+    for (size_t at = 0; a->inner > 1 && at < g.count * size; at += 32)
+        add_down(x + at, y + at, a->length, a->step * (ptrdiff_t)size,
+                 min_size(g.count * size - at, 32), type);
+}
+
+void qrt_cumsum_avx2(const void *lines_args, size_t begin, size_t end)
+{
+    const qrt_lines_args *a = lines_args;
+    for (line_group g = find_group(a, begin); begin < end; begin++, g = next_group(a, g))
+        if (a->type == QRT_F32)
+            cumsum(a, g, QRT_F32);
+        else if (a->type == QRT_I32)
+            cumsum(a, g, QRT_I32);
+        else
+            cumsum(a, g, QRT_I64);
+}

@@ -1,0 +1,104 @@
+/* pad and upsample_nearest2d, a row at a time. */
+#include "cpu_kernels/avx2/planes.h"
+
+INLINE int64_t least_of(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+INLINE int64_t source_position(const qrt_resized_axis *axis, int64_t i)
+{
+    return axis->scale > 0 ? least_of((int64_t)((float)i * axis->scale), axis->from - 1)
+                           : i - axis->before;
+}
+
+INLINE void fill(char *y, size_t bytes, __m256i pattern)
+{
+    for (; bytes >= VECTOR_BYTES; bytes -= VECTOR_BYTES, y += VECTOR_BYTES)
+        store_bytes(y, pattern, 32);
+    store_bytes(y, pattern, bytes);
+}
+
+static void shift_row(const qrt_resize_args *a, const char *x, char *y)
+{
+    const qrt_resized_axis *axis = &a->axes[a->rank - 1];
+    const __m256i pattern = broadcast_64(&a->fill);
+    const int64_t left = axis->before > 0 ? least_of(axis->before, axis->to) : 0;
+    const int64_t end = x ? least_of(axis->from + axis->before, axis->to) : 0;
+    const size_t run = a->run_bytes, right = (size_t)(end > left ? end : left);
+    fill(y, (size_t)left * run, pattern);
+    if (end > left)
+        move_run(y + (size_t)left * run, x + (size_t)(left - axis->before) * run,
+                 (size_t)(end - left) * run);
+    fill(y + right * run, ((size_t)axis->to - right) * run, pattern);
+}
+
+/* For runs of 1 or 4 bytes, and at least 16 bytes in all. */
+INLINE void double_row(const char *x, char *y, size_t bytes, size_t size)
+{
+    for (size_t i = 0; i < bytes; i += 16) {
+        const size_t at = min_size(i, bytes - 16);
+        const __m256i wide = size == 1 ? _mm256_cvtepu8_epi16(load_128(x + at))
+                                       : _mm256_cvtepu32_epi64(load_128(x + at));
+        store_bytes(y + 2 * at, wide | _mm256_slli_epi64(wide, 8 * (int)size), 32);
+    }
+}
+
+INLINE void pick_runs(qrt_resized_axis axis, const char *x, char *y, size_t run)
+{
+    for (int64_t i = 0; i < axis.to; i++)
+        move_run(y + (size_t)i * run, x + (size_t)source_position(&axis, i) * run, run);
+}
+
+static void scale_row(const qrt_resize_args *a, const char *x, char *y)
+{
+    const qrt_resized_axis axis = a->axes[a->rank - 1];
+    const size_t bytes = (size_t)axis.from * a->run_bytes;
+    const bool doubles = axis.to == 2 * axis.from && bytes >= 16;
+    if (a->run_bytes == 1 && doubles)
+        double_row(x, y, bytes, 1);
+    else if (a->run_bytes == 4 && doubles)
+        double_row(x, y, bytes, 4);
+    else if (a->run_bytes == 1)
+        pick_runs(axis, x, y, 1);
+    else if (a->run_bytes == 4)
+        pick_runs(axis, x, y, 4);
+    else
+        pick_runs(axis, x, y, a->run_bytes);
+}
+
+/* NULL if the row lies in the padding. */
+INLINE const char *source_row(const qrt_resize_args *a, const int64_t *positions)
+{
+    int64_t row = 0;
+    for (int i = 0; i < a->rank - 1; i++) {
+        const int64_t position = source_position(&a->axes[i], positions[i]);
+        if (position < 0 || position >= a->axes[i].from)
+            return NULL;
+        row = row * a->axes[i].from + position;
+    }
+    const size_t row_bytes = (size_t)a->axes[a->rank - 1].from * a->run_bytes;
+    return row_bytes ? a->x + (size_t)row * row_bytes : NULL;
+}
+
+void qrt_resize_avx2(const void *resize_args, size_t begin, size_t end)
+{
+    const qrt_resize_args *a = resize_args;
+    const size_t row_bytes = (size_t)a->axes[a->rank - 1].to * a->run_bytes;
+    int64_t positions[8] = {0}, rest = (int64_t)begin;
+    for (int i = a->rank - 2; i >= 0 && rest; rest /= a->axes[i--].to)
+        positions[i] = rest % a->axes[i].to;
+    const char *previous = NULL;
+    for (char *y = a->y + begin * row_bytes; begin < end; begin++, y += row_bytes) {
+        const char *x = source_row(a, positions);
+        if (!x || a->axes[a->rank - 1].scale == 0)
+            shift_row(a, x, y);
+        else if (x == previous)
+            move_run(y, y - row_bytes, row_bytes);
+        else
+            scale_row(a, x, y);
+        previous = x;
+        for (int i = a->rank - 2; i >= 0 && ++positions[i] == a->axes[i].to; i--)
+            positions[i] = 0;
+    }
+}

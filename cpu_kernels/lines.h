@@ -1,0 +1,41 @@
+/* The arguments of the kernels that work along lines. See docs/reductions.md. */
+#ifndef QRT_CPU_KERNELS_LINES_H
+#define QRT_CPU_KERNELS_LINES_H
+
+#include "cpu_kernels/functions.h"
+#include "cpu_kernels/kernels.h"
+
+/* x is [outer][length][inner], and adjacent along `inner`, or along `length` if `inner` is 1. The
+ * output has no gaps: it is [outer][inner] for a reduction. The other kernels' x has none either.
+ */
+typedef struct qrt_lines_args {
+    const void *x;
+    void *y;
+    qrt_elem type;
+    size_t outer, length, inner;
+    ptrdiff_t outer_stride, step; /* In elements. */
+    qrt_total total;              /* Of a reduction. */
+    const float *weight, *bias;   /* Of a layer norm: [length], or NULL. */
+    float eps;
+} qrt_lines_args;
+
+/* The kernels' units are groups of this many neighbouring lines, or fewer at an end. */
+#define QRT_GROUP_LINES 8
+
+static inline size_t qrt_line_groups(const qrt_lines_args *a)
+{
+    const size_t side = a->inner == 1 ? a->outer : a->inner;
+    return (side + QRT_GROUP_LINES - 1) / QRT_GROUP_LINES * (a->inner == 1 ? 1 : a->outer);
+}
+
+void qrt_reduce_scalar(const void *lines_args, size_t begin, size_t end);
+void qrt_cumsum_scalar(const void *lines_args, size_t begin, size_t end);
+void qrt_softmax_scalar(const void *lines_args, size_t begin, size_t end);
+void qrt_layer_norm_scalar(const void *lines_args, size_t begin, size_t end);
+
+void qrt_reduce_avx2(const void *lines_args, size_t begin, size_t end);
+void qrt_cumsum_avx2(const void *lines_args, size_t begin, size_t end);
+void qrt_softmax_avx2(const void *lines_args, size_t begin, size_t end);
+void qrt_layer_norm_avx2(const void *lines_args, size_t begin, size_t end);
+
+#endif

@@ -1,0 +1,13 @@
+/* The oracle's functions of floats. docs/pointwise.md has the formulas. */
+#ifndef QRT_CPU_KERNELS_REFERENCE_FLOAT_MATH_H
+#define QRT_CPU_KERNELS_REFERENCE_FLOAT_MATH_H
+
+#include "cpu_kernels/functions.h"
+
+/* Of `x` limited to QRT_EXP_LIMIT. */
+float qrt_scalar_exponential(float x);
+
+/* `ceiling` is the upper bound of a clamp, and `b` the lower. */
+float qrt_scalar_apply(qrt_fn function, float a, float b, float ceiling);
+
+#endif

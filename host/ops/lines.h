@@ -1,0 +1,39 @@
+/* The ops that work along lines of a tensor: reductions, cumsum, softmax and layer_norm. */
+#ifndef QRT_OPS_LINES_H
+#define QRT_OPS_LINES_H
+
+#include "ops/operands.h"
+
+enum {
+    QRT_REDUCE_SUM,
+    QRT_REDUCE_MEAN,
+    QRT_REDUCE_AMAX,
+    QRT_REDUCE_AMIN,
+    QRT_REDUCE_NORM,
+    QRT_REDUCE_KINDS
+};
+
+extern const qrt_op_class qrt_reduce_classes[QRT_REDUCE_KINDS];
+extern const qrt_op_class qrt_cumsum_class, qrt_softmax_class, qrt_layer_norm_class;
+
+typedef struct qrt_lines_op {
+    qrt_op base;
+    qrt_dtype dtype;
+    qrt_array axes; /* That a line runs along, in `axis_storage`. None means all. */
+    int64_t axis_storage[QRT_MAX_RANK];
+    bool reduces, keepdim;
+    int32_t p;
+    float eps;
+} qrt_lines_op;
+
+/* The input as [outer][length][inner], adjacent along `inner`, or along `length` if that is 1. */
+typedef struct qrt_lines {
+    size_t outer, length, inner;
+    int64_t outer_stride, step; /* In elements. */
+} qrt_lines;
+
+/* False if the strides of `x` allow no such view. Then `lines` describes a copy of it in the form
+ * `gathered`, which the backend must make. */
+bool qrt_plan_lines(const qrt_op *op, const qrt_form *x, qrt_lines *lines, qrt_form *gathered);
+
+#endif
