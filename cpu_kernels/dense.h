@@ -15,8 +15,9 @@ typedef struct qrt_dense_args {
     const void *residual; /* NULL, or of the output's type and without gaps. */
     void *y;
     qrt_elem in_type, weight_type, out_type; /* Floats with int8 weights are quantized by rows. */
-    int64_t greatest_sum;                    /* Of the magnitudes of one output's int8 weights. */
-    size_t groups, inputs, outputs;          /* Channels are those of one group. */
+    /* Sums of the magnitudes of int8 weights: the most that one output has of one sign, and all. */
+    int64_t greatest_sum, total;
+    size_t groups, inputs, outputs; /* Channels are those of one group. */
     qrt_dense_axis height, width;
     size_t pixels;                /* Of the output, over all images. */
     size_t in_stride, out_stride; /* In elements, between pixels. */
@@ -24,6 +25,7 @@ typedef struct qrt_dense_args {
     float gamma;
     int32_t in_zero_point, residual_zero_point, out_zero_point;
     bool relu;
+    bool bounded; /* The input is codes, and no result can pass 2^30 before it is rounded. */
 } qrt_dense_args;
 
 /* Keeps the reciprocal of a row's scale finite. */
@@ -41,8 +43,8 @@ typedef struct qrt_dense_plan {
     size_t scratch_bytes; /* For each thread: a multiple of 64. */
 } qrt_dense_plan;
 
-/* A fast way to compute a layer. `pack` and the choice of a method depend only on the weights and
- * the window, and weights packed by a method serve every window that chooses it. */
+/* A fast way to compute a layer. The choice depends on the whole run, but the weights that a
+ * method has packed serve every run that chooses it. */
 typedef struct qrt_dense_method {
     size_t (*packed_bytes)(const qrt_dense_args *args);
     void (*pack)(const qrt_dense_args *args, void *zeroed);

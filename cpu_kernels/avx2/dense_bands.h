@@ -18,13 +18,6 @@ INLINE __m256i subtract_row_term(__m256i terms, __m256i chunk)
     return _mm256_sub_epi32(terms, _mm256_madd_epi16(chunk, _mm256_srli_epi64(chunk, 32)));
 }
 
-INLINE int32_t sum_of_even_lanes(__m256i lanes)
-{
-    const __m128i half =
-        _mm_add_epi32(_mm256_castsi256_si128(lanes), _mm256_extracti128_si256(lanes, 1));
-    return _mm_cvtsi128_si32(_mm_add_epi32(half, _mm_unpackhi_epi64(half, half)));
-}
-
 /* Written out, because the order and the registers decide the speed. The sums are operands 0 to 7,
  * two words of weights in ymm8 to ymm11, and the rest is working room. */
 /* clang-format off */

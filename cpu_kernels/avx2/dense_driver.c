@@ -8,7 +8,10 @@
 
 static const blocked_method *blocked_method_of(const qrt_dense_args *a)
 {
-    return qrt_dense_suits_winograd(a) ? &qrt_dense_winograd : &qrt_dense_direct;
+    const blocked_method *winograd = qrt_dense_winograd_for(a);
+    if (winograd)
+        return winograd;
+    return qrt_dense_suits_bundles(a) ? &qrt_dense_bundles : &qrt_dense_direct;
 }
 
 const qrt_dense_method *qrt_dense_method_avx2(const qrt_dense_args *a)

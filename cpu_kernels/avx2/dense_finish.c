@@ -4,7 +4,12 @@
 #define VECTORS 4
 #define COLUMNS ((size_t)8 * VECTORS)
 
-typedef enum sum_kind { FLOAT_SUMS, INTEGER_SUMS, ROW_SCALED_SUMS } sum_kind;
+typedef enum sum_kind {
+    FLOAT_SUMS,
+    INTEGER_SUMS,
+    PLAIN_SUMS, /* Integers too, bounded, for uint8 with no clamp but its own range. */
+    ROW_SCALED_SUMS
+} sum_kind;
 
 /* int8 codes are handled as uint8, with their top bit flipped. */
 typedef struct finishing {
@@ -38,15 +43,17 @@ INLINE __m256i to_codes(const finishing *f, const __m256 values[VECTORS], sum_ki
     /* Integer sums give no NaN, and the conversion saturates downwards by itself. */
     UNROLL
     for (int i = 0; i < VECTORS; i++)
-        steps[i] = kind == INTEGER_SUMS
+        steps[i] = kind == PLAIN_SUMS ? _mm256_cvtps_epi32(values[i])
+                   : kind == INTEGER_SUMS
                        ? _mm256_cvtps_epi32(_mm256_min_ps(values[i], _mm256_set1_ps(1024)))
                        : round_steps(values[i]);
     const __m256i low =
         _mm256_adds_epi16(_mm256_packs_epi32(steps[0], steps[1]), f->out_zero_point);
     const __m256i high =
         _mm256_adds_epi16(_mm256_packs_epi32(steps[2], steps[3]), f->out_zero_point);
-    const __m256i codes = _mm256_max_epu8(saturate_bytes(low, high, QRT_U8), f->lowest);
-    return order_bytes(_mm256_xor_si256(codes, f->flip));
+    const __m256i codes = saturate_bytes(low, high, QRT_U8);
+    return order_bytes(
+        kind == PLAIN_SUMS ? codes : _mm256_xor_si256(_mm256_max_epu8(codes, f->lowest), f->flip));
 }
 
 INLINE void finish_pixel(const finishing *f, const int32_t *sums, const float *row_scale,
@@ -80,7 +87,8 @@ INLINE void finish_columns(const qrt_dense_args *a, const sum_block *b, const fi
     const size_t size = floats ? 4 : 1, outputs = a->groups * a->outputs;
     const size_t column = b->column + offset, width = b->width, sums_step = b->pixel_stride;
     const size_t y_step = a->out_stride * size;
-    const qrt_elem type = a->out_type;
+    const qrt_elem type = kind == PLAIN_SUMS ? QRT_U8 : a->out_type;
+    const char *const residuals = a->residual;
     for (size_t line = 0; line < b->height; line++) {
         const size_t pixel = b->first_pixel + line * (size_t)a->width.out;
         const int32_t *sums = b->sums + line * b->line_stride + offset;
@@ -89,11 +97,10 @@ INLINE void finish_columns(const qrt_dense_args *a, const sum_block *b, const fi
             char spare[COLUMNS * 4];
             const char *residual = NULL;
             if (adds) {
-                const char *all = a->residual;
-                residual = all + ((pixel + i) * outputs + column) * size;
+                residual = residuals + ((pixel + i) * outputs + column) * size;
                 if (columns < COLUMNS)
-                    residual =
-                        readable(residual, COLUMNS * size, all + a->pixels * outputs * size, spare);
+                    residual = readable(residual, COLUMNS * size,
+                                        residuals + a->pixels * outputs * size, spare);
             }
             finish_pixel(f, sums + i * sums_step,
                          kind == ROW_SCALED_SUMS ? b->row_scales + i : NULL, residual,
@@ -136,7 +143,9 @@ INLINE void finish_as(const qrt_dense_args *a, const sum_block *block, sum_kind 
 
 void qrt_dense_finish(const qrt_dense_args *a, const sum_block *block)
 {
-    if (a->in_type != QRT_F32)
+    if (a->bounded && a->out_type == QRT_U8 && !(a->relu && a->out_zero_point))
+        finish(a, block, PLAIN_SUMS, false);
+    else if (a->in_type != QRT_F32)
         finish_as(a, block, INTEGER_SUMS);
     else if (a->weight_type == QRT_F32)
         finish_as(a, block, FLOAT_SUMS);

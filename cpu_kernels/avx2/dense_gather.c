@@ -119,6 +119,20 @@ INLINE bool copy_inner_window(const qrt_dense_args *a, cursor at, char *to, qrt_
     return true;
 }
 
+INLINE cursor cursor_at(const qrt_dense_args *a, size_t pixel)
+{
+    const int64_t line = (int64_t)pixel / a->width.out;
+    return (cursor){line / a->height.out, line % a->height.out, (int64_t)pixel % a->width.out};
+}
+
+INLINE void put_plain_windows(const qrt_dense_args *a, const char *x, cursor *at, size_t rows,
+                              char *to, size_t pitch, qrt_elem type)
+{
+    for (; rows; rows--, to += pitch, advance(at, a))
+        if (!copy_inner_window(a, *at, to, type))
+            put_window(a, x, *at, to, type, false);
+}
+
 INLINE bool has_pointwise_window(const qrt_dense_axis *axis)
 {
     return axis->kernel == 1 && axis->stride == 1 && axis->padding == 0;
@@ -138,8 +152,7 @@ INLINE void gather(const qrt_dense_args *a, size_t group, size_t first, size_t r
                        zero_point);
         return;
     }
-    const int64_t line = (int64_t)first / a->width.out;
-    cursor at = {line / a->height.out, line % a->height.out, (int64_t)first % a->width.out};
+    cursor at = cursor_at(a, first);
     if (tap % chunk_source(type) == 0) {
         for (size_t r = 0; r < rows; r++, advance(&at, a))
             put_window(a, x, at, tiles + row_offset(r, words), type, true);
@@ -149,9 +162,7 @@ INLINE void gather(const qrt_dense_args *a, size_t group, size_t first, size_t r
     const size_t stride = whole_lines(bytes) + 64;
     for (size_t done = 0; done < rows; done += TILE_ROWS, tiles += tile_bytes(words)) {
         const size_t count = min_size(TILE_ROWS, rows - done);
-        for (size_t r = 0; r < count; r++, advance(&at, a))
-            if (!copy_inner_window(a, at, spare + r * stride, type))
-                put_window(a, x, at, spare + r * stride, type, false);
+        put_plain_windows(a, x, &at, count, spare, stride, type);
         for (size_t r = 0; r < count; r++)
             put_chunks(tiles + r * VECTOR_BYTES, spare + r * stride, bytes,
                        spare + (r + 1) * stride, type, zero_point);
@@ -167,6 +178,21 @@ void qrt_dense_gather(const qrt_dense_args *a, size_t group, size_t first_pixel,
         gather(a, group, first_pixel, rows, tiles, spare, QRT_U8);
     else
         gather(a, group, first_pixel, rows, tiles, spare, QRT_I8);
+}
+
+void qrt_dense_gather_plain(const qrt_dense_args *a, size_t group, size_t first_pixel, size_t rows,
+                            char *to, size_t pitch)
+{
+    const qrt_dense_args copy = *a; /* Which the stores cannot touch. */
+    const char *x = (const char *)a->x + group * a->inputs;
+    if (has_pointwise_window(&a->height) && has_pointwise_window(&a->width)) {
+        for (size_t r = 0; r < rows; r++)
+            copy_run(to + r * pitch, x + (first_pixel + r) * copy.in_stride, copy.inputs,
+                     copy.x_end);
+        return;
+    }
+    cursor at = cursor_at(a, first_pixel);
+    put_plain_windows(&copy, x, &at, rows, to, pitch, QRT_U8);
 }
 
 /* Values [at, at + 16) of a row, with zeros past its end. */

@@ -71,6 +71,31 @@ INLINE void store_256(void *at, __m256i value)
     _mm256_storeu_si256((__m256i_u *)at, value);
 }
 
+INLINE __m256i broadcast_16(const void *at)
+{
+    int16_t pair;
+    memcpy(&pair, at, sizeof pair);
+    return _mm256_set1_epi16(pair);
+}
+
+INLINE int32_t sum_of_even_lanes(__m256i lanes)
+{
+    const __m128i half =
+        _mm_add_epi32(_mm256_castsi256_si128(lanes), _mm256_extracti128_si256(lanes, 1));
+    return _mm_cvtsi128_si32(_mm_add_epi32(half, _mm_unpackhi_epi64(half, half)));
+}
+
+/* Each half of the vectors is a square of four by four words. */
+INLINE void transpose_within_halves(const __m256i in[4], __m256i out[4])
+{
+    const __m256i a = _mm256_unpacklo_epi32(in[0], in[1]), b = _mm256_unpacklo_epi32(in[2], in[3]);
+    const __m256i c = _mm256_unpackhi_epi32(in[0], in[1]), d = _mm256_unpackhi_epi32(in[2], in[3]);
+    out[0] = _mm256_unpacklo_epi64(a, b);
+    out[1] = _mm256_unpackhi_epi64(a, b);
+    out[2] = _mm256_unpacklo_epi64(c, d);
+    out[3] = _mm256_unpackhi_epi64(c, d);
+}
+
 /* Gives `bytes` that can be read: those at `at`, or near the end a copy filled up with zeros. */
 INLINE const char *readable(const char *at, size_t bytes, const void *end, char *spare)
 {
@@ -132,6 +157,10 @@ void qrt_dense_finish(const qrt_dense_args *a, const sum_block *block);
 void qrt_dense_gather(const qrt_dense_args *a, size_t group, size_t first_pixel, size_t rows,
                       char *tiles, char *spare);
 
+/* The same as plain rows of codes, `pitch` apart. Each may spill 31 bytes past its window. */
+void qrt_dense_gather_plain(const qrt_dense_args *a, size_t group, size_t first_pixel, size_t rows,
+                            char *to, size_t pitch);
+
 /* The same for the float rows of a dynamic layer, which it quantizes. */
 void qrt_dense_gather_dynamic(const qrt_dense_args *a, size_t first_row, size_t rows, char *tiles,
                               float *scales);
@@ -168,9 +197,11 @@ qrt_dense_plan qrt_dense_plan_blocks(const qrt_dense_args *a, size_t threads);
 void qrt_dense_run_block(const qrt_dense_args *a, const qrt_dense_plan *plan, size_t part,
                          void *scratch);
 
-extern const blocked_method qrt_dense_direct, qrt_dense_winograd;
+extern const blocked_method qrt_dense_direct, qrt_dense_bundles;
 extern const qrt_dense_method qrt_dense_depthwise;
 
-bool qrt_dense_suits_winograd(const qrt_dense_args *a);
+bool qrt_dense_suits_bundles(const qrt_dense_args *a);
+/* NULL if neither tile suits the layer. */
+const blocked_method *qrt_dense_winograd_for(const qrt_dense_args *a);
 
 #endif

@@ -13,6 +13,9 @@
 #define LEAST_BLOCK_ROWS ((size_t)28)
 #define MOST_BLOCK_ROWS ((size_t)32)
 
+/* With fewer, the transforms cost more than they save. */
+#define LEAST_CHANNELS 16
+
 /* The sums of the large tile are 24 * 24 = 9 * 64 times too great. 9 has an inverse modulo 2^32. */
 #define INVERSE_OF_9 0x38E38E39
 
@@ -292,13 +295,11 @@ static void compute_strip(const qrt_dense_args *a, const row_block *b, size_t co
 static scheme scheme_of(const qrt_dense_args *a)
 {
     const size_t side = side_of(a);
-    const size_t height = (size_t)a->height.out, width = (size_t)a->width.out;
     const size_t grain = grain_of(side);
     const size_t tile = positions(side) * (grain * chunks_of(a) * VECTOR_BYTES + 64);
     const size_t grains =
         within(BLOCK_BYTES / tile, LEAST_BLOCK_ROWS / grain, MOST_BLOCK_ROWS / grain);
-    return (scheme){.rows =
-                        a->pixels / height / width * ceil_div(height, side) * ceil_div(width, side),
+    return (scheme){.rows = squares_of(a, side),
                     .most_rows = grains * grain,
                     .grain = grain,
                     .strip = STRIP,
@@ -310,6 +311,25 @@ static scheme scheme_of(const qrt_dense_args *a)
                     .compute = compute_strip};
 }
 
-const blocked_method qrt_dense_winograd = {
-    {qrt_dense_winograd_bytes, qrt_dense_winograd_pack, qrt_dense_plan_blocks, qrt_dense_run_block},
-    scheme_of};
+#define METHOD                                                                                     \
+    {                                                                                              \
+        {qrt_dense_winograd_bytes, qrt_dense_winograd_pack, qrt_dense_plan_blocks,                 \
+         qrt_dense_run_block},                                                                     \
+            scheme_of                                                                              \
+    }
+
+/* They differ only in the weights that are kept for them. */
+static const blocked_method small_tile = METHOD, large_tile = METHOD;
+
+static bool is_plain_3x3(const qrt_dense_axis *axis)
+{
+    return axis->kernel == 3 && axis->stride == 1 && axis->dilation == 1;
+}
+
+const blocked_method *qrt_dense_winograd_for(const qrt_dense_args *a)
+{
+    if (a->weight_type != QRT_I8 || !is_plain_3x3(&a->height) || !is_plain_3x3(&a->width) ||
+        min_size(a->inputs, a->outputs) < LEAST_CHANNELS || !has_headroom(a, 4))
+        return NULL;
+    return side_of(a) == 2 ? &small_tile : &large_tile;
+}

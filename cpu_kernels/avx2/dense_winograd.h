@@ -4,8 +4,9 @@
 
 #include "cpu_kernels/avx2/dense_bands.h"
 
-/* Deeper layers have small images, which would not repay reading the large tile's weights. */
-#define MOST_LARGE_TILE_INPUTS 128
+/* Past this depth, it takes so many squares to repay reading the large tile's weights. */
+#define MOST_SHALLOW_INPUTS 128
+#define LEAST_DEEP_SQUARES 16
 
 /* The sums are a power of two times the true ones, modulo 2^32. */
 INLINE bool has_headroom(const qrt_dense_args *a, int64_t factor)
@@ -13,9 +14,16 @@ INLINE bool has_headroom(const qrt_dense_args *a, int64_t factor)
     return factor * 255 * a->greatest_sum <= INT32_MAX;
 }
 
+INLINE size_t squares_of(const qrt_dense_args *a, size_t side)
+{
+    const size_t height = (size_t)a->height.out, width = (size_t)a->width.out;
+    return a->pixels / (height * width) * ceil_div(height, side) * ceil_div(width, side);
+}
+
 INLINE size_t side_of(const qrt_dense_args *a)
 {
-    return a->inputs <= MOST_LARGE_TILE_INPUTS && has_headroom(a, 64) ? 4 : 2;
+    const bool repaid = a->inputs <= MOST_SHALLOW_INPUTS || squares_of(a, 4) >= LEAST_DEEP_SQUARES;
+    return repaid && has_headroom(a, 64) ? 4 : 2;
 }
 
 INLINE size_t positions(size_t side)

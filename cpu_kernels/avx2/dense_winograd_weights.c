@@ -1,24 +1,10 @@
-/* Which weights suit Winograd's convolution, and their transform. */
+/* The transform of the weights for Winograd's convolution. */
 #include "cpu_kernels/avx2/dense_winograd.h"
-
-/* With fewer, the transforms cost more than they save. */
-#define LEAST_CHANNELS 16
 
 /* The last row of the large transform is halved to fit, and transform_sums() makes that up. */
 static const int16_t small_rows[4][3] = {{2, 0, 0}, {1, 1, 1}, {1, -1, 1}, {0, 0, 2}};
 static const int16_t large_rows[6][3] = {{6, 0, 0}, {-4, -4, -4}, {-4, 4, -4},
                                          {1, 2, 4}, {1, -2, 4},   {0, 0, 12}};
-
-static bool is_plain_3x3(const qrt_dense_axis *axis)
-{
-    return axis->kernel == 3 && axis->stride == 1 && axis->dilation == 1;
-}
-
-bool qrt_dense_suits_winograd(const qrt_dense_args *a)
-{
-    return a->weight_type == QRT_I8 && is_plain_3x3(&a->height) && is_plain_3x3(&a->width) &&
-           min_size(a->inputs, a->outputs) >= LEAST_CHANNELS && has_headroom(a, 4);
-}
 
 static void pack_position(const qrt_dense_args *a, const int8_t *kernel, const int16_t *down,
                           const int16_t *across, int16_t *to)

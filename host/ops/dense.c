@@ -64,6 +64,15 @@ static float scale_or_one(const qrt_qparams *qparams)
     return qrt_qparams_present(qparams) ? qparams->scale : 1;
 }
 
+static bool is_bounded(const qrt_dense_op *op)
+{
+    const double greatest_sum = 255 * (double)op->weights->greatest_sum;
+    bool bounded = op->in_dtype != QRT_FLOAT32;
+    for (int64_t c = 0; bounded && c < op->weights->info.outputs; c++)
+        bounded = op->alpha[c] * greatest_sum + fabsf(op->beta[c]) + 255.0 * op->gamma < 0x1p30;
+    return bounded;
+}
+
 static qrt_status fold(qrt_dense_op *op, float *alpha, float *beta)
 {
     const qrt_weights_info *w = &op->weights->info;
@@ -86,6 +95,7 @@ static qrt_status fold(qrt_dense_op *op, float *alpha, float *beta)
                         "the residual scale is %g and the output scale %g; their ratio must be "
                         "finite in float32",
                         op->residual_qparams.scale, out_scale);
+    op->bounded = is_bounded(op);
     return QRT_OK;
 }
 

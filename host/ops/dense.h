@@ -23,7 +23,8 @@ typedef struct qrt_dense_op {
     int64_t stride[2], padding[2], dilation[2]; /* A linear layer has 1, 0 and 1. */
     qrt_array stride_list, padding_list, dilation_list;
     const float *alpha, *beta; /* [outputs] */
-    float gamma;               /* The residual's factor. */
+    bool bounded; /* The input is codes, and no result can pass 2^30 before it is rounded. */
+    float gamma;  /* The residual's factor. */
 } qrt_dense_op;
 
 /* Channels come last on both sides. A linear layer has one image, one pixel high and with a pixel

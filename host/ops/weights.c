@@ -88,17 +88,19 @@ static qrt_status read_bias(const qrt_tensor *given, int64_t outputs, float *bia
     return check_finite("the bias", bias, outputs, 1);
 }
 
-static int64_t greatest_sum(const qrt_weights_info *info)
+static void sum_magnitudes(qrt_weights *weights)
 {
+    const qrt_weights_info *info = &weights->info;
     const int8_t *codes = info->values;
-    int32_t greatest = 0;
     for (int64_t c = 0; c < info->outputs; c++, codes += info->depth) {
-        int32_t sum = 0;
-        for (int64_t k = 0; k < info->depth; k++)
-            sum += abs(codes[k]);
-        greatest = QRT_MAX(greatest, sum);
+        int32_t magnitudes = 0, sum = 0;
+        for (int64_t k = 0; k < info->depth; k++) {
+            magnitudes += abs(codes[k]);
+            sum += codes[k];
+        }
+        weights->greatest_sum = QRT_MAX(weights->greatest_sum, (magnitudes + abs(sum)) / 2);
+        weights->total += magnitudes;
     }
-    return greatest;
 }
 
 static qrt_status take_values(qrt_weights *weights, const qrt_tensor *values, bool may_share)
@@ -128,7 +130,7 @@ static qrt_status fill(qrt_weights *weights, const qrt_tensor *values, const qrt
     info->values = weights->values->info.data;
     if (info->dtype == QRT_FLOAT32)
         return check_finite("a weight", info->values, info->outputs, info->depth);
-    weights->greatest_sum = greatest_sum(info);
+    sum_magnitudes(weights);
     return QRT_OK;
 }
 

@@ -10,8 +10,9 @@ struct qrt_weights {
     qrt_refs refs;
     qrt_weights_info info;
     qrt_tensor *values;
-    int64_t greatest_sum; /* Of the magnitudes of one output's int8 weights. */
-    /* An op's `prepare` finds or adds the device's entry, so that ops share one packed copy. */
+    /* Sums of the magnitudes of int8 weights: the most that one output has of one sign, and all. */
+    int64_t greatest_sum, total;
+    /* A backend finds or adds the device's entry, so that ops share what is packed. */
     qrt_device_cache packed;
     float constants[]; /* The scales, then the bias. */
 };

@@ -70,6 +70,60 @@ static void extreme_sums_are_exact_up_to_the_depth_limit(void **state)
     }
 }
 
+/* On the CPU, light weights are added up in int16 until they might leave it. Here the inputs have
+ * the signs of the weights, or the opposite ones, so every such sum is as great as it can be. */
+static void sums_of_light_weights_are_exact(void **state)
+{
+    enum { ROWS = 64, OUTPUTS = 40, DEPTH = 3301 };
+    static const int magnitudes[] = {0, 1, 31, 32, 33, 42, 43, 64, 65, 127, 128};
+    qrt_stream *stream = stream_of(state);
+    qrt_tensor *x = filled(QRT_UINT8, 0, SHAPE(ROWS, DEPTH));
+    qrt_tensor *w = filled(QRT_INT8, 0, SHAPE(OUTPUTS, DEPTH));
+    uint8_t *codes = qrt_tensor_describe(x)->data;
+    int8_t *weights = qrt_tensor_describe(w)->data;
+    uint64_t seed = 1;
+    for (size_t k = 0; k < DEPTH; k++) {
+        const bool negative = uniform(&seed) < 0.5;
+        for (size_t r = 0; r < ROWS; r++)
+            codes[r * DEPTH + k] = r < 2 ? 255 * (negative == r) : (uint8_t)(256 * uniform(&seed));
+        for (size_t c = 0; c < OUTPUTS; c++) {
+            const int magnitude = magnitudes[c % LENGTH(magnitudes)];
+            weights[c * DEPTH + k] = (int8_t)(negative ? -magnitude : magnitude - magnitude / 128);
+        }
+    }
+    const float *y = result_of(stream, op_of(quantized(w, 1, 0), NULL, SUMS_OF(QRT_UINT8, 7)), x);
+    for (size_t i = 0; i < (size_t)ROWS * OUTPUTS; i++) {
+        int32_t sum = 0;
+        for (size_t k = 0; k < DEPTH; k++)
+            sum += (codes[i / OUTPUTS * DEPTH + k] - 7) * weights[i % OUTPUTS * DEPTH + k];
+        assert_true(y[i] == (float)sum);
+    }
+}
+
+/* The number of rows chooses the method, and each method packs the weights in its own way. */
+static void one_op_serves_any_number_of_rows(void **state)
+{
+    qrt_stream *stream = stream_of(state);
+    const qrt_op *op =
+        op_of(quantized(filled(QRT_INT8, -3, SHAPE(32, 64)), 1, 0), NULL, SUMS_OF(QRT_INT8, 1));
+    static const int64_t rows[] = {1, 64, 2, 9, 100, 1};
+    for (size_t i = 0; i < LENGTH(rows); i++) {
+        const float *y = result_of(stream, op, filled(QRT_INT8, 6, SHAPE(rows[i], 64)));
+        assert_true(y[rows[i] * 32 - 1] == 64 * 5 * -3);
+    }
+}
+
+static void results_past_int32_saturate(void **state)
+{
+    qrt_stream *stream = stream_of(state);
+    const qrt_op *op = op_of(quantized(filled(QRT_INT8, 1, SHAPE(1, 1)), 0x1p25f, 0), NULL,
+                             QRT_PARAMS(qrt_dense_params, .in_dtype = QRT_INT8, .in_scale = 1,
+                                        .out_dtype = QRT_UINT8, .out_scale = 1));
+    const uint8_t *y =
+        result_of(stream, op, tensor_over(QRT_INT8, (int8_t[]){127, -128}, SHAPE(2, 1)));
+    assert_memory_equal(y, ((uint8_t[]){255, 0}), 2);
+}
+
 /* Each pair of channel counts straddles the headroom of one of Winograd's tiles. */
 static void extreme_convolutions_are_exact(void **state)
 {
@@ -231,6 +285,9 @@ int main(void)
         ON_EVERY_DEVICE(pairs_of_products_do_not_saturate),
         ON_EVERY_DEVICE(extreme_sums_are_exact_up_to_the_depth_limit),
         ON_EVERY_DEVICE(extreme_convolutions_are_exact),
+        DEVICE_TEST(sums_of_light_weights_are_exact, "cpu"),
+        DEVICE_TEST(one_op_serves_any_number_of_rows, "cpu"),
+        ON_EVERY_DEVICE(results_past_int32_saturate),
         ON_EVERY_DEVICE(halves_round_to_even),
         ON_EVERY_DEVICE(a_dynamic_row_depends_on_itself_alone),
         ON_EVERY_DEVICE(ops_with_different_windows_share_weights),

@@ -16,7 +16,7 @@ typedef enum value_kind {
 typedef struct choices {
     value_kind kind;
     qrt_dense_params params;
-    bool residual, no_bias, one_scale, bare_inputs;
+    bool residual, no_bias, one_scale, bare_inputs, light;
 } choices;
 
 static void fill(case_rng *rng, value_kind kind, const qrt_tensor *tensor)
@@ -37,6 +37,17 @@ static void fill(case_rng *rng, value_kind kind, const qrt_tensor *tensor)
         codes[i] &= 1;
     for (int64_t i = 0; kind == ENDS && i < info->count; i++)
         codes[i] = (int8_t)(codes[i] < rare ? range.most : range.least);
+}
+
+/* Trained weights are mostly far from the ends of their range, and some are pruned. */
+static void lighten(case_rng *rng, const qrt_tensor *tensor)
+{
+    const qrt_tensor_info *info = qrt_tensor_describe(tensor);
+    int8_t *codes = info->data;
+    const int64_t divisor = draw_int(rng, 2, 4), kept = one_in(rng, 4) ? 3 : 1;
+    for (int64_t i = 0; i < info->count; i++)
+        if (!one_in(rng, 16))
+            codes[i] = (int8_t)(one_in(rng, kept) ? codes[i] / divisor : 0);
 }
 
 /* Gives stretches of the values their own magnitude, and spoils a few. */
@@ -136,6 +147,8 @@ static qrt_status make_weights(case_rng *rng, const layer *l, const choices *how
     cli_check(qrt_tensor_create(
         QRT_PARAMS(qrt_tensor_params, .dtype = QRT_FLOAT32, .rank = 1, .shape = &outputs), &bias));
     fill(rng, how->kind, values);
+    if (l->weight_dtype == QRT_INT8 && how->light)
+        lighten(rng, values);
     fill(rng, how->kind, bias);
     const qrt_status status = qrt_weights_create(
         values,
@@ -195,6 +208,7 @@ qrt_status random_layer(case_rng *rng, const layer *l, op_case *c)
     how.residual = one_in(rng, 3);
     how.no_bias = one_in(rng, 6);
     how.one_scale = one_in(rng, 6);
+    how.light = one_in(rng, 2);
     how.bare_inputs = one_in(rng, 4);
     if (l->in_dtype != QRT_FLOAT32) {
         p->in_scale = ties ? 1 : draw_float(rng, 0.01F, 0.1F);
@@ -215,7 +229,8 @@ qrt_status plain_layer(case_rng *rng, const layer *l, qrt_dtype out_dtype, op_ca
                               .in_zero_point = 3,
                               .out_dtype = out_dtype ? out_dtype : l->in_dtype,
                               .out_scale = 0.05F,
-                              .relu = true}};
+                              .relu = true},
+                   .light = true};
     return finish(rng, l, &how, c);
 }
 

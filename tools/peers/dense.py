@@ -29,8 +29,12 @@ class Shape:
     kernel: int = 1
     stride: int = 1
     groups: int = 1
+    uniform: bool = False  # Weights drawn evenly from their whole range, as no training leaves them.
 
     def name(self) -> str:
+        return self.extents() + ", uniform weights" * self.uniform
+
+    def extents(self) -> str:
         if not self.side:
             return f"{self.batch}x{self.inputs} to {self.outputs}"
         name = f"{self.batch}x{self.inputs}x{self.side}x{self.side} to {self.outputs}"
@@ -62,6 +66,11 @@ FAMILY = {
         *(Shape(1, 512, 2048, 7), Shape(8, 128, 512, 28), Shape(1, 256, 512, 56, 1, 2)),
         *(Shape(1, 3, 64, 224, 7, 2), Shape(1, 64, 128, 56, 3, 2), Shape(1, 256, 512, 14, 3, 2)),
     ),
+    ("int8", "uniform weights"): (
+        Shape(128, 1024, 1024, uniform=True),
+        Shape(1, 256, 64, 56, uniform=True),
+        Shape(1, 512, 2048, 7, uniform=True),
+    ),
     ("int8", "3x3"): (
         *(Shape(1, 64, 64, 56, 3), Shape(1, 128, 128, 28, 3), Shape(1, 256, 256, 14, 3)),
         *(Shape(1, 512, 512, 7, 3), Shape(8, 256, 256, 14, 3), Shape(8, 512, 512, 7, 3)),
@@ -81,6 +90,15 @@ FAMILY = {
 }
 
 
+def draw_weights(rng: np.random.Generator, shape: Shape) -> Any:
+    """Normal draws, quantized for each output. Trained weights have longer tails, so are lighter."""
+    if shape.uniform:
+        return rng.integers(-127, 128, shape.weights(), dtype=np.int8)
+    values = rng.standard_normal(shape.weights(), dtype=np.float32).reshape(shape.outputs, -1)
+    codes = np.rint(127 * values / np.abs(values).max(axis=1, keepdims=True))
+    return codes.astype(np.int8).reshape(shape.weights())
+
+
 class Layer:
     """Seeded data. Inputs keep to 7 bits, so that the peers' sums do not saturate."""
 
@@ -89,8 +107,8 @@ class Layer:
         image = (shape.side, shape.side) if shape.side else ()
         codes = rng.integers(0, 128, (shape.batch, *image, shape.inputs), dtype=np.uint8)
         self.x: Any = np.moveaxis(codes, -1, 1)
-        self.weights: Any = rng.integers(-127, 128, shape.weights(), dtype=np.int8)
-        usual = 1 / (64 * math.sqrt(self.weights[0].size))
+        self.weights: Any = draw_weights(rng, shape)
+        usual = 1 / (32 * math.sqrt(self.weights[0].size))
         self.scales = rng.uniform(usual / 2, usual, shape.outputs).astype(np.float32)
         self.bias = rng.uniform(-1, 1, shape.outputs).astype(np.float32)
         if kind != "int8":

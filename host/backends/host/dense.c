@@ -12,11 +12,12 @@ typedef struct packing {
     size_t bytes;
 } packing;
 
-/* In the weights' cache it owns a list of packings. In an op's it borrows one, or none. */
-typedef struct cached_packing {
+/* What the weights keep on a device: a packing for each method that a run has chosen. The list is
+ * read without a lock, and grows at its head under the device's `prepare_lock`. */
+typedef struct packings {
     qrt_cached base;
-    packing *first;
-} cached_packing;
+    _Atomic(packing *) first;
+} packings;
 
 static qrt_dense_axis axis_of(const qrt_dense_op *op, int i)
 {
@@ -35,6 +36,7 @@ static qrt_dense_args args_of(const qrt_dense_op *op)
                             .weight_type = (qrt_elem)weights->dtype,
                             .out_type = (qrt_elem)op->out_dtype,
                             .greatest_sum = op->weights->greatest_sum,
+                            .total = op->weights->total,
                             .groups = (size_t)weights->groups,
                             .inputs = (size_t)weights->inputs,
                             .outputs = (size_t)(weights->outputs / weights->groups),
@@ -46,7 +48,8 @@ static qrt_dense_args args_of(const qrt_dense_op *op)
                             .in_zero_point = op->in_qparams.zero_point,
                             .residual_zero_point = op->residual_qparams.zero_point,
                             .out_zero_point = op->base.out_qparams.zero_point,
-                            .relu = op->relu};
+                            .relu = op->relu,
+                            .bounded = op->bounded};
 }
 
 static void bind_operands(qrt_dense_args *args, const qrt_launch *launch)
@@ -97,14 +100,9 @@ static int8_t *spread_weights(const qrt_dense_args *args, size_t joined)
     return spread;
 }
 
-static void destroy_borrower(qrt_cached *cached)
+static void destroy_packings(qrt_cached *cached)
 {
-    free(cached);
-}
-
-static void destroy_owner(qrt_cached *cached)
-{
-    for (packing *each = ((cached_packing *)cached)->first, *next; each; each = next) {
+    for (packing *each = ((packings *)cached)->first, *next; each; each = next) {
         next = each->next;
         qrt_data_free(each->data, each->bytes);
         free(each);
@@ -112,57 +110,71 @@ static void destroy_owner(qrt_cached *cached)
     free(cached);
 }
 
-static qrt_status pack(const qrt_dense_method *method, qrt_dense_args args, size_t joined,
-                       packing **out)
+/* NULL means QRT_ERR_MEMORY. */
+static packing *pack(const qrt_dense_method *method, qrt_dense_args args, size_t joined)
 {
     int8_t *spread = NULL;
-    if (joined > 1)
-        args.weights = spread = spread_weights(&args, joined);
+    if (joined > 1 && !(args.weights = spread = spread_weights(&args, joined)))
+        return NULL;
     const size_t bytes = method->packed_bytes(&args);
-    void *data = args.weights ? qrt_data_alloc(bytes) : NULL;
-    *out = data ? qrt_malloc(1, sizeof **out) : NULL;
-    if (*out) {
-        **out = (packing){.method = method, .data = data, .bytes = bytes};
+    void *data = qrt_data_alloc(bytes);
+    packing *packed = data ? qrt_malloc(1, sizeof *packed) : NULL;
+    if (packed) {
+        *packed = (packing){.method = method, .data = data, .bytes = bytes};
         method->pack(&args, memset(data, 0, bytes));
     } else {
         qrt_data_free(data, bytes);
     }
     free(spread);
-    return *out ? QRT_OK : QRT_ERR_MEMORY;
+    return packed;
 }
 
-static qrt_status find_or_pack(qrt_host_device *device, const qrt_dense_op *op, packing **out)
+static const packing *find_packing(const qrt_weights *weights, const qrt_device *device,
+                                   const qrt_dense_method *method)
 {
-    cached_packing *owner = (cached_packing *)qrt_cache_find(&op->weights->packed, &device->base);
-    if (!owner) {
-        owner = qrt_calloc(1, sizeof *owner);
-        if (!owner)
+    packings *list = (packings *)qrt_cache_find(&weights->packed, device);
+    const packing *each = list ? list->first : NULL;
+    while (each && each->method != method)
+        each = each->next;
+    return each;
+}
+
+static qrt_status add_packing(const qrt_weights *weights, qrt_device *device,
+                              const qrt_dense_method *method, const qrt_dense_args *args,
+                              size_t joined)
+{
+    if (find_packing(weights, device, method)) /* Another thread came first. */
+        return QRT_OK;
+    packings *list = (packings *)qrt_cache_find(&weights->packed, device);
+    if (!list) {
+        list = qrt_calloc(1, sizeof *list);
+        if (!list)
             return QRT_ERR_MEMORY;
-        owner->base.destroy = destroy_owner;
-        qrt_cache_add(&op->weights->packed, &device->base, &owner->base);
+        list->base.destroy = destroy_packings;
+        qrt_cache_add(&weights->packed, device, &list->base);
     }
-    qrt_dense_args args = args_of(op);
-    const size_t joined = join_groups(&args);
-    const qrt_dense_method *method = device->kernels.dense_method(&args);
-    packing **link = &owner->first;
-    while (*link && (*link)->method != method)
-        link = &(*link)->next;
-    if (!*link)
-        QRT_TRY(pack(method, args, joined, link));
-    *out = *link;
+    packing *packed = pack(method, *args, joined);
+    if (!packed)
+        return QRT_ERR_MEMORY;
+    packed->next = list->first;
+    list->first = packed;
     return QRT_OK;
 }
 
-qrt_status qrt_host_prepare_dense(qrt_queue *queue, const qrt_op *op, qrt_cached **out)
+/* Chooses the method for this run, and points `args` to its weights, packing them on first use. */
+static qrt_status choose_method(qrt_host_device *host, const qrt_weights *weights,
+                                qrt_dense_args *args, const qrt_dense_method **out)
 {
-    packing *chosen = NULL;
-    if (qrt_host_of(queue)->kernels.dense_method)
-        QRT_TRY(find_or_pack(qrt_host_of(queue), (const qrt_dense_op *)op, &chosen));
-    cached_packing *borrower = qrt_malloc(1, sizeof *borrower);
-    if (!borrower)
-        return QRT_ERR_MEMORY;
-    *borrower = (cached_packing){{.destroy = destroy_borrower}, chosen};
-    *out = &borrower->base;
+    qrt_device *device = &host->base;
+    const size_t joined = join_groups(args);
+    *out = host->kernels.dense_method(args);
+    if (!find_packing(weights, device, *out)) {
+        pthread_mutex_lock(&device->prepare_lock);
+        const qrt_status status = add_packing(weights, device, *out, args, joined);
+        pthread_mutex_unlock(&device->prepare_lock);
+        QRT_TRY(status);
+    }
+    args->weights = find_packing(weights, device, *out)->data;
     return QRT_OK;
 }
 
@@ -170,41 +182,56 @@ typedef struct dense_job {
     const qrt_dense_method *method;
     const qrt_dense_args *args;
     qrt_dense_plan plan;
-    size_t parts;
+    size_t tasks;
+    struct share *shares;
     char *scratch;
-    atomic_size_t next_part;
 } dense_job;
 
-/* One task for each thread keeps the scratch in that thread's cache. */
+/* A thread's own run of parts. Neighbouring parts share cache lines, and the next layer finds much
+ * of its input in the core that made it. */
+typedef struct share {
+    _Alignas(QRT_CACHE_LINE) atomic_size_t next;
+    size_t end;
+} share;
+
+/* One task for each thread keeps the scratch in that thread's cache. It helps the others after its
+ * own share. */
 static void take_parts(void *arg, size_t index)
 {
-    dense_job *job = arg;
+    const dense_job *job = arg;
     char *scratch = job->scratch + index * job->plan.scratch_bytes;
-    for (size_t part = index; part < job->parts; part = job->next_part++)
-        job->method->run(job->args, &job->plan, part, scratch);
+    for (size_t i = 0; i < job->tasks; i++) {
+        share *s = &job->shares[(index + i) % job->tasks];
+        for (size_t part; s->next < s->end && (part = s->next++) < s->end;)
+            job->method->run(job->args, &job->plan, part, scratch);
+    }
 }
 
 qrt_status qrt_host_run_dense(qrt_queue *queue, const qrt_launch *launch)
 {
-    qrt_dense_args args = args_of((const qrt_dense_op *)launch->op);
+    const qrt_dense_op *op = (const qrt_dense_op *)launch->op;
+    qrt_dense_args args = args_of(op);
     bind_operands(&args, launch);
-    const packing *packed = ((const cached_packing *)launch->prepared)->first;
-    if (!packed) {
+    if (!qrt_host_of(queue)->kernels.dense_method) {
         qrt_host_run_range(queue, &launch->work, qrt_dense_scalar, &args, args.pixels, 1);
         return QRT_OK;
     }
-    args.weights = packed->data;
-    join_groups(&args);
+    dense_job job = {.args = &args};
+    QRT_TRY(choose_method(qrt_host_of(queue), op->weights, &args, &job.method));
     const size_t threads = qrt_host_task_count(queue, &launch->work, qrt_host_threads(queue));
-    dense_job job = {.method = packed->method, .args = &args};
     job.plan = job.method->plan(&args, threads);
-    job.parts = job.plan.row_parts * job.plan.column_parts;
-    const size_t tasks = QRT_MIN(threads, job.parts);
-    void *scratch = qrt_host_scratch(queue, tasks * job.plan.scratch_bytes + QRT_CACHE_LINE);
+    const size_t parts = job.plan.row_parts * job.plan.column_parts;
+    job.tasks = QRT_MIN(threads, parts);
+    void *scratch = qrt_host_scratch(queue, job.tasks * (sizeof(share) + job.plan.scratch_bytes) +
+                                                QRT_CACHE_LINE);
     if (!scratch)
         return QRT_ERR_MEMORY;
-    job.scratch = qrt_align_to_line(scratch);
-    atomic_init(&job.next_part, tasks);
-    qrt_host_run_tasks(queue, take_parts, &job, tasks);
+    job.shares = qrt_align_to_line(scratch);
+    job.scratch = (char *)(job.shares + job.tasks);
+    for (size_t i = 0; i < job.tasks; i++) {
+        atomic_init(&job.shares[i].next, i * parts / job.tasks);
+        job.shares[i].end = (i + 1) * parts / job.tasks;
+    }
+    qrt_host_run_tasks(queue, take_parts, &job, job.tasks);
     return QRT_OK;
 }

@@ -53,7 +53,6 @@ void qrt_host_run_range(qrt_queue *queue, const qrt_work *work, qrt_range_kernel
 
 qrt_status qrt_host_run_bmm(qrt_queue *queue, const qrt_launch *launch);
 qrt_status qrt_host_run_bags(qrt_queue *queue, const qrt_launch *launch);
-qrt_status qrt_host_prepare_dense(qrt_queue *queue, const qrt_op *op, qrt_cached **out);
 qrt_status qrt_host_run_dense(qrt_queue *queue, const qrt_launch *launch);
 qrt_status qrt_host_run_passes(qrt_queue *queue, const qrt_launch *launch);
 qrt_status qrt_host_run_index_select(qrt_queue *queue, const qrt_launch *launch);
