@@ -23,6 +23,9 @@ struct qrt_context {
     qrt_costs costs[QRT_MAX_DEVICES];    /* A size of 0 leaves the device's own. */
     atomic_bool failed[QRT_MAX_DEVICES]; /* The driver refused work, so "auto" passes it over. */
     _Atomic(qrt_profile *) profiles[QRT_MAX_DEVICES]; /* Saved ones, loaded with the drivers. */
+    bool has_given_costs;
+    uint8_t
+        models[QRT_MAX_DEVICES]; /* Neighbours with one number have the same costs and profile. */
     qrt_faults faults[QRT_MAX_DEVICES];
     _Atomic double deadline_seconds;
     qrt_log log;

@@ -49,6 +49,7 @@ json_t *qrt_costs_json(qrt_costs costs)
 static void replace_costs(qrt_context *context, const qrt_device *device, const qrt_costs *costs)
 {
     context->costs[device->index] = *costs;
+    context->has_given_costs = true;
     qrt_profile_release(atomic_exchange(&context->profiles[device->index], NULL));
 }
 

@@ -11,6 +11,9 @@
 #define MEMORY_THREADS 8
 /* A thread is worth waking for this much work. */
 #define SECONDS_PER_THREAD 10e-6
+/* Work estimated at less stays on the CPU even if the estimate is several times too low, and
+ * comparing devices would be a noticeable part of it. */
+#define TINY_SECONDS 4e-6
 
 /* No GPU launches or copies faster. Work that the CPU finishes sooner leaves the drivers alone. */
 static const qrt_costs best_gpu = {
@@ -109,18 +112,34 @@ static size_t operand_bytes(const qrt_call *call)
     return bytes;
 }
 
+static bool is_all_on_host(const qrt_call *call)
+{
+    for (size_t i = 0; i < call->input_count; i++)
+        if (call->inputs[i] && call->inputs[i]->buffer->device)
+            return false;
+    return !call->output || !call->output->buffer->device;
+}
+
+/* Whether the two must get the same prediction, for a call whose operands are on the host. */
+static bool are_alike(const qrt_context *context, size_t a, size_t b)
+{
+    return !context->has_given_costs && context->models[a] == context->models[b];
+}
+
 static void compare(qrt_context *context, const qrt_call *call, qrt_decision *decision)
 {
     qrt_device *cpu = context->devices[QRT_CPU_INDEX];
     const bool started = context->device_count;
-    *decision = (qrt_decision){.reason = QRT_REASON_NO_RIVAL,
+    const bool on_host = is_all_on_host(call);
+    *decision = (qrt_decision){.reason = QRT_REASON_NO_GPU_COULD_WIN,
                                .device = cpu,
-                               .cpu_seconds = qrt_predict_call_seconds(context, cpu, call),
+                               .cpu_seconds = estimated_seconds(&cpu->costs, &call->work, 1),
                                .rival_seconds = INFINITY};
-    if (!started && !qrt_could_a_gpu_win(context, decision->cpu_seconds, operand_bytes(call))) {
-        decision->reason = QRT_REASON_NO_GPU_COULD_WIN;
+    if (decision->cpu_seconds < TINY_SECONDS && on_host && !context->has_given_costs)
         return;
-    }
+    decision->cpu_seconds = qrt_predict_call_seconds(context, cpu, call);
+    if (!started && !qrt_could_a_gpu_win(context, decision->cpu_seconds, operand_bytes(call)))
+        return;
     if (!call->allows_inexact &&
         qrt_registry_is_inexact(&qrt_opencl_backend, call->op, call->inputs)) {
         decision->reason = QRT_REASON_INEXACT;
@@ -129,9 +148,12 @@ static void compare(qrt_context *context, const qrt_call *call, qrt_decision *de
     const size_t count = qrt_device_count(context);
     if (!started) /* The saved profiles have only now been loaded. */
         decision->cpu_seconds = qrt_predict_call_seconds(context, cpu, call);
+    decision->reason = QRT_REASON_NO_RIVAL;
+    double seconds = 0;
     for (size_t i = QRT_FIRST_OPENCL_INDEX; i < count; i++) {
         qrt_device *device = context->devices[i];
-        const double seconds = qrt_predict_call_seconds(context, device, call);
+        if (!on_host || !are_alike(context, i - 1, i))
+            seconds = qrt_predict_call_seconds(context, device, call);
         if (seconds >= decision->rival_seconds)
             continue;
         /* Only a winner is asked whether it can run the op, since that takes time. */

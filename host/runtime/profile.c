@@ -114,6 +114,10 @@ void qrt_context_load_saved_profiles(qrt_context *context, size_t count)
                 device->tuning.chosen[id] = profile->tuning.chosen[id];
         }
         context->profiles[i] = profile;
+        const bool as_before = i > QRT_FIRST_OPENCL_INDEX &&
+                               !profile == !context->profiles[i - 1] &&
+                               qrt_devices_share_a_profile(context->devices[i - 1], device);
+        context->models[i] = as_before ? context->models[i - 1] : (uint8_t)i;
     }
 }
 

@@ -16,6 +16,8 @@ struct qrt_profile {
     qrt_curves curves;
 };
 
+bool qrt_devices_share_a_profile(const qrt_device *a, const qrt_device *b);
+
 /* Fails if there is no cache directory. */
 qrt_status qrt_profile_find_path(const qrt_device *device, char path[PATH_MAX]);
 

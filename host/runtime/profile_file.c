@@ -29,6 +29,11 @@ static profile_key key_of(const qrt_device *device)
     return key;
 }
 
+bool qrt_devices_share_a_profile(const qrt_device *a, const qrt_device *b)
+{
+    return strcmp(key_of(a).text, key_of(b).text) == 0;
+}
+
 qrt_status qrt_profile_find_path(const qrt_device *device, char path[PATH_MAX])
 {
     const profile_key key = key_of(device);

@@ -99,8 +99,12 @@ static void calibrate_opencl(void)
 
 static void assert_cpu_takes(int64_t count, double microseconds)
 {
-    cast_on("auto", count);
-    const double predicted = app.stream->decision.cpu_seconds * 1e6;
+    qrt_op *cast;
+    assert_succeeds(qrt_cast_create(QRT_FLOAT16, &cast));
+    cast_on("cpu", count);
+    const qrt_decision *ran = &app.stream->decision;
+    const double predicted =
+        1e6 * qrt_predict_op_seconds(app.context, ran->device, keep_op(cast), ran->work);
     if (fabs(predicted - microseconds) > 1e-6)
         fail_msg("%d values: predicted %g us, want %g", (int)count, predicted, microseconds);
 }
@@ -122,6 +126,7 @@ static void auto_crosses_over_where_the_measured_times_do(void **state)
     start("opencl:0");
     assert_string_equal(qrt_device_profile(app.context, 2), saved_path);
     assert_int_equal(bag_group_size(), 64);
+    assert_non_null(strstr(cast_on("auto", 10).reason, "less than any GPU's launch"));
     assert_string_equal(cast_on("auto", 9900).device, "cpu");
     const qrt_placement placement = cast_on("auto", 10100);
     assert_string_equal(placement.device, "opencl:0");
