@@ -10,6 +10,7 @@
 #define BINDING_PARTS(PART)                                                                        \
     PART(errors)                                                                                   \
     PART(devices)                                                                                  \
+    PART(trace)                                                                                    \
     PART(tensor)                                                                                   \
     PART(qtensor)                                                                                  \
     PART(quantize)                                                                                 \
@@ -71,6 +72,9 @@ static inline bool succeeded(qrt_status status)
         PyEval_RestoreThread(thread_);                                                             \
         succeeded(status_);                                                                        \
     })
+
+/* The process's context, made on first use. Borrowed. */
+qrt_context *shared_context(void);
 
 /* This thread's stream, set to the device. Borrowed. Converting an argument may use the stream too,
  * so ask for it last. */

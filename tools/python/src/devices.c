@@ -8,7 +8,7 @@ static PyTypeObject *placement_type;
 static bool allows_inexact;
 
 /* Made on first use, so QRT_DEVICE and QRT_PROFILE can be set after the import. */
-static qrt_context *shared_context(void)
+qrt_context *shared_context(void)
 {
     static qrt_context *context;
     return context || succeeded(qrt_context_create(NULL, &context)) ? context : NULL;
