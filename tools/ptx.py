@@ -23,6 +23,23 @@ TILES = [
     ("64x32", "-DDOWN=16 -DACROSS=8 -DQUADS=1"),
     ("32x32", "-DDOWN=8 -DACROSS=8 -DQUADS=1"),
 ]
+LAYOUT_PRINTER = r"""
+#include <stdint.h>
+#include <stdio.h>
+
+#include "backends/mirror_shape.h"
+
+int main(void)
+{
+    const int dims[] = {32, 64, 100, 128, 256, 512};
+    for (int bits = 8; bits >= 2; bits /= 2)
+        for (size_t i = 0; i < QRT_COUNTOF(dims); i++) {
+            qrt_rows rows = {.code_bytes = dims[i] * bits / 8, .param_bytes = bits < 8 ? 4 : 8};
+            const qrt_mirror_shape m = qrt_shape_for_loads(&rows, QRT_SLICE_BYTES(bits));
+            printf("%d %d %zu %zu\n", bits, dims[i], m.params_at + rows.param_bytes, m.stride);
+        }
+}
+"""
 
 
 @dataclass
@@ -112,21 +129,23 @@ def mean_sectors(row: int, stride: int) -> float:
     return sum(ceil((start + row) / SECTOR_BYTES) for start in starts) / len(starts)
 
 
-def report_sectors() -> None:
-    """Models the row layout of host/backends/opencl/mirror.c."""
+def row_layouts(folder: Path) -> list[list[int]]:
+    """Bits, dim, row bytes and stride, from the library's own rule."""
+    source, program = folder / "layouts.c", folder / "layouts"
+    source.write_text(LAYOUT_PRINTER)
+    includes = [f"-I{ROOT / part}" for part in (".", "host", "host/include")]
+    subprocess.run(["clang", "-w", *includes, source, "-o", program], check=True)
+    lines = subprocess.run([program], check=True, capture_output=True, text=True).stdout
+    return [[int(word) for word in line.split()] for line in lines.splitlines()]
+
+
+def report_sectors(folder: Path) -> None:
     print(
         "\n|Bits|Dim|Row bytes|Stride|Sectors needed|Sectors requested|\n|---|---|---|---|---|---|"
     )
-    for bits in (8, 4, 2):
-        for dim in (32, 64, 100, 128, 256, 512):
-            params, load = 8 if bits == 8 else 4, 2 * bits
-            row = ceil(dim * bits / 8 / params) * params + params
-            stride = ceil(row / load) * load
-            needed = ceil(row / SECTOR_BYTES)
-            padded = SECTOR_BYTES // 2 if 2 * row <= SECTOR_BYTES else needed * SECTOR_BYTES
-            if mean_sectors(row, stride) > needed and 3 * padded <= 4 * stride:
-                stride = padded
-            print(f"|{bits}|{dim}|{row}|{stride}|{needed}|{mean_sectors(row, stride):.2f}|")
+    for bits, dim, row, stride in row_layouts(folder):
+        needed = ceil(row / SECTOR_BYTES)
+        print(f"|{bits}|{dim}|{row}|{stride}|{needed}|{mean_sectors(row, stride):.2f}|")
 
 
 def main() -> int:
@@ -137,8 +156,8 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         chosen = [program for program in PROGRAMS if only in program.sources[-1]]
         clean = [report_kernels(program, Path(folder)) for program in chosen]
-    if only in "cl_kernels/bags.cl":
-        report_sectors()
+        if only in "cl_kernels/bags.cl":
+            report_sectors(Path(folder))
     return 0 if all(clean) else 1
 
 

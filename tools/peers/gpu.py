@@ -112,6 +112,20 @@ def norm_case(setting: Setting, name: str, shape: tuple[int, ...], channels_last
     return Case(name, contenders, check, limits=limits, tags=["batch_norm"])
 
 
+def linear_case(setting: Setting, name: str) -> Case:
+    """PyTorch gives the bare int32 sums, and qrt scales them to floats."""
+    side = 4096 if shrink(setting) == 1 else 128
+    x, weights = setting.rng(side).integers(-128, 128, (2, side, side), dtype="int8")
+    layer = qrt.Linear(weights, [1.0] * side)
+    codes = qrt.QTensor(qrt.Tensor(x).to(setting.device), 1.0, 0)
+    left, right = (torch.from_numpy(each).to(setting.torch_device) for each in (x, weights))
+    contenders = {
+        QRT: Contender(lambda: layer(codes, device=setting.device)),
+        "torch._int_mm": peer(setting, lambda: torch._int_mm(left, right.t())),
+    }
+    return Case(name, contenders, check_close(1e-6), tags=["linear"])
+
+
 def cases(setting: Setting) -> Iterator[Case]:
     for bits, dim in product((8, 4, 2), (128,) if setting.quick else (32, 128, 512)):
         if setting.wants(name := f"embedding_bag, {bits} bits, dim {dim}"):
@@ -119,3 +133,5 @@ def cases(setting: Setting) -> Iterator[Case]:
     for shape, last in product(NORM_SHAPES[:1] if setting.quick else NORM_SHAPES, (False, True)):
         if setting.wants(name := f"batch_norm {batch_norm.describe(shape, last)}"):
             yield norm_case(setting, name, shape, last)
+    if setting.wants(name := "linear, int8"):
+        yield linear_case(setting, name)

@@ -50,6 +50,8 @@ qrt_status call_bind(call *k, const qrt_tensor *expected, const char *memory)
         *byte = (uint8_t) ~*byte;
     qrt_status status = place(k->stream, opposite, memory, &k->output);
     qrt_tensor_release(opposite);
+    if (k->b->command->resident_output && !k->b->command->resident)
+        memory = NULL;
     for (size_t i = 0; i < k->b->c.input_count && status == QRT_OK; i++)
         status = place(k->stream, k->b->c.inputs[i], memory, &k->inputs[i]);
     return status;

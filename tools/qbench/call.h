@@ -19,7 +19,8 @@ const char *resident_device(qrt_context *context, const char *device);
 /* The case's right answer, from the benchmark's checker. */
 qrt_tensor *expected_output(const benchmark *b);
 
-/* Puts the operands in the memory of that device, or if it is NULL leaves them on the host. */
+/* Puts the operands in the memory of that device, or if it is NULL leaves them on the host. Under
+ * --resident-output the inputs stay there anyway. */
 qrt_status call_bind(call *k, const qrt_tensor *expected, const char *memory);
 
 qrt_status call_run(call *k);

@@ -20,6 +20,7 @@ const char usage[] =
     "  --threads N        for cpu\n"
     "  --isa NAME         for cpu: scalar, avx2 or avx2-zen\n"
     "  --resident         keep inputs and outputs on the OpenCL device\n"
+    "  --resident-output  keep only the outputs there\n"
     "  --time MS          for each case on each device; default 150, or 5 to calibrate\n"
     "  --repeats N        a fixed number of timed calls instead\n"
     "  --seed N           default 1\n"
@@ -48,7 +49,7 @@ static const struct option run_options[] = {
     {"json", no_argument, NULL, 'j'},         {"name", required_argument, NULL, 'a'},
     {"help", no_argument, NULL, 'h'},         {"calibrate", no_argument, NULL, 'C'},
     {"sweep", no_argument, NULL, 'S'},        {"svg", required_argument, NULL, 'V'},
-    {"trace", required_argument, NULL, 'T'},
+    {"trace", required_argument, NULL, 'T'},  {"resident-output", no_argument, NULL, 'R'},
 };
 
 static void settle_mode(command *c)
@@ -59,8 +60,9 @@ static void settle_mode(command *c)
         cli_usage_error("--svg needs --sweep");
     if (c->trace_path && (c->calibrate || c->sweep))
         cli_usage_error("--trace cannot go with --%s", c->sweep ? "sweep" : "calibrate");
-    if (c->resident && c->calibrate)
-        cli_usage_error("--resident cannot go with --calibrate, which measures both ways");
+    if (c->resident_output && c->calibrate)
+        cli_usage_error("--calibrate places the operands itself; leave out --resident%s",
+                        c->resident ? "" : "-output");
     if ((c->calibrate || c->sweep) && strcmp(c->device, "reference") == 0)
         cli_usage_error("--device is 'reference', which auto never chooses");
     if (!c->seconds)
@@ -99,6 +101,7 @@ command parse_command(int argc, char **argv)
         c.calibrate |= option == 'C';
         c.sweep |= option == 'S';
         c.resident |= option == 'r';
+        c.resident_output |= option == 'r' || option == 'R';
         c.no_limits |= option == 'l';
         c.json |= option == 'j';
         c.help |= option == 'h';
@@ -123,4 +126,9 @@ bool is_compared(const command *c, const char *device)
 {
     return strcmp(device, "cpu") == 0 || strcmp(device, c->device) == 0 ||
            strcmp(c->device, "auto") == 0 || strcmp(c->device, "all") == 0;
+}
+
+const char *resident_operands(const command *c)
+{
+    return c->resident_output && !c->resident ? "Outputs" : "Inputs and outputs";
 }

@@ -11,7 +11,7 @@ typedef struct command {
     int64_t seed;
     int64_t repeats; /* 0 means as many as fit in `seconds`. */
     double seconds;
-    bool resident, json, no_limits, help;
+    bool resident, resident_output, json, no_limits, help;
     bool calibrate, sweep;
     const char *svg, *trace_path;
     qrt_trace *trace; /* main() makes it if there is a path, and saves it. */
@@ -28,5 +28,8 @@ bool is_chosen(const command *c, const case_generator *generator);
 /* Whether --calibrate and --sweep take the device: "cpu" always, and the others unless --device
  * names one. */
 bool is_compared(const command *c, const char *device);
+
+/* What the --resident options move, for the start of a sentence. */
+const char *resident_operands(const command *c);
 
 #endif

@@ -91,8 +91,8 @@ static bool check_first_call(call *k, const char *memory, verdict *why)
 
 result measure(benchmark *b, const char *device)
 {
-    const char *memory = b->command->resident ? resident_device(b->context, device) : NULL;
-    result r = {.device = device, .resident = memory};
+    const char *memory = b->command->resident_output ? resident_device(b->context, device) : NULL;
+    result r = {.device = device, .resident = memory && b->command->resident};
     call k = {.b = b};
     cli_check(qrt_stream_create(b->context, device, &k.stream));
     r.correct = check_first_call(&k, memory, &r.why);

@@ -11,8 +11,8 @@ static cli_short_text gigabytes_per_second(const benchmark *b, double seconds)
 static void begin(FILE *out, qrt_context *context, const command *c)
 {
     print_devices(out, context);
-    (void)fprintf(out, "Inputs and outputs are on the %s.\n",
-                  c->resident ? "device that is timed" : "host");
+    (void)fprintf(out, "%s are on the %s.\n", resident_operands(c),
+                  c->resident_output ? "device that is timed" : "host");
 }
 
 #define COLUMNS "  %-9s %8s %8s %8s %8s %8s %6s %8s | %9s %9s %8s %8s\n"

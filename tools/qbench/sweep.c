@@ -31,7 +31,7 @@ static bool keeps_running(const sweep *s, size_t device)
 /* With --resident all share one home for the operands, so that they are given the same job. */
 static const char *operands_home(const sweep *s, const command *c)
 {
-    return c->resident && s->device_count > 1 ? s->devices[1] : NULL;
+    return c->resident_output && s->device_count > 1 ? s->devices[1] : NULL;
 }
 
 static const sweep_point *add_point(sweep *s, ladder *l)
@@ -128,8 +128,8 @@ void run_sweeps(const command *c, qrt_context *context, FILE *out)
     devices[device_count] = "auto";
     if (!c->json) {
         print_devices(out, context);
-        (void)fprintf(out, "Inputs and outputs are on %s.\n",
-                      c->resident && device_count > 1 ? devices[1] : "the host");
+        (void)fprintf(out, "%s are on %s.\n", resident_operands(c),
+                      c->resident_output && device_count > 1 ? devices[1] : "the host");
     }
     sweep *sweeps = cli_calloc(COUNT_OF(default_ops), sizeof *sweeps);
     for (size_t i = 0; i < (c->op ? 1 : COUNT_OF(default_ops)); i++) {

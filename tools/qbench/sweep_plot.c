@@ -167,8 +167,8 @@ static void put_legend(FILE *out, qrt_context *context, const command *c, const 
     const double y = LINE * (double)(row + 1);
     put_auto_mark(out, LEFT + 12, y);
     put_text(out, LEFT + 32, y + 4, "",
-             "auto, with saved profiles for %zu of %zu devices. Operands are on %s.", profiles, row,
-             c->resident && row > 1 ? s->devices[1] : "the host");
+             "auto, with saved profiles for %zu of %zu devices. %s are on %s.", profiles, row,
+             resident_operands(c), c->resident_output && row > 1 ? s->devices[1] : "the host");
 }
 
 void plot_sweeps(FILE *out, qrt_context *context, const command *c, const sweep *sweeps,

@@ -1,0 +1,100 @@
+"""Sets what tools/gpu-report has measured against the targets, as a Markdown table."""
+
+import json
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+
+@dataclass
+class Row:
+    work: str
+    measure: str
+    value: float | None
+    target: float | None = None
+    style: str = "{:.2f}x"
+    at_most: bool = False
+
+    def __str__(self) -> str:
+        target, verdict = "", ""
+        if self.target is not None:
+            target = "at most " * self.at_most + self.style.format(self.target)
+            if self.value is not None:
+                met = self.value <= self.target if self.at_most else self.value >= self.target
+                verdict = "met" if met else "**missed**"
+        value = "not measured" if self.value is None else self.style.format(self.value)
+        return f"|{self.work}|{self.measure}|{value}|{target}|{verdict}|"
+
+
+def read(path: Path, key: str) -> list[Any]:
+    """A step that failed or was left out has no results."""
+    try:
+        return list(json.loads(path.read_text())[key])
+    except (OSError, ValueError):
+        return []
+
+
+def limit_rows(data: Path, pattern: str, op: str, limit: str) -> Iterator[Row]:
+    for path in sorted(data.glob(pattern)):
+        cases = read(path, "cases")
+        if not cases:
+            yield Row(f"{op}, {path.stem}", limit, None, 0.85, "{:.0%}")
+        for case in cases:
+            share = case["results"][0].get("fraction_of_limit")
+            yield Row(f"{op}, {case['case']}", limit, share, 0.85, "{:.0%}")
+
+
+def peer_rows(data: Path, op: str, peer: str | None, target: float | None) -> Iterator[Row]:
+    """A `peer` of None is the fastest."""
+    measure = f"against {peer or 'the fastest of PyTorch'}"
+    results = [each for each in read(data / "peers.json", "gpu") if op in each["tags"]]
+    if not results:
+        yield Row(op, measure, None, target)
+    for each in results:
+        seconds = each["seconds"]
+        yield Row(each["name"], measure, seconds[peer or each["peer"]] / seconds["qrt"], target)
+
+
+def speedup_row(ours: Path, theirs: Path, op: str, measure: str, target: float) -> Row:
+    cases = [*read(ours, "cases")[:1], *read(theirs, "cases")[:1]]
+    times = [time for case in cases if (time := case["results"][0].get("median_seconds"))]
+    if len(times) < 2:
+        return Row(op, measure, None, target)
+    return Row(f"{op}, {cases[0]['case']}", measure, times[1] / times[0], target)
+
+
+def sweep_rows(path: Path, work: str, target: float) -> Iterator[Row]:
+    measure = "worst over the best device"
+    excess = {s["op"]: s["worst_auto_over_best"] - 1 for s in read(path, "sweeps")}
+    for op, value in excess.items() or [("the sweep", None)]:
+        yield Row(f"auto on {op}, {work}", measure, value, target, "{:.0%}", at_most=True)
+
+
+def rows(data: Path) -> Iterator[Row]:
+    yield from limit_rows(data, "bags-*.json", "embedding_bag", "of touching the rows")
+    yield from peer_rows(data, "embedding_bag", None, 2)
+    yield from limit_rows(data, "norm-*.json", "batch_norm", "of a copy")
+    yield from peer_rows(data, "batch_norm", "torch fp16", 1.8)
+    codes, floats = data / "linear-uint8.json", data / "linear-float32.json"
+    yield speedup_row(codes, floats, "linear", "against CLBlast's floats", 2)
+    yield from peer_rows(data, "linear", "torch._int_mm", None)
+    gpu, cpu = data / "mlperf-opencl.json", data / "mlperf-cpu.json"
+    yield speedup_row(gpu, cpu, "embedding_bag", "against cpu on all cores", 10)
+    yield from sweep_rows(data / "sweep-default.json", "no profile", 0.25)
+    yield from sweep_rows(data / "sweep-calibrated.json", "calibrated", 0.10)
+
+
+def main() -> None:
+    data = Path(sys.argv[1])
+    print("\n## Targets\n\n|Work|Measure|Result|Target||\n|---|---|---|---|---|")
+    print(*rows(data), sep="\n")
+    kernels = {event["name"] for event in read(data / "linear-trace.json", "traceEvents")}
+    if kernels:
+        used = "used" if "multiply_codes_mma" in kernels else "did not use"
+        print(f"\nThe int8 linear {used} tensor cores.")
+
+
+if __name__ == "__main__":
+    main()
