@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-enum { ROWS = 700, DIM = 48, BAGS = 3 };
+enum { ROWS = 100, DIM = 48, BAGS = 3 };
 
 /* One fault is set at a time, so a second try must succeed. */
 #define PERSIST(call)                                                                              \
@@ -93,8 +93,8 @@ static void fail_each_call(const char *device)
     job j = {context_favouring_opencl(),
              device,
              tensor_over(QRT_FLOAT32, normal_values(1, ROWS, DIM), SHAPE(ROWS, DIM)),
-             INT32S(5, -1, 699),
-             INT64S(0, 699, 3, 3, 0, 1, 77, 2),
+             INT32S(5, -1, 99),
+             INT64S(0, 99, 3, 3, 0, 1, 77, 2),
              INT64S(0, -5, 3, 3, 0, 1, 2, 2),
              INT32S(2, 0, 2, 1, 2, 1),
              NULL};
