@@ -4,12 +4,13 @@
 /* Adding this rounds to an integer n, and leaves the exponent of 2^n in the low bits. */
 #define EXP_ROUNDER (ROUNDER + 127.0f)
 
-/* OpenCL C has no variadic macros, and its fma() takes no mix of vectors and scalars. */
+/* fma() itself takes no mix of vectors and scalars. */
 INLINE float4 fused(float4 a, float4 b, float4 c)
 {
     return fma(a, b, c);
 }
 
+/* OpenCL C has no variadic macros, so each length of polynomial has a function. */
 INLINE float4 horner_3(float4 x, float4 c2, float c1, float c0)
 {
     return fused(fused(c2, x, c1), x, c0);
@@ -18,6 +19,11 @@ INLINE float4 horner_3(float4 x, float4 c2, float c1, float c0)
 INLINE float4 horner_5(float4 x, float4 c4, float c3, float c2, float c1, float c0)
 {
     return horner_3(x, horner_3(x, c4, c3, c2), c1, c0);
+}
+
+INLINE float4 horner_6(float4 x, float4 c5, float c4, float c3, float c2, float c1, float c0)
+{
+    return horner_5(x, fused(c5, x, c4), c3, c2, c1, c0);
 }
 
 INLINE float4 horner_9(float4 x, float4 c8, float c7, float c6, float c5, float c4, float c3,
@@ -50,8 +56,7 @@ INLINE float4 split_exponent(float4 x, float4 *raised)
 INLINE float4 raise(float4 r, float4 raised)
 {
     const uint4 both = as_uint4(raised) + 127, one = both >> 1;
-    return fused(horner_5(r, QRT_EXP_Q), r, 1.0f) * as_float4(one << 23) *
-           as_float4((both - one) << 23);
+    return horner_6(r, QRT_EXP_P) * as_float4(one << 23) * as_float4((both - one) << 23);
 }
 
 INLINE float4 exponential_within(float4 x, float least, float most)
@@ -118,7 +123,7 @@ INLINE float4 hyperbolic_tangent(float4 x)
     float4 raised;
     const float4 r = split_exponent(within(2.0f * fabs(x), 0.0f, QRT_TANH_LIMIT), &raised);
     const float4 two = as_float4(as_uint4(raised) << 23);
-    const float4 t = fused(horner_5(r, QRT_EXP_Q) * r, two, two - 1.0f);
+    const float4 t = fused(fused(r * r, horner_5(r, QRT_EXPM1_Q), r), two, two - 1.0f);
     return copysign(divide(t, t + 2.0f), x);
 }
 

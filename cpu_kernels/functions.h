@@ -64,8 +64,9 @@ typedef enum qrt_total {
 #define QRT_LOG2_E 0x1.715476p+0f
 #define QRT_LN2_HIGH 0x1.62e430p-1f
 #define QRT_LN2_LOW (-0x1.05c610p-29f)
-/* p(r) = 1 + r * q(r). Polynomials run from the highest term down, by Horner's rule with fma. */
-#define QRT_EXP_Q 0x1.0fa80ep-7f, 0x1.573a86p-5f, 0x1.555a6cp-3f, 0x1.fffdc4p-2f, 0x1.fffff6p-1f
+/* Polynomials run from the highest term down, by Horner's rule with fma. */
+#define QRT_EXP_P                                                                                  \
+    0x1.0fa80ep-7f, 0x1.573a86p-5f, 0x1.555a6cp-3f, 0x1.fffdc4p-2f, 0x1.fffff6p-1f, 1.0f
 /* The op "exp" has these limits instead, past which it is zero or infinite. */
 #define QRT_EXP_LEAST (-104.0f)
 #define QRT_EXP_MOST 89.0f
@@ -73,6 +74,8 @@ typedef enum qrt_total {
 #define QRT_POW_LIMIT 160.0f
 /* tanh(x) is 1 before 2x reaches this. */
 #define QRT_TANH_LIMIT 20.0f
+/* It needs exp(r) - 1 = r + r^2 * q(r), which stays close near 0. */
+#define QRT_EXPM1_Q 0x1.6bec22p-10f, 0x1.122780p-7f, 0x1.555674p-5f, 0x1.5554b0p-3f, 0x1.fffffep-2f
 
 /* log(1 + f) = f + f^2 * q(f), for 1 + f from the root of a half to twice that. */
 #define QRT_ROOT_HALF 0x1.6a09e6p-1f

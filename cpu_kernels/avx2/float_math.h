@@ -59,7 +59,7 @@ INLINE __m256 horner(__m256 x, const float *coefficients, size_t count)
 }
 
 #define POLYNOMIAL(x, coefficients) horner(x, coefficients, sizeof(coefficients) / sizeof(float))
-static const float exp_q[] = {QRT_EXP_Q}, exp_p[] = {QRT_EXP_Q, 1}, log_q[] = {QRT_LOG_Q},
+static const float exp_p[] = {QRT_EXP_P}, expm1_q[] = {QRT_EXPM1_Q}, log_q[] = {QRT_LOG_Q},
                    log_tail[] = {QRT_LOG_TAIL};
 
 /* Adding this rounds to an integer n, and leaves the exponent of 2^n in the low bits. */
@@ -160,7 +160,8 @@ INLINE __m256 hyperbolic_tangent(__m256 x)
     const __m256 r =
         split_exponent(_mm256_min_ps(splat(QRT_TANH_LIMIT), magnitude(x + x)), &raised);
     const __m256 two = power_of_two(BITS(raised));
-    const __m256 t = _mm256_fmadd_ps(POLYNOMIAL(r, exp_q) * r, two, two - splat(1));
+    const __m256 t =
+        _mm256_fmadd_ps(_mm256_fmadd_ps(r * r, POLYNOMIAL(r, expm1_q), r), two, two - splat(1));
     return _mm256_or_ps(t / (t + splat(2)), sign_bit(x));
 }
 

@@ -35,7 +35,7 @@ static float exponential_within(float x, float least, float most)
 {
     int n;
     const float r = split_exponent(within(x, least, most), &n);
-    return ldexpf(POLYNOMIAL(r, QRT_EXP_Q, 1), n);
+    return ldexpf(POLYNOMIAL(r, QRT_EXP_P), n);
 }
 
 float qrt_scalar_exponential(float x)
@@ -79,7 +79,7 @@ static float power_of_magnitude(float size, float b)
     if (!(fabsf(t) <= QRT_POW_LIMIT))
         return isnan(t) ? t : t < 0 ? 0 : INFINITY;
     const float n = rintf(t), r = fmaf(b, part, fmaf(b, e, -n)) * QRT_LN2_HIGH;
-    return ldexpf(POLYNOMIAL(r, QRT_EXP_Q, 1), (int)n);
+    return ldexpf(POLYNOMIAL(r, QRT_EXP_P), (int)n);
 }
 
 static float power(float a, float b)
@@ -95,7 +95,8 @@ static float hyperbolic_tangent(float x)
 {
     int n;
     const float r = split_exponent(within(2 * fabsf(x), 0, QRT_TANH_LIMIT), &n), two = ldexpf(1, n);
-    const float t = fmaf(POLYNOMIAL(r, QRT_EXP_Q) * r, two, two - 1); /* exp(2|x|) - 1 */
+    const float t =
+        fmaf(fmaf(r * r, POLYNOMIAL(r, QRT_EXPM1_Q), r), two, two - 1); /* exp(2|x|) - 1 */
     return copysignf(t / (t + 2), x);
 }
 

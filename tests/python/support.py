@@ -76,3 +76,8 @@ def unaligned(array):
     copy = np.ndarray(array.shape, array.dtype, bytearray(array.nbytes + 1), offset=1)
     copy[...] = array
     return copy
+
+
+def laid_out(x, last):
+    """The same values, with channels last in memory if `last`."""
+    return np.moveaxis(np.moveaxis(x, 1, -1).copy(), -1, 1) if last else x

@@ -4,7 +4,7 @@ import operator
 
 import numpy as np
 import pytest
-from support import assert_close, assert_same, import_torch
+from support import assert_close, assert_same, import_torch, laid_out
 
 import qrt
 
@@ -14,10 +14,6 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 layouts = pytest.mark.parametrize("last", [False, True])
 code_dtypes = pytest.mark.parametrize("dtype", [np.uint8, np.int8])
-
-
-def laid_out(x, last):
-    return np.moveaxis(np.moveaxis(x, 1, -1).copy(), -1, 1) if last else x
 
 
 def floats(rng, shape, last=False):

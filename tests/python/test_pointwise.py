@@ -6,7 +6,7 @@ from support import assert_same
 
 import qrt
 
-moved_dtypes = pytest.mark.parametrize("dtype", [np.float32, np.uint8, np.int32, np.int64])
+moved_dtypes = pytest.mark.parametrize("dtype", [np.float32, np.uint8, np.int32, np.int64, bool])
 
 
 def test_add_near_a_tie(device):
@@ -67,6 +67,7 @@ def test_qparams_follow_the_input(device):
 
 
 X = np.zeros((1, 2, 4, 4), np.float32)
+IDS = np.arange(3)
 Q = qrt.QTensor(X.astype(np.uint8), 0.1, 0)
 
 
@@ -88,6 +89,31 @@ Q = qrt.QTensor(X.astype(np.uint8), 0.1, 0)
         (lambda: qrt.reshape(X, (5, -1)), ValueError, "32 elements"),
         (lambda: qrt.transpose(X, 0, 4), ValueError, "axis1 is 4"),
         (lambda: qrt.slice(X, 0, step=-1), ValueError, "step is -1"),
+        (lambda: qrt.clamp(X), ValueError, "needs a min or max"),
+        (lambda: qrt.clamp(X, np.nan), ValueError, "neither may be NaN"),
+        (lambda: qrt.hardswish(Q), ValueError, "needs a scale"),
+        (lambda: qrt.div(IDS, IDS), TypeError, "int64; it must be float32"),
+        (lambda: qrt.add(IDS, 0.5), TypeError, "b must be an integer"),
+        (lambda: qrt.lt(np.int32([1]), 2**31), ValueError, "does not fit in int32"),
+        (lambda: qrt.eq([True], 2), TypeError, "does not go with an array of bool"),
+        (lambda: qrt.where(X, X, X), TypeError, "condition's dtype is float32"),
+        (lambda: qrt.where([True] * 3, X, 0), ValueError, "do not broadcast"),
+        (lambda: qrt.cast(Q, "float32"), TypeError, "dequantize it"),
+        (lambda: qrt.sum(X, (1, -3)), ValueError, "axis 1 is named twice"),
+        (lambda: qrt.sum(X, ()), ValueError, "axis is empty"),
+        (lambda: qrt.sum(X, 2**32), ValueError, "does not fit"),
+        (lambda: qrt.mean(IDS), TypeError, "must be float32"),
+        (lambda: qrt.amax(X[:, :0], 1), ValueError, "axis 1 has length 0"),
+        (lambda: qrt.norm(X, 3), ValueError, "p is 3"),
+        (lambda: qrt.softmax(X, 4), ValueError, "axis is 4"),
+        (lambda: qrt.layer_norm(X, [1, 2]), ValueError, r"weight has shape \[2\]"),
+        (lambda: qrt.layer_norm(X, eps=-1), ValueError, "eps is -1"),
+        (lambda: qrt.pad(X, (1, 2, 3)), ValueError, "3 amounts"),
+        (lambda: qrt.pad(X, (-3, -2)), ValueError, "crops more"),
+        (lambda: qrt.pad(X, (2**56, 0)), ValueError, "at most 2"),
+        (lambda: qrt.pad(IDS, (1, 0), 0.5), ValueError, "int64 cannot hold"),
+        (lambda: qrt.upsample_nearest2d(X), ValueError, "either"),
+        (lambda: qrt.upsample_nearest2d(X, None, 0.1), ValueError, "output's height is 0"),
     ],
 )
 def test_bad_arguments(call, error, words):

@@ -164,8 +164,9 @@ def batch_norm(kind: Kind, shape: Shape) -> Race:
     )
 
 
-# Each runs on these kinds: q is uint8 and f is float32; upper case has channels last.
-RACES: Sequence[tuple[str, Callable[..., Race], tuple[Any, ...]]] = (
+# Each runs on these kinds: q is uint8, f is float32 and i is int64; upper case has channels last.
+Races = Sequence[tuple[str, Callable[..., Race], tuple[Any, ...]]]
+RACES: Races = (
     ("Qf", binary, ("add", (1, 256, 56, 56))),
     ("Qf", binary, ("add", (1, 512, 7, 7))),
     ("Qf", binary, ("add", (16, 256, 56, 56))),
@@ -197,18 +198,18 @@ def check_in_memory_order(ours: Any, theirs: Any) -> None:
     a, b = to_numpy(ours), to_numpy(theirs)
     if isinstance(theirs, np.ndarray):
         a, b = a.ravel("K"), b.ravel()
-    tolerance = 1 if a.dtype == np.uint8 else 1e-5
+    tolerance = 1 if a.dtype == np.uint8 else 1e-5 * np.abs(b.astype(np.float32)).max(initial=1)
     if a.shape != b.shape or not np.abs(a.astype(np.float32) - b).max() <= tolerance:
         raise AssertionError("the outputs differ")
 
 
-def cases(setting: Setting) -> Iterator[Case]:
-    for letters, make, arguments in RACES[::4] if setting.quick else RACES:
+def cases(setting: Setting, races: Races = RACES) -> Iterator[Case]:
+    for letters, make, arguments in races[::4] if setting.quick else races:
         for letter in letters:
             kind = Kind(setting, letter in "qQ", letter.isupper())
             words = ["x".join(map(str, a)) if isinstance(a, tuple) else str(a) for a in arguments]
             words = words if isinstance(arguments[0], str) else [make.__name__, *words]
-            dtype = "uint8" if kind.codes else "float32"
+            dtype = {"q": "uint8", "f": "float32", "i": "int64"}[letter.lower()]
             name = f"{' '.join(words)}, {dtype}{', channels last' * kind.last}"
             if not setting.wants(name):
                 continue

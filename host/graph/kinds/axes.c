@@ -3,6 +3,8 @@
 
 #include <qrt/pool.h>
 #include <qrt/rearrange.h>
+#include <qrt/reduce.h>
+#include <qrt/resize.h>
 
 #include <string.h>
 
@@ -48,6 +50,84 @@ static qrt_status build_pool(const qrt_draft *draft)
     return qrt_pool2d_create(spec->op, x->dtype, &x->qparams, &p, &draft->node->op);
 }
 
+static qrt_status build_reduction(const qrt_draft *draft)
+{
+    qrt_axis_list axes = {0};
+    qrt_reduce_params p = {.size = sizeof p, .axes = axes.items};
+    QRT_TRY(qrt_read_fields(draft, (qrt_field[]){{"axes", QRT_FIELD_LIST, .to = &axes},
+                                                 {"keepdim", QRT_FIELD_BOOL, .to = &p.keepdim},
+                                                 {"p", QRT_FIELD_INTEGER, .to = &p.p},
+                                                 {0}}));
+    if (qrt_has_member(draft->spec->attributes, "p")) /* To the op, 0 means the default. */
+        QRT_TRY(qrt_check_within("p", p.p, 1, 2));
+    p.axis_count = (size_t)axes.count;
+    return qrt_reduce_create(draft->spec->op, qrt_draft_form(draft, 0)->dtype, &p,
+                             &draft->node->op);
+}
+
+static qrt_status build_along_axis(const qrt_draft *draft)
+{
+    int32_t axis = 0;
+    QRT_TRY(qrt_read_fields(
+        draft, (qrt_field[]){{"axis", QRT_FIELD_INTEGER, &axis, .required = true}, {0}}));
+    return qrt_node_is(draft->node, "softmax")
+               ? qrt_softmax_create(axis, &draft->node->op)
+               : qrt_cumsum_create(qrt_draft_form(draft, 0)->dtype, axis, &draft->node->op);
+}
+
+static qrt_status build_layer_norm(const qrt_draft *draft)
+{
+    int32_t axes = 1;
+    float eps = 1e-5f;
+    QRT_TRY(qrt_read_fields(draft, (qrt_field[]){{"axes", QRT_FIELD_INTEGER, .to = &axes},
+                                                 {"eps", QRT_FIELD_FLOAT, .to = &eps},
+                                                 {0}}));
+    return qrt_layer_norm_create(axes, eps, &draft->node->op);
+}
+
+static qrt_status build_pad(const qrt_draft *draft)
+{
+    const qrt_tensor_info *x = qrt_draft_form(draft, 0);
+    qrt_axis_list before = {0}, after = {0};
+    float value = 0;
+    QRT_TRY(
+        qrt_read_fields(draft, (qrt_field[]){{"before", QRT_FIELD_LIST, &before, .required = true},
+                                             {"after", QRT_FIELD_LIST, &after, .required = true},
+                                             {"value", QRT_FIELD_FLOAT, .to = &value},
+                                             {0}}));
+    if (before.count != x->rank || after.count != x->rank)
+        return qrt_fail(QRT_ERR_ARGUMENT,
+                        "\"before\" has %d counts and \"after\" %d; the input has rank %d",
+                        before.count, after.count, x->rank);
+    int64_t amounts[2 * QRT_MAX_RANK];
+    for (int i = 0; i < 2 * x->rank; i++)
+        amounts[i] = (i % 2 ? after : before).items[x->rank - 1 - i / 2];
+    /* An integer may need more digits than a float has. */
+    const json_t *exact = json_object_get(draft->spec->attributes, "value");
+    const qrt_pad_params p = {sizeof p, amounts, 2 * (size_t)x->rank,
+                              json_is_number(exact) ? json_number_value(exact) : value};
+    return qrt_pad_create(x->dtype, &x->qparams, &p, &draft->node->op);
+}
+
+static qrt_status build_upsample(const qrt_draft *draft)
+{
+    const qrt_tensor_info *x = qrt_draft_form(draft, 0);
+    qrt_upsample_params p = {.size = sizeof p};
+    const json_t *factors = NULL;
+    QRT_TRY(qrt_read_fields(draft,
+                            (qrt_field[]){{"output_size", QRT_FIELD_PAIR, .to = p.output_size},
+                                          {"scale_factor", QRT_FIELD_JSON, .to = (void *)&factors},
+                                          {0}}));
+    for (size_t i = 0; factors && i < 2; i++) {
+        const json_t *factor = json_array_size(factors) == 2 ? json_array_get(factors, i) : factors;
+        if (!json_is_number(factor))
+            return qrt_fail(QRT_ERR_ARGUMENT,
+                            "the attribute \"scale_factor\" must be one or two numbers");
+        p.scale_factor[i] = json_number_value(factor);
+    }
+    return qrt_upsample_nearest2d_create(x->dtype, &x->qparams, &p, &draft->node->op);
+}
+
 const qrt_kind qrt_axis_kinds[] = {
     {"cat", 1, QRT_MAX_OPERANDS, QRT_ALL_INPUTS, .build = build_cat},
     {"stack", 1, QRT_MAX_OPERANDS, QRT_ALL_INPUTS, .build = build_cat},
@@ -55,5 +135,15 @@ const qrt_kind qrt_axis_kinds[] = {
     {"avg_pool2d", 1, 1, QRT_ALL_INPUTS, .build = build_pool},
     {"adaptive_max_pool2d", 1, 1, QRT_ALL_INPUTS, .build = build_pool},
     {"adaptive_avg_pool2d", 1, 1, QRT_ALL_INPUTS, .build = build_pool},
+    {"sum", 1, 1, QRT_ALL_INPUTS, .build = build_reduction},
+    {"mean", 1, 1, QRT_ALL_INPUTS, .build = build_reduction},
+    {"amax", 1, 1, QRT_ALL_INPUTS, .build = build_reduction},
+    {"amin", 1, 1, QRT_ALL_INPUTS, .build = build_reduction},
+    {"norm", 1, 1, QRT_ALL_INPUTS, .build = build_reduction},
+    {"cumsum", 1, 1, QRT_ALL_INPUTS, .build = build_along_axis},
+    {"softmax", 1, 1, QRT_ALL_INPUTS, .build = build_along_axis},
+    {"layer_norm", 1, 3, QRT_ALL_INPUTS, .build = build_layer_norm},
+    {"pad", 1, 1, QRT_ALL_INPUTS, .build = build_pad},
+    {"upsample_nearest2d", 1, 1, QRT_ALL_INPUTS, .build = build_upsample},
     {0},
 };

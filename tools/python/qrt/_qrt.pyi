@@ -31,6 +31,7 @@ _Layout: TypeAlias = Literal["torch", "tbe", "native"]
 _Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 _Padding: TypeAlias = SupportsIndex | Sequence[SupportsIndex | None] | None
 _Sizes: TypeAlias = SupportsIndex | Sequence[SupportsIndex | None]
+_Axes: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 _Out = TypeVar("_Out", bound=_Writable)
 
 __version__: Final[str]
@@ -205,6 +206,27 @@ class _Binary(Protocol):
 add: _Binary
 sub: _Binary
 mul: _Binary
+div: _Binary
+pow: _Binary
+
+class _PlainBinary(Protocol):
+    def __call__(
+        self, a: _Array, b: _Array, *, out: _Writable | None = None, device: str = "auto"
+    ) -> Tensor: ...
+
+maximum: _PlainBinary
+minimum: _PlainBinary
+prelu: _PlainBinary
+remainder: _PlainBinary
+floor_divide: _PlainBinary
+eq: _PlainBinary
+ne: _PlainBinary
+lt: _PlainBinary
+le: _PlainBinary
+gt: _PlainBinary
+ge: _PlainBinary
+logical_and: _PlainBinary
+logical_or: _PlainBinary
 
 class _Unary(Protocol):
     @overload
@@ -232,7 +254,142 @@ relu: _Unary
 relu6: _Unary
 sigmoid: _Unary
 copy: _Unary
+hardsigmoid: _Unary
+tanh: _Unary
+abs: _Unary
+exp: _Unary
+log: _Unary
+log1p: _Unary
+sqrt: _Unary
+rsqrt: _Unary
+gelu: _Unary
+gelu_tanh: _Unary
+silu: _Unary
+hardswish: _Unary
 
+@overload
+def clamp(
+    x: QTensor,
+    min: SupportsFloat | None = None,
+    max: SupportsFloat | None = None,
+    scale: SupportsFloat | None = None,
+    zero_point: SupportsIndex | None = None,
+    *,
+    out: _Writable | None = None,
+    device: str = "auto",
+) -> QTensor: ...
+@overload
+def clamp(
+    x: _Array,
+    min: SupportsFloat | None = None,
+    max: SupportsFloat | None = None,
+    scale: SupportsFloat | None = None,
+    zero_point: SupportsIndex | None = None,
+    *,
+    out: _Writable | None = None,
+    device: str = "auto",
+) -> Tensor: ...
+@overload
+def leaky_relu(
+    x: QTensor,
+    slope: SupportsFloat = 0.01,
+    scale: SupportsFloat | None = None,
+    zero_point: SupportsIndex | None = None,
+    *,
+    out: _Writable | None = None,
+    device: str = "auto",
+) -> QTensor: ...
+@overload
+def leaky_relu(
+    x: _Array,
+    slope: SupportsFloat = 0.01,
+    scale: SupportsFloat | None = None,
+    zero_point: SupportsIndex | None = None,
+    *,
+    out: _Writable | None = None,
+    device: str = "auto",
+) -> Tensor: ...
+def where(
+    condition: _Array, a: _Array, b: _Array, *, out: _Writable | None = None, device: str = "auto"
+) -> Tensor: ...
+
+class _Reduction(Protocol):
+    def __call__(
+        self,
+        x: _Array,
+        axis: _Axes | None = None,
+        keepdim: bool = False,
+        *,
+        out: _Writable | None = None,
+        device: str = "auto",
+    ) -> Tensor: ...
+
+sum: _Reduction
+mean: _Reduction
+amax: _Reduction
+amin: _Reduction
+
+def norm(
+    x: _Array,
+    p: SupportsIndex = 2,
+    axis: _Axes | None = None,
+    keepdim: bool = False,
+    *,
+    out: _Writable | None = None,
+    device: str = "auto",
+) -> Tensor: ...
+def cumsum(
+    x: _Array, axis: SupportsIndex, *, out: _Writable | None = None, device: str = "auto"
+) -> Tensor: ...
+def softmax(
+    x: _Array, axis: SupportsIndex, *, out: _Writable | None = None, device: str = "auto"
+) -> Tensor: ...
+def layer_norm(
+    x: _Array,
+    weight: _Array | None = None,
+    bias: _Array | None = None,
+    eps: SupportsFloat = 1e-05,
+    *,
+    axes: SupportsIndex | None = None,
+    out: _Writable | None = None,
+    device: str = "auto",
+) -> Tensor: ...
+@overload
+def pad(
+    x: QTensor,
+    amounts: Sequence[SupportsIndex],
+    value: SupportsFloat = 0,
+    *,
+    out: _Writable | None = None,
+    device: str = "auto",
+) -> QTensor: ...
+@overload
+def pad(
+    x: _Array,
+    amounts: Sequence[SupportsIndex],
+    value: SupportsFloat = 0,
+    *,
+    out: _Writable | None = None,
+    device: str = "auto",
+) -> Tensor: ...
+@overload
+def upsample_nearest2d(
+    x: QTensor,
+    size: _Sizes | None = None,
+    scale_factor: SupportsFloat | Sequence[SupportsFloat] | None = None,
+    *,
+    out: _Writable | None = None,
+    device: str = "auto",
+) -> QTensor: ...
+@overload
+def upsample_nearest2d(
+    x: _Array,
+    size: _Sizes | None = None,
+    scale_factor: SupportsFloat | Sequence[SupportsFloat] | None = None,
+    *,
+    out: _Writable | None = None,
+    device: str = "auto",
+) -> Tensor: ...
 @overload
 def max_pool2d(
     x: QTensor,

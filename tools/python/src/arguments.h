@@ -62,6 +62,15 @@ bool to_int64(PyObject *value, const char *name, int64_t *out);
 bool to_float(PyObject *value, const char *name, float *out);
 bool to_double(PyObject *value, const char *name, double *out);
 
+/* One integer, or a sequence of at most `capacity`. */
+bool to_int64_list(PyObject *value, const char *name, size_t capacity, int64_t *items,
+                   size_t *count);
+
+/* One size for both sides of an image, or two, of at least `least`. None in a pair is left alone.
+ */
+bool to_sizes(PyObject *value, const char *name, int32_t least, int32_t out[2]);
+bool to_size(PyObject *value, const char *name, int32_t least, int32_t *out);
+
 /* The text lives as long as `value`. */
 bool to_text(PyObject *value, const char *name, const char **out);
 

@@ -18,6 +18,8 @@
     PART(bmm)                                                                                      \
     PART(layers)                                                                                   \
     PART(elementwise)                                                                              \
+    PART(reduce)                                                                                   \
+    PART(resize)                                                                                   \
     PART(pool)                                                                                     \
     PART(rearrange)                                                                                \
     PART(table)                                                                                    \

@@ -8,29 +8,6 @@ typedef struct call {
         *count_include_pad, *divisor, *scale, *zero_point, *out, *device;
 } call;
 
-/* To the library 0 means a default, so an explicit one is refused here. */
-static bool to_size(PyObject *value, const char *name, int32_t least, int32_t *out)
-{
-    if (!to_int32(value, name, out))
-        return false;
-    return !value || *out >= least ||
-           FAIL(PyExc_ValueError, "%s is %d; it must be %d or more", name, *out, least);
-}
-
-/* One size for both sides, or two. None in a pair selects the default. */
-static bool to_sizes(PyObject *value, const char *name, int32_t least, int32_t out[2])
-{
-    const bool is_pair = value && (PyTuple_Check(value) || PyList_Check(value));
-    if (is_pair && PySequence_Size(value) != 2)
-        return FAIL(PyExc_ValueError, "%s is %R; it must be one integer or two", name, value);
-    for (int i = 0; value && i < 2; i++) {
-        AUTO_OBJECT item = is_pair ? PySequence_GetItem(value, i) : Py_NewRef(value);
-        if (!item || !to_size(unless_none(item), name, least, &out[i]))
-            return false;
-    }
-    return true;
-}
-
 static PyObject *run(const char *name, const call *c)
 {
     qrt_pool2d_params p = {.size = sizeof p};

@@ -29,7 +29,10 @@ static PyObject *quantize(PyObject *Py_UNUSED(module), FASTCALL_PARAMETERS)
 
 static const char cast_doc[] =
     "cast(x, dtype, *, out=None, device='auto')\n--\n\n"
-    "Converts any floats to 'float32', or float32 to 'float16' or 'bfloat16', ties to even.";
+    "Converts any floats to 'float32', or float32 to 'float16' or 'bfloat16', ties to even.\n\n"
+    "Also converts float32, integers and bools to 'float32', 'int32', 'int64' or 'bool'. Floats "
+    "are\n"
+    "cut towards zero and saturate, and NaN gives 0.";
 
 static PyObject *cast(PyObject *Py_UNUSED(module), FASTCALL_PARAMETERS)
 {
@@ -38,8 +41,10 @@ static PyObject *cast(PyObject *Py_UNUSED(module), FASTCALL_PARAMETERS)
     AUTO_TENSOR input = NULL;
     AUTO_TENSOR output = NULL;
     if (!PARSE_FASTCALL(cast_doc, &x, &dtype, &out, &device) ||
-        !to_dtype(dtype, "dtype", &target) || !to_tensor(x, "x", ROLE_FLOATS, &input) ||
-        !to_output(out, &output))
+        !to_dtype(dtype, "dtype", &target) || !to_output(out, &output))
+        return NULL;
+    const bool to_floats = target <= QRT_FLOAT64;
+    if (!to_tensor(x, "x", to_floats ? ROLE_FLOATS : ROLE_ANY, &input))
         return NULL;
     qrt_stream *stream = stream_for(device);
     if (!stream || !SUCCEEDED_WITHOUT_GIL(qrt_cast(stream, input, target, &output)))

@@ -129,17 +129,10 @@ static PyObject *reshape(PyObject *Py_UNUSED(module), FASTCALL_PARAMETERS)
     if (!PARSE_FASTCALL(reshape_doc, &x, &shape, &out, &device) ||
         !to_tensor(x, "x", ROLE_ANY, &input))
         return NULL;
-    AUTO_OBJECT sizes = PySequence_Check(shape) ? PySequence_Tuple(shape) : PyTuple_Pack(1, shape);
-    if (!sizes)
-        return NULL;
-    const Py_ssize_t rank = PyTuple_Size(sizes);
-    if (rank > QRT_MAX_RANK)
-        return PyErr_Format(PyExc_ValueError, "shape has %zd lengths; at most %d are allowed", rank,
-                            QRT_MAX_RANK);
     int64_t lengths[QRT_MAX_RANK] = {0};
-    for (Py_ssize_t i = 0; i < rank; i++)
-        if (!to_int64(PyTuple_GetItem(sizes, i), "a length in shape", &lengths[i]))
-            return NULL;
+    size_t rank = 0;
+    if (!to_int64_list(shape, "shape", QRT_MAX_RANK, lengths, &rank))
+        return NULL;
     qrt_stream *stream = stream_for(device);
     if (!stream || !SUCCEEDED_WITHOUT_GIL(qrt_reshape(stream, input, (int)rank, lengths, &view)))
         return NULL;

@@ -60,6 +60,46 @@ bool to_float(PyObject *value, const char *name, float *out)
     return converted;
 }
 
+/* To the library 0 means a default, so an explicit one is refused here. */
+bool to_size(PyObject *value, const char *name, int32_t least, int32_t *out)
+{
+    if (!to_int32(value, name, out))
+        return false;
+    return !value || *out >= least ||
+           FAIL(PyExc_ValueError, "%s is %d; it must be %d or more", name, *out, least);
+}
+
+bool to_sizes(PyObject *value, const char *name, int32_t least, int32_t out[2])
+{
+    const bool is_pair = value && (PyTuple_Check(value) || PyList_Check(value));
+    if (is_pair && PySequence_Size(value) != 2)
+        return FAIL(PyExc_ValueError, "%s is %R; it must be one integer or two", name, value);
+    for (int i = 0; value && i < 2; i++) {
+        AUTO_OBJECT item = is_pair ? PySequence_GetItem(value, i) : Py_NewRef(value);
+        if (!item || !to_size(unless_none(item), name, least, &out[i]))
+            return false;
+    }
+    return true;
+}
+
+bool to_int64_list(PyObject *value, const char *name, size_t capacity, int64_t *items,
+                   size_t *count)
+{
+    if (!value)
+        return true;
+    AUTO_OBJECT tuple = PySequence_Check(value) ? PySequence_Tuple(value) : PyTuple_Pack(1, value);
+    if (!tuple)
+        return false;
+    *count = (size_t)PyTuple_Size(tuple);
+    if (*count > capacity)
+        return FAIL(PyExc_ValueError, "%s has %zu items; at most %zu are allowed", name, *count,
+                    capacity);
+    for (size_t i = 0; i < *count; i++)
+        if (!to_int64(PyTuple_GetItem(tuple, (Py_ssize_t)i), name, &items[i]))
+            return false;
+    return true;
+}
+
 bool to_text(PyObject *value, const char *name, const char **out)
 {
     if (!value)
