@@ -37,7 +37,7 @@ void qrt_dense_scalar(const void *dense_args, size_t begin, size_t end);
 /* The methods compute this many outputs of a group at once, however few it has. */
 #define QRT_LEAST_GROUP_OUTPUTS 16
 
-/* A run cut into parts, which may be computed in any order. */
+/* A run cut into parts, which may be computed in any order. Neighbours share their columns. */
 typedef struct qrt_dense_plan {
     size_t row_parts, column_parts;
     size_t scratch_bytes; /* For each thread: a multiple of 64. */

@@ -248,7 +248,7 @@ INLINE void run_as(const qrt_dense_args *a, const qrt_dense_plan *p, size_t part
                    qrt_elem type)
 {
     const size_t lines = a->pixels / (size_t)a->width.out;
-    const size_t band = part / p->column_parts, share = part % p->column_parts;
+    const size_t band = part % p->row_parts, share = part / p->row_parts;
     const size_t first = band * lines / p->row_parts, end = (band + 1) * lines / p->row_parts;
     const size_t last =
         min_size((share + 1) * pairs_of(a) / p->column_parts * 2 * STRIP, a->groups);

@@ -3,8 +3,8 @@
 
 /* Threads share columns in units that the last step stores whole. */
 #define COLUMN_GRAIN ((size_t)32)
-/* With fewer blocks than this for each thread, an uneven share would show. */
-#define BLOCKS_PER_THREAD 4
+/* Gathering a row takes about as long as computing this many of its columns. */
+#define GATHER_COLUMNS 12
 
 static const blocked_method *blocked_method_of(const qrt_dense_args *a)
 {
@@ -26,28 +26,49 @@ static size_t grains_in_block(const scheme *s, const qrt_dense_plan *plan)
     return ceil_div(ceil_div(s->rows, s->grain), plan->row_parts);
 }
 
+static size_t column_grains(const qrt_dense_args *a)
+{
+    return a->groups * ceil_div(a->outputs, COLUMN_GRAIN);
+}
+
+/* Cuts the columns as it is told, and shares the rows among the threads of each cut. Sharing
+ * columns gathers the rows again, and each block of rows reads the weights again, which is counted
+ * as half a grain. Returns the time of the slowest thread, in no particular unit. */
+static double cut_blocks(const qrt_dense_args *a, const scheme *s, size_t threads,
+                         qrt_dense_plan *plan)
+{
+    const size_t row_grains = ceil_div(s->rows, s->grain);
+    const size_t sharers = min_size(threads / plan->column_parts, row_grains);
+    const size_t grains = ceil_div(row_grains, sharers);
+    const size_t blocks = ceil_div(grains, s->most_rows / s->grain);
+    const size_t columns = ceil_div(column_grains(a), plan->column_parts) * COLUMN_GRAIN;
+    const size_t gathers = ceil_div(a->groups, plan->column_parts);
+    plan->row_parts = min_size(blocks * sharers, row_grains);
+    return (double)(2 * grains + blocks) * (double)(columns + gathers * GATHER_COLUMNS);
+}
+
 qrt_dense_plan qrt_dense_plan_blocks(const qrt_dense_args *a, size_t threads)
 {
     const scheme s = blocked_method_of(a)->scheme_of(a);
-    const size_t row_grains = ceil_div(s.rows, s.grain);
-    qrt_dense_plan plan = {.row_parts = ceil_div(s.rows, s.most_rows), .column_parts = 1};
-    if (threads > 1 && plan.row_parts < threads * BLOCKS_PER_THREAD) {
-        /* Sharing rows reads the weights again, and sharing columns gathers the rows again. */
-        const size_t grains = a->groups * ceil_div(a->outputs, COLUMN_GRAIN);
-        if (a->groups > 1 || a->outputs > s.rows)
-            plan.column_parts = min_size(grains, threads);
-        const size_t sharers = ceil_div(threads, plan.column_parts);
-        plan.row_parts = min_size(ceil_div(plan.row_parts, sharers) * sharers, row_grains);
+    qrt_dense_plan best = {.column_parts = 1};
+    double least = cut_blocks(a, &s, threads, &best);
+    for (size_t cuts = 2; cuts <= min_size(threads, column_grains(a)); cuts++) {
+        qrt_dense_plan plan = {.column_parts = cuts};
+        const double time = cut_blocks(a, &s, threads, &plan);
+        if (time < least) {
+            best = plan;
+            least = time;
+        }
     }
-    plan.scratch_bytes = grains_in_block(&s, &plan) * (s.tile_bytes + s.sum_bytes) + s.spare_bytes;
-    return plan;
+    best.scratch_bytes = grains_in_block(&s, &best) * (s.tile_bytes + s.sum_bytes) + s.spare_bytes;
+    return best;
 }
 
 void qrt_dense_run_block(const qrt_dense_args *a, const qrt_dense_plan *plan, size_t part,
                          void *scratch)
 {
     const scheme s = blocked_method_of(a)->scheme_of(a);
-    const size_t row_part = part / plan->column_parts, column_part = part % plan->column_parts;
+    const size_t row_part = part % plan->row_parts, column_part = part / plan->row_parts;
     const size_t row_grains = ceil_div(s.rows, s.grain), room = grains_in_block(&s, plan);
     row_block block = {.first = row_part * row_grains / plan->row_parts * s.grain,
                        .tiles = scratch,
@@ -56,7 +77,7 @@ void qrt_dense_run_block(const qrt_dense_args *a, const qrt_dense_plan *plan, si
     block.rows =
         min_size((row_part + 1) * row_grains / plan->row_parts * s.grain, s.rows) - block.first;
 
-    const size_t per_group = ceil_div(a->outputs, COLUMN_GRAIN), grains = a->groups * per_group;
+    const size_t per_group = ceil_div(a->outputs, COLUMN_GRAIN), grains = column_grains(a);
     const size_t first = column_part * grains / plan->column_parts;
     const size_t end = (column_part + 1) * grains / plan->column_parts;
     for (block.group = first / per_group; block.group * per_group < end; block.group++) {

@@ -11,7 +11,7 @@ typedef struct bmm_job {
     void (*kernel)(const qrt_bmm_args *args);
     qrt_bmm_args whole;
     size_t batch, rows, columns; /* Of a part. */
-    size_t scratch_floats;       /* Of a task. */
+    qrt_task_scratch scratch;
     atomic_size_t next_part;
 } bmm_job;
 
@@ -35,7 +35,7 @@ static void run_parts(void *arg, size_t task)
         part.batch = QRT_MIN(job->batch, whole->batch - i);
         part.rows = QRT_MIN(job->rows, whole->rows - m);
         part.columns = QRT_MIN(job->columns, whole->columns - n);
-        part.scratch += task * job->scratch_floats;
+        part.scratch = qrt_scratch_of_task(job->scratch, task);
         job->kernel(&part);
     }
 }
@@ -74,7 +74,6 @@ qrt_status qrt_host_run_bmm(qrt_queue *queue, const qrt_launch *launch)
         memset(y->data, 0, qrt_form_bytes(y));
         return QRT_OK;
     }
-    job.scratch_floats = qrt_bmm_scratch(columns, job.whole.depth);
     const size_t parts = qrt_host_task_count(queue, &launch->work, (size_t)y->count);
     const size_t pieces = qrt_ceil_div(parts, batch);
     job.batch = qrt_ceil_div(batch, parts);
@@ -82,11 +81,8 @@ qrt_status qrt_host_run_bmm(qrt_queue *queue, const qrt_launch *launch)
     job.rows = piece(rows, pieces / qrt_ceil_div(columns, job.columns), LEAST_PART_ROWS);
 
     const size_t tasks = QRT_MIN(parts, qrt_host_threads(queue));
-    void *scratch =
-        qrt_host_scratch(queue, tasks * job.scratch_floats * sizeof(float) + QRT_CACHE_LINE);
-    if (!scratch)
-        return QRT_ERR_MEMORY;
-    job.whole.scratch = qrt_align_to_line(scratch);
+    const size_t bytes = qrt_bmm_scratch(columns, job.whole.depth) * sizeof(float);
+    QRT_TRY(qrt_host_task_scratch(queue, tasks, bytes, &job.scratch));
     qrt_host_run_tasks(queue, run_parts, &job, tasks);
     return QRT_OK;
 }

@@ -183,12 +183,11 @@ typedef struct dense_job {
     const qrt_dense_args *args;
     qrt_dense_plan plan;
     size_t tasks;
-    struct share *shares;
-    char *scratch;
+    qrt_task_scratch scratch;
 } dense_job;
 
-/* A thread's own run of parts. Neighbouring parts share cache lines, and the next layer finds much
- * of its input in the core that made it. */
+/* A task's own run of parts, at the start of its scratch. Neighbouring parts share cache lines, and
+ * the next layer finds much of its input in the core that made it. */
 typedef struct share {
     _Alignas(QRT_CACHE_LINE) atomic_size_t next;
     size_t end;
@@ -199,11 +198,11 @@ typedef struct share {
 static void take_parts(void *arg, size_t index)
 {
     const dense_job *job = arg;
-    char *scratch = job->scratch + index * job->plan.scratch_bytes;
+    share *own = qrt_scratch_of_task(job->scratch, index);
     for (size_t i = 0; i < job->tasks; i++) {
-        share *s = &job->shares[(index + i) % job->tasks];
+        share *s = qrt_scratch_of_task(job->scratch, (index + i) % job->tasks);
         for (size_t part; s->next < s->end && (part = s->next++) < s->end;)
-            job->method->run(job->args, &job->plan, part, scratch);
+            job->method->run(job->args, &job->plan, part, own + 1);
     }
 }
 
@@ -222,15 +221,12 @@ qrt_status qrt_host_run_dense(qrt_queue *queue, const qrt_launch *launch)
     job.plan = job.method->plan(&args, threads);
     const size_t parts = job.plan.row_parts * job.plan.column_parts;
     job.tasks = QRT_MIN(threads, parts);
-    void *scratch = qrt_host_scratch(queue, job.tasks * (sizeof(share) + job.plan.scratch_bytes) +
-                                                QRT_CACHE_LINE);
-    if (!scratch)
-        return QRT_ERR_MEMORY;
-    job.shares = qrt_align_to_line(scratch);
-    job.scratch = (char *)(job.shares + job.tasks);
+    QRT_TRY(qrt_host_task_scratch(queue, job.tasks, sizeof(share) + job.plan.scratch_bytes,
+                                  &job.scratch));
     for (size_t i = 0; i < job.tasks; i++) {
-        atomic_init(&job.shares[i].next, i * parts / job.tasks);
-        job.shares[i].end = (i + 1) * parts / job.tasks;
+        share *s = qrt_scratch_of_task(job.scratch, i);
+        atomic_init(&s->next, i * parts / job.tasks);
+        s->end = (i + 1) * parts / job.tasks;
     }
     qrt_host_run_tasks(queue, take_parts, &job, job.tasks);
     return QRT_OK;

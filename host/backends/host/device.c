@@ -14,6 +14,10 @@
 /* More tasks than threads even out a late or slow thread. */
 #define TASKS_PER_THREAD 8
 
+/* A core that walks its scratch with long strides prefetches far past the end, and would keep
+ * taking lines from the next task. */
+#define SCRATCH_GAP ((size_t)64 << 10)
+
 /* One core of a current server. */
 static const qrt_costs one_core = {.size = sizeof(qrt_costs),
                                    .launch_seconds = 0.2e-6,
@@ -84,6 +88,23 @@ void *qrt_host_scratch(qrt_queue *queue, size_t bytes)
         host->scratch_bytes = host->scratch ? bytes : 0;
     }
     return host->scratch;
+}
+
+qrt_status qrt_host_task_scratch(qrt_queue *queue, size_t tasks, size_t bytes,
+                                 qrt_task_scratch *out)
+{
+    const size_t slack = 2 * QRT_CACHE_LINE + (tasks > 1 ? SCRATCH_GAP : 0);
+    size_t total;
+    if (__builtin_add_overflow(bytes, slack, &total) ||
+        __builtin_mul_overflow(total, tasks, &total))
+        total = SIZE_MAX;
+    void *scratch = qrt_host_scratch(queue, total);
+    if (!scratch)
+        return QRT_ERR_MEMORY;
+    /* Spread over all that the queue has, so that each core keeps the same lines from op to op. */
+    const size_t lines = ((host_queue *)queue)->scratch_bytes / QRT_CACHE_LINE - 1;
+    *out = (qrt_task_scratch){qrt_align_to_line(scratch), lines / tasks * QRT_CACHE_LINE};
+    return QRT_OK;
 }
 
 size_t qrt_host_task_count(const qrt_queue *queue, const qrt_work *work, size_t limit)

@@ -29,6 +29,20 @@ void qrt_host_close_queue(qrt_queue *queue);
 /* The queue's working memory, valid until the next call. NULL means QRT_ERR_MEMORY. */
 void *qrt_host_scratch(qrt_queue *queue, size_t bytes);
 
+typedef struct qrt_task_scratch {
+    char *first;
+    size_t step;
+} qrt_task_scratch;
+
+/* The same memory, as `bytes` for each task, aligned to cache lines. */
+qrt_status qrt_host_task_scratch(qrt_queue *queue, size_t tasks, size_t bytes,
+                                 qrt_task_scratch *out);
+
+static inline void *qrt_scratch_of_task(qrt_task_scratch scratch, size_t task)
+{
+    return scratch.first + task * scratch.step;
+}
+
 static inline qrt_host_device *qrt_host_of(const qrt_queue *queue)
 {
     return (qrt_host_device *)queue->device;
