@@ -14,6 +14,11 @@ struct qrt_model {
 /* Makes a model of the graph exactly as it is. Takes it over, also on failure. */
 qrt_status qrt_model_adopt(qrt_graph *graph, qrt_model **out);
 
+/* Finds the sizes from the shapes of the inputs. The others are left QRT_UNKNOWN_SIZE. */
+typedef const qrt_form *(*qrt_shape_source)(const void *source, qrt_value input);
+void qrt_solve_sizes(const qrt_graph *graph, qrt_shape_source shape_of, const void *source,
+                     int64_t *sizes);
+
 /* Counts the swaps. If it differs from `*seen`, updates that and gives a reference to the model;
  * otherwise NULL. */
 qrt_model *qrt_live_model_poll(qrt_live_model *live, uint64_t *seen);

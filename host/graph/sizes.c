@@ -225,7 +225,15 @@ qrt_status qrt_sizes_evaluate(const qrt_size_list *list, const int64_t *sizes, i
     return QRT_OK;
 }
 
-void qrt_sizes_solve(const qrt_size_list *list, int index, int64_t length, int64_t *sizes)
+bool qrt_sizes_are_known(const qrt_size_list *list, const int64_t *sizes)
+{
+    for (size_t i = 0; i < start_of(list, list->count); i++)
+        if (list->terms[i].kind == SIZE && sizes[list->terms[i].value] == QRT_UNKNOWN_SIZE)
+            return false;
+    return true;
+}
+
+bool qrt_sizes_solve(const qrt_size_list *list, int index, int64_t length, int64_t *sizes)
 {
     int64_t *unknown = NULL;
     for (size_t i = start_of(list, index); i < list->ends[index]; i++) {
@@ -233,11 +241,15 @@ void qrt_sizes_solve(const qrt_size_list *list, int index, int64_t length, int64
         if (!size || *size != QRT_UNKNOWN_SIZE)
             continue;
         if (unknown && unknown != size)
-            return;
+            return false;
         unknown = size;
     }
     if (!unknown)
-        return;
+        return false;
+    if (list->ends[index] == start_of(list, index) + 1) {
+        *unknown = length;
+        return true;
+    }
     /* As if it were linear. The last evaluation checks that. */
     int64_t at[2], found, rise, slope;
     bool solved = true;
@@ -248,4 +260,5 @@ void qrt_sizes_solve(const qrt_size_list *list, int index, int64_t length, int64
              evaluate(list, index, sizes, &found) && found == length;
     if (!solved)
         *unknown = QRT_UNKNOWN_SIZE;
+    return solved;
 }

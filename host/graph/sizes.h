@@ -33,7 +33,10 @@ void qrt_sizes_clear(qrt_size_list *list);
 
 qrt_status qrt_sizes_evaluate(const qrt_size_list *list, const int64_t *sizes, int64_t *values);
 
-/* If expression `index` has one unknown size, and some value of it gives `length`, sets that. */
-void qrt_sizes_solve(const qrt_size_list *list, int index, int64_t length, int64_t *sizes);
+bool qrt_sizes_are_known(const qrt_size_list *list, const int64_t *sizes);
+
+/* If expression `index` has one unknown size, and some value of it gives `length`, sets that and
+ * returns true. */
+bool qrt_sizes_solve(const qrt_size_list *list, int index, int64_t length, int64_t *sizes);
 
 #endif

@@ -1,0 +1,91 @@
+/* The model that a server answers with. A run takes the lock only after a swap. */
+#include "graph/model.h"
+#include "io/errors.h"
+
+#include <pthread.h>
+#include <string.h>
+
+struct qrt_live_model {
+    qrt_refs refs;
+    _Atomic uint64_t swaps; /* From 1. */
+    pthread_mutex_t lock;
+    qrt_model *model;
+};
+
+qrt_status qrt_live_model_create(const qrt_model *model, qrt_live_model **out)
+{
+    QRT_CLEAR_OUT(out);
+    QRT_REQUIRE(model);
+    if (!(*out = qrt_malloc(1, sizeof **out)))
+        return QRT_ERR_MEMORY;
+    **out = (qrt_live_model){1, 1, PTHREAD_MUTEX_INITIALIZER, qrt_model_retain(model)};
+    return QRT_OK;
+}
+
+static qrt_status check_ports(const qrt_graph *old, const qrt_graph *new, bool inputs)
+{
+    const char *what = inputs ? "input" : "output";
+    const size_t count = inputs ? old->info.input_count : old->info.output_count;
+    const size_t new_count = inputs ? new->info.input_count : new->info.output_count;
+    if (count != new_count)
+        return qrt_fail(QRT_ERR_ARGUMENT, "it has %zu %ss, and the live one %zu", new_count, what,
+                        count);
+    for (size_t i = 0; i < count; i++) {
+        const qrt_port_info *a = (inputs ? old->info.inputs : old->info.outputs) + i;
+        const qrt_port_info *b = (inputs ? new->info.inputs : new->info.outputs) + i;
+        const qrt_form *x = old->nodes[a->value]->info.form, *y = new->nodes[b->value]->info.form;
+        if (strcmp(a->name, b->name) != 0 || x->dtype != y->dtype || x->rank != y->rank)
+            return qrt_fail(QRT_ERR_ARGUMENT,
+                            "its %s %zu is \"%.200s\", %s of rank %d; the live one's is "
+                            "\"%.200s\", %s of rank %d",
+                            what, i, b->name, qrt_dtype_name(y->dtype), y->rank, a->name,
+                            qrt_dtype_name(x->dtype), x->rank);
+    }
+    return QRT_OK;
+}
+
+qrt_status qrt_live_model_swap(qrt_live_model *live, const qrt_model *model)
+{
+    QRT_REQUIRE(live);
+    QRT_REQUIRE(model);
+    qrt_model *old = NULL;
+    pthread_mutex_lock(&live->lock);
+    qrt_status status = check_ports(live->model->graph, model->graph, true);
+    if (status == QRT_OK)
+        status = check_ports(live->model->graph, model->graph, false);
+    if (status == QRT_OK) {
+        old = live->model;
+        live->model = qrt_model_retain(model);
+        live->swaps++;
+    }
+    pthread_mutex_unlock(&live->lock);
+    qrt_model_release(old);
+    return qrt_blame(status, "the new model");
+}
+
+qrt_model *qrt_live_model_poll(qrt_live_model *live, uint64_t *seen)
+{
+    if (live->swaps == *seen)
+        return NULL;
+    pthread_mutex_lock(&live->lock);
+    qrt_model *model = qrt_model_retain(live->model);
+    *seen = live->swaps;
+    pthread_mutex_unlock(&live->lock);
+    return model;
+}
+
+qrt_live_model *qrt_live_model_retain(qrt_live_model *live)
+{
+    if (live)
+        qrt_refs_add(&live->refs);
+    return live;
+}
+
+void qrt_live_model_release(qrt_live_model *live)
+{
+    if (!live || !qrt_refs_drop(&live->refs))
+        return;
+    qrt_model_release(live->model);
+    pthread_mutex_destroy(&live->lock);
+    free(live);
+}

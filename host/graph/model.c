@@ -1,0 +1,123 @@
+#include "graph/model.h"
+
+#include "core/table.h"
+#include "graph/passes/passes.h"
+#include "io/errors.h"
+
+void qrt_solve_sizes(const qrt_graph *graph, qrt_shape_source shape_of, const void *source,
+                     int64_t *sizes)
+{
+    const qrt_graph_info *info = &graph->info;
+    for (size_t i = 0; i < info->size_count; i++)
+        sizes[i] = QRT_UNKNOWN_SIZE;
+    /* The second round is for lengths that name several sizes. */
+    size_t unknown = info->size_count;
+    for (int round = 0; round < 2 && unknown; round++)
+        for (size_t i = 0; i < info->input_count && unknown; i++) {
+            const qrt_size_list *declared = &graph->nodes[info->inputs[i].value]->sizes;
+            const qrt_form *given = shape_of(source, info->inputs[i].value);
+            for (int axis = 0; given->rank == declared->count && axis < given->rank; axis++)
+                unknown -= qrt_sizes_solve(declared, axis, given->shape[axis], sizes);
+        }
+}
+
+static const qrt_form *example_shape(const void *graph, qrt_value input)
+{
+    return ((const qrt_graph *)graph)->nodes[input]->info.form;
+}
+
+static qrt_status check_complete(const qrt_graph *graph)
+{
+    if (!graph->info.output_count)
+        return qrt_fail(QRT_ERR_ARGUMENT, "the graph has no output");
+    int64_t *sizes = qrt_malloc(graph->info.size_count + 1, sizeof *sizes);
+    if (!sizes)
+        return QRT_ERR_MEMORY;
+    qrt_solve_sizes(graph, example_shape, graph, sizes);
+    qrt_status status = QRT_OK;
+    for (size_t value = 1; status == QRT_OK && value <= graph->info.node_count; value++)
+        if (!qrt_sizes_are_known(&graph->nodes[value]->sizes, sizes))
+            status = qrt_in_node(
+                &graph->nodes[value]->info,
+                qrt_fail(QRT_ERR_ARGUMENT, "it names a size that no input's shape settles"));
+    free(sizes);
+    return status;
+}
+
+qrt_status qrt_model_adopt(qrt_graph *graph, qrt_model **out)
+{
+    qrt_status status = check_complete(graph);
+    *out = NULL;
+    if (status == QRT_OK && !(*out = qrt_malloc(1, sizeof **out)))
+        status = QRT_ERR_MEMORY;
+    if (status == QRT_OK)
+        **out = (qrt_model){.refs = 1, .graph = graph};
+    else
+        qrt_graph_release(graph);
+    return status;
+}
+
+qrt_status qrt_model_create(const qrt_graph *graph, qrt_model **out)
+{
+    QRT_CLEAR_OUT(out);
+    QRT_REQUIRE(graph);
+    qrt_graph *simpler;
+    QRT_TRY(check_complete(graph));
+    QRT_TRY(qrt_graph_simplify(graph, &simpler));
+    return qrt_model_adopt(simpler, out);
+}
+
+qrt_model *qrt_model_retain(const qrt_model *model)
+{
+    if (model)
+        qrt_refs_add(&model->refs);
+    return (qrt_model *)model;
+}
+
+void qrt_model_release(qrt_model *model)
+{
+    if (!model || !qrt_refs_drop(&model->refs))
+        return;
+    qrt_graph_release(model->graph);
+    free(model);
+}
+
+const qrt_graph *qrt_model_graph(const qrt_model *model)
+{
+    return model ? model->graph : NULL;
+}
+
+typedef struct replacement {
+    qrt_value value;
+    const qrt_table *table;
+} replacement;
+
+static qrt_status replace_table(qrt_rewrite *rewrite, qrt_value value, void *user)
+{
+    const replacement *r = user;
+    if (value != r->value)
+        return qrt_rewrite_copy(rewrite, value);
+    return qrt_graph_add_table(rewrite->to, rewrite->from->nodes[value]->info.name, r->table,
+                               &rewrite->map[value]);
+}
+
+qrt_status qrt_model_with_table(const qrt_model *model, const char *name, const qrt_table *table,
+                                qrt_model **out)
+{
+    QRT_CLEAR_OUT(out);
+    QRT_REQUIRE(model);
+    QRT_REQUIRE(name);
+    QRT_REQUIRE(table);
+    const json_t *found = json_object_get(model->graph->table_values, name);
+    if (!found)
+        return qrt_blame(qrt_fail(QRT_ERR_ARGUMENT, "the model has no table of that name"), name);
+    replacement r = {(qrt_value)json_integer_value(found), table};
+    const qrt_node_info *old = &model->graph->nodes[r.value]->info;
+    if (old->table->info.dim != table->info.dim)
+        return qrt_in_node(old, qrt_fail(QRT_ERR_ARGUMENT,
+                                         "its dim is %" PRId64 ", and the new table's %" PRId64,
+                                         old->table->info.dim, table->info.dim));
+    qrt_graph *graph;
+    QRT_TRY(qrt_rewrite_each(model->graph, replace_table, &r, &graph));
+    return qrt_model_adopt(graph, out);
+}

@@ -1,0 +1,117 @@
+/* Gives each tensor of a run the lowest place in its memory's arena that is free while it lives. */
+#include "graph/session/plan.h"
+
+/* Enough for any device's vectors. */
+#define ALIGNMENT 256
+#define FOR_EVER UINT32_MAX
+
+static void note_uses(qrt_plan *plan)
+{
+    for (const qrt_value *value = plan->order; *value; value++) {
+        qrt_step *step = &plan->steps[*value];
+        step->value.root->last_use = *value;
+        for (size_t i = 0; i < step->node->operand_count; i++) {
+            if (step->operands[i])
+                ((qrt_slot *)step->operands[i])->root->last_use = *value;
+            if (step->spare_copies[i].reader)
+                plan->steps[step->node->operands[i]].value.root->last_use = *value;
+        }
+    }
+    const qrt_graph_info *info = &plan->graph->info;
+    for (size_t i = 0; i < info->output_count; i++)
+        plan->steps[info->outputs[i].value].value.root->last_use = FOR_EVER;
+}
+
+static qrt_arena *arena_of(qrt_plan *plan, const qrt_slot *slot)
+{
+    return &plan->arenas[slot->memory ? slot->memory->index : QRT_CPU_INDEX];
+}
+
+static size_t room_of(const qrt_slot *slot)
+{
+    return qrt_round_up(qrt_form_bytes(&slot->tensor.info), ALIGNMENT);
+}
+
+static qrt_status locate(qrt_plan *plan, qrt_slot *slot, qrt_value now)
+{
+    if (slot->is_external || slot->is_located)
+        return QRT_OK;
+    qrt_arena *arena = arena_of(plan, slot);
+    const size_t bytes = room_of(slot);
+    size_t start = 0;
+    qrt_slot **link = &arena->alive;
+    while (*link && ((*link)->last_use < now || (size_t)(*link)->tensor.offset - start < bytes)) {
+        if ((*link)->last_use < now) {
+            *link = (*link)->next;
+            continue;
+        }
+        start = (size_t)(*link)->tensor.offset + room_of(*link);
+        link = &(*link)->next;
+    }
+    if (start + bytes > (size_t)1 << 60)
+        return qrt_fail(QRT_ERR_MEMORY, "the values of this run take more than 2^60 bytes");
+    slot->tensor.offset = (int64_t)start;
+    slot->is_located = true;
+    slot->next = *link;
+    *link = slot;
+    arena->needed = QRT_MAX(arena->needed, QRT_MAX(start + bytes, ALIGNMENT));
+    return QRT_OK;
+}
+
+static qrt_status locate_all(qrt_plan *plan)
+{
+    /* Copies of constants come first, since they outlive the run. */
+    for (size_t value = 1; value <= plan->graph->info.node_count; value++) {
+        const qrt_step *step = &plan->steps[value];
+        for (qrt_copy *copy = step->copies; copy && step->node->info.constant; copy = copy->next) {
+            copy->slot.last_use = FOR_EVER;
+            QRT_TRY(locate(plan, &copy->slot, 0));
+        }
+    }
+    for (const qrt_value *value = plan->order; *value; value++) {
+        qrt_step *step = &plan->steps[*value];
+        for (size_t i = 0; i < step->node->operand_count; i++)
+            if (step->spare_copies[i].reader)
+                QRT_TRY(locate(plan, &step->spare_copies[i].slot, *value));
+        QRT_TRY(locate(plan, step->value.root, *value));
+    }
+    return QRT_OK;
+}
+
+static qrt_status grow(qrt_plan *plan, size_t index)
+{
+    qrt_arena *arena = &plan->arenas[index];
+    if (arena->needed <= (arena->buffer ? arena->buffer->bytes : 0))
+        return QRT_OK;
+    qrt_device *memory = qrt_device_memory(plan->context->devices[index]);
+    /* With room to spare, since bags differ a little from one request to the next. */
+    size_t bytes = arena->needed + arena->needed / 4;
+    if (memory && bytes > memory->info.max_buffer_bytes)
+        bytes = arena->needed;
+    qrt_buffer_release(arena->buffer);
+    arena->buffer = NULL;
+    return qrt_buffer_create(memory, bytes, &arena->buffer);
+}
+
+static void point(qrt_plan *plan, qrt_slot *slot)
+{
+    if (slot->is_located)
+        qrt_slot_point(slot, arena_of(plan, slot)->buffer, slot->tensor.offset);
+}
+
+qrt_status qrt_plan_memory(qrt_plan *plan)
+{
+    const size_t arenas = QRT_MAX(plan->context->device_count, QRT_FIRST_OPENCL_INDEX);
+    for (size_t i = 0; i < arenas; i++)
+        plan->arenas[i] = (qrt_arena){.buffer = plan->arenas[i].buffer};
+    note_uses(plan);
+    QRT_TRY(locate_all(plan));
+    for (size_t i = 0; i < arenas; i++)
+        QRT_TRY(grow(plan, i));
+    for (size_t value = 1; value <= plan->graph->info.node_count; value++) {
+        point(plan, &plan->steps[value].value);
+        for (qrt_copy *copy = plan->steps[value].copies; copy; copy = copy->next)
+            point(plan, &copy->slot);
+    }
+    return QRT_OK;
+}

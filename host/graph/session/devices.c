@@ -1,0 +1,216 @@
+/* Places the nodes of a whole graph on the CPU and one GPU, with transfers counted. */
+#include "core/text.h"
+#include "graph/session/plan.h"
+#include "runtime/registry.h"
+
+#include <math.h>
+
+static qrt_device *cpu_of(const qrt_plan *plan)
+{
+    return plan->context->devices[QRT_CPU_INDEX];
+}
+
+static qrt_step *operand_of(const qrt_plan *plan, const qrt_step *step, size_t i)
+{
+    const qrt_node *input = plan->graph->nodes[step->node->operands[i]];
+    /* A constant is uploaded once, so it is free on either side. */
+    return input && !input->info.constant ? &plan->steps[step->node->operands[i]] : NULL;
+}
+
+static double predict(const qrt_plan *plan, const qrt_step *step, const qrt_device *device)
+{
+    const qrt_op *op = step->node->op;
+    qrt_work work = op->type->work(op, step->operands, &step->result.form);
+    const double growth = plan->conditions.growth;
+    work = (qrt_work){work.bytes * growth, work.rows * growth, work.values * growth};
+    return qrt_predict_op_seconds(plan->context, device, op, work);
+}
+
+static double crossing(const qrt_plan *plan, const qrt_step *step, const qrt_device *gpu)
+{
+    const double bytes = (double)qrt_form_bytes(&step->value.tensor.info) * plan->conditions.growth;
+    return qrt_predict_transfer_seconds(plan->context, NULL, gpu, (size_t)QRT_MIN(bytes, 0x1p60));
+}
+
+static bool may_choose(const qrt_plan *plan, const qrt_step *step, const qrt_device *gpu)
+{
+    const qrt_op *op = step->node->op;
+    const qrt_backend_row *row;
+    return (plan->conditions.allows_inexact ||
+            !qrt_registry_is_inexact(gpu->backend, op, step->operands)) &&
+           !plan->context->failed[gpu->index] &&
+           qrt_registry_find(gpu, op, step->operands, &row) == QRT_OK;
+}
+
+static void predict_sides(const qrt_plan *plan, qrt_step *step, const qrt_device *gpu)
+{
+    const qrt_node *node = step->node;
+    double *seconds = step->predicted;
+    if (!node->op)
+        seconds[QRT_ON_GPU] = node->info.is_view ? 0 : INFINITY;
+    else if (step->pinned ? step->pinned == gpu : may_choose(plan, step, gpu))
+        seconds[QRT_ON_GPU] = predict(plan, step, gpu);
+    else
+        seconds[QRT_ON_GPU] = INFINITY;
+}
+
+/* The least time for `step` to be read on `side`. */
+static double best_for(const qrt_plan *plan, const qrt_step *step, qrt_side side,
+                       const qrt_device *gpu)
+{
+    return QRT_MIN(step->best[side], step->best[!side] + crossing(plan, step, gpu));
+}
+
+/* Forwards. A value's cost is divided among its readers, which is exact where no value has two. */
+static void accumulate(qrt_plan *plan, const qrt_device *gpu)
+{
+    const qrt_graph_info *info = &plan->graph->info;
+    for (size_t i = 0; i < info->input_count; i++) {
+        qrt_step *step = &plan->steps[info->inputs[i].value];
+        step->side = step->value.memory == gpu ? QRT_ON_GPU : QRT_ON_HOST;
+        step->best[step->side] = 0;
+        step->best[!step->side] = INFINITY;
+        step->read_on = 0;
+    }
+    for (const qrt_value *value = plan->order; *value; value++) {
+        qrt_step *step = &plan->steps[*value];
+        predict_sides(plan, step, gpu);
+        step->read_on = 0;
+        for (qrt_side side = QRT_ON_HOST; side < QRT_SIDES; side++) {
+            step->best[side] = step->predicted[side];
+            for (size_t i = 0; i < step->node->operand_count; i++) {
+                const qrt_step *input = operand_of(plan, step, i);
+                if (input && step->node->info.is_view) /* It lies where its input does. */
+                    step->best[side] += input->best[side] / input->uses;
+                else if (input)
+                    step->best[side] += best_for(plan, input, side, gpu) / input->uses;
+            }
+        }
+        if (step->pinned == gpu && step->node->op)
+            step->best[QRT_ON_HOST] = INFINITY;
+    }
+}
+
+static double onward(const qrt_plan *plan, const qrt_step *step, qrt_side side,
+                     const qrt_device *gpu)
+{
+    return step->read_on >> !side & 1 ? crossing(plan, step, gpu) : 0;
+}
+
+/* Backwards: each node takes the side that suits its readers. Returns the time of it all. */
+static double choose_sides(qrt_plan *plan, const qrt_device *gpu)
+{
+    const qrt_graph_info *info = &plan->graph->info;
+    accumulate(plan, gpu);
+    for (size_t i = 0; i < info->output_count; i++)
+        plan->steps[info->outputs[i].value].read_on |= 1u << QRT_ON_HOST;
+    double total = 0;
+    for (size_t value = info->node_count; value; value--) {
+        qrt_step *step = &plan->steps[value];
+        if (step->node->info.constant || step->node->info.table)
+            continue;
+        step->side = step->best[QRT_ON_GPU] + onward(plan, step, QRT_ON_GPU, gpu) <
+                     step->best[QRT_ON_HOST] + onward(plan, step, QRT_ON_HOST, gpu);
+        total += step->predicted[step->side] + onward(plan, step, step->side, gpu);
+        for (size_t i = 0; i < step->node->operand_count; i++)
+            if (operand_of(plan, step, i))
+                operand_of(plan, step, i)->read_on |= 1u << step->side;
+    }
+    return total;
+}
+
+/* Returns the time of the whole graph on the CPU. */
+static double predict_cpu(qrt_plan *plan)
+{
+    double total = 0;
+    for (const qrt_value *value = plan->order; *value; value++) {
+        qrt_step *step = &plan->steps[*value];
+        step->predicted[QRT_ON_HOST] = step->node->op ? predict(plan, step, cpu_of(plan)) : 0;
+        total += step->predicted[QRT_ON_HOST];
+    }
+    return total;
+}
+
+static size_t port_bytes(const qrt_plan *plan, const qrt_port_info *ports, size_t count)
+{
+    size_t bytes = 0;
+    for (size_t i = 0; i < count; i++)
+        bytes += qrt_form_bytes(&plan->steps[ports[i].value].value.tensor.info);
+    return bytes;
+}
+
+/* Sets `gpu` and `uses_gpu`, and returns the reason of the nodes that are not pinned. */
+static qrt_reason compare(qrt_plan *plan)
+{
+    const qrt_graph_info *info = &plan->graph->info;
+    const size_t moved = port_bytes(plan, info->inputs, info->input_count) +
+                         port_bytes(plan, info->outputs, info->output_count);
+    const double on_cpu = predict_cpu(plan);
+    if (plan->conditions.avoids_gpus)
+        return QRT_REASON_RIVAL_FAILED;
+    if (!qrt_could_a_gpu_win(plan->context, on_cpu, moved))
+        return QRT_REASON_NO_GPU_COULD_WIN;
+    const size_t count = qrt_device_count(plan->context);
+    if (count == QRT_FIRST_OPENCL_INDEX || qrt_opencl_check_process() != QRT_OK)
+        return QRT_REASON_NO_RIVAL;
+    double least = INFINITY;
+    for (size_t i = QRT_FIRST_OPENCL_INDEX; i < count; i++) {
+        const double seconds = choose_sides(plan, plan->context->devices[i]);
+        if (seconds < least || !plan->gpu) {
+            least = seconds;
+            plan->gpu = plan->context->devices[i];
+        }
+    }
+    if (plan->gpu->index != count - 1)
+        choose_sides(plan, plan->gpu);
+    return QRT_REASON_COMPARED;
+}
+
+void qrt_plan_devices(qrt_plan *plan)
+{
+    qrt_device *named = plan->conditions.named;
+    plan->gpu = NULL;
+    plan->uses_gpu = false;
+    qrt_reason reason = named ? QRT_REASON_NAMED : QRT_REASON_FORCED;
+    if (!named && !(named = plan->context->forced))
+        reason = compare(plan);
+    for (const qrt_value *value = plan->order; *value; value++) {
+        qrt_step *step = &plan->steps[*value];
+        const bool chosen = plan->gpu && step->node->op && !step->pinned && step->side == QRT_ON_GPU;
+        plan->uses_gpu |= chosen;
+        step->reason = step->pinned ? QRT_REASON_NAMED : reason;
+        step->device = step->pinned ? step->pinned : named;
+        if (!step->device || !step->node->op)
+            step->device = chosen ? plan->gpu : cpu_of(plan);
+        step->value.memory = step->node->info.is_view
+                                 ? plan->steps[step->node->operands[0]].value.memory
+                                 : qrt_device_memory(step->device);
+    }
+}
+
+void qrt_plan_explain(const qrt_plan *plan, qrt_value value, qrt_placement *out)
+{
+    const qrt_step *step = &plan->steps[value];
+    qrt_text text = qrt_text_over(out->reason, sizeof out->reason);
+    out->device = step->value.memory ? step->value.memory->info.name : "cpu";
+    if (!step->node->op) {
+        const bool filled = step->node->kind && !step->node->info.is_view;
+        qrt_text_add(&text, filled ? "always made on the host" : "computes nothing");
+        return;
+    }
+    const bool compared = step->reason == QRT_REASON_COMPARED;
+    qrt_decision decision = {.reason = step->reason,
+                             .device = step->device,
+                             .cpu_seconds = step->predicted[QRT_ON_HOST],
+                             .rival_seconds = step->predicted[QRT_ON_GPU]};
+    if (compared && isfinite(decision.rival_seconds))
+        decision.rival = plan->gpu;
+    else if (compared)
+        decision.reason =
+            !plan->conditions.allows_inexact &&
+                    qrt_registry_is_inexact(plan->gpu->backend, step->node->op, step->operands)
+                ? QRT_REASON_INEXACT
+                : QRT_REASON_NO_RIVAL;
+    decision.is_of_graph = true;
+    qrt_explain_decision(&decision, out);
+}

@@ -1,0 +1,219 @@
+/* Runs a plan, node by node, through the path of every op. */
+#include "core/clock.h"
+#include "core/float_mode.h"
+#include "graph/kind.h"
+#include "graph/session/session.h"
+#include "io/errors.h"
+#include "runtime/health.h"
+
+#include <qrt/trace.h>
+
+static qrt_status transfer(qrt_stream *stream, const qrt_tensor *from, const qrt_tensor *to)
+{
+    QRT_TRY(qrt_stream_reserve(stream));
+    return qrt_stream_transfer(stream, from, to);
+}
+
+static qrt_status make_copies(qrt_stream *stream, const qrt_plan *plan, qrt_step *step)
+{
+    for (size_t i = 0; i < step->node->operand_count; i++) {
+        qrt_copy *copy = &step->spare_copies[i];
+        if (!copy->reader || copy->is_current)
+            continue;
+        const qrt_step *input = &plan->steps[step->node->operands[i]];
+        QRT_TRY(transfer(stream, &input->value.tensor, &copy->slot.tensor));
+        copy->is_current = input->node->info.constant;
+    }
+    return QRT_OK;
+}
+
+/* Copies in the inputs that were not written in place. */
+static qrt_status complete_concatenation(qrt_stream *stream, qrt_step *step)
+{
+    const qrt_tensor *whole = &step->value.tensor;
+    int64_t before = 0;
+    for (size_t i = 0; i < step->node->operand_count; i++) {
+        const qrt_slot *input = (const qrt_slot *)step->operands[i];
+        qrt_slot *part = &step->spare_copies[i].slot;
+        const int64_t offset = qrt_part_of(step, &input->tensor.info, &before, &part->tensor.info);
+        if (input->root == step->value.root)
+            continue;
+        qrt_slot_point(part, whole->buffer,
+                       whole->offset + offset * (int64_t)qrt_dtype_bytes(whole->info.dtype));
+        QRT_TRY(transfer(stream, &input->tensor, &part->tensor));
+    }
+    return QRT_OK;
+}
+
+static qrt_status run_step(qrt_stream *stream, const qrt_plan *plan, qrt_step *step)
+{
+    const qrt_node *node = step->node;
+    qrt_slot *slot = &step->value;
+    qrt_tensor *output = &slot->tensor;
+    if (stream->tracer.trace)
+        QRT_TRY(qrt_stream_set_label(stream, node->info.name));
+    QRT_TRY(make_copies(stream, plan, step));
+    if (slot->root != slot)
+        qrt_slot_point(slot, slot->root->tensor.buffer, slot->root->tensor.offset + slot->from_root);
+    if (node->info.is_view)
+        return QRT_OK;
+    if (step->is_assembled)
+        return complete_concatenation(stream, step);
+    if (node->op) {
+        stream->device = step->device;
+        return qrt_op_enqueue(stream, node->op, step->operands, node->operand_count, &output);
+    }
+    QRT_TRY(qrt_stream_drain(stream));
+    return node->kind->fill(node, step->result.sizes, step->operands, output);
+}
+
+static qrt_status watch(const qrt_session *session, qrt_value value)
+{
+    session->stream->device = session->plan->conditions.named;
+    return session->watcher(session->watcher_user, value, &session->plan->steps[value].value.tensor);
+}
+
+static qrt_status run_and_check(qrt_session *session, qrt_step *step, bool waits)
+{
+    qrt_stream *stream = session->stream;
+    const double begun = session->times_nodes ? qrt_now() : 0;
+    QRT_TRY(run_step(stream, session->plan, step));
+    if (waits || stream->deferred != QRT_OK)
+        QRT_TRY(qrt_stream_wait(stream));
+    if (session->times_nodes)
+        step->seconds += qrt_now() - begun;
+    return QRT_OK;
+}
+
+static bool is_bad_data(qrt_status status)
+{
+    return status == QRT_ERR_INDEX || status == QRT_ERR_ARGUMENT;
+}
+
+static qrt_status run_watched(qrt_session *session)
+{
+    for (qrt_value value = 1; value <= session->plan->graph->info.node_count; value++) {
+        qrt_step *step = &session->plan->steps[value];
+        if (step->node->kind)
+            QRT_TRY(qrt_in_node(&step->node->info, run_and_check(session, step, true)));
+        if (!step->node->info.table)
+            QRT_TRY(watch(session, value));
+    }
+    return QRT_OK;
+}
+
+/* A device reports bad data at some later wait, so only a run that `waits` can name the node. */
+static qrt_status run_steps(qrt_session *session, const qrt_request *request, bool waits,
+                            bool *is_unnamed)
+{
+    if (session->watcher)
+        return run_watched(session);
+    const qrt_plan *plan = session->plan;
+    bool has_pending = false;
+    for (const qrt_value *value = plan->order; *value; value++) {
+        qrt_step *step = &plan->steps[*value];
+        const qrt_status status = run_and_check(session, step, waits);
+        if (status != QRT_OK && !(request->ignores_bad_data && is_bad_data(status))) {
+            *is_unnamed = has_pending && is_bad_data(status);
+            return *is_unnamed ? status : qrt_in_node(&step->node->info, status);
+        }
+        has_pending |= session->stream->busy != NULL;
+    }
+    const qrt_status status = qrt_stream_wait(session->stream);
+    *is_unnamed = is_bad_data(status);
+    return request->ignores_bad_data && *is_unnamed ? QRT_OK : status;
+}
+
+/* Leaves in `*result` a row-major host tensor that nobody else holds. */
+static qrt_status ready_result(const qrt_form *like, qrt_tensor **result)
+{
+    qrt_form form = *like;
+    QRT_TRY(qrt_form_row_major(&form));
+    const qrt_tensor *old = *result;
+    if (!old || !qrt_refs_unique(&old->refs) || !qrt_refs_unique(&old->buffer->refs) ||
+        old->buffer->bytes < qrt_form_bytes(&form)) {
+        qrt_tensor_release(*result);
+        *result = NULL;
+        QRT_TRY(qrt_tensor_alloc(NULL, &form, result));
+    }
+    form.data = (*result)->info.data;
+    form.device = (*result)->info.device;
+    form.read_only = false;
+    (*result)->info = form;
+    return QRT_OK;
+}
+
+static qrt_status ready_outputs(qrt_session *session, qrt_tensor *const *outputs)
+{
+    const qrt_plan *plan = session->plan;
+    for (size_t i = 0; i < plan->graph->info.output_count; i++) {
+        const qrt_port_info *port = &plan->graph->info.outputs[i];
+        const qrt_form *form = &plan->steps[port->value].value.tensor.info;
+        if (outputs[i])
+            QRT_TRY(qrt_blame(qrt_check_output(outputs[i], form), port->name));
+        if (!outputs[i] || plan->written[i])
+            QRT_TRY(ready_result(form, &session->results[i]));
+        if (plan->written[i])
+            qrt_slot_point(plan->written[i], session->results[i]->buffer, 0);
+    }
+    return QRT_OK;
+}
+
+static qrt_status deliver(qrt_session *session, qrt_tensor **outputs)
+{
+    const qrt_plan *plan = session->plan;
+    const qrt_graph_info *info = &plan->graph->info;
+    for (size_t i = 0; i < info->output_count; i++)
+        if (outputs[i] || !plan->written[i])
+            QRT_TRY(transfer(session->stream, &plan->steps[info->outputs[i].value].value.tensor,
+                             outputs[i] ? outputs[i] : session->results[i]));
+    QRT_TRY(qrt_stream_wait(session->stream));
+    for (size_t i = 0; i < info->output_count; i++) {
+        if (!outputs[i])
+            outputs[i] = qrt_tensor_retain(session->results[i]);
+        qrt_tensor_set_qparams(outputs[i], &plan->graph->nodes[info->outputs[i].value]->example.info.qparams,
+                               NULL);
+    }
+    return QRT_OK;
+}
+
+static qrt_status attempt(qrt_session *session, const qrt_request *request)
+{
+    QRT_TRY(qrt_plan_update(session->plan, request->inputs, &request->conditions));
+    QRT_TRY(ready_outputs(session, request->outputs));
+    bool is_unnamed = false;
+    qrt_status status = run_steps(session, request, session->times_nodes, &is_unnamed);
+    if (status != QRT_OK && is_unnamed) {
+        qrt_stream_wait(session->stream);
+        status = run_steps(session, request, true, &is_unnamed);
+    }
+    return status == QRT_OK ? deliver(session, request->outputs) : status;
+}
+
+static qrt_status attempt_and_conclude(qrt_session *session, const qrt_request *request)
+{
+    qrt_stream *stream = session->stream;
+    qrt_device *const named = stream->device;
+    const qrt_status status = qrt_stream_conclude(stream, attempt(session, request), NULL);
+    stream->device = named;
+    if (stream->tracer.trace)
+        qrt_stream_set_label(stream, NULL);
+    session->plan->is_valid &= status == QRT_OK; /* Copies of constants may be lost. */
+    return status;
+}
+
+qrt_status qrt_session_execute(qrt_session *session, const qrt_request *request)
+{
+    QRT_DEFAULT_FLOAT_MODE;
+    QRT_TRY(qrt_stream_wait(session->stream));
+    QRT_TRY(qrt_stream_follow_trace(session->stream));
+    const qrt_status status = attempt_and_conclude(session, request);
+    const qrt_plan *plan = session->plan;
+    /* A watcher would see the first values twice. */
+    if ((status != QRT_ERR_DEVICE && status != QRT_ERR_MEMORY) || !plan->uses_gpu || session->watcher)
+        return status;
+    qrt_report_fallback(plan->context, plan->gpu, status);
+    qrt_request on_cpu = *request;
+    on_cpu.conditions.avoids_gpus = true;
+    return attempt_and_conclude(session, &on_cpu);
+}

@@ -1,0 +1,176 @@
+#include "graph/session/plan.h"
+
+#include "core/text.h"
+#include "graph/kind.h"
+#include "io/errors.h"
+
+static size_t operand_room(const qrt_node *node)
+{
+    return node->kind ? QRT_MAX(node->operand_count, QRT_MAX_INPUTS) : 0;
+}
+
+static bool reads_any_width(const qrt_step *step, size_t operand)
+{
+    const qrt_node *node = step->node;
+    if (node->info.is_view)
+        return step->takes_any_width;
+    if (qrt_node_is(node, "index_select"))
+        return operand == 1;
+    return node->kind->takes_tables || qrt_node_is(node, "join_bags");
+}
+
+static void study_uses(qrt_plan *plan)
+{
+    const qrt_graph_info *info = &plan->graph->info;
+    for (size_t i = 0; i < info->output_count; i++) {
+        plan->steps[info->outputs[i].value].uses++;
+        plan->steps[info->outputs[i].value].takes_any_width = false;
+    }
+    for (size_t value = info->node_count; value; value--) {
+        const qrt_step *step = &plan->steps[value];
+        for (size_t i = 0; i < step->node->operand_count; i++) {
+            qrt_step *input = &plan->steps[step->node->operands[i]];
+            input->uses++;
+            input->takes_any_width &= reads_any_width(step, i);
+        }
+    }
+}
+
+static void lay_out(qrt_plan *plan, qrt_copy *copies, qrt_tensor **operands)
+{
+    qrt_value *next = plan->order;
+    for (qrt_value value = 1; value <= plan->graph->info.node_count; value++) {
+        qrt_step *step = &plan->steps[value];
+        const qrt_node *node = step->node = plan->graph->nodes[value];
+        step->takes_any_width = qrt_dtype_in(node->info.form->dtype, QRT_INDEX_DTYPES);
+        step->operands = operands;
+        step->spare_copies = copies;
+        atomic_init(&step->value.tensor.refs, 1);
+        for (size_t i = 0; i < node->operand_count; i++)
+            atomic_init(&copies++->slot.tensor.refs, 1);
+        operands += operand_room(node);
+        qrt_slot_reset(&step->value, node->info.form);
+        step->value.is_external = !node->kind;
+        if (node->info.constant)
+            qrt_slot_point(&step->value, node->info.constant->buffer, node->info.constant->offset);
+        if (node->kind)
+            *next++ = value;
+    }
+}
+
+qrt_status qrt_plan_create(const qrt_model *model, qrt_context *context, qrt_plan **out)
+{
+    const qrt_graph_info *info = &model->graph->info;
+    const size_t values = info->node_count + 1;
+    size_t copies = 0, operands = 0;
+    for (size_t value = 1; value < values; value++) {
+        copies += model->graph->nodes[value]->operand_count;
+        operands += operand_room(model->graph->nodes[value]);
+    }
+    qrt_plan *plan = qrt_calloc(1, sizeof *plan + values * (sizeof(qrt_step) + sizeof(qrt_value)) +
+                                       copies * sizeof(qrt_copy) +
+                                       (operands + info->output_count) * sizeof(void *) +
+                                       info->size_count * sizeof(int64_t));
+    if (!plan)
+        return QRT_ERR_MEMORY;
+    plan->model = qrt_model_retain(model);
+    plan->graph = model->graph;
+    plan->context = context;
+    plan->steps = (qrt_step *)(plan + 1);
+    qrt_copy *first_copy = (qrt_copy *)(plan->steps + values);
+    plan->sizes = (int64_t *)(first_copy + copies);
+    qrt_tensor **first_operand = (qrt_tensor **)(plan->sizes + info->size_count);
+    plan->written = (qrt_slot **)(first_operand + operands);
+    plan->order = (qrt_value *)(plan->written + info->output_count);
+    lay_out(plan, first_copy, first_operand);
+    study_uses(plan);
+    *out = plan;
+    return QRT_OK;
+}
+
+void qrt_plan_release(qrt_plan *plan)
+{
+    if (!plan)
+        return;
+    for (size_t i = 0; i < QRT_MAX_DEVICES; i++)
+        qrt_buffer_release(plan->arenas[i].buffer);
+    qrt_model_release(plan->model);
+    free(plan);
+}
+
+static qrt_status check_input(const qrt_step *step, const qrt_tensor_info *given)
+{
+    const qrt_dtype declared = step->node->info.form->dtype;
+    QRT_TRY(qrt_check_dtype("its dtype", given->dtype,
+                            step->takes_any_width ? QRT_INDEX_DTYPES : QRT_SET(declared)));
+    if (qrt_qparams_present(&given->qparams))
+        return qrt_fail(QRT_ERR_TYPE, "it has qparams; the model takes plain %s",
+                        qrt_dtype_name(declared));
+    return QRT_OK;
+}
+
+static qrt_status take_input(qrt_plan *plan, qrt_step *step, const qrt_tensor *given)
+{
+    if (!given)
+        return qrt_fail(QRT_ERR_ARGUMENT, "it is not given");
+    QRT_TRY(check_input(step, &given->info));
+    qrt_slot *slot = &step->value;
+    const qrt_form *before = &slot->tensor.info;
+    const bool is_unaligned = !qrt_tensor_is_aligned(given, qrt_dtype_bytes(given->info.dtype));
+    if (!plan->is_valid || before->dtype != given->info.dtype ||
+        !qrt_form_same_shape(before, &given->info) ||
+        !qrt_form_same_strides(before, &given->info) || slot->memory != given->buffer->device ||
+        step->is_unaligned != is_unaligned) {
+        plan->is_valid = false;
+        slot->tensor.info = given->info;
+        slot->memory = given->buffer->device;
+        step->is_unaligned = is_unaligned;
+    }
+    qrt_slot_point(slot, given->buffer, given->offset);
+    return QRT_OK;
+}
+
+static qrt_status infer_forms(qrt_plan *plan)
+{
+    for (const qrt_value *value = plan->order; *value; value++) {
+        qrt_step *step = &plan->steps[*value];
+        const qrt_node *node = step->node;
+        for (size_t i = 0; i < node->operand_count; i++)
+            step->operands[i] =
+                node->operands[i] ? &plan->steps[node->operands[i]].value.tensor : NULL;
+        QRT_TRY(qrt_in_node(&node->info,
+                            qrt_node_infer(node, plan->sizes, step->operands, &step->result)));
+        qrt_slot_reset(&step->value, &step->result.form);
+    }
+    return QRT_OK;
+}
+
+static bool still_holds(const qrt_plan *plan, const qrt_conditions *now)
+{
+    const qrt_conditions *then = &plan->conditions;
+    return then->named == now->named && then->allows_inexact == now->allows_inexact &&
+           then->avoids_gpus == now->avoids_gpus && then->growth == now->growth &&
+           !(plan->uses_gpu && (plan->context->failed[plan->gpu->index] ||
+                                qrt_opencl_check_process() != QRT_OK));
+}
+
+qrt_status qrt_plan_update(qrt_plan *plan, qrt_tensor *const *inputs,
+                           const qrt_conditions *conditions)
+{
+    const qrt_graph_info *info = &plan->graph->info;
+    for (size_t i = 0; i < info->input_count; i++) {
+        qrt_step *step = &plan->steps[info->inputs[i].value];
+        QRT_TRY(qrt_in_node(&step->node->info, take_input(plan, step, inputs[i])));
+    }
+    if (plan->is_valid && still_holds(plan, conditions))
+        return QRT_OK;
+    plan->is_valid = false;
+    plan->conditions = *conditions;
+    QRT_TRY(qrt_plan_sizes(plan));
+    QRT_TRY(infer_forms(plan));
+    qrt_plan_devices(plan);
+    QRT_TRY(qrt_plan_operands(plan));
+    QRT_TRY(qrt_plan_memory(plan));
+    plan->is_valid = true;
+    return QRT_OK;
+}

@@ -1,0 +1,120 @@
+/* How one session runs one model on inputs of given forms. Making it anew allocates nothing, but
+ * for arenas that must grow. */
+#ifndef QRT_GRAPH_SESSION_PLAN_H
+#define QRT_GRAPH_SESSION_PLAN_H
+
+#include "graph/model.h"
+#include "graph/node.h"
+#include "runtime/stream.h"
+
+/* A tensor of a run. Its own reference is never dropped, and it holds none to its buffer. */
+typedef struct qrt_slot {
+    qrt_tensor tensor;
+    qrt_device *memory;    /* NULL for the host. */
+    struct qrt_slot *root; /* Whose bytes it names: itself, unless it is a view or a part. */
+    int64_t from_root;     /* In bytes. */
+    /* Of a root. */
+    bool is_external; /* An input, a constant or an output: not in an arena. */
+    bool is_located;
+    qrt_value last_use;
+    struct qrt_slot *next; /* Further up in its arena, and alive with it. */
+} qrt_slot;
+
+/* A copy of a value, for a reader that needs it in another memory or layout. */
+typedef struct qrt_copy {
+    qrt_slot slot;
+    qrt_value reader; /* The first, which makes it. */
+    bool is_current;  /* Of a constant: an earlier run has made it. */
+    struct qrt_copy *next;
+} qrt_copy;
+
+typedef enum qrt_side { QRT_ON_HOST, QRT_ON_GPU, QRT_SIDES } qrt_side;
+
+typedef struct qrt_step {
+    const qrt_node *node;
+    qrt_slot value;
+    qrt_result result;
+    qrt_tensor **operands; /* As the node reads them. Each is the start of a slot, or NULL. */
+    qrt_copy *spare_copies; /* One for each operand. */
+    qrt_copy *copies;       /* Of this value. */
+    uint32_t uses;
+    bool is_unaligned;     /* It views an input that is. */
+    bool takes_any_width;  /* An input that serves as indices or bounds alone. */
+    bool is_assembled;     /* A concatenation whose inputs are written into it. */
+
+    qrt_device *pinned, *device; /* A NULL device leaves the choice to the stream. */
+    qrt_reason reason;
+    double predicted[QRT_SIDES];
+    double best[QRT_SIDES]; /* With its share of all that comes before it. */
+    unsigned read_on;       /* A bit for each side. */
+    qrt_side side;
+    double seconds;
+} qrt_step;
+
+typedef struct qrt_arena {
+    qrt_buffer *buffer;
+    qrt_slot *alive; /* From the lowest offset. */
+    size_t needed;
+} qrt_arena;
+
+/* What a plan depends on, beside the forms of the inputs. */
+typedef struct qrt_conditions {
+    qrt_device *named; /* NULL for "auto". */
+    bool allows_inexact, avoids_gpus;
+    double growth; /* Place the nodes as if the batch were this many times larger. */
+} qrt_conditions;
+
+typedef struct qrt_plan {
+    qrt_model *model;
+    const qrt_graph *graph;
+    qrt_context *context;
+    qrt_step *steps;  /* By value. */
+    qrt_value *order; /* Of the nodes that are not sources, and then QRT_NO_VALUE. */
+    int64_t *sizes;
+    bool is_valid;
+    qrt_conditions conditions;
+    qrt_device *gpu;    /* The one that "auto" compared with, or NULL. */
+    bool uses_gpu;      /* "auto" has sent nodes there. */
+    qrt_slot **written; /* For each output, the root that is written straight into it, or NULL. */
+    qrt_arena arenas[QRT_MAX_DEVICES]; /* By the index of the device. The host's is the CPU's. */
+} qrt_plan;
+
+qrt_status qrt_plan_create(const qrt_model *model, qrt_context *context, qrt_plan **out);
+void qrt_plan_release(qrt_plan *plan);
+
+/* Points the plan at these inputs, and makes it anew if they or the conditions call for that. */
+qrt_status qrt_plan_update(qrt_plan *plan, qrt_tensor *const *inputs,
+                           const qrt_conditions *conditions);
+
+/* Its stages, in order. */
+qrt_status qrt_plan_sizes(qrt_plan *plan);
+void qrt_plan_devices(qrt_plan *plan);
+qrt_status qrt_plan_operands(qrt_plan *plan);
+qrt_status qrt_plan_memory(qrt_plan *plan);
+
+void qrt_plan_explain(const qrt_plan *plan, qrt_value value, qrt_placement *out);
+
+/* Where input `index` of a concatenation lies in it, given the length of those before. */
+int64_t qrt_part_of(const qrt_step *whole, const qrt_form *input, int64_t *before, qrt_form *part);
+
+static inline void qrt_slot_point(qrt_slot *slot, qrt_buffer *buffer, int64_t offset)
+{
+    qrt_tensor *tensor = &slot->tensor;
+    tensor->buffer = buffer;
+    tensor->offset = offset;
+    tensor->info.device = buffer->device ? buffer->device->info.name : "cpu";
+    tensor->info.data = buffer->device || !buffer->memory ? NULL : (char *)buffer->memory + offset;
+}
+
+/* Makes the slot a root of this form, with no bytes yet. */
+static inline void qrt_slot_reset(qrt_slot *slot, const qrt_form *form)
+{
+    slot->tensor.info = *form;
+    slot->tensor.info.read_only = false;
+    slot->root = slot;
+    slot->from_root = 0;
+    slot->is_external = slot->is_located = false;
+    slot->last_use = QRT_NO_VALUE;
+}
+
+#endif
