@@ -48,7 +48,7 @@ typedef struct qrt_node_spec {
 
 qrt_status qrt_graph_add(qrt_graph *graph, const qrt_node_spec *spec, qrt_value *out);
 
-/* Adds a constant without a copy. The tensor is on the host, gapless, and never changed again. */
+/* Adds a constant without a copy. The tensor is on the host, row-major, aligned, and never changed again. */
 qrt_status qrt_graph_share_constant(qrt_graph *graph, const char *name, const qrt_tensor *tensor,
                                     qrt_value *out);
 
@@ -59,6 +59,9 @@ qrt_node_spec qrt_spec_of(const qrt_node *node);
 qrt_status qrt_node_set_note(qrt_node *node, const char *note);
 
 bool qrt_node_is(const qrt_node *node, const char *op);
+
+/* True for the name itself, and for a shell pattern that matches it. */
+bool qrt_name_matches(const char *pattern, const char *name);
 
 /* Input `index` of the node, or NULL if it is absent. */
 static inline const qrt_node *qrt_node_input(const qrt_graph *graph, const qrt_node *node,

@@ -64,6 +64,7 @@ qrt_status qrt_draft_constant(const qrt_draft *draft, size_t input, const char *
 qrt_status qrt_draft_floats(const qrt_draft *draft, size_t input, const char *what, int64_t count,
                             const float **out);
 
+/* But for tables. */
 #define QRT_ALL_INPUTS UINT32_MAX
 
 struct qrt_kind {

@@ -4,6 +4,7 @@
 #include "graph/kind.h"
 #include "io/errors.h"
 
+#include <fnmatch.h>
 #include <math.h>
 #include <string.h>
 
@@ -111,7 +112,6 @@ static qrt_status take_inputs(const qrt_graph *graph, qrt_node *node)
                              (int64_t)kind->most_inputs));
     for (size_t i = 0; i < count; i++) {
         const qrt_value value = node->info.inputs[i];
-        const bool is_operand = kind->operands >> QRT_MIN(i, 31) & 1;
         if (value > graph->info.node_count)
             return qrt_fail(QRT_ERR_ARGUMENT,
                             "input %zu is value %u; it must be an earlier node, 1 to %zu", i, value,
@@ -119,7 +119,11 @@ static qrt_status take_inputs(const qrt_graph *graph, qrt_node *node)
         const qrt_node *input = graph->nodes[value];
         if (!input && i < kind->least_inputs)
             return qrt_fail(QRT_ERR_ARGUMENT, "input %zu is missing", i);
-        if (input && input->info.table && (is_operand || !kind->takes_tables))
+        const bool is_table = input && input->info.table;
+        const bool is_operand = kind->operands == QRT_ALL_INPUTS
+                                    ? !is_table
+                                    : i < 32 && (kind->operands >> i & 1);
+        if (is_table && (is_operand || !kind->takes_tables))
             return qrt_fail(QRT_ERR_TYPE, "input %zu is a table; it must be a tensor", i);
         if (input && is_operand && input->info.form->qparams.channels)
             return qrt_fail(QRT_ERR_ARGUMENT,
@@ -224,4 +228,9 @@ qrt_node_spec qrt_spec_of(const qrt_node *node)
 bool qrt_node_is(const qrt_node *node, const char *op)
 {
     return node && strcmp(node->info.op, op) == 0;
+}
+
+bool qrt_name_matches(const char *pattern, const char *name)
+{
+    return strcmp(pattern, name) == 0 || fnmatch(pattern, name, 0) == 0;
 }

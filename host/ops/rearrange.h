@@ -47,4 +47,11 @@ typedef struct qrt_selection {
 
 qrt_selection qrt_selection_of(const qrt_op *op, const qrt_form *x);
 
+/* For an output of this rank, which `infer` has accepted. */
+static inline int qrt_cat_axis(const qrt_op *op, int rank)
+{
+    const int32_t axis = ((const qrt_cat_op *)op)->axis;
+    return axis < 0 ? axis + rank : axis;
+}
+
 #endif

@@ -13,7 +13,7 @@ enum { INDICES, OFFSETS, WEIGHTS };
 typedef struct member {
     const char *name; /* In the node's attributes. */
     qrt_bounds bounds;
-    int32_t rows;
+    const qrt_table_info *table;
 } member;
 
 typedef struct join {
@@ -22,18 +22,18 @@ typedef struct join {
     member members[];
 } join;
 
-static qrt_status read_member(const json_t *object, member *m)
+static qrt_status read_member(const json_t *object, const qrt_node *table, member *m)
 {
+    if (!table || !table->info.table)
+        return qrt_fail(QRT_ERR_TYPE, "its last inputs must be the bags' tables");
+    m->table = &table->info.table->info;
     const json_t *name = NULL;
     QRT_TRY(qrt_read_object(
         object, (qrt_field[]){{"name", QRT_FIELD_JSON, &name, .required = true},
                               {"bounds", QRT_FIELD_ENUM, &m->bounds, false, qrt_bounds_names},
-                              {"rows", QRT_FIELD_INTEGER, &m->rows, .required = true},
                               {0}}));
     m->name = json_string_value(name);
-    if (!m->name)
-        return qrt_fail(QRT_ERR_ARGUMENT, "a bag's name must be a string");
-    return qrt_check_within("rows", m->rows, 0, QRT_MAX_ROWS);
+    return m->name ? QRT_OK : qrt_fail(QRT_ERR_ARGUMENT, "a bag's name must be a string");
 }
 
 static qrt_status build(const qrt_draft *draft)
@@ -44,16 +44,16 @@ static qrt_status build(const qrt_draft *draft)
                                                  {"bags", QRT_FIELD_JSON, &bags, .required = true},
                                                  {0}}));
     const size_t count = json_array_size(bags);
-    if (draft->spec->input_count != QRT_BAG_TABLES * count)
-        return qrt_fail(QRT_ERR_ARGUMENT, "it has %zu inputs; its %zu bags need three each",
-                        draft->spec->input_count, count);
+    if (draft->spec->input_count != (QRT_BAG_TABLES + 1) * count ||
+        draft->node->operand_count != QRT_BAG_TABLES * count)
+        return qrt_fail(QRT_ERR_ARGUMENT, "its %zu bags need three inputs and a table each", count);
     join *j = draft->node->plan = qrt_calloc(1, sizeof *j + count * sizeof(member));
     if (!j)
         return QRT_ERR_MEMORY;
     j->part = part;
     j->count = count;
     for (size_t i = 0; i < count; i++)
-        QRT_TRY(read_member(json_array_get(bags, i), &j->members[i]));
+        QRT_TRY(read_member(json_array_get(bags, i), qrt_node_input(draft->graph, draft->node, QRT_BAG_TABLES * count + i), &j->members[i]));
     return QRT_OK;
 }
 
@@ -138,15 +138,21 @@ narrow(const void *from, qrt_dtype dtype, int64_t stride, int64_t count, int64_t
 
 static qrt_status join_indices(const member *m, const qrt_form *run, int64_t first, int32_t *to)
 {
-    const int64_t stride = run->strides[0];
+    const int64_t stride = run->strides[0], rows = m->table->index_count;
     const bool valid = run->dtype == QRT_INT64 && stride == 1
-                           ? narrow(run->data, QRT_INT64, 1, run->count, m->rows, to)
-                           : narrow(run->data, run->dtype, stride, run->count, m->rows, to);
-    for (int64_t i = 0; !valid && i < run->count; i++)
-        if (qrt_vector_integer(run, i) < 0 || qrt_vector_integer(run, i) >= m->rows)
+                           ? narrow(run->data, QRT_INT64, 1, run->count, rows, to)
+                           : narrow(run->data, run->dtype, stride, run->count, rows, to);
+    for (int64_t i = 0; !valid && i < run->count; i++) {
+        const int64_t index = qrt_vector_integer(run, i);
+        if (index >= 0 && index < rows)
+            continue;
+        if (!m->table->skip_bad_indices)
             return qrt_fail(QRT_ERR_INDEX,
-                            "index %" PRId64 " is %" PRId64 ", out of range: the table has %d rows",
-                            first + i, qrt_vector_integer(run, i), m->rows);
+                            "indices[%" PRId64 "] is %" PRId64
+                            ", out of range: the table has %" PRId64 " rows",
+                            first + i, index, rows);
+        to[i] = -1;
+    }
     return QRT_OK;
 }
 
@@ -198,6 +204,6 @@ static qrt_status fill(const qrt_node *node, const int64_t *sizes, qrt_tensor *c
 }
 
 const qrt_kind qrt_join_kinds[] = {
-    {"join_bags", 1, QRT_MAX_NODES, QRT_ALL_INPUTS, .build = build, .infer = infer, .fill = fill},
+    {"join_bags", 1, QRT_MAX_NODES, QRT_ALL_INPUTS, .takes_tables = true, .build = build, .infer = infer, .fill = fill},
     {0},
 };

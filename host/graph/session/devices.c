@@ -1,7 +1,9 @@
 /* Places the nodes of a whole graph on the CPU and one GPU, with transfers counted. */
 #include "core/text.h"
 #include "graph/session/plan.h"
+#include "runtime/health.h"
 #include "runtime/registry.h"
+#include "runtime/spread.h"
 
 #include <math.h>
 
@@ -38,7 +40,7 @@ static bool may_choose(const qrt_plan *plan, const qrt_step *step, const qrt_dev
     const qrt_backend_row *row;
     return (plan->conditions.allows_inexact ||
             !qrt_registry_is_inexact(gpu->backend, op, step->operands)) &&
-           !plan->context->failed[gpu->index] &&
+           !step->is_spread && !qrt_auto_avoids(plan->context, gpu, op) &&
            qrt_registry_find(gpu, op, step->operands, &row) == QRT_OK;
 }
 
@@ -139,7 +141,7 @@ static size_t port_bytes(const qrt_plan *plan, const qrt_port_info *ports, size_
     return bytes;
 }
 
-/* Sets `gpu` and `uses_gpu`, and returns the reason of the nodes that are not pinned. */
+/* Sets `gpu` and the sides, and returns the reason of the nodes that are not pinned. */
 static qrt_reason compare(qrt_plan *plan)
 {
     const qrt_graph_info *info = &plan->graph->info;
@@ -153,6 +155,11 @@ static qrt_reason compare(qrt_plan *plan)
     const size_t count = qrt_device_count(plan->context);
     if (count == QRT_FIRST_OPENCL_INDEX || qrt_opencl_check_process() != QRT_OK)
         return QRT_REASON_NO_RIVAL;
+    for (const qrt_value *value = plan->order; *value; value++) {
+        qrt_step *step = &plan->steps[*value];
+        step->is_spread =
+            step->node->op && !step->pinned && qrt_context_spreads(plan->context, step->node->op);
+    }
     double least = INFINITY;
     for (size_t i = QRT_FIRST_OPENCL_INDEX; i < count; i++) {
         const double seconds = choose_sides(plan, plan->context->devices[i]);
@@ -185,6 +192,7 @@ void qrt_plan_devices(qrt_plan *plan)
         step->value.memory = step->node->info.is_view
                                  ? plan->steps[step->node->operands[0]].value.memory
                                  : qrt_device_memory(step->device);
+        step->is_spread &= plan->gpu != NULL;
     }
 }
 
@@ -196,6 +204,10 @@ void qrt_plan_explain(const qrt_plan *plan, qrt_value value, qrt_placement *out)
     if (!step->node->op) {
         const bool filled = step->node->kind && !step->node->info.is_view;
         qrt_text_add(&text, filled ? "always made on the host" : "computes nothing");
+        return;
+    }
+    if (step->is_spread) {
+        qrt_text_add(&text, "its tables lie on several devices, as the planner has them");
         return;
     }
     const bool compared = step->reason == QRT_REASON_COMPARED;

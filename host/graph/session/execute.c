@@ -1,5 +1,5 @@
 /* Runs a plan, node by node, through the path of every op. */
-#include "core/clock.h"
+#include "core/process.h"
 #include "core/float_mode.h"
 #include "graph/kind.h"
 #include "graph/session/session.h"
@@ -60,10 +60,12 @@ static qrt_status run_step(qrt_stream *stream, const qrt_plan *plan, qrt_step *s
     if (step->is_assembled)
         return complete_concatenation(stream, step);
     if (node->op) {
-        stream->device = step->device;
+        stream->device = step->is_spread ? NULL : step->device;
+        if (step->is_spread && plan->conditions.growth > 1)
+            QRT_TRY(qrt_op_warm_up(stream, node->op, step->operands, node->operand_count));
         return qrt_op_enqueue(stream, node->op, step->operands, node->operand_count, &output);
     }
-    QRT_TRY(qrt_stream_drain(stream));
+    QRT_TRY(qrt_stream_finish(stream));
     return node->kind->fill(node, step->result.sizes, step->operands, output);
 }
 
@@ -76,12 +78,12 @@ static qrt_status watch(const qrt_session *session, qrt_value value)
 static qrt_status run_and_check(qrt_session *session, qrt_step *step, bool waits)
 {
     qrt_stream *stream = session->stream;
-    const double begun = session->times_nodes ? qrt_now() : 0;
+    const double begun = session->times_nodes ? qrt_seconds() : 0;
     QRT_TRY(run_step(stream, session->plan, step));
     if (waits || stream->deferred != QRT_OK)
         QRT_TRY(qrt_stream_wait(stream));
     if (session->times_nodes)
-        step->seconds += qrt_now() - begun;
+        step->seconds += qrt_seconds() - begun;
     return QRT_OK;
 }
 

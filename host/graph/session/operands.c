@@ -2,7 +2,6 @@
 #include "core/reshape.h"
 #include "graph/session/plan.h"
 #include "ops/layouts.h"
-#include "ops/operands.h"
 #include "ops/rearrange.h"
 
 static bool can_read(const qrt_step *step, size_t index, const qrt_slot *slot)
@@ -58,8 +57,7 @@ static void place_within(qrt_slot *slot, const qrt_slot *whole, int64_t elements
 int64_t qrt_part_of(const qrt_step *whole, const qrt_form *input, int64_t *before, qrt_form *part)
 {
     *part = whole->value.tensor.info;
-    const int32_t given = ((const qrt_cat_op *)whole->node->op)->axis;
-    const int axis = given < 0 ? given + part->rank : given;
+    const int axis = qrt_cat_axis(whole->node->op, part->rank);
     const int64_t offset = qrt_form_slice(part, axis, *before, input->shape[axis], 1);
     *before += input->shape[axis];
     return offset;

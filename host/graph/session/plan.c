@@ -16,7 +16,7 @@ static bool reads_any_width(const qrt_step *step, size_t operand)
         return step->takes_any_width;
     if (qrt_node_is(node, "index_select"))
         return operand == 1;
-    return node->kind->takes_tables || qrt_node_is(node, "join_bags");
+    return node->kind->takes_tables;
 }
 
 static void study_uses(qrt_plan *plan)

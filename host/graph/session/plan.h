@@ -42,7 +42,8 @@ typedef struct qrt_step {
     bool takes_any_width;  /* An input that serves as indices or bounds alone. */
     bool is_assembled;     /* A concatenation whose inputs are written into it. */
 
-    qrt_device *pinned, *device; /* A NULL device leaves the choice to the stream. */
+    qrt_device *pinned, *device;
+    bool is_spread; /* A table group that is left to "auto", with its operands on the host. */
     qrt_reason reason;
     double predicted[QRT_SIDES];
     double best[QRT_SIDES]; /* With its share of all that comes before it. */

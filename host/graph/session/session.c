@@ -3,7 +3,6 @@
 #include "core/text.h"
 #include "io/errors.h"
 
-#include <fnmatch.h>
 #include <string.h>
 
 /* The batches that a warm-up readies a GPU for are this many times its own. */

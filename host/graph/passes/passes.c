@@ -1,0 +1,29 @@
+#include "graph/passes/passes.h"
+
+#include "core/float_mode.h"
+#include "io/errors.h"
+
+qrt_status qrt_graph_add_with(qrt_graph *graph, qrt_node_spec spec, json_t *attributes,
+                              qrt_value *out)
+{
+    spec.attributes = attributes;
+    const qrt_status status = attributes ? qrt_graph_add(graph, &spec, out) : qrt_fail_memory();
+    json_decref(attributes);
+    return status;
+}
+
+qrt_status qrt_graph_simplify(const qrt_graph *graph, qrt_graph **out)
+{
+    QRT_DEFAULT_FLOAT_MODE;
+    qrt_status (*const passes[])(const qrt_graph *, qrt_graph **) = {
+        qrt_graph_reduce, qrt_graph_fuse, qrt_graph_group_bags, qrt_graph_prune};
+    qrt_status status = QRT_OK;
+    *out = NULL;
+    for (size_t i = 0; status == QRT_OK && i < QRT_COUNTOF(passes); i++) {
+        qrt_graph *before = *out;
+        *out = NULL;
+        status = passes[i](before ? before : graph, out);
+        qrt_graph_release(before);
+    }
+    return status;
+}

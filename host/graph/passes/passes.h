@@ -1,0 +1,28 @@
+/* The rewrites that make a model of a graph. Each may leave dead nodes behind. */
+#ifndef QRT_GRAPH_PASSES_PASSES_H
+#define QRT_GRAPH_PASSES_PASSES_H
+
+#include "graph/rewrite.h"
+
+/* Folds constants, and drops duplicates and nodes that change nothing. */
+qrt_status qrt_graph_reduce(const qrt_graph *graph, qrt_graph **out);
+
+/* Gives layers the batch norms, residual sums and ReLUs that follow them. */
+qrt_status qrt_graph_fuse(const qrt_graph *graph, qrt_graph **out);
+
+/* Makes one table group of the lookups that lie side by side in a concatenation. */
+qrt_status qrt_graph_group_bags(const qrt_graph *graph, qrt_graph **out);
+
+/* All three, and no dead node. */
+qrt_status qrt_graph_simplify(const qrt_graph *graph, qrt_graph **out);
+
+/* qrt_graph_add() with attributes that it takes over. NULL ones mean that memory ran out. */
+qrt_status qrt_graph_add_with(qrt_graph *graph, qrt_node_spec spec, json_t *attributes,
+                              qrt_value *out);
+
+static inline json_t *qrt_attribute_of(const qrt_node *node, const char *name)
+{
+    return json_object_get(node->attributes, name);
+}
+
+#endif
