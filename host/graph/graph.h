@@ -48,7 +48,8 @@ typedef struct qrt_node_spec {
 
 qrt_status qrt_graph_add(qrt_graph *graph, const qrt_node_spec *spec, qrt_value *out);
 
-/* Adds a constant without a copy. The tensor is on the host, row-major, aligned, and never changed again. */
+/* Adds a constant without a copy. The tensor is on the host, row-major, aligned, and never changed
+ * again. */
 qrt_status qrt_graph_share_constant(qrt_graph *graph, const char *name, const qrt_tensor *tensor,
                                     qrt_value *out);
 

@@ -120,9 +120,8 @@ static qrt_status take_inputs(const qrt_graph *graph, qrt_node *node)
         if (!input && i < kind->least_inputs)
             return qrt_fail(QRT_ERR_ARGUMENT, "input %zu is missing", i);
         const bool is_table = input && input->info.table;
-        const bool is_operand = kind->operands == QRT_ALL_INPUTS
-                                    ? !is_table
-                                    : i < 32 && (kind->operands >> i & 1);
+        const bool is_operand =
+            kind->operands == QRT_ALL_INPUTS ? !is_table : i < 32 && (kind->operands >> i & 1);
         if (is_table && (is_operand || !kind->takes_tables))
             return qrt_fail(QRT_ERR_TYPE, "input %zu is a table; it must be a tensor", i);
         if (input && is_operand && input->info.form->qparams.channels)

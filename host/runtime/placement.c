@@ -210,7 +210,9 @@ void qrt_explain_decision(const qrt_decision *decision, qrt_placement *out)
     if (decision->reason == QRT_REASON_SPREAD)
         qrt_text_add(&text, " and %.1f us on all devices", decision->rival_seconds * 1e6);
     const bool among_others = decision->is_of_graph && decision->reason == QRT_REASON_COMPARED;
-    qrt_text_add(&text, "%s", among_others ? "; chosen with its neighbours, counting transfers" : words[decision->reason]);
+    qrt_text_add(&text, "%s",
+                 among_others ? "; chosen with its neighbours, counting transfers"
+                              : words[decision->reason]);
     if (decision->is_measured)
         qrt_text_add(&text, ", by the saved profile");
 }

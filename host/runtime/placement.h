@@ -24,7 +24,8 @@ typedef struct qrt_decision {
     const qrt_backend_row *row;
     const qrt_device *rival; /* The best OpenCL device. */
     double cpu_seconds, rival_seconds;
-    bool is_of_graph; /* The choice was made for a whole graph, and the times are without transfers. */
+    bool is_of_graph; /* The choice was made for a whole graph, and the times are without transfers.
+                       */
     bool is_measured; /* The rival has a saved profile. */
     qrt_dtype dtype;  /* These two tell a profile what ran. */
     qrt_work work;

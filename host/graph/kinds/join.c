@@ -53,7 +53,9 @@ static qrt_status build(const qrt_draft *draft)
     j->part = part;
     j->count = count;
     for (size_t i = 0; i < count; i++)
-        QRT_TRY(read_member(json_array_get(bags, i), qrt_node_input(draft->graph, draft->node, QRT_BAG_TABLES * count + i), &j->members[i]));
+        QRT_TRY(read_member(json_array_get(bags, i),
+                            qrt_node_input(draft->graph, draft->node, QRT_BAG_TABLES * count + i),
+                            &j->members[i]));
     return QRT_OK;
 }
 
@@ -204,6 +206,7 @@ static qrt_status fill(const qrt_node *node, const int64_t *sizes, qrt_tensor *c
 }
 
 const qrt_kind qrt_join_kinds[] = {
-    {"join_bags", 1, QRT_MAX_NODES, QRT_ALL_INPUTS, .takes_tables = true, .build = build, .infer = infer, .fill = fill},
+    {"join_bags", 1, QRT_MAX_NODES, QRT_ALL_INPUTS, .takes_tables = true, .build = build,
+     .infer = infer, .fill = fill},
     {0},
 };

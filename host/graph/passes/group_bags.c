@@ -30,7 +30,8 @@ static qrt_value lookup_behind(const qrt_rewrite *rewrite, qrt_value value)
         op_of(node)->tables.count != 1)
         return QRT_NO_VALUE;
     const int64_t dim = op_of(node)->columns[1];
-    const bool fits = is_row_per_sample(given->info.form, dim) && is_row_per_sample(node->info.form, dim);
+    const bool fits =
+        is_row_per_sample(given->info.form, dim) && is_row_per_sample(node->info.form, dim);
     return fits ? value : QRT_NO_VALUE;
 }
 
@@ -108,11 +109,11 @@ static qrt_status add_group(qrt_rewrite *rewrite, group *g, const qrt_value *val
     spec.dtype = first->info.form->dtype;
     spec.qparams = first->info.form->qparams;
     spec.note = first->info.note;
-    return qrt_graph_add_with(rewrite->to, spec,
-                              json_pack("{sssssO}", "mode", qrt_pooling_names[op_of(first)->pooling],
-                                        "bounds", qrt_bounds_names[QRT_BOUNDS_OFFSETS_WITH_END],
-                                        "padding_idx", g->padding),
-                              out);
+    return qrt_graph_add_with(
+        rewrite->to, spec,
+        json_pack("{sssssO}", "mode", qrt_pooling_names[op_of(first)->pooling], "bounds",
+                  qrt_bounds_names[QRT_BOUNDS_OFFSETS_WITH_END], "padding_idx", g->padding),
+        out);
 }
 
 /* Gives [batch, sum of dims] for these inputs of a concatenation. */
@@ -182,9 +183,11 @@ static qrt_status visit(qrt_rewrite *rewrite, qrt_value value, void *user)
     spec.op = "cat";
     spec.inputs = rewrite->scratch;
     spec.input_count = count;
-    if (count > 1 || !qrt_qparams_equal(&form->qparams, &rewrite->to->nodes[*out]->info.form->qparams))
+    if (count > 1 ||
+        !qrt_qparams_equal(&form->qparams, &rewrite->to->nodes[*out]->info.form->qparams))
         QRT_TRY(qrt_graph_add_with(rewrite->to, spec, json_pack("{si}", "axis", axis), out));
-    return stacks ? add_reshape(rewrite->to, node->info.name, form->rank, form->shape, out) : QRT_OK;
+    return stacks ? add_reshape(rewrite->to, node->info.name, form->rank, form->shape, out)
+                  : QRT_OK;
 }
 
 qrt_status qrt_graph_group_bags(const qrt_graph *graph, qrt_graph **out)

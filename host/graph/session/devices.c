@@ -183,7 +183,8 @@ void qrt_plan_devices(qrt_plan *plan)
         reason = compare(plan);
     for (const qrt_value *value = plan->order; *value; value++) {
         qrt_step *step = &plan->steps[*value];
-        const bool chosen = plan->gpu && step->node->op && !step->pinned && step->side == QRT_ON_GPU;
+        const bool chosen =
+            plan->gpu && step->node->op && !step->pinned && step->side == QRT_ON_GPU;
         plan->uses_gpu |= chosen;
         step->reason = step->pinned ? QRT_REASON_NAMED : reason;
         step->device = step->pinned ? step->pinned : named;

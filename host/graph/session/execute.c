@@ -1,6 +1,6 @@
 /* Runs a plan, node by node, through the path of every op. */
-#include "core/process.h"
 #include "core/float_mode.h"
+#include "core/process.h"
 #include "graph/kind.h"
 #include "graph/session/session.h"
 #include "io/errors.h"
@@ -54,7 +54,8 @@ static qrt_status run_step(qrt_stream *stream, const qrt_plan *plan, qrt_step *s
         QRT_TRY(qrt_stream_set_label(stream, node->info.name));
     QRT_TRY(make_copies(stream, plan, step));
     if (slot->root != slot)
-        qrt_slot_point(slot, slot->root->tensor.buffer, slot->root->tensor.offset + slot->from_root);
+        qrt_slot_point(slot, slot->root->tensor.buffer,
+                       slot->root->tensor.offset + slot->from_root);
     if (node->info.is_view)
         return QRT_OK;
     if (step->is_assembled)
@@ -72,7 +73,8 @@ static qrt_status run_step(qrt_stream *stream, const qrt_plan *plan, qrt_step *s
 static qrt_status watch(const qrt_session *session, qrt_value value)
 {
     session->stream->device = session->plan->conditions.named;
-    return session->watcher(session->watcher_user, value, &session->plan->steps[value].value.tensor);
+    return session->watcher(session->watcher_user, value,
+                            &session->plan->steps[value].value.tensor);
 }
 
 static qrt_status run_and_check(qrt_session *session, qrt_step *step, bool waits)
@@ -173,8 +175,8 @@ static qrt_status deliver(qrt_session *session, qrt_tensor **outputs)
     for (size_t i = 0; i < info->output_count; i++) {
         if (!outputs[i])
             outputs[i] = qrt_tensor_retain(session->results[i]);
-        qrt_tensor_set_qparams(outputs[i], &plan->graph->nodes[info->outputs[i].value]->example.info.qparams,
-                               NULL);
+        qrt_tensor_set_qparams(
+            outputs[i], &plan->graph->nodes[info->outputs[i].value]->example.info.qparams, NULL);
     }
     return QRT_OK;
 }
@@ -212,7 +214,8 @@ qrt_status qrt_session_execute(qrt_session *session, const qrt_request *request)
     const qrt_status status = attempt_and_conclude(session, request);
     const qrt_plan *plan = session->plan;
     /* A watcher would see the first values twice. */
-    if ((status != QRT_ERR_DEVICE && status != QRT_ERR_MEMORY) || !plan->uses_gpu || session->watcher)
+    if ((status != QRT_ERR_DEVICE && status != QRT_ERR_MEMORY) || !plan->uses_gpu ||
+        session->watcher)
         return status;
     qrt_report_fallback(plan->context, plan->gpu, status);
     qrt_request on_cpu = *request;

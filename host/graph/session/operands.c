@@ -36,8 +36,8 @@ static qrt_status add_copy(qrt_plan *plan, qrt_value reader, size_t index, qrt_s
 static qrt_status choose_operand(qrt_plan *plan, qrt_value reader, size_t index)
 {
     qrt_step *step = &plan->steps[reader], *input = &plan->steps[step->node->operands[index]];
-    if (!input->node ||
-        (can_read(step, index, &input->value) && (!input->is_unaligned || step->node->info.is_view)))
+    if (!input->node || (can_read(step, index, &input->value) &&
+                         (!input->is_unaligned || step->node->info.is_view)))
         return QRT_OK;
     for (qrt_copy *copy = input->copies; copy; copy = copy->next)
         if (can_read(step, index, &copy->slot)) {

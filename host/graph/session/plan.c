@@ -150,8 +150,8 @@ static bool still_holds(const qrt_plan *plan, const qrt_conditions *now)
     const qrt_conditions *then = &plan->conditions;
     return then->named == now->named && then->allows_inexact == now->allows_inexact &&
            then->avoids_gpus == now->avoids_gpus && then->growth == now->growth &&
-           !(plan->uses_gpu && (plan->context->failed[plan->gpu->index] ||
-                                qrt_opencl_check_process() != QRT_OK));
+           !(plan->uses_gpu &&
+             (plan->context->failed[plan->gpu->index] || qrt_opencl_check_process() != QRT_OK));
 }
 
 qrt_status qrt_plan_update(qrt_plan *plan, qrt_tensor *const *inputs,

@@ -34,13 +34,13 @@ typedef struct qrt_step {
     const qrt_node *node;
     qrt_slot value;
     qrt_result result;
-    qrt_tensor **operands; /* As the node reads them. Each is the start of a slot, or NULL. */
+    qrt_tensor **operands;  /* As the node reads them. Each is the start of a slot, or NULL. */
     qrt_copy *spare_copies; /* One for each operand. */
     qrt_copy *copies;       /* Of this value. */
     uint32_t uses;
-    bool is_unaligned;     /* It views an input that is. */
-    bool takes_any_width;  /* An input that serves as indices or bounds alone. */
-    bool is_assembled;     /* A concatenation whose inputs are written into it. */
+    bool is_unaligned;    /* It views an input that is. */
+    bool takes_any_width; /* An input that serves as indices or bounds alone. */
+    bool is_assembled;    /* A concatenation whose inputs are written into it. */
 
     qrt_device *pinned, *device;
     bool is_spread; /* A table group that is left to "auto", with its operands on the host. */

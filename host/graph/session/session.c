@@ -161,7 +161,8 @@ qrt_status qrt_session_call(qrt_session *session, qrt_tensor *const *inputs, siz
 
 static qrt_status find_port(const qrt_graph *graph, bool input, const char *name, size_t *index)
 {
-    const json_t *found = json_object_get(input ? graph->input_numbers : graph->output_numbers, name);
+    const json_t *found =
+        json_object_get(input ? graph->input_numbers : graph->output_numbers, name);
     *index = (size_t)json_integer_value(found);
     if (found)
         return QRT_OK;
@@ -205,11 +206,11 @@ qrt_status qrt_session_bind_data(qrt_session *session, const char *name, const v
     const qrt_node_info *input = &graph->nodes[graph->info.inputs[index].value]->info;
     qrt_tensor *tensor = session->bound[index];
     if (!can_repoint(tensor) || !data || !shape) {
-        QRT_TRY(qrt_in_node(input, qrt_tensor_wrap(QRT_PARAMS(qrt_tensor_params,
-                                                              .dtype = input->form->dtype,
-                                                              .rank = input->form->rank,
-                                                              .shape = shape, .read_only = true),
-                                                   (void *)data, &tensor)));
+        QRT_TRY(qrt_in_node(
+            input, qrt_tensor_wrap(QRT_PARAMS(qrt_tensor_params, .dtype = input->form->dtype,
+                                              .rank = input->form->rank, .shape = shape,
+                                              .read_only = true),
+                                   (void *)data, &tensor)));
         qrt_tensor_release(session->bound[index]);
         session->bound[index] = tensor;
         return QRT_OK;
