@@ -28,15 +28,20 @@ int open_stream(void **state)
     return status != QRT_OK && status != QRT_ERR_DEVICE;
 }
 
-int close_stream(void **state)
+void release_kept(void)
 {
-    qrt_stream_release(*state);
     for (; kept_count; kept_count--) {
         qrt_tensor_release(kept[kept_count - 1].tensor);
         qrt_table_release(kept[kept_count - 1].table);
         qrt_op_release(kept[kept_count - 1].op);
     }
     memset(kept, 0, sizeof kept);
+}
+
+int close_stream(void **state)
+{
+    qrt_stream_release(*state);
+    release_kept();
     return 0;
 }
 

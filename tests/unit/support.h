@@ -32,6 +32,7 @@ qrt_stream *stream_of(void **state);
 qrt_tensor *keep(qrt_tensor *tensor);
 qrt_table *keep_table(qrt_table *table);
 qrt_op *keep_op(qrt_op *op);
+void release_kept(void);
 
 #define SHAPE(...) (int)LENGTH(((int64_t[]){__VA_ARGS__})), ((const int64_t[]){__VA_ARGS__})
 /* Allocates if `data` is NULL. */
