@@ -192,7 +192,7 @@ static qrt_status stage_and_start(qrt_stream *stream, const qrt_call *call,
     const size_t place = stream->pending_count;
     qrt_status status = start(stream, queue, decision->row, launch);
     if (status == QRT_OK && call->output && launch->output != call->output)
-        status = qrt_stream_transfer(stream, launch->output, call->output);
+        status = qrt_stream_transfer_operand(stream, launch->output, call->output);
     if (status != QRT_OK && place < stream->pending_count)
         stream->pending[place].abandoned = true;
     return status;

@@ -98,6 +98,10 @@ qrt_status qrt_stream_tensor(qrt_stream *stream, qrt_device *device, const qrt_f
 /* Enqueues a copy of elements between any two tensors of one dtype and shape. */
 qrt_status qrt_stream_transfer(qrt_stream *stream, const qrt_tensor *from, const qrt_tensor *to);
 
+/* The same within a call that makes the copy again after a replay of the journal. */
+qrt_status qrt_stream_transfer_operand(qrt_stream *stream, const qrt_tensor *from,
+                                       const qrt_tensor *to);
+
 /* Enqueues a download of a gapless tensor, for a successful drain to pass to `receive`. */
 qrt_status qrt_stream_download(qrt_stream *stream, const qrt_tensor *from, qrt_receiver receive,
                                const void *arg);

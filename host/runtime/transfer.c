@@ -122,7 +122,8 @@ static bool next_stop(const qrt_tensor *from, const qrt_tensor *to, const qrt_fo
     return target && (source || !qrt_form_same_strides(&to->info, travelling));
 }
 
-qrt_status qrt_stream_transfer(qrt_stream *stream, const qrt_tensor *from, const qrt_tensor *to)
+qrt_status qrt_stream_transfer_operand(qrt_stream *stream, const qrt_tensor *from,
+                                       const qrt_tensor *to)
 {
     if (!to->info.count)
         return QRT_OK;
@@ -144,11 +145,18 @@ qrt_status qrt_stream_transfer(qrt_stream *stream, const qrt_tensor *from, const
     return status;
 }
 
+qrt_status qrt_stream_transfer(qrt_stream *stream, const qrt_tensor *from, const qrt_tensor *to)
+{
+    QRT_TRY(qrt_stream_transfer_operand(stream, from, to));
+    stream->journal.has_gaps |= stream->busy != NULL;
+    return QRT_OK;
+}
+
 qrt_status qrt_stream_stage(qrt_stream *stream, const qrt_tensor *from, qrt_device *device,
                             const qrt_form *form, qrt_tensor **out)
 {
     QRT_TRY(qrt_stream_tensor(stream, device, form, out));
-    return qrt_stream_transfer(stream, from, *out);
+    return qrt_stream_transfer_operand(stream, from, *out);
 }
 
 qrt_status qrt_check_output(const qrt_tensor *output, const qrt_form *form)
@@ -171,7 +179,7 @@ static qrt_status transfer_and_drain(qrt_stream *stream, const qrt_tensor *from,
                                      const qrt_tensor *to)
 {
     QRT_TRY(qrt_stream_reserve(stream));
-    QRT_TRY(qrt_stream_transfer(stream, from, to));
+    QRT_TRY(qrt_stream_transfer_operand(stream, from, to));
     return qrt_stream_drain(stream);
 }
 

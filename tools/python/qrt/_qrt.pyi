@@ -1,5 +1,5 @@
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import (
     Any,
     ClassVar,
@@ -46,12 +46,48 @@ class Placement(structseq[str], tuple[str, str]):
     @property
     def reason(self) -> str: ...
 
+@final
+class Health(structseq[int], tuple[bool, int, int, int, int]):
+    __match_args__: Final = (
+        "failed",
+        "fallbacks",
+        "missed_deadlines",
+        "table_bytes",
+        "table_budget",
+    )
+    @property
+    def failed(self) -> bool: ...
+    @property
+    def fallbacks(self) -> int: ...
+    @property
+    def missed_deadlines(self) -> int: ...
+    @property
+    def table_bytes(self) -> int: ...
+    @property
+    def table_budget(self) -> int: ...
+
+@final
+class TablePlan:
+    @property
+    def devices(self) -> tuple[str, ...]: ...
+
 def devices() -> list[str]: ...
 def set_num_threads(n: SupportsIndex) -> None: ...
 def get_num_threads() -> int: ...
 def set_allow_inexact(allow: bool) -> None: ...
 def get_allow_inexact() -> bool: ...
 def last_placement() -> Placement: ...
+def set_deadline(seconds: SupportsFloat) -> None: ...
+def set_log_callback(callback: Callable[[str], object] | None) -> None: ...
+def device_health(device: str) -> Health: ...
+def revive_device(device: str) -> None: ...
+def set_table_budget(nbytes: SupportsFloat | None, device: str | None = None) -> None: ...
+def plan_tables(
+    tables: Iterable[tuple[SupportsIndex, SupportsIndex, SupportsIndex, SupportsFloat]],
+    gpus: Iterable[SupportsFloat],
+    *,
+    budget: SupportsFloat | None = None,
+) -> TablePlan: ...
 def set_label(label: str | None) -> None: ...
 
 @final
@@ -742,6 +778,24 @@ class TableGroup:
         out: _Writable | None = None,
         device: str = "auto",
     ) -> Tensor | Any: ...
+    def warm_up(
+        self,
+        indices: _Array,
+        offsets: _Array | None = None,
+        *,
+        mode: _Mode,
+        per_sample_weights: _Array | None = None,
+        include_last_offset: bool = True,
+        padding_idx: _Padding = None,
+        lengths: _Array | None = None,
+        out_dtype: _DType = None,
+        scale: SupportsFloat | None = None,
+        zero_point: SupportsIndex | None = None,
+        out: _Writable | None = None,
+        device: str = "auto",
+    ) -> None: ...
+    def plan(self) -> TablePlan: ...
+    def spread(self, lookups: Iterable[SupportsFloat] | None = None) -> None: ...
 
 @disjoint_base
 class Observer:

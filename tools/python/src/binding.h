@@ -10,6 +10,7 @@
 #define BINDING_PARTS(PART)                                                                        \
     PART(errors)                                                                                   \
     PART(devices)                                                                                  \
+    PART(serving)                                                                                  \
     PART(trace)                                                                                    \
     PART(tensor)                                                                                   \
     PART(qtensor)                                                                                  \
@@ -25,6 +26,7 @@
     PART(table)                                                                                    \
     PART(embedding)                                                                                \
     PART(table_group)                                                                              \
+    PART(table_plan)                                                                               \
     PART(observer)                                                                                 \
     PART(observer_kinds)                                                                           \
     PART(equalization)
@@ -77,6 +79,10 @@ static inline bool succeeded(qrt_status status)
 
 /* The process's context, made on first use. Borrowed. */
 qrt_context *shared_context(void);
+
+/* Its log. While that runs Python code, the thread's stream is in the middle of a call. */
+void log_to_python(void *user, const char *message);
+extern _Thread_local bool is_logging;
 
 /* This thread's stream, set to the device. Borrowed. Converting an argument may use the stream too,
  * so ask for it last. */

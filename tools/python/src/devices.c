@@ -11,7 +11,9 @@ static bool allows_inexact;
 qrt_context *shared_context(void)
 {
     static qrt_context *context;
-    return context || succeeded(qrt_context_create(NULL, &context)) ? context : NULL;
+    if (!context && succeeded(qrt_context_create(NULL, &context)))
+        qrt_context_set_log(context, log_to_python, NULL);
+    return context;
 }
 
 static void release_stream(void *stream)
@@ -21,6 +23,10 @@ static void release_stream(void *stream)
 
 static qrt_stream *thread_stream(void)
 {
+    if (is_logging) {
+        PyErr_SetString(PyExc_RuntimeError, "qrt's log callback cannot run ops");
+        return NULL;
+    }
     qrt_stream *stream = pthread_getspecific(stream_key);
     if (stream)
         return stream;

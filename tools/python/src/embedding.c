@@ -103,6 +103,10 @@ PyObject *run_lookup(op_cache *ops, lookup_kind kind, bool offsets_have_end,
     qrt_tensor *const inputs[] = {indices, bounds, weights};
     size_t input_count = kind == LOOKUP_ROWS ? 1 : COUNTOF(inputs);
     qrt_stream *stream = stream_for(a->device);
+    if (stream && a->only_warms_up)
+        return SUCCEEDED_WITHOUT_GIL(qrt_op_warm_up(stream, op, inputs, input_count))
+                   ? Py_NewRef(Py_None)
+                   : NULL;
     if (!stream || !SUCCEEDED_WITHOUT_GIL(qrt_op_run(stream, op, inputs, input_count, &output)))
         return NULL;
     return result_of(a->out, output);
@@ -138,7 +142,7 @@ static const char embedding_bag_doc[] =
 static PyObject *embedding_bag(PyObject *Py_UNUSED(module), FASTCALL_PARAMETERS)
 {
     PyObject *table;
-    lookup_arguments a;
+    lookup_arguments a = {0};
     if (!PARSE_FASTCALL(embedding_bag_doc, &table, BAG_ARGUMENTS(a)) ||
         !check_table(table, "table"))
         return NULL;

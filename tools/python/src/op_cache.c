@@ -35,6 +35,8 @@ bool op_cache_get(op_cache *cache, lookup_kind kind, const qrt_bag_params *param
                        ? qrt_embedding_create(cache->tables[0], params, out)
                        : qrt_table_group_create(cache->tables, cache->table_count, params, out)))
         return false;
+    if (cache->spreads && !succeeded(qrt_table_group_spread(*out, cache->lookups)))
+        return false;
     qrt_bag_params kept = *params;
     if (params->padding_idx) {
         int64_t *padding = PyMem_Malloc(padding_bytes);
@@ -48,8 +50,18 @@ bool op_cache_get(op_cache *cache, lookup_kind kind, const qrt_bag_params *param
     return true;
 }
 
+bool op_cache_latest(op_cache *cache, qrt_op **out)
+{
+    *out = qrt_op_retain(cache->entries[(cache->next_victim - 1) % COUNTOF(cache->entries)].op);
+    return *out ||
+           op_cache_get(cache, LOOKUP_BAGS, &(qrt_bag_params){.size = sizeof(qrt_bag_params)}, out);
+}
+
 void op_cache_clear(op_cache *cache)
 {
     for (size_t i = 0; i < COUNTOF(cache->entries); i++)
         evict(&cache->entries[i]);
+    PyMem_Free(cache->lookups);
+    cache->lookups = NULL;
+    cache->spreads = false;
 }

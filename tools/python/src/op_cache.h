@@ -18,10 +18,15 @@ typedef struct op_cache {
     size_t table_count;
     cached_op entries[8];
     size_t next_victim;
+    bool spreads;    /* Each new op is told to, */
+    double *lookups; /* with these. Owned, or NULL. */
 } op_cache;
 
 /* Gives a new reference, so another thread may evict the op while it runs. */
 bool op_cache_get(op_cache *cache, lookup_kind kind, const qrt_bag_params *params, qrt_op **out);
+
+/* The op that was made last, or else one with the default params. */
+bool op_cache_latest(op_cache *cache, qrt_op **out);
 
 void op_cache_clear(op_cache *cache);
 

@@ -24,10 +24,17 @@ PyObject *adopt_table(qrt_table *table);
 
 bool check_table(PyObject *value, const char *name);
 
+/* From `bits`, `dtype`, or both if they agree. */
+bool to_table_dtype(PyObject *bits, PyObject *dtype, qrt_dtype *out);
+
+/* Takes over the plan, even on failure. */
+PyObject *adopt_table_plan(qrt_table_plan *plan, size_t table_count);
+
 /* A lookup's arguments as parsed: NULL where absent. */
 typedef struct lookup_arguments {
     PyObject *indices, *offsets, *mode, *weights, *include_last_offset, *padding_idx, *lengths;
     PyObject *out_dtype, *scale, *zero_point, *out, *device;
+    bool only_warms_up;
 } lookup_arguments;
 
 /* Their addresses, in the order that embedding_bag() and TableGroup.__call__() share. */

@@ -8,10 +8,11 @@ typedef struct group_object {
     op_cache ops;
 } group_object;
 
-#define CALL_SIGNATURE                                                                             \
-    "(indices, offsets=None, *, mode, per_sample_weights=None, include_last_offset=True, "         \
+#define CALL_PARAMETERS                                                                            \
+    "indices, offsets=None, *, mode, per_sample_weights=None, include_last_offset=True, "          \
     "padding_idx=None, lengths=None, out_dtype=None, scale=None, zero_point=None, out=None, "      \
-    "device='auto')"
+    "device='auto'"
+#define CALL_SIGNATURE "(" CALL_PARAMETERS ")"
 
 static const char group_doc[] =
     "TableGroup(tables)\n--\n\n"
@@ -65,10 +66,76 @@ static void group_dealloc(PyObject *self)
 
 static PyObject *group_call(PyObject *self, TUPLE_PARAMETERS)
 {
-    lookup_arguments a;
+    lookup_arguments a = {0};
     if (!PARSE_TUPLE("TableGroup.__call__" CALL_SIGNATURE, BAG_ARGUMENTS(a)))
         return NULL;
     return run_lookup(&((group_object *)self)->ops, LOOKUP_BAGS, true, &a);
+}
+
+static const char warm_up_doc[] =
+    "warm_up($self, /, " CALL_PARAMETERS ")\n--\n\n"
+    "Plans, compiles and uploads for calls like this one, so that none of them has to.\n\n"
+    "Under 'auto' it readies the CPU, and the devices that a large batch would use.";
+
+static PyObject *warm_up(PyObject *self, FASTCALL_PARAMETERS)
+{
+    lookup_arguments a = {.only_warms_up = true};
+    if (!PARSE_FASTCALL(warm_up_doc, BAG_ARGUMENTS(a)))
+        return NULL;
+    return run_lookup(&((group_object *)self)->ops, LOOKUP_BAGS, true, &a);
+}
+
+static const char plan_doc[] = "plan($self, /)\n--\n\n"
+                               "Where 'auto' would now pool each table, for a large batch.";
+
+static PyObject *plan(PyObject *self, PyObject *Py_UNUSED(nothing))
+{
+    op_cache *ops = &((group_object *)self)->ops;
+    AUTO_OP op = NULL;
+    qrt_stream *stream = op_cache_latest(ops, &op) ? stream_on("auto") : NULL;
+    qrt_table_plan *made = NULL;
+    if (!stream || !SUCCEEDED_WITHOUT_GIL(qrt_table_group_plan(stream, op, &made)))
+        return NULL;
+    return adopt_table_plan(made, ops->table_count);
+}
+
+static bool to_lookups(PyObject *given, size_t count, double **out)
+{
+    AUTO_OBJECT lookups = PySequence_Tuple(given);
+    if (!lookups)
+        return false;
+    if ((size_t)PyTuple_Size(lookups) != count)
+        return FAIL(PyExc_ValueError, "lookups has %zd entries for %zu tables",
+                    PyTuple_Size(lookups), count);
+    *out = PyMem_Calloc(count, sizeof **out);
+    if (!*out)
+        return PyErr_NoMemory() != NULL;
+    for (size_t i = 0; i < count; i++)
+        if (!to_double(PyTuple_GetItem(lookups, (Py_ssize_t)i), "each of lookups", &(*out)[i]))
+            return false;
+    return true;
+}
+
+static const char spread_doc[] =
+    "spread($self, /, lookups=None)\n--\n\n"
+    "Has 'auto' spread the tables over all GPUs, even if one could hold them.\n\n"
+    "`lookups` gives each table's mean number in a sample, which is otherwise counted in the\n"
+    "first batch. Call it before the group runs, since a table stays on the GPU that has it.";
+
+static PyObject *spread(PyObject *self, FASTCALL_PARAMETERS)
+{
+    op_cache *ops = &((group_object *)self)->ops;
+    op_cache fresh = {.tables = ops->tables, .table_count = ops->table_count, .spreads = true};
+    PyObject *lookups;
+    AUTO_OP checked = NULL;
+    const bool ok = PARSE_FASTCALL(spread_doc, &lookups) &&
+                    (!lookups || to_lookups(lookups, ops->table_count, &fresh.lookups)) &&
+                    op_cache_latest(&fresh, &checked);
+    op_cache_clear(ok ? ops : &fresh);
+    if (!ok)
+        return NULL;
+    *ops = fresh;
+    return Py_NewRef(Py_None);
 }
 
 static PyObject *get_tables(PyObject *self, void *Py_UNUSED(closure))
@@ -99,7 +166,13 @@ static PyObject *reduce(PyObject *self, PyObject *Py_UNUSED(nothing))
 
 bool add_table_group(PyObject *module)
 {
-    static PyMethodDef methods[] = {METHOD("__reduce__", reduce, METH_NOARGS), {0}};
+    static PyMethodDef methods[] = {
+        FASTCALL_METHOD(warm_up),
+        NOARGS_METHOD(plan),
+        FASTCALL_METHOD(spread),
+        METHOD("__reduce__", reduce, METH_NOARGS),
+        {0},
+    };
     static PyGetSetDef properties[] = {
         {"tables", get_tables, .doc = "The tables, as a tuple."},
         {"dim", get_dim, .doc = "The sum of their dims: the width of a result."},

@@ -3,7 +3,7 @@
 #include "table.h"
 #include "tensor.h"
 
-static bool to_table_dtype(PyObject *bits, PyObject *dtype, qrt_dtype *out)
+bool to_table_dtype(PyObject *bits, PyObject *dtype, qrt_dtype *out)
 {
     static const qrt_dtype by_width[] = {QRT_UINT2, QRT_UINT4, QRT_UINT8, QRT_FLOAT16, QRT_FLOAT32};
     int32_t width = 0;
