@@ -40,16 +40,28 @@ static void forget_saved(qrt_curves *curves, const qrt_op_class *type, qrt_dtype
     curves->count -= end - first;
 }
 
-static qrt_status add_point(qrt_curve *curve, qrt_curve_point point)
+static qrt_status check_point(qrt_curve_point point)
 {
+    if (!(point.seconds > 0 && isfinite(point.seconds)))
+        return qrt_fail(QRT_ERR_ARGUMENT, "seconds is %g; it must be finite and positive",
+                        point.seconds);
+    if (!(point.size > 0 && isfinite(point.size)))
+        return qrt_fail(QRT_ERR_ARGUMENT, "the size is %g; an empty op or copy has no time",
+                        point.size);
+    return QRT_OK;
+}
+
+qrt_status qrt_curve_add(qrt_curve *curve, qrt_curve_point point)
+{
+    QRT_TRY(check_point(point));
     size_t at = 0;
     while (at < curve->count && curve->points[at].size < point.size)
         at++;
     if (at == curve->count || curve->points[at].size != point.size) {
         if (curve->count == QRT_MAX_PROFILE_SIZES)
-            return qrt_fail(QRT_ERR_ARGUMENT,
-                            "%s already has times for %d sizes, which is the most",
-                            curve->key.type->name, QRT_MAX_PROFILE_SIZES);
+            return qrt_fail(
+                QRT_ERR_ARGUMENT, "%s already has times for %d sizes, which is the most",
+                curve->key.type ? curve->key.type->name : "transfer", QRT_MAX_PROFILE_SIZES);
         memmove(curve->points + at + 1, curve->points + at, (curve->count++ - at) * sizeof point);
     }
     curve->points[at] = point;
@@ -59,11 +71,7 @@ static qrt_status add_point(qrt_curve *curve, qrt_curve_point point)
 qrt_status qrt_curves_add(qrt_curves *curves, qrt_curve_key key, qrt_curve_point point,
                           bool is_saved)
 {
-    if (!(point.seconds > 0 && isfinite(point.seconds)))
-        return qrt_fail(QRT_ERR_ARGUMENT, "seconds is %g; it must be finite and positive",
-                        point.seconds);
-    if (!(point.size > 0 && isfinite(point.size)))
-        return qrt_fail(QRT_ERR_ARGUMENT, "the %s had no work to time", key.type->name);
+    QRT_TRY(check_point(point));
     if (!is_saved)
         forget_saved(curves, key.type, key.dtype);
     const size_t at = position_of(curves, key);
@@ -75,15 +83,14 @@ qrt_status qrt_curves_add(qrt_curves *curves, qrt_curve_key key, qrt_curve_point
         memmove(curve + 1, curve, (curves->count++ - at) * sizeof *curve);
         *curve = (qrt_curve){.key = key, .is_saved = is_saved};
     }
-    return add_point(curve, point);
+    return qrt_curve_add(curve, point);
 }
 
-/* Straight between the points, flat before them, and in proportion after them. */
-static double seconds_at(const qrt_curve *curve, double size)
+double qrt_curve_seconds(const qrt_curve *curve, double size, double least)
 {
     const qrt_curve_point *above = curve->points, *last = above + curve->count - 1;
     if (size <= above->size)
-        return above->seconds;
+        return QRT_MIN(least + (above->seconds - least) * size / above->size, above->seconds);
     if (size >= last->size)
         return last->seconds * size / last->size;
     while (above->size < size)
@@ -110,7 +117,7 @@ static const qrt_curve *first_curve(const qrt_curves *curves, const qrt_op_class
 }
 
 bool qrt_curves_predict(const qrt_curves *curves, const qrt_op_class *type, qrt_dtype dtype,
-                        double size, int *threads, double *seconds)
+                        double size, double least, int *threads, double *seconds)
 {
     const qrt_curve *fewer = first_curve(curves, type, dtype), *more = NULL;
     if (!fewer)
@@ -118,11 +125,11 @@ bool qrt_curves_predict(const qrt_curves *curves, const qrt_op_class *type, qrt_
     for (size_t at = (size_t)(fewer - curves->items) + 1;
          !more && fewer->key.threads < *threads && is_of(curves, at, type, fewer->key.dtype); at++)
         *(curves->items[at].key.threads <= *threads ? &fewer : &more) = &curves->items[at];
-    *seconds = seconds_at(fewer, size);
+    *seconds = qrt_curve_seconds(fewer, size, least);
     if (more) { /* By Amdahl's law, time is straight in 1 / threads. */
         const double low = fewer->key.threads, high = more->key.threads, wanted = *threads;
-        *seconds +=
-            (seconds_at(more, size) - *seconds) * (wanted - low) * high / ((high - low) * wanted);
+        *seconds += (qrt_curve_seconds(more, size, least) - *seconds) * (wanted - low) * high /
+                    ((high - low) * wanted);
     } else {
         *threads = fewer->key.threads;
     }

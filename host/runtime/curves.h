@@ -32,12 +32,17 @@ typedef struct qrt_curves {
     qrt_curve items[QRT_MAX_CURVES]; /* By type, dtype and threads. */
 } qrt_curves;
 
+qrt_status qrt_curve_add(qrt_curve *curve, qrt_curve_point point);
+
+/* Straight between the points, and in proportion after them. Before them it falls to `least`. */
+double qrt_curve_seconds(const qrt_curve *curve, double size, double least);
+
 qrt_status qrt_curves_add(qrt_curves *curves, qrt_curve_key key, qrt_curve_point point,
                           bool is_saved);
 
 /* False if the op was not measured on such a dtype. If `*threads` lies outside the counts that
  * were, it becomes the nearest. */
 bool qrt_curves_predict(const qrt_curves *curves, const qrt_op_class *type, qrt_dtype dtype,
-                        double size, int *threads, double *seconds);
+                        double size, double least, int *threads, double *seconds);
 
 #endif

@@ -27,7 +27,13 @@ double qrt_predict_transfer_seconds(const qrt_context *context, const qrt_device
     for (size_t i = 0; i < 2 && from != to; i++)
         if (ends[i] && !qrt_device_is_host(ends[i])) {
             const qrt_costs *costs = qrt_costs_of(context, ends[i]);
-            seconds += costs->transfer_seconds + (double)bytes / costs->transfer_bytes_per_second;
+            const qrt_profile *profile = context->profiles[ends[i]->index];
+            if (profile && profile->transfers.count)
+                seconds +=
+                    qrt_curve_seconds(&profile->transfers, (double)bytes, costs->transfer_seconds);
+            else
+                seconds +=
+                    costs->transfer_seconds + (double)bytes / costs->transfer_bytes_per_second;
         }
     return seconds;
 }
@@ -63,9 +69,9 @@ static double op_seconds(const qrt_context *context, const qrt_device *device, q
     const qrt_profile *profile = context->profiles[device->index];
     int threads = op.threads;
     double seconds;
-    if (!profile ||
-        !qrt_curves_predict(&profile->curves, op.type, op.dtype,
-                            qrt_predict_seconds(&device->costs, work), &threads, &seconds))
+    if (!profile || !qrt_curves_predict(&profile->curves, op.type, op.dtype,
+                                        qrt_predict_seconds(&device->costs, work),
+                                        costs->launch_seconds, &threads, &seconds))
         return estimated_seconds(costs, work, op.threads);
     if (threads == op.threads)
         return seconds;

@@ -10,6 +10,7 @@ static void clear(qrt_profile *profile)
 {
     profile->costs = profile->device->costs;
     memset(&profile->tuning, 0, sizeof profile->tuning);
+    profile->transfers = (qrt_curve){0};
     profile->curves.count = 0;
 }
 
@@ -88,6 +89,17 @@ qrt_status qrt_profile_add_time(qrt_profile *profile, const qrt_stream *stream, 
                                qrt_threads_on(device, stream->threading.threads)};
     const qrt_curve_point point = {qrt_predict_seconds(&device->costs, &latest->work), seconds};
     return qrt_curves_add(&profile->curves, key, point, false);
+}
+
+qrt_status qrt_profile_add_transfer(qrt_profile *profile, size_t bytes, double seconds)
+{
+    QRT_REQUIRE(profile);
+    if (qrt_device_is_host(profile->device))
+        return qrt_fail(QRT_ERR_ARGUMENT, "the profile is of cpu, which has no transfers");
+    qrt_curve transfers = profile->transfers.is_saved ? (qrt_curve){0} : profile->transfers;
+    QRT_TRY(qrt_curve_add(&transfers, (qrt_curve_point){(double)bytes, seconds}));
+    profile->transfers = transfers;
+    return QRT_OK;
 }
 
 static qrt_profile *load_saved(qrt_device *device)

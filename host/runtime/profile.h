@@ -13,6 +13,7 @@ struct qrt_profile {
     char path[PATH_MAX];
     qrt_costs costs; /* The device's own, where none was measured. */
     qrt_tuning tuning;
+    qrt_curve transfers; /* Its sizes are bytes. */
     qrt_curves curves;
 };
 

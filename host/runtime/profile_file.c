@@ -48,6 +48,23 @@ static qrt_status fail_damaged(void)
     return qrt_fail(QRT_ERR_FORMAT, "the profile is damaged, or is of another device");
 }
 
+static qrt_status read_point(json_t *points, size_t index, qrt_curve_point *point)
+{
+    json_t *pair = json_array_get(points, index);
+    return json_unpack(pair, "[FF!]", &point->size, &point->seconds) ? fail_damaged() : QRT_OK;
+}
+
+static qrt_status read_transfers(qrt_profile *profile, json_t *points)
+{
+    profile->transfers.is_saved = true;
+    for (size_t i = 0; i < json_array_size(points); i++) {
+        qrt_curve_point point;
+        QRT_TRY(read_point(points, i, &point));
+        QRT_TRY(qrt_curve_add(&profile->transfers, point));
+    }
+    return QRT_OK;
+}
+
 static qrt_status read_curve(qrt_profile *profile, json_t *curve)
 {
     const char *op, *dtype;
@@ -62,8 +79,7 @@ static qrt_status read_curve(qrt_profile *profile, json_t *curve)
         key.type = strcmp(row->op->name, op) == 0 ? row->op : key.type;
     for (size_t i = 0; key.type && i < json_array_size(points); i++) {
         qrt_curve_point point;
-        if (json_unpack(json_array_get(points, i), "[FF!]", &point.size, &point.seconds) != 0)
-            return fail_damaged();
+        QRT_TRY(read_point(points, i, &point));
         QRT_TRY(qrt_curves_add(&profile->curves, key, point, true));
     }
     return QRT_OK;
@@ -78,6 +94,7 @@ static qrt_status read_document(qrt_profile *profile, json_t *document)
         strcmp(key, key_of(profile->device).text) != 0)
         return fail_damaged();
     QRT_TRY(qrt_costs_merge_json(&profile->costs, costs, profile->device->info.name));
+    QRT_TRY(read_transfers(profile, json_object_get(document, "transfers")));
     json_object_foreach (tunables, name, value)
         QRT_TRY(qrt_tune(&profile->tuning, name, json_integer_value(value)));
     for (size_t i = 0; i < json_array_size(times); i++)
@@ -100,15 +117,20 @@ qrt_status qrt_profile_read(qrt_profile *profile)
     return status;
 }
 
-static json_t *curve_json(const qrt_curve *curve)
+static json_t *points_json(const qrt_curve *curve)
 {
     json_t *points = json_array();
     int failed = 0;
     for (const qrt_curve_point *p = curve->points; p < curve->points + curve->count; p++)
         failed |= json_array_append_new(points, json_pack("[ff]", p->size, p->seconds));
+    return qrt_json_unless(failed, points);
+}
+
+static json_t *curve_json(const qrt_curve *curve)
+{
     return json_pack("{ss ss si so}", "op", curve->key.type->name, "dtype",
                      qrt_dtype_name(curve->key.dtype), "threads", curve->key.threads, "points",
-                     qrt_json_unless(failed, points));
+                     points_json(curve));
 }
 
 static json_t *document_of(const qrt_profile *profile)
@@ -123,8 +145,9 @@ static json_t *document_of(const qrt_profile *profile)
     for (size_t i = 0; i < profile->curves.count; i++)
         failed |= json_array_append_new(times, curve_json(&profile->curves.items[i]));
     json_t *costs = is_host ? json_object() : qrt_costs_json(profile->costs);
-    return qrt_json_unless(failed, json_pack("{ss so so so}", "key", key_of(device).text, "costs",
-                                             costs, "tunables", tunables, "times", times));
+    return qrt_json_unless(failed, json_pack("{ss so so so so}", "key", key_of(device).text,
+                                             "costs", costs, "tunables", tunables, "transfers",
+                                             points_json(&profile->transfers), "times", times));
 }
 
 qrt_status qrt_profile_save(const qrt_profile *profile)

@@ -84,15 +84,17 @@ static void calibrate_cpu(void)
     save(profile);
 }
 
-/* 100 us for any size, and 5 us for each transfer. */
+/* 100 us for any size. A transfer takes 5 us up to 50 kB, and 105 us at 150 kB. */
 static void calibrate_opencl(void)
 {
     qrt_profile *profile;
     assert_succeeds(qrt_profile_open(app.context, "opencl:0", &profile));
     add_time(profile, "opencl:0", 1000, 100);
     add_time(profile, "opencl:0", 21000, 100);
-    assert_succeeds(qrt_profile_set_costs(profile, QRT_PARAMS(qrt_costs, .transfer_seconds = 5e-6,
-                                                              .transfer_bytes_per_second = 1e18)));
+    assert_succeeds(
+        qrt_profile_set_costs(profile, QRT_PARAMS(qrt_costs, .transfer_seconds = 5e-6)));
+    assert_succeeds(qrt_profile_add_transfer(profile, 150000, 105e-6));
+    assert_succeeds(qrt_profile_add_transfer(profile, 50000, 5e-6));
     assert_succeeds(qrt_tunable_set(app.context, "opencl:0", "bag_group_size", 64));
     save(profile);
 }
@@ -133,6 +135,8 @@ static void auto_crosses_over_where_the_measured_times_do(void **state)
     assert_string_equal(placement.reason,
                         "predicted 111.0 us on cpu and 110.0 us on opencl:0, with "
                         "transfers, by the saved profile");
+    /* Its 84 kB of input take 39 us. */
+    assert_non_null(strstr(cast_on("auto", 21000).reason, "144.0 us on opencl:0"));
 
     assert_succeeds(
         qrt_context_set_costs(app.context, "opencl:0", QRT_PARAMS(qrt_costs, .launch_seconds = 1)));
@@ -149,7 +153,7 @@ static void times_lie_between_the_measured_sizes_and_threads(void **state)
     cast_on("auto", 10);
     assert_int_equal(app.context->device_count, 0);
     assert_non_null(qrt_device_profile(app.context, 1));
-    assert_cpu_takes(10, 20);
+    assert_cpu_takes(500, 10.1); /* Halfway down to the default launch of 0.2 us. */
     assert_cpu_takes(11000, 120);
     assert_cpu_takes(42000, 440);
     const double by_threads[] = {120, 80, 200.0 / 3, 60, 60};
@@ -181,7 +185,7 @@ static void new_times_replace_those_of_their_op_alone(void **state)
     save(profile);
     start("cpu");
     qrt_device_count(app.context);
-    assert_cpu_takes(1000, 7);
+    assert_cpu_takes(22000, 14);
 }
 
 static void a_stale_or_damaged_profile_is_passed_over(void **state)
@@ -198,6 +202,7 @@ static void a_stale_or_damaged_profile_is_passed_over(void **state)
                                     {"\"threads\":1", "\"threads\":0"},
                                     {"\"float32\"", "\"float31\""},
                                     {"[[", "[[-"},
+                                    {"\"points\":[[", "\"points\":[[-"},
                                     {"]]", ",1]]"}};
     for (size_t i = 0; i < LENGTH(edits); i++) {
         const char *at = memmem(sound, bytes, edits[i][0], strlen(edits[i][0]));

@@ -15,8 +15,7 @@ typedef struct benchmark {
     op_case c;
     const char *unit; /* "rows" looked up, or "values" read. */
     int64_t items;
-    size_t operand_bytes; /* Inputs and output. */
-    size_t bytes;         /* Those, and the rows. */
+    size_t bytes; /* Rows, inputs and output. */
 } benchmark;
 
 /* Each is 0 if it was not measured. */

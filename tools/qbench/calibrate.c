@@ -5,7 +5,6 @@
 #include "qbench/ladder.h"
 #include "qbench/race.h"
 #include "qbench/report.h"
-#include "qbench/samples.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -16,18 +15,13 @@
 #define SLOW_SECONDS 10e-3
 /* Nothing changes below this, so the sizes grow faster. */
 #define TINY_SECONDS 2e-6
-/* Up to here a transfer is mostly its start. */
-#define SMALL_BYTES ((size_t)64 << 10)
-#define COPIED_BYTES ((int64_t)8 << 20)
 
 typedef struct target {
     const char *device;
     qrt_profile *profile;
     json_t *tuned;
     size_t times;
-    /* The rest is for OpenCL. */
-    qrt_costs costs;
-    samples launches, transfer_starts;
+    qrt_costs costs; /* For OpenCL. */
 } target;
 
 /* A way to run the ops. Its times go into the target's profile. */
@@ -47,7 +41,7 @@ typedef struct calibration {
 
 static void add_target(calibration *c, const char *device)
 {
-    target t = {.device = device, .costs.size = sizeof t.costs};
+    target t = {.device = device};
     cli_check(qrt_profile_open(c->context, device, &t.profile));
     for (size_t i = 0; i < c->target_count; i++)
         if (strcmp(qrt_profile_path(t.profile), qrt_profile_path(c->targets[i].profile)) == 0) {
@@ -62,76 +56,30 @@ static void add_target(calibration *c, const char *device)
     c->ways[c->way_count++] = (way){.to = added, .threads = most};
 }
 
-static double copy_seconds(const command *c, qrt_stream *stream, const qrt_tensor *from,
-                           qrt_tensor *to)
+/* Returns the least time, or 0 if all ways have ended. */
+static double measure_size(calibration *c, benchmark *b)
 {
-    samples times = samples_start(c->repeats, 10 * c->seconds);
-    while (samples_wanted(&times)) {
-        const double begin = cli_seconds();
-        cli_check(qrt_tensor_copy(stream, from, to));
-        samples_add(&times, cli_seconds() - begin);
-    }
-    return samples_finish(&times);
-}
-
-static double transfer_rate(const calibration *c, const char *device)
-{
-    qrt_stream *stream = cli_open_stream(c->context, device);
-    qrt_tensor *host = NULL, *there = NULL;
-    cli_check(qrt_tensor_create(QRT_PARAMS(qrt_tensor_params, .dtype = QRT_UINT8, .rank = 1,
-                                           .shape = (int64_t[]){COPIED_BYTES}),
-                                &host));
-    memset(qrt_tensor_describe(host)->data, 1, COPIED_BYTES);
-    cli_check(qrt_tensor_to(stream, host, device, &there));
-    const double up = copy_seconds(c->command, stream, host, there);
-    const double down = copy_seconds(c->command, stream, there, host);
-    qrt_tensor_release(host);
-    qrt_tensor_release(there);
-    qrt_stream_release(stream);
-    return 2 * COPIED_BYTES / (up + down);
-}
-
-/* What a transfer adds to an op is less than it takes alone, since the two share one wait. */
-static void note_transfer_start(target *t, const benchmark *b, double resident, double from_host)
-{
-    double transfers = 1;
-    for (size_t i = 0; i < b->c.input_count; i++)
-        transfers += b->c.inputs[i] != NULL;
-    const double moving = (double)b->operand_bytes / t->costs.transfer_bytes_per_second;
-    samples_add(&t->transfer_starts, (from_host - resident - moving) / transfers);
-}
-
-/* Each way has two runners: with its operands in place, and with them on the host. Returns the
- * least time, or 0 if all have ended. */
-static double measure_size(calibration *c, benchmark *b, bool is_smallest)
-{
-    runner *runners = cli_calloc(2 * c->way_count, sizeof *runners);
+    runner *runners = cli_calloc(c->way_count, sizeof *runners);
     for (size_t i = 0; i < c->way_count; i++) {
         const way *w = &c->ways[i];
-        const char *device = w->has_ended ? NULL : w->to->device;
-        const char *memory = device ? resident_device(c->context, device) : NULL;
-        const bool is_small = is_smallest || b->operand_bytes <= SMALL_BYTES;
-        runners[2 * i] =
-            (runner){.b = b, .device = device, .memory = memory, .threads = w->threads};
-        runners[2 * i + 1] = (runner){.b = b, .device = is_small ? memory : NULL};
+        runners[i] = (runner){.b = b,
+                              .device = w->has_ended ? NULL : w->to->device,
+                              .memory = resident_device(c->context, w->to->device),
+                              .threads = w->threads};
     }
-    race(runners, 2 * c->way_count, c->command->seconds);
+    race(runners, c->way_count, c->command->seconds);
     double least = 0;
     for (size_t i = 0; i < c->way_count; i++) {
         way *w = &c->ways[i];
-        const runner *in_place = &runners[2 * i], *from_host = in_place + 1;
-        w->has_ended = !in_place->seconds || in_place->seconds > SLOW_SECONDS;
-        if (!in_place->seconds)
+        const double seconds = runners[i].seconds;
+        w->has_ended = !seconds || seconds > SLOW_SECONDS;
+        if (!seconds)
             continue;
-        cli_check(qrt_profile_add_time(w->to->profile, in_place->stream, in_place->seconds));
+        cli_check(qrt_profile_add_time(w->to->profile, runners[i].stream, seconds));
         w->to->times++;
-        least = least && least < in_place->seconds ? least : in_place->seconds;
-        if (from_host->seconds)
-            note_transfer_start(w->to, b, in_place->seconds, from_host->seconds);
-        if (is_smallest && in_place->memory)
-            samples_add(&w->to->launches, in_place->seconds);
+        least = least && least < seconds ? least : seconds;
     }
-    release_runners(runners, 2 * c->way_count);
+    release_runners(runners, c->way_count);
     return least;
 }
 
@@ -145,25 +93,12 @@ static void measure_op(calibration *c, const case_generator *generator, const ca
     ladder l;
     ladder_start(&l, c->command, c->context, generator, shape);
     for (int sizes = 1;; sizes++) {
-        const double least = measure_size(c, &l.b, sizes == 1);
+        const double least = measure_size(c, &l.b);
         if (!least || least > ENOUGH_SECONDS || sizes == QRT_MAX_PROFILE_SIZES ||
             !ladder_climb(&l, least < TINY_SECONDS ? 2 : 1))
             break;
     }
     ladder_release(&l);
-}
-
-static void save(target *t)
-{
-    if (t->launches.count)
-        t->costs.launch_seconds = samples_percentile(&t->launches, 25);
-    if (t->transfer_starts.count) { /* Zero would mean the default. */
-        const double median = samples_percentile(&t->transfer_starts, 50);
-        t->costs.transfer_seconds = median > 1e-9 ? median : 1e-9;
-    }
-    if (is_opencl(t->device))
-        cli_check(qrt_profile_set_costs(t->profile, &t->costs));
-    cli_check(qrt_profile_save(t->profile));
 }
 
 static void print_target(FILE *out, const target *t)
@@ -232,24 +167,20 @@ void calibrate(const command *options, qrt_context *context, FILE *out)
         if (is_compared(options, qrt_device_describe(context, i)->name))
             add_target(&c, qrt_device_describe(context, i)->name);
     target *const end = c.targets + c.target_count;
-    save(c.targets); /* An unwritable cache is found now. */
+    cli_check(qrt_profile_save(c.targets->profile)); /* An unwritable cache is found now. */
     for (target *t = c.targets; t < end; t++) {
-        t->launches = samples_start(0, 0);
-        t->transfer_starts = samples_start(0, 0);
         t->tuned = tune_kernels(options, context, t->device);
         if (is_opencl(t->device))
-            t->costs.transfer_bytes_per_second = transfer_rate(&c, t->device);
+            t->costs = measure_overheads(options, context, t->device, t->profile);
     }
     for (size_t i = first; (generator = case_generator_get(i)); i++)
         for (size_t nth = 0;
              is_chosen(options, generator) && typical_shape(options, generator, nth, &shape); nth++)
             measure_op(&c, generator, &shape);
     for (target *t = c.targets; t < end; t++)
-        save(t);
+        cli_check(qrt_profile_save(t->profile));
     report(&c, out);
     for (target *t = c.targets; t < end; t++) {
-        free(t->launches.seconds);
-        free(t->transfer_starts.seconds);
         json_decref(t->tuned);
         qrt_profile_release(t->profile);
     }

@@ -13,11 +13,10 @@ void benchmark_prepare(benchmark *b)
     b->unit = c->feature_count ? "rows" : "values";
     b->items = qrt_tensor_describe(c->inputs[0])->count;
     qrt_tensor *output = expected_output(b);
-    b->operand_bytes = tensor_bytes(qrt_tensor_describe(output));
+    b->bytes = tensor_bytes(qrt_tensor_describe(output));
     qrt_tensor_release(output);
     for (size_t i = 0; i < c->input_count; i++)
-        b->operand_bytes += c->inputs[i] ? tensor_bytes(qrt_tensor_describe(c->inputs[i])) : 0;
-    b->bytes = b->operand_bytes;
+        b->bytes += c->inputs[i] ? tensor_bytes(qrt_tensor_describe(c->inputs[i])) : 0;
     for (size_t i = 0; i < c->feature_count; i++) {
         const case_feature *f = &c->features[i];
         b->bytes += (size_t)f->index_count * qrt_table_describe(f->table)->row_bytes;

@@ -51,6 +51,10 @@ QRT_API qrt_status qrt_profile_set_costs(qrt_profile *profile, const qrt_costs *
 QRT_API qrt_status qrt_profile_add_time(qrt_profile *profile, const qrt_stream *stream,
                                         double seconds);
 
+/* Says what moving that many bytes to or from the OpenCL device adds to an op. Several sizes
+ * replace those that were saved. Without any, the costs' one rate holds for all sizes. */
+QRT_API qrt_status qrt_profile_add_transfer(qrt_profile *profile, size_t bytes, double seconds);
+
 /* Saves it, with the device's present tunables, for contexts that start their drivers later. */
 QRT_API qrt_status qrt_profile_save(const qrt_profile *profile);
 
