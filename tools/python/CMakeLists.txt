@@ -11,8 +11,8 @@ target_compile_options(qrt_python PRIVATE -Wno-pedantic)
 set_target_properties(qrt_python PROPERTIES PREFIX "" OUTPUT_NAME _qrt SUFFIX .abi3.so
                                             LIBRARY_OUTPUT_DIRECTORY $<1:${package}>)
 
-file(GLOB package_files CONFIGURE_DEPENDS qrt/*.py qrt/*.pyi qrt/py.typed)
+file(GLOB_RECURSE package_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/qrt
+     qrt/*.py qrt/*.pyi qrt/py.typed)
 foreach(file IN LISTS package_files)
-  cmake_path(GET file FILENAME name)
-  configure_file(${file} ${package}/${name} COPYONLY)
+  configure_file(qrt/${file} ${package}/${file} COPYONLY)
 endforeach()

@@ -74,17 +74,20 @@ bool is_aligned(const qrt_tensor_info *info)
     return ((uintptr_t)info->data & (uintptr_t)(qrt_dtype_bits(info->dtype) / 8 - 1)) == 0;
 }
 
-bool to_values(PyObject *value, const char *name, qrt_tensor **out)
+bool narrow_floats(qrt_tensor **tensor)
 {
-    if (!to_tensor(value, name, ROLE_FLOATS, out))
-        return false;
-    qrt_dtype dtype = value ? qrt_tensor_describe(*out)->dtype : QRT_FLOAT32;
+    qrt_dtype dtype = qrt_tensor_describe(*tensor)->dtype;
     if (dtype != QRT_FLOAT16 && dtype != QRT_BFLOAT16 && dtype != QRT_FLOAT64)
         return true;
-    AUTO_TENSOR original = *out;
-    *out = NULL;
+    AUTO_TENSOR original = *tensor;
+    *tensor = NULL;
     qrt_stream *stream = stream_on("cpu");
-    return stream && SUCCEEDED_WITHOUT_GIL(qrt_cast(stream, original, QRT_FLOAT32, out));
+    return stream && SUCCEEDED_WITHOUT_GIL(qrt_cast(stream, original, QRT_FLOAT32, tensor));
+}
+
+bool to_values(PyObject *value, const char *name, qrt_tensor **out)
+{
+    return to_tensor(value, name, ROLE_FLOATS, out) && (!value || narrow_floats(out));
 }
 
 bool to_float32_tensor(PyObject *value, const char *name, qrt_tensor **out)

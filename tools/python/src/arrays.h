@@ -34,6 +34,9 @@ bool to_int32_vector(PyObject *value, const char *name, int64_t count, qrt_tenso
 /* Takes only a qrt.QTensor. */
 bool to_quantized_tensor(PyObject *value, const char *name, qrt_tensor **out);
 
+/* Replaces a tensor of another float dtype with a float32 copy. */
+bool narrow_floats(qrt_tensor **tensor);
+
 /* Replaces `*tensor` with a gapless copy on the host. */
 bool copy_to_host(qrt_tensor **tensor);
 

@@ -27,6 +27,11 @@
     PART(embedding)                                                                                \
     PART(table_group)                                                                              \
     PART(table_plan)                                                                               \
+    PART(node)                                                                                     \
+    PART(graph)                                                                                    \
+    PART(model)                                                                                    \
+    PART(model_runs)                                                                               \
+    PART(live_model)                                                                               \
     PART(observer)                                                                                 \
     PART(observer_kinds)                                                                           \
     PART(equalization)
@@ -50,6 +55,13 @@ PyObject *interop(const char *function);
     ({                                                                                             \
         PyObject *callable_ = interop(function);                                                   \
         callable_ ? PyObject_CallFunction(callable_, __VA_ARGS__) : NULL;                          \
+    })
+
+/* The same for a function of any module. */
+#define CALL_MODULE(module, function, ...)                                                         \
+    ({                                                                                             \
+        AUTO_OBJECT module_ = PyImport_ImportModule(module);                                       \
+        module_ ? PyObject_CallMethod(module_, function, __VA_ARGS__) : NULL;                      \
     })
 
 /* Raises, with a message as for PyErr_Format(), and is false. */
@@ -87,6 +99,10 @@ extern _Thread_local bool is_logging;
 /* This thread's stream, set to the device. Borrowed. Converting an argument may use the stream too,
  * so ask for it last. */
 qrt_stream *stream_on(const char *device);
+
+/* The two halves of that, for what keeps a stream of its own. Release a new one. */
+qrt_stream *new_stream(void);
+bool direct_stream(qrt_stream *stream, const char *device);
 
 /* References that are dropped on leaving their scope: AUTO_TENSOR indices = NULL; */
 #define AUTO_OBJECT __attribute__((cleanup(drop_object))) PyObject *

@@ -21,6 +21,13 @@ static void release_stream(void *stream)
     qrt_stream_release(stream);
 }
 
+qrt_stream *new_stream(void)
+{
+    qrt_context *context = shared_context();
+    qrt_stream *stream;
+    return context && succeeded(qrt_stream_create(context, "cpu", &stream)) ? stream : NULL;
+}
+
 static qrt_stream *thread_stream(void)
 {
     if (is_logging) {
@@ -30,8 +37,8 @@ static qrt_stream *thread_stream(void)
     qrt_stream *stream = pthread_getspecific(stream_key);
     if (stream)
         return stream;
-    qrt_context *context = shared_context();
-    if (!context || !succeeded(qrt_stream_create(context, "cpu", &stream)))
+    stream = new_stream();
+    if (!stream)
         return NULL;
     if (pthread_setspecific(stream_key, stream) != 0) {
         qrt_stream_release(stream);
@@ -41,12 +48,16 @@ static qrt_stream *thread_stream(void)
     return stream;
 }
 
+bool direct_stream(qrt_stream *stream, const char *device)
+{
+    return succeeded(qrt_stream_allow_inexact(stream, allows_inexact)) &&
+           succeeded(qrt_stream_set_device(stream, device));
+}
+
 qrt_stream *stream_on(const char *device)
 {
     qrt_stream *stream = thread_stream();
-    if (!stream || !succeeded(qrt_stream_allow_inexact(stream, allows_inexact)))
-        return NULL;
-    return succeeded(qrt_stream_set_device(stream, device)) ? stream : NULL;
+    return stream && direct_stream(stream, device) ? stream : NULL;
 }
 
 static const char devices_doc[] =

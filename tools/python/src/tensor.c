@@ -31,16 +31,21 @@ static void tensor_dealloc(PyObject *self)
     free_object(self);
 }
 
-static PyObject *get_shape(PyObject *self, void *Py_UNUSED(closure))
+PyObject *new_shape(int rank, const int64_t *lengths)
 {
-    const qrt_tensor_info info = *info_of(self);
-    AUTO_OBJECT shape = PyTuple_New(info.rank);
-    for (int i = 0; shape && i < info.rank; i++) {
-        PyObject *length = PyLong_FromLongLong(info.shape[i]);
+    AUTO_OBJECT shape = PyTuple_New(rank);
+    for (int i = 0; shape && i < rank; i++) {
+        PyObject *length = PyLong_FromLongLong(lengths[i]);
         if (!length || PyTuple_SetItem(shape, i, length) < 0)
             return NULL;
     }
     return Py_XNewRef(shape);
+}
+
+static PyObject *get_shape(PyObject *self, void *Py_UNUSED(closure))
+{
+    const qrt_tensor_info info = *info_of(self);
+    return new_shape(info.rank, info.shape);
 }
 
 static PyObject *get_ndim(PyObject *self, void *Py_UNUSED(closure))

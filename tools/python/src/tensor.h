@@ -21,6 +21,9 @@ static inline const qrt_tensor_info *info_of(PyObject *tensor)
     return qrt_tensor_describe(handle_of(tensor));
 }
 
+/* A tuple of the lengths. */
+PyObject *new_shape(int rank, const int64_t *lengths);
+
 /* Takes a reference of its own. */
 PyObject *new_tensor_of_type(PyTypeObject *type, const qrt_tensor *tensor);
 

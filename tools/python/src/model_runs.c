@@ -1,0 +1,208 @@
+/* Running a qrt.Model. Each caller borrows a session, and the last one returned is lent first. */
+#include "graph.h"
+#include "model.h"
+#include "tensor.h"
+
+typedef struct pooled_session {
+    model_object *owner;
+    qrt_session *session;
+    struct pooled_session *next;
+} pooled_session;
+
+static PyTypeObject *node_run_type;
+
+static void free_session(pooled_session *pooled)
+{
+    qrt_session_release(pooled->session);
+    PyMem_Free(pooled);
+}
+
+void release_sessions(model_object *model)
+{
+    while (model->idle) {
+        pooled_session *pooled = model->idle;
+        model->idle = pooled->next;
+        free_session(pooled);
+    }
+}
+
+static void give_back(pooled_session **pooled)
+{
+    if (!*pooled)
+        return;
+    (*pooled)->next = (*pooled)->owner->idle;
+    (*pooled)->owner->idle = *pooled;
+}
+#define AUTO_SESSION __attribute__((cleanup(give_back))) pooled_session *
+
+static bool open_session(const model_object *model, qrt_session **out)
+{
+    qrt_stream *stream = new_stream();
+    const bool opened =
+        stream && SUCCEEDED_WITHOUT_GIL(qrt_session_create(model->handle, stream, out));
+    qrt_stream_release(stream);
+    for (Py_ssize_t i = 0; opened && model->placement && i < Py_SIZE(model->placement); i++) {
+        PyObject *rule = PyTuple_GetItem(model->placement, i);
+        const char *pattern = NULL, *device = NULL;
+        if (!to_text(PyTuple_GetItem(rule, 0), "a pattern", &pattern) ||
+            !to_text(PyTuple_GetItem(rule, 1), "a device", &device) ||
+            !SUCCEEDED_WITHOUT_GIL(qrt_session_place(*out, pattern, device)))
+            return false;
+    }
+    return opened;
+}
+
+static pooled_session *borrow_session(model_object *model)
+{
+    pooled_session *pooled = model->idle;
+    if (pooled) {
+        model->idle = pooled->next;
+        return pooled;
+    }
+    pooled = PyMem_Calloc(1, sizeof *pooled);
+    if (!pooled) {
+        PyErr_NoMemory();
+        return NULL;
+    }
+    pooled->owner = model;
+    if (open_session(model, &pooled->session))
+        return pooled;
+    free_session(pooled);
+    return NULL;
+}
+
+bool prepare_session(model_object *model)
+{
+    AUTO_SESSION pooled = borrow_session(model);
+    return pooled != NULL;
+}
+
+static PyObject *option(PyObject *kwargs, const char *name)
+{
+    PyObject *value = kwargs ? PyDict_GetItemString(kwargs, name) : NULL;
+    return value ? unless_none(value) : NULL;
+}
+
+/* Borrows a session that is set to the keyword `device`. */
+static bool session_for(PyObject *self, PyObject *kwargs, pooled_session **out)
+{
+    const char *device = "auto";
+    if (!to_text(option(kwargs, "device"), "device", &device))
+        return false;
+    *out = borrow_session((model_object *)self);
+    return *out && direct_stream(qrt_session_stream((*out)->session), device);
+}
+
+static bool run(const pooled_session *pooled, const tensor_list *inputs, tensor_list *outputs)
+{
+    return reserve_tensors(outputs, pooled->owner->ports->output_count) &&
+           SUCCEEDED_WITHOUT_GIL(qrt_session_call(pooled->session, inputs->items, inputs->count,
+                                                  outputs->items, outputs->count));
+}
+
+static const char *const device_option[] = {"device", NULL};
+
+PyObject *call_model(PyObject *self, TUPLE_PARAMETERS)
+{
+    AUTO_TENSOR_LIST(inputs);
+    AUTO_TENSOR_LIST(outputs);
+    AUTO_SESSION pooled = NULL;
+    if (!flatten_arguments(self, args, kwargs, device_option, &inputs) ||
+        !session_for(self, kwargs, &pooled) || !run(pooled, &inputs, &outputs))
+        return NULL;
+    return nest_outputs(self, &outputs);
+}
+
+const char warm_up_doc[] =
+    "warm_up($self, /, *inputs, device='auto', **named_inputs)\n--\n\n"
+    "Compiles, packs, uploads and allocates ahead of the first call.\n\n"
+    "Give it the largest inputs to come. Without any, it uses zeros at the example sizes.";
+
+PyObject *warm_up(PyObject *self, TUPLE_PARAMETERS)
+{
+    const bool has_inputs =
+        Py_SIZE(args) || (kwargs && PyDict_Size(kwargs) > !!PyDict_GetItemString(kwargs, "device"));
+    AUTO_SESSION pooled = NULL;
+    AUTO_TENSOR_LIST(inputs);
+    AUTO_TENSOR_LIST(outputs);
+    /* The inputs are run and not bound, as the session would keep bound ones alive. */
+    if ((has_inputs && !flatten_arguments(self, args, kwargs, device_option, &inputs)) ||
+        !session_for(self, kwargs, &pooled) ||
+        !SUCCEEDED_WITHOUT_GIL(qrt_session_warm_up(pooled->session)) ||
+        (has_inputs && !run(pooled, &inputs, &outputs)))
+        return NULL;
+    return Py_NewRef(Py_None);
+}
+
+static PyObject *describe_runs(const pooled_session *pooled, int32_t runs)
+{
+    const qrt_graph *graph = qrt_model_graph(pooled->owner->handle);
+    AUTO_OBJECT list = PyList_New(0);
+    for (qrt_value value = 1; list && value <= pooled->owner->ports->node_count; value++) {
+        const qrt_node_info *node = qrt_graph_node(graph, value);
+        qrt_node_run ran;
+        if (!computes(node))
+            continue;
+        if (!succeeded(qrt_session_describe_node(pooled->session, value, &ran)))
+            return NULL;
+        AUTO_OBJECT row =
+            PyObject_CallFunction((PyObject *)node_run_type, "((sssNzsd))", node->name, node->op,
+                                  qrt_dtype_name(node->form->dtype), new_shape(ran.rank, ran.shape),
+                                  ran.placement.device, ran.placement.reason, ran.seconds / runs);
+        if (!row || PyList_Append(list, row) < 0)
+            return NULL;
+    }
+    return Py_XNewRef(list);
+}
+
+static bool repeat(const pooled_session *pooled, const tensor_list *inputs, int32_t runs)
+{
+    for (int32_t i = 0; i < runs; i++) {
+        AUTO_TENSOR_LIST(outputs);
+        if (PyErr_CheckSignals() < 0 || !run(pooled, inputs, &outputs))
+            return false;
+    }
+    return true;
+}
+
+const char profile_doc[] =
+    "profile($self, /, *inputs, device='auto', runs=10, **named_inputs)\n--\n\n"
+    "A NodeRun for each node that computes: where it ran, why, and its mean time.\n\n"
+    "One more run comes first and is not timed. Timed runs wait after each node.";
+
+PyObject *profile(PyObject *self, TUPLE_PARAMETERS)
+{
+    static const char *const options[] = {"device", "runs", NULL};
+    AUTO_TENSOR_LIST(inputs);
+    AUTO_SESSION pooled = NULL;
+    int32_t runs = 10;
+    if (!to_int32(option(kwargs, "runs"), "runs", &runs))
+        return NULL;
+    if (runs < 1)
+        return PyErr_Format(PyExc_ValueError, "runs is %d; it must be at least 1", runs);
+    if (!flatten_arguments(self, args, kwargs, options, &inputs) ||
+        !session_for(self, kwargs, &pooled) || !repeat(pooled, &inputs, 1) ||
+        !succeeded(qrt_session_time_nodes(pooled->session, true)))
+        return NULL;
+    AUTO_OBJECT rows = repeat(pooled, &inputs, runs) ? describe_runs(pooled, runs) : NULL;
+    const qrt_status stopped = qrt_session_time_nodes(pooled->session, false);
+    return rows && succeeded(stopped) ? Py_NewRef(rows) : NULL;
+}
+
+bool add_model_runs(PyObject *module)
+{
+    static PyStructSequence_Field fields[] = {
+        {"name", "The node's name."},
+        {"op", "Its op."},
+        {"dtype", "The name of its value's dtype."},
+        {"shape", "Its value's shape in this run."},
+        {"device", "The device that ran it."},
+        {"reason", "Why, in words."},
+        {"seconds", "The mean time of one run, with the copies of its inputs."},
+        {0},
+    };
+    static PyStructSequence_Desc node_run = {"qrt.NodeRun", "How a model ran one node.", fields,
+                                             COUNTOF(fields) - 1};
+    node_run_type = PyStructSequence_NewType(&node_run);
+    return node_run_type && PyModule_AddType(module, node_run_type) == 0;
+}
