@@ -131,7 +131,7 @@ def test_keywords_need_not_be_interned(table):
 
 
 def test_everything_public_is_documented():
-    for owner in (qrt, qrt.Tensor, qrt.QTensor, qrt.Table, qrt.TableGroup):
+    for owner in (qrt, qrt.Tensor, qrt.QTensor, qrt.Table, qrt.TableGroup, qrt.Graph, qrt.Model):
         for name, value in inspect.getmembers(owner):
             if not name.startswith("_"):
                 assert value.__doc__, name
