@@ -231,6 +231,34 @@ static void a_profile_is_for_one_driver(void **state)
     assert_null(qrt_device_profile(app.context, 1));
 }
 
+/* The bags end inside a batch of rows, and the long one has two blocks. */
+static void a_tuned_bag_kernel_gives_the_oracles_bits(void **state)
+{
+    (void)state;
+    setenv("QRT_CACHE_DIR", "off", 1);
+    start("opencl:0");
+    assert_succeeds(qrt_tunable_set(app.context, "opencl:0", "bag_group_size", 64));
+    assert_succeeds(qrt_tunable_set(app.context, "opencl:0", "bag_rows_in_flight_4_bits", 8));
+    enum { ROWS = 50, DIM = 400, INDICES = 1203 };
+    assert_succeeds(qrt_stream_set_device(app.stream, "cpu"));
+    const qrt_table *table =
+        table_of(app.stream, normal_values(1, ROWS, DIM), ROWS, DIM, QRT_UINT4);
+    int32_t indices[INDICES];
+    uint64_t seed = 1;
+    for (size_t i = 0; i < INDICES; i++)
+        indices[i] = (int32_t)(uniform(&seed) * ROWS);
+    qrt_tensor *sums[2] = {0};
+    for (size_t i = 0; i < 2; i++) {
+        assert_succeeds(qrt_stream_set_device(app.stream, i ? "opencl:0" : "reference"));
+        assert_succeeds(qrt_embedding_bag(app.stream, table, NULL,
+                                          tensor_over(QRT_INT32, indices, SHAPE(INDICES)),
+                                          INT32S(0, 5, 42), NULL, &sums[i]));
+        keep(sums[i]);
+    }
+    assert_memory_equal(elements(app.stream, sums[0]), elements(app.stream, sums[1]),
+                        sizeof(float[3][DIM]));
+}
+
 static void bad_arguments_are_refused(void **state)
 {
     (void)state;
@@ -266,6 +294,7 @@ int main(void)
         PROFILE_TEST(new_times_replace_those_of_their_op_alone),
         PROFILE_TEST(a_stale_or_damaged_profile_is_passed_over),
         PROFILE_TEST(a_profile_is_for_one_driver),
+        PROFILE_TEST(a_tuned_bag_kernel_gives_the_oracles_bits),
         PROFILE_TEST(bad_arguments_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -89,7 +89,7 @@ static void summarize(sweep *s)
     }
     for (size_t i = 0; i < s->device_count; i++)
         if (strcmp(s->devices[i], first->auto_chose) == 0)
-            s->deciding_seconds = first->seconds[s->device_count] - first->seconds[i];
+            s->auto_adds_seconds = first->seconds[s->device_count] - first->seconds[i];
 }
 
 static void run_sweep(sweep *s, const command *c, qrt_context *context,

@@ -33,7 +33,7 @@ typedef struct sweep {
     crossover crossovers[MOST_SWEEP_SIZES];
     size_t point_count, crossover_count;
     const sweep_point *worst; /* For "auto". */
-    double deciding_seconds;  /* "auto" less the device that it chose, at the smallest size. */
+    double auto_adds_seconds; /* "auto" less the device that it chose, at the smallest size. */
 } sweep;
 
 void run_sweeps(const command *c, qrt_context *context, FILE *out);

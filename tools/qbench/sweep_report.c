@@ -23,9 +23,11 @@ void print_sweep(FILE *out, const sweep *s)
     if (!s->crossover_count)
         (void)fprintf(out, "  No crossover: %s is the fastest throughout.\n",
                       s->devices[s->points->best]);
-    (void)fprintf(out, "  auto is at worst %+.1f%% over the best, at %s. Deciding adds %.0f ns.\n",
+    (void)fprintf(out,
+                  "  auto is at worst %+.1f%% over the best, at %s. At the smallest size auto adds "
+                  "%.0f ns.\n",
                   100 * (s->worst->auto_over_best - 1), s->worst->size.text,
-                  s->deciding_seconds * 1e9);
+                  s->auto_adds_seconds * 1e9);
     (void)fflush(out);
 }
 
@@ -52,7 +54,7 @@ static json_t *sweep_json(const sweep *s)
     return json_made(json_pack("{ss ss ss so so sf sf}", "op", s->op, "largest_case",
                                s->description, "unit", s->unit, "points", points, "crossovers",
                                crossovers, "worst_auto_over_best", s->worst->auto_over_best,
-                               "deciding_seconds", s->deciding_seconds));
+                               "auto_adds_seconds", s->auto_adds_seconds));
 }
 
 void print_sweeps_json(FILE *out, qrt_context *context, const command *c, const sweep *sweeps,

@@ -18,7 +18,8 @@ typedef struct qrt_costs {
     double values_per_second; /* Elements computed. */
 } qrt_costs;
 
-/* Both calls need the context to themselves: make them before its streams run. */
+/* Both calls need the context to themselves: make them before its streams run. They take the place
+ * of the times in the device's saved profile. */
 QRT_API qrt_status qrt_context_set_costs(qrt_context *context, const char *device,
                                          const qrt_costs *costs);
 
