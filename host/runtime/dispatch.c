@@ -57,6 +57,20 @@ qrt_status qrt_read_call(const qrt_stream *stream, const qrt_op *op, qrt_tensor 
     return output ? qrt_check_output(output, &call->form) : QRT_OK;
 }
 
+static qrt_status prepare_anew(qrt_queue *queue, const qrt_backend_row *row, const qrt_op *op,
+                               qrt_cached **out)
+{
+    qrt_device *device = queue->device;
+    if (row->supports) /* Another thread may have taken the room since placement asked. */
+        QRT_TRY(row->supports(device, op));
+    const qrt_status status = row->prepare(queue, op, out);
+    if (status == QRT_OK)
+        qrt_cache_add(&op->prepared, device, *out);
+    else if (status == QRT_ERR_MEMORY && !qrt_device_is_host(device))
+        qrt_pause_uploads(queue->stream->context, device);
+    return status;
+}
+
 static qrt_status prepare(qrt_queue *queue, const qrt_backend_row *row, qrt_launch *launch)
 {
     qrt_device *device = queue->device;
@@ -71,12 +85,10 @@ static qrt_status prepare(qrt_queue *queue, const qrt_backend_row *row, qrt_laun
         pthread_mutex_lock(&device->prepare_lock);
     qrt_cached *prepared = qrt_cache_find(cache, device);
     qrt_status status = QRT_OK;
-    if (!prepared && (status = row->prepare(queue, launch->op, &prepared)) == QRT_OK)
-        qrt_cache_add(cache, device, prepared);
+    if (!prepared)
+        status = prepare_anew(queue, row, launch->op, &prepared);
     if (locks)
         pthread_mutex_unlock(&device->prepare_lock);
-    if (status == QRT_ERR_MEMORY && !qrt_device_is_host(device))
-        qrt_pause_uploads(queue->stream->context, device);
     qrt_span_end(queue->tracer, begun, QRT_SPAN_SETUP, "prepare", device, 0);
     launch->prepared = prepared;
     return status;

@@ -6,6 +6,8 @@
 #include "ops/embedding.h"
 #include "runtime/stream.h"
 
+#include <qrt/table_plan.h>
+
 typedef struct qrt_group_part {
     size_t device_index;
     qrt_op *op;
@@ -20,6 +22,18 @@ typedef struct qrt_spread {
     qrt_group_part parts[QRT_MAX_DEVICES];
     size_t features[];
 } qrt_spread;
+
+/* `earlier`, which may be NULL, gives the parts that have not changed. */
+qrt_status qrt_spread_create(const qrt_group_op *group, const double *lookups,
+                             const qrt_table_plan *plan, size_t gpu_count,
+                             const qrt_spread *earlier, qrt_spread **out);
+void qrt_spread_release(qrt_spread *spread);
+
+/* Predicts the slowest part, after the launches that the host makes one by one. */
+double qrt_spread_seconds(qrt_context *context, const qrt_spread *spread, const qrt_call *call);
+
+/* A part whose upload fails is left to the CPU, and the next plan takes note of why. */
+void qrt_spread_upload(qrt_stream *stream, const qrt_spread *spread);
 
 /* For whoever chooses devices ahead of the calls: true if this op is a table group that should be
  * left to "auto", because it is spread or no one GPU has room for it now. May start the drivers. */
@@ -42,6 +56,8 @@ qrt_status qrt_stream_lane(qrt_stream *stream, size_t device_index, qrt_stream *
 
 /* True if the part's GPU has its tables, and has not failed. */
 bool qrt_part_is_ready(const qrt_context *context, const qrt_group_part *part);
+
+bool qrt_spread_has_a_ready_part(const qrt_context *context, const qrt_spread *spread);
 
 /* Fills `starts` with where each bag starts, and then the last one's end. Returns false for bad
  * offsets or lengths. The bounds are row-major and aligned on the host. */

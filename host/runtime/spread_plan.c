@@ -25,25 +25,10 @@ typedef struct planner {
     double lookups[];
 } planner;
 
-static void release_spread(qrt_spread *spread)
-{
-    if (!spread || !qrt_refs_drop(&spread->refs))
-        return;
-    for (size_t i = 0; i < spread->part_count; i++)
-        qrt_op_release(spread->parts[i].op);
-    free(spread);
-}
-
-void qrt_drop_spread(qrt_stream *stream)
-{
-    release_spread((qrt_spread *)stream->spread);
-    stream->spread = NULL;
-}
-
 static void destroy(qrt_cached *cached)
 {
     planner *p = (planner *)cached;
-    release_spread(p->current);
+    qrt_spread_release(p->current);
     pthread_mutex_destroy(&p->handover);
     pthread_mutex_destroy(&p->planning);
     free(p);
@@ -158,68 +143,6 @@ static qrt_status plan_now(qrt_context *context, const qrt_group_op *group, cons
     return status;
 }
 
-/* Lists the features of one GPU, or of the CPU, from `features` on. Returns how many. */
-static size_t describe_part(const qrt_group_op *group, const planner *p, const qrt_table_plan *plan,
-                            int gpu, size_t *features, qrt_group_part *part)
-{
-    *part = (qrt_group_part){.device_index =
-                                 gpu < 0 ? QRT_CPU_INDEX : QRT_FIRST_OPENCL_INDEX + (size_t)gpu,
-                             .features = features};
-    size_t count = 0;
-    double all_lookups = 0;
-    for (size_t i = 0; i < plan->table_count; i++) {
-        all_lookups += p->lookups[i];
-        if (plan->gpus[i] != gpu)
-            continue;
-        features[count++] = i;
-        part->share_of_lookups += p->lookups[i];
-        part->share_of_columns += (double)qrt_group_table(group, i)->info.dim;
-    }
-    part->share_of_lookups /= all_lookups > 0 ? all_lookups : 1;
-    part->share_of_columns /= (double)group->columns[plan->table_count];
-    return count;
-}
-
-/* A part that the plan leaves as it was keeps its op, and what that has prepared. */
-static qrt_op *earlier_op(const qrt_spread *earlier, const qrt_group_part *part, size_t count)
-{
-    for (size_t i = 0; earlier && i < earlier->part_count; i++) {
-        const qrt_group_part *old = &earlier->parts[i];
-        if (((const qrt_group_op *)old->op)->tables.count == count &&
-            memcmp(old->features, part->features, count * sizeof(size_t)) == 0)
-            return qrt_op_retain(old->op);
-    }
-    return NULL;
-}
-
-static qrt_status follow_plan(const qrt_group_op *group, planner *p, const qrt_table_plan *plan,
-                              size_t gpu_count)
-{
-    qrt_spread *spread = qrt_calloc(1, sizeof *spread + plan->table_count * sizeof(size_t));
-    if (!spread)
-        return QRT_ERR_MEMORY;
-    atomic_init(&spread->refs, 1);
-    size_t *features = spread->features;
-    qrt_status status = QRT_OK;
-    for (int gpu = -1; gpu < (int)gpu_count && status == QRT_OK; gpu++) {
-        qrt_group_part *part = &spread->parts[spread->part_count];
-        const size_t count = describe_part(group, p, plan, gpu, features, part);
-        if (count && !(part->op = earlier_op(p->current, part, count)))
-            status = qrt_group_subset(group, features, count, &part->op);
-        spread->part_count += part->op != NULL;
-        features += count;
-    }
-    if (status == QRT_OK) {
-        qrt_spread *old = p->current;
-        pthread_mutex_lock(&p->handover);
-        p->current = spread;
-        pthread_mutex_unlock(&p->handover);
-        spread = old;
-    }
-    release_spread(spread);
-    return status;
-}
-
 static uint64_t total_room(const qrt_gpu_set *set)
 {
     uint64_t room = 0;
@@ -256,8 +179,13 @@ static void keep_plan_current(qrt_stream *stream, planner *p, const qrt_call *ca
         return;
     const qrt_group_op *group = (const qrt_group_op *)call->op;
     qrt_table_plan *plan;
+    qrt_spread *old = p->current, *fresh;
     if (plan_now(stream->context, group, p, set, waits, &plan) == QRT_OK && plan &&
-        follow_plan(group, p, plan, set->count) == QRT_OK) {
+        qrt_spread_create(group, p->lookups, plan, set->count, old, &fresh) == QRT_OK) {
+        pthread_mutex_lock(&p->handover);
+        p->current = fresh;
+        pthread_mutex_unlock(&p->handover);
+        qrt_spread_release(old);
         p->members = set->members;
         p->room = total_room(set);
         p->is_stale = false;
@@ -265,72 +193,11 @@ static void keep_plan_current(qrt_stream *stream, planner *p, const qrt_call *ca
     qrt_table_plan_release(plan);
 }
 
-/* The slowest part, after the launches that the host makes one by one. */
-static double predict(qrt_context *context, const qrt_spread *spread, const qrt_call *call)
-{
-    const qrt_tensor *weights = call->inputs[QRT_INPUT_WEIGHTS];
-    const double in = (double)(qrt_form_bytes(&call->inputs[QRT_INPUT_INDICES]->info) +
-                               (weights ? qrt_form_bytes(&weights->info) : 0));
-    const double out = (double)qrt_form_bytes(&call->form);
-    double launches = 0, slowest = 0;
-    for (const qrt_group_part *part = spread->parts; part < spread->parts + spread->part_count;
-         part++) {
-        const qrt_device *device = context->devices[part->device_index];
-        const double share = part->share_of_lookups;
-        const qrt_work work = {call->work.bytes * share, call->work.rows * share,
-                               call->work.values * share};
-        const double launch =
-            qrt_device_is_host(device) ? 0 : qrt_costs_of(context, device)->launch_seconds;
-        const double seconds =
-            qrt_predict_op_seconds(context, device, call->op, work) - launch +
-            qrt_predict_transfer_seconds(context, NULL, device, (size_t)(in * share)) +
-            qrt_predict_transfer_seconds(context, device, NULL,
-                                         (size_t)(out * part->share_of_columns));
-        launches += launch;
-        slowest = QRT_MAX(slowest, seconds);
-    }
-    return launches + slowest;
-}
-
 /* A plan from another context may name devices that this one lacks. */
 static bool is_usable(const qrt_spread *spread, const qrt_gpu_set *set, const planner *p)
 {
     return spread && (spread->part_count > 1 || p->must_spread) &&
            spread->parts[spread->part_count - 1].device_index < QRT_FIRST_OPENCL_INDEX + set->count;
-}
-
-bool qrt_part_is_ready(const qrt_context *context, const qrt_group_part *part)
-{
-    const qrt_device *device = context->devices[part->device_index];
-    return !qrt_device_is_host(device) && !context->failed[part->device_index] &&
-           !qrt_registry_must_prepare(device, part->op);
-}
-
-/* A part whose upload fails is left to the CPU, and the next plan takes note of why. */
-static void upload(qrt_stream *stream, const qrt_spread *spread)
-{
-    qrt_context *context = stream->context;
-    for (const qrt_group_part *part = spread->parts; part < spread->parts + spread->part_count;
-         part++) {
-        qrt_device *device = context->devices[part->device_index];
-        if (qrt_device_is_host(device) || qrt_part_is_ready(context, part) ||
-            qrt_auto_avoids(context, device, part->op))
-            continue;
-        qrt_stream *lane;
-        qrt_status status = qrt_stream_lane(stream, part->device_index, &lane);
-        if (status == QRT_OK)
-            status = qrt_stream_prepare(lane, device, part->op);
-        if (status != QRT_OK)
-            qrt_report_fallback(context, device, status);
-    }
-}
-
-static bool has_a_ready_part(const qrt_context *context, const qrt_spread *spread)
-{
-    for (size_t i = 0; i < spread->part_count; i++)
-        if (qrt_part_is_ready(context, &spread->parts[i]))
-            return true;
-    return false;
 }
 
 static qrt_spread *retain_current(planner *p)
@@ -365,18 +232,18 @@ bool qrt_choose_spread(qrt_stream *stream, const qrt_call *call, bool is_warm_up
         keep_plan_current(stream, p, call, &set, is_warm_up);
     qrt_spread *spread = retain_current(p);
     const bool usable = is_usable(spread, &set, p), decides = usable || !spread;
-    const double seconds = usable ? predict(context, spread, call) : INFINITY;
+    const double seconds = usable ? qrt_spread_seconds(context, spread, call) : INFINITY;
     const bool wins = usable && (seconds < cpu_seconds || is_warm_up);
     if (plans && wins)
-        upload(stream, spread);
+        qrt_spread_upload(stream, spread);
     if (plans)
         pthread_mutex_unlock(&p->planning);
 
-    const bool runs = wins && has_a_ready_part(context, spread);
+    const bool runs = wins && qrt_spread_has_a_ready_part(context, spread);
     if (runs)
         stream->spread = spread;
     else
-        release_spread(spread);
+        qrt_spread_release(spread);
     if (decides)
         stream->decision =
             (qrt_decision){.reason = runs ? QRT_REASON_SPREAD : QRT_REASON_NOT_SPREAD,

@@ -30,7 +30,8 @@ static bool may_go_ahead(const qrt_stream *stream, const qrt_buffer *buffer)
     for (size_t i = 0; i < stream->held_count; i++)
         if (stream->held[i]->buffer->memory == buffer->memory)
             return false;
-    return stream->pending_count;
+    /* The app's own buffers may be views of one another. */
+    return stream->pending_count && qrt_spares_hold(&stream->spares, buffer);
 }
 
 /* The device never sees the caller's memory, so one that hangs cannot touch it later. */

@@ -133,8 +133,8 @@ static uint64_t report(FILE *out, double seconds)
     uint64_t on_devices = 0;
     for (size_t i = 2; i < qrt_device_count(server.context); i++) {
         qrt_health health;
-        cli_check(
-            qrt_device_health(server.context, qrt_device_describe(server.context, i)->name, &health));
+        cli_check(qrt_device_health(server.context, qrt_device_describe(server.context, i)->name,
+                                    &health));
         on_devices += health.table_bytes;
     }
     const uint64_t resident = resident_bytes();

@@ -90,8 +90,8 @@ static qrt_model *build_model(const qrt_table *first_table)
                                        &(qrt_qparams){.scale = 0.01f});
     cli_check(qrt_graph_add_constant(graph, "weights", weights, &of_layer[1]));
     qrt_tensor_release(weights);
-    cli_check(qrt_graph_add_output(graph, "scores",
-                                   add_node(graph, (qrt_node_params){.op = "linear"}, of_layer, 2)));
+    cli_check(qrt_graph_add_output(
+        graph, "scores", add_node(graph, (qrt_node_params){.op = "linear"}, of_layer, 2)));
     qrt_model *model;
     cli_check(qrt_model_create(graph, &model));
     qrt_graph_release(graph);

@@ -1,6 +1,6 @@
 /* What lookups compute, against float64 and against values worked out by hand. */
 #include "core/half.h"
-#include "support.h"
+#include "support_groups.h"
 
 #include <math.h>
 
@@ -111,6 +111,58 @@ static void sums_stay_accurate_up_to_a_million_rows(void **state)
     }
 }
 
+static void count_tasks(void *user, void (*task)(void *, size_t), void *arg, size_t count)
+{
+    *(size_t *)user += count;
+    while (count--)
+        task(arg, count);
+}
+
+/* Two long bags among short ones, with padding, weights and indices to skip. */
+static void threads_share_a_long_bag_without_changing_its_bits(void **state)
+{
+    enum { ROWS = 50, DIM = 37, COUNT = 30000 };
+    static const qrt_bag_params cases[] = {
+        {.pooling = QRT_POOL_SUM},
+        {.pooling = QRT_POOL_MEAN, .out_dtype = QRT_FLOAT16},
+        {.pooling = QRT_POOL_SUM, .out_dtype = QRT_BFLOAT16},
+        {.pooling = QRT_POOL_MEAN,
+         .out_dtype = QRT_UINT8,
+         .out_scale = 1e-4f,
+         .out_zero_point = 99},
+    };
+    qrt_stream *s = stream_of(state);
+    qrt_table *strict = table_of(s, normal_values(1, ROWS, DIM), ROWS, DIM, QRT_UINT4), *table;
+    assert_succeeds(qrt_table_with_lookup(
+        strict, QRT_PARAMS(qrt_lookup_params, .skip_bad_indices = true), &table));
+    keep_table(table);
+    qrt_tensor *inputs[] = {tensor_over(QRT_INT32, NULL, SHAPE(COUNT)),
+                            INT32S(3, 11 * 1024 + 1, 0, 900, 2, COUNT - 11 * 1024 - 906),
+                            tensor_over(QRT_FLOAT32, normal_values(2, COUNT, 1), SHAPE(COUNT))};
+    int32_t *indices = qrt_tensor_describe(inputs[0])->data;
+    for (int i = 0; i < COUNT; i++)
+        indices[i] = i % 1000 == 999 ? ROWS : i * 7 % ROWS;
+    size_t tasks = 0;
+    assert_succeeds(qrt_stream_set_threads(s, 3));
+    assert_succeeds(qrt_stream_set_executor(s, count_tasks, &tasks));
+    for (size_t i = 0; i < LENGTH(cases); i++) {
+        qrt_bag_params params = cases[i];
+        params.size = sizeof params;
+        params.bounds = QRT_BOUNDS_LENGTHS;
+        params.padding_idx = (const int64_t[]){7, QRT_NO_PADDING};
+        qrt_op *group;
+        qrt_tensor *got = NULL;
+        assert_succeeds(qrt_table_group_create((qrt_table *[]){table, table}, 2, &params, &group));
+        assert_succeeds(qrt_op_run(s, keep_op(group), inputs, 3, &got));
+        assert_same_elements(s, keep(got), by_the_oracle(group, inputs, 3));
+    }
+    assert_true(tasks > LENGTH(cases) * 2 * 12); /* Six bags alone would make six. */
+    assert_int_equal(qrt_table_skipped(table), LENGTH(cases) * 2 * COUNT / 1000);
+    qrt_tensor *out = NULL;
+    assert_refused(qrt_embedding_bag(s, strict, NULL, inputs[0], INT32S(0), NULL, &out),
+                   QRT_ERR_INDEX, "indices[999] is 50");
+}
+
 static void a_bag_of_one_is_the_dequantized_row(void **state)
 {
     qrt_stream *s = stream_of(state);
@@ -154,6 +206,7 @@ int main(void)
         ON_EVERY_DEVICE(padding_is_left_out_of_the_mean_and_the_maximum),
         ON_EVERY_DEVICE(removed_rows_and_skipped_indices_take_their_weights_with_them),
         ON_EVERY_DEVICE(sums_stay_accurate_up_to_a_million_rows),
+        DEVICE_TEST(threads_share_a_long_bag_without_changing_its_bits, "cpu"),
         ON_EVERY_DEVICE(a_bag_of_one_is_the_dequantized_row),
         ON_EVERY_DEVICE(a_group_writes_into_a_slice_with_one_launch_per_table_type),
     };

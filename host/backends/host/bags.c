@@ -1,20 +1,10 @@
 /* Shares a table group's bags among tasks, by the number of rows in them. */
-#include "backends/host/host.h"
-#include "ops/embedding.h"
+#include "backends/host/bags.h"
 
 /* What a bag costs beyond its rows, in rows. */
 #define BAG_WEIGHT 2
 
-typedef struct job {
-    const qrt_group_op *group;
-    const qrt_kernels *kernels;
-    qrt_bag_batch batch;
-    int64_t bags_per_feature, bag_count;
-    size_t task_count;
-    char *out;
-    size_t out_stride, out_size;
-    uint32_t *records;
-} job;
+typedef qrt_bag_job job;
 
 static qrt_bag_table describe_table(const qrt_group_op *group, size_t feature)
 {
@@ -35,10 +25,39 @@ static qrt_bag_table describe_table(const qrt_group_op *group, size_t feature)
                            .skip_bad_indices = info->skip_bad_indices};
 }
 
+qrt_bag_args qrt_describe_bags(const job *j, int64_t bag, int64_t count, qrt_bag_table *table)
+{
+    const size_t feature = (size_t)(bag / j->bags_per_feature);
+    const int64_t sample = bag % j->bags_per_feature;
+    *table = describe_table(j->group, feature);
+    return (qrt_bag_args){
+        .table = table,
+        .batch = &j->batch,
+        .first_bag = bag,
+        .bag_count = QRT_MIN(j->bags_per_feature - sample, count),
+        .out = j->out + (size_t)sample * j->out_stride +
+               (size_t)j->group->columns[feature] * j->out_size,
+        .out_stride = j->out_stride,
+    };
+}
+
+bool qrt_pool_and_record(const job *j, int64_t bag, const qrt_bag_args *args)
+{
+    const qrt_bag_outcome outcome = j->kernels->bags(args);
+    if (outcome.bad_data)
+        __atomic_store_n(&j->records[0], 1, __ATOMIC_RELAXED);
+    else if (outcome.skipped)
+        __atomic_fetch_add(&j->records[1 + bag / j->bags_per_feature], outcome.skipped,
+                           __ATOMIC_RELAXED);
+    return !outcome.bad_data;
+}
+
 static int64_t work_before(const job *j, int64_t bag)
 {
-    const int64_t start = qrt_bag_start(&j->batch, bag);
-    return QRT_MIN(QRT_MAX(start, 0), j->batch.index_count) + BAG_WEIGHT * bag;
+    int64_t rows = QRT_MIN(QRT_MAX(qrt_bag_start(&j->batch, bag), 0), j->batch.index_count);
+    for (size_t i = 0; i < j->long_count && j->long_bags[i] < bag; i++)
+        rows -= qrt_bag_length(j, j->long_bags[i]);
+    return QRT_MAX(rows, 0) + BAG_WEIGHT * bag;
 }
 
 /* Bisection never falls as its target grows, so tasks tile the bags even if offsets are bad. */
@@ -58,32 +77,30 @@ static int64_t first_bag(const job *j, size_t task)
     return low;
 }
 
+static bool pool_range(const job *j, int64_t bag, int64_t end)
+{
+    while (bag < end) {
+        qrt_bag_table table;
+        const qrt_bag_args args = qrt_describe_bags(j, bag, end - bag, &table);
+        if (!qrt_pool_and_record(j, bag, &args))
+            return false;
+        bag += args.bag_count;
+    }
+    return true;
+}
+
+/* Leaves out the long bags. */
 static void run_task(void *arg, size_t task)
 {
     const job *j = arg;
     const int64_t end = first_bag(j, task + 1);
-    for (int64_t bag = first_bag(j, task); bag < end;) {
-        const size_t feature = (size_t)(bag / j->bags_per_feature);
-        const int64_t sample = bag % j->bags_per_feature;
-        const qrt_bag_table table = describe_table(j->group, feature);
-        const qrt_bag_args args = {
-            .table = &table,
-            .batch = &j->batch,
-            .first_bag = bag,
-            .bag_count = QRT_MIN(j->bags_per_feature - sample, end - bag),
-            .out = j->out + (size_t)sample * j->out_stride +
-                   (size_t)j->group->columns[feature] * j->out_size,
-            .out_stride = j->out_stride,
-        };
-        const qrt_bag_outcome outcome = j->kernels->bags(&args);
-        if (outcome.bad_data) {
-            __atomic_store_n(&j->records[0], 1, __ATOMIC_RELAXED);
+    int64_t bag = first_bag(j, task);
+    for (size_t i = 0; i < j->long_count && j->long_bags[i] < end; i++) {
+        if (!pool_range(j, bag, j->long_bags[i]))
             return;
-        }
-        if (outcome.skipped)
-            __atomic_fetch_add(&j->records[1 + feature], outcome.skipped, __ATOMIC_RELAXED);
-        bag += args.bag_count;
+        bag = QRT_MAX(bag, j->long_bags[i] + 1);
     }
+    pool_range(j, bag, end);
 }
 
 /* Returns false if a length is negative, or they do not add up to the number of indices. */
@@ -98,6 +115,26 @@ static bool add_up(const qrt_tensor_info *lengths, int64_t index_count, int32_t 
         start += length;
     }
     return start == index_count;
+}
+
+/* Gives `spare` bytes of the queue's scratch. Any lengths become offsets in the rest. */
+static qrt_status lay_out_scratch(qrt_queue *queue, job *j, const qrt_tensor *bounds, size_t spare,
+                                  void **out)
+{
+    const size_t offsets =
+        bounds && j->group->bounds == QRT_BOUNDS_LENGTHS ? (size_t)j->bag_count : 0;
+    if (!offsets && !spare)
+        return QRT_OK;
+    int32_t *scratch = qrt_host_scratch(queue, offsets * sizeof *scratch + spare);
+    if (!scratch)
+        return QRT_ERR_MEMORY;
+    *out = scratch + offsets;
+    if (offsets) {
+        j->records[0] = !add_up(&bounds->info, j->batch.index_count, scratch);
+        j->batch.offsets = scratch;
+        j->batch.wide_offsets = false;
+    }
+    return QRT_OK;
 }
 
 qrt_status qrt_host_run_bags(qrt_queue *queue, const qrt_launch *launch)
@@ -130,18 +167,19 @@ qrt_status qrt_host_run_bags(qrt_queue *queue, const qrt_launch *launch)
         .out_size = out_size,
         .records = queue->records + launch->first_record,
     };
-    if (bounds && group->bounds == QRT_BOUNDS_LENGTHS) {
-        int32_t *offsets = qrt_host_scratch(queue, (size_t)j.bag_count * sizeof *offsets);
-        if (!offsets)
-            return QRT_ERR_MEMORY;
-        if (!add_up(&bounds->info, indices->count, offsets)) {
-            j.records[0] = 1;
-            return QRT_OK;
-        }
-        j.batch.offsets = offsets;
-        j.batch.wide_offsets = false;
+    void *memory = NULL;
+    QRT_TRY(lay_out_scratch(queue, &j, bounds, 0, &memory));
+    if (j.records[0])
+        return QRT_OK;
+    int64_t long_bags[QRT_MAX_LONG_BAGS];
+    if (indices->count > QRT_BLOCK_ROWS) {
+        const size_t bytes = qrt_find_long_bags(&j, qrt_host_threads(queue), long_bags);
+        if (bytes)
+            QRT_TRY(lay_out_scratch(queue, &j, bounds, bytes, &memory));
     }
     j.task_count = qrt_host_task_count(queue, &launch->work, (size_t)j.bag_count);
     qrt_host_run_tasks(queue, run_task, &j, j.task_count);
+    if (j.long_count)
+        qrt_pool_long_bags(queue, &j, memory);
     return QRT_OK;
 }

@@ -15,6 +15,8 @@ qrt_status qrt_cl_check(const qrt_cl_device *device, const char *call, cl_int re
 qrt_status qrt_cl_context(qrt_cl_device *device, cl_context *out)
 {
     QRT_TRY(qrt_cl_check_device(&device->base));
+    if ((*out = device->context)) /* The lock may be held for as long as a build takes. */
+        return QRT_OK;
     cl_int result = CL_SUCCESS;
     pthread_mutex_lock(&device->lock);
     if (!device->context)

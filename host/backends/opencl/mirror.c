@@ -217,8 +217,6 @@ static size_t staging_bytes(const qrt_device *device, const wanted *list, size_t
 
 qrt_status qrt_cl_mirror_group(qrt_queue *queue, const qrt_group_op *group)
 {
-    /* Another thread may have taken the room since placement asked. */
-    QRT_TRY(qrt_cl_supports_bags(queue->device, &group->base));
     wanted *list;
     size_t count;
     QRT_TRY(list_wanted(queue->device, group, &list, &count));

@@ -23,8 +23,8 @@ typedef struct qrt_cl_device {
     bool divides_exactly;
     bool has_untried_assembly, has_product[QRT_CL_PRODUCT_KINDS]; /* Guarded by `prepare_lock`. */
     atomic_bool used_clblast;
-    pthread_mutex_t lock; /* Guards the two below. */
-    cl_context context;   /* Made on first use: on a GPU it takes time and memory. */
+    pthread_mutex_t lock;        /* Guards the two below. */
+    _Atomic(cl_context) context; /* Made on first use: on a GPU it takes time and memory. */
     struct qrt_cl_program *programs;
     char name[32], hardware[256], driver[256];
 } qrt_cl_device;

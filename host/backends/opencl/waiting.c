@@ -85,13 +85,15 @@ qrt_status qrt_cl_wait(qrt_cl_queue *queue, cl_command_queue handle)
     if (result > CL_COMPLETE)
         return qrt_fail(QRT_ERR_DEVICE, "%s missed its deadline of %g s", device->name,
                         queue->base.deadline_seconds);
+    /* A poll does not make memory current, and some drivers tell of a failed kernel only in
+     * clFinish. After a failed poll, that is also the one way left to know that the device has let
+     * go of our memory. But it would wait for whatever the app has enqueued since the marker. */
+    const bool by_event = result == CL_SUCCESS && queue->is_shared && handle == queue->handle;
+    const cl_int finished = by_event ? clWaitForEvents(1, &marker) : clFinish(handle);
     if (marker)
         clReleaseEvent(marker);
-    /* Some drivers tell of a failed kernel only here. After a failed poll, it is also the one way
-     * left to know that the device has let go of our memory. */
-    const cl_int finished = clFinish(handle);
     QRT_TRY(qrt_cl_check(device, "waiting for the queue", result));
-    return qrt_cl_check(device, "clFinish", finished);
+    return qrt_cl_check(device, by_event ? "clWaitForEvents" : "clFinish", finished);
 }
 
 /* The caller holds the lock. */
