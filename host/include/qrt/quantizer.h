@@ -50,8 +50,10 @@ typedef struct qrt_quantizer_params {
      * the sample. 0 means no floor. */
     double min_snr_db;
     /* The most bytes of input kept as a sample, to measure errors with. One batch is always kept.
-     * Default 16 MiB. */
+     * Default 4 MiB. */
     size_t sample_bytes;
+    /* A layer whose result is an output of the model writes float32, not codes to dequantize. */
+    bool float_outputs;
 } qrt_quantizer_params;
 
 /* Prepares: decides each node's dtype, and which values to observe. Retains the model and the

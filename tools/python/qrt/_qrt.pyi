@@ -28,6 +28,7 @@ _Array: TypeAlias = ArrayLike | Buffer | _SupportsDLPack
 _DType: TypeAlias = object  # A name, or a dtype of NumPy or PyTorch.
 _Mode: TypeAlias = Literal["sum", "mean", "max"]
 _Layout: TypeAlias = Literal["torch", "tbe", "native"]
+_TableBits: TypeAlias = Literal[8, 4, 2, "keep"]
 _Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 _Padding: TypeAlias = SupportsIndex | Sequence[SupportsIndex | None] | None
 _Sizes: TypeAlias = SupportsIndex | Sequence[SupportsIndex | None]
@@ -982,6 +983,8 @@ class Model:
     def tables(self) -> dict[str, Table]: ...
     def nodes(self) -> list[Node]: ...
     def op_counts(self) -> dict[str, int]: ...
+    def report(self) -> list[Node]: ...
+    def reference(self) -> Model: ...
     def metadata(self, key: str) -> str | None: ...
     def with_table(self, name: str, table: Table) -> Model: ...
     def with_placement(self, devices: dict[str, str]) -> Model: ...
@@ -997,3 +1000,45 @@ class LiveModel:
     @property
     def model(self) -> Model: ...
     def swap(self, model: Model) -> Model: ...
+
+@final
+class Rule:
+    def __new__(
+        cls,
+        name: str | None = None,
+        *,
+        op: str | None = None,
+        precision: Literal["auto", "float", "int8", "dynamic"] | None = None,
+        observer: Observer | None = None,
+        table_bits: _TableBits | None = None,
+        equalize: Literal["auto", "never", "always"] | None = None,
+    ) -> Self: ...
+
+@final
+class Quantizer:
+    def __new__(
+        cls,
+        model: Model,
+        table_bits: _TableBits = 8,
+        *,
+        rules: Iterable[Rule] | None = None,
+        min_snr_db: SupportsFloat | None = None,
+        float_outputs: bool = False,
+        sample_bytes: SupportsIndex | None = None,
+        device: str = "auto",
+    ) -> Self: ...
+    def observed(self) -> list[Node]: ...
+    def calibrate(self, /, *inputs: Any, **named_inputs: Any) -> None: ...
+    def convert(self) -> Model: ...
+
+def quantize_model(
+    model: Model,
+    batches: Iterable[Any],
+    table_bits: _TableBits = 8,
+    *,
+    rules: Iterable[Rule] | None = None,
+    min_snr_db: SupportsFloat | None = None,
+    float_outputs: bool = False,
+    sample_bytes: SupportsIndex | None = None,
+    device: str = "auto",
+) -> Model: ...

@@ -34,6 +34,8 @@
     PART(live_model)                                                                               \
     PART(observer)                                                                                 \
     PART(observer_kinds)                                                                           \
+    PART(rule)                                                                                     \
+    PART(quantizer)                                                                                \
     PART(equalization)
 
 #define DECLARE_PART(name) bool add_##name(PyObject *module);

@@ -2,6 +2,7 @@
 #include "model.h"
 
 #include "graph.h"
+#include "quantizer.h"
 #include "table.h"
 
 PyTypeObject *model_type;
@@ -220,6 +221,8 @@ bool add_model(PyObject *module)
     static PyMethodDef methods[] = {
         NOARGS_METHOD(nodes),
         NOARGS_METHOD(op_counts),
+        NOARGS_METHOD(report),
+        NOARGS_METHOD(reference),
         FASTCALL_METHOD(metadata),
         FASTCALL_METHOD(with_table),
         FASTCALL_METHOD(with_placement),

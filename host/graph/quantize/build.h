@@ -1,0 +1,43 @@
+/* Makes the quantized graph of a plan. */
+#ifndef QRT_GRAPH_QUANTIZE_BUILD_H
+#define QRT_GRAPH_QUANTIZE_BUILD_H
+
+#include "graph/quantize/plan.h"
+#include "graph/rewrite.h"
+
+/* What a value of the quantized graph stands for. */
+typedef struct qrt_origin {
+    qrt_value value;          /* Of the float graph. QRT_NO_VALUE for constants and tables. */
+    const qrt_tensor *scales; /* It is that times these along `axis`, unless they are NULL. */
+    int axis;
+} qrt_origin;
+
+/* `origins` is by the new graph's values, to free(). It borrows from the quantizer's balances. */
+qrt_status qrt_build(qrt_quantizer *quantizer, const qrt_choice *plan, qrt_graph **out,
+                     qrt_origin **origins);
+
+/* The rest is for the two files that build. */
+
+typedef struct qrt_builder {
+    qrt_quantizer *quantizer;
+    const qrt_choice *plan;
+    qrt_value *codes;   /* By the float graph's values. The rewrite's `map` has the floats. */
+    qrt_value *weights; /* Likewise: int8 weights that layers can share. */
+    qrt_origin *origins;
+} qrt_builder;
+
+/* Sets the weight and the bias among a quantized or dynamic layer's `inputs`. */
+qrt_status qrt_build_weights(qrt_builder *builder, qrt_graph *to, qrt_value layer,
+                             qrt_value *inputs);
+
+/* Sets the weight and the bias among the `inputs` of any other node that carries an S. */
+qrt_status qrt_build_carrier(const qrt_builder *builder, qrt_graph *to, qrt_value carrier,
+                             qrt_value *inputs);
+
+/* Where a layer or a normalisation has its weight. The bias is next. */
+static inline size_t qrt_weight_index(const qrt_node *node)
+{
+    return qrt_node_is(node, "batch_norm") ? 3 : 1;
+}
+
+#endif

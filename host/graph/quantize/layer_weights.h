@@ -1,0 +1,38 @@
+/* The arithmetic on a layer's constants. Every tensor given out is new, row-major and on the host.
+ */
+#ifndef QRT_GRAPH_QUANTIZE_LAYER_WEIGHTS_H
+#define QRT_GRAPH_QUANTIZE_LAYER_WEIGHTS_H
+
+#include "graph/quantize/quantizer.h"
+
+/* A layer's float weights as [outputs][inputs][taps], where `inputs` are those of one group. */
+typedef struct qrt_layer {
+    qrt_tensor *weights; /* Release it. */
+    const float *values;
+    size_t outputs, inputs, taps, groups;
+    const qrt_channels *channels; /* Of its input. NULL if calibration has none. */
+} qrt_layer;
+
+qrt_status qrt_open_layer(const qrt_quantizer *quantizer, const qrt_node *node, qrt_layer *layer);
+
+/* The first channel of the input that an output reads. */
+static inline size_t qrt_first_channel(const qrt_layer *layer, size_t output)
+{
+    return output / (layer->outputs / layer->groups) * layer->inputs;
+}
+
+/* int8 weights with a scale for each output, for an input times `scales`, which may be NULL. */
+qrt_status qrt_quantize_weights(qrt_stream *stream, const qrt_layer *layer,
+                                const qrt_tensor *scales, qrt_tensor **out);
+
+/* The bias, less the mean error that rounding the weights to `codes` causes in each output.
+ * `bias` may be NULL, and `scales` is as above. */
+qrt_status qrt_correct_bias(const qrt_layer *layer, const qrt_tensor *codes,
+                            const qrt_tensor *scales, const qrt_tensor *bias, qrt_tensor **out);
+
+/* Multiplies each position of the first axis by its scale. Codes only change their qparams, and
+ * are shared. */
+qrt_status qrt_scale_outputs(qrt_stream *stream, const qrt_tensor *constant,
+                             const qrt_tensor *scales, qrt_tensor **out);
+
+#endif

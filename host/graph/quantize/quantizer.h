@@ -1,0 +1,109 @@
+/* What a quantizer knows about each value of the float model. */
+#ifndef QRT_GRAPH_QUANTIZE_QUANTIZER_H
+#define QRT_GRAPH_QUANTIZE_QUANTIZER_H
+
+#include "graph/model.h"
+#include "graph/quantize/channels.h"
+#include "graph/quantize/sample.h"
+
+#include <qrt/quantizer.h>
+
+typedef enum qrt_role {
+    QRT_ROLE_FIXED, /* It stays as it is, though a float result can be quantized afterwards. */
+    QRT_ROLE_CONSTANT,
+    QRT_ROLE_TABLE,
+    QRT_ROLE_LAYER,    /* Takes codes, and gives codes or floats. */
+    QRT_ROLE_LOOKUP,   /* Gives codes or floats. */
+    QRT_ROLE_NORM,     /* Batch norm. Like the rest, it gives codes if it takes them. */
+    QRT_ROLE_FUNCTION, /* Its result has qparams of its own. */
+    QRT_ROLE_MOVER,    /* Its result has its input's qparams. */
+    QRT_ROLE_JOIN      /* cat and stack. */
+} qrt_role;
+
+/* How a layer's input would be equalized. */
+typedef struct qrt_balance {
+    qrt_tensor *scales;  /* S, or NULL if it would not be. */
+    bool folded;         /* Into the input's producer. */
+    qrt_qparams qparams; /* Of the input times S. */
+    double gain_db;      /* As predicted for the layer's result. */
+} qrt_balance;
+
+typedef struct qrt_subject {
+    const qrt_node *node;
+    qrt_role role;
+    const char *why_fixed; /* NULL for a node that keeps its note. */
+    uint32_t uses;         /* By nodes and as an output. */
+    bool is_output;
+    float low, high; /* Its only user gives the same result for every value beyond these. */
+
+    /* From the rules. */
+    qrt_precision precision;
+    qrt_equalizing equalize;
+    int32_t table_bits; /* 0 if no rule gave them. */
+    bool has_own_observer;
+    qrt_observer_params observer_params;
+
+    /* From calibration. What a batch shows is pending until the whole batch has run. */
+    qrt_observer *observer, *pending;
+    bool infinite;
+    qrt_channels *channels; /* If it is the input of a layer. */
+
+    /* Worked out once for each conversion. */
+    qrt_qparams qparams; /* The observer's. All zero if it has seen nothing but zeros. */
+    qrt_balance balance;
+    qrt_tensor *codes; /* Of a weight, or of a layer's equalized weight. */
+
+    /* Worked out once. */
+    qrt_table *table;
+    double table_snr_db;
+} qrt_subject;
+
+struct qrt_quantizer {
+    qrt_model *model;
+    const qrt_graph *graph;
+    qrt_session *session;
+    qrt_stream *stream; /* The session's. */
+    qrt_stream *host;   /* For work on weights, whose results must be in host memory. */
+    qrt_quantizer_params params;
+    qrt_subject *subjects; /* By value. */
+    qrt_value last;
+    bool has_layers; /* Or lookups. */
+    qrt_sample sample;
+};
+
+/* Gives every subject its node, role and uses. */
+void qrt_assign_roles(qrt_quantizer *quantizer);
+
+qrt_status qrt_apply_rules(qrt_quantizer *quantizer, const qrt_quantizer_params *params);
+
+/* Starts the observers of the values that may become codes. */
+qrt_status qrt_place_observers(qrt_quantizer *quantizer);
+
+/* Runs one batch for the watcher's sake, and drops the outputs. */
+qrt_status qrt_watch_run(qrt_session *session, qrt_tensor *const *inputs, size_t input_count,
+                         qrt_watcher watcher, void *user);
+
+/* Sets the `balance` of every layer. */
+qrt_status qrt_choose_balances(qrt_quantizer *quantizer);
+
+/* Sets the subject's `table` and its ratio, unless it has them. */
+qrt_status qrt_quantize_table_of(qrt_quantizer *quantizer, qrt_subject *subject, int32_t bits);
+
+static inline bool qrt_is_float(const qrt_node *node)
+{
+    return node->info.form->dtype == QRT_FLOAT32 && !node->info.table;
+}
+
+static inline qrt_value qrt_input_of(const qrt_node *node, size_t index)
+{
+    return index < node->info.input_count ? node->info.inputs[index] : QRT_NO_VALUE;
+}
+
+/* The axis along which a layer reads, or a producer writes, channels. */
+static inline int qrt_channel_axis(const qrt_node *node)
+{
+    const bool second = qrt_node_is(node, "conv2d") || qrt_node_is(node, "batch_norm");
+    return second ? 1 : node->info.form->rank - 1;
+}
+
+#endif

@@ -1,0 +1,126 @@
+/* From observers to qparams. Values that only move into one another share theirs, which then cover
+ * the range of each, so that no codes are rounded twice. */
+#include "graph/quantize/plan.h"
+#include "quant/observer.h"
+
+#include <math.h>
+
+typedef struct sharing {
+    qrt_value source; /* Where its codes are made, if it only moves them; otherwise itself. */
+    qrt_value parent; /* Towards the value that stands for all that share. */
+    bool needs_own;   /* Some user of the source's codes would suffer from a wider range. */
+    uint32_t ranges;  /* How many this one stands for, */
+    float low, high;  /* and their union. */
+    qrt_qparams qparams;
+} sharing;
+
+qrt_status qrt_span_qparams(qrt_stream *stream, float low, float high, qrt_qparams *out)
+{
+    qrt_observer *observer;
+    qrt_tensor *ends = NULL;
+    const float range[] = {low, high};
+    QRT_TRY(qrt_observer_create(NULL, &observer));
+    qrt_status status = qrt_tensor_wrap_vector(QRT_FLOAT32, range, 2, &ends);
+    if (status == QRT_OK)
+        status = qrt_observer_observe(stream, observer, ends);
+    if (status == QRT_OK)
+        status = qrt_observer_qparams(observer, out);
+    qrt_tensor_release(ends);
+    qrt_observer_release(observer);
+    return status;
+}
+
+qrt_status qrt_read_observers(qrt_quantizer *quantizer)
+{
+    for (qrt_value v = 1; v <= quantizer->last; v++) {
+        qrt_subject *subject = &quantizer->subjects[v];
+        const qrt_observer *observer = subject->observer;
+        if (observer && (observer->ranges[0] < 0 || observer->ranges[1] > 0))
+            QRT_TRY(qrt_observer_qparams(subject->observer, &subject->qparams));
+    }
+    return QRT_OK;
+}
+
+static qrt_value leader_of(sharing *shares, qrt_value v)
+{
+    while (shares[v].parent != v) {
+        shares[v].parent = shares[shares[v].parent].parent;
+        v = shares[v].parent;
+    }
+    return v;
+}
+
+/* Batch norms go along, so that a dense block's growing concatenations are plain copies. */
+static void find_sources(const qrt_quantizer *quantizer, const qrt_choice *plan, sharing *shares)
+{
+    for (qrt_value v = 1; v <= quantizer->last; v++) {
+        const qrt_subject *subject = &quantizer->subjects[v];
+        const qrt_node_info *node = &subject->node->info;
+        const bool moves = subject->role == QRT_ROLE_MOVER && plan[v].takes_codes;
+        const qrt_value source = moves ? shares[node->inputs[0]].source : v;
+        shares[v] = (sharing){.source = source, .parent = source};
+        shares[source].needs_own |=
+            plan[v].gives_codes && (plan[v].floats_wanted || subject->is_output);
+        if (subject->role != QRT_ROLE_LAYER && subject->role != QRT_ROLE_FUNCTION)
+            continue;
+        for (size_t i = 0; i < node->input_count; i++)
+            if (qrt_reads_codes(subject, &plan[v], i))
+                shares[shares[node->inputs[i]].source].needs_own = true;
+    }
+}
+
+static void share_with_joins(const qrt_quantizer *quantizer, const qrt_choice *plan,
+                             sharing *shares)
+{
+    for (qrt_value v = 1; v <= quantizer->last; v++) {
+        const qrt_subject *subject = &quantizer->subjects[v];
+        if (subject->role != QRT_ROLE_JOIN || !plan[v].takes_codes)
+            continue;
+        for (size_t i = 0; i < subject->node->operand_count; i++) {
+            const qrt_value source = shares[subject->node->operands[i]].source;
+            if (!shares[source].needs_own)
+                shares[leader_of(shares, source)].parent = v;
+        }
+    }
+}
+
+static void add_range(const qrt_subject *subject, const qrt_choice *choice, sharing *leader)
+{
+    const qrt_qparams *own = choice->carried ? &choice->carried->qparams : &subject->qparams;
+    if (own->scale == 0)
+        return;
+    const int32_t highest = choice->carried ? UINT8_MAX : subject->observer->highest_code;
+    const float low = own->scale * (float)-own->zero_point;
+    const float high = own->scale * (float)(highest - own->zero_point);
+    const bool cut = !subject->has_own_observer && (low < subject->low || high > subject->high);
+    leader->low = fminf(leader->low, cut ? fmaxf(low, subject->low) : low);
+    leader->high = fmaxf(leader->high, cut ? fminf(high, subject->high) : high);
+    leader->qparams = leader->ranges++ || cut ? (qrt_qparams){0} : *own;
+}
+
+qrt_status qrt_plan_qparams(const qrt_quantizer *quantizer, qrt_choice *plan)
+{
+    const qrt_value last = quantizer->last;
+    sharing *shares = qrt_calloc(last + 1, sizeof *shares);
+    if (!shares)
+        return QRT_ERR_MEMORY;
+    find_sources(quantizer, plan, shares);
+    share_with_joins(quantizer, plan, shares);
+    for (qrt_value v = 1; v <= last; v++) {
+        const qrt_subject *subject = &quantizer->subjects[v];
+        /* Padding brings in a value of its own. */
+        if (qrt_has_codes(&plan[v]) && (shares[v].source == v || qrt_node_is(subject->node, "pad")))
+            add_range(subject, &plan[v], &shares[leader_of(shares, v)]);
+    }
+    qrt_status status = QRT_OK;
+    for (qrt_value v = 1; v <= last && status == QRT_OK; v++) {
+        if (!qrt_has_codes(&plan[v]))
+            continue;
+        sharing *leader = &shares[leader_of(shares, v)];
+        if (leader->qparams.scale == 0)
+            status = qrt_span_qparams(quantizer->host, leader->low, leader->high, &leader->qparams);
+        plan[v].qparams = leader->qparams;
+    }
+    free(shares);
+    return status;
+}

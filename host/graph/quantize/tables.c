@@ -1,0 +1,82 @@
+/* Quantizes a model's float tables. */
+#include "core/table.h"
+#include "graph/quantize/noise.h"
+#include "graph/quantize/quantizer.h"
+
+#include <qrt/embedding.h>
+
+/* How much of a table its ratio is measured on. */
+#define MOST_MEASURED_ROWS 256
+#define MOST_MEASURED_VALUES 16384
+
+static qrt_status pack(qrt_stream *stream, const qrt_table_info *from, int32_t bits,
+                       qrt_table **out)
+{
+    const int64_t shape[] = {from->rows, from->dim};
+    const qrt_dtype dtype = bits == 8 ? QRT_UINT8 : bits == 4 ? QRT_UINT4 : QRT_UINT2;
+    qrt_tensor *rows;
+    QRT_TRY(qrt_tensor_wrap(QRT_PARAMS(qrt_tensor_params, .dtype = from->dtype, .rank = 2,
+                                       .shape = shape, .read_only = true),
+                            (void *)from->data, &rows));
+    const qrt_status status =
+        qrt_table_quantize(stream, rows, QRT_PARAMS(qrt_table_params, .dtype = dtype), out);
+    qrt_tensor_release(rows);
+    return status;
+}
+
+static qrt_status keep_index_rules(const qrt_table_info *from, const qrt_table *packed,
+                                   qrt_table **out)
+{
+    qrt_tensor *mapping = NULL;
+    if (from->mapping)
+        QRT_TRY(qrt_tensor_wrap_vector(QRT_INT32, from->mapping, from->index_count, &mapping));
+    const qrt_status status =
+        qrt_table_with_lookup(packed,
+                              QRT_PARAMS(qrt_lookup_params, .mapping = mapping,
+                                         .skip_bad_indices = from->skip_bad_indices),
+                              out);
+    qrt_tensor_release(mapping);
+    return status;
+}
+
+static qrt_status compare_rows(qrt_stream *stream, const qrt_table *exact, const qrt_table *packed,
+                               double *snr_db)
+{
+    const qrt_table_info *info = &exact->info;
+    const int64_t fitting = QRT_MIN(MOST_MEASURED_VALUES / info->dim + 1, MOST_MEASURED_ROWS);
+    const int64_t count = QRT_MIN(fitting, info->index_count);
+    int64_t spread[MOST_MEASURED_ROWS];
+    for (int64_t i = 0; i < count; i++)
+        spread[i] = i * info->index_count / count;
+    qrt_tensor *indices, *want = NULL, *got = NULL;
+    QRT_TRY(qrt_tensor_wrap_vector(QRT_INT64, spread, count, &indices));
+    qrt_status status = qrt_embedding(stream, exact, indices, &want);
+    if (status == QRT_OK)
+        status = qrt_embedding(stream, packed, indices, &got);
+    qrt_noise total = {0};
+    for (int64_t i = 0; status == QRT_OK && i < want->info.count; i++)
+        qrt_noise_add(&total, ((float *)want->info.data)[i], ((float *)got->info.data)[i]);
+    *snr_db = qrt_snr_db(&total);
+    qrt_tensor_release(got);
+    qrt_tensor_release(want);
+    qrt_tensor_release(indices);
+    return status;
+}
+
+qrt_status qrt_quantize_table_of(qrt_quantizer *quantizer, qrt_subject *subject, int32_t bits)
+{
+    if (subject->table)
+        return QRT_OK;
+    const qrt_table *exact = subject->node->info.table;
+    qrt_table *packed = NULL, *table = NULL;
+    qrt_status status = pack(quantizer->stream, &exact->info, bits, &packed);
+    if (status == QRT_OK)
+        status = keep_index_rules(&exact->info, packed, &table);
+    if (status == QRT_OK)
+        status = compare_rows(quantizer->host, exact, table, &subject->table_snr_db);
+    if (status == QRT_OK)
+        subject->table = qrt_table_retain(table);
+    qrt_table_release(table);
+    qrt_table_release(packed);
+    return status;
+}

@@ -1,0 +1,28 @@
+"""What Model.report() gives."""
+
+from ._qrt import Node
+
+
+def _plain(text: str) -> str:
+    """Names may come from a file, and must not drive the terminal."""
+    return text if text.isprintable() else repr(text)
+
+
+class Report(list[Node]):
+    """A model's nodes, worst first."""
+
+    def __str__(self) -> str:
+        rows = [("SNR, dB", "dtype", "op", "name", "why")]
+        for node in self:
+            ratio = "" if node.snr_db is None else f"{node.snr_db:.1f}"
+            rows.append((ratio, node.dtype, node.op, _plain(node.name), _plain(node.note)))
+        widths = [max(len(row[column]) for row in rows) for column in range(4)]
+        line = "{:>{}}  {:{}}  {:{}}  {:{}}  {}"
+        return "\n".join(
+            line.format(
+                ratio, widths[0], dtype, widths[1], op, widths[2], name, widths[3], why
+            ).rstrip()
+            for ratio, dtype, op, name, why in rows
+        )
+
+    __repr__ = __str__
