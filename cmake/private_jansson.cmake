@@ -7,7 +7,8 @@ endif()
 
 set(folder ${CMAKE_CURRENT_BINARY_DIR}/jansson)
 set(object ${folder}/jansson.o)
-if(${QRT_JANSSON_ARCHIVE} IS_NEWER_THAN ${object})
+if(${QRT_JANSSON_ARCHIVE} IS_NEWER_THAN ${object}
+   OR ${CMAKE_CURRENT_LIST_FILE} IS_NEWER_THAN ${object})
   file(MAKE_DIRECTORY ${folder})
   execute_process(COMMAND ${CMAKE_LINKER} -r --whole-archive ${QRT_JANSSON_ARCHIVE} -o whole.o
                   WORKING_DIRECTORY ${folder} COMMAND_ERROR_IS_FATAL ANY)
@@ -15,7 +16,7 @@ if(${QRT_JANSSON_ARCHIVE} IS_NEWER_THAN ${object})
                   WORKING_DIRECTORY ${folder} OUTPUT_VARIABLE symbols COMMAND_ERROR_IS_FATAL ANY)
   set(line "([^ \n]+) [^\n]*")
   string(REGEX REPLACE ${line} "\\1 qrt_jansson_\\1" renames "${symbols}")
-  file(WRITE ${folder}/renames "${renames}stdin qrt_jansson_stdin\n")
+  file(WRITE ${folder}/renames "${renames}stdin qrt_jansson_stdin\nmalloc qrt_jansson_malloc\n")
   string(REGEX MATCHALL "json_[a-z0-9_]+" functions "${symbols}")
   list(TRANSFORM functions REPLACE ".+" "#define \\0 qrt_jansson_\\0\n")
   file(WRITE ${folder}/jansson.h "#pragma GCC system_header\n" ${functions}

@@ -1,6 +1,6 @@
 # Tools use the public headers only.
 include_directories(.)
-foreach(tool common cases limits qrt qbench qconform examples)
+foreach(tool common cases models limits qrt qbench qconform examples)
   add_subdirectory(${tool})
 endforeach()
 

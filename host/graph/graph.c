@@ -278,6 +278,18 @@ const qrt_graph_info *qrt_graph_describe(const qrt_graph *graph)
     return graph ? &graph->info : NULL;
 }
 
+qrt_status qrt_graph_input_shape(const qrt_graph *graph, size_t input, const int64_t *sizes,
+                                 int64_t shape[QRT_MAX_RANK])
+{
+    QRT_REQUIRE(graph);
+    if (graph->info.size_count)
+        QRT_REQUIRE(sizes);
+    QRT_REQUIRE(shape);
+    QRT_TRY(qrt_check_within("input", (int64_t)input, 0, (int64_t)graph->info.input_count - 1));
+    const qrt_node *node = graph->nodes[graph->info.inputs[input].value];
+    return qrt_in_node(&node->info, qrt_sizes_evaluate(&node->sizes, sizes, shape));
+}
+
 const qrt_node_info *qrt_graph_node(const qrt_graph *graph, qrt_value value)
 {
     return graph && value && value <= graph->info.node_count ? &graph->nodes[value]->info : NULL;

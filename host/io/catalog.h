@@ -9,6 +9,11 @@
 #include <qrt/file.h>
 
 #define QRT_MAX_FILE_RANK 64 /* NumPy's own limit. */
+#define QRT_MAX_STORED_NAME 1024
+
+/* A file takes the oldest version that can hold it, so that more readers open it. */
+#define QRT_TABLES_VERSION 1
+#define QRT_MODEL_VERSION 2
 
 typedef struct qrt_entry {
     qrt_file_tensor tensor;
@@ -26,6 +31,7 @@ typedef struct qrt_catalog {
     qrt_named_list tensors;  /* qrt_entry */
     qrt_named_list tables;   /* qrt_file_table */
     qrt_named_list metadata; /* qrt_file_metadata */
+    json_t *graph;           /* Of a model file, for host/graph/ to read. */
     struct qrt_catalog_block *blocks;
 } qrt_catalog;
 

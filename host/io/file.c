@@ -1,4 +1,6 @@
 /* The public reader. */
+#include "io/file.h"
+
 #include "core/memory.h"
 #include "core/table.h"
 #include "io/entry_read.h"
@@ -16,13 +18,6 @@ struct qrt_file {
     qrt_named_list shards;
     bool maps_tables;
 };
-
-/* Checks shared with the rest of the library blame an argument, where here the file is wrong. */
-static qrt_status as_file_error(qrt_status status)
-{
-    const bool as_is = status == QRT_OK || status == QRT_ERR_MEMORY || status == QRT_ERR_IO;
-    return as_is ? status : QRT_ERR_FORMAT;
-}
 
 static qrt_status parse(qrt_file *file)
 {
@@ -46,12 +41,13 @@ static qrt_status open_file(qrt_file *file, const char *path)
     if (!kept_path)
         return QRT_ERR_MEMORY;
     QRT_TRY(qrt_source_open(&file->source, kept_path));
-    QRT_TRY(as_file_error(parse(file)));
+    QRT_TRY(qrt_as_file_error(parse(file)));
     file->info.version = file->catalog.version;
     file->info.tensor_count = file->catalog.tensors.count;
     file->info.table_count = file->catalog.tables.count;
     file->info.metadata_count = file->catalog.metadata.count;
     file->info.bytes = file->source.bytes;
+    file->info.is_model = file->catalog.graph != NULL;
     for (size_t i = 0; i < file->shards.count; i++)
         file->info.bytes += ((const qrt_shard *)file->shards.items[i])->source.bytes;
     return QRT_OK;
@@ -103,6 +99,16 @@ const qrt_file_info *qrt_file_describe(const qrt_file *file)
     return file ? &file->info : NULL;
 }
 
+const qrt_catalog *qrt_file_catalog(const qrt_file *file)
+{
+    return &file->catalog;
+}
+
+const char *qrt_file_path(const qrt_file *file)
+{
+    return file->source.path;
+}
+
 const qrt_file_tensor *qrt_file_tensor_at(const qrt_file *file, size_t index)
 {
     return file ? qrt_named_list_at(&file->catalog.tensors, index) : NULL;
@@ -130,7 +136,7 @@ static qrt_status choose_readable(const qrt_file *file, const char *name, const 
     return QRT_OK;
 }
 
-static qrt_status read_whole(const qrt_file_tensor *stored, qrt_tensor **out)
+qrt_status qrt_read_stored_tensor(const qrt_file_tensor *stored, qrt_tensor **out)
 {
     QRT_TRY(qrt_tensor_create(QRT_PARAMS(qrt_tensor_params, .dtype = stored->dtype,
                                          .rank = stored->rank, .shape = stored->shape),
@@ -150,7 +156,7 @@ qrt_status qrt_file_read_tensor(const qrt_file *file, const char *name, qrt_tens
     QRT_REQUIRE(file);
     const qrt_entry *entry = NULL;
     QRT_TRY(qrt_blame(choose_readable(file, name, &entry), file->source.path));
-    return qrt_blame(read_whole(&entry->tensor, out), entry->tensor.path);
+    return qrt_blame(qrt_read_stored_tensor(&entry->tensor, out), entry->tensor.path);
 }
 
 static qrt_status read_rows(const qrt_entry *entry, int64_t begin, int64_t end, void *to,
@@ -198,15 +204,17 @@ static qrt_status copy_rows(const qrt_file_table *stored, qrt_table **out)
     return qrt_entry_read(qrt_entry_of(stored->rows), 0, (*out)->rows->data, stored->rows->bytes);
 }
 
-static qrt_status read_table(const qrt_file_table *stored, bool mapped, qrt_table **out)
+qrt_status qrt_read_stored_table(const qrt_file *file, const qrt_file_table *stored,
+                                 qrt_table **out)
 {
     qrt_table *table = NULL;
     qrt_tensor *mapping = NULL;
-    qrt_status status = mapped ? qrt_map_rows(stored, &table) : copy_rows(stored, &table);
+    qrt_status status =
+        file->maps_tables ? qrt_map_rows(stored, &table) : copy_rows(stored, &table);
     if (status == QRT_OK)
         status = qrt_table_seal(&table);
     if (status == QRT_OK && stored->mapping)
-        status = read_whole(stored->mapping, &mapping);
+        status = qrt_read_stored_tensor(stored->mapping, &mapping);
     if (status == QRT_OK)
         status = qrt_table_with_lookup(table,
                                        QRT_PARAMS(qrt_lookup_params, .mapping = mapping,
@@ -214,16 +222,22 @@ static qrt_status read_table(const qrt_file_table *stored, bool mapped, qrt_tabl
                                        out);
     qrt_tensor_release(mapping);
     qrt_table_release(table);
-    return as_file_error(status);
+    return qrt_as_file_error(status);
 }
 
 static qrt_status choose_and_read_table(const qrt_file *file, const char *name, qrt_table **out)
 {
+    if (file->catalog.tables.count == 0 && file->info.is_model)
+        return qrt_fail(QRT_ERR_FORMAT, "this is a model, and it has no table; load it with "
+                                        "qrt_model_load() or qrt.load()");
     if (file->catalog.tables.count == 0)
         return qrt_fail(QRT_ERR_FORMAT,
                         "the file holds no qrt table; make one from it with \"qrt quantize\"");
     const qrt_file_table *stored = qrt_named_list_choose(&file->catalog.tables, name, "table");
-    return stored ? read_table(stored, file->maps_tables, out) : QRT_ERR_ARGUMENT;
+    if (!stored && !name && file->info.is_model)
+        return qrt_blame(QRT_ERR_ARGUMENT, "this is a model, for qrt_model_load() or qrt.load(); "
+                                           "to take a table from it");
+    return stored ? qrt_read_stored_table(file, stored, out) : QRT_ERR_ARGUMENT;
 }
 
 qrt_status qrt_file_read_table(const qrt_file *file, const char *name, qrt_table **out)

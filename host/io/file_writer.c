@@ -1,9 +1,9 @@
 /* The public writer. The header's size is known before its checksums, so it is written last. */
+#include "io/file_writer.h"
+
 #include "io/checksum.h"
 #include "io/safetensors.h"
 #include "io/sink.h"
-
-enum { MAX_NAME_BYTES = 1024 };
 
 /* The most whose checksums fit a header. */
 #define MAX_TENSOR_BYTES ((uint64_t)QRT_MAX_JSON_BYTES / QRT_CHECKSUM_DIGITS * QRT_BLOCK_BYTES)
@@ -14,8 +14,8 @@ typedef struct pending {
     qrt_entry *entry;
     uint64_t written;
     XXH3_state_t *block_hash;
-    qrt_table *owner; /* Of `data`; NULL for rows that the caller will append. */
-    const void *data;
+    const void *data; /* NULL for rows that the caller will append. */
+    qrt_table *owner; /* Of `data`, unless that is borrowed. */
 } pending;
 
 struct qrt_file_writer {
@@ -34,7 +34,7 @@ qrt_status qrt_file_writer_create(const char *path, qrt_file_writer **out)
     qrt_file_writer *writer = qrt_calloc(1, sizeof *writer);
     if (!writer)
         return QRT_ERR_MEMORY;
-    writer->catalog.version = QRT_FILE_VERSION;
+    writer->catalog.version = QRT_TABLES_VERSION;
     writer->path = qrt_catalog_keep(&writer->catalog, path);
     qrt_status status = qrt_blame(qrt_sink_open(&writer->sink, path), path);
     if (status == QRT_OK && !writer->path)
@@ -79,9 +79,9 @@ static qrt_status end_step(qrt_file_writer *writer, qrt_status status)
 
 static qrt_status check_name(const char *name)
 {
-    if (!name || !name[0] || strlen(name) > MAX_NAME_BYTES)
+    if (!name || !name[0] || strlen(name) > QRT_MAX_STORED_NAME)
         return qrt_fail(QRT_ERR_ARGUMENT, "a table's name has %zu bytes; it must have 1 to %d",
-                        name ? strlen(name) : 0, MAX_NAME_BYTES);
+                        name ? strlen(name) : 0, QRT_MAX_STORED_NAME);
     if (strcmp(name, QRT_SAFETENSORS_METADATA) == 0)
         return qrt_fail(QRT_ERR_ARGUMENT, "the name \"%s\" is reserved", name);
     json_error_t error;
@@ -132,7 +132,7 @@ static qrt_status add_table(qrt_file_writer *writer, const char *name, const qrt
     QRT_TRY(qrt_table_stored_form(&table, info->rows, &dtype, &shape[1]));
     QRT_TRY(add_tensor(writer, name, dtype, shape, 2, owner, info->data, &table.rows));
     if (info->mapping) {
-        char mapping_name[MAX_NAME_BYTES + sizeof ".mapping"];
+        char mapping_name[QRT_MAX_STORED_NAME + sizeof ".mapping"];
         (void)snprintf(mapping_name, sizeof mapping_name, "%s.mapping", name);
         QRT_TRY(add_tensor(writer, mapping_name, QRT_INT32, &info->index_count, 1, owner,
                            info->mapping, &table.mapping));
@@ -140,10 +140,47 @@ static qrt_status add_table(qrt_file_writer *writer, const char *name, const qrt
     return qrt_catalog_add_table(&writer->catalog, &table);
 }
 
+qrt_status qrt_file_writer_table(qrt_file_writer *writer, const char *name, const qrt_table *table)
+{
+    return add_table(writer, name, qrt_table_describe(table), table);
+}
+
+qrt_status qrt_file_writer_alias(qrt_file_writer *writer, const char *name, const char *original)
+{
+    QRT_TRY(check_name(name));
+    qrt_file_table table = *(qrt_file_table *)qrt_named_list_get(&writer->catalog.tables, original);
+    table.name = name;
+    return qrt_catalog_add_table(&writer->catalog, &table);
+}
+
+qrt_status qrt_file_writer_tensor(qrt_file_writer *writer, const char **name, qrt_dtype dtype,
+                                  int rank, const int64_t *shape, const void *data)
+{
+    char numbered[QRT_MAX_STORED_NAME + 1];
+    const bool usable = **name &&
+                        strlen(*name) + sizeof "#18446744073709551615" <= sizeof numbered &&
+                        strcmp(*name, QRT_SAFETENSORS_METADATA) != 0;
+    const char *stem = usable ? *name : "constant", *chosen = stem;
+    for (size_t n = writer->tensors.count; qrt_named_list_get(&writer->tensors, chosen); n++) {
+        (void)snprintf(numbered, sizeof numbered, "%s#%zu", stem, n);
+        chosen = numbered;
+    }
+    const qrt_file_tensor *stored = NULL;
+    QRT_TRY(add_tensor(writer, chosen, dtype, shape, rank, NULL, data, &stored));
+    *name = stored->name;
+    return QRT_OK;
+}
+
+void qrt_file_writer_graph(qrt_file_writer *writer, json_t *graph)
+{
+    writer->catalog.graph = json_incref(graph);
+    writer->catalog.version = QRT_MODEL_VERSION;
+}
+
 qrt_status qrt_file_writer_add(qrt_file_writer *writer, const char *name, const qrt_table *table)
 {
     QRT_TRY(begin_step(writer));
-    return end_step(writer, table ? add_table(writer, name, qrt_table_describe(table), table)
+    return end_step(writer, table ? qrt_file_writer_table(writer, name, table)
                                   : qrt_fail(QRT_ERR_ARGUMENT, "table is NULL"));
 }
 
@@ -237,7 +274,7 @@ static qrt_status commit(qrt_file_writer *writer)
     for (size_t i = 0; i < writer->tensors.count; i++) {
         pending *tensor = writer->tensors.items[i];
         const qrt_file_tensor *stored = &tensor->entry->tensor;
-        if (tensor->owner)
+        if (tensor->data)
             QRT_TRY(write_data(writer, tensor, tensor->data, stored->bytes));
         if (tensor->written != stored->bytes)
             return qrt_fail(

@@ -1,6 +1,18 @@
 #include "io/json.h"
 
+#include "core/float_mode.h"
 #include "core/memory.h"
+
+static _Thread_local bool is_parsing, allocation_failed;
+
+/* Jansson's lexer goes on without the bytes that it could not keep, and may then overrun a string.
+ * So after one failure, the rest of that parse's allocations fail too. */
+void *qrt_jansson_malloc(size_t bytes)
+{
+    void *memory = is_parsing && allocation_failed ? NULL : malloc(bytes);
+    allocation_failed |= !memory;
+    return memory;
+}
 
 #include <string.h>
 
@@ -26,13 +38,20 @@ size_t qrt_json_mark_bytes(const char *text, size_t bytes)
 
 qrt_status qrt_json_parse(const char *text, size_t bytes, const char *what, json_t **out)
 {
+    QRT_DEFAULT_FLOAT_MODE;
     *out = NULL;
     QRT_TRY(qrt_json_check_size(text, bytes, what));
     json_error_t error;
+    allocation_failed = false;
+    is_parsing = true;
     json_t *root = json_loadb(text, bytes, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &error);
+    is_parsing = false;
     /* Most failed allocations leave no text. */
-    if (!root && (!error.text[0] || json_error_code(&error) == json_error_out_of_memory))
+    if (allocation_failed ||
+        (!root && (!error.text[0] || json_error_code(&error) == json_error_out_of_memory))) {
+        json_decref(root);
         return qrt_fail_memory();
+    }
     if (!root)
         return qrt_fail(QRT_ERR_FORMAT, "the %s is damaged at its byte %d: %s", what,
                         error.position, error.text);
@@ -42,6 +61,16 @@ qrt_status qrt_json_parse(const char *text, size_t bytes, const char *what, json
     }
     *out = root;
     return QRT_OK;
+}
+
+bool qrt_json_blame_memory(const json_error_t *error, const char *what)
+{
+    const bool ran_out = allocation_failed || json_error_code(error) == json_error_out_of_memory;
+    if (ran_out)
+        qrt_set_error("out of memory");
+    else
+        qrt_set_error("%s is not valid: %s", what, error->text);
+    return ran_out;
 }
 
 bool qrt_json_read_sizes(const json_t *array, size_t count, int64_t *sizes)

@@ -85,8 +85,7 @@ static qrt_status parse_table(qrt_catalog *catalog, json_t *record)
     if (json_unpack_ex(record, &error, JSON_STRICT, "{s:s, s:s, s?s, s:I, s:s, s?s, s?b}", "name",
                        &table.name, "dtype", &dtype, "scale_dtype", &scale_dtype, "dim", &dim,
                        "rows", &rows, "mapping", &mapping, "skip_bad_indices", &skip) != 0)
-        return qrt_fail(QRT_ERR_FORMAT, "table %zu of the manifest is not valid: %s",
-                        catalog->tables.count, error.text);
+        return qrt_fail_unpacking(&error, "a table of the manifest");
     table.dim = dim;
     table.skip_bad_indices = skip;
     table.rows = qrt_named_list_get(&catalog->tensors, rows);
@@ -99,6 +98,26 @@ static qrt_status parse_table(qrt_catalog *catalog, json_t *record)
         status = check_tensors_of(&table, mapping != NULL);
     QRT_TRY(qrt_blame(status, table.name));
     return qrt_catalog_add_table(catalog, &table);
+}
+
+/* The graph's metadata is listed with the header's, and has the last word. */
+static qrt_status keep_graph(json_t *graph, qrt_catalog *catalog)
+{
+    if (!json_is_object(graph))
+        return qrt_fail(QRT_ERR_FORMAT, "the manifest lacks its graph");
+    catalog->graph = json_incref(graph);
+    json_t *metadata = json_object_get(graph, "metadata"), *value = NULL;
+    const char *key = NULL;
+    json_object_foreach (metadata, key, value) {
+        if (!json_is_string(value))
+            return qrt_fail(QRT_ERR_FORMAT, "metadata \"%.200s\" is not text", key);
+        qrt_file_metadata *listed = qrt_named_list_get(&catalog->metadata, key);
+        if (listed)
+            listed->value = json_string_value(value);
+        else
+            QRT_TRY(qrt_catalog_add_metadata(catalog, key, json_string_value(value)));
+    }
+    return QRT_OK;
 }
 
 /* Other members are left to the readers that know them. */
@@ -117,7 +136,9 @@ static qrt_status parse_members(const json_t *manifest, qrt_catalog *catalog)
     }
     for (size_t i = 0; i < json_array_size(tables); i++)
         QRT_TRY(parse_table(catalog, json_array_get(tables, i)));
-    return QRT_OK;
+    return catalog->version < QRT_MODEL_VERSION
+               ? QRT_OK
+               : keep_graph(json_object_get(manifest, "graph"), catalog);
 }
 
 qrt_status qrt_manifest_parse(const json_t *metadata, qrt_catalog *catalog)
@@ -169,7 +190,8 @@ json_t *qrt_manifest_metadata(const qrt_catalog *catalog)
         failed |= json_object_set_new(tensors, entry->tensor.name,
                                       tensor_record(&entry->tensor, entry->checksums));
     }
-    json_t *manifest = json_pack("{s:o, s:o}", "tables", tables, "tensors", tensors);
+    json_t *manifest = json_pack("{s:o, s:o, s:O*}", "tables", tables, "tensors", tensors, "graph",
+                                 catalog->graph);
     size_t bytes = 0;
     char *text = qrt_json_print(qrt_json_unless(failed, manifest), &bytes);
     if (!text)

@@ -1,6 +1,7 @@
 #include "io/npy.h"
 
 #include "core/memory.h"
+#include "core/text.h"
 
 #include <errno.h>
 #include <string.h>
@@ -149,4 +150,24 @@ qrt_status qrt_npy_parse(const qrt_source *source, qrt_catalog *catalog)
     entry->tensor.bytes = source->bytes - data_start;
     entry->tensor.type = qrt_catalog_keep(catalog, h.descr);
     return entry->tensor.type ? QRT_OK : QRT_ERR_MEMORY;
+}
+
+qrt_npy_header qrt_npy_describe(const qrt_tensor_info *array)
+{
+    enum { START_BYTES = 10, ALIGNMENT = 64 };
+    qrt_npy_header result = {.data = "\x93NUMPY\1"};
+    qrt_text text = qrt_text_over(result.data + START_BYTES, sizeof result.data - START_BYTES);
+    for (size_t i = 0; i < QRT_COUNTOF(dtypes); i++)
+        if (dtypes[i].dtype == array->dtype)
+            qrt_text_add(&text, "{'descr': '<%s', 'fortran_order': False, 'shape': (",
+                         dtypes[i].code);
+    for (int axis = 0; axis < array->rank; axis++)
+        qrt_text_add(&text, "%" PRId64 ", ", array->shape[axis]);
+    qrt_text_add(&text, ")}");
+    result.bytes = qrt_round_up(START_BYTES + text.length + 1, ALIGNMENT);
+    const uint16_t length = (uint16_t)(result.bytes - START_BYTES);
+    memcpy(text.data - sizeof length, &length, sizeof length);
+    memset(text.data + text.length, ' ', length - text.length);
+    text.data[length - 1] = '\n';
+    return result;
 }

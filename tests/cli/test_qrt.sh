@@ -50,7 +50,7 @@ test_usage() {
     grep -Eq '^qrt [0-9.]+$' out
     local arguments
     for arguments in '' frobnicate --nope 'devices x' inspect 'inspect a b' 'quantize a' \
-        'quantize a -o' 'quantize a -o b --bits 3' 'quantize a -o b --method x'; do
+        'run a' 'inspect a --batch 2' 'quantize a -o' 'quantize a -o b --bits 3' 'quantize a -o b --method x'; do
         # shellcheck disable=SC2086
         exits 2 qrt $arguments
         [ ! -s out ]
@@ -184,6 +184,26 @@ test_example() {
     exits 1 pool_bags t cpu opencl:99
     exits 1 pool_bags w.npy
     grep -q 'qrt quantize' err
+}
+
+test_serves_a_saved_dlrm() {
+    exits 0 serve_dlrm "$data/version-2.safetensors"
+    [ "$(grep -c ': first score 0.115447201, last 0.195818588$' out)" = 4 ]
+    exits 1 serve_dlrm "$data/version-1.safetensors"
+    grep -q 'a table file, not a model' err
+}
+
+test_inspects_a_model() {
+    exits 0 qrt inspect "$data/version-2.safetensors"
+    grep -q 'model, .*version 2, checksums verified' out
+    grep -Eq '^dense +1 +float32 +.batch, 13.$' out
+    grep -Eq '^trained +déjà$' out
+    [ "$(sed '1,/worst first/d' out | awk 'NR > 1 { printf "%s ", $1 }')" = '13.7 37.2 inf ' ]
+    exits 0 qrt inspect "$data/version-2.safetensors" --no-verify
+    grep -q '^weight.scales ' out
+    exits 1 qrt inspect "$data/version-1.safetensors" --dot
+    exits 1 qrt quantize "$data/version-2.safetensors" -o t
+    grep -q 'this is a model' err
 }
 
 test_opencl_gives_the_same_bytes() {

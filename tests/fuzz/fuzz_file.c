@@ -25,8 +25,9 @@ static void reseal(uint8_t *data, size_t bytes)
         return;
     json_t *header = json_loadb((char *)data + 8, bytes - 8, JSON_DISABLE_EOF_CHECK, NULL);
     const json_t *text = json_object_get(json_object_get(header, "__metadata__"), "qrt.manifest");
+    const uint64_t version = memmem(data, bytes, "\"qrt.version\":\"2", 16) ? 2 : 1;
     const uint64_t hash =
-        XXH3_64bits_withSeed(json_string_value(text), json_string_length(text), 1);
+        XXH3_64bits_withSeed(json_string_value(text), json_string_length(text), version);
     memcpy(at + sizeof key - 1, qrt_checksum_of(hash).digits, QRT_CHECKSUM_DIGITS);
     json_decref(header);
 }
@@ -34,6 +35,9 @@ static void reseal(uint8_t *data, size_t bytes)
 static void read_everything(const qrt_file *file)
 {
     (void)qrt_file_verify(file);
+    qrt_model *model = NULL;
+    (void)qrt_file_read_model(file, &model);
+    qrt_model_release(model);
     const qrt_file_tensor *stored = NULL;
     for (size_t i = 0; (stored = qrt_file_tensor_at(file, i)); i++) {
         qrt_tensor *tensor = NULL;

@@ -106,7 +106,7 @@ static void bad_safetensors_headers_are_refused(void **state)
         {"{" TENSOR("a", "[-2,-1]", "[0,8]") "}", "valid"},
         {"{" TENSOR("a", "[2]", "[8,0]") "}", "valid"},
         {"{\"a\":7}", "valid"},
-        {"{\"__metadata__\":{\"qrt.version\":\"2\"},\"a\":7}", "version is 2, and this qrt reads"},
+        {"{\"__metadata__\":{\"qrt.version\":\"9\"},\"a\":7}", "version is 9, and this qrt reads"},
     };
     for (size_t i = 0; i < QRT_COUNTOF(cases); i++) {
         write_safetensors("a", cases[i].text, "12345678", 8);

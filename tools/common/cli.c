@@ -7,6 +7,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -113,6 +114,13 @@ size_t cli_parse_choice(const char *option, const char *text, const char *const 
         (void)snprintf(list + used, sizeof list - used, "%s%s", i ? separator : "", choices[i]);
     }
     cli_usage_error("%s is '%s'; it must be %s", option, text, list);
+}
+
+bool cli_is_same_file(const char *path, const char *other)
+{
+    struct stat a, b;
+    return stat(path, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
 }
 
 double cli_seconds(void)

@@ -5,6 +5,7 @@
 #include <qrt/stream.h>
 
 #include <getopt.h>
+#include <stdarg.h>
 #include <stdio.h>
 
 enum { CLI_SUCCESS = 0, CLI_FAILURE = 1, CLI_USAGE = 2 };
@@ -56,11 +57,27 @@ size_t cli_parse_choice(const char *option, const char *text, const char *const 
  * UTF-8 come out as \xNN. Returns the columns used; a NULL `stream` only counts them. */
 int cli_print_text(FILE *stream, const char *text);
 
+/* The same as a string. Use free() for these three. */
+char *cli_plain_text(const char *text);
+
+/* asprintf() and vasprintf(), or an exit. */
+__attribute__((format(printf, 1, 2))) char *cli_format(const char *format, ...);
+__attribute__((format(printf, 1, 0))) char *cli_format_list(const char *format, va_list values);
+
+/* "[30522, 384]" */
+typedef struct cli_shape_text {
+    char text[128];
+} cli_shape_text;
+cli_shape_text cli_format_shape(int rank, const int64_t *shape);
+
 /* "512 B", "1.50 KiB", "44.7 MiB": printf("%s", cli_format_bytes(n).text) */
 typedef struct cli_short_text {
     char text[24];
 } cli_short_text;
 cli_short_text cli_format_bytes(uint64_t bytes);
+
+/* Under any names. False if either is missing. */
+bool cli_is_same_file(const char *path, const char *other);
 
 /* A monotonic clock. */
 double cli_seconds(void);

@@ -29,6 +29,48 @@ int cli_print_text(FILE *stream, const char *text)
     return columns;
 }
 
+char *cli_plain_text(const char *text)
+{
+    char *plain = NULL;
+    size_t bytes = 0;
+    FILE *memory = open_memstream(&plain, &bytes);
+    if (memory)
+        cli_print_text(memory, text);
+    if (!memory || fclose(memory) != 0)
+        cli_fail("out of memory");
+    return plain;
+}
+
+char *cli_format_list(const char *format, va_list values)
+{
+    char *text = NULL;
+    if (vasprintf(&text, format, values) < 0)
+        cli_fail("out of memory");
+    return text;
+}
+
+char *cli_format(const char *format, ...)
+{
+    va_list values;
+    va_start(values, format);
+    char *text = cli_format_list(format, values);
+    va_end(values);
+    return text;
+}
+
+cli_shape_text cli_format_shape(int rank, const int64_t *shape)
+{
+    cli_shape_text result = {"["};
+    size_t used = 1;
+    int axis = 0;
+    for (; axis < rank && used + 32 < sizeof result.text; axis++)
+        used += (size_t)snprintf(result.text + used, sizeof result.text - used, "%s%" PRId64,
+                                 axis ? ", " : "", shape[axis]);
+    (void)snprintf(result.text + used, sizeof result.text - used, "%s]",
+                   axis < rank ? ", ..." : "");
+    return result;
+}
+
 cli_short_text cli_format_bytes(uint64_t bytes)
 {
     cli_short_text result;

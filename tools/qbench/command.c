@@ -5,12 +5,15 @@
 #include "qbench/samples.h"
 
 #include <string.h>
+#include <unistd.h>
 
 const char usage[] =
     "Usage: qbench [OP] [options]\n"
+    "       qbench MODEL [options]\n"
     "       qbench --calibrate [OP] [options]\n"
     "       qbench --sweep [OP] [--svg FILE] [options]\n"
     "Checks every op, or OP, against the oracle and times it beside the memory system's limits.\n"
+    "With a model file, times it as a whole and node by node.\n"
     "\n"
     "  --calibrate        tune the kernels, and save the times that auto goes by\n"
     "  --sweep            compare auto with each device across sizes\n"
@@ -27,6 +30,11 @@ const char usage[] =
     "  --no-limits        leave out the limits\n"
     "  --json\n"
     "\n"
+    "For a model:\n"
+    "  --batch N  --size NAME=N     in place of the sizes that it was made with\n"
+    "  --input NAME=FILE.npy        in place of generated values\n"
+    "  --clients N                  threads that call it at once; default 1\n"
+    "\n"
     "Each shape option replaces that value in the op's default cases.\n"
     "  --dtype T | --bits 8|4|2\n"
     "Lookups and packing:\n"
@@ -42,14 +50,16 @@ const char usage[] =
 enum { FIRST_SHAPE_OPTION = 256 };
 
 static const struct option run_options[] = {
-    {"device", required_argument, NULL, 'd'}, {"threads", required_argument, NULL, 't'},
-    {"isa", required_argument, NULL, 'i'},    {"resident", no_argument, NULL, 'r'},
-    {"time", required_argument, NULL, 'm'},   {"repeats", required_argument, NULL, 'n'},
-    {"seed", required_argument, NULL, 's'},   {"no-limits", no_argument, NULL, 'l'},
-    {"json", no_argument, NULL, 'j'},         {"name", required_argument, NULL, 'a'},
-    {"help", no_argument, NULL, 'h'},         {"calibrate", no_argument, NULL, 'C'},
-    {"sweep", no_argument, NULL, 'S'},        {"svg", required_argument, NULL, 'V'},
-    {"trace", required_argument, NULL, 'T'},  {"resident-output", no_argument, NULL, 'R'},
+    {"device", required_argument, NULL, 'd'},  {"threads", required_argument, NULL, 't'},
+    {"isa", required_argument, NULL, 'i'},     {"resident", no_argument, NULL, 'r'},
+    {"time", required_argument, NULL, 'm'},    {"repeats", required_argument, NULL, 'n'},
+    {"seed", required_argument, NULL, 's'},    {"no-limits", no_argument, NULL, 'l'},
+    {"json", no_argument, NULL, 'j'},          {"name", required_argument, NULL, 'a'},
+    {"help", no_argument, NULL, 'h'},          {"calibrate", no_argument, NULL, 'C'},
+    {"sweep", no_argument, NULL, 'S'},         {"svg", required_argument, NULL, 'V'},
+    {"trace", required_argument, NULL, 'T'},   {"resident-output", no_argument, NULL, 'R'},
+    {"size", required_argument, NULL, 'Z'},    {"input", required_argument, NULL, 'I'},
+    {"clients", required_argument, NULL, 'N'},
 };
 
 static void settle_mode(command *c)
@@ -67,6 +77,25 @@ static void settle_mode(command *c)
         cli_usage_error("--device is 'reference', which auto never chooses");
     if (!c->seconds)
         c->seconds = c->calibrate ? 0.005 : 0.15;
+}
+
+/* A mistyped op gets the list of ops, and a mistyped path the reason that it cannot be opened. */
+static bool names_model(const char *word)
+{
+    return !case_generator_find(word) && (strpbrk(word, "./") || access(word, F_OK) == 0);
+}
+
+static void settle_model(command *c, const char *path, const char *table_name)
+{
+    const char *other = unfollowed_option(&c->shape, &(case_generator){.options = "batch "});
+    other = c->calibrate         ? "calibrate"
+            : c->sweep           ? "sweep"
+            : c->resident_output ? "resident"
+                                 : other;
+    if (other || table_name)
+        cli_usage_error("--%s does not apply to a model", other ? other : "name");
+    c->model = path;
+    c->inputs.batch = c->shape.values.batch;
 }
 
 command parse_command(int argc, char **argv)
@@ -98,6 +127,10 @@ command parse_command(int argc, char **argv)
             c.svg = optarg;
         else if (option == 'T')
             c.trace_path = optarg;
+        else if (option == 'N')
+            c.clients = (int)cli_parse_int("--clients", optarg, 1, QRT_MAX_THREADS);
+        else if (option == 'Z' || option == 'I')
+            text_list_add(option == 'Z' ? &c.inputs.sizes : &c.inputs.files, optarg);
         c.calibrate |= option == 'C';
         c.sweep |= option == 'S';
         c.resident |= option == 'r';
@@ -109,6 +142,12 @@ command parse_command(int argc, char **argv)
     if (c.help)
         return c;
     settle_mode(&c);
+    if (argc - optind == 1 && names_model(argv[optind])) {
+        settle_model(&c, argv[optind], table_name);
+        return c;
+    }
+    if (c.clients || c.inputs.sizes.count || c.inputs.files.count)
+        cli_usage_error("--clients, --size and --input need one MODEL");
     c.op = parse_op(argc - optind, argv + optind);
     const char *unfollowed = c.op ? unfollowed_option(&c.shape, case_generator_find(c.op)) : NULL;
     if (unfollowed)

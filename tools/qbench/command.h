@@ -2,6 +2,7 @@
 #ifndef QRT_BENCH_COMMAND_H
 #define QRT_BENCH_COMMAND_H
 
+#include "models/inputs.h"
 #include "qbench/shapes.h"
 
 typedef struct command {
@@ -16,6 +17,9 @@ typedef struct command {
     const char *svg, *trace_path;
     qrt_trace *trace; /* main() makes it if there is a path, and saves it. */
     shape_choices shape;
+    const char *model; /* A path, in place of `op`. The rest goes with it. */
+    input_options inputs;
+    int clients; /* 0 means 1. */
 } command;
 
 extern const char usage[];

@@ -1,6 +1,7 @@
 /* qbench: times each op on each device, beside what the memory system allows. */
 #include "common/cli.h"
 #include "qbench/calibrate.h"
+#include "qbench/model.h"
 #include "qbench/report.h"
 #include "qbench/sweep.h"
 
@@ -94,6 +95,8 @@ static void open_trace(command *c)
 {
     if (!c->trace_path)
         return;
+    if (c->model && cli_is_same_file(c->model, c->trace_path))
+        cli_fail("%s: the trace would replace the model", c->trace_path);
     cli_check(qrt_trace_create(NULL, &c->trace));
     cli_check(qrt_trace_save(c->trace, c->trace_path));
 }
@@ -118,16 +121,21 @@ int main(int argc, char **argv)
     s.reporter = s.command.json ? &json_reporter : &text_reporter;
     open_context(&s);
     open_trace(&s.command);
+    int status = CLI_SUCCESS;
     if (s.command.calibrate)
         calibrate(&s.command, s.context, s.out);
     else if (s.command.sweep)
         run_sweeps(&s.command, s.context, s.out);
+    else if (s.command.model)
+        status = bench_model(&s.command, s.context, s.out);
     else
         run_ops(&s);
     close_trace(&s.command);
     qrt_table_release(s.command.shape.values.table);
+    free((void *)s.command.inputs.files.items);
+    free((void *)s.command.inputs.sizes.items);
     qrt_context_release(s.context);
     if (s.wrong)
         cli_note("%zu results differ from the oracle's", s.wrong);
-    return cli_finish(s.wrong ? CLI_FAILURE : CLI_SUCCESS);
+    return cli_finish(s.wrong ? CLI_FAILURE : status);
 }

@@ -31,18 +31,6 @@ cli_short_text count_text(double count)
     return scaled(count, (const char *const[]){"", " k", " M", " G"});
 }
 
-char *plain_text(const char *text)
-{
-    char *plain = NULL;
-    size_t bytes = 0;
-    FILE *memory = open_memstream(&plain, &bytes);
-    if (memory)
-        cli_print_text(memory, text);
-    if (!memory || fclose(memory) != 0)
-        cli_fail("out of memory");
-    return plain;
-}
-
 void print_devices(FILE *out, qrt_context *context)
 {
     const qrt_device_info *info = NULL;
@@ -73,7 +61,7 @@ json_t *json_plain_text(const char *text)
 {
     if (!text)
         return json_null();
-    char *plain = plain_text(text);
+    char *plain = cli_plain_text(text);
     json_t *string = json_made(json_string(plain));
     free(plain);
     return string;

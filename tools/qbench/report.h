@@ -27,9 +27,6 @@ cli_short_text number_text(double value, const char *suffix);
 cli_short_text duration_text(double seconds);
 cli_short_text count_text(double count);
 
-/* As cli_print_text() would print it. The caller frees it. */
-char *plain_text(const char *text);
-
 /* A line for each but the oracle. */
 void print_devices(FILE *out, qrt_context *context);
 

@@ -34,7 +34,7 @@ put_text(FILE *out, double x, double y, const char *style, const char *format, .
     va_start(values, format);
     (void)vsnprintf(text, sizeof text, format, values);
     va_end(values);
-    char *plain = plain_text(text);
+    char *plain = cli_plain_text(text);
     (void)fprintf(out, "<text x='%.1f' y='%.1f' %s>", x, y, style);
     for (const char *c = plain; *c; c++)
         (void)fprintf(out, strchr("<>&", *c) ? "&#%d;" : "%c", *c);

@@ -1,5 +1,5 @@
 #include "commands.h"
-#include "grid.h"
+#include "common/grid.h"
 
 #include <qrt/context.h>
 

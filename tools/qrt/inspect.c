@@ -1,6 +1,6 @@
 #include "commands.h"
-#include "grid.h"
-#include "selection.h"
+#include "common/grid.h"
+#include "model_report.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -35,7 +35,7 @@ static void print_tensors(const qrt_file *file, FILE *results)
     for (size_t i = 0; (tensor = qrt_file_tensor_at(file, i)); i++) {
         grid_add(&g, "%s", tensor->name);
         grid_add(&g, "%s", tensor->type);
-        grid_add(&g, "%s", format_shape(tensor).text);
+        grid_add(&g, "%s", cli_format_shape(tensor->rank, tensor->shape).text);
         grid_add(&g, "%s", cli_format_bytes(tensor->bytes).text);
     }
     grid_finish(&g, results);
@@ -63,28 +63,71 @@ static void print_section(size_t count, void (*print)(const qrt_file *, FILE *),
     print(file, results);
 }
 
-void inspect_command(int argc, char **argv, FILE *results)
+typedef struct request {
+    const char *path, *device;
+    int64_t batch;
+    bool verify, dot;
+} request;
+
+static request parse_request(int argc, char **argv, FILE *results)
 {
     static const struct option options[] = {
-        {"help", no_argument, NULL, 'h'}, {"no-verify", no_argument, NULL, 'n'}, {0}};
-    bool verify = true;
-    while (next_option(argc, argv, ":h", options, results) != -1)
-        verify = false;
-    const char *path = file_argument(argc, argv);
+        {"help", no_argument, NULL, 'h'},        {"no-verify", no_argument, NULL, 'n'},
+        {"dot", no_argument, NULL, 'g'},         {"device", required_argument, NULL, 'd'},
+        {"batch", required_argument, NULL, 'b'}, {0}};
+    request r = {.verify = true};
+    for (int option; (option = next_option(argc, argv, ":h", options, results)) != -1;) {
+        if (option == 'd')
+            r.device = optarg;
+        else if (option == 'b')
+            r.batch = cli_parse_int("--batch", optarg, 1, INT32_MAX);
+        r.verify &= option != 'n';
+        r.dot |= option == 'g';
+    }
+    r.path = file_argument(argc, argv);
+    if (r.dot && !r.verify)
+        cli_usage_error("--dot loads the model, so it cannot go with --no-verify");
+    if (!r.dot && (r.device || r.batch))
+        cli_usage_error("%s needs --dot", r.device ? "--device" : "--batch");
+    return r;
+}
 
+static void draw_model(const request *r, FILE *results)
+{
+    qrt_stream *stream = cli_open_stream(NULL, r->device);
+    qrt_model *model = NULL;
+    cli_check(qrt_model_load(r->path, &model));
+    print_graphviz(model, stream, r->batch, results);
+    qrt_model_release(model);
+    qrt_stream_release(stream);
+}
+
+static void list_file(const request *r, FILE *results)
+{
     qrt_file *file = NULL;
-    cli_check(qrt_file_open(path, &file));
-    if (verify)
-        cli_check(qrt_file_verify(file));
+    qrt_model *model = NULL;
+    cli_check(qrt_file_open(r->path, &file));
     const qrt_file_info *info = qrt_file_describe(file);
-    cli_print_text(results, path);
-    (void)fprintf(results, ": %s, %s", info->container, cli_format_bytes(info->bytes).text);
+    if (r->verify)
+        cli_check(info->is_model ? qrt_file_read_model(file, &model) : qrt_file_verify(file));
+    cli_print_text(results, r->path);
+    (void)fprintf(results, ": %s%s, %s", info->is_model ? "model, " : "", info->container,
+                  cli_format_bytes(info->bytes).text);
     if (info->version)
         (void)fprintf(results, ", qrt format version %d, checksums %s", info->version,
-                      verify ? "verified" : "not verified");
+                      r->verify ? "verified" : "not verified");
     (void)fputc('\n', results);
     print_section(info->table_count, print_tables, file, results);
-    print_section(info->tensor_count, print_tensors, file, results);
+    print_section(model ? 0 : info->tensor_count, print_tensors, file, results);
     print_section(info->metadata_count, print_metadata, file, results);
+    if (model)
+        print_graph(qrt_model_graph(model), results);
+    qrt_model_release(model);
     qrt_file_release(file);
+}
+
+void inspect_command(int argc, char **argv, FILE *results)
+{
+    const request r = parse_request(argc, argv, results);
+    (r.dot ? draw_model : list_file)(&r, results);
 }

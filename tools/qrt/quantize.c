@@ -1,7 +1,7 @@
 /* Two passes over the weights: a survey, which checks them and settles the size of every row, and
  * then the rounding. */
 #include "commands.h"
-#include "grid.h"
+#include "common/grid.h"
 #include "progress.h"
 #include "runs.h"
 #include "selection.h"
@@ -10,7 +10,6 @@
 #include <math.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 
 typedef struct outcome {
     qrt_table_params params;
@@ -109,9 +108,7 @@ static void parse_options(int argc, char **argv, FILE *results)
 
 static void refuse_to_replace(const char *path)
 {
-    struct stat input, output;
-    if (stat(job.output, &output) == 0 && stat(path, &input) == 0 &&
-        input.st_dev == output.st_dev && input.st_ino == output.st_ino)
+    if (cli_is_same_file(job.output, path))
         cli_usage_error("-o %s is the input %s, whose weights would be lost; name another file",
                         job.output, path);
 }
@@ -135,7 +132,7 @@ static void survey_tensor(const qrt_file_tensor *tensor, outcome *result, progre
 {
     if (tensor->shape[0] > QRT_MAX_ROWS || tensor->shape[1] > QRT_MAX_DIM)
         cli_fail("%s: tensor '%s' is %s; the limit is [%d, %d]", tensor->path, tensor->name,
-                 format_shape(tensor).text, QRT_MAX_ROWS, QRT_MAX_DIM);
+                 cli_format_shape(tensor->rank, tensor->shape).text, QRT_MAX_ROWS, QRT_MAX_DIM);
     qrt_table_survey *survey = NULL;
     cli_check(qrt_table_survey_create(&job.params, &survey));
     for (runs r = runs_start(job.host, job.file, tensor); runs_next(&r);) {

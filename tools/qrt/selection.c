@@ -2,24 +2,10 @@
 
 #include "common/cli.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { MOST_LISTED = 12 };
-
-shape_text format_shape(const qrt_file_tensor *tensor)
-{
-    shape_text shape = {"["};
-    size_t used = 1;
-    int axis = 0;
-    for (; axis < tensor->rank && used + 32 < sizeof shape.text; axis++)
-        used += (size_t)snprintf(shape.text + used, sizeof shape.text - used, "%s%" PRId64,
-                                 axis ? ", " : "", tensor->shape[axis]);
-    (void)snprintf(shape.text + used, sizeof shape.text - used, "%s]",
-                   axis < tensor->rank ? ", ..." : "");
-    return shape;
-}
 
 static bool qualifies(const qrt_file_tensor *tensor)
 {
@@ -54,7 +40,7 @@ static void list_tensors(const qrt_file *file, bool qualifying, size_t most)
     qsort((void *)found.tensors, found.count, sizeof(void *), largest_first);
     for (size_t i = 0; i < found.count && i < most; i++)
         cli_note("  %s  %s %s", found.tensors[i]->name, found.tensors[i]->type,
-                 format_shape(found.tensors[i]).text);
+                 cli_format_shape(found.tensors[i]->rank, found.tensors[i]->shape).text);
     if (found.count > most)
         cli_note("  and %zu more, which 'qrt inspect' lists", found.count - most);
     free((void *)found.tensors);
@@ -71,7 +57,7 @@ static const qrt_file_tensor *find_tensor(const qrt_file *file, const char *path
     if (tensor)
         cli_note(
             "%s: tensor '%s' is %s %s, but a table needs non-empty 2-D floats; the candidates are:",
-            path, name, tensor->type, format_shape(tensor).text);
+            path, name, tensor->type, cli_format_shape(tensor->rank, tensor->shape).text);
     else
         cli_note("%s: no tensor is named '%s'; the candidates are:", path, name);
     list_tensors(file, true, MOST_LISTED);
@@ -106,6 +92,10 @@ static void refuse_index_rules(const qrt_file *file, const char *path, selection
 selection select_tensors(const qrt_file *file, const char *path, const char *const *names,
                          size_t name_count)
 {
+    if (qrt_file_describe(file)->is_model && !name_count)
+        cli_fail("%s: this is a model; quantize it with qrt.quantize_model(), or name a float "
+                 "table of it with --tensor",
+                 path);
     selection chosen = filter(file, true);
     const size_t skipped = qrt_file_describe(file)->tensor_count - chosen.count;
     if (chosen.count == 0)

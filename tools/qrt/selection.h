@@ -14,10 +14,4 @@ typedef struct selection {
 selection select_tensors(const qrt_file *file, const char *path, const char *const *names,
                          size_t name_count);
 
-/* "[30522, 384]" */
-typedef struct shape_text {
-    char text[128];
-} shape_text;
-shape_text format_shape(const qrt_file_tensor *tensor);
-
 #endif

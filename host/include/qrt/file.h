@@ -8,7 +8,7 @@
 QRT_BEGIN_DECLS
 
 /* The newest format version that this library reads. */
-#define QRT_FILE_VERSION 1
+#define QRT_FILE_VERSION 2
 
 /* Copies a table out of a file and verifies its checksums. A NULL `name` means the file's only
  * table; with several, the error lists them. */
@@ -18,6 +18,10 @@ QRT_API qrt_status qrt_table_load(const char *path, const char *name, qrt_table 
  * Whatever happens, `path` holds either its old contents or the whole new file. */
 QRT_API qrt_status qrt_table_save(const qrt_table *table, const char *path, const char *name);
 
+/* Writes a host tensor of any strides as an npy file, as safely. It has no qparams, and is not
+ * bfloat16. */
+QRT_API qrt_status qrt_tensor_save_npy(const qrt_tensor *tensor, const char *path);
+
 /* An open file. Any number of threads can read from one. What it lists is valid as long as it. */
 typedef struct qrt_file qrt_file;
 
@@ -26,6 +30,7 @@ typedef struct qrt_file_info {
     int version;           /* Of qrt's format; 0 in a file that another program wrote. */
     uint64_t bytes;        /* With all its shards. */
     size_t tensor_count, table_count, metadata_count;
+    bool is_model; /* It has a graph, for qrt_file_read_model(). */
 } qrt_file_info;
 
 typedef struct qrt_file_tensor {

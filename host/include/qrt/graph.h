@@ -97,6 +97,10 @@ typedef struct qrt_graph_info {
 
 QRT_API const qrt_graph_info *qrt_graph_describe(const qrt_graph *graph);
 
+/* Gives the shape that input number `input` has at these values of all the graph's sizes. */
+QRT_API qrt_status qrt_graph_input_shape(const qrt_graph *graph, size_t input, const int64_t *sizes,
+                                         int64_t shape[QRT_MAX_RANK]);
+
 /* NULL unless `value` is 1 to `node_count`. */
 QRT_API const qrt_node_info *qrt_graph_node(const qrt_graph *graph, qrt_value value);
 

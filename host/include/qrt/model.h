@@ -2,6 +2,7 @@
 #ifndef QRT_MODEL_H
 #define QRT_MODEL_H
 
+#include <qrt/file.h>
 #include <qrt/graph.h>
 
 QRT_BEGIN_DECLS
@@ -11,6 +12,14 @@ typedef struct qrt_model qrt_model;
 /* Simplifies a copy of the graph as docs/models.md describes: it folds constants and batch norms,
  * fuses ReLUs and residual sums, and groups sibling bags. Weights and tables are shared. */
 QRT_API qrt_status qrt_model_create(const qrt_graph *graph, qrt_model **out);
+
+/* Writes one safetensors file; docs/file-formats.md gives its format and limits. Whatever happens,
+ * `path` holds either its old contents or the whole new file. */
+QRT_API qrt_status qrt_model_save(const qrt_model *model, const char *path);
+
+/* Gives the model exactly as it was saved. Copies it out of the file and verifies its checksums. */
+QRT_API qrt_status qrt_model_load(const char *path, qrt_model **out);
+QRT_API qrt_status qrt_file_read_model(const qrt_file *file, qrt_model **out);
 
 QRT_API qrt_model *qrt_model_retain(const qrt_model *model);
 QRT_API void qrt_model_release(qrt_model *model);

@@ -29,6 +29,7 @@
     PART(table_plan)                                                                               \
     PART(node)                                                                                     \
     PART(graph)                                                                                    \
+    PART(model_files)                                                                              \
     PART(model)                                                                                    \
     PART(model_runs)                                                                               \
     PART(live_model)                                                                               \

@@ -226,6 +226,7 @@ bool add_model(PyObject *module)
         FASTCALL_METHOD(metadata),
         FASTCALL_METHOD(with_table),
         FASTCALL_METHOD(with_placement),
+        METHOD("save", save_model, FASTCALL),
         METHOD("warm_up", warm_up, METH_VARARGS | METH_KEYWORDS),
         METHOD("profile", profile, METH_VARARGS | METH_KEYWORDS),
         {0},

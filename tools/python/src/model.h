@@ -50,6 +50,10 @@ bool flatten_batch(PyObject *model, PyObject *batch, tensor_list *out);
 /* The outputs, nested as the module returned them. */
 PyObject *nest_outputs(PyObject *model, const tensor_list *outputs);
 
+/* model_files.c */
+PyObject *save_model(PyObject *self, FASTCALL_PARAMETERS);
+extern const char save_model_doc[];
+
 /* model_runs.c */
 PyObject *call_model(PyObject *self, TUPLE_PARAMETERS);
 PyObject *warm_up(PyObject *self, TUPLE_PARAMETERS);

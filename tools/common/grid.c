@@ -1,4 +1,4 @@
-#include "grid.h"
+#include "common/grid.h"
 
 #include "common/cli.h"
 
@@ -28,10 +28,8 @@ void grid_add(grid *g, const char *format, ...)
     }
     va_list values;
     va_start(values, format);
-    const int length = vasprintf(&g->cells[g->count++], format, values);
+    g->cells[g->count++] = cli_format_list(format, values);
     va_end(values);
-    if (length < 0)
-        cli_fail("out of memory");
 }
 
 void grid_finish(grid *g, FILE *stream)
@@ -43,17 +41,23 @@ void grid_finish(grid *g, FILE *stream)
         if (width > widths[i % columns] && width <= WIDEST_COLUMN)
             widths[i % columns] = width;
     }
+    int owed = 0; /* Spaces wait for the next text, so that no line ends in them. */
     for (size_t i = 0; i < g->count; i++) {
         const size_t column = i % columns;
         const int spare = widths[column] - cli_print_text(NULL, g->cells[i]);
         const int padding = spare > 0 ? spare : 0;
         const int before = g->alignment[column] == 'r' ? padding : 0;
-        (void)fprintf(stream, "%*s", before, "");
+        owed += before;
+        if (*g->cells[i]) {
+            (void)fprintf(stream, "%*s", owed, "");
+            owed = 0;
+        }
         cli_print_text(stream, g->cells[i]);
-        if (column + 1 < columns)
-            (void)fprintf(stream, "%*s", padding - before + 2, "");
-        else
+        owed += padding - before + 2;
+        if (column + 1 == columns) {
             (void)fputc('\n', stream);
+            owed = 0;
+        }
         free(g->cells[i]);
     }
     free(widths);
