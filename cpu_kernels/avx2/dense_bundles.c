@@ -93,20 +93,6 @@ static void stage_slice(const qrt_dense_args *a, const row_block *b, size_t slic
     }
 }
 
-/* The steps of the kernel are written out, because compilers reorder them and then spill. */
-INLINE __m256i multiply_pair(__m256i magnitudes, const __m256i *x)
-{
-    __m256i products;
-    __asm__ volatile("vpmaddubsw %2, %1, %0" : "=x"(products) : "x"(magnitudes), "m"(*x));
-    return products;
-}
-
-INLINE __m256i add_in_order(__m256i sum, __m256i term)
-{
-    __asm__ volatile("vpaddw %1, %0, %0" : "+x"(sum) : "x"(term));
-    return sum;
-}
-
 INLINE void sum_bundle(const uint8_t *bundle, const __m256i *staged, __m256i *sums, size_t size,
                        size_t vectors)
 {
@@ -120,7 +106,7 @@ INLINE void sum_bundle(const uint8_t *bundle, const __m256i *staged, __m256i *su
             __m256i products[2];
             UNROLL
             for (size_t j = 0; j < count; j++)
-                products[j] = multiply_pair(magnitudes, x + v + j);
+                products[j] = multiply_bytes(magnitudes, x + v + j);
             UNROLL
             for (size_t j = 0; j < count; j++)
                 sums[v + j] = i ? add_in_order(sums[v + j], products[j]) : products[j];
@@ -236,7 +222,7 @@ static void widen_batch(const batch_job *job, const __m256i *before, size_t befo
 static void find_corrections(const qrt_dense_args *a, size_t batch, __m256i out[BATCH / 8])
 {
     const batch_sums *sums = (const batch_sums *)((const char *)a->weights + batch_sums_at(batch));
-    const __m256i shift = _mm256_set1_epi32((a->in_type == QRT_U8 ? 128 : 0) - a->in_zero_point);
+    const __m256i shift = _mm256_set1_epi32(128 - unsigned_zero_point(a));
     for (size_t i = 0; i < BATCH / 8; i++)
         out[i] = _mm256_add_epi32(_mm256_mullo_epi32(load_256(sums->weights + 8 * i), shift),
                                   load_256(sums->negative_magnitudes + 8 * i));

@@ -16,7 +16,7 @@ static const blocked_method *blocked_method_of(const qrt_dense_args *a)
 
 const qrt_dense_method *qrt_dense_method_avx2(const qrt_dense_args *a)
 {
-    if (a->groups > 1 && a->inputs == 1 && a->outputs == 1)
+    if (qrt_dense_suits_depthwise(a))
         return &qrt_dense_depthwise;
     return &blocked_method_of(a)->method;
 }

@@ -21,7 +21,7 @@ typedef struct finishing {
 INLINE __m256 scale_sums(const finishing *f, const int32_t *sums, int i, const float *row_scale,
                          sum_kind kind)
 {
-    const __m256i bits = load_256(sums + 8 * i);
+    const __m256i bits = load_256(sums);
     __m256 sum = kind == FLOAT_SUMS ? _mm256_castsi256_ps(bits) : _mm256_cvtepi32_ps(bits);
     if (kind == ROW_SCALED_SUMS)
         sum = _mm256_mul_ps(sum, _mm256_broadcast_ss(row_scale));
@@ -63,7 +63,7 @@ INLINE void finish_pixel(const finishing *f, const int32_t *sums, const float *r
     __m256 values[VECTORS];
     UNROLL
     for (int i = 0; i < VECTORS; i++)
-        values[i] = scale_sums(f, sums, i, row_scale, kind);
+        values[i] = scale_sums(f, sums + 8 * i, i, row_scale, kind);
     if (residual) {
         UNROLL
         for (int i = 0; i < VECTORS; i++)
@@ -109,6 +109,30 @@ INLINE void finish_columns(const qrt_dense_args *a, const sum_block *b, const fi
     }
 }
 
+/* Sixteen columns of codes, two pixels to a vector. An odd last pixel is its own partner. */
+INLINE void finish_half(const qrt_dense_args *a, const sum_block *b, finishing *f, size_t offset,
+                        sum_kind kind)
+{
+    const size_t y_step = a->out_stride, sums_step = b->pixel_stride, width = b->width;
+    UNROLL
+    for (int i = 0; i < VECTORS / 2; i++) {
+        f->alpha[i + VECTORS / 2] = f->alpha[i];
+        f->beta[i + VECTORS / 2] = f->beta[i];
+    }
+    const int32_t *sums = b->sums + offset;
+    char *y = (char *)a->y + b->first_pixel * y_step + b->column + offset;
+    for (size_t first = 0; first < width; first += 2) {
+        const size_t pixels[2] = {first, min_size(first + 1, width - 1)};
+        __m256 values[VECTORS];
+        UNROLL
+        for (int i = 0; i < VECTORS; i++)
+            values[i] = scale_sums(f, sums + pixels[i / 2] * sums_step + i % 2 * 8, i, NULL, kind);
+        const __m256i codes = to_codes(f, values, kind);
+        _mm_storeu_si128((__m128i_u *)(y + pixels[0] * y_step), _mm256_castsi256_si128(codes));
+        _mm_storeu_si128((__m128i_u *)(y + pixels[1] * y_step), _mm256_extracti128_si256(codes, 1));
+    }
+}
+
 INLINE void finish(const qrt_dense_args *a, const sum_block *b, sum_kind kind, bool floats)
 {
     const int flip = a->out_type == QRT_I8 ? 128 : 0, zero_point = a->out_zero_point + flip;
@@ -124,7 +148,10 @@ INLINE void finish(const qrt_dense_args *a, const sum_block *b, sum_kind kind, b
             f.alpha[i] = _mm256_loadu_ps(a->alpha + b->column + offset + 8 * i);
             f.beta[i] = _mm256_loadu_ps(a->beta + b->column + offset + 8 * i);
         }
-        if (b->columns - offset < COLUMNS)
+        if (kind == PLAIN_SUMS && b->columns - offset == COLUMNS / 2 && b->height == 1 &&
+            !a->residual)
+            finish_half(a, b, &f, offset, kind);
+        else if (b->columns - offset < COLUMNS)
             finish_columns(a, b, &f, offset, b->columns - offset, kind, floats, a->residual);
         else if (a->residual)
             finish_columns(a, b, &f, offset, COLUMNS, kind, floats, true);

@@ -102,21 +102,34 @@ INLINE void put_window(const qrt_dense_args *a, const char *x, cursor at, char *
 }
 
 /* Narrow windows are many short runs, so those that touch no padding and have plain lines skip the
- * checks. Returns false for any other. */
-INLINE bool copy_inner_window(const qrt_dense_args *a, cursor at, char *to, qrt_elem type)
+ * checks. Returns how many of them follow `at` on its line. */
+INLINE size_t count_inner_windows(const qrt_dense_args *a, cursor at, qrt_elem type)
+{
+    const qrt_dense_axis *h = &a->height, *w = &a->width;
+    const int64_t top = at.y * h->stride - h->padding, left = at.x * w->stride - w->padding;
+    /* A further line below makes it safe to read past a run. */
+    if (a->in_stride > a->inputs || h->dilation > 1 || w->dilation > 1 || top < 0 ||
+        top + h->kernel >= h->in || left < 0 || left + w->kernel > w->in ||
+        (size_t)w->in * a->inputs * element_bytes(type) < VECTOR_BYTES)
+        return 0;
+    return (size_t)((w->in - w->kernel - left) / w->stride + 1);
+}
+
+INLINE void copy_inner_windows(const qrt_dense_args *a, cursor at, size_t count, char *to,
+                               size_t pitch, qrt_elem type)
 {
     const qrt_dense_axis h = a->height, w = a->width;
     const size_t pixel = a->inputs * element_bytes(type), bytes = (size_t)w.kernel * pixel;
     const int64_t top = at.y * h.stride - h.padding, left = at.x * w.stride - w.padding;
-    const size_t line = (size_t)w.in * pixel;
-    /* A further line below makes it safe to read past a run. */
-    if (a->in_stride > a->inputs || h.dilation > 1 || w.dilation > 1 || top < 0 ||
-        top + h.kernel >= h.in || left < 0 || left + w.kernel > w.in || line < 32)
-        return false;
+    const size_t line = (size_t)w.in * pixel, step = (size_t)w.stride * pixel;
     const char *from = (const char *)a->x + (size_t)((at.image * h.in + top) * w.in + left) * pixel;
     for (int64_t ky = 0; ky < h.kernel; ky++, from += line, to += bytes)
-        copy_vectors(to, from, bytes);
-    return true;
+        if (bytes <= VECTOR_BYTES)
+            for (size_t i = 0; i < count; i++)
+                store_256(to + i * pitch, load_256(from + i * step));
+        else
+            for (size_t i = 0; i < count; i++)
+                copy_vectors(to + i * pitch, from + i * step, bytes);
 }
 
 INLINE cursor cursor_at(const qrt_dense_args *a, size_t pixel)
@@ -128,14 +141,47 @@ INLINE cursor cursor_at(const qrt_dense_args *a, size_t pixel)
 INLINE void put_plain_windows(const qrt_dense_args *a, const char *x, cursor *at, size_t rows,
                               char *to, size_t pitch, qrt_elem type)
 {
-    for (; rows; rows--, to += pitch, advance(at, a))
-        if (!copy_inner_window(a, *at, to, type))
-            put_window(a, x, *at, to, type, false);
+    for (size_t done = 0, count; done < rows; done += count) {
+        count = min_size(count_inner_windows(a, *at, type), rows - done);
+        if (count) {
+            copy_inner_windows(a, *at, count, to + done * pitch, pitch, type);
+            at->x += (int64_t)count - 1;
+        } else {
+            put_window(a, x, *at, to + done * pitch, type, false);
+            count = 1;
+        }
+        advance(at, a);
+    }
 }
 
 INLINE bool has_pointwise_window(const qrt_dense_axis *axis)
 {
     return axis->kernel == 1 && axis->stride == 1 && axis->padding == 0;
+}
+
+/* Rows that lie evenly apart. All but the last few of the input can be read in whole chunks. */
+INLINE void put_rows(const char *from, size_t pitch, size_t rows, size_t bytes, const void *end,
+                     char *tiles, qrt_elem type, __m256i zero_point)
+{
+    const size_t step = chunk_source(type), chunks = ceil_div(bytes, step);
+    for (; rows; tiles += chunks * CHUNK_BYTES) {
+        const size_t count = min_size(rows, TILE_ROWS);
+        if (count == TILE_ROWS &&
+            (TILE_ROWS - 1) * pitch + chunks * step <= (size_t)((const char *)end - from)) {
+            for (size_t c = 0; c < chunks; c++) {
+                UNROLL
+                for (size_t r = 0; r < TILE_ROWS; r++)
+                    store_256(tiles + c * CHUNK_BYTES + r * VECTOR_BYTES,
+                              load_chunk(from + r * pitch + c * step, type, zero_point));
+            }
+        } else {
+            for (size_t r = 0; r < count; r++)
+                put_chunks(tiles + r * VECTOR_BYTES, from + r * pitch, bytes, end, type,
+                           zero_point);
+        }
+        rows -= count;
+        from += rows ? count * pitch : 0;
+    }
 }
 
 INLINE void gather(const qrt_dense_args *a, size_t group, size_t first, size_t rows, char *tiles,
@@ -146,10 +192,8 @@ INLINE void gather(const qrt_dense_args *a, size_t group, size_t first, size_t r
     const char *x = (const char *)a->x + group * tap;
     const __m256i zero_point = _mm256_set1_epi16((short)a->in_zero_point);
     if (has_pointwise_window(&a->height) && has_pointwise_window(&a->width)) {
-        for (size_t r = 0; r < rows; r++)
-            put_chunks(tiles + row_offset(r, words),
-                       x + (first + r) * a->in_stride * element_bytes(type), bytes, a->x_end, type,
-                       zero_point);
+        const size_t pitch = a->in_stride * element_bytes(type);
+        put_rows(x + first * pitch, pitch, rows, bytes, a->x_end, tiles, type, zero_point);
         return;
     }
     cursor at = cursor_at(a, first);
@@ -163,9 +207,7 @@ INLINE void gather(const qrt_dense_args *a, size_t group, size_t first, size_t r
     for (size_t done = 0; done < rows; done += TILE_ROWS, tiles += tile_bytes(words)) {
         const size_t count = min_size(TILE_ROWS, rows - done);
         put_plain_windows(a, x, &at, count, spare, stride, type);
-        for (size_t r = 0; r < count; r++)
-            put_chunks(tiles + r * VECTOR_BYTES, spare + r * stride, bytes,
-                       spare + (r + 1) * stride, type, zero_point);
+        put_rows(spare, stride, count, bytes, spare + TILE_ROWS * stride, tiles, type, zero_point);
     }
 }
 

@@ -121,6 +121,22 @@ INLINE __m256i multiply_add(bool floats, __m256i x, __m256i weights, __m256i sum
     return _mm256_add_epi32(sum, _mm256_madd_epi16(x, weights));
 }
 
+/* These two are written out, because compilers reorder a kernel's steps and then spill. */
+INLINE __m256i multiply_bytes(__m256i unsigned_bytes, const void *signed_bytes)
+{
+    __m256i pairs;
+    __asm__ volatile("vpmaddubsw %2, %1, %0"
+                     : "=x"(pairs)
+                     : "x"(unsigned_bytes), "m"(*(const __m256i_u *)signed_bytes));
+    return pairs;
+}
+
+INLINE __m256i add_in_order(__m256i sum, __m256i term)
+{
+    __asm__ volatile("vpaddw %1, %0, %0" : "+x"(sum) : "x"(term));
+    return sum;
+}
+
 /* sums[row][column] = gathered rows * panels. Integers wrap round. */
 typedef struct product {
     weight_format format;
@@ -165,6 +181,12 @@ void qrt_dense_gather_plain(const qrt_dense_args *a, size_t group, size_t first_
 void qrt_dense_gather_dynamic(const qrt_dense_args *a, size_t first_row, size_t rows, char *tiles,
                               float *scales);
 
+/* That of the input, once int8 codes are flipped to uint8. */
+INLINE int32_t unsigned_zero_point(const qrt_dense_args *a)
+{
+    return a->in_zero_point + (a->in_type == QRT_I8 ? 128 : 0);
+}
+
 /* Weights of one output. */
 INLINE size_t depth_of(const qrt_dense_args *a)
 {
@@ -200,6 +222,7 @@ void qrt_dense_run_block(const qrt_dense_args *a, const qrt_dense_plan *plan, si
 extern const blocked_method qrt_dense_direct, qrt_dense_bundles;
 extern const qrt_dense_method qrt_dense_depthwise;
 
+bool qrt_dense_suits_depthwise(const qrt_dense_args *a);
 bool qrt_dense_suits_bundles(const qrt_dense_args *a);
 /* NULL if neither tile suits the layer. */
 const blocked_method *qrt_dense_winograd_for(const qrt_dense_args *a);
