@@ -67,9 +67,14 @@ def speedup_row(ours: Path, theirs: Path, op: str, measure: str, target: float) 
 
 def sweep_rows(path: Path, work: str, target: float) -> Iterator[Row]:
     measure = "worst over the best device"
-    excess = {s["op"]: s["worst_auto_over_best"] - 1 for s in read(path, "sweeps")}
-    for op, value in excess.items() or [("the sweep", None)]:
-        yield Row(f"auto on {op}, {work}", measure, value, target, "{:.0%}", at_most=True)
+    sweeps = read(path, "sweeps")
+    if not sweeps:
+        yield Row(f"auto, {work}", measure, None, target, "{:.0%}", at_most=True)
+    for sweep in sweeps:
+        right = [point["auto_chose"] == point["best"] for point in sweep["points"]]
+        chose = f"{measure}, which it chose at {sum(right)} of {len(right)} sizes"
+        excess = sweep["worst_auto_over_best"] - 1
+        yield Row(f"auto on {sweep['op']}, {work}", chose, excess, target, "{:.0%}", at_most=True)
 
 
 def rows(data: Path) -> Iterator[Row]:

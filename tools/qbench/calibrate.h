@@ -7,7 +7,7 @@
 #include <jansson.h>
 #include <stdio.h>
 
-void calibrate(const command *c, qrt_context *context, FILE *out);
+void calibrate(const command *options, qrt_context *context, FILE *out);
 
 /* Measures the OpenCL device's launches and transfers into its profile. */
 qrt_costs measure_overheads(const command *c, qrt_context *context, const char *device,

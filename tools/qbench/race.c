@@ -6,7 +6,7 @@
 
 #include <stdlib.h>
 
-#define ROUNDS 7
+#define ROUNDS 8
 /* Of a call this short, the first in each turn mostly wakes threads and fills caches. */
 #define WARM_UP_BELOW_SECONDS 5e-3
 
@@ -57,11 +57,13 @@ static void open_lanes(runner *runners, lane *lanes, size_t count)
     const benchmark *expected_of = NULL;
     for (size_t i = 0; i < count; i++) {
         runner *r = &runners[i];
-        if (r->device && r->b != expected_of) {
+        if (!r->device)
+            continue;
+        if (!expected || r->b != expected_of) {
             qrt_tensor_release(expected);
             expected = expected_output(expected_of = r->b);
         }
-        if (r->device && qualifies(r, &lanes[i].k, expected)) {
+        if (qualifies(r, &lanes[i].k, expected)) {
             lanes[i].times = samples_start(0, 0);
             lanes[i].latest = call_time_same_inputs(&lanes[i].k);
         }
@@ -75,10 +77,13 @@ void race(runner *runners, size_t count, double seconds)
     open_lanes(runners, lanes, count);
     const int64_t repeats = runners->b->command->repeats;
     for (int64_t round = 0; round < (repeats ? repeats : ROUNDS); round++)
-        for (size_t i = 0; i < count; i++)
+        for (size_t turn = 0; turn < count; turn++) {
+            /* Back and forth, since a turn inherits its caches from the one before. */
+            const size_t i = round % 2 ? count - 1 - turn : turn;
             if (lanes[i].times.seconds)
                 take_turn(&runners[i], &lanes[i], seconds / ROUNDS,
                           repeats ? 1 : MOST_SAMPLES / ROUNDS);
+        }
     for (size_t i = 0; i < count; i++) {
         qrt_placement placement;
         if (lanes[i].times.seconds) {

@@ -87,6 +87,8 @@ static void summarize(sweep *s)
         if (p->best != p[-1].best)
             s->crossovers[s->crossover_count++] = crossover_between(p - 1, p);
     }
+    for (const sweep_point *p = first; p < first + s->point_count; p++)
+        s->best_choices += strcmp(p->auto_chose, s->devices[p->best]) == 0;
     for (size_t i = 0; i < s->device_count; i++)
         if (strcmp(s->devices[i], first->auto_chose) == 0)
             s->auto_adds_seconds = first->seconds[s->device_count] - first->seconds[i];

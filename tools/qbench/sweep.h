@@ -32,6 +32,7 @@ typedef struct sweep {
     sweep_point points[MOST_SWEEP_SIZES];
     crossover crossovers[MOST_SWEEP_SIZES];
     size_t point_count, crossover_count;
+    size_t best_choices;      /* Sizes at which "auto" chose the fastest device. */
     const sweep_point *worst; /* For "auto". */
     double auto_adds_seconds; /* "auto" less the device that it chose, at the smallest size. */
 } sweep;

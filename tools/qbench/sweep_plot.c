@@ -133,8 +133,7 @@ static void put_crossovers(FILE *out, const sweep *s, axis x, axis y)
 
 static void put_panel(FILE *out, const sweep *s, double top)
 {
-    put_text(out, LEFT, top + 22, "font-size='14' font-weight='bold'", "%s, up to %s", s->op,
-             s->description);
+    put_text(out, LEFT, top + 22, "font-size='13'", "%s, up to %s", s->op, s->description);
     put_text(out, LEFT, top + 42, "fill='#555'",
              "Median time of a call. auto is at worst %+.1f%% over the best.%s",
              100 * (s->worst->auto_over_best - 1),

@@ -28,6 +28,8 @@ void print_sweep(FILE *out, const sweep *s)
                   "%.0f ns.\n",
                   100 * (s->worst->auto_over_best - 1), s->worst->size.text,
                   s->auto_adds_seconds * 1e9);
+    (void)fprintf(out, "  It chose the fastest device at %zu of %zu sizes.\n", s->best_choices,
+                  s->point_count);
     (void)fflush(out);
 }
 

@@ -109,7 +109,8 @@ static void race_choices(const ladder *grown, const char *device, const qrt_tuna
 static json_t *tune_one(const command *c, qrt_context *context, const char *device,
                         const qrt_tunable *tunable, const struct workload *work)
 {
-    double *seconds = cli_calloc(tunable->choice_count, sizeof *seconds), cases = 0;
+    double *seconds = cli_calloc(tunable->choice_count, sizeof *seconds);
+    int cases = 0;
     for (size_t i = 0; i < tunable->choice_count; i++)
         seconds[i] = 1;
     for (const case_shape *shape = work->shapes; shape->dtype; shape++, cases++) {
@@ -124,7 +125,7 @@ static json_t *tune_one(const command *c, qrt_context *context, const char *devi
     json_t *choices = json_array();
     size_t best = 0;
     for (size_t i = 0; i < tunable->choice_count; i++) {
-        seconds[i] = pow(seconds[i], 1 / cases);
+        seconds[i] = pow(seconds[i], 1.0 / cases);
         const double to_beat = best ? seconds[best] : (1 - LEAST_GAIN) * seconds[0];
         best = seconds[i] > 0 && seconds[i] < to_beat ? i : best;
         json_array_append_new(choices, json_made(json_pack("{si so}", "value", tunable->choices[i],
