@@ -76,6 +76,26 @@ static qrt_status view_permuted(const qrt_node *node, const int64_t *sizes, cons
     return QRT_OK;
 }
 
+static qrt_status build_require(const qrt_draft *draft)
+{
+    const json_t *size = NULL;
+    QRT_TRY(qrt_read_fields(draft,
+                            (qrt_field[]){{"size", QRT_FIELD_JSON, &size, .required = true}, {0}}));
+    return qrt_draft_size(draft, size, 0);
+}
+
+static qrt_status view_required(const qrt_node *node, const int64_t *sizes, const qrt_form *input,
+                                qrt_form *form, int64_t *offset, bool *needs_copy)
+{
+    (void)node;
+    (void)offset;
+    (void)needs_copy;
+    *form = *input;
+    return sizes[0] >= 0 ? QRT_OK
+                         : qrt_fail(QRT_ERR_ARGUMENT, "the model holds only under this condition, "
+                                                      "and the inputs' lengths do not meet it");
+}
+
 /* The node's sizes are the begin and the end. */
 typedef struct range {
     int32_t axis, step;
@@ -152,6 +172,7 @@ const qrt_kind qrt_view_kinds[] = {
     {"expand", 1, 1, QRT_ALL_INPUTS, .build = build_shaped, .view = view_expanded},
     {"permute", 1, 1, QRT_ALL_INPUTS, .build = build_permute, .view = view_permuted},
     {"slice", 1, 1, QRT_ALL_INPUTS, .build = build_range, .view = view_sliced},
+    {"require", 1, 1, QRT_ALL_INPUTS, .build = build_require, .view = view_required},
     {"arange", .build = build_range, .infer = infer_arange, .fill = fill_arange},
     {0},
 };

@@ -9,3 +9,4 @@ Bad arguments raise ValueError, IndexError or TypeError; other failures raise qr
 
 from ._qrt import *  # noqa: F403
 from ._qrt import __version__ as __version__
+from ._torch_entry import from_torch as from_torch

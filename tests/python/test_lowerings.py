@@ -1,0 +1,204 @@
+"""Each op that from_torch translates, against PyTorch, at other sizes than the example's.
+
+The cases of one family are the outputs of one module, since each export takes a while.
+"""
+
+import math
+
+import pytest
+from torch_support import Module, assert_agrees, torch
+
+import qrt
+
+nn, F = torch.nn, torch.nn.functional
+
+
+def ids(*shape):
+    return torch.randint(-9, 10, shape)
+
+
+def arithmetic(m, x, y, i):
+    return {
+        "broadcast": (x + y[:, :1], torch.sub(x, y, alpha=2), x * m.row, x / (y.abs() + 1)),
+        "numbers": (2 - x, x - 1, 3 / (x * x + 1), -x, x**3, 2**x, x.square(), x + math.inf),
+        "sizes": (x / x.size(0), x * x.size(0) ** -0.5, i + x.size(0), x / len(x)),
+        "unary": (x.tanh(), x.exp(), x.abs().log1p(), (x * x + 1).rsqrt(), (x * x + 1).log2()),
+        "more": (x.erf(), (x / 300).erf(), x.expm1(), x.sign(), (3 * x).floor(), (3 * x).ceil()),
+        "activations": (F.gelu(x), F.gelu(x, approximate="tanh"), F.silu(x), F.hardswish(3 * x)),
+        "slopes": (F.hardsigmoid(x), F.relu6(9 * x), F.leaky_relu(x, 0.2), m.prelu(x)),
+        "clamps": (x.clamp(-0.5, 0.5), x.clamp(min=y), i.clamp(max=3), F.hardtanh(x), x.max(y)),
+        "integers": (i + 2, i * i, i % 4, i // -4, i.div(4, rounding_mode="trunc"), i.fmod(4)),
+        "mixed": (i / 2, i * 0.5, i + x, i.abs(), i.int() + 1, x.long(), (i > 0) * x, i == 0.5),
+        "logic": ((i > 0) & (x < y), (i != 0) | (x >= 0), ~(i <= 2), (i > 0) ^ (x > 0), i.bool()),
+        "choices": (x.where(i > 0, y), torch.where(i > 0, 1.0, 0), i.masked_fill(x > 0, -1)),
+        "in place": (x.clone().mul_(2).relu_(), F.dropout(x, 0.5, m.training), x.type_as(y)),
+        "made": (torch.zeros_like(x), x.new_ones(len(x), 2), torch.full((len(x),), 7)),
+        "ranges": (
+            torch.arange(len(x)),
+            torch.arange(1, 3 * len(x), 3),
+            torch.arange(len(x), dtype=x.dtype),
+        ),
+    }
+
+
+def views(m, x, i):
+    batch, rows = x.size(0), torch.arange(x.size(0))
+    return {
+        "shapes": (
+            x.view(batch, -1),
+            x.reshape(-1, 2),
+            x.unflatten(2, (2, 3)),
+            x[:, :1].squeeze(1),
+        ),
+        "axes": (x.permute(2, 0, 1), x.mT, x.movedim(0, 2), x[:, 0].T, x[None, ..., None]),
+        "slices": (x[:, 1:], x[..., -4:-1:2], x[:, -1], x[:, :, 2], x.narrow(2, -3, 2), x[1:]),
+        "pieces": (x.split([1, 5], 2), x.chunk(4, 2), x.unbind(2), x.tensor_split(4, -1)),
+        "joins": (torch.cat([x, i[..., None]], 2), torch.stack([x, x], -2), torch.cat([x, x])),
+        "copies": (x.repeat(2, 1, 2, 1), x.repeat_interleave(2, 1), m.row.expand(batch, -1)),
+        "constant indices": (x[..., [4, -1, 0]], x.view(-1, 2, 3)[:, [1, 0], [2, -3]]),
+        "indices": (x[rows, i[:, 0] % 2 - 1], x[rows, :, i[:, 0] % 6], m.row[i % 12 - 6]),
+        "gathers": (x.gather(2, i[..., None] % 6), x.index_select(2, i[0] % 6), x[..., m.row > 0]),
+        "others": (x.flip(0, 2), F.one_hot(i % 3, 3), x.triu(1), x.tril(), x * m.row),
+    }
+
+
+def reductions(m, x, i):
+    return {
+        "sums": (x.sum(), x.sum((0, 2)), x.mean(1, keepdim=True), (i > 0).sum(1), i.cumsum(1)),
+        "extremes": (x.amax(1), x.min(), tuple(x.max(2)), x.argmin(1), x.argmax()),
+        "flags": ((i > 5).any(1), (i > -8).all(), x.cumsum(0)),
+        "norms": (x.norm(dim=1), x.norm(1, 2), x.norm(3, -1), x.norm(math.inf), F.normalize(x)),
+        "spread": (x.var(2), x.std((1, 2), correction=0), F.cosine_similarity(x, m.row, -1)),
+        "softmax": (x.softmax(1), x.log_softmax(-1)),
+        "layers": (m.norm(x), F.layer_norm(x, x.shape[1:]), F.rms_norm(x, [6], m.row)),
+    }
+
+
+def products(m, x, i):
+    heads, kept = x.unflatten(2, (2, 3)).transpose(1, 2), (i > 0)[:, None, :, None]
+    attention = F.scaled_dot_product_attention
+    return {
+        "constant": (
+            x @ m.matrix,
+            x @ m.row,
+            m.matrix.T @ x.mT,
+            m.row[:4].addmm(x[:, 0], m.matrix),
+        ),
+        "computed": (
+            x @ x.mT,
+            x @ x[0].T,
+            x[0, 0] @ x.mT,
+            heads @ heads[:, :1].mT,
+            F.linear(x, x[0]),
+        ),
+        "einsum": (
+            torch.einsum("bid,bjd->bij", x, x),
+            torch.einsum("...d,de", x, m.matrix),
+            torch.einsum("bt,btd,de->eb", x[..., 0], x, m.matrix),
+            torch.einsum("bid,bj->bjd", x[:1], x[..., 0]),
+            m.bilinear(x, x),
+        ),
+        "attention": (
+            attention(heads, heads, heads, is_causal=True),
+            attention(heads, heads, heads, kept & kept.mT, scale=0.3),
+            attention(heads, heads[:, :1], heads[:, :1], enable_gqa=True),
+        ),
+        "transformer": (
+            m.attention(x, x, x, key_padding_mask=i.cumsum(1) < i[:, :1]),
+            m.encoder(x),
+        ),
+    }
+
+
+def images(m, x):
+    line = x[:, :, 0]
+    return {
+        "convolutions": (m.grouped(x), m.same(x), m.line(line), m.reflected(x), m.same(x[0])),
+        "norms": (m.norm(x), m.norm1d(line), F.group_norm(x, 2, m.row[:4]), F.instance_norm(x)),
+        "pools": (
+            F.max_pool2d(x, 3, 2, 1, ceil_mode=True),
+            F.avg_pool2d(x, (3, 2), 1, 1, count_include_pad=False),
+            F.adaptive_avg_pool2d(x, (2, None)),
+            F.adaptive_max_pool2d(x, 1),
+            x.mean((2, 3)),
+        ),
+        "lines": (F.max_pool1d(line, 2), F.avg_pool1d(line, 3, 1), F.adaptive_avg_pool1d(line, 1)),
+        "global": (F.avg_pool2d(x, x.shape[2:]), F.max_pool1d(line, line.size(2))),
+        "pads": [F.pad(x, (1, 2, 2, 0), mode) for mode in ("constant", "replicate", "circular")],
+        "filled": (F.pad(x, (1, -1), value=2), F.pad(x, (0, 1, 0, 1), value=-math.inf)),
+        "upsampled": (F.interpolate(x, scale_factor=2), F.interpolate(x, (5, 3))),
+    }
+
+
+def rewritten(m, x, i):
+    """Writes through views, and ops that PyTorch decomposes for us."""
+    y = x.clone()
+    before = y[:, :, 2:]
+    y[:, :, 1:4] *= 2
+    y[:, :, -1] = i
+    y[y > 1] = 0.5
+    with torch.no_grad():
+        z = F.softplus(x)
+    return {
+        "writes": (y, before),
+        "decomposed": (z, F.elu(x), F.mish(x), F.glu(x), x.roll(1, 2), x.logsumexp(2)),
+        "kept whole": (m.norm(x), F.batch_norm(x[:, 0], m.row, m.row.abs()), m.bag(i + 9)),
+    }
+
+
+def layers():
+    return {
+        "row": torch.randn(6),
+        "matrix": torch.randn(6, 4),
+        "prelu": nn.PReLU(6),
+        "norm": nn.LayerNorm(6),
+        "bag": nn.EmbeddingBag(19, 3),
+        "bilinear": nn.Bilinear(6, 6, 2),
+        "attention": nn.MultiheadAttention(6, 2, batch_first=True),
+        "encoder": nn.TransformerEncoderLayer(6, 2, 8, batch_first=True),
+    }
+
+
+def image_layers():
+    return {
+        "row": torch.randn(6),
+        "grouped": nn.Conv2d(4, 6, (3, 2), (2, 1), 1, (1, 2), groups=2),
+        "same": nn.Conv2d(4, 2, (2, 3), padding="same", bias=False),
+        "reflected": nn.Conv2d(4, 2, 3, padding=(2, 1), padding_mode="reflect"),
+        "line": nn.Conv1d(4, 3, 3, 2, 1),
+        "norm": nn.BatchNorm2d(4, 0.1),
+        "norm1d": nn.BatchNorm1d(4, affine=False),
+    }
+
+
+def rows(batch, _):
+    return torch.randn(batch, 6), torch.randn(batch, 6), ids(batch, 6)
+
+
+def sequences(batch, length):
+    return torch.randn(batch, length, 6), ids(batch, length)
+
+
+def pictures(batch, side):
+    return (torch.randn(batch, 4, side + 3, 2 * side + 1),)
+
+
+@pytest.mark.filterwarnings("ignore:Using padding='same'")
+@pytest.mark.parametrize(
+    ("family", "parts", "inputs"),
+    [
+        (arithmetic, layers, rows),
+        (views, layers, sequences),
+        (reductions, layers, sequences),
+        (products, layers, sequences),
+        (rewritten, layers, sequences),
+        (images, image_layers, pictures),
+    ],
+    ids=lambda function: function.__name__,
+)
+def test_family(family, parts, inputs):
+    torch.manual_seed(0)
+    module = Module(family, **parts())
+    model = qrt.from_torch(module, inputs(3, 4))
+    for sizes in ((3, 4), (1, 2), (5, 7)):
+        assert_agrees(model, module, *inputs(*sizes))

@@ -1,0 +1,86 @@
+"""torch.export, with every length left free that is longer than 1."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch.fx.experimental import _config as shape_config
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
+
+from .._qrt import Error
+from .._structure import Template
+from .call import Call, Leaves, Shape
+from .growth import quiet_fakes
+from .lowerings import find_lowering
+from .sizes import Condition, Symbol, only_excludes_short, size_of, symbols_of
+from .symbolic import watch_sizes
+from .tracing import Traced, restored
+
+
+@dataclass(frozen=True)
+class Export:
+    program: torch.export.ExportedProgram
+    result: Template
+    output_names: list[str]
+    tested: list[Condition]  # By the module's own code.
+
+    def inputs(self) -> list[torch.fx.Node]:
+        names = set(self.program.graph_signature.user_inputs)
+        return [n for n in self.program.graph.find_nodes(op="placeholder") if n.name in names]
+
+    def _shape_env(self) -> Any:
+        return self.inputs()[0].meta["val"].fake_mode.shape_env
+
+    def examples(self) -> dict[Symbol, int]:
+        """The value that each symbol of the inputs' shapes was traced with."""
+        lengths = [size_of(n) for node in self.inputs() for n in node.meta["val"].shape]
+        traced = self._shape_env().backed_var_to_val
+        return {symbol: int(traced[symbol]) for symbol in symbols_of(*lengths)}
+
+    def conditions(self) -> list[Condition]:
+        """What sizes must satisfy for the program to be right."""
+        env, known = self._shape_env(), self.examples().keys()
+
+        def undecided(conditions: list[Condition]) -> list[Condition]:
+            settled = dict.fromkeys(env.replace(c) for c in conditions if symbols_of(c))
+            return [c for c in settled if symbols_of(c) and symbols_of(c) <= known]
+
+        guards = undecided([guard.expr for guard in env.guards])
+        return undecided(self.tested) + [g for g in guards if not only_excludes_short(g)]
+
+    def decomposed(self) -> "Export":
+        """Without writes in place, and with ops that have no lowering made of simpler ones."""
+        rules = torch.export.default_decompositions().materialize()
+        rules = {op: rule for op, rule in rules.items() if not find_lowering(op)}
+        with shape_config.patch(backed_size_oblivious=True), warnings.catch_warnings():
+            warnings.simplefilter("ignore", FutureWarning)
+            return replace(self, program=self.program.run_decompositions(rules))
+
+
+def export(traced: Traced, call: Call, shapes: Sequence[Shape]) -> Export:
+    free = [{i: torch.export.Dim.AUTO for i, n in enumerate(shape) if n > 1} for shape in shapes]
+    outputs, templates = Leaves(), []
+
+    def on_result(result: Any) -> list[torch.Tensor]:
+        templates.append(outputs.add_result(result))
+        return outputs.tensors
+
+    def trace() -> torch.export.ExportedProgram:
+        # Oblivious tracing does not assume that lengths stay above 1.
+        with restored(traced), quiet_fakes(), shape_config.patch(backed_size_oblivious=True):
+            traced.on_result = on_result
+            inputs = (call.blanks(shapes),)
+            return torch.export.export(traced, inputs, dynamic_shapes=(free,), strict=False)
+
+    try:
+        program, tested = watch_sizes(trace)
+    except GuardOnDataDependentSymNode as error:
+        raise Error(
+            "the module's Python code depends on the values in a tensor, as `if x.any():` does, "
+            "so it has no one graph. Use torch.where, or test before calling the model"
+        ) from error
+    if not outputs.tensors:
+        raise ValueError("the module returns no tensor")
+    return Export(program, templates[0], outputs.names, tested)

@@ -1,0 +1,97 @@
+"""Larger example shapes, since tracing takes a length of 0 or 1 for a constant.
+
+Which of those lengths can grow is found by running the module on tensors without data. The 1 of
+one user that is broadcast against N items cannot, and stays.
+"""
+
+import logging
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import combinations, count
+
+from torch._subclasses.fake_tensor import FakeTensorMode
+
+from .call import Call, Shape
+from .tracing import Traced, restored
+
+Axis = tuple[int, int]  # An input's number, and one of its axes.
+Lengths = dict[Axis, int]
+
+_MOST_PAIRS = 64
+
+
+def grow(traced: Traced, call: Call, kept: Collection[Axis]) -> list[Shape]:
+    """The example's shapes, with every short axis that is not `kept` grown if the module allows."""
+    example = {(i, axis): n for i, shape in enumerate(call.shapes) for axis, n in enumerate(shape)}
+    free = {axis: n for axis, n in example.items() if axis not in kept}
+    # Lengths that the example lacks cannot fit another axis by chance.
+    unused = (n for n in count(2) if n not in example.values())
+    batch, width = next(unused), next(unused)
+    lengths = dict(example)
+
+    def attempt(changes: Lengths) -> bool:
+        fits = bool(changes) and _runs(traced, call, _shapes(call, lengths | changes))
+        if fits:
+            lengths.update(changes)
+        return fits
+
+    def attempt_apart(axes: Sequence[Axis], length: int) -> None:
+        """Alone, as a bag of one index grows, or in twos, as it does with its weight."""
+        left = [axis for axis in axes if not attempt({axis: length})]
+        pairs = [(a, b) for a, b in combinations(left, 2) if call.shapes[a[0]] == call.shapes[b[0]]]
+        for a, b in pairs[:_MOST_PAIRS]:
+            if lengths[a] < 2 and lengths[b] < 2:
+                attempt({a: length, b: length})
+
+    leading = {axis: n for axis, n in free.items() if axis[1] == 0}
+    if not any(attempt(changes) for changes in _larger_batches(call, leading, batch)):
+        attempt_apart([axis for axis, n in leading.items() if n < 2], batch)
+
+    # A float [batch, 1] is usually one feature, so it grows only with the indices that it weighs.
+    inner = [axis for axis, n in free.items() if axis[1] > 0 and n < 2]
+    likely = [(i, axis) for i, axis in inner if _holds_ids(call, i) or len(call.shapes[i]) == 3]
+    if likely and not any(attempt(dict.fromkeys(axes, width)) for axes in (likely, inner)):
+        attempt_apart(inner, width)
+    return _shapes(call, lengths)
+
+
+def _holds_ids(call: Call, number: int) -> bool:
+    return not call.leaves.tensors[number].is_floating_point()
+
+
+def _larger_batches(call: Call, leading: Lengths, batch: int) -> Iterator[Lengths]:
+    """Readings of the example as a batch of 1."""
+    short = {axis: batch for axis, n in leading.items() if n < 2}
+    vectors = {axis: n for axis, n in leading.items() if n >= 2 and len(call.shapes[axis[0]]) == 1}
+    if any(_holds_ids(call, number) for number, _ in vectors):
+        # Offsets with an end have tables * batch + 1 entries.
+        yield short | {axis: (n - 1) * batch + 1 for axis, n in vectors.items()}
+    yield short
+    if short and len(short) < len(leading):
+        yield {axis: max(n, 1) * batch for axis, n in leading.items()}
+
+
+def _shapes(call: Call, lengths: Lengths) -> list[Shape]:
+    return [
+        tuple(lengths[i, axis] for axis in range(len(shape))) for i, shape in enumerate(call.shapes)
+    ]
+
+
+@contextmanager
+def quiet_fakes() -> Iterator[None]:
+    """Fake tensors log each error that they raise."""
+    logger = logging.getLogger("torch._subclasses.fake_tensor")
+    was_disabled, logger.disabled = logger.disabled, True
+    try:
+        yield
+    finally:
+        logger.disabled = was_disabled
+
+
+def _runs(traced: Traced, call: Call, shapes: Sequence[Shape]) -> bool:
+    with restored(traced), quiet_fakes(), FakeTensorMode(allow_non_fake_inputs=True):
+        try:
+            traced(call.blanks(shapes))
+        except Exception:  # The module refuses shapes in any way it likes.
+            return False
+    return True

@@ -1,0 +1,89 @@
+"""The steps from a float module to a Model."""
+
+import threading
+from collections.abc import Mapping, Sequence
+
+import sympy
+import torch
+
+from .._qrt import Model, Table
+from .builder import Builder
+from .call import Call, Shape
+from .emit import Translation, emit, refuse
+from .export import Export, export
+from .growth import Axis, grow
+from .mutation import has_hidden_writes
+from .sizes import Symbol, holds, size_of, substitute, symbols_of
+from .tracing import Traced, prepared
+from .translate import translate
+from .values import Value, dtype_name
+
+# Tracing changes PyTorch's global state.
+_tracing = threading.RLock()
+
+
+def translate_module(module: torch.nn.Module, call: Call, tables: Mapping[str, Table]) -> Model:
+    traced = Traced(module, call)
+    kept: set[Axis] = set()
+    with _tracing, prepared(module, tables) as stand_ins:
+        while True:
+            shapes = grow(traced, call, kept)
+            translation = _translate_shapes(traced, call, shapes, stand_ins)
+            if not (overgrown := _overgrown(translation, call.shapes, shapes)):
+                break
+            kept |= overgrown
+    return Model(emit(translation, call.templates))
+
+
+def _translate_shapes(
+    traced: Traced, call: Call, shapes: Sequence[Shape], stand_ins: dict[int, Table]
+) -> Translation:
+    exported = export(traced, call, shapes)
+    # Decomposing traces again, so it is left to the modules that need it.
+    translation = None
+    if not has_hidden_writes(exported.program):
+        translation = _translate_export(exported, call, stand_ins)
+    if translation is None or translation.problems():
+        translation = _translate_export(exported.decomposed(), call, stand_ins)
+    if problems := translation.problems():
+        raise refuse(problems)
+    translation.fix_what_cannot_vary()
+    return translation
+
+
+def _translate_export(exported: Export, call: Call, stand_ins: dict[int, Table]) -> Translation:
+    b = Builder(exported.examples())
+    fakes = [node.meta["val"] for node in exported.inputs()]
+    inputs = [
+        Value("input", (), tuple(map(size_of, fake.shape)), dtype_name(fake.dtype), name)
+        for fake, name in zip(fakes, call.leaves.names, strict=True)
+    ]
+    outputs = translate(b, exported.program, inputs, stand_ins)
+    named = dict(zip(exported.output_names, outputs, strict=True))
+    conditions = exported.conditions() + b.conditions
+    return Translation(inputs, named, exported.result, b.examples, conditions, b.fixed)
+
+
+def _overgrown(t: Translation, example: Sequence[Shape], grown: Sequence[Shape]) -> set[Axis]:
+    """The grown axes that make the model refuse the example itself, as `if len(x) == 1` does."""
+    axes = {
+        (i, axis): (t.settle(size), example[i][axis])
+        for i, x in enumerate(t.inputs)
+        for axis, size in enumerate(x.shape)
+    }
+    values: dict[Symbol, int] = {}
+    for size, length in sorted(axes.values(), key=lambda item: len(symbols_of(item[0]))):
+        rest = substitute(size, values)
+        if len(symbols_of(rest)) == 1 and rest.is_polynomial():
+            (symbol,) = symbols_of(rest)
+            roots = [length] if rest == symbol else sympy.solve(rest - length, symbol)
+            if roots and roots[-1] == int(roots[-1]):
+                values[symbol] = int(roots[-1])
+    unmet = symbols_of(*(c for c in t.open_conditions() if not holds(c, values)))
+    misfits = {axis for axis, (size, n) in axes.items() if substitute(size, values) != n}
+    unmet |= symbols_of(*(axes[axis][0] for axis in misfits))
+    return {
+        (i, axis)
+        for (i, axis), (size, length) in axes.items()
+        if grown[i][axis] != length and ((i, axis) in misfits or symbols_of(size) & unmet)
+    }

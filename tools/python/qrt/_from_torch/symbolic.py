@@ -1,0 +1,135 @@
+"""Keeps sizes symbolic where tracing would fix them, and notes what the module asks of them."""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack
+from typing import Any, TypeVar
+
+import torch
+from torch.nn import functional
+
+from .sizes import Condition, size_of
+
+_Result = TypeVar("_Result")
+_Namespace = dict[str, Any]
+
+_POOLS = {
+    getattr(functional, f"{kind}_pool{axes}d"): (kind, axes)
+    for kind in ("avg", "max")
+    for axes in (1, 2)
+}
+_LATER_OPTIONS = {
+    "avg": ("ceil_mode", "count_include_pad", "divisor_override"),
+    "max": ("dilation", "ceil_mode", "return_indices"),
+}
+
+# Each row of the indices is a bag. The mode is "sum", "mean" or "max".
+torch.library.define(
+    "qrt::bag_rows",
+    "(Tensor weight, Tensor indices, str mode, Tensor? weights, int? padding_idx) -> Tensor",
+)
+torch.library.register_fake(
+    "qrt::bag_rows",
+    lambda weight, indices, *_: weight.new_empty(indices.shape[0], weight.shape[1]),
+)
+
+
+def _callers() -> Iterator[_Namespace]:
+    """The globals of each function on the stack, from the innermost that is not in this file."""
+    frame = inspect.currentframe()
+    while frame:
+        if frame.f_globals is not globals():
+            yield frame.f_globals
+        frame = frame.f_back
+
+
+def _is_torch(namespace: Mapping[str, Any]) -> bool:
+    return str(namespace.get("__name__")).partition(".")[0] == "torch"
+
+
+class _PlainLen(BaseException):
+    """Code with these globals called len(), which can only give a plain int."""
+
+
+def _symbolic_len(value: Any) -> Any:
+    return value.shape[0] if isinstance(value, torch.Tensor) and value.dim() else len(value)
+
+
+def _bag(indices: Any, weight: Any, **options: Any) -> Any:
+    """PyTorch would turn 2-D indices into offsets, and lose sight of the batch size doing so."""
+    mode, weights = options["mode"], options["per_sample_weights"]
+    is_plain = indices.dim() == 2 and options["offsets"] is None and options["max_norm"] is None
+    if is_plain and (weights is None or (mode == "sum" and weights.shape == indices.shape)):
+        return torch.ops.qrt.bag_rows(weight, indices, mode, weights, options["padding_idx"])
+    return functional.embedding_bag(indices, weight, **options)
+
+
+def _listed(lengths: Any, axes: int) -> list[Any]:
+    return list(lengths) if isinstance(lengths, list | tuple) else [lengths] * axes
+
+
+def _pool(function: Any, args: Any, kwargs: Any) -> Any:
+    """A kernel holds plain ints, and max_pool1d fixes its input's length too."""
+    kind, axes = _POOLS[function]
+    names = ("input", "kernel_size", "stride", "padding", *_LATER_OPTIONS[kind])
+    options = dict(zip(names, args, strict=False)) | kwargs
+    x = options.pop("input")
+    kernel, lengths = _listed(options["kernel_size"], axes), x.shape[-axes:]
+    is_whole = list(map(size_of, kernel)) == list(map(size_of, lengths))
+    is_plain = not any(_listed(options.get("padding", 0), 1)) and not options.get(
+        "divisor_override"
+    )
+    if is_whole and is_plain:
+        return getattr(functional, f"adaptive_{kind}_pool{axes}d")(x, 1)
+    if (kind, axes) != ("max", 1):
+        return function(*args, **kwargs)
+    for name, height in {"kernel_size": 1, "stride": 1, "padding": 0, "dilation": 1}.items():
+        if options.get(name):
+            options[name] = (height, *_listed(options[name], 1))
+    return functional.max_pool2d(x.unsqueeze(-2), **options).squeeze(-2)
+
+
+class KeepSizesSymbolic(torch.overrides.TorchFunctionMode):
+    """Any such mode also keeps nn.MultiheadAttention off its fused path."""
+
+    def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if function is functional.embedding_bag:
+            return _bag(*args, **kwargs)
+        if function in _POOLS:
+            return _pool(function, args, kwargs)
+        if function is torch.Tensor.__len__ and any(
+            isinstance(n, torch.SymInt) for n in args[0].shape[:1]
+        ):
+            caller = next(namespace for namespace in _callers() if not _is_torch(namespace))
+            if "len" not in caller:
+                raise _PlainLen(caller)
+        return function(*args, **kwargs)
+
+
+def watch_sizes(trace: Callable[[], _Result]) -> tuple[_Result, list[Condition]]:
+    """Traces, and gives what the module's own code found true of sizes.
+
+    PyTorch's list of guards will not do: it leaves out a test that one of its ops made earlier,
+    and those of its ops are mostly about memory layout.
+    """
+    conditions: list[Condition] = []
+    decide = torch.SymBool.__bool__
+
+    def record(test: torch.SymBool) -> bool:
+        holds = bool(decide(test))
+        # SymInt.__bool__, in torch's own namespace, only passes the question on.
+        if not _is_torch(next(caller for caller in _callers() if caller is not vars(torch))):
+            conditions.append(size_of(test if holds else torch.sym_not(test)))
+        return holds
+
+    with ExitStack() as stack:
+        torch.SymBool.__bool__ = record
+        stack.callback(setattr, torch.SymBool, "__bool__", decide)
+        while True:
+            try:
+                return trace(), conditions
+            except _PlainLen as call:
+                call.args[0]["len"] = _symbolic_len
+                stack.callback(call.args[0].pop, "len")
+                conditions.clear()

@@ -1,0 +1,59 @@
+"""A graph in the making. Its sizes stay symbolic until it is known which of them may vary."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Any
+
+import torch
+
+from .._qrt import Table
+from .sizes import Size
+
+_serials = count()
+
+
+class UnsupportedError(Exception):
+    """A lowering cannot express this use of its op. The text completes the op's name."""
+
+
+@dataclass(eq=False)
+class Value:
+    """One node. `op` is one of docs/graph-ops.md, "input", "constant", "table" or "unsupported"."""
+
+    op: str
+    inputs: tuple["Value | None", ...]
+    shape: tuple[Size, ...]
+    dtype: str
+    name: str
+    attributes: dict[str, Any] = field(default_factory=dict)
+    options: dict[str, Any] = field(default_factory=dict)  # Keywords for Graph.add_node().
+    data: Any = None  # A constant's torch.Tensor, or a qrt.QTensor.
+    table: Table | None = None  # Of a "table", or of the "unsupported" weight that stands for one.
+    problem: str = ""  # Of an "unsupported" value.
+    serial: int = field(default_factory=lambda: next(_serials))
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def is_constant(self) -> bool:
+        return isinstance(self.data, torch.Tensor)
+
+
+def dtype_name(dtype: torch.dtype) -> str:
+    """Graphs compute all floats in float32."""
+    return "float32" if dtype.is_floating_point else str(dtype).removeprefix("torch.")
+
+
+def needed_for(outputs: Iterable[Value]) -> list[Value]:
+    """In the order they were made."""
+    found: set[Value] = set()
+    waiting = list(outputs)
+    while waiting:
+        value = waiting.pop()
+        if value not in found:
+            found.add(value)
+            waiting += filter(None, value.inputs)
+    return sorted(found, key=lambda value: value.serial)
