@@ -157,12 +157,15 @@ static void count_lookups(planner *p, const qrt_call *call)
     const qrt_group_op *group = (const qrt_group_op *)call->op;
     const qrt_tensor *bounds = call->inputs[QRT_INPUT_BOUNDS];
     const size_t batch = (size_t)qrt_group_shape(group, call->inputs).batch;
-    p->knows_lookups = p->is_stale = true;
+    const size_t bags = batch * group->tables.count;
     if (bounds && (bounds->buffer->device || !qrt_form_is_row_major(&bounds->info) ||
                    !qrt_tensor_is_aligned(bounds, qrt_dtype_bytes(bounds->info.dtype))))
         return;
-    int32_t *starts = qrt_malloc(batch * group->tables.count + 1, sizeof *starts);
-    p->knows_lookups = starts && qrt_find_bag_starts(group, call->inputs, starts);
+    int32_t *starts = qrt_malloc(bags + 1, sizeof *starts);
+    /* Offsets that are all zero stand in for a batch, and say nothing of traffic. */
+    p->knows_lookups =
+        starts && qrt_find_bag_starts(group, call->inputs, starts) && starts[bags - 1] > 0;
+    p->is_stale |= p->knows_lookups;
     for (size_t i = 0; i < group->tables.count && p->knows_lookups; i++)
         p->lookups[i] = (double)(starts[(i + 1) * batch] - starts[i * batch]) / (double)batch;
     free(starts);

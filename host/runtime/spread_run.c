@@ -181,8 +181,7 @@ static void start_on_gpu(part_run *run)
     }
     report(run, status);
     if (lane) {
-        for (size_t i = 0; i < lane->pending_count; i++)
-            lane->pending[i].abandoned = true;
+        qrt_stream_disown(lane);
         qrt_stream_wait(lane);
     }
 }

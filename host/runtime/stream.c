@@ -317,6 +317,13 @@ qrt_status qrt_stream_conclude(qrt_stream *stream, qrt_status status, qrt_tensor
     return status;
 }
 
+void qrt_stream_disown(qrt_stream *stream)
+{
+    for (size_t i = 0; i < stream->pending_count; i++)
+        stream->pending[i].abandoned = true;
+    stream->deferred = QRT_OK;
+}
+
 qrt_status qrt_stream_reserve(qrt_stream *stream)
 {
     const bool full =

@@ -79,6 +79,9 @@ qrt_status qrt_stream_finish(qrt_stream *stream);
  * `failure`. */
 qrt_status qrt_stream_give_up(qrt_stream *stream, qrt_status failure);
 
+/* The next wait neither reports bad data in the work so far, nor counts its skipped indices. */
+void qrt_stream_disown(qrt_stream *stream);
+
 /* Makes room for one more op or copy: a list of inputs, and the copies of a few. */
 qrt_status qrt_stream_reserve(qrt_stream *stream);
 

@@ -66,13 +66,16 @@ qrt_status qrt_op_warm_up(qrt_stream *stream, const qrt_op *op, qrt_tensor *cons
     QRT_TRY(qrt_read_call(stream, op, inputs, input_count, NULL, &call));
     if (stream->device || context->forced)
         return run_on(stream, stream->device, &call);
-    QRT_TRY(run_on(stream, context->devices[QRT_CPU_INDEX], &call));
-    if (qrt_may_spread(stream, op) && qrt_choose_spread(stream, &call, true))
-        return run_spread(stream, &call);
-    qrt_device *gpu = likely_gpu(context, &call);
-    const qrt_status status = gpu ? run_on(stream, gpu, &call) : QRT_OK;
-    if (!qrt_is_fault(status))
-        return status;
-    qrt_report_fallback(context, gpu, status);
-    return QRT_OK;
+    /* The CPU comes last, so that bad data is reported, but only once the uploads are done. */
+    if (qrt_may_spread(stream, op) && qrt_choose_spread(stream, &call, true)) {
+        const qrt_status status = run_spread(stream, &call);
+        if (qrt_is_fault(status))
+            return status;
+    } else {
+        qrt_device *gpu = likely_gpu(context, &call);
+        const qrt_status status = gpu ? run_on(stream, gpu, &call) : QRT_OK;
+        if (qrt_is_fault(status))
+            qrt_report_fallback(context, gpu, status);
+    }
+    return run_on(stream, context->devices[QRT_CPU_INDEX], &call);
 }

@@ -1,5 +1,5 @@
 # The linker routes the library's allocations and driver calls through the injection files.
-add_library(injection OBJECT injection.c)
+add_library(injection OBJECT injection.c sweep.c)
 target_link_libraries(injection PUBLIC unit_support)
 set(wrapped malloc calloc aligned_alloc free mmap64 munmap)
 set(programs test_faults test_model_files test_quantizer_faults test_sweeps)

@@ -1,13 +1,16 @@
 /* Devices that hang or lose their work, and what a healthy one is spared. */
+#include "../unit/support_graphs.h"
 #include "../unit/support_groups.h"
 #include "injection.h"
 
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { TABLES = 4, ROWS = 256, BATCH = 100, TABLE_BYTES = ROWS * GROUP_ROW_BYTES };
 #define SHORT_DEADLINE 0.05
+#define PATIENCE_MS 20000
 
 static struct {
     qrt_context *context;
@@ -80,8 +83,10 @@ static void check_request(qrt_stream *s, const char *device)
 /* A stall ends with a marker that follows the kernels, which may take a moment more. */
 static void revive(qrt_context *context, const char *device)
 {
-    for (long tries = 0; qrt_device_revive(context, device) != QRT_OK; tries++)
-        assert_true(tries < 100000000);
+    for (int tries = 0; qrt_device_revive(context, device) != QRT_OK; tries++) {
+        assert_true(tries < PATIENCE_MS);
+        usleep(1000);
+    }
 }
 
 static void a_warm_op_makes_nothing_new(void **state)
@@ -189,6 +194,48 @@ static void a_failed_upload_is_not_tried_by_every_call(void **state)
     check_request(s, "opencl:0");
 }
 
+static qrt_session *session_of_the_group(qrt_stream *s)
+{
+    start_graph();
+    qrt_value inputs[3 + TABLES] = {add_input("indices", QRT_INT32, "batch")};
+    inputs[1] = add_input("lengths", QRT_INT32, "400");
+    for (size_t i = 0; i < TABLES; i++)
+        inputs[3 + i] = add_table((const char[]){(char)('a' + i), 0},
+                                  keep_table(random_table(i, ROWS, GROUP_DIM)));
+    return session_of(
+        finish_graph(NODE("embedding_bag", .inputs = inputs, .input_count = LENGTH(inputs),
+                          .attributes = "{\"mode\": \"sum\", \"bounds\": \"lengths\"}")),
+        s);
+}
+
+static void check_session(qrt_session *session, bool launches)
+{
+    qrt_stream *s = qrt_session_stream(session);
+    qrt_timing timing = {0};
+    assert_succeeds(qrt_stream_set_timing(s, &timing));
+    const qrt_tensor *sums = CALL(session, the.batch[0], the.batch[1]);
+    assert_succeeds(qrt_stream_set_timing(s, NULL));
+    assert_same_elements(s, sums, the.wanted);
+    assert_int_equal(timing.launches > 0, launches);
+}
+
+static void a_session_leaves_a_hung_device_and_returns_to_it(void **state)
+{
+    qrt_session *session = session_of_the_group(set_up(state, "auto", false));
+    check_session(session, true);
+    assert_succeeds(qrt_context_set_deadline(the.context, SHORT_DEADLINE));
+    hold_kernels();
+    check_session(session, true);
+    check_session(session, false);
+    assert_int_equal(the.log_lines, 1);
+    assert_int_equal(driver.calls_that_would_hang, 0);
+    assert_succeeds(qrt_context_set_deadline(the.context, INFINITY));
+    free_kernels();
+    revive(the.context, "opencl:0");
+    check_session(session, true);
+    release_graph(NULL);
+}
+
 static void a_hung_device_costs_no_request_and_writes_nothing_later(void **state)
 {
     for (int spread = 0; spread < 2; spread++) {
@@ -238,9 +285,13 @@ static void what_a_hung_device_held_is_freed_when_it_wakes(void **state)
     hang_and_release_everything(state);
     assert_true(faults.live > live);
     free_kernels();
-    qrt_context *context = context_with_gpus(1);
-    revive(context, "opencl:0");
-    qrt_context_release(context);
+    /* On a busy machine, closing the queue may miss the short deadline once more. */
+    for (int tries = 0; faults.live != live && tries < PATIENCE_MS; tries++) {
+        qrt_context *context = context_with_gpus(1);
+        revive(context, "opencl:0");
+        qrt_context_release(context);
+        usleep(1000);
+    }
     assert_int_equal(faults.live, live);
 }
 
@@ -263,6 +314,7 @@ int main(void)
         FAULT_TEST(work_on_data_that_only_the_device_had_is_an_error),
         FAULT_TEST(a_failed_upload_is_not_tried_by_every_call),
         FAULT_TEST(a_hung_device_costs_no_request_and_writes_nothing_later),
+        FAULT_TEST(a_session_leaves_a_hung_device_and_returns_to_it),
         FAULT_TEST(what_a_hung_device_held_is_freed_when_it_wakes),
         cmocka_unit_test(a_named_device_that_hangs_is_an_error_and_lets_the_process_exit),
     };

@@ -1,30 +1,21 @@
-/* The Nth allocation or driver call of a server's work fails, for every N, once and for good. */
-#include "../unit/support_groups.h"
-#include "injection.h"
+/* Sweeps of faults over ops, table groups and models. */
+#include "../unit/support_files.h"
+#include "sweep.h"
 
 #include <string.h>
 
-enum { TABLES = 3, ROWS = 64, BATCH = 4, WIDTH = TABLES * GROUP_DIM };
-
-typedef struct job job;
-struct job {
-    qrt_status (*run)(const job *j, void *result);
-    qrt_context *context; /* NULL if the job makes its own. */
-    const char *device;
-    qrt_tensor *packed[TABLES], *batch[2];
-};
-
-#define RESULT_BYTES sizeof(float[BATCH][WIDTH])
-
-#define THEN(call) (status = status == QRT_OK ? (call) : status)
+static qrt_status unpack_table(const job *j, size_t i, qrt_table **table)
+{
+    return qrt_table_from_packed(j->packed[i], QRT_PARAMS(qrt_packed_params, .dtype = QRT_UINT8),
+                                 table);
+}
 
 static qrt_status make_group(const job *j, qrt_op **group)
 {
     qrt_table *tables[TABLES] = {0};
     qrt_status status = QRT_OK;
     for (size_t i = 0; i < TABLES; i++)
-        THEN(qrt_table_from_packed(j->packed[i], QRT_PARAMS(qrt_packed_params, .dtype = QRT_UINT8),
-                                   &tables[i]));
+        THEN(unpack_table(j, i, &tables[i]));
     THEN(qrt_table_group_create(tables, TABLES,
                                 QRT_PARAMS(qrt_bag_params, .bounds = QRT_BOUNDS_LENGTHS), group));
     for (size_t i = 0; i < TABLES; i++)
@@ -115,99 +106,137 @@ static qrt_status run_large(const job *j, void *result)
     return status;
 }
 
-static void count_line(void *user, const char *message)
+static qrt_status add_node(qrt_graph *graph, qrt_node_params params, qrt_value *value)
 {
-    *(uint64_t *)user += strstr(message, "cpu takes over from opencl:") == message;
+    params.size = sizeof params;
+    return qrt_graph_add_node(graph, &params, value);
 }
 
-static job make_job(qrt_status (*run)(const job *, void *), qrt_context *context,
-                    const char *device)
+/* Bags, as codes, and back. */
+static qrt_status make_model(const job *j, qrt_model **model)
 {
-    job j = {run, context, device, {0}, {0}};
+    static const char *const names[TABLES] = {"first", "second", "third"};
+    qrt_graph *graph = NULL;
+    qrt_value inputs[3 + TABLES] = {0}, sums = 0, codes = 0, values = 0;
+    qrt_status status = qrt_graph_create(&graph);
+    THEN(qrt_graph_add_size(graph, "batch", 2));
+    THEN(qrt_graph_add_size(graph, "lookups", 9));
+    THEN(qrt_graph_add_input(graph, "indices", QRT_INT32, "lookups", &inputs[0]));
+    THEN(qrt_graph_add_input(graph, "lengths", QRT_INT32, "3 * batch", &inputs[1]));
     for (size_t i = 0; i < TABLES; i++) {
-        assert_succeeds(qrt_table_to_packed(keep_table(random_table(i, ROWS, GROUP_DIM)),
-                                            QRT_LAYOUT_NATIVE, 0, &j.packed[i]));
-        keep(j.packed[i]);
+        qrt_table *table = NULL;
+        THEN(unpack_table(j, i, &table));
+        THEN(qrt_graph_add_table(graph, names[i], table, &inputs[3 + i]));
+        qrt_table_release(table);
     }
-    random_batch(ROWS, (const int[]){3, 2, 1}, TABLES, BATCH, j.batch);
-    return j;
+    THEN(add_node(graph,
+                  (qrt_node_params){.op = "embedding_bag",
+                                    .inputs = inputs,
+                                    .input_count = LENGTH(inputs),
+                                    .attributes = "{\"mode\": \"sum\", \"bounds\": \"lengths\"}"},
+                  &sums));
+    THEN(add_node(graph,
+                  (qrt_node_params){.op = "quantize",
+                                    .inputs = &sums,
+                                    .input_count = 1,
+                                    .dtype = QRT_UINT8,
+                                    .scale = 4,
+                                    .zero_point = 128},
+                  &codes));
+    THEN(add_node(graph, (qrt_node_params){.op = "dequantize", .inputs = &codes, .input_count = 1},
+                  &values));
+    THEN(qrt_graph_add_output(graph, "values", values));
+    THEN(qrt_model_create(graph, model));
+    qrt_graph_release(graph);
+    return status;
 }
 
-static void revive_all(qrt_context *context)
+static qrt_status call_session(const job *j, qrt_session *session, void *result)
 {
-    for (size_t i = 2; context && i < qrt_device_count(context); i++)
-        assert_succeeds(qrt_device_revive(context, qrt_device_describe(context, i)->name));
+    qrt_tensor *values = NULL;
+    const qrt_status status = qrt_session_call(session, j->batch, 2, &values, 1);
+    if (values)
+        memcpy(result, qrt_tensor_describe(values)->data, RESULT_BYTES);
+    qrt_tensor_release(values);
+    return status;
 }
 
-/* Under "auto" no driver fault may show. Any other may, as the error that fits it. */
-static void check_failure(const job *j, const injection *kind, qrt_status status)
+/* Takes over `*model`, which is made or not according to `status`. */
+static qrt_status serve_model(const job *j, qrt_status status, qrt_model **model, void *result)
 {
-    const bool of_driver = kind->only[0] == 'c';
-    if (!faults.has_struck || (of_driver && strcmp(j->device, "auto") == 0))
-        assert_succeeds(status);
-    else if (of_driver)
-        assert_refused(status, kind->breaks_device ? QRT_ERR_DEVICE : QRT_ERR_MEMORY, j->device);
-    else
-        assert_refused(status, QRT_ERR_MEMORY, "memory");
+    qrt_stream *s = NULL;
+    qrt_session *session = NULL;
+    THEN(qrt_stream_create(j->context, j->device, &s));
+    THEN(qrt_session_create(*model, s, &session));
+    THEN(call_session(j, session, result));
+    qrt_session_release(session);
+    qrt_stream_release(s);
+    qrt_model_release(*model);
+    return status;
 }
 
-/* Returns how many calls the job makes. */
-static long sweep(const job *j, injection kind)
+static qrt_status run_new_model(const job *j, void *result)
 {
-    uint8_t wanted[RESULT_BYTES] = {0}, got[RESULT_BYTES];
-    job elsewhere = *j;
-    elsewhere.device = "reference";
-    assert_succeeds(j->run(&elsewhere, wanted));
-    /* The devices keep their programs, which must not count as leaks. One may lack the room. */
-    for (size_t i = 2; j->context && i < qrt_device_count(j->context); i++) {
-        elsewhere.device = qrt_device_describe(j->context, i)->name;
-        j->run(&elsewhere, got);
-    }
-    revive_all(j->context);
-    assert_succeeds(j->run(j, got));
-    kind.live = faults.live;
-    for (bool struck = true; struck;) {
-        revive_all(j->context);
-        memset(got, 0, sizeof got);
-        kind.countdown++;
-        faults = kind;
-        const qrt_status status = j->run(j, got);
-        if (status == QRT_OK)
-            assert_memory_equal(got, wanted, sizeof got);
-        else
-            check_failure(j, &kind, status);
-        struck = faults.has_struck;
-        clear_faults();
-        assert_int_equal(faults.live, kind.live);
-    }
-    return kind.countdown - 1;
+    qrt_model *model = NULL;
+    return serve_model(j, make_model(j, &model), &model, result);
 }
 
-static void sweep_every_kind(const job *j)
+static qrt_status run_saved_model(const job *j, void *result)
 {
-    uint64_t lines = 0;
-    assert_succeeds(qrt_context_set_log(j->context, count_line, &lines));
-    for (int for_good = 0; for_good < 2; for_good++) {
-        assert_true(sweep(j, (injection){.only = "alloc", .for_good = for_good}) > 10);
-        if (strcmp(j->device, "cpu") != 0)
-            assert_true(sweep(j, (injection){.only = "cl",
-                                             .for_good = for_good,
-                                             .breaks_device = for_good}) > 30);
-    }
-    uint64_t fallbacks = 0;
-    for (size_t i = 2; i < qrt_device_count(j->context); i++)
-        fallbacks += health_of(j->context, qrt_device_describe(j->context, i)->name).fallbacks;
-    assert_int_equal(lines, fallbacks);
-    assert_int_equal(lines > 30, strcmp(j->device, "auto") == 0);
+    qrt_model *model = NULL;
+    return serve_model(j, qrt_model_load("model.qrt", &model), &model, result);
 }
 
-static void sweep_job(qrt_status (*run)(const job *, void *), const char *device, uint64_t budget)
+static qrt_status run_swapped_model(const job *j, void *result)
 {
-    qrt_context *context = context_with_gpus(strcmp(device, "cpu") == 0 ? 0 : 2);
-    assert_succeeds(qrt_device_set_table_budget(context, NULL, budget));
-    const job j = make_job(run, context, device);
-    sweep_every_kind(&j);
-    qrt_context_release(context);
+    qrt_model *models[2] = {0};
+    qrt_table *table = NULL;
+    qrt_live_model *live = NULL;
+    qrt_stream *s = NULL;
+    qrt_session *session = NULL;
+    qrt_status status = make_model(j, &models[0]);
+    THEN(qrt_live_model_create(models[0], &live));
+    THEN(qrt_stream_create(j->context, j->device, &s));
+    THEN(qrt_session_follow(live, s, &session));
+    THEN(qrt_session_warm_up(session));
+    THEN(unpack_table(j, 1, &table));
+    THEN(qrt_model_with_table(models[0], "first", table, &models[1]));
+    THEN(qrt_live_model_swap(live, models[1]));
+    THEN(call_session(j, session, result));
+    qrt_session_release(session);
+    qrt_stream_release(s);
+    qrt_live_model_release(live);
+    qrt_table_release(table);
+    qrt_model_release(models[1]);
+    qrt_model_release(models[0]);
+    return status;
+}
+
+static void a_model_on_each_device(void **state)
+{
+    (void)state;
+    sweep_job(run_new_model, "opencl:0", QRT_DEFAULT_BUDGET);
+    sweep_job(run_new_model, "auto", (uint64_t)ROWS * GROUP_ROW_BYTES);
+}
+
+static void a_model_from_a_file(void **state)
+{
+    const job j = make_job(run_saved_model, NULL, "cpu");
+    qrt_model *model = NULL;
+    assert_int_equal(enter_scratch(state), 0);
+    assert_succeeds(make_model(&j, &model));
+    assert_succeeds(qrt_model_save(model, "model.qrt"));
+    qrt_model_release(model);
+    sweep_job(run_saved_model, "cpu", QRT_DEFAULT_BUDGET);
+    assert_int_equal(leave_scratch(state), 0);
+    *state = NULL;
+}
+
+static void a_model_that_is_warmed_up_and_swapped(void **state)
+{
+    (void)state;
+    sweep_job(run_swapped_model, "cpu", QRT_DEFAULT_BUDGET);
+    sweep_job(run_swapped_model, "auto", QRT_DEFAULT_BUDGET);
 }
 
 static void a_chain_under_auto(void **state)
@@ -256,14 +285,6 @@ static void contexts_and_programs(void **state)
     }
 }
 
-static int tear_down(void **state)
-{
-    clear_faults();
-    return close_stream(state);
-}
-
-#define SWEEP(name) cmocka_unit_test_teardown(name, tear_down)
-
 int main(void)
 {
     ask_for_two_devices();
@@ -271,7 +292,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         SWEEP(a_chain_under_auto),      SWEEP(a_chain_on_a_named_device),
         SWEEP(a_warm_up_and_a_request), SWEEP(a_group_on_two_devices_and_the_cpu),
-        SWEEP(mapped_memory),
+        SWEEP(mapped_memory),           SWEEP(a_model_on_each_device),
+        SWEEP(a_model_from_a_file),     SWEEP(a_model_that_is_warmed_up_and_swapped),
     };
     const int failures = cmocka_run_group_tests(from_scratch, NULL, NULL);
     return failures + run_keeping_devices(tests);

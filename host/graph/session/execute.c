@@ -198,7 +198,10 @@ static qrt_status attempt_and_conclude(qrt_session *session, const qrt_request *
 {
     qrt_stream *stream = session->stream;
     qrt_device *const named = stream->device;
-    const qrt_status status = qrt_stream_conclude(stream, attempt(session, request), NULL);
+    const qrt_status attempted = attempt(session, request);
+    if (request->ignores_bad_data) /* It must not take the place of a real failure. */
+        qrt_stream_disown(stream);
+    const qrt_status status = qrt_stream_conclude(stream, attempted, NULL);
     stream->device = named;
     if (stream->tracer.trace)
         qrt_stream_set_label(stream, NULL);

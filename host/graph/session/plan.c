@@ -3,6 +3,7 @@
 #include "core/text.h"
 #include "graph/kind.h"
 #include "io/errors.h"
+#include "runtime/health.h"
 
 static size_t operand_room(const qrt_node *node)
 {
@@ -150,6 +151,7 @@ static bool still_holds(const qrt_plan *plan, const qrt_conditions *now)
     const qrt_conditions *then = &plan->conditions;
     return then->named == now->named && then->allows_inexact == now->allows_inexact &&
            then->avoids_gpus == now->avoids_gpus && then->growth == now->growth &&
+           plan->health_stamp == qrt_health_stamp(plan->context) &&
            !(plan->uses_gpu &&
              (plan->context->failed[plan->gpu->index] || qrt_opencl_check_process() != QRT_OK));
 }
@@ -166,6 +168,7 @@ qrt_status qrt_plan_update(qrt_plan *plan, qrt_tensor *const *inputs,
         return QRT_OK;
     plan->is_valid = false;
     plan->conditions = *conditions;
+    plan->health_stamp = qrt_health_stamp(plan->context);
     QRT_TRY(qrt_plan_sizes(plan));
     QRT_TRY(infer_forms(plan));
     qrt_plan_devices(plan);

@@ -74,6 +74,7 @@ typedef struct qrt_plan {
     int64_t *sizes;
     bool is_valid;
     qrt_conditions conditions;
+    uint64_t health_stamp;
     qrt_device *gpu;    /* The one that "auto" compared with, or NULL. */
     bool uses_gpu;      /* "auto" has sent nodes there. */
     qrt_slot **written; /* For each output, the root that is written straight into it, or NULL. */
