@@ -164,6 +164,7 @@ typedef struct qrt_kernels {
     size_t (*pool_scratch)(const struct qrt_pool_args *args);
     void (*pool)(const struct qrt_pool_args *args, size_t begin, size_t end, void *scratch);
     qrt_range_kernel select, resize;
+    qrt_range_kernel join;                                /* May be NULL. */
     qrt_range_kernel reduce, cumsum, softmax, layer_norm; /* See lines.h. */
 } qrt_kernels;
 

@@ -70,6 +70,20 @@ typedef struct qrt_select_args {
     size_t length, count, run_bytes;
 } qrt_select_args;
 
+/* Each row of y is one run of every input in turn. Nothing has gaps. Units are rows. */
+typedef struct qrt_joined_input {
+    const char *data;
+    size_t run_bytes; /* Not 0. */
+} qrt_joined_input;
+
+typedef struct qrt_join_args {
+    const qrt_joined_input *inputs;
+    size_t count, row_bytes;
+    char *y;
+} qrt_join_args;
+
+void qrt_join_avx2(const void *join_args, size_t begin, size_t end);
+
 /* Position i of the output comes from i - before, or from min(floor(i * scale), from - 1) if there
  * is a scale. */
 typedef struct qrt_resized_axis {

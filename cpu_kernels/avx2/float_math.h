@@ -65,40 +65,37 @@ static const float exp_p[] = {QRT_EXP_P}, expm1_q[] = {QRT_EXPM1_Q}, log_q[] = {
 /* Adding this rounds to an integer n, and leaves the exponent of 2^n in the low bits. */
 #define EXP_ROUNDER (0x1.8p23f + 127)
 
-/* Gives r, where x = n * ln 2 + r, and n + EXP_ROUNDER. */
-INLINE __m256 split_exponent(__m256 x, __m256 *raised)
+/* x = n * ln 2 + r. The functions that use this are in two halves, which a loop can overlap. */
+typedef struct exponent {
+    __m256 r, raised; /* n + EXP_ROUNDER */
+} exponent;
+
+INLINE exponent split_exponent(__m256 x)
 {
-    *raised = _mm256_fmadd_ps(x, splat(QRT_LOG2_E), splat(EXP_ROUNDER));
-    const __m256 n = *raised - splat(EXP_ROUNDER);
-    return _mm256_fnmadd_ps(n, splat(QRT_LN2_LOW), _mm256_fnmadd_ps(n, splat(QRT_LN2_HIGH), x));
+    const __m256 raised = _mm256_fmadd_ps(x, splat(QRT_LOG2_E), splat(EXP_ROUNDER));
+    const __m256 n = raised - splat(EXP_ROUNDER);
+    return (exponent){
+        _mm256_fnmadd_ps(n, splat(QRT_LN2_LOW), _mm256_fnmadd_ps(n, splat(QRT_LN2_HIGH), x)),
+        raised};
 }
 
-INLINE __m256 power_of_two(__m256i exponent)
+INLINE __m256 power_of_two(__m256i biased)
 {
-    return FLOATS(_mm256_slli_epi32(exponent, 23));
+    return FLOATS(_mm256_slli_epi32(biased, 23));
 }
 
-/* x * 2^n in two halves, since 2^n itself may be out of range. Only the second one rounds. */
-INLINE __m256 scale_by(__m256 x, __m256 raised)
+/* 2^n is applied in two halves, since it may itself be out of range. Only the second one rounds. */
+INLINE __m256 whole_exponential(exponent e)
 {
-    const __m256i both = _mm256_add_epi32(BITS(raised), _mm256_set1_epi32(127));
+    const __m256i both = _mm256_add_epi32(BITS(e.raised), _mm256_set1_epi32(127));
     const __m256i half = _mm256_srli_epi32(both, 1);
-    return x * power_of_two(half) * power_of_two(_mm256_sub_epi32(both, half));
+    return POLYNOMIAL(e.r, exp_p) * power_of_two(half) * power_of_two(_mm256_sub_epi32(both, half));
 }
 
 /* exp(x) + addend, for x within QRT_EXP_LIMIT. The product with 2^n is exact, so it is fused. */
-INLINE __m256 exponential_plus(__m256 x, float addend)
+INLINE __m256 exponential_plus(exponent e, float addend)
 {
-    __m256 raised;
-    const __m256 r = split_exponent(x, &raised);
-    return _mm256_fmadd_ps(POLYNOMIAL(r, exp_p), power_of_two(BITS(raised)), splat(addend));
-}
-
-INLINE __m256 whole_exponential(__m256 x)
-{
-    __m256 raised;
-    const __m256 r = split_exponent(within(x, QRT_EXP_LEAST, QRT_EXP_MOST), &raised);
-    return scale_by(POLYNOMIAL(r, exp_p), raised);
+    return _mm256_fmadd_ps(POLYNOMIAL(e.r, exp_p), power_of_two(BITS(e.raised)), splat(addend));
 }
 
 /* Gives log(m), where x = 2^e * m. Where x has no such form, `e` is its logarithm. */
@@ -108,10 +105,10 @@ INLINE __m256 split_logarithm(__m256 x, __m256 *e)
     const __m256 unusual = FLOATS(_mm256_cmpgt_epi32(_mm256_set1_epi32(0x01000000), from_least));
     const bool rare = _mm256_movemask_ps(unusual); /* Some value is not positive and normal. */
     const __m256i bits = BITS(rare ? choose(unusual, x * splat(0x1p23f), x) : x);
-    const __m256i exponent =
+    const __m256i binade =
         _mm256_srai_epi32(_mm256_sub_epi32(bits, _mm256_set1_epi32(QRT_ROOT_HALF_BITS)), 23);
-    const __m256 f = FLOATS(_mm256_sub_epi32(bits, _mm256_slli_epi32(exponent, 23))) - splat(1);
-    *e = _mm256_cvtepi32_ps(exponent);
+    const __m256 f = FLOATS(_mm256_sub_epi32(bits, _mm256_slli_epi32(binade, 23))) - splat(1);
+    *e = _mm256_cvtepi32_ps(binade);
     if (rare) {
         const __m256 zero = _mm256_setzero_ps();
         *e = choose(IS(x, LT, splat(INFINITY)), *e - _mm256_and_ps(unusual, splat(23)), x);
@@ -146,7 +143,7 @@ INLINE __m256 power(__m256 a, __m256 b)
     const __m256 r =
         _mm256_andnot_ps(IS(magnitude(t), GT, splat(QRT_POW_LIMIT)), rest * splat(QRT_LN2_HIGH));
     const __m256 result = choose(_mm256_or_ps(IS(b, EQ, zero), IS(size, EQ, splat(1))), splat(1),
-                                 scale_by(POLYNOMIAL(r, exp_p), raised));
+                                 whole_exponential((exponent){r, raised}));
     const __m256 whole = IS(round_even(b), EQ, b);
     const __m256 odd = _mm256_andnot_ps(IS(round_even(half), EQ, half), whole);
     const __m256 negative = _mm256_and_ps(IS(a, LT, zero), IS(a, GT, splat(-INFINITY)));
@@ -154,32 +151,40 @@ INLINE __m256 power(__m256 a, __m256 b)
                         _mm256_andnot_ps(whole, negative));
 }
 
-INLINE __m256 hyperbolic_tangent(__m256 x)
+INLINE exponent begin_tanh(__m256 x)
 {
-    __m256 raised;
-    const __m256 r =
-        split_exponent(_mm256_min_ps(splat(QRT_TANH_LIMIT), magnitude(x + x)), &raised);
-    const __m256 two = power_of_two(BITS(raised));
-    const __m256 t =
-        _mm256_fmadd_ps(_mm256_fmadd_ps(r * r, POLYNOMIAL(r, expm1_q), r), two, two - splat(1));
+    return split_exponent(_mm256_min_ps(splat(QRT_TANH_LIMIT), magnitude(x + x)));
+}
+
+INLINE __m256 finish_tanh(__m256 x, exponent e)
+{
+    const __m256 two = power_of_two(BITS(e.raised));
+    const __m256 t = _mm256_fmadd_ps(_mm256_fmadd_ps(e.r * e.r, POLYNOMIAL(e.r, expm1_q), e.r), two,
+                                     two - splat(1));
     return _mm256_or_ps(t / (t + splat(2)), sign_bit(x));
 }
 
-INLINE __m256 over_sigmoid(__m256 x)
+INLINE exponent begin_sigmoid(__m256 x)
 {
-    return exponential_plus(within(-x, -QRT_EXP_LIMIT, QRT_EXP_LIMIT), 1);
+    return split_exponent(within(-x, -QRT_EXP_LIMIT, QRT_EXP_LIMIT));
 }
 
-INLINE __m256 times_sigmoid(__m256 x, __m256 z)
+/* The numerator of x * sigmoid(z). */
+INLINE __m256 unless_shut(__m256 x, __m256 z)
 {
-    return _mm256_andnot_ps(IS(z, LT, splat(-QRT_EXP_LIMIT)), x / over_sigmoid(z));
+    return _mm256_andnot_ps(IS(z, LT, splat(-QRT_EXP_LIMIT)), x);
 }
 
-INLINE __m256 gelu(__m256 x)
+INLINE exponent begin_gelu(__m256 x)
 {
-    const __m256 limit = splat(QRT_GELU_LIMIT), t = _mm256_min_ps(limit, magnitude(x));
-    const __m256 tail = t * exponential_plus(POLYNOMIAL(t, log_tail), 0);
-    return rectify(x) - _mm256_andnot_ps(IS(magnitude(x), GT, limit), tail);
+    return split_exponent(POLYNOMIAL(_mm256_min_ps(splat(QRT_GELU_LIMIT), magnitude(x)), log_tail));
+}
+
+INLINE __m256 finish_gelu(__m256 x, exponent e)
+{
+    const __m256 t = magnitude(x);
+    return rectify(x) -
+           _mm256_andnot_ps(IS(t, GT, splat(QRT_GELU_LIMIT)), t) * exponential_plus(e, 0);
 }
 
 INLINE __m256 hard_sigmoid(__m256 x)

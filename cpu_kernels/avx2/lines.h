@@ -46,8 +46,8 @@ INLINE line_group next_group(const qrt_lines_args *a, line_group g)
     return g;
 }
 
-/* The total of each line of floats, from the first element of the group, but for the root of a
- * 2-norm. Spare lanes are unspecified. */
+/* The sum, sum of squares or greatest value of each line of floats, from the first element of the
+ * group. Spare lanes are unspecified. */
 __m256 qrt_totals_avx2(const qrt_lines_args *a, const float *x, size_t count, qrt_total total);
 
 #endif

@@ -12,11 +12,17 @@ static void map_direct(const qrt_map_args *m, const qrt_planes *planes)
         qrt_map_codes_avx2(m, planes);
         return;
     }
+    void (*const kernel)(const qrt_map_args *, const qrt_planes *) =
+        m->method == ON_FLOATS ? qrt_map_floats_avx2 : qrt_map_integers_avx2;
+    if (m->inputs > 1 && !m->swapped) {
+        kernel(m, planes);
+        return;
+    }
     qrt_planes p = *planes;
     const qrt_plane second = m->inputs == 1 ? (qrt_plane){.data = (char *)&m->scalar} : p.b;
     p.b = m->swapped ? p.a : second;
     p.a = m->swapped ? second : p.a;
-    (m->method == ON_FLOATS ? qrt_map_floats_avx2 : qrt_map_integers_avx2)(m, &p);
+    kernel(m, &p);
 }
 
 static bool is_one_run(const qrt_plane *plane, size_t rows, size_t columns)

@@ -3,7 +3,8 @@
 
 typedef struct constants {
     __m256 factors[2], raised_zero_points[2];
-    __m256i out_zero_point, lowest, highest;
+    __m256i zero_points[2], out_zero_point; /* As int16. */
+    __m256i lowest, highest;
     const uint8_t *table;
 } constants;
 
@@ -27,10 +28,29 @@ INLINE __m256i look_up(const uint8_t *differences, __m256i bytes)
             halves[h] ^= _mm256_shuffle_epi8(
                 _mm256_broadcastsi128_si256(load_128(differences + 128 * h + 16 * row)), index);
         index = _mm256_sub_epi8(index, _mm256_set1_epi8(16));
-        OPAQUE_VECTOR(halves[0]); /* Or the sums are reordered, and spill. */
-        OPAQUE_VECTOR(halves[1]);
+        /* Or the sums are reordered and the loads come early, and both spill. */
+        __asm__("" : "+x"(halves[0]), "+x"(halves[1]), "+x"(index), "+r"(differences));
     }
     return _mm256_blendv_epi8(halves[0], halves[1], bytes);
+}
+
+/* The product of the steps is exact in int32, and in float32. */
+INLINE partial multiply_codes(const constants *k, __m256i a, __m256i b)
+{
+    const __m256i zero = _mm256_setzero_si256();
+    partial result;
+    UNROLL
+    for (size_t h = 0; h < 2; h++) {
+        const __m256i p = _mm256_sub_epi16(
+            h ? _mm256_unpackhi_epi8(a, zero) : _mm256_unpacklo_epi8(a, zero), k->zero_points[0]);
+        const __m256i q = _mm256_sub_epi16(
+            h ? _mm256_unpackhi_epi8(b, zero) : _mm256_unpacklo_epi8(b, zero), k->zero_points[1]);
+        const __m256i low = _mm256_mullo_epi16(p, q), high = _mm256_mulhi_epi16(p, q);
+        result.values[2 * h] = _mm256_cvtepi32_ps(_mm256_unpacklo_epi16(low, high)) * k->factors[0];
+        result.values[2 * h + 1] =
+            _mm256_cvtepi32_ps(_mm256_unpackhi_epi16(low, high)) * k->factors[0];
+    }
+    return result;
 }
 
 INLINE partial begin_step(int kind, qrt_elem type, const constants *k, __m256i a, __m256i b,
@@ -41,6 +61,8 @@ INLINE partial begin_step(int kind, qrt_elem type, const constants *k, __m256i a
         return (partial){{FLOATS(look_up(k->table, a))}};
     if (kind == CLAMP)
         return (partial){{FLOATS(at_most(at_least(a, k->lowest, type), k->highest, type))}};
+    if (kind == PRODUCT)
+        return multiply_codes(k, flip_if_signed(a, type), flip_if_signed(b, type));
     partial result;
     UNROLL
     for (size_t v = 0; v < 4; v++) {
@@ -48,8 +70,6 @@ INLINE partial begin_step(int kind, qrt_elem type, const constants *k, __m256i a
         const __m256 second = raise_bytes(flip_if_signed(b, type), v) - k->raised_zero_points[1];
         if (kind == SUM)
             result.values[v] = _mm256_fmadd_ps(first, k->factors[0], second * k->factors[1]);
-        else if (kind == PRODUCT)
-            result.values[v] = first * second * k->factors[0];
         else
             result.values[v] = first * k->factors[0] * k->factors[1];
     }
@@ -80,6 +100,8 @@ INLINE void map_as(map_method method, qrt_elem type, const qrt_map_args *m,
         .factors = {splat(m->factors[0]), splat(m->factors[1])},
         .raised_zero_points = {splat(0x1p23f + (float)(m->zero_points[0] + to_unsigned)),
                                splat(0x1p23f + (float)(m->zero_points[1] + to_unsigned))},
+        .zero_points = {_mm256_set1_epi16((short)(m->zero_points[0] + to_unsigned)),
+                        _mm256_set1_epi16((short)(m->zero_points[1] + to_unsigned))},
         .out_zero_point = _mm256_set1_epi16((short)m->out_zero_point),
         .lowest = _mm256_set1_epi8((char)(method == CLAMP ? m->table[to_unsigned] : lowest)),
         .highest = _mm256_set1_epi8((char)(method == CLAMP ? m->table[255 - to_unsigned] : 0)),

@@ -4,16 +4,17 @@
 typedef struct constants {
     __m256 floor, ceiling;
 } constants;
-typedef __m256 partial;
+
+/* The result, unless the function has an exponential to finish. */
+typedef struct partial {
+    __m256 x;
+    exponent e;
+} partial;
 
 #include "cpu_kernels/avx2/map_walk.h"
 
-INLINE partial begin_step(int kind, qrt_elem type, const constants *k, __m256i first,
-                          __m256i second, const char *condition)
+INLINE __m256 apply(int kind, const constants *k, __m256 a, __m256 b)
 {
-    (void)type;
-    (void)condition;
-    const __m256 a = FLOATS(first), b = FLOATS(second);
     switch (kind) {
     case QRT_FN_ADD:
         return a + b;
@@ -39,8 +40,6 @@ INLINE partial begin_step(int kind, qrt_elem type, const constants *k, __m256i f
         return _mm256_min_ps(k->ceiling, _mm256_max_ps(b, a));
     case QRT_FN_ABS:
         return magnitude(a);
-    case QRT_FN_EXP:
-        return whole_exponential(a);
     case QRT_FN_LOG:
         return logarithm(a);
     case QRT_FN_LOG1P:
@@ -49,16 +48,6 @@ INLINE partial begin_step(int kind, qrt_elem type, const constants *k, __m256i f
         return _mm256_sqrt_ps(a);
     case QRT_FN_RSQRT:
         return splat(1) / _mm256_sqrt_ps(a);
-    case QRT_FN_SIGMOID:
-        return over_sigmoid(a);
-    case QRT_FN_TANH:
-        return hyperbolic_tangent(a);
-    case QRT_FN_GELU:
-        return gelu(a);
-    case QRT_FN_GELU_TANH:
-        return times_sigmoid(a, a * _mm256_fmadd_ps(a * a, splat(QRT_GELU_K3), splat(QRT_GELU_K1)));
-    case QRT_FN_SILU:
-        return times_sigmoid(a, a);
     case QRT_FN_HARDSWISH:
         return a * hard_sigmoid(a);
     case QRT_FN_HARDSIGMOID:
@@ -68,11 +57,46 @@ INLINE partial begin_step(int kind, qrt_elem type, const constants *k, __m256i f
     }
 }
 
+INLINE partial begin_step(int kind, qrt_elem type, const constants *k, __m256i first,
+                          __m256i second, const char *condition)
+{
+    (void)type;
+    (void)condition;
+    const __m256 a = FLOATS(first);
+    switch (kind) {
+    case QRT_FN_EXP:
+        return (partial){a, split_exponent(within(a, QRT_EXP_LEAST, QRT_EXP_MOST))};
+    case QRT_FN_SIGMOID:
+        return (partial){splat(1), begin_sigmoid(a)};
+    case QRT_FN_SILU:
+        return (partial){unless_shut(a, a), begin_sigmoid(a)};
+    case QRT_FN_GELU_TANH: {
+        const __m256 z = a * _mm256_fmadd_ps(a * a, splat(QRT_GELU_K3), splat(QRT_GELU_K1));
+        return (partial){unless_shut(a, z), begin_sigmoid(z)};
+    }
+    case QRT_FN_TANH:
+        return (partial){a, begin_tanh(a)};
+    case QRT_FN_GELU:
+        return (partial){a, begin_gelu(a)};
+    default:
+        return (partial){.x = apply(kind, k, a, FLOATS(second))};
+    }
+}
+
 INLINE __m256i finish_step(int kind, qrt_elem type, const constants *k, partial begun)
 {
     (void)type;
-    return BITS(kind == QRT_FN_SIGMOID ? _mm256_div_ps(splat(1), begun)
-                                       : _mm256_max_ps(k->floor, begun));
+    __m256 value = begun.x;
+    if (kind == QRT_FN_EXP)
+        value = whole_exponential(begun.e);
+    else if (kind == QRT_FN_SIGMOID || kind == QRT_FN_SILU || kind == QRT_FN_GELU_TANH)
+        value /= exponential_plus(begun.e, 1);
+    else if (kind == QRT_FN_TANH)
+        value = finish_tanh(value, begun.e);
+    else if (kind == QRT_FN_GELU)
+        value = finish_gelu(value, begun.e);
+    return BITS(kind == QRT_FN_EXP || kind == QRT_FN_SIGMOID ? value
+                                                             : _mm256_max_ps(k->floor, value));
 }
 
 #define KERNEL(id)                                                                                 \

@@ -15,19 +15,25 @@ INLINE partial begin_step(int kind, qrt_elem type, const constants *k, __m256i a
                           const char *condition);
 INLINE __m256i finish_step(int kind, qrt_elem type, const constants *k, partial begun);
 
-/* A row of one repeated element is read from `spread`, without advancing. */
+/* A row of one repeated element is read from `spread`, with a mask that stops it advancing. */
 typedef struct source {
     const char *at;
     size_t mask;
 } source;
 
-INLINE source source_of(const qrt_plane *plane, size_t row, size_t size, __m256i *spread)
+INLINE size_t mask_of(const qrt_plane *plane)
 {
-    const char *at = plane->data + (ptrdiff_t)row * plane->row * (ptrdiff_t)size;
-    if (plane->column)
-        return (source){at, SIZE_MAX};
+    size_t mask = plane->column ? SIZE_MAX : 0;
+    OPAQUE(mask); /* Or the loops are copied for each case. */
+    return mask;
+}
+
+INLINE source source_of(const char *at, size_t mask, size_t size, __m256i *spread)
+{
+    if (mask)
+        return (source){at, mask};
     *spread = size == 1 ? _mm256_set1_epi8(*at) : size == 4 ? broadcast_32(at) : broadcast_64(at);
-    return (source){(const char *)spread, 0};
+    return (source){(const char *)spread, mask};
 }
 
 INLINE size_t bytes_of(qrt_elem type)
@@ -48,16 +54,23 @@ INLINE partial begin_at(int kind, qrt_elem type, const constants *k, source a, s
 INLINE void walk(int kind, qrt_elem type, qrt_elem result, int inputs, const constants *k,
                  const qrt_planes *planes)
 {
-    const qrt_planes p = *planes;
     const size_t size = bytes_of(type), y_size = bytes_of(result), lanes = VECTOR_BYTES / size;
-    const size_t last = p.columns - lanes;
-    for (size_t row = 0; row < p.rows; row++) {
+    const size_t last = planes->columns - lanes,
+                 misalignment = last * size >= LONG_ROW ? lanes - 1 : 0;
+    const size_t masks[] = {mask_of(&planes->a), inputs > 1 ? mask_of(&planes->b) : 0,
+                            inputs > 2 ? mask_of(&planes->condition) : 0};
+    const ptrdiff_t steps[] = {planes->a.row * (ptrdiff_t)size, planes->b.row * (ptrdiff_t)size,
+                               planes->condition.row, planes->y.row * (ptrdiff_t)y_size};
+    char *const starts[] = {planes->a.data, planes->b.data, planes->condition.data, planes->y.data};
+    for (ptrdiff_t row = 0, rows = (ptrdiff_t)planes->rows; row < rows; row++) {
         __m256i spread[3];
-        const source a = source_of(&p.a, row, size, &spread[0]);
-        const source b = inputs > 1 ? source_of(&p.b, row, size, &spread[1]) : a;
-        const source c = inputs > 2 ? source_of(&p.condition, row, 1, &spread[2]) : a;
-        char *y = plane_from(p.y, row, 0, y_size).data, *to = y;
-        size_t i = lanes - (last * size >= LONG_ROW ? (uintptr_t)y / y_size % lanes : 0);
+        const source a = source_of(starts[0] + row * steps[0], masks[0], size, &spread[0]);
+        const source b =
+            inputs > 1 ? source_of(starts[1] + row * steps[1], masks[1], size, &spread[1]) : a;
+        const source c =
+            inputs > 2 ? source_of(starts[2] + row * steps[2], masks[2], 1, &spread[2]) : a;
+        char *y = starts[3] + row * steps[3], *to = y;
+        size_t i = lanes - ((uintptr_t)y / y_size & misalignment);
         partial begun = begin_at(kind, type, k, a, b, c, 0);
         for (; i < last; i += lanes) {
             const __m256i done = finish_step(kind, type, k, begun);

@@ -16,9 +16,8 @@ INLINE void rewrite_some(pass kind, const qrt_lines_args *a, const float *x, flo
     value = kind == EXPONENTIATE || kind == CENTER ? value - k : value * k;
     if (kind == EXPONENTIATE) {
         const __m256 least = splat(-QRT_EXP_LIMIT);
-        /* The upper limit only keeps spare lanes in range. */
         value = _mm256_andnot_ps(IS(value, LT, least),
-                                 exponential_plus(within(value, -QRT_EXP_LIMIT, 0), 0));
+                                 exponential_plus(split_exponent(_mm256_max_ps(least, value)), 0));
     } else if (kind == SCALE_AND_SHIFT) {
         value = _mm256_fmadd_ps(value, a->weight ? load_some(a->weight + i, count) : splat(1),
                                 a->bias ? load_some(a->bias + i, count) : splat(0));
@@ -60,7 +59,8 @@ void qrt_layer_norm_avx2(const void *lines_args, size_t begin, size_t end)
     for (line_group g = find_group(a, begin); begin < end; begin++, g = next_group(a, g)) {
         const float *x = (const float *)a->x + g.at;
         float *y = (float *)a->y + g.at;
-        rewrite(CENTER, a, x, y, g.count, qrt_totals_avx2(a, x, g.count, QRT_TOTAL_MEAN));
+        rewrite(CENTER, a, x, y, g.count,
+                qrt_totals_avx2(a, x, g.count, QRT_TOTAL_SUM) / splat((float)a->length));
         const __m256 variance =
             qrt_totals_avx2(a, y, g.count, QRT_TOTAL_NORM_2) / splat((float)a->length);
         rewrite(SCALE_AND_SHIFT, a, y, y, g.count,

@@ -3,6 +3,8 @@
 #define LINE ((size_t)64)
 /* How many runs ahead a selection asks for. */
 #define RUNS_AHEAD 8
+/* A part of a cat's output that stays in the first cache while its inputs take turns. */
+#define JOINED_BYTES 8192
 
 /* 16 bytes from each of 16 lines of bytes, or of 8 lines of words. Strides are in bytes. */
 INLINE void transpose_tile(char *to, ptrdiff_t to_line, const char *from, ptrdiff_t from_line,
@@ -70,18 +72,22 @@ INLINE void move_runs(size_t size, size_t rows, size_t bytes, qrt_plane to, qrt_
         move_run(plane_from(to, i, 0, size).data, plane_from(from, i, 0, size).data, bytes);
 }
 
+INLINE void move_rows(size_t size, size_t rows, size_t bytes, qrt_plane to, qrt_plane from)
+{
+    if (bytes == VECTOR_BYTES)
+        move_runs(size, rows, VECTOR_BYTES, to, from);
+    else if (bytes == 2 * VECTOR_BYTES)
+        move_runs(size, rows, 2 * VECTOR_BYTES, to, from);
+    else if (bytes == 4 * VECTOR_BYTES)
+        move_runs(size, rows, 4 * VECTOR_BYTES, to, from);
+    else
+        move_runs(size, rows, bytes, to, from);
+}
+
 INLINE void copy_plane(size_t size, size_t rows, size_t columns, qrt_plane to, qrt_plane from)
 {
     if (to.column == 1 && from.column == 1) {
-        const size_t bytes = columns * size;
-        if (bytes == VECTOR_BYTES)
-            move_runs(size, rows, VECTOR_BYTES, to, from);
-        else if (bytes == 2 * VECTOR_BYTES)
-            move_runs(size, rows, 2 * VECTOR_BYTES, to, from);
-        else if (bytes == 4 * VECTOR_BYTES)
-            move_runs(size, rows, 4 * VECTOR_BYTES, to, from);
-        else
-            move_runs(size, rows, bytes, to, from);
+        move_rows(size, rows, columns * size, to, from);
     } else if (size < 8 && to.column == 1 && from.row == 1 && rows * size >= 16 &&
                columns >= (size == 1 ? 16 : 8)) {
         transpose(size, rows, columns, to, from);
@@ -141,4 +147,25 @@ void qrt_select_avx2(const void *select_args, size_t begin, size_t end)
         select_runs(a, begin, end, 8);
     else
         select_runs(a, begin, end, 0);
+}
+
+void qrt_join_avx2(const void *join_args, size_t begin, size_t end)
+{
+    const qrt_join_args a = *(const qrt_join_args *)join_args;
+    const size_t height = JOINED_BYTES / a.row_bytes + 1;
+    for (size_t top = begin; top < end; top += height) {
+        const size_t rows = min_size(height, end - top);
+        char *y = a.y + top * a.row_bytes;
+        for (size_t i = 0; i < a.count; i++) {
+            const size_t bytes = a.inputs[i].run_bytes;
+            const char *x = a.inputs[i].data + top * bytes;
+            /* There are more streams than the processor follows. */
+            for (size_t line = 0; top + rows < end && bytes < LONG_RUN && line < rows * bytes;
+                 line += LINE)
+                __builtin_prefetch(x + rows * bytes + line);
+            move_rows(1, rows, bytes, (qrt_plane){y, (ptrdiff_t)a.row_bytes, 1},
+                      (qrt_plane){(char *)x, (ptrdiff_t)bytes, 1});
+            y += bytes;
+        }
+    }
 }

@@ -78,16 +78,7 @@ static void pool_run(const qrt_pool_args *a, taps rows, taps columns, const pixe
         pool_typed(&w, run, a->type, false);
         return;
     }
-    const int32_t count = (int32_t)(rows.count * columns.count);
-    const float divisor = divisor_of(a, rows, columns);
-    w.scale = _mm256_set1_ps(divisor);
-    if (a->type != QRT_F32) {
-        const int32_t excess = count * (a->in_zero_point + (a->type == QRT_I8 ? 128 : 0));
-        w.scale = _mm256_set1_ps(a->factor / divisor);
-        w.excess =
-            count <= SHORT_WINDOW ? _mm256_set1_epi16((short)excess) : _mm256_set1_epi32(excess);
-        w.out_zero_point = _mm256_set1_epi16((short)a->out_zero_point);
-    }
+    set_average(&w, a, (int32_t)(rows.count * columns.count), divisor_of(a, rows, columns));
     pool_typed(&w, run, a->type, true);
 }
 
@@ -216,7 +207,9 @@ void qrt_pool_avx2(const qrt_pool_args *args, size_t begin, size_t end, void *sc
                 : min_size(QRT_POOL_LANES, a->images * a->channels - group * QRT_POOL_LANES);
         const size_t padded =
             (lanes * size + VECTOR_BYTES - 1) / VECTOR_BYTES * VECTOR_BYTES / size;
-        if (is_direct(a))
+        if (qrt_pools_in_strips(a))
+            qrt_pool_in_strips(a, x.data, y.data);
+        else if (is_direct(a))
             pool_rows(a, x.data, 0, y.data, lanes * size, row, count);
         else if (along_rows)
             qrt_pool_along_rows(a, (const float *)x.data, (float *)y.data, lanes, row, count,

@@ -37,6 +37,28 @@ INLINE float divisor_of(const qrt_pool_args *a, taps rows, taps columns)
     return (float)(a->divisor ? a->divisor : (int32_t)size);
 }
 
+/* For windows of `count` values. */
+INLINE void set_average(window *w, const qrt_pool_args *a, int32_t count, float divisor)
+{
+    w->scale = _mm256_set1_ps(divisor);
+    if (a->type != QRT_F32) {
+        const int32_t excess = count * (a->in_zero_point + (a->type == QRT_I8 ? 128 : 0));
+        w->scale = _mm256_set1_ps(a->factor / divisor);
+        w->excess =
+            count <= SHORT_WINDOW ? _mm256_set1_epi16((short)excess) : _mm256_set1_epi32(excess);
+        w->out_zero_point = _mm256_set1_epi16((short)a->out_zero_point);
+    }
+}
+
+INLINE bool averages_whole_images(const qrt_pool_args *a)
+{
+    return a->average && !a->across.kernel && a->across.count == 1 && a->down.count == 1;
+}
+
+/* For averages of whole images with many channels last. */
+bool qrt_pools_in_strips(const qrt_pool_args *a);
+void qrt_pool_in_strips(const qrt_pool_args *a, const char *x, char *y);
+
 bool qrt_pools_along_rows(const qrt_pool_args *a);
 size_t qrt_pool_along_rows_scratch(const qrt_pool_args *a);
 

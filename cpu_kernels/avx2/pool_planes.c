@@ -5,18 +5,13 @@
 /* Of the rows that wait between the two passes. */
 #define BAND_FLOATS ((size_t)2048)
 
-static bool averages_whole_planes(const qrt_pool_args *a)
-{
-    return a->average && !a->across.kernel && a->across.count == 1 && a->down.count == 1;
-}
-
 bool qrt_pools_along_rows(const qrt_pool_args *a)
 {
     const qrt_windows *w = &a->across;
     if (a->type != QRT_F32 || a->channels_last)
         return false;
     if (!w->kernel)
-        return averages_whole_planes(a);
+        return averages_whole_images(a);
     const int32_t reach = (w->count - 1) * w->stride + (w->kernel - 1) * w->dilation + 1;
     const bool one_divisor = !a->exclude_padding || !w->padding;
     return w->stride <= 2 && w->count >= (int32_t)LANES && w->side >= (int32_t)LANES &&
@@ -30,7 +25,7 @@ static size_t padded_width(const qrt_pool_args *a)
 
 size_t qrt_pool_along_rows_scratch(const qrt_pool_args *a)
 {
-    return averages_whole_planes(a) ? 0 : (BAND_FLOATS + padded_width(a)) * sizeof(float);
+    return averages_whole_images(a) ? 0 : (BAND_FLOATS + padded_width(a)) * sizeof(float);
 }
 
 /* Eight planes at a time. Their column sums are transposed, so that they add up in order. */
@@ -132,7 +127,7 @@ void qrt_pool_along_rows(const qrt_pool_args *args, const float *x, float *y, si
                          size_t first, size_t count, float *scratch)
 {
     const qrt_pool_args a = *args; /* Stores cannot change a copy, so it stays in registers. */
-    if (averages_whole_planes(&a)) {
+    if (averages_whole_images(&a)) {
         average_whole_planes(args, x, y, planes);
         return;
     }

@@ -128,22 +128,26 @@ INLINE __m256i requantize(const window *w, const __m256i steps[4], qrt_elem type
                                _mm256_broadcastsi128_si256(order));
 }
 
+INLINE __m256i average_of_sums(const window *w, const __m256i sums[2], qrt_elem type)
+{
+    __m256i steps[4];
+    UNROLL
+    for (size_t odd = 0; odd < 2; odd++) {
+        const __m256i words = _mm256_sub_epi16(sums[odd], w->excess);
+        steps[odd] = _mm256_madd_epi16(words, _mm256_set1_epi32(1));
+        steps[2 + odd] = _mm256_srai_epi32(words, 16);
+    }
+    return requantize(w, steps, type);
+}
+
 INLINE void average_few_codes(const window *w, const char *x, qrt_elem type, size_t vectors,
                               __m256i *out)
 {
     __m256i sums[MOST_VECTORS][2];
     sum_bytes(w, x, type, vectors, sums);
     UNROLL
-    for (size_t v = 0; v < vectors; v++) {
-        __m256i steps[4];
-        UNROLL
-        for (size_t odd = 0; odd < 2; odd++) {
-            const __m256i words = _mm256_sub_epi16(sums[v][odd], w->excess);
-            steps[odd] = _mm256_madd_epi16(words, _mm256_set1_epi32(1));
-            steps[2 + odd] = _mm256_srai_epi32(words, 16);
-        }
-        out[v] = requantize(w, steps, type);
-    }
+    for (size_t v = 0; v < vectors; v++)
+        out[v] = average_of_sums(w, sums[v], type);
 }
 
 INLINE void average_many_codes(const window *w, const char *x, qrt_elem type, size_t vectors,

@@ -2,6 +2,10 @@
 #include "cpu_kernels/avx2/integer_math.h"
 #include "cpu_kernels/avx2/lines.h"
 
+/* Columns of this length or more are read up to this many groups at once. */
+#define WIDE_LENGTH 32
+#define WIDE_GROUPS 64
+
 /* A least value is the negated greatest of the negated values. */
 typedef enum accumulation { ADDING, ADDING_SQUARES, TAKING_GREATEST } accumulation;
 
@@ -62,6 +66,13 @@ INLINE __m256 total_rows(accumulation kind, const float *x, size_t length, ptrdi
                 _mm256_permute2f128_ps(first, second, 0x31));
 }
 
+INLINE __m256 join_lanes(accumulation kind, const __m256 *s, size_t step)
+{
+    return join(
+        kind, join(kind, join(kind, s[0], s[step]), join(kind, s[2 * step], s[3 * step])),
+        join(kind, join(kind, s[4 * step], s[5 * step]), join(kind, s[6 * step], s[7 * step])));
+}
+
 /* Each lane has a vector of columns. */
 INLINE __m256 total_columns(accumulation kind, const float *x, size_t length, ptrdiff_t step,
                             size_t count, __m256 sign)
@@ -83,8 +94,7 @@ INLINE __m256 total_columns(accumulation kind, const float *x, size_t length, pt
         if (i + lane < length)
             s[lane] = take(kind, s[lane],
                            _mm256_maskload_ps(x + (ptrdiff_t)(i + lane) * step, live), sign);
-    return join(kind, join(kind, join(kind, s[0], s[1]), join(kind, s[2], s[3])),
-                join(kind, join(kind, s[4], s[5]), join(kind, s[6], s[7])));
+    return join_lanes(kind, s, 1);
 }
 
 INLINE __m256 total_blocks(accumulation kind, const qrt_lines_args *a, const float *x, size_t count,
@@ -101,15 +111,63 @@ INLINE __m256 total_blocks(accumulation kind, const qrt_lines_args *a, const flo
     return all;
 }
 
+INLINE __m256 sign_for(qrt_total total)
+{
+    return splat(total == QRT_TOTAL_NORM_1 || total == QRT_TOTAL_LEAST ? -0.0f : 0.0f);
+}
+
+INLINE __m256 conclude(qrt_total total, __m256 all, size_t length)
+{
+    if (total >= QRT_TOTAL_GREATEST)
+        return _mm256_xor_ps(all, sign_for(total)) + splat(0);
+    if (total == QRT_TOTAL_NORM_2)
+        return _mm256_sqrt_ps(all);
+    return total == QRT_TOTAL_MEAN ? _mm256_div_ps(all, splat((float)length)) : all;
+}
+
 __m256 qrt_totals_avx2(const qrt_lines_args *a, const float *x, size_t count, qrt_total total)
 {
-    const __m256 sign = splat(total == QRT_TOTAL_NORM_1 || total == QRT_TOTAL_LEAST ? -0.0f : 0.0f);
     if (total == QRT_TOTAL_NORM_2)
         return total_blocks(ADDING_SQUARES, a, x, count, splat(0));
     if (total >= QRT_TOTAL_GREATEST)
-        return _mm256_xor_ps(total_blocks(TAKING_GREATEST, a, x, count, sign), sign) + splat(0);
-    const __m256 sum = total_blocks(ADDING, a, x, count, sign);
-    return total == QRT_TOTAL_MEAN ? _mm256_div_ps(sum, splat((float)a->length)) : sum;
+        return total_blocks(TAKING_GREATEST, a, x, count, sign_for(total));
+    return total_blocks(ADDING, a, x, count, sign_for(total));
+}
+
+/* The same for `groups` whole groups of columns. Their lanes lie in memory, so that long runs of
+ * each row are read in order. */
+INLINE void total_wide(accumulation kind, const qrt_lines_args *a, const float *x, size_t groups,
+                       __m256 sign, __m256 *all)
+{
+    __m256 s[8][WIDE_GROUPS];
+    for (size_t g = 0; g < groups; g++)
+        all[g] = start_of(kind);
+    for (size_t start = 0; start < a->length; start += QRT_TOTAL_BLOCK) {
+        const size_t end = min_size(a->length, start + QRT_TOTAL_BLOCK);
+        for (size_t lane = 0; lane < 8; lane++)
+            for (size_t g = 0; g < groups; g++)
+                s[lane][g] = start_of(kind);
+        for (size_t i = start; i < end; i++) {
+            const float *row = x + (ptrdiff_t)i * a->step;
+            _Pragma("GCC unroll 4") for (size_t g = 0; g < groups; g++) s[i % 8][g] =
+                take(kind, s[i % 8][g], _mm256_loadu_ps(row + 8 * g), sign);
+        }
+        for (size_t g = 0; g < groups; g++)
+            all[g] = join(kind, all[g], join_lanes(kind, &s[0][g], WIDE_GROUPS));
+    }
+}
+
+static void reduce_wide(const qrt_lines_args *a, const float *x, float *y, size_t groups)
+{
+    __m256 all[WIDE_GROUPS];
+    if (a->total == QRT_TOTAL_NORM_2)
+        total_wide(ADDING_SQUARES, a, x, groups, splat(0), all);
+    else if (a->total >= QRT_TOTAL_GREATEST)
+        total_wide(TAKING_GREATEST, a, x, groups, sign_for(a->total), all);
+    else
+        total_wide(ADDING, a, x, groups, sign_for(a->total), all);
+    for (size_t g = 0; g < groups; g++)
+        _mm256_storeu_ps(y + 8 * g, conclude(a->total, all[g], a->length));
 }
 
 INLINE __m256i add_any(__m256i a, __m256i b, qrt_elem type)
@@ -166,17 +224,25 @@ INLINE void sum_integers(const qrt_lines_args *a, line_group g, qrt_elem type)
 void qrt_reduce_avx2(const void *lines_args, size_t begin, size_t end)
 {
     const qrt_lines_args *a = lines_args;
-    for (line_group g = find_group(a, begin); begin < end; begin++, g = next_group(a, g))
+    const bool long_columns = a->inner > 1 && a->length >= WIDE_LENGTH;
+    for (line_group g = find_group(a, begin); begin < end; begin++, g = next_group(a, g)) {
+        const size_t groups =
+            long_columns ? min_size(min_size((a->inner - g.in_side) / 8, end - begin), WIDE_GROUPS)
+                         : 0;
         if (a->type == QRT_I32) {
             sum_integers(a, g, QRT_I32);
         } else if (a->type == QRT_I64) {
             sum_integers(a, g, QRT_I64);
+        } else if (groups >= WIDE_GROUPS / 8) {
+            reduce_wide(a, (const float *)a->x + g.at, (float *)a->y + g.number, groups);
+            begin += groups - 1;
+            g.count = 8 * groups;
         } else {
-            const __m256 totals = qrt_totals_avx2(a, (const float *)a->x + g.at, g.count, a->total);
-            store_floats((float *)a->y + g.number,
-                         a->total == QRT_TOTAL_NORM_2 ? _mm256_sqrt_ps(totals) : totals, QRT_F32,
+            const __m256 all = qrt_totals_avx2(a, (const float *)a->x + g.at, g.count, a->total);
+            store_floats((float *)a->y + g.number, conclude(a->total, all, a->length), QRT_F32,
                          g.count);
         }
+    }
 }
 
 /* Each sum needs the one before it, so a row has no use for vectors. */

@@ -1,6 +1,9 @@
 /* pad and upsample_nearest2d, a row at a time. */
 #include "cpu_kernels/avx2/planes.h"
 
+/* A shorter row is made again, since reading it back would wait for its stores. */
+#define COPIED_ROW_BYTES 128
+
 INLINE int64_t least_of(int64_t a, int64_t b)
 {
     return a < b ? a : b;
@@ -19,18 +22,34 @@ INLINE void fill(char *y, size_t bytes, __m256i pattern)
     store_bytes(y, pattern, bytes);
 }
 
-static void shift_row(const qrt_resize_args *a, const char *x, char *y)
+/* A padded row, in bytes. */
+typedef struct shift {
+    size_t left, skipped, copied;
+} shift;
+
+static shift shift_of(const qrt_resized_axis *axis, size_t run)
 {
-    const qrt_resized_axis *axis = &a->axes[a->rank - 1];
-    const __m256i pattern = broadcast_64(&a->fill);
     const int64_t left = axis->before > 0 ? least_of(axis->before, axis->to) : 0;
-    const int64_t end = x ? least_of(axis->from + axis->before, axis->to) : 0;
-    const size_t run = a->run_bytes, right = (size_t)(end > left ? end : left);
-    fill(y, (size_t)left * run, pattern);
-    if (end > left)
-        move_run(y + (size_t)left * run, x + (size_t)(left - axis->before) * run,
-                 (size_t)(end - left) * run);
-    fill(y + right * run, ((size_t)axis->to - right) * run, pattern);
+    const int64_t end = least_of(axis->from + axis->before, axis->to);
+    if (end <= left)
+        return (shift){0};
+    return (shift){(size_t)left * run, (size_t)(left - axis->before) * run,
+                   (size_t)(end - left) * run};
+}
+
+/* Short margins take a whole vector each, which the copy then overwrites. */
+INLINE void shift_row(shift s, const char *x, char *y, size_t bytes, __m256i pattern)
+{
+    const size_t right = bytes - s.left - s.copied;
+    if (bytes >= VECTOR_BYTES && s.left <= VECTOR_BYTES && right <= VECTOR_BYTES) {
+        store_bytes(y, pattern, 32);
+        store_bytes(y + bytes - VECTOR_BYTES, pattern, 32);
+    } else {
+        fill(y, s.left, pattern);
+        fill(y + bytes - right, right, pattern);
+    }
+    if (s.copied)
+        move_run(y + s.left, x + s.skipped, s.copied);
 }
 
 /* For runs of 1 or 4 bytes, and at least 16 bytes in all. */
@@ -50,7 +69,7 @@ INLINE void pick_runs(qrt_resized_axis axis, const char *x, char *y, size_t run)
         move_run(y + (size_t)i * run, x + (size_t)source_position(&axis, i) * run, run);
 }
 
-static void scale_row(const qrt_resize_args *a, const char *x, char *y)
+INLINE void scale_row(const qrt_resize_args *a, const char *x, char *y)
 {
     const qrt_resized_axis axis = a->axes[a->rank - 1];
     const size_t bytes = (size_t)axis.from * a->run_bytes;
@@ -88,12 +107,16 @@ void qrt_resize_avx2(const void *resize_args, size_t begin, size_t end)
     int64_t positions[8] = {0}, rest = (int64_t)begin;
     for (int i = a->rank - 2; i >= 0 && rest; rest /= a->axes[i--].to)
         positions[i] = rest % a->axes[i].to;
+    const shift margins = shift_of(&a->axes[a->rank - 1], a->run_bytes);
+    const __m256i pattern = broadcast_64(&a->fill);
     const char *previous = NULL;
     for (char *y = a->y + begin * row_bytes; begin < end; begin++, y += row_bytes) {
         const char *x = source_row(a, positions);
-        if (!x || a->axes[a->rank - 1].scale == 0)
-            shift_row(a, x, y);
-        else if (x == previous)
+        if (!x)
+            fill(y, row_bytes, pattern);
+        else if (a->axes[a->rank - 1].scale == 0)
+            shift_row(margins, x, y, row_bytes, pattern);
+        else if (x == previous && row_bytes >= COPIED_ROW_BYTES)
             move_run(y, y - row_bytes, row_bytes);
         else
             scale_row(a, x, y);

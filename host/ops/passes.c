@@ -53,3 +53,33 @@ void qrt_plan_pass(const qrt_op *op, qrt_tensor *const *inputs, const qrt_tensor
     if (halves)
         qrt_loops_halve_elements(&pass->plan);
 }
+
+bool qrt_cat_is_plain(const qrt_op *base, qrt_tensor *const *inputs, const qrt_form *output,
+                      size_t *rows)
+{
+    const qrt_cat_op *op = (const qrt_cat_op *)base;
+    const int axis = op->axis < 0 ? op->axis + output->rank : op->axis;
+    const bool stacks = base->type == &qrt_stack_class;
+    const int64_t inner = output->strides[axis], length = output->shape[axis];
+    if (length < 2 || !qrt_form_is_gapless(output))
+        return false;
+    *rows = (size_t)(output->count / (inner * length));
+    for (size_t i = 0; i < op->in_scales.count; i++)
+        if (((const float *)op->in_scales.items)[i] != base->out_qparams.scale ||
+            ((const int64_t *)op->in_zero_points.items)[i] != base->out_qparams.zero_point)
+            return false;
+    for (int to = 0; to < output->rank; to++) {
+        if (output->shape[to] == 1 || (stacks && to == axis))
+            continue;
+        const int from = to - (stacks && to > axis);
+        const bool outer = output->strides[to] > inner;
+        const int64_t unit = outer ? output->strides[to] / length : output->strides[to];
+        for (size_t i = 0; i < base->list_length; i++) {
+            const qrt_form *x = &inputs[i]->info;
+            if (x->count && x->shape[from] > 1 &&
+                x->strides[from] != (outer && !stacks ? unit * x->shape[axis] : unit))
+                return false;
+        }
+    }
+    return true;
+}

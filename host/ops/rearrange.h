@@ -34,6 +34,11 @@ static inline size_t qrt_pass_count(const qrt_op *op)
 void qrt_plan_pass(const qrt_op *op, qrt_tensor *const *inputs, const qrt_tensor *output,
                    size_t index, int64_t *position, qrt_pass *pass);
 
+/* True if a cat or stack only copies, and each row of its output is one run of every input. Then
+ * the inputs are those runs without gaps, and this gives the number of rows. */
+bool qrt_cat_is_plain(const qrt_op *op, qrt_tensor *const *inputs, const qrt_form *output,
+                      size_t *rows);
+
 typedef struct qrt_index_select_op {
     qrt_op base;
     qrt_dtype dtype;

@@ -42,6 +42,7 @@ static void override(qrt_kernels *kernels, int isa)
     kernels->pool_scratch = qrt_pool_scratch_avx2;
     kernels->pool = qrt_pool_avx2;
     kernels->select = qrt_select_avx2;
+    kernels->join = qrt_join_avx2;
     kernels->resize = qrt_resize_avx2;
     kernels->reduce = qrt_reduce_avx2;
     kernels->cumsum = qrt_cumsum_avx2;

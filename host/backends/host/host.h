@@ -69,6 +69,7 @@ qrt_status qrt_host_run_bmm(qrt_queue *queue, const qrt_launch *launch);
 qrt_status qrt_host_run_bags(qrt_queue *queue, const qrt_launch *launch);
 qrt_status qrt_host_run_dense(qrt_queue *queue, const qrt_launch *launch);
 qrt_status qrt_host_run_passes(qrt_queue *queue, const qrt_launch *launch);
+qrt_status qrt_host_run_cat(qrt_queue *queue, const qrt_launch *launch);
 qrt_status qrt_host_run_index_select(qrt_queue *queue, const qrt_launch *launch);
 qrt_status qrt_host_run_lines(qrt_queue *queue, const qrt_launch *launch);
 qrt_status qrt_host_run_pool(qrt_queue *queue, const qrt_launch *launch);

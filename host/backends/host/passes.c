@@ -117,6 +117,27 @@ qrt_status qrt_host_run_passes(qrt_queue *queue, const qrt_launch *launch)
     return QRT_OK;
 }
 
+qrt_status qrt_host_run_cat(qrt_queue *queue, const qrt_launch *launch)
+{
+    const qrt_range_kernel join = qrt_host_of(queue)->kernels.join;
+    const qrt_tensor_info *output = &launch->output->info;
+    size_t rows;
+    if (!join || !qrt_cat_is_plain(launch->op, launch->inputs, output, &rows) ||
+        rows < qrt_host_task_count(queue, &launch->work, SIZE_MAX))
+        return qrt_host_run_passes(queue, launch);
+    qrt_joined_input *inputs = qrt_host_scratch(queue, launch->op->list_length * sizeof *inputs);
+    if (!inputs)
+        return QRT_ERR_MEMORY;
+    qrt_join_args args = {inputs, 0, qrt_form_bytes(output) / rows, output->data};
+    for (size_t i = 0; i < launch->op->list_length; i++) {
+        const qrt_tensor_info *x = &launch->inputs[i]->info;
+        if (x->count)
+            inputs[args.count++] = (qrt_joined_input){x->data, qrt_form_bytes(x) / rows};
+    }
+    qrt_host_run_range(queue, &launch->work, join, &args, rows, 1);
+    return QRT_OK;
+}
+
 qrt_status qrt_host_run_index_select(qrt_queue *queue, const qrt_launch *launch)
 {
     const qrt_tensor_info *x = &launch->inputs[0]->info, *indices = &launch->inputs[1]->info;

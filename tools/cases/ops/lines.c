@@ -16,6 +16,11 @@ static operand add_random_input(case_source *source, qrt_dtype dtype, int least_
         const int64_t axis = draw_int(rng, 0, rank - 1);
         x.extents.sizes[axis] = draw_int(rng, 1000, 3100);
     }
+    if (rank > 1 && !source->small && one_in(rng, 8)) { /* Many long columns. */
+        x.extents = draw_extents(rng, rank, 2);
+        x.extents.sizes[rank - 1] = draw_int(rng, 60, 600);
+        x.extents.sizes[rank - 2] = x.extents.sizes[rank - 1] < 150 ? 1050 : draw_int(rng, 30, 50);
+    }
     x.channels_last = one_in(rng, 2);
     add_operand(rng, &x, 0, c);
     return x;

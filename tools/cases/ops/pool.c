@@ -37,9 +37,16 @@ static qrt_status random_case(const char *name, case_source *source, qrt_dtype d
         const int64_t span = (p.kernel[i] - 1) * most_of(p.dilation[i], 1) + 1;
         sizes[2 + i] = most_of(side, span - 2 * p.padding[i]);
     }
+    const bool classifies = !source->small && p.output_size[0] && one_in(rng, 6);
+    for (int i = 0; classifies && i < 2; i++) { /* Many channels of a small, whole image. */
+        sizes[2 + i] = sizes[2 + i] % 12 + 1;
+        p.output_size[i] = 1;
+    }
     const int64_t pixels = sizes[2] * sizes[3];
     sizes[1] = one_in(rng, 2) ? DRAW_FROM(rng, common_channels) : draw_size(rng, 1, 200);
-    sizes[1] = least_of(sizes[1], (source->small ? 1024 : 1 << 17) / pixels + 1);
+    sizes[1] = classifies ? 128 * draw_int(rng, 2, 80) : sizes[1];
+    sizes[1] = least_of(sizes[1], (source->small ? 1024 : 1 << 17) / pixels + !classifies);
+    sizes[1] -= classifies ? sizes[1] % 128 : 0;
     sizes[0] = one_in(rng, 30) ? 0 : budget / pixels / sizes[1] + 1;
     p.ceil_mode = p.kernel[0] && one_in(rng, 3);
     p.exclude_padding = p.kernel[0] && average && one_in(rng, 2);
