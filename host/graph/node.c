@@ -161,6 +161,7 @@ qrt_status qrt_node_infer(const qrt_node *node, const int64_t *graph_sizes,
     QRT_TRY(qrt_sizes_evaluate(&node->sizes, graph_sizes, result->sizes));
     if (!node->kind->view)
         return node->kind->infer(node, result->sizes, operands, form);
+    QRT_REQUIRE(operands[0]);
     QRT_TRY(node->kind->view(node, result->sizes, &operands[0]->info, form, &result->offset,
                              &result->views_a_copy));
     form->qparams = operands[0]->info.qparams;

@@ -28,6 +28,7 @@ from . import (
     packing,
     pointwise,
     report,
+    whole_models,
 )
 from .harness import Case, Result, Setting, measure
 from .limits import Limits
@@ -46,6 +47,7 @@ FAMILIES: dict[str, Callable[[Setting], Iterator[Case]]] = {
     "observers": calibration.observer_cases,
     "observer_error": calibration.accuracy_cases,
     "equalization": calibration.equalization_cases,
+    "models": whole_models.cases,
     "gpu": gpu.cases,
 }
 

@@ -91,7 +91,7 @@ static qrt_status infer(const qrt_node *node, const int64_t *sizes, qrt_tensor *
     }
     const int64_t batch = batch_of(j->members, operands);
     QRT_TRY(qrt_check_within("the number of indices", indices, 0, QRT_MAX_INDICES));
-    QRT_TRY(qrt_check_within("the batch", batch, 0, QRT_MAX_INDICES / (int64_t)j->count));
+    QRT_TRY(qrt_check_within("the batch", batch, 0, QRT_MAX_INDICES));
     const int64_t length = j->part == OFFSETS ? batch * (int64_t)j->count + 1 : indices;
     qrt_form_init(form, j->part == WEIGHTS ? QRT_FLOAT32 : QRT_INT32, 1, &length);
     return qrt_form_row_major(form);

@@ -153,7 +153,7 @@ static qrt_reason compare(qrt_plan *plan)
     if (!qrt_could_a_gpu_win(plan->context, on_cpu, moved))
         return QRT_REASON_NO_GPU_COULD_WIN;
     const size_t count = qrt_device_count(plan->context);
-    if (count == QRT_FIRST_OPENCL_INDEX || qrt_opencl_check_process() != QRT_OK)
+    if (count <= QRT_FIRST_OPENCL_INDEX || qrt_opencl_check_process() != QRT_OK)
         return QRT_REASON_NO_RIVAL;
     for (const qrt_value *value = plan->order; *value; value++) {
         qrt_step *step = &plan->steps[*value];
