@@ -29,7 +29,9 @@ class Shape:
     kernel: int = 1
     stride: int = 1
     groups: int = 1
-    uniform: bool = False  # Weights drawn evenly from their whole range, as no training leaves them.
+    uniform: bool = (
+        False  # Weights drawn evenly from their whole range, as no training leaves them.
+    )
 
     def name(self) -> str:
         return self.extents() + ", uniform weights" * self.uniform

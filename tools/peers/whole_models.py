@@ -76,13 +76,17 @@ def onnx_int8(module: Any, batches: Sequence[Any], threads: int) -> dict[str, Co
         return {}
     runtime, tools = import_module("onnxruntime"), import_module("onnxruntime.quantization")
     feeds = iter({"x": x.numpy()} for (x,) in batches)
-    reader = type("Reader", (tools.CalibrationDataReader,), {"get_next": lambda _: next(feeds, None)})
+    reader = type(
+        "Reader", (tools.CalibrationDataReader,), {"get_next": lambda _: next(feeds, None)}
+    )
     options = runtime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 3
     with tempfile.TemporaryDirectory() as folder:
         path = str(Path(folder, "model.onnx"))
         axes = {"x": {0: "batch"}}
-        torch.onnx.export(module, batches[0], path, input_names=["x"], dynamic_axes=axes, dynamo=False)
+        torch.onnx.export(
+            module, batches[0], path, input_names=["x"], dynamic_axes=axes, dynamo=False
+        )
         tools.quantize_static(
             path,
             path,
