@@ -1,4 +1,4 @@
-/* libFuzzer harness for the file readers. docs/file-formats.md shows how to run it. */
+/* libFuzzer harness for the file readers. `tools/dev fuzz` runs it. */
 #include "io/checksum.h"
 
 #include <qrt/qrt.h>
@@ -8,12 +8,24 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes);
 
-/* The input lies here alone, so that an index finds no shard but itself. */
+/* The input lies here with one good file, the only shard that an index can find. */
 static char directory[] = "/tmp/qrt-fuzz-XXXXXX";
+static char path[sizeof directory + 8], shard[sizeof path];
 
 static void remove_directory(void)
 {
+    unlink(shard);
     rmdir(directory);
+}
+
+static void make_directory(void)
+{
+    if (!mkdtemp(directory) || atexit(remove_directory) != 0)
+        abort();
+    (void)snprintf(path, sizeof path, "%s/input", directory);
+    (void)snprintf(shard, sizeof shard, "%s/shard", directory);
+    if (symlink(QRT_TEST_DATA "/version-1.safetensors", shard) != 0)
+        abort();
 }
 
 /* Repairs the manifest's checksum, which would otherwise stop every change at the door. */
@@ -58,9 +70,8 @@ static void read_everything(const qrt_file *file)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 {
-    static char path[sizeof directory + 8];
-    if (!path[0] && mkdtemp(directory) && atexit(remove_directory) == 0)
-        (void)snprintf(path, sizeof path, "%s/input", directory);
+    if (!path[0])
+        make_directory();
     uint8_t *copy = malloc(bytes + 1);
     FILE *stream = fopen(path, "wb");
     if (!copy || !stream)
