@@ -100,6 +100,34 @@ def test_table_major_offsets_at_batch_1():
         model(*inputs(1)[:2], inputs(2)[2])
 
 
+JOINS = {
+    "product": (lambda user, items: (user * items).sum(-1), True),
+    "sum": (lambda user, items: user + items, True),
+    "expand": (lambda user, items: torch.cat([user.expand(len(items), -1), items], 1), True),
+    "repeat": (lambda user, items: torch.cat([user.repeat(len(items), 1), items], 1), False),
+    "squeeze": (lambda user, items: user.squeeze(0) * items, False),
+}
+
+
+@pytest.mark.parametrize("join", JOINS)
+def test_one_user_and_one_item_stand_for_one_against_many(join):
+    function, takes_pairs = JOINS[join]
+    module = Module(
+        lambda m, user, ids, dense: function(m.user(user), m.item(ids) * dense),
+        user=nn.Linear(3, 4),
+        item=nn.Embedding(5, 4),
+    )
+
+    def inputs(users, items):
+        return randn(users, 3), torch.randint(5, (items,)), randn(items, 4)
+
+    model = qrt.from_torch(module, inputs(1, 1))
+    for sizes in [(1, 1), (1, 6), (2, 2)][: 3 if takes_pairs else 2]:
+        assert_agrees(model, module, *inputs(*sizes))
+    with pytest.raises(ValueError, match="2"):
+        model(*inputs(2, 3))
+
+
 def test_squeezing_keeps_the_batch_and_fixes_other_axes():
     module = Module(
         lambda m, ids: m.top(m.each(ids).squeeze(1)).squeeze(),

@@ -117,7 +117,7 @@ BAD_CALLS = [
     (lambda m: m.profile([X, X], {"c": X}, runs=0), ValueError, "runs is 0"),
     (lambda m: m.with_placement({"none*": "cpu"}), ValueError, "none"),
     (lambda m: m.with_placement({"*": 0}), TypeError, "a device must be a string"),
-    (lambda m: qrt.Model(m), TypeError, "graph must be a qrt.Graph"),
+    (qrt.Model, TypeError, "graph must be a qrt.Graph"),
     (lambda m: qrt.Graph().add_node("relu", [2**32 + 1]), ValueError, "an input is 4294967297"),
 ]
 

@@ -7,7 +7,6 @@ from typing import Any, TypeAlias
 
 import torch
 
-from .._qrt import Table
 from .sizes import Condition, Size, Symbol, size_of, substitute, symbols_of
 from .values import UnsupportedError, Value, dtype_name
 
@@ -16,7 +15,6 @@ Operand: TypeAlias = Any  # A Value, a Python number or a Size.
 # The attributes that may vary with the sizes.
 _SIZED = {"shape", "begin", "end"}
 _COMPARISONS = {"eq", "ne", "lt", "le", "gt", "ge"}
-_TABLE_DTYPES = {torch.float16: "float16", torch.bfloat16: "bfloat16"}
 
 
 def broadcast(*shapes: Sequence[Size]) -> tuple[Size, ...]:
@@ -95,8 +93,7 @@ class Builder:
             name = weight.name.removesuffix(".weight")
             while any(name == other.name for other in self._tables.values()):
                 name += "_"
-            table = weight.table or _float_table(weight.data, name)
-            self._tables[weight] = Value("table", (), weight.shape, "float32", name, table=table)
+            self._tables[weight] = weight.copy(op="table", name=name, problem="")
         return self._tables[weight]
 
     def reshape(self, x: Value, shape: Sequence[Size]) -> Value:
@@ -216,10 +213,3 @@ class Builder:
 
 def _is_finite_number(x: Operand) -> bool:
     return isinstance(x, int | float) and abs(x) <= torch.finfo(torch.float32).max
-
-
-def _float_table(weight: torch.Tensor, name: str) -> Table:
-    try:
-        return Table.quantize(weight.cpu(), dtype=_TABLE_DTYPES.get(weight.dtype, "float32"))
-    except ValueError as error:
-        raise ValueError(f"{name}: {error}") from None

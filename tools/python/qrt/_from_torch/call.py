@@ -63,7 +63,11 @@ class Call:
     def __init__(self, module: torch.nn.Module, arguments: Any, keywords: Mapping[str, Any]):
         self._bound = _bind(inspect.signature(module.forward), arguments, keywords)
         self.leaves = Leaves()
-        self.templates = {name: self.leaves.add(value, name) for name, value in self._parameters()}
+        self.templates: dict[str, Template] = {}
+        self.starts: set[int] = set()  # The number of each argument's first tensor.
+        for name, value in self._parameters():
+            self.starts.add(len(self.leaves.tensors))
+            self.templates[name] = self.leaves.add(value, name)
         if not self.leaves.tensors:
             raise ValueError("example_inputs holds no tensor")
         self.shapes: list[Shape] = [tuple(tensor.shape) for tensor in self.leaves.tensors]

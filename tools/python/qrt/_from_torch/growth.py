@@ -17,7 +17,9 @@ from .tracing import Traced, restored
 Axis = tuple[int, int]  # An input's number, and one of its axes.
 Lengths = dict[Axis, int]
 
+# Each attempt runs the module, so their number is bounded.
 _MOST_PAIRS = 64
+_MOST_ARGUMENTS = 12
 
 
 def grow(traced: Traced, call: Call, kept: Collection[Axis]) -> list[Shape]:
@@ -45,7 +47,10 @@ def grow(traced: Traced, call: Call, kept: Collection[Axis]) -> list[Shape]:
 
     leading = {axis: n for axis, n in free.items() if axis[1] == 0}
     if not any(attempt(changes) for changes in _larger_batches(call, leading, batch)):
-        attempt_apart([axis for axis, n in leading.items() if n < 2], batch)
+        short = {axis: batch for axis, n in leading.items() if n < 2}
+        if user := one_side(traced, call, _shapes(call, lengths | short), short):
+            attempt({axis: batch for axis in short if axis not in user})
+        attempt_apart([axis for axis in short if lengths[axis] < 2], batch)
 
     # A float [batch, 1] is usually one feature, so it grows only with the indices that it weighs.
     inner = [axis for axis, n in free.items() if axis[1] > 0 and n < 2]
@@ -53,6 +58,26 @@ def grow(traced: Traced, call: Call, kept: Collection[Axis]) -> list[Shape]:
     if likely and not any(attempt(dict.fromkeys(axes, width)) for axes in (likely, inner)):
         attempt_apart(inner, width)
     return _shapes(call, lengths)
+
+
+def one_side(
+    traced: Traced, call: Call, grown: Sequence[Shape], axes: Collection[Axis]
+) -> set[Axis]:
+    """Those `axes` in the first or the last arguments that may stay short while the rest grow."""
+    cuts = sorted(call.starts) if len(call.starts) <= _MOST_ARGUMENTS else []
+    firsts = [{axis for axis in axes if axis[0] < cut} for cut in cuts]
+    for side in [*firsts, *(set(axes) - first for first in firsts)]:
+        if 0 < len(side) < len(axes) and _runs(traced, call, shrunk(call, grown, side)):
+            return side
+    return set()
+
+
+def shrunk(call: Call, grown: Sequence[Shape], axes: Collection[Axis]) -> list[Shape]:
+    """With the example's own lengths on `axes`."""
+    return [
+        tuple(call.shapes[i][axis] if (i, axis) in axes else n for axis, n in enumerate(shape))
+        for i, shape in enumerate(grown)
+    ]
 
 
 def _holds_ids(call: Call, number: int) -> bool:

@@ -9,13 +9,15 @@ import torch
 from .._qrt import Model, Table
 from .builder import Builder
 from .call import Call, Shape
-from .emit import Translation, emit, refuse
+from .emit import emit, refuse
 from .export import Export, export
-from .growth import Axis, grow
+from .growth import Axis, grow, one_side, shrunk
 from .mutation import has_hidden_writes
+from .one_user import allow_one_user
 from .sizes import Symbol, holds, size_of, substitute, symbols_of
 from .tracing import Traced, prepared
 from .translate import translate
+from .translation import Translation
 from .values import Value, dtype_name
 
 # Tracing changes PyTorch's global state.
@@ -31,8 +33,17 @@ def translate_module(module: torch.nn.Module, call: Call, tables: Mapping[str, T
             translation = _translate_shapes(traced, call, shapes, stand_ins)
             if not (overgrown := _overgrown(translation, call.shapes, shapes)):
                 break
-            kept |= overgrown
+            kept |= one_side(traced, call, shapes, overgrown) or overgrown
+        if user := one_side(traced, call, shapes, _grown_batch(translation, call.shapes, shapes)):
+            single = _translate_shapes(traced, call, shrunk(call, shapes, user), stand_ins)
+            translation = allow_one_user(translation, single) or translation
     return Model(emit(translation, call.templates))
+
+
+def _grown_batch(t: Translation, example: Sequence[Shape], grown: Sequence[Shape]) -> set[Axis]:
+    """The axes that follow the batch, if the example had a batch of 1."""
+    axes = {(i, 0) for i, x in enumerate(t.inputs) if t.batch() in symbols_of(*x.shape[:1])}
+    return axes if all(example[i][0] != grown[i][0] for i, _ in axes) else set()
 
 
 def _translate_shapes(

@@ -1,14 +1,14 @@
 """Keeps sizes symbolic where tracing would fix them, and notes what the module asks of them."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any, TypeVar
 
 import torch
 from torch.nn import functional
 
-from .sizes import Condition, size_of
+from .sizes import Condition, size_of, symbols_of
 
 _Result = TypeVar("_Result")
 _Namespace = dict[str, Any]
@@ -92,10 +92,25 @@ def _pool(function: Any, args: Any, kwargs: Any) -> Any:
 class KeepSizesSymbolic(torch.overrides.TorchFunctionMode):
     """Any such mode also keeps nn.MultiheadAttention off its fused path."""
 
+    def __init__(self, inputs: Sequence[torch.Tensor]) -> None:
+        super().__init__()
+        self._lengths = [length for x in inputs for length in x.shape]
+
+    def _fix(self, sizes: Sequence[Any]) -> None:
+        """The graph would fix these anyway, and they make later sizes too involved to trace."""
+        symbols = symbols_of(*map(size_of, sizes))
+        for length in self._lengths:
+            if symbols_of(size_of(length)) & symbols:
+                int(length)
+
     def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         if function is functional.embedding_bag:
             return _bag(*args, **kwargs)
+        if function in (functional.pad, torch._C._nn.pad):
+            self._fix(args[1] if args[1:] else kwargs["pad"])
+        if function is functional.interpolate:
+            self._fix(_listed(kwargs["size"], 1))
         if function in _POOLS:
             return _pool(function, args, kwargs)
         if function is torch.Tensor.__len__ and any(

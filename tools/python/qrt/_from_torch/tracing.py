@@ -24,7 +24,7 @@ class Traced(torch.nn.Module):
         self.on_result: Callable[[Any], list[torch.Tensor]] = _tensors_of
 
     def forward(self, tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
-        with KeepSizesSymbolic():
+        with KeepSizesSymbolic(tensors):
             return self.on_result(self._call.run(self.module, tensors))
 
 

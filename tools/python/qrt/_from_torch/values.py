@@ -1,7 +1,7 @@
 """A graph in the making. Its sizes stay symbolic until it is known which of them may vary."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any
 
@@ -28,10 +28,13 @@ class Value:
     name: str
     attributes: dict[str, Any] = field(default_factory=dict)
     options: dict[str, Any] = field(default_factory=dict)  # Keywords for Graph.add_node().
-    data: Any = None  # A constant's torch.Tensor, or a qrt.QTensor.
+    data: Any = None  # The torch.Tensor of a constant or a float table, or a qrt.QTensor.
     table: Table | None = None  # Of a "table", or of the "unsupported" weight that stands for one.
     problem: str = ""  # Of an "unsupported" value.
     serial: int = field(default_factory=lambda: next(_serials))
+
+    def copy(self, **changes: Any) -> "Value":
+        return replace(self, serial=next(_serials), **changes)
 
     @property
     def rank(self) -> int:
@@ -39,7 +42,7 @@ class Value:
 
     @property
     def is_constant(self) -> bool:
-        return isinstance(self.data, torch.Tensor)
+        return self.op == "constant" and isinstance(self.data, torch.Tensor)
 
 
 def dtype_name(dtype: torch.dtype) -> str:
