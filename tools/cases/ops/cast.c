@@ -52,7 +52,8 @@ static qrt_status random_case(case_source *source, qrt_dtype dtype, op_case *c)
     const qrt_dtype to =
         dtype == QRT_FLOAT32 && !one_in(rng, 10) ? DRAW_FROM(rng, narrower) : QRT_FLOAT32;
     const int rank = (int)draw_int(rng, 0, 4);
-    const case_extents extents = draw_extents(rng, rank, draw_budget(source));
+    const int64_t budget = draw_budget(source) / (is_float(dtype) ? 1 : 16) + 1;
+    const case_extents extents = draw_extents(rng, rank, budget);
     if (!is_float(dtype) || (dtype == QRT_FLOAT32 && one_in(rng, 2)))
         return integer_case(rng, &(operand){dtype, extents, .awkward = true},
                             DRAW_FROM(rng, others), c);

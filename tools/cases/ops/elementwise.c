@@ -53,7 +53,10 @@ static qrt_status random_case(const char *name, size_t inputs, case_source *sour
 {
     case_rng *rng = &source->rng;
     const int rank = (int)draw_int(rng, 0, one_in(rng, 8) ? QRT_MAX_RANK : 4);
-    const case_extents extents = draw_extents(rng, rank, draw_operand_budget(source));
+    /* All the ops share one loop, so a few of them try it at sizes that need several threads. */
+    const bool large = source->small || strstr("copy add mul where lt", name);
+    const case_extents extents =
+        draw_extents(rng, rank, draw_operand_budget(source) / (large ? 1 : 16) + 1);
     const bool ties = one_in(rng, 3);
     qrt_qparams qparams[3];
     c->in_place = !gives_bool(name) || dtype == QRT_BOOL;
