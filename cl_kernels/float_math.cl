@@ -114,8 +114,9 @@ INLINE float4 power(float4 a, float4 b)
     const float4 r = fused(b, part, fused(b, e, EXP_ROUNDER - raised)) * QRT_LN2_HIGH;
     const float4 result =
         b == 0.0f || size == 1.0f ? 1.0f : raise(fabs(t) > QRT_POW_LIMIT ? 0.0f : r, raised);
-    const int4 whole = rint(b) == b, odd = whole && rint(0.5f * b) != 0.5f * b;
-    return a < 0.0f && a > -INFINITY && !whole ? NAN : odd ? copysign(result, a) : result;
+    const float4 if_whole = rint(0.5f * b) == 0.5f * b ? result : copysign(result, a);
+    const float4 if_not = a < 0.0f && a > -INFINITY ? NAN : result;
+    return rint(b) == b ? if_whole : if_not;
 }
 
 INLINE float4 hyperbolic_tangent(float4 x)

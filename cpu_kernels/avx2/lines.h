@@ -25,9 +25,9 @@ INLINE line_group group_from(const qrt_lines_args *a, size_t outer, size_t in_si
 
 INLINE line_group find_group(const qrt_lines_args *a, size_t unit)
 {
-    const size_t across = (a->inner + QRT_GROUP_LINES - 1) / QRT_GROUP_LINES;
-    if (a->inner == 1 || !unit)
+    if (a->inner <= 1)
         return group_from(a, 0, unit * QRT_GROUP_LINES);
+    const size_t across = (a->inner - 1) / QRT_GROUP_LINES + 1;
     return group_from(a, unit / across, unit % across * QRT_GROUP_LINES);
 }
 

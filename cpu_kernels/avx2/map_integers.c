@@ -123,6 +123,11 @@ INLINE __m256i finish_step(int kind, qrt_elem type, const constants *k, partial 
     return kind >= QRT_FN_EQ ? to_bools(begun, bytes_of(type)) : begun;
 }
 
+INLINE void map_as(int kind, qrt_elem type, const qrt_planes *planes)
+{
+    walk(kind, type, kind >= QRT_FN_EQ ? QRT_B8 : type, kind == QRT_FN_WHERE ? 3 : 2, NULL, planes);
+}
+
 /* clang-format off */
 #define ARITHMETIC(X, type) \
     X(ADD, type) X(SUB, type) X(MUL, type) X(MAXIMUM, type) X(MINIMUM, type) \
@@ -137,8 +142,7 @@ INLINE __m256i finish_step(int kind, qrt_elem type, const constants *k, partial 
 #define KERNEL(id, type)                                                                           \
     static void map_##id##_##type(const qrt_planes *planes)                                        \
     {                                                                                              \
-        walk(QRT_FN_##id, QRT_##type, QRT_FN_##id >= QRT_FN_EQ ? QRT_B8 : QRT_##type,              \
-             QRT_FN_##id == QRT_FN_WHERE ? 3 : 2, NULL, planes);                                   \
+        map_as(QRT_FN_##id, QRT_##type, planes);                                                   \
     }
 #define KERNEL_ENTRY(id, type) [QRT_FN_##id][QRT_##type] = map_##id##_##type,
 EVERY_KERNEL(KERNEL)

@@ -117,10 +117,10 @@ void qrt_map_scalar(const qrt_map_args *args, const qrt_planes *planes)
         }
 }
 
-/* Where the run at byte `at` of the output comes from, or -1. */
-static int64_t source_of(const qrt_resize_args *a, size_t at)
+/* The byte that run `index` of the output comes from, or -1. */
+static int64_t source_of(const qrt_resize_args *a, size_t index)
 {
-    int64_t source = 0, rest = (int64_t)(at / a->run_bytes);
+    int64_t source = 0, rest = (int64_t)index;
     int64_t stride = (int64_t)a->run_bytes;
     for (int i = a->rank - 1; i >= 0; i--) {
         const qrt_resized_axis *axis = &a->axes[i];
@@ -139,9 +139,10 @@ static int64_t source_of(const qrt_resize_args *a, size_t at)
 void qrt_resize_scalar(const void *resize_args, size_t begin, size_t end)
 {
     const qrt_resize_args *a = resize_args;
-    const size_t row_bytes = (size_t)a->axes[a->rank - 1].to * a->run_bytes;
-    for (size_t at = begin * row_bytes; at < end * row_bytes; at += a->run_bytes) {
-        const int64_t source = source_of(a, at);
+    const size_t width = (size_t)a->axes[a->rank - 1].to;
+    for (size_t index = begin * width; index < end * width; index++) {
+        const size_t at = index * a->run_bytes;
+        const int64_t source = source_of(a, index);
         if (source >= 0)
             memcpy(a->y + at, a->x + source, a->run_bytes);
         for (size_t i = 0; source < 0 && i < a->run_bytes; i++)

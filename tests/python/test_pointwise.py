@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import assert_same
+from support import assert_same, laid_out
 
 import qrt
 
@@ -34,6 +34,30 @@ def test_cat_stack_and_index_select(rng, device, dtype, axis):
     assert_same(qrt.stack(parts, axis, device=device), np.stack(parts, axis))
     got = qrt.index_select(parts[0], axis, [2, 0, 2, 1], device=device)
     assert_same(got, parts[0].take([2, 0, 2, 1], axis))
+
+
+@pytest.mark.parametrize("last", [False, True])
+@pytest.mark.parametrize("axis", range(4))
+def test_cat_and_stack_of_gapless_inputs(rng, last, axis):
+    def draw(length):
+        shape = [length if i == axis else side for i, side in enumerate((6, 32, 21, 30))]
+        return laid_out(rng.standard_normal(shape, np.float32), last)
+
+    parts = [draw(length) for length in (8, 0, 1, 33)]
+    assert_same(qrt.cat(parts, axis, device="cpu"), np.concatenate(parts, axis))
+    parts = [draw(5), draw(5), draw(5)]
+    assert_same(qrt.stack(parts, axis + 1, device="cpu"), np.stack(parts, axis + 1))
+
+
+@pytest.mark.parametrize("channels", [16, 72, 240])
+def test_scaling_the_channels_of_codes(rng, channels):
+    a, b = (
+        qrt.QTensor(laid_out(rng.integers(0, 256, shape, np.uint8), True), 0.03, 120)
+        for shape in ((2, channels, 37, 37), (2, channels, 1, 1))
+    )
+    want = qrt.mul(a, b, 0.05, 9, device="reference")
+    assert_same(qrt.mul(a, b, 0.05, 9, device="cpu"), want)
+    assert_same(qrt.mul(b, a, 0.05, 9, out=a, device="cpu"), want)
 
 
 def test_cat_takes_the_longest_list(rng, device):

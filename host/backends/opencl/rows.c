@@ -38,7 +38,7 @@ static const qrt_backend_row rows[] = {
      qrt_cl_run_layer, .inexact = QRT_SET(QRT_FLOAT32)},
     {&qrt_dynamic_linear_class, QRT_SET(QRT_FLOAT32), qrt_cl_supports_layer, qrt_cl_prepare_layer,
      .run = qrt_cl_run_layer},
-    {&qrt_cast_class, QRT_STORED_FLOATS | QRT_MOVED_DTYPES, .run = qrt_cl_run_cast},
+    {&qrt_cast_class, QRT_TENSOR_DTYPES & ~QRT_SET(QRT_FLOAT64), .run = qrt_cl_run_cast},
     {&qrt_row_range_class, QRT_SET(QRT_FLOAT32), .run = qrt_cl_run_row_range},
     {&qrt_pack_rows_class, QRT_ROW_CODES, .run = qrt_cl_run_pack_rows},
     {&qrt_scale_channels_class, QRT_SET(QRT_FLOAT32), NULL, qrt_cl_prepare_channel_map,
