@@ -2,7 +2,7 @@
 #ifndef QRT_CPU_KERNELS_FUNCTIONS_H
 #define QRT_CPU_KERNELS_FUNCTIONS_H
 
-/* From two floats to one. Those after CLAMP ignore the second. */
+/* From two floats to one. Plain arithmetic comes first, and those after CLAMP ignore the second. */
 #define QRT_EVERY_FLOAT_FN(X)                                                                      \
     X(ADD)                                                                                         \
     X(SUB)                                                                                         \

@@ -99,11 +99,48 @@ INLINE __m256i finish_step(int kind, qrt_elem type, const constants *k, partial 
                                                              : _mm256_max_ps(k->floor, value));
 }
 
+INLINE __m256i step_at(int kind, const constants *k, const float *a, const float *b, bool repeats,
+                       size_t i)
+{
+    const __m256 second = repeats ? _mm256_broadcast_ss(b) : _mm256_loadu_ps(b + i);
+    return finish_step(kind, QRT_F32, k,
+                       (partial){.x = apply(kind, k, _mm256_loadu_ps(a + i), second)});
+}
+
+/* On short rows of plain arithmetic, the general walk's bookkeeping would cost more than the steps.
+ */
+INLINE void walk_short_rows(int kind, const constants *k, const qrt_planes *planes, bool repeats)
+{
+    const qrt_plane a = planes->a, b = planes->b, y = planes->y;
+    const size_t last = planes->columns - 8;
+    for (ptrdiff_t row = 0, rows = (ptrdiff_t)planes->rows; row < rows; row++) {
+        const float *first = (const float *)a.data + row * a.row,
+                    *second = (const float *)b.data + row * b.row;
+        float *to = (float *)y.data + row * y.row;
+        const float held = *second;
+        const __m256i tail = step_at(kind, k, first, repeats ? &held : second, repeats, last);
+        size_t i = 0;
+        do
+            store_bytes(to + i, step_at(kind, k, first, repeats ? &held : second, repeats, i), 32);
+        while ((i += 8) < last);
+        store_bytes(to + last, tail, 32);
+    }
+}
+
+INLINE void map_as(int kind, constants k, const qrt_planes *planes)
+{
+    if (kind > QRT_FN_DIV || !planes->a.column || planes->columns * sizeof(float) >= LONG_ROW)
+        walk(kind, QRT_F32, QRT_F32, kind <= QRT_FN_CLAMP ? 2 : 1, &k, planes);
+    else if (planes->b.column)
+        walk_short_rows(kind, &k, planes, false);
+    else
+        walk_short_rows(kind, &k, planes, true);
+}
+
 #define KERNEL(id)                                                                                 \
     static void map_##id(const constants *given, const qrt_planes *planes)                         \
     {                                                                                              \
-        const constants k = *given;                                                                \
-        walk(QRT_FN_##id, QRT_F32, QRT_F32, QRT_FN_##id <= QRT_FN_CLAMP ? 2 : 1, &k, planes);      \
+        map_as(QRT_FN_##id, *given, planes);                                                       \
     }
 #define KERNEL_NAME(id) map_##id,
 QRT_EVERY_FLOAT_FN(KERNEL)
