@@ -76,7 +76,7 @@ def test_bags_stay_dynamic_whatever_the_example(example):
         mean=nn.EmbeddingBag(5, 4, padding_idx=-1),
         max=nn.EmbeddingBag(5, 4, mode="max", include_last_offset=True),
         sum=nn.EmbeddingBag(5, 4, mode="sum", padding_idx=2),
-        each=nn.Embedding.from_pretrained(randn(5, 3), padding_idx=1),
+        each=nn.Embedding.from_pretrained(randn(5, 3), padding_idx=1, max_norm=1.5),
         top=nn.Linear(16, 2),
     )
     model = qrt.from_torch(module, inputs(example, 1))
@@ -139,6 +139,25 @@ def test_squeezing_keeps_the_batch_and_fixes_other_axes():
     assert_agrees(model, module, torch.tensor([[2], [4], [0]]))
 
 
+def test_squeezing_the_scores_of_one_user_keeps_the_items():
+    module = Module(lambda m, user, items: (user @ items.T).squeeze())
+    model = qrt.from_torch(module, (randn(1, 3), randn(4, 3)))
+    assert_agrees(model, module, randn(1, 3), randn(6, 3))
+    assert model(randn(1, 3), randn(1, 3)).shape == (1,)
+
+
+def test_offsets_in_rows_at_batch_1():
+    def forward(m, dense, indices, offsets):
+        return torch.cat([dense, m.bag(indices[0], offsets[0]), m.bag(indices[1], offsets[1])], 1)
+
+    def inputs(batch):
+        indices, offsets, _ = bags([2] * batch)
+        return randn(batch, 3), [indices, 4 - indices], offsets.repeat(2, 1)
+
+    module = Module(forward, bag=nn.EmbeddingBag(5, 4))
+    assert_agrees(qrt.from_torch(module, inputs(1)), module, *inputs(5))
+
+
 def test_a_branch_on_a_size_is_refused_where_it_would_differ():
     def forward(m, x):
         y = m.top(x.transpose(0, 1))  # PyTorch has settled here that the batch is not 1.
@@ -151,7 +170,8 @@ def test_a_branch_on_a_size_is_refused_where_it_would_differ():
         with pytest.raises(ValueError, match=f"{condition}.*condition"):
             model(randn(shape))
 
-    model = qrt.from_torch(module, randn(1, 6, 2))
+    with pytest.warns(UserWarning, match="no other batch size"):
+        model = qrt.from_torch(module, randn(1, 6, 2))
     assert_agrees(model, module, randn(1, 2, 2))
     with pytest.raises(ValueError, match=r"shape is \[2, 6, 2\]; it must be \[1, "):
         model(randn(2, 6, 2))

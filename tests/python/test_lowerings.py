@@ -24,6 +24,7 @@ def arithmetic(m, x, y, i):
         "sizes": (x / x.size(0), x * x.size(0) ** -0.5, i + x.size(0), x / len(x)),
         "unary": (x.tanh(), x.exp(), x.abs().log1p(), (x * x + 1).rsqrt(), (x * x + 1).log2()),
         "more": (x.erf(), (x / 300).erf(), x.expm1(), x.sign(), (3 * x).floor(), (3 * x).ceil()),
+        "rounded": ((x * 3).round(), (i / 2).round(), (1 / i).isinf(), torch.bucketize(i, m.steps)),
         "activations": (F.gelu(x), F.gelu(x, approximate="tanh"), F.silu(x), F.hardswish(3 * x)),
         "slopes": (F.hardsigmoid(x), F.relu6(9 * x), F.leaky_relu(x, 0.2), m.prelu(x)),
         "clamps": (x.clamp(-0.5, 0.5), x.clamp(min=y), i.clamp(max=3), F.hardtanh(x), x.max(y)),
@@ -58,6 +59,8 @@ def views(m, x, i):
         "constant indices": (x[..., [4, -1, 0]], x.view(-1, 2, 3)[:, [1, 0], [2, -3]]),
         "indices": (x[rows, i[:, 0] % 2 - 1], x[rows, :, i[:, 0] % 6], m.row[i % 12 - 6]),
         "gathers": (x.gather(2, i[..., None] % 6), x.index_select(2, i[0] % 6), x[..., m.row > 0]),
+        "masks": (x.view(-1, 2, 3).masked_select(m.mask).view(batch, -1), x * m.row[0].item()),
+        "windows": (x.unfold(2, 3, 2), x.view(-1, 2, 3).diagonal(1, 1, 2), x.diagonal(-1, 2, 1)),
         "others": (x.flip(0, 2), F.one_hot(i % 3, 3), x.triu(1), x.tril(), x * m.row),
     }
 
@@ -69,6 +72,7 @@ def reductions(m, x, i):
         "flags": ((i > 5).any(1), (i > -8).all(), x.cumsum(0)),
         "norms": (x.norm(dim=1), x.norm(1, 2), x.norm(3, -1), x.norm(math.inf), F.normalize(x)),
         "spread": (x.var(2), x.std((1, 2), correction=0), F.cosine_similarity(x, m.row, -1)),
+        "products": (x.prod(2), torch.cdist(x, m.matrix.T)),
         "softmax": (x.softmax(1), x.log_softmax(-1)),
         "layers": (m.norm(x), F.layer_norm(x, x.shape[1:]), F.rms_norm(x, [6], m.row)),
     }
@@ -130,6 +134,15 @@ def images(m, x):
     }
 
 
+def resized(m, x):
+    """These fix the image's sides."""
+    return (
+        F.interpolate(x, scale_factor=1.5, mode="bilinear"),
+        F.interpolate(x, (3, 11), mode="bilinear", align_corners=True),
+        F.pad(x, (0, -x.size(3) % 4, 0, -x.size(2) % 4)),
+    )
+
+
 def rewritten(m, x, i):
     """Writes through views, and ops that PyTorch decomposes for us."""
     y = x.clone()
@@ -149,6 +162,8 @@ def rewritten(m, x, i):
 def layers():
     return {
         "row": torch.randn(6),
+        "steps": torch.tensor([-2, 0, 5]),
+        "mask": torch.tensor([[True, False, True], [False, True, True]]),
         "matrix": torch.randn(6, 4),
         "prelu": nn.PReLU(6),
         "norm": nn.LayerNorm(6),
@@ -193,6 +208,7 @@ def pictures(batch, side):
         (products, layers, sequences),
         (rewritten, layers, sequences),
         (images, image_layers, pictures),
+        (resized, dict, lambda batch, _: pictures(batch, 3)),
     ],
     ids=lambda function: function.__name__,
 )
@@ -200,5 +216,5 @@ def test_family(family, parts, inputs):
     torch.manual_seed(0)
     module = Module(family, **parts())
     model = qrt.from_torch(module, inputs(3, 4))
-    for sizes in ((3, 4), (1, 2), (5, 7)):
+    for sizes in ((3, 4), (1, 2), (5, 27)):
         assert_agrees(model, module, *inputs(*sizes))

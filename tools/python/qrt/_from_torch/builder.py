@@ -28,8 +28,10 @@ def replaced(shape: Sequence[Size], axis: int, *lengths: Size) -> tuple[Size, ..
 
 
 class Builder:
-    def __init__(self, examples: dict[Symbol, int]) -> None:
+    def __init__(self, examples: dict[Symbol, int], batches: Sequence[Symbol] = ()) -> None:
         self.examples = examples
+        self.batches = batches  # The inputs' leading sizes, the likeliest batch first.
+        self.learned: dict[Symbol, Size] = {}  # What PyTorch left open, since it saw no constants.
         self.fixed: set[Symbol] = set()
         self.conditions: list[Condition] = []  # What lowerings assume of sizes.
         self.path = ""  # Of the module whose op is being lowered.
@@ -40,11 +42,24 @@ class Builder:
     def shape(self) -> tuple[Size, ...]:
         """Of the op's result, or of its first."""
         first = self.result[0] if isinstance(self.result, list | tuple) else self.result
-        return tuple(map(size_of, first.shape))
+        return tuple(map(self.size, first.shape))
 
     @property
     def dtype(self) -> str:
         return dtype_name(self.result.dtype)
+
+    def size(self, traced: Any) -> Size:
+        return substitute(size_of(traced), self.learned)
+
+    def learn(self, traced: Any, known: Any) -> None:
+        """Such as how many elements a constant mask selects."""
+        if isinstance(traced, list | tuple) and isinstance(known, list | tuple):
+            for part, known_part in zip(traced, known, strict=False):
+                self.learn(part, known_part)
+        elif isinstance(known, Value):
+            self.learn(getattr(traced, "shape", None), known.shape)
+        elif getattr(symbol := size_of(traced), "is_Symbol", False) and symbol not in self.examples:
+            self.learned.setdefault(symbol, known)
 
     def fix(self, size: Any) -> Any:
         """Gives the example's value of a size, or of a list. The model will accept no other."""

@@ -18,7 +18,7 @@ from .sizes import (
     strongest,
     symbols_of,
 )
-from .translation import Translation
+from .translation import USERS, Translation
 from .values import Value, needed_for
 
 _MOST_PATHS = 8
@@ -38,7 +38,7 @@ def refuse(problems: Iterable[tuple[str, str]]) -> Error:
 
 def _name_sizes(t: Translation) -> dict[Symbol, str]:
     batch = t.batch()
-    names: dict[Symbol, str] = {}
+    names: dict[Symbol, str] = {USERS: USERS.name} if USERS in t.examples else {}
     lengths = [(x, axis, t.settle(n)) for x in t.inputs for axis, n in enumerate(x.shape)]
     for x, axis, length in sorted(lengths, key=lambda item: not isinstance(item[2], sympy.Symbol)):
         for symbol in sorted(symbols_of(length) - names.keys(), key=str):

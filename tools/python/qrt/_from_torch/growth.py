@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from itertools import combinations, count
 
 from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
 from .call import Call, Shape
 from .tracing import Traced, restored
@@ -45,15 +46,14 @@ def grow(traced: Traced, call: Call, kept: Collection[Axis]) -> list[Shape]:
             if lengths[a] < 2 and lengths[b] < 2:
                 attempt({a: length, b: length})
 
-    leading = {axis: n for axis, n in free.items() if axis[1] == 0}
-    if not any(attempt(changes) for changes in _larger_batches(call, leading, batch)):
-        short = {axis: batch for axis, n in leading.items() if n < 2}
+    if not any(attempt(changes) for changes in _larger_batches(call, free, batch)):
+        short = {axis: batch for axis, n in free.items() if axis[1] == 0 and n < 2}
         if user := one_side(traced, call, _shapes(call, lengths | short), short):
             attempt({axis: batch for axis in short if axis not in user})
         attempt_apart([axis for axis in short if lengths[axis] < 2], batch)
 
     # A float [batch, 1] is usually one feature, so it grows only with the indices that it weighs.
-    inner = [axis for axis, n in free.items() if axis[1] > 0 and n < 2]
+    inner = [axis for axis in free if axis[1] > 0 and lengths[axis] < 2]
     likely = [(i, axis) for i, axis in inner if _holds_ids(call, i) or len(call.shapes[i]) == 3]
     if likely and not any(attempt(dict.fromkeys(axes, width)) for axes in (likely, inner)):
         attempt_apart(inner, width)
@@ -84,8 +84,9 @@ def _holds_ids(call: Call, number: int) -> bool:
     return not call.leaves.tensors[number].is_floating_point()
 
 
-def _larger_batches(call: Call, leading: Lengths, batch: int) -> Iterator[Lengths]:
+def _larger_batches(call: Call, free: Lengths, batch: int) -> Iterator[Lengths]:
     """Readings of the example as a batch of 1."""
+    leading = {axis: n for axis, n in free.items() if axis[1] == 0}
     short = {axis: batch for axis, n in leading.items() if n < 2}
     vectors = {axis: n for axis, n in leading.items() if n >= 2 and len(call.shapes[axis[0]]) == 1}
     if any(_holds_ids(call, number) for number, _ in vectors):
@@ -94,6 +95,9 @@ def _larger_batches(call: Call, leading: Lengths, batch: int) -> Iterator[Length
     yield short
     if short and len(short) < len(leading):
         yield {axis: max(n, 1) * batch for axis, n in leading.items()}
+        # Offsets may be [tables, batch], and sequences [steps, batch, features].
+        second = [(i, 1) for i, _ in leading.keys() - short.keys() if free.get((i, 1)) == 1]
+        yield short | dict.fromkeys(second, batch) if second else {}
 
 
 def _shapes(call: Call, lengths: Lengths) -> list[Shape]:
@@ -114,7 +118,8 @@ def quiet_fakes() -> Iterator[None]:
 
 
 def _runs(traced: Traced, call: Call, shapes: Sequence[Shape]) -> bool:
-    with restored(traced), quiet_fakes(), FakeTensorMode(allow_non_fake_inputs=True):
+    fakes = FakeTensorMode(allow_non_fake_inputs=True, shape_env=ShapeEnv(), static_shapes=True)
+    with restored(traced), quiet_fakes(), fakes:
         try:
             traced(call.blanks(shapes))
         except Exception:  # The module refuses shapes in any way it likes.

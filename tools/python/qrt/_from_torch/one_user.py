@@ -11,7 +11,7 @@ import sympy
 import torch
 
 from .sizes import Size, Symbol, size_of, substitute, symbols_of
-from .translation import Translation
+from .translation import USERS, Translation
 from .values import Value, needed_for
 
 
@@ -21,10 +21,7 @@ class _DifferentError(Exception):
 
 class _Merger:
     def __init__(self, paired: Translation, single: Translation) -> None:
-        self.batch, self.users = (
-            paired.batch(),
-            sympy.Symbol("users", integer=True, nonnegative=True),
-        )
+        self.batch = paired.batch()
         self.renamed: dict[Symbol, Size] = {
             own: other
             for x, y in zip(single.inputs, paired.inputs, strict=True)
@@ -46,7 +43,7 @@ class _Merger:
         if paired == self.rename(single):
             return paired
         if substitute(paired, {self.batch: 1}) == self.rename(single):
-            return paired.xreplace({self.batch: self.users})
+            return paired.xreplace({self.batch: USERS})
         raise _DifferentError
 
     def match(self, paired: Value, single: Value) -> None:
@@ -69,7 +66,7 @@ class _Merger:
         self.merged[paired] = paired.copy(inputs=tuple(inputs), shape=shape, attributes=attributes)
 
     def widen(self, length: Size, result: tuple[Size, ...]) -> Size:
-        return self.batch if length == self.users and self.users not in result else length
+        return self.batch if length == USERS and USERS not in result else length
 
     def use(self, paired: Value, single: Value) -> Value:
         """The merged value, with the shape that this use of it has."""
@@ -116,11 +113,11 @@ def _merge(paired: Translation, single: Translation) -> Translation:
             merger.match(x, y)
     for value in values:
         merger.merge(value)
-    one_or_all = sympy.Eq(merger.users, 1) | sympy.Eq(merger.users, merger.batch)
+    one_or_all = sympy.Eq(USERS, 1) | sympy.Eq(USERS, merger.batch)
     return replace(
         paired,
         inputs=[merger.merged[x] for x in paired.inputs],
         outputs={name: merger.use(x, single.outputs[name]) for name, x in paired.outputs.items()},
-        examples=paired.examples | {merger.users: paired.examples[merger.batch]},
+        examples=paired.examples | {USERS: paired.examples[merger.batch]},
         conditions=[*paired.conditions, *map(merger.rename, single.conditions), one_or_all],
     )

@@ -1,6 +1,7 @@
 """The steps from a float module to a Model."""
 
 import threading
+import warnings
 from collections.abc import Mapping, Sequence
 
 import sympy
@@ -37,6 +38,12 @@ def translate_module(module: torch.nn.Module, call: Call, tables: Mapping[str, T
         if user := one_side(traced, call, shapes, _grown_batch(translation, call.shapes, shapes)):
             single = _translate_shapes(traced, call, shrunk(call, shapes, user), stand_ins)
             translation = allow_one_user(translation, single) or translation
+    if not any(symbols_of(*map(translation.settle, x.shape[:1])) for x in translation.inputs):
+        warnings.warn(
+            "the module fixes the first length of every input, so the model takes no other batch "
+            "size. Look for a constant in a reshape, or for int(), range() or `if` on that length",
+            stacklevel=4,
+        )
     return Model(emit(translation, call.templates))
 
 
@@ -63,16 +70,27 @@ def _translate_shapes(
 
 
 def _translate_export(exported: Export, call: Call, stand_ins: dict[int, Table]) -> Translation:
-    b = Builder(exported.examples())
     fakes = [node.meta["val"] for node in exported.inputs()]
     inputs = [
         Value("input", (), tuple(map(size_of, fake.shape)), dtype_name(fake.dtype), name)
         for fake, name in zip(fakes, call.leaves.names, strict=True)
     ]
+    examples = exported.examples()
+    b = Builder(examples, _batches(inputs, examples, call.shapes))
     outputs = translate(b, exported.program, inputs, stand_ins)
     named = dict(zip(exported.output_names, outputs, strict=True))
     conditions = exported.conditions() + b.conditions
     return Translation(inputs, named, exported.result, b.examples, conditions, b.fixed)
+
+
+def _batches(
+    inputs: Sequence[Value], examples: dict[Symbol, int], given: Sequence[Shape]
+) -> list[Symbol]:
+    """Those that the example gave as they are come first. Then the last, as items follow a user."""
+    leading = [(x.shape[0], shape[0]) for x, shape in zip(inputs, given, strict=True) if shape]
+    as_given = [size for size, length in leading if substitute(size, examples) == length]
+    sizes = [*as_given, *(size for size, _ in reversed(leading))]
+    return [symbol for size in sizes for symbol in symbols_of(size)]
 
 
 def _overgrown(t: Translation, example: Sequence[Shape], grown: Sequence[Shape]) -> set[Axis]:

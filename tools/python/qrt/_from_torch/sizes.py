@@ -35,10 +35,10 @@ def symbols_of(*sizes: Size) -> set[Symbol]:
     return {symbol for size in sizes for symbol in getattr(size, "free_symbols", ())}
 
 
-def substitute(size: Size, values: dict[Symbol, int]) -> Size:
-    if not isinstance(size, sympy.Basic):
+def substitute(size: Size, values: dict[Symbol, Size]) -> Size:
+    if not values or not isinstance(size, sympy.Basic):
         return size
-    return size_of(size.xreplace({symbol: sympy.Integer(n) for symbol, n in values.items()}))
+    return size_of(size.xreplace({symbol: sympy.sympify(n) for symbol, n in values.items()}))
 
 
 def holds(condition: Condition, values: dict[Symbol, int]) -> bool:

@@ -55,10 +55,16 @@ def _symbolic_len(value: Any) -> Any:
     return value.shape[0] if isinstance(value, torch.Tensor) and value.dim() else len(value)
 
 
+def _renormed(weight: Any, most: float, p: float) -> Any:
+    """All rows at once, which is a constant. PyTorch changes each as it is looked up."""
+    norms = torch.linalg.vector_norm(weight, p, 1, keepdim=True)
+    return weight * torch.where(norms > most, most / (norms + 1e-7), 1)
+
+
 def _bag(indices: Any, weight: Any, **options: Any) -> Any:
     """PyTorch would turn 2-D indices into offsets, and lose sight of the batch size doing so."""
     mode, weights = options["mode"], options["per_sample_weights"]
-    is_plain = indices.dim() == 2 and options["offsets"] is None and options["max_norm"] is None
+    is_plain = indices.dim() == 2 and options["offsets"] is None
     if is_plain and (weights is None or (mode == "sum" and weights.shape == indices.shape)):
         return torch.ops.qrt.bag_rows(weight, indices, mode, weights, options["padding_idx"])
     return functional.embedding_bag(indices, weight, **options)
@@ -105,12 +111,20 @@ class KeepSizesSymbolic(torch.overrides.TorchFunctionMode):
 
     def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
+        if (
+            function in (functional.embedding, functional.embedding_bag)
+            and kwargs["max_norm"] is not None
+        ):
+            weight = _renormed(args[1], kwargs["max_norm"], kwargs["norm_type"])
+            args, kwargs = (args[0], weight), kwargs | {"max_norm": None}
         if function is functional.embedding_bag:
             return _bag(*args, **kwargs)
         if function in (functional.pad, torch._C._nn.pad):
             self._fix(args[1] if args[1:] else kwargs["pad"])
         if function is functional.interpolate:
             self._fix(_listed(kwargs["size"], 1))
+        if function is torch.cdist:  # It would choose its method by the number of rows.
+            args, kwargs = args[:3], kwargs | {"compute_mode": "donot_use_mm_for_euclid_dist"}
         if function in _POOLS:
             return _pool(function, args, kwargs)
         if function is torch.Tensor.__len__ and any(

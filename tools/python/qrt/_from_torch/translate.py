@@ -81,18 +81,20 @@ def lower(b: Builder, node: torch.fx.Node, args: Any, kwargs: Any) -> Any:
     b.path = _path(next(reversed(stack.values()))[0]) if stack else ""
     operands: list[Any] = []
     map_aggregate((args, kwargs), operands.append)
-    if isinstance(b.result, _NUMBERS) and symbols_of(size_of(b.result)) <= b.examples.keys():
-        return size_of(b.result)
+    if isinstance(b.result, _NUMBERS) and symbols_of(b.size(b.result)) <= b.examples.keys():
+        return b.size(b.result)
     if node.target is operator.getitem and not isinstance(args[0], Value):
         return args[0][args[1]]
     values = [operand for operand in operands if isinstance(operand, Value)]
     lowering = find_lowering(node.target)
     try:
         if _is_constant(node.target, operands):
-            return _fold(b, node.target, args, kwargs, values[0].name if values else "")
-        if not lowering or not _accepts(lowering, b, args, kwargs):
+            result = _fold(b, node.target, args, kwargs, values[0].name if values else "")
+        elif lowering and _accepts(lowering, b, args, kwargs):
+            result = lowering(b, *args, **kwargs)
+        else:
             raise UnsupportedError
-        result = lowering(b, *args, **kwargs)
+        b.learn(b.result, result)
         if not isinstance(result, Value):
             return result
         # PyTorch's word on the shape is the simplest, and ops in place keep their first dtype.
@@ -101,7 +103,9 @@ def lower(b: Builder, node: torch.fx.Node, args: Any, kwargs: Any) -> Any:
             result.shape = b.shape
         return result
     except UnsupportedError as error:
-        problem = "" if node.target is operator.getitem else f"{_name_of(node)} {error}".strip()
+        # Arithmetic on an unknown number is not to blame, if what gave the number is.
+        follows = values and getattr(node.target, "__module__", "") == "_operator"
+        problem = "" if follows else f"{_name_of(node)} {error}".strip()
         return _unsupported(node, b.path, problem, [v for v in values if v.table is None])
 
 

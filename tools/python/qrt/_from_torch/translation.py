@@ -17,6 +17,9 @@ from .sizes import (
 )
 from .values import Value, needed_for
 
+# A size that is either 1 or the batch.
+USERS = sympy.Symbol("batch_or_1", integer=True, nonnegative=True)
+
 
 @dataclass
 class Translation:
@@ -36,7 +39,7 @@ class Translation:
 
     def batch(self) -> Symbol | None:
         leading = [
-            symbols_of(self.settle(x.shape[0]))
+            symbols_of(self.settle(x.shape[0])) - {USERS}
             for x in [*self.outputs.values(), *self.inputs]
             if x.shape
         ]

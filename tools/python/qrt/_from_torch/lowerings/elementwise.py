@@ -111,6 +111,15 @@ def ceil(b: Builder, x: Value) -> Value:
     return b.binary("add", whole, b.binary("lt", whole, x))
 
 
+@lowers("round.default")
+def round_to_even(b: Builder, x: Value) -> Value:
+    if x.dtype != "float32":
+        return x
+    size = b.add("abs", [x])
+    nearest = b.binary("sub", b.binary("add", size, _WHOLE_FLOATS), _WHOLE_FLOATS)
+    return b.where(b.binary("lt", size, _WHOLE_FLOATS), b.binary("mul", nearest, sign(b, x)), x)
+
+
 def _integer_division(op: str, b: Builder, x: Operand, y: Operand) -> Value:
     if b.dtype == "float32":
         raise UnsupportedError("of floats")
@@ -166,6 +175,20 @@ for _word, _op in {"and": "logical_and", "or": "logical_or", "xor": "ne", "not":
 @lowers("isnan")
 def isnan(b: Builder, x: Value) -> Value:
     return compare("ne", b, x, x)
+
+
+@lowers("isinf")
+def isinf(b: Builder, x: Value) -> Value:
+    return b.binary("eq", _unary("abs", b, x), math.inf)
+
+
+@lowers("bucketize.Tensor")
+def bucketize(
+    b: Builder, x: Value, boundaries: Value, out_int32: bool = False, right: bool = False
+) -> Value:
+    """Counts the boundaries that x does not lie before, so NaN passes them all."""
+    before = compare("lt" if right else "le", b, b.unsqueeze(x, -1), boundaries)
+    return b.binary("sub", boundaries.shape[0], b.reduce("sum", b.cast(before, "int64"), -1))
 
 
 @lowers("where.self where.ScalarSelf where.ScalarOther where.Scalar")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import dropwhile
 from typing import Any
 
 import torch
@@ -10,6 +11,8 @@ from ..builder import Builder, broadcast, replaced
 from ..sizes import Size, symbols_of
 from ..values import UnsupportedError, Value
 from .registry import lowers
+
+_DEPENDS_ON_DATA = "with a mask, whose result has a length that depends on the data"
 
 
 @lowers("index_select")
@@ -56,9 +59,7 @@ def _spread_masks(b: Builder, indices: Sequence[Value | None]) -> list[Value | N
         elif index.is_constant:
             spread += map(b.constant, index.data.nonzero(as_tuple=True))
         else:
-            raise UnsupportedError(
-                "with a mask, whose result has a length that depends on the data"
-            )
+            raise UnsupportedError(_DEPENDS_ON_DATA)
     return spread
 
 
@@ -75,6 +76,37 @@ def index(b: Builder, x: Value, indices: Sequence[Value | None]) -> Value:
         x, first = b.permute(x, axes + [axis for axis in range(x.rank) if axis not in axes]), 0
     merged = (*x.shape[:first], math.prod(lengths), *x.shape[first + len(axes) :])
     return b.take(b.reshape(x, merged), first, _flat_index(b, wrapped, lengths))
+
+
+@lowers("masked_select")
+def masked_select(b: Builder, x: Value, mask: Value) -> Value:
+    if not mask.is_constant:
+        raise UnsupportedError(_DEPENDS_ON_DATA)
+    shape = broadcast(x.shape, mask.shape)
+    # The axes before those where the mask varies may keep varying.
+    first = len(shape) - len(list(dropwhile(lambda n: n == 1, mask.shape)))
+    masked = b.fix(shape[first:])
+    flags = mask.data.reshape(mask.shape[mask.rank - len(masked) :]).expand(masked)
+    rows = b.reshape(b.expand(x, shape), (*shape[:first], math.prod(masked)))
+    return b.flatten(b.take(rows, -1, b.constant(flags.flatten().nonzero()[:, 0])))
+
+
+@lowers("diagonal")
+def diagonal(b: Builder, x: Value, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Value:
+    axes = [dim1 % x.rank, dim2 % x.rank]
+    x = b.permute(x, [axis for axis in range(x.rank) if axis not in axes] + axes)
+    rows, columns = x.shape[-2:]
+    steps = b.binary("mul", b.arange(b.shape[-1]), columns + 1)
+    positions = b.binary("add", steps, offset if offset >= 0 else -offset * columns)
+    return b.take(b.reshape(x, (*x.shape[:-2], rows * columns)), -1, positions)
+
+
+@lowers("unfold")
+def unfold(b: Builder, x: Value, dim: int, size: Size, step: Size) -> Value:
+    axis = dim % x.rank
+    starts = b.unsqueeze(b.binary("mul", b.arange(b.shape[axis]), step), 1)
+    windows = b.take(x, axis, b.binary("add", starts, b.arange(size)))
+    return b.permute(windows, [*(i for i in range(x.rank + 1) if i != axis + 1), axis + 1])
 
 
 @lowers("gather")
@@ -114,9 +146,9 @@ def one_hot(b: Builder, x: Value, num_classes: Size = -1) -> Value:
     return b.binary("eq", b.unsqueeze(_checked(b, x, num_classes), -1), b.arange(num_classes))
 
 
-def diagonal_mask(b: Builder, rows: Size, columns: Size, op: str, diagonal: Size = 0) -> Value:
-    """Compares each column's number with its row's number plus `diagonal`."""
-    return b.binary(op, b.arange(columns), b.unsqueeze(b.arange(rows, diagonal), 1))
+def diagonal_mask(b: Builder, rows: Size, columns: Size, op: str, offset: Size = 0) -> Value:
+    """Compares each column's number with its row's number plus `offset`."""
+    return b.binary(op, b.arange(columns), b.unsqueeze(b.arange(rows, offset), 1))
 
 
 def _triangle(op: str) -> Any:

@@ -1,12 +1,14 @@
 """Ops along axes."""
 
 import math
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 from ..builder import Builder, replaced
 from ..values import UnsupportedError, Value
 from .registry import lowers
+
+_MOST_FACTORS = 64
 
 
 def _reduce(
@@ -54,6 +56,15 @@ for _word in ("max", "min"):
     lowers(f"{_word}.dim")(partial(_extreme, f"a{_word}"))
 
 
+@lowers("prod.dim_int")
+def product(b: Builder, x: Value, dim: int, keepdim: bool = False, dtype: Any = None) -> Value:
+    x, length = b.cast(x, b.dtype), b.fix(x.shape[dim])
+    if not 0 < length <= _MOST_FACTORS:
+        raise UnsupportedError(f"of other than 1 to {_MOST_FACTORS} factors")
+    factors = [b.narrow(x, dim, i, 1) for i in range(length)]
+    return b.reshape(reduce(partial(b.binary, "mul"), factors), b.shape)
+
+
 @lowers("any")
 def any_true(b: Builder, x: Value, dim: Any = None, keepdim: bool = False) -> Value:
     return b.binary("gt", b.reduce("sum", b.cast(b.cast(x, "bool"), "int64"), dim, keepdim), 0)
@@ -76,6 +87,11 @@ def norm(
     if ord == 0:
         return b.reduce("sum", b.cast(b.binary("ne", x, 0), "float32"), dim, keepdim)
     return b.binary("pow", b.reduce("sum", b.binary("pow", size, ord), dim, keepdim), 1 / ord)
+
+
+@lowers("cdist")
+def distances(b: Builder, x1: Value, x2: Value, p: float = 2, compute_mode: Any = None) -> Value:
+    return norm(b, b.binary("sub", b.unsqueeze(x1, -2), b.unsqueeze(x2, -3)), p, -1)
 
 
 @lowers("cosine_similarity")

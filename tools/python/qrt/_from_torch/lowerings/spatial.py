@@ -1,8 +1,10 @@
 """Convolution, pooling, padding and upsampling. One spatial axis is a height of 1."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Any
+
+import torch
 
 from ..builder import Builder
 from ..sizes import Size
@@ -112,6 +114,29 @@ def _upsample(axes: int, b: Builder, x: Value, size: Sizes | None, factors: Size
     if size:
         return _on_images(b, axes, "upsample_nearest2d", x, output_size=_pair(axes, size))
     return _on_images(b, axes, "upsample_nearest2d", x, scale_factor=_pair(axes, factors or ()))
+
+
+@lowers("upsample_linear1d.vec upsample_bilinear2d.vec")
+def upsample_linear(
+    b: Builder, x: Value, size: Sizes | None, align_corners: bool, factors: Sizes | None
+) -> Value:
+    """Each axis in turn, with the weights that PyTorch gives to the rows of an identity matrix."""
+    for axis in range(2, x.rank):
+        wanted = (
+            {"size": b.fix(size[axis - 2])} if size else {"scale_factor": (factors or ())[axis - 2]}
+        )
+        identity = torch.eye(b.fix(x.shape[axis]), device="cpu")[None]
+        shares = torch.nn.functional.interpolate(
+            identity, mode="linear", align_corners=align_corners, **wanted
+        )[0]
+        weights, sources = shares.topk(min(2, len(shares)), 0)
+        ones = (1,) * (x.rank - axis - 1)
+        terms = [
+            b.binary("mul", b.take(x, axis, b.constant(source)), b.constant(weight.view(-1, *ones)))
+            for weight, source in zip(weights, sources, strict=True)
+        ]
+        x = reduce(partial(b.binary, "add"), terms)
+    return x
 
 
 for _axes in (1, 2):

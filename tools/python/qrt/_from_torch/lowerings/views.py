@@ -6,7 +6,7 @@ from typing import Any
 import sympy
 
 from ..builder import Builder, replaced
-from ..sizes import Size, size_of, symbols_of
+from ..sizes import Size, symbols_of
 from ..values import UnsupportedError, Value
 from .registry import lowers
 
@@ -29,10 +29,11 @@ def reshape(b: Builder, x: Value, *_: Any) -> Value:
 
 @lowers("squeeze")
 def squeeze(b: Builder, x: Value, dim: Any = None) -> Value:
-    """A length that varies stays. Only the batch may still be 1: `scores.squeeze()` is common."""
-    axes = range(1, x.rank) if dim is None else [dim] if isinstance(dim, int) else dim
-    lengths = [x.shape[axis] for axis in axes if x.rank]
-    b.conditions += [sympy.Ne(length, 1) for length in lengths if symbols_of(length)]
+    """A length that varies stays, so it must not be 1. `scores.squeeze()` may keep a batch of 1."""
+    axes = range(x.rank) if dim is None else [dim] if isinstance(dim, int) else dim
+    lengths = [x.shape[axis] for axis in axes if x.rank and symbols_of(x.shape[axis])]
+    batch = next((size for size in b.batches if dim is None and size in lengths), None)
+    b.conditions += [sympy.Ne(length, 1) for length in lengths if length != batch]
     return b.reshape(x, b.shape)
 
 
@@ -110,7 +111,7 @@ def unbind(b: Builder, x: Value, dim: int = 0) -> list[Value]:
 def split(b: Builder, x: Value, _: Any, dim: int = 0) -> list[Value]:
     parts, begin = [], 0
     for result in b.result:
-        length = size_of(result.shape[dim])
+        length = b.size(result.shape[dim])
         parts.append(b.narrow(x, dim, begin, length))
         begin += length
     return parts
