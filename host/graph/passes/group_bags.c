@@ -84,9 +84,11 @@ static qrt_status add_member(qrt_rewrite *rewrite, group *g, size_t i, const qrt
 static qrt_status add_group(qrt_rewrite *rewrite, group *g, const qrt_value *values, qrt_value *out)
 {
     const qrt_node *first = rewrite->from->nodes[lookup_behind(rewrite, values[0])], *last = first;
+    const char *note = "";
     for (size_t i = 0; i < g->count; i++) {
         last = rewrite->from->nodes[lookup_behind(rewrite, values[i])];
         QRT_TRY(add_member(rewrite, g, i, last));
+        note = *note ? note : last->info.note;
     }
     const bool fits = (size_t)snprintf(g->name, sizeof g->name, "%s to %s", first->info.name,
                                        last->info.name) < sizeof g->name;
@@ -108,7 +110,7 @@ static qrt_status add_group(qrt_rewrite *rewrite, group *g, const qrt_value *val
     spec.input_count = QRT_BAG_TABLES + g->count;
     spec.dtype = first->info.form->dtype;
     spec.qparams = first->info.form->qparams;
-    spec.note = first->info.note;
+    spec.note = note;
     return qrt_graph_add_with(
         rewrite->to, spec,
         json_pack("{sssssO}", "mode", qrt_pooling_names[op_of(first)->pooling], "bounds",
