@@ -26,6 +26,7 @@ typedef struct qrt_dense_args {
     int32_t in_zero_point, residual_zero_point, out_zero_point;
     bool relu;
     bool bounded; /* The input is codes, and no result can pass 2^30 before it is rounded. */
+    const struct qrt_dense_method *method; /* The one that is given these, if any. */
 } qrt_dense_args;
 
 /* Keeps the reciprocal of a row's scale finite. */
@@ -53,6 +54,11 @@ typedef struct qrt_dense_method {
     void (*run)(const qrt_dense_args *args, const qrt_dense_plan *plan, size_t part, void *scratch);
 } qrt_dense_method;
 
-const qrt_dense_method *qrt_dense_method_avx2(const qrt_dense_args *args);
+/* The choice may depend on the input's values. Then `rival` is what other values would choose. */
+typedef struct qrt_dense_choice {
+    const qrt_dense_method *method, *rival;
+} qrt_dense_choice;
+
+qrt_dense_choice qrt_dense_choose_avx2(const qrt_dense_args *args);
 
 #endif

@@ -147,6 +147,7 @@ static inline size_t qrt_histogram_counters(size_t bins)
 typedef void (*qrt_range_kernel)(const void *args, size_t begin, size_t end);
 
 struct qrt_dense_args;
+struct qrt_dense_choice;
 struct qrt_map_args;
 struct qrt_planes;
 struct qrt_pool_args;
@@ -157,7 +158,7 @@ typedef struct qrt_kernels {
     qrt_range_kernel quantize, dequantize, batch_norm, cast, row_range, pack_rows;
     qrt_range_kernel scale_channels, value_range, histogram;
     /* NULL where linear and convolution layers run as plain loops. */
-    const struct qrt_dense_method *(*dense_method)(const struct qrt_dense_args *args);
+    struct qrt_dense_choice (*choose_dense)(const struct qrt_dense_args *args);
     /* See pointwise.h. `prepare_map` and `pool_scratch` may be NULL. */
     void (*prepare_map)(struct qrt_map_args *args);
     void (*map)(const struct qrt_map_args *args, const struct qrt_planes *planes);

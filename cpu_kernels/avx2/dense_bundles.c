@@ -6,37 +6,30 @@
 #define STRIP ((size_t)512)
 #define STAGED_BYTES (SLICE_PAIRS * SIGN_FORMS * MOST_VECTORS * VECTOR_BYTES)
 
-/* A running sum is two int16: `low` wraps round, and `high` adds up each bundle's sum over 256,
- * rounded down. What that rounding drops, less 256 * HIGH_START, stays within int16. */
-#define HIGH_START 127
-
 /* Below these, staging the inputs or turning the sums costs more than the products save. */
 #define LEAST_OUTPUTS 32
 #define LEAST_DEPTH 32
 
-/* The direct method takes as long as this many of the kernel's instructions for a pair. */
-#define DIRECT_COST 3.5
 /* Only two vectors of pixels wait for their loads. */
 #define NARROW_PENALTY 1.15
 
-/* A pair takes two instructions, and a bundle two more. Heavy weights leave places empty. */
-static double cost_of_pair(const qrt_dense_args *a)
+bool qrt_dense_suits_bundles(const qrt_dense_args *a)
+{
+    return a->in_type != QRT_F32 && a->pixels > LANES && a->outputs >= LEAST_OUTPUTS &&
+           depth_of(a) >= LEAST_DEPTH;
+}
+
+/* Heavy weights leave places empty, and so do pixels that do not fill the last vector. */
+double qrt_dense_bundles_cost(const qrt_dense_args *a)
 {
     const double weights = (double)(a->groups * a->outputs * depth_of(a));
     const double bundles = 2 * (double)a->total / weights / USUAL_LOAD;
-    if (bundles > 1.0 / LEAST_SIZE)
-        return 2 * (LEAST_SIZE + 1) * bundles;
-    return 2 + 2 * (bundles > 1.0 / MOST_SIZE ? bundles : 1.0 / MOST_SIZE);
-}
-
-bool qrt_dense_suits_bundles(const qrt_dense_args *a)
-{
-    if (a->in_type == QRT_F32 || a->pixels <= LANES || a->outputs < LEAST_OUTPUTS ||
-        depth_of(a) < LEAST_DEPTH)
-        return false;
+    const double instructions = bundles > 1.0 / LEAST_SIZE  ? 2 * (LEAST_SIZE + 1) * bundles
+                                : bundles > 1.0 / MOST_SIZE ? 2 + 2 * bundles
+                                                            : 2 + 2.0 / MOST_SIZE;
     const size_t vectors = ceil_div(a->pixels, LANES);
     const double lanes = (double)(vectors * LANES) * (vectors == 2 ? NARROW_PENALTY : 1);
-    return lanes * cost_of_pair(a) < (double)a->pixels * DIRECT_COST;
+    return instructions * lanes / (double)a->pixels;
 }
 
 /* Of a gathered window. An odd number of lines spreads the rows over the cache's sets. */
@@ -45,7 +38,7 @@ static size_t row_bytes(const qrt_dense_args *a)
     return whole_lines(depth_of(a) + VECTOR_BYTES) | 64;
 }
 
-static void gather(const qrt_dense_args *a, const row_block *b)
+static void gather(const qrt_dense_args *a, row_block *b)
 {
     qrt_dense_gather_plain(a, b->group, b->first, b->rows, b->tiles, row_bytes(a));
 }
@@ -99,18 +92,8 @@ INLINE void sum_bundle(const uint8_t *bundle, const __m256i *staged, __m256i *su
     UNROLL
     for (size_t i = 0; i < size; i++) {
         const __m256i *x = staged + bundle[2 * size + i] * MOST_VECTORS;
-        const __m256i magnitudes = broadcast_16(bundle + 2 * i);
-        UNROLL
-        for (size_t v = 0; v < vectors; v += 2) {
-            const size_t count = min_size(2, vectors - v);
-            __m256i products[2];
-            UNROLL
-            for (size_t j = 0; j < count; j++)
-                products[j] = multiply_bytes(magnitudes, x + v + j);
-            UNROLL
-            for (size_t j = 0; j < count; j++)
-                sums[v + j] = i ? add_in_order(sums[v + j], products[j]) : products[j];
-        }
+        const void *const inputs[MOST_VECTORS] = {x, x + 1, x + 2, x + 3};
+        add_products(broadcast_16(bundle + 2 * i), inputs, sums, vectors, i == 0);
     }
 }
 
@@ -131,9 +114,7 @@ INLINE const uint8_t *multiply_records(const batch_job *job, const uint8_t *at, 
     for (; records; records--) {
         __m256i *halves = all_halves + 2 * vectors * at[0];
         __m256i running[2 * MOST_VECTORS], sums[MOST_VECTORS];
-        UNROLL
-        for (size_t i = 0; i < 2 * vectors; i++)
-            running[i] = _mm256_set1_epi16(i % 2 ? HIGH_START : 0);
+        clear_halves(running, vectors);
         if (resume) {
             UNROLL
             for (size_t i = 0; i < 2 * vectors; i++)
@@ -146,12 +127,7 @@ INLINE const uint8_t *multiply_records(const batch_job *job, const uint8_t *at, 
         at += 2;
         do {
             sum_bundle(at, staged, sums, size, vectors);
-            UNROLL
-            for (size_t v = 0; v < vectors; v++) {
-                running[2 * v] = add_in_order(running[2 * v], sums[v]);
-                running[2 * v + 1] =
-                    add_in_order(running[2 * v + 1], _mm256_srai_epi16(sums[v], 8));
-            }
+            carry_bundle(sums, running, vectors);
             at += 3 * size;
         } while (--bundles);
         UNROLL
@@ -184,15 +160,10 @@ static __attribute__((noinline)) void multiply_batch(const batch_job *job)
 /* Four outputs of one vector, as int32: `out[i]` holds pixels i and i + 8. */
 INLINE void widen_outputs(const __m256i *halves, size_t step, __m256i out[8])
 {
-    const __m256i place_values = _mm256_set1_epi32(256 << 16 | 1);
     __m256i early[4], late[4];
     UNROLL
-    for (size_t i = 0; i < 4; i++) {
-        const __m256i high = halves[i * step + 1];
-        const __m256i rest = _mm256_sub_epi16(halves[i * step], _mm256_slli_epi16(high, 8));
-        early[i] = _mm256_madd_epi16(_mm256_unpacklo_epi16(rest, high), place_values);
-        late[i] = _mm256_madd_epi16(_mm256_unpackhi_epi16(rest, high), place_values);
-    }
+    for (size_t i = 0; i < 4; i++)
+        widen_halves(halves + i * step, &early[i], &late[i]);
     transpose_within_halves(early, out);
     transpose_within_halves(late, out + 4);
 }

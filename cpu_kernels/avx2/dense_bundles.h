@@ -8,7 +8,7 @@
 #ifndef QRT_CPU_KERNELS_AVX2_DENSE_BUNDLES_H
 #define QRT_CPU_KERNELS_AVX2_DENSE_BUNDLES_H
 
-#include "cpu_kernels/avx2/dense_parts.h"
+#include "cpu_kernels/avx2/dense_halves.h"
 
 #define BUNDLE_LOAD 256
 /* What packing gets into a bundle when there is weight to spare. */
@@ -16,8 +16,6 @@
 #define SIGN_FORMS ((size_t)4)
 /* Bundles stay within a slice of the depth, whose staged inputs fit the first cache. */
 #define SLICE_PAIRS ((size_t)48)
-/* The most bundles that the kernel's two int16 halves of a sum can take. */
-#define SPAN_BUNDLES ((size_t)255)
 /* Outputs that are found through one offset, and finished together. */
 #define BATCH ((size_t)32)
 

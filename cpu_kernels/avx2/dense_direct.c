@@ -53,9 +53,16 @@ static size_t panel_offset(const qrt_dense_args *a, size_t group, size_t column)
     return panel * words_of(a) * panel_step(format_of(a));
 }
 
+/* The sums of each output's int8 weights follow the panels. */
+static size_t total_offset(const qrt_dense_args *a, size_t group, size_t column)
+{
+    return panel_offset(a, a->groups, 0) +
+           (group * ceil_div(a->outputs, PANEL) * PANEL + column) * sizeof(int32_t);
+}
+
 static size_t packed_bytes(const qrt_dense_args *a)
 {
-    return panel_offset(a, a->groups, 0);
+    return total_offset(a, a->groups, 0);
 }
 
 INLINE void pack_output(char *to, const char *from, size_t bytes, size_t word)
@@ -72,15 +79,23 @@ static void pack(const qrt_dense_args *a, void *zeroed)
     for (size_t group = 0; group < a->groups; group++)
         for (size_t column = 0; column < a->outputs; column++, from += bytes) {
             char *panel = (char *)zeroed + panel_offset(a, group, column);
-            if (a->weight_type == QRT_F32)
+            if (a->weight_type == QRT_F32) {
                 pack_output(panel + column % PANEL * 4, from, bytes, 4);
-            else
-                pack_output(panel + column % PANEL * 2, from, bytes, 2);
+                continue;
+            }
+            pack_output(panel + column % PANEL * 2, from, bytes, 2);
+            int32_t total = 0;
+            for (size_t k = 0; k < bytes; k++)
+                total += (int8_t)from[k];
+            memcpy((char *)zeroed + total_offset(a, group, column), &total, sizeof total);
         }
 }
 
-static void gather(const qrt_dense_args *a, const row_block *b)
+static void gather(const qrt_dense_args *a, row_block *b)
 {
+    b->light = qrt_dense_suits_light(a) && qrt_dense_gather_light(a, b);
+    if (b->light)
+        return;
     if (a->in_type == QRT_F32 && a->weight_type == QRT_I8)
         qrt_dense_gather_dynamic(a, b->first, b->rows, b->tiles, b->spare);
     else
@@ -101,7 +116,10 @@ static void compute(const qrt_dense_args *a, const row_block *b, size_t column, 
         .sums = b->sums,
         .sums_stride = STRIP,
     };
-    if (splits(a, b->rows))
+    const char *totals = (const char *)a->weights + total_offset(a, b->group, column);
+    if (b->light)
+        qrt_dense_multiply_light(&p, (const int32_t *)totals, unsigned_zero_point(a));
+    else if (splits(a, b->rows))
         qrt_dense_multiply_split(&p, split_room(b));
     else
         qrt_dense_multiply(&p);
@@ -119,11 +137,13 @@ static scheme scheme_of(const qrt_dense_args *a)
 {
     const bool split = may_split(a);
     const size_t grain = split ? SPLIT_GRAIN : TILE_ROWS;
-    const size_t tiles = grain / TILE_ROWS * tile_bytes(words_of(a));
+    const size_t tiles =
+        max_size(grain / TILE_ROWS * tile_bytes(words_of(a)),
+                 qrt_dense_suits_light(a) ? grain * qrt_dense_light_row_bytes(words_of(a)) : 0);
     const size_t room = split ? qrt_dense_split_bytes(grain, words_of(a)) : 0;
     const size_t rows =
         grain * (split ? within(SPLIT_BYTES / room, LEAST_SPLIT_GRAINS, MOST_SPLIT_GRAINS)
-                       : within(BLOCK_BYTES / tiles, LEAST_BLOCK_TILES, MOST_BLOCK_TILES));
+                       : within(BLOCK_BYTES / max_size(tiles, 1), LEAST_BLOCK_TILES, MOST_BLOCK_TILES));
     const size_t window = whole_lines(depth_of(a) * element_bytes(a->in_type)) + 64;
     return (scheme){.rows = a->pixels,
                     .most_rows = rows,

@@ -6,19 +6,30 @@
 /* Gathering a row takes about as long as computing this many of its columns. */
 #define GATHER_COLUMNS 12
 
-static const blocked_method *blocked_method_of(const qrt_dense_args *a)
+/* Light rows seldom beat a method that costs less than this, so no weights are kept for them. */
+#define LEAST_RIVALLED_COST 1.5
+
+qrt_dense_choice qrt_dense_choose_avx2(const qrt_dense_args *a)
 {
+    const qrt_dense_method *const direct = &qrt_dense_direct.method;
+    if (qrt_dense_suits_depthwise(a))
+        return (qrt_dense_choice){&qrt_dense_depthwise, NULL};
     const blocked_method *winograd = qrt_dense_winograd_for(a);
-    if (winograd)
-        return winograd;
-    return qrt_dense_suits_bundles(a) ? &qrt_dense_bundles : &qrt_dense_direct;
+    if (!winograd && !qrt_dense_suits_bundles(a))
+        return (qrt_dense_choice){direct, NULL};
+    const qrt_dense_method *method = winograd ? &winograd->method : &qrt_dense_bundles.method;
+    const double cost = winograd ? qrt_dense_winograd_cost(a) : qrt_dense_bundles_cost(a);
+    if (cost >= DIRECT_COST)
+        return (qrt_dense_choice){direct, NULL};
+    if (cost < LEAST_RIVALLED_COST || !qrt_dense_suits_light(a))
+        return (qrt_dense_choice){method, NULL};
+    return qrt_dense_light_cost(a) < cost ? (qrt_dense_choice){direct, method}
+                                          : (qrt_dense_choice){method, direct};
 }
 
-const qrt_dense_method *qrt_dense_method_avx2(const qrt_dense_args *a)
+static scheme scheme_of(const qrt_dense_args *a)
 {
-    if (qrt_dense_suits_depthwise(a))
-        return &qrt_dense_depthwise;
-    return &blocked_method_of(a)->method;
+    return ((const blocked_method *)a->method)->scheme_of(a);
 }
 
 static size_t grains_in_block(const scheme *s, const qrt_dense_plan *plan)
@@ -49,7 +60,7 @@ static double cut_blocks(const qrt_dense_args *a, const scheme *s, size_t thread
 
 qrt_dense_plan qrt_dense_plan_blocks(const qrt_dense_args *a, size_t threads)
 {
-    const scheme s = blocked_method_of(a)->scheme_of(a);
+    const scheme s = scheme_of(a);
     qrt_dense_plan best = {.column_parts = 1};
     double least = cut_blocks(a, &s, threads, &best);
     for (size_t cuts = 2; cuts <= min_size(threads, column_grains(a)); cuts++) {
@@ -67,7 +78,7 @@ qrt_dense_plan qrt_dense_plan_blocks(const qrt_dense_args *a, size_t threads)
 void qrt_dense_run_block(const qrt_dense_args *a, const qrt_dense_plan *plan, size_t part,
                          void *scratch)
 {
-    const scheme s = blocked_method_of(a)->scheme_of(a);
+    const scheme s = scheme_of(a);
     const size_t row_part = part % plan->row_parts, column_part = part / plan->row_parts;
     const size_t row_grains = ceil_div(s.rows, s.grain), room = grains_in_block(&s, plan);
     row_block block = {.first = row_part * row_grains / plan->row_parts * s.grain,

@@ -198,7 +198,16 @@ typedef struct row_block {
     size_t group, first, rows;
     char *tiles;
     void *sums, *spare;
+    bool light; /* What qrt_dense_gather_light() returned. */
 } row_block;
+
+/* A faster way for small codes and int8 weights. Gathering sorts the rows into the block's tiles,
+ * or gives up if the codes are too great. It needs the spare memory of qrt_dense_gather(). The
+ * product has at most four panels, and sums with room for four. A word after each panel must be
+ * readable. `totals` are the sums of each column's weights, and the zero point is that of uint8. */
+size_t qrt_dense_light_row_bytes(size_t words);
+bool qrt_dense_gather_light(const qrt_dense_args *a, const row_block *b);
+void qrt_dense_multiply_light(const product *p, const int32_t *totals, int32_t zero_point);
 
 typedef struct scheme {
     size_t rows, most_rows;       /* In all, and in a block. */
@@ -206,7 +215,7 @@ typedef struct scheme {
     size_t strip;                 /* Columns that one call of `compute` takes, at most. */
     size_t tile_bytes, sum_bytes; /* For each grain of rows. */
     size_t spare_bytes;
-    void (*gather)(const qrt_dense_args *a, const row_block *block);
+    void (*gather)(const qrt_dense_args *a, row_block *block);
     void (*compute)(const qrt_dense_args *a, const row_block *block, size_t column, size_t columns);
 } scheme;
 
@@ -224,7 +233,15 @@ extern const qrt_dense_method qrt_dense_depthwise;
 
 bool qrt_dense_suits_depthwise(const qrt_dense_args *a);
 bool qrt_dense_suits_bundles(const qrt_dense_args *a);
+bool qrt_dense_suits_light(const qrt_dense_args *a); /* If the values do. */
 /* NULL if neither tile suits the layer. */
 const blocked_method *qrt_dense_winograd_for(const qrt_dense_args *a);
+
+/* Times for 16 lanes and one pair of the plain formula's products, in instructions of the kernels
+ * on bundles: there a pair takes two, and a bundle two more. */
+#define DIRECT_COST 3.5
+double qrt_dense_bundles_cost(const qrt_dense_args *a);
+double qrt_dense_light_cost(const qrt_dense_args *a); /* From a sample of the input. */
+double qrt_dense_winograd_cost(const qrt_dense_args *a);
 
 #endif

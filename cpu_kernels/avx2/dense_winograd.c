@@ -275,7 +275,7 @@ INLINE void compute(const qrt_dense_args *a, const row_block *b, size_t column, 
     }
 }
 
-static void gather_block(const qrt_dense_args *a, const row_block *b)
+static void gather_block(const qrt_dense_args *a, row_block *b)
 {
     if (side_of(a) == 2)
         gather(a, b, 2);
@@ -324,6 +324,12 @@ static const blocked_method small_tile = METHOD, large_tile = METHOD;
 static bool is_plain_3x3(const qrt_dense_axis *axis)
 {
     return axis->kernel == 3 && axis->stride == 1 && axis->dilation == 1;
+}
+
+double qrt_dense_winograd_cost(const qrt_dense_args *a)
+{
+    const size_t side = side_of(a);
+    return DIRECT_COST * (double)(squares_of(a, side) * positions(side)) / (double)(9 * a->pixels);
 }
 
 const blocked_method *qrt_dense_winograd_for(const qrt_dense_args *a)

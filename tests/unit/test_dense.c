@@ -70,6 +70,22 @@ static void extreme_sums_are_exact_up_to_the_depth_limit(void **state)
     }
 }
 
+static void assert_plain_sums(qrt_stream *stream, qrt_tensor *x, qrt_tensor *w, int zero_point)
+{
+    const qrt_tensor_info *rows = qrt_tensor_describe(x), *columns = qrt_tensor_describe(w);
+    const int64_t outputs = columns->shape[0], depth = columns->shape[1];
+    const uint8_t *codes = rows->data;
+    const int8_t *weights = columns->data;
+    const float *y =
+        result_of(stream, op_of(quantized(w, 1, 0), NULL, SUMS_OF(QRT_UINT8, zero_point)), x);
+    for (int64_t i = 0; i < rows->shape[0] * outputs; i++) {
+        int32_t sum = 0;
+        for (int64_t k = 0; k < depth; k++)
+            sum += (codes[i / outputs * depth + k] - zero_point) * weights[i % outputs * depth + k];
+        assert_true(y[i] == (float)sum);
+    }
+}
+
 /* On the CPU, light weights are added up in int16 until they might leave it. Here the inputs have
  * the signs of the weights, or the opposite ones, so every such sum is as great as it can be. */
 static void sums_of_light_weights_are_exact(void **state)
@@ -91,13 +107,34 @@ static void sums_of_light_weights_are_exact(void **state)
             weights[c * DEPTH + k] = (int8_t)(negative ? -magnitude : magnitude - magnitude / 128);
         }
     }
-    const float *y = result_of(stream, op_of(quantized(w, 1, 0), NULL, SUMS_OF(QRT_UINT8, 7)), x);
-    for (size_t i = 0; i < (size_t)ROWS * OUTPUTS; i++) {
-        int32_t sum = 0;
+    assert_plain_sums(stream, x, w, 77);
+}
+
+/* The same for small codes, whose pairs are sorted by their sums. Each row has one kind of pair, at
+ * or just past a bound, and zeros in a share of its places that lets it be sorted at all. */
+static void sums_of_small_codes_are_exact(void **state)
+{
+    enum { OUTPUTS = 70, DEPTH = 1151 };
+    static const struct {
+        uint8_t pair[2];
+        size_t every;
+    } rows[] = {{{32, 32}, 1}, {{64, 1}, 1},    {{0, 128}, 1},   {{64, 65}, 2},
+                {{255, 1}, 2}, {{129, 128}, 4}, {{255, 255}, 4}, {{0, 0}, 1}};
+    qrt_stream *stream = stream_of(state);
+    qrt_tensor *x = filled(QRT_UINT8, 0, SHAPE(LENGTH(rows), DEPTH));
+    qrt_tensor *w = filled(QRT_INT8, -128, SHAPE(OUTPUTS, DEPTH));
+    uint8_t *codes = qrt_tensor_describe(x)->data;
+    int8_t *weights = qrt_tensor_describe(w)->data;
+    uint64_t seed = 1;
+    for (size_t i = DEPTH; i < (size_t)OUTPUTS * DEPTH; i++)
+        weights[i] = (int8_t)(i / DEPTH == 1 ? 127 : (int)(256 * uniform(&seed)) - 128);
+    for (size_t r = 0; r < LENGTH(rows); r++)
         for (size_t k = 0; k < DEPTH; k++)
-            sum += (codes[i / OUTPUTS * DEPTH + k] - 7) * weights[i % OUTPUTS * DEPTH + k];
-        assert_true(y[i] == (float)sum);
-    }
+            codes[r * DEPTH + k] = k / 2 % rows[r].every ? 0 : rows[r].pair[k % 2];
+    assert_plain_sums(stream, x, w, 3);
+    /* A stretch of great codes, in a row that is light as a whole, makes too many bundles. */
+    memset(codes + (LENGTH(rows) - 1) * DEPTH, 255, 384);
+    assert_plain_sums(stream, x, w, 0);
 }
 
 /* The number of rows chooses the method, and each method packs the weights in its own way. */
@@ -286,6 +323,7 @@ int main(void)
         ON_EVERY_DEVICE(extreme_sums_are_exact_up_to_the_depth_limit),
         ON_EVERY_DEVICE(extreme_convolutions_are_exact),
         DEVICE_TEST(sums_of_light_weights_are_exact, "cpu"),
+        DEVICE_TEST(sums_of_small_codes_are_exact, "cpu"),
         DEVICE_TEST(one_op_serves_any_number_of_rows, "cpu"),
         ON_EVERY_DEVICE(results_past_int32_saturate),
         ON_EVERY_DEVICE(halves_round_to_even),

@@ -16,7 +16,7 @@ typedef enum value_kind {
 typedef struct choices {
     value_kind kind;
     qrt_dense_params params;
-    bool residual, no_bias, one_scale, bare_inputs, light;
+    bool residual, no_bias, one_scale, bare_inputs, light, rectified;
 } choices;
 
 static void fill(case_rng *rng, value_kind kind, const qrt_tensor *tensor)
@@ -48,6 +48,17 @@ static void lighten(case_rng *rng, const qrt_tensor *tensor)
     for (int64_t i = 0; i < info->count; i++)
         if (!one_in(rng, 16))
             codes[i] = (int8_t)(one_in(rng, kept) ? codes[i] / divisor : 0);
+}
+
+/* What a ReLU leaves: many codes are the least, and few are great. */
+static void rectify(case_rng *rng, const qrt_tensor *tensor)
+{
+    const qrt_tensor_info *info = qrt_tensor_describe(tensor);
+    uint8_t *codes = info->data;
+    const int least = (int)codes_of(info->dtype).least, divisor = (int)draw_int(rng, 2, 8);
+    for (int64_t i = 0; i < info->count; i++)
+        codes[i] =
+            (uint8_t)(least + (one_in(rng, 2) ? 0 : codes[i] / (one_in(rng, 8) ? 1 : divisor)));
 }
 
 /* Gives stretches of the values their own magnitude, and spoils a few. */
@@ -83,6 +94,8 @@ static void add_operand(case_rng *rng, const layer *l, const choices *how, size_
                                .strides = last ? strides : NULL,
                                .qparams = bare ? NULL : &qparams));
     fill(rng, how->kind, c->inputs[slot]);
+    if (how->rectified && !slot)
+        rectify(rng, c->inputs[slot]);
     if (how->kind == EXTREME && dtype == QRT_FLOAT32)
         make_extreme(rng, c->inputs[slot]);
 }
@@ -213,6 +226,9 @@ qrt_status random_layer(case_rng *rng, const layer *l, op_case *c)
     if (l->in_dtype != QRT_FLOAT32) {
         p->in_scale = ties ? 1 : draw_float(rng, 0.01F, 0.1F);
         p->in_zero_point = ties ? 0 : draw_zero_point(rng, l->in_dtype);
+        how.rectified = !ties && one_in(rng, 2);
+        if (how.rectified)
+            p->in_zero_point = codes_of(l->in_dtype).least + (int32_t)draw_int(rng, 0, 3);
     }
     if (p->out_dtype != QRT_FLOAT32) {
         p->out_scale = ties ? 1 : draw_float(rng, 0.05F, 0.5F);

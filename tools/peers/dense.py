@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from typing import Any
 
@@ -29,12 +29,12 @@ class Shape:
     kernel: int = 1
     stride: int = 1
     groups: int = 1
-    uniform: bool = (
-        False  # Weights drawn evenly from their whole range, as no training leaves them.
-    )
+    uniform: bool = False  # Weights are even over their whole range, as no training leaves them.
+    rectified: bool = False  # Inputs are normal draws after a ReLU, with a zero point of 0.
 
     def name(self) -> str:
-        return self.extents() + ", uniform weights" * self.uniform
+        notes = ", uniform weights" * self.uniform + ", after ReLU" * self.rectified
+        return self.extents() + notes
 
     def extents(self) -> str:
         if not self.side:
@@ -67,6 +67,13 @@ FAMILY = {
         *(Shape(1, 64, 256, 56), Shape(1, 256, 64, 56), Shape(1, 1024, 256, 14)),
         *(Shape(1, 512, 2048, 7), Shape(8, 128, 512, 28), Shape(1, 256, 512, 56, 1, 2)),
         *(Shape(1, 3, 64, 224, 7, 2), Shape(1, 64, 128, 56, 3, 2), Shape(1, 256, 512, 14, 3, 2)),
+    ),
+    ("int8", "after ReLU"): tuple(
+        replace(shape, rectified=True)
+        for shape in (
+            *(Shape(2, 2048, 1000), Shape(8, 1024, 1024), Shape(16, 512, 3456)),
+            *(Shape(32, 1024, 512), Shape(1, 1024, 256, 14), Shape(1, 512, 2048, 7)),
+        )
     ),
     ("int8", "uniform weights"): (
         Shape(128, 1024, 1024, uniform=True),
@@ -103,7 +110,7 @@ FAMILY = {
 
 
 def draw_weights(rng: np.random.Generator, shape: Shape) -> Any:
-    """Normal draws, quantized for each output. Trained weights have longer tails, so are lighter."""
+    """Normal draws, quantized for each output. Trained weights are mostly lighter still."""
     if shape.uniform:
         return rng.integers(-127, 128, shape.weights(), dtype=np.int8)
     values = rng.standard_normal(shape.weights(), dtype=np.float32).reshape(shape.outputs, -1)
@@ -118,6 +125,10 @@ class Layer:
         self.shape, self.kind = shape, kind
         image = (shape.side, shape.side) if shape.side else ()
         codes = rng.integers(0, 128, (shape.batch, *image, shape.inputs), dtype=np.uint8)
+        self.zero_point = 0 if shape.rectified else IN_ZERO_POINT
+        if shape.rectified:
+            # A range of 255 would be 4.5 deviations, which is about what an observer picks.
+            codes = np.clip(np.rint(rng.normal(0, 57, codes.shape)), 0, 127).astype(np.uint8)
         self.x: Any = np.moveaxis(codes, -1, 1)
         self.weights: Any = draw_weights(rng, shape)
         usual = 1 / (32 * math.sqrt(self.weights[0].size))
@@ -138,7 +149,7 @@ class Layer:
         )
         if self.kind != "int8":
             return Contender(lambda: layer(self.x, device=device))
-        q = qrt.QTensor(self.x, IN_SCALE, IN_ZERO_POINT)
+        q = qrt.QTensor(self.x, IN_SCALE, self.zero_point)
         return Contender(lambda: layer(q, OUT_SCALE, OUT_ZERO_POINT, device=device))
 
     def torch(self) -> Contender:
@@ -156,7 +167,7 @@ class Layer:
         if self.kind == "dynamic":
             dynamic = ops.linear_dynamic.default
             return Contender(lambda: dynamic(x, packed, True))
-        q = torch._make_per_tensor_quantized_tensor(x, IN_SCALE, IN_ZERO_POINT)
+        q = torch._make_per_tensor_quantized_tensor(x, IN_SCALE, self.zero_point)
         op = ops.conv2d.new if s.side else ops.linear.default
         return Contender(lambda: op(q, packed, OUT_SCALE, OUT_ZERO_POINT))
 
@@ -171,7 +182,7 @@ class Layer:
             # Its inputs take all 8 bits, so it needs 7-bit weights to stay correct.
             operands = [self.weights.T // 2, 2 * self.scales, zeros, self.bias]
             return [("DynamicQuantizeMatMul", operands, microsoft)]
-        given = [np.float32(IN_SCALE), np.uint8(IN_ZERO_POINT)]
+        given = [np.float32(IN_SCALE), np.uint8(self.zero_point)]
         wanted = [np.float32(OUT_SCALE), np.uint8(OUT_ZERO_POINT)]
         bias = np.rint(self.bias / (IN_SCALE * self.scales)).astype(np.int32)
         if not s.side:

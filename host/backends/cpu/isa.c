@@ -35,7 +35,7 @@ static void override(qrt_kernels *kernels, int isa)
     kernels->quantize = qrt_quantize_avx2;
     kernels->dequantize = qrt_dequantize_avx2;
     kernels->batch_norm = qrt_batch_norm_avx2;
-    kernels->dense_method = qrt_dense_method_avx2;
+    kernels->choose_dense = qrt_dense_choose_avx2;
     kernels->cast = qrt_cast_avx2;
     kernels->prepare_map = qrt_prepare_map_avx2;
     kernels->map = qrt_map_avx2;

@@ -111,8 +111,9 @@ static void destroy_packings(qrt_cached *cached)
 }
 
 /* NULL means QRT_ERR_MEMORY. */
-static packing *pack(const qrt_dense_method *method, qrt_dense_args args, size_t joined)
+static packing *pack(qrt_dense_args args, size_t joined)
 {
+    const qrt_dense_method *method = args.method;
     int8_t *spread = NULL;
     if (joined > 1 && !(args.weights = spread = spread_weights(&args, joined)))
         return NULL;
@@ -140,10 +141,9 @@ static const packing *find_packing(const qrt_weights *weights, const qrt_device 
 }
 
 static qrt_status add_packing(const qrt_weights *weights, qrt_device *device,
-                              const qrt_dense_method *method, const qrt_dense_args *args,
-                              size_t joined)
+                              const qrt_dense_args *args, size_t joined)
 {
-    if (find_packing(weights, device, method)) /* Another thread came first. */
+    if (find_packing(weights, device, args->method)) /* Another thread came first. */
         return QRT_OK;
     packings *list = (packings *)qrt_cache_find(&weights->packed, device);
     if (!list) {
@@ -153,7 +153,7 @@ static qrt_status add_packing(const qrt_weights *weights, qrt_device *device,
         list->base.destroy = destroy_packings;
         qrt_cache_add(&weights->packed, device, &list->base);
     }
-    packing *packed = pack(method, *args, joined);
+    packing *packed = pack(*args, joined);
     if (!packed)
         return QRT_ERR_MEMORY;
     packed->next = list->first;
@@ -161,28 +161,26 @@ static qrt_status add_packing(const qrt_weights *weights, qrt_device *device,
     return QRT_OK;
 }
 
-/* Chooses the method for this run, and points `args` to its weights, packing them on first use. */
-static qrt_status choose_method(qrt_host_device *host, const qrt_weights *weights,
-                                qrt_dense_args *args, const qrt_dense_method **out)
+/* Points `args` to the method's weights, which are packed on first use. */
+static qrt_status bind_method(const qrt_weights *weights, qrt_device *device,
+                              const qrt_dense_method *method, size_t joined, qrt_dense_args *args)
 {
-    qrt_device *device = &host->base;
-    const size_t joined = join_groups(args);
-    *out = host->kernels.dense_method(args);
-    if (!find_packing(weights, device, *out)) {
+    args->method = method;
+    args->weights = weights->info.values;
+    if (!find_packing(weights, device, method)) {
         pthread_mutex_lock(&device->prepare_lock);
-        const qrt_status status = add_packing(weights, device, *out, args, joined);
+        const qrt_status status = add_packing(weights, device, args, joined);
         pthread_mutex_unlock(&device->prepare_lock);
         QRT_TRY(status);
     }
-    args->weights = find_packing(weights, device, *out)->data;
+    args->weights = find_packing(weights, device, method)->data;
     return QRT_OK;
 }
 
 typedef struct dense_job {
-    const qrt_dense_method *method;
-    const qrt_dense_args *args;
+    qrt_dense_args args;
     qrt_dense_plan plan;
-    size_t tasks;
+    size_t parts, tasks;
     qrt_task_scratch scratch;
 } dense_job;
 
@@ -202,31 +200,43 @@ static void take_parts(void *arg, size_t index)
     for (size_t i = 0; i < job->tasks; i++) {
         share *s = qrt_scratch_of_task(job->scratch, (index + i) % job->tasks);
         for (size_t part; s->next < s->end && (part = s->next++) < s->end;)
-            job->method->run(job->args, &job->plan, part, own + 1);
+            job->args.method->run(&job->args, &job->plan, part, own + 1);
     }
+}
+
+/* Does all that can fail. */
+static qrt_status prepare_job(qrt_queue *queue, const qrt_launch *launch,
+                              const qrt_dense_method *method, size_t joined, dense_job *job)
+{
+    const qrt_weights *weights = ((const qrt_dense_op *)launch->op)->weights;
+    QRT_TRY(bind_method(weights, queue->device, method, joined, &job->args));
+    const size_t threads = qrt_host_task_count(queue, &launch->work, qrt_host_threads(queue));
+    job->plan = method->plan(&job->args, threads);
+    job->parts = job->plan.row_parts * job->plan.column_parts;
+    job->tasks = QRT_MIN(threads, job->parts);
+    return qrt_host_task_scratch(queue, job->tasks, sizeof(share) + job->plan.scratch_bytes,
+                                 &job->scratch);
 }
 
 qrt_status qrt_host_run_dense(qrt_queue *queue, const qrt_launch *launch)
 {
-    const qrt_dense_op *op = (const qrt_dense_op *)launch->op;
-    qrt_dense_args args = args_of(op);
-    bind_operands(&args, launch);
-    if (!qrt_host_of(queue)->kernels.dense_method) {
-        qrt_host_run_range(queue, &launch->work, qrt_dense_scalar, &args, args.pixels, 1);
+    const qrt_kernels *kernels = &qrt_host_of(queue)->kernels;
+    dense_job job = {.args = args_of((const qrt_dense_op *)launch->op)};
+    bind_operands(&job.args, launch);
+    if (!kernels->choose_dense) {
+        qrt_host_run_range(queue, &launch->work, qrt_dense_scalar, &job.args, job.args.pixels, 1);
         return QRT_OK;
     }
-    dense_job job = {.args = &args};
-    QRT_TRY(choose_method(qrt_host_of(queue), op->weights, &args, &job.method));
-    const size_t threads = qrt_host_task_count(queue, &launch->work, qrt_host_threads(queue));
-    job.plan = job.method->plan(&args, threads);
-    const size_t parts = job.plan.row_parts * job.plan.column_parts;
-    job.tasks = QRT_MIN(threads, parts);
-    QRT_TRY(qrt_host_task_scratch(queue, job.tasks, sizeof(share) + job.plan.scratch_bytes,
-                                  &job.scratch));
+    const size_t joined = join_groups(&job.args);
+    const qrt_dense_choice choice = kernels->choose_dense(&job.args);
+    /* So that no later run of this shape has to allocate, whatever its values. */
+    if (choice.rival)
+        QRT_TRY(prepare_job(queue, launch, choice.rival, joined, &job));
+    QRT_TRY(prepare_job(queue, launch, choice.method, joined, &job));
     for (size_t i = 0; i < job.tasks; i++) {
         share *s = qrt_scratch_of_task(job.scratch, i);
-        atomic_init(&s->next, i * parts / job.tasks);
-        s->end = (i + 1) * parts / job.tasks;
+        atomic_init(&s->next, i * job.parts / job.tasks);
+        s->end = (i + 1) * job.parts / job.tasks;
     }
     qrt_host_run_tasks(queue, take_parts, &job, job.tasks);
     return QRT_OK;
