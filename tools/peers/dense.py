@@ -222,6 +222,6 @@ def cases(setting: Setting) -> Iterator[Case]:
             limits = setting.limits.multiply(products, "float" if kind == "float" else "int16")
             note = ""
             if kind != "float" and products > 1e7:
-                (bare,) = setting.limits.multiply(products, "int16 unsummed")
-                note = f"multipliers alone {duration(min(bare(None) for _ in range(3)))}"
+                ways = setting.limits.multiply(products, "int16 unsummed")
+                note = f"multipliers alone {duration(min(bare(None) for bare in 3 * ways))}"
             yield Case(name, contenders, checks[kind], limits=limits, tags=[tag], note=note)

@@ -11,7 +11,8 @@
 
 /* Long enough to bridge the gap between the ops of one request. */
 #define SPIN_SECONDS 100e-6
-#define SPINS_PER_CLOCK_READ 64
+/* A few microseconds. The thread that is waited for may need this very processor. */
+#define SPINS_PER_YIELD 256
 
 typedef struct worker {
     struct qrt_crew *crew;
@@ -65,9 +66,10 @@ static bool spin_for_work(const worker *w)
 {
     const double deadline = qrt_seconds() + SPIN_SECONDS;
     do {
-        for (int i = 0; i < SPINS_PER_CLOCK_READ; i++, relax())
+        for (int i = 0; i < SPINS_PER_YIELD; i++, relax())
             if (has_work(w))
                 return true;
+        sched_yield();
     } while (w - w->crew->workers < w->crew->seats && qrt_seconds() < deadline);
     return false;
 }
@@ -156,7 +158,7 @@ void qrt_pool_run(qrt_pool_handle *pool, int threads, void (*task)(void *arg, si
     atomic_size_t taken = 0;
     take_tasks(c, &taken, true);
     for (unsigned spins = 1; c->unfinished; spins++, relax())
-        if (spins % 1024 == 0)
+        if (spins % SPINS_PER_YIELD == 0)
             sched_yield();
     c->busy = false;
 }
