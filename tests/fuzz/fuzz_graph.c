@@ -93,12 +93,16 @@ static void quantize(choices *c, qrt_model **model)
     const qrt_quantize_rule *rules[] = {&rule};
     qrt_quantizer_params p = {.size = sizeof p, .rules = rules, .rule_count = take_bool(c)};
     p.table_bits = 8 >> take_byte(c) % 3;
-    p.min_snr_db = take_rarely(c) ? take_float(c, 40) : 0;
+    p.min_snr_db = take_bool(c) ? take_float(c, 40) : 0;
     qrt_model *quantized = NULL;
     if (qrt_quantize_model(*model, fuzz_stream(1), &p, batch, 1, &quantized) != QRT_OK)
         return;
     qrt_model_release(*model);
     *model = quantized;
+    qrt_model *reference = NULL;
+    if (take_bool(c) && qrt_model_reference(quantized, &reference) == QRT_OK)
+        compare(c, reference, reference, "a reference model");
+    qrt_model_release(reference);
 }
 
 static void save_and_load(choices *c, const qrt_model *model, bool tampers)

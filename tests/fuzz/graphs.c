@@ -10,6 +10,7 @@
 /* Operands, a letter each, where a capital is optional:
  *   x an earlier value   y another, or a constant like x   c a constant for each channel of x
  *   w weights   b a bias   l a constant like the last axis   i indices   o offsets   t a table
+ *   j a row of indices for each sample   - absent
  * Attributes are "name:type", and may be left out if they start with '?'. write_value() has the
  * types. */
 static const struct {
@@ -21,12 +22,15 @@ static const struct {
     {"layer_norm", "xLL", "?axes:n ?eps:f"},
     {"scale_channels", "xc", "axis:n"},
     {"reshape expand", "x", "shape:S"},
+    {"require", "x", "size:s"},
     {"permute", "x", "order:P"},
     {"slice", "x", "axis:a ?begin:s ?end:s ?step:n"},
     {"arange", "", "?begin:s end:s ?step:a"},
     {"embedding", "it", "?padding_idx:a"},
-    {"embedding_bag", "iot", "mode:m ?bounds:o"},
+    {"embedding_bag", "io-t", "mode:m ?bounds:o"},
     {"embedding_bag", "ioYt", "mode:m ?padding_idx:L"},
+    {"embedding_bag", "j--t", "mode:m"},
+    {"embedding_bag", "j-Yt", "mode:m"},
     {"index_select", "xi", "axis:a"},
     {"add sub mul div pow maximum minimum prelu", "xy", "?relu:b"},
     {"bmm remainder floor_divide eq lt ge logical_and logical_or", "xy", ""},
@@ -156,7 +160,8 @@ static qrt_value recall(builder *b)
 {
     if (take_rarely(b->c) || !b->count)
         return take_byte(b->c);
-    return b->values[b->count - 1 - take_byte(b->c) % b->count];
+    const size_t age = take_bool(b->c) ? take_byte(b->c) % b->count : 0;
+    return b->values[b->count - 1 - age];
 }
 
 /* No two are the same. */
@@ -175,11 +180,13 @@ static qrt_value add_input(builder *b, char initial, qrt_dtype dtype, const char
         shape = b->text;
     }
     qrt_value value = QRT_NO_VALUE;
-    (void)qrt_graph_add_input(b->graph, new_name(b, initial), take_dtype(b->c, dtype), shape, &value);
+    (void)qrt_graph_add_input(b->graph, new_name(b, initial), take_dtype(b->c, dtype), shape,
+                              &value);
     return value;
 }
 
-static qrt_value add_constant(builder *b, qrt_dtype dtype, case_extents extents, qrt_qparams qparams)
+static qrt_value add_constant(builder *b, qrt_dtype dtype, case_extents extents,
+                              qrt_qparams qparams)
 {
     qrt_value value = QRT_NO_VALUE;
     (void)qrt_graph_add_constant(b->graph, "constant", take_tensor(b->c, dtype, extents, &qparams),
@@ -193,7 +200,8 @@ static qrt_value add_weights(builder *b, bool conv)
     const int64_t inputs = b->x.shape[conv || !b->x.rank ? 1 : b->x.rank - 1];
     b->outputs = take_bool(c) ? take_int(c, 1, 20) : inputs;
     const int64_t side = take_int(c, 1, 3);
-    const case_extents extents = {conv ? 4 : 2, {b->outputs, take_rarely(c) ? 1 : inputs, side, side}};
+    const case_extents extents = {conv ? 4 : 2,
+                                  {b->outputs, take_rarely(c) ? 1 : inputs, side, side}};
     if ((b->x.dtype == QRT_FLOAT32) != take_rarely(c))
         return add_constant(b, QRT_FLOAT32, extents, (qrt_qparams){0});
     return add_constant(b, QRT_INT8, extents,
@@ -206,7 +214,15 @@ static qrt_value add_table(builder *b)
     static const qrt_dtype dtypes[] = {QRT_FLOAT32, QRT_UINT8, QRT_UINT4, QRT_UINT2};
     qrt_table *table = NULL;
     qrt_value value = QRT_NO_VALUE;
-    if (take_table(b->c, b->stream, TAKE_FROM(b->c, dtypes), &table) == QRT_OK)
+    const qrt_table_params p = {
+        .size = sizeof p, .dtype = TAKE_FROM(b->c, dtypes), .rounding = QRT_ROUNDING_MINMAX};
+    const case_extents extents = {2, {3, take_int(b->c, 1, 20)}};
+    const qrt_status status =
+        take_rarely(b->c)
+            ? take_table(b->c, b->stream, p.dtype, &table)
+            : qrt_table_quantize(b->stream, take_tensor(b->c, QRT_FLOAT32, extents, NULL), &p,
+                                 &table);
+    if (status == QRT_OK)
         (void)qrt_graph_add_table(b->graph, new_name(b, 't'), table, &value);
     qrt_table_release(table);
     return value;
@@ -218,7 +234,10 @@ static qrt_value add_operand(builder *b, char role, const char *op)
     if (role == 'x' || (role == 'y' ? !take_bool(c) : take_rarely(c)))
         return recall(b);
     if (role == 'i' || role == 'o')
-        return add_input(b, role, take_bool(c) ? QRT_INT32 : QRT_INT64, role == 'i' ? "n" : "batch");
+        return add_input(b, role, take_bool(c) ? QRT_INT32 : QRT_INT64,
+                         role == 'i' ? "n" : "batch");
+    if (role == 'j')
+        return add_input(b, 'i', QRT_INT64, "batch, 3");
     if (role == 't')
         return add_table(b);
     if (role == 'w')
@@ -237,7 +256,8 @@ static qrt_value add_operand(builder *b, char role, const char *op)
 
 static void add_node(builder *b)
 {
-    static const qrt_dtype dtypes[] = {0, 0, 0, QRT_UINT8, QRT_INT8, QRT_FLOAT32, QRT_INT64, QRT_BOOL};
+    static const qrt_dtype dtypes[] = {0,        0,           0,         QRT_UINT8,
+                                       QRT_INT8, QRT_FLOAT32, QRT_INT64, QRT_BOOL};
     choices *c = b->c;
     const size_t kind = take_byte(c) % COUNT_OF(kinds);
     const char *name = kinds[kind].ops;
@@ -249,7 +269,7 @@ static void add_node(builder *b)
     qrt_value inputs[8] = {0};
     qrt_node_params p = {.size = sizeof p, .op = op, .inputs = inputs, .attributes = b->text};
     for (const char *role = kinds[kind].operands; *role; role++) {
-        const bool absent = *role < 'a' && !take_bool(c);
+        const bool absent = *role == '-' || (*role < 'a' && !take_bool(c));
         if (absent && strcmp(kinds[kind].ops, "cat stack") == 0)
             continue;
         inputs[p.input_count++] = absent ? QRT_NO_VALUE : add_operand(b, (char)(*role | ' '), op);
@@ -268,15 +288,24 @@ static void add_node(builder *b)
 
 void take_graph(choices *c, qrt_stream *stream, qrt_graph *graph)
 {
-    static const char *const shapes[] = {"batch, 8",       "batch, 4, 6, 6", "batch, 3, n, 5", "n",
-                                         "batch, n, n",    "2 * batch + 1",  "batch, 33",      ""};
+    static const char *const shapes[] = {"batch, 8",    "batch, 4, 6, 6", "batch, 3, n, 5", "n",
+                                         "batch, n, n", "2 * batch + 1",  "batch, 33",      ""};
     builder b = {.c = c, .stream = stream, .graph = graph};
     (void)qrt_graph_add_size(graph, "batch", take_int(c, 2, 4));
     (void)qrt_graph_add_size(graph, "n", take_int(c, 2, 9));
     remember(&b, add_input(&b, 'x', QRT_FLOAT32, "batch, 4, n, n"));
     remember(&b, add_input(&b, 'x', QRT_FLOAT32, TAKE_FROM(c, shapes)));
-    for (int nodes = 1 + take_byte(c) % 16; nodes; nodes--)
+    for (int nodes = 1 + take_byte(c) % 16; nodes; nodes--) {
+        /* The same choices again make a sibling, which the rewrites look for. */
+        const int siblings = take_byte(c) % 8 - 5;
+        const uint8_t *start = c->at;
         add_node(&b);
-    for (int outputs = 1 + take_byte(c) % 4; outputs; outputs--)
-        (void)qrt_graph_add_output(graph, &"yyyy"[4 - outputs], recall(&b));
+        for (int i = 0; i < siblings; i++) {
+            c->at = start;
+            add_node(&b);
+        }
+    }
+    for (size_t i = 0, outputs = 1 + take_byte(c) % 6; i < outputs && i < b.count; i++)
+        (void)qrt_graph_add_output(graph, &"yyyyyy"[i],
+                                   take_bool(c) ? recall(&b) : b.values[b.count - 1 - i]);
 }

@@ -53,8 +53,9 @@ static json_t *take_value(choices *c, json_t *graph)
 
 static void change(choices *c, json_t *graph)
 {
-    static const char *const keys[] = {"order", "axis",  "scales", "zero_points", "scale",  "inputs",
-                                       "note",  "dtype", "snr_db", "zero_point",  "metadata"};
+    static const char *const keys[] = {"order",  "axis",       "scales",  "zero_points",
+                                       "scale",  "inputs",     "note",    "dtype",
+                                       "snr_db", "zero_point", "metadata"};
     json_t *value = take_value(c, graph);
     const place at = take_place(c, graph);
     const bool adds = take_byte(c) % 4 == 3;
