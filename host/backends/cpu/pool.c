@@ -11,8 +11,10 @@
 
 /* Long enough to bridge the gap between the ops of one request. */
 #define SPIN_SECONDS 100e-6
-/* A few microseconds. The thread that is waited for may need this very processor. */
-#define SPINS_PER_YIELD 256
+/* A task that takes this much longer than the caller's may be waiting for its processor. Yielding
+ * sooner would hand a whole time slice to any other busy process. */
+#define PATIENCE_SECONDS 500e-6
+#define SPINS_PER_CLOCK_READ 64
 
 typedef struct worker {
     struct qrt_crew *crew;
@@ -26,6 +28,7 @@ typedef struct qrt_crew {
     pthread_mutex_t lock;
     pthread_cond_t wake;
     atomic_int sleepers, seats; /* Only the first `seats` workers take tasks. */
+    atomic_int caller_processor;
 
     /* Whoever lowers `unclaimed` owns a task, and the job cannot end before that task does. */
     void (*task)(void *arg, size_t index);
@@ -66,12 +69,28 @@ static bool spin_for_work(const worker *w)
 {
     const double deadline = qrt_seconds() + SPIN_SECONDS;
     do {
-        for (int i = 0; i < SPINS_PER_YIELD; i++, relax())
+        for (int i = 0; i < SPINS_PER_CLOCK_READ; i++, relax())
             if (has_work(w))
                 return true;
-        sched_yield();
+        if (sched_getcpu() == w->crew->caller_processor)
+            sched_yield();
     } while (w - w->crew->workers < w->crew->seats && qrt_seconds() < deadline);
     return false;
+}
+
+/* The scheduler often wakes a worker on the caller's processor, and takes milliseconds to part
+ * them. This moves it off at once, and leaves its affinity as it was. */
+static void step_aside(const crew *c)
+{
+    const int here = sched_getcpu();
+    cpu_set_t allowed;
+    if (here < 0 || here != c->caller_processor ||
+        sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+        return;
+    cpu_set_t others = allowed;
+    CPU_CLR(here, &others);
+    if (CPU_COUNT(&others) && sched_setaffinity(0, sizeof others, &others) == 0)
+        sched_setaffinity(0, sizeof allowed, &allowed);
 }
 
 static void *work(void *arg)
@@ -79,10 +98,10 @@ static void *work(void *arg)
     const worker *w = arg;
     crew *c = w->crew;
     while (!c->stopping) {
-        if (spin_for_work(w)) {
+        if (w - c->workers < c->seats)
+            step_aside(c);
+        while (spin_for_work(w))
             take_tasks(c, &c->taken_by_workers, false);
-            continue;
-        }
         pthread_mutex_lock(&c->lock);
         c->sleepers++;
         if (!has_work(w) && !c->stopping)
@@ -134,6 +153,20 @@ static crew *current_crew(qrt_pool_handle *pool)
     return old;
 }
 
+static void wait_for_tasks(const crew *c)
+{
+    double deadline = 0;
+    for (unsigned spins = 1; c->unfinished; spins++, relax()) {
+        if (spins % SPINS_PER_CLOCK_READ)
+            continue;
+        const double now = qrt_seconds();
+        if (deadline == 0)
+            deadline = now + PATIENCE_SECONDS;
+        else if (now > deadline)
+            sched_yield();
+    }
+}
+
 void qrt_pool_run(qrt_pool_handle *pool, int threads, void (*task)(void *arg, size_t index),
                   void *arg, size_t count)
 {
@@ -144,12 +177,13 @@ void qrt_pool_run(qrt_pool_handle *pool, int threads, void (*task)(void *arg, si
         return;
     }
     const int seats = (int)QRT_MIN((size_t)threads, count) - 1;
+    atomic_store_explicit(&c->caller_processor, sched_getcpu(), memory_order_relaxed);
+    atomic_store_explicit(&c->seats, seats, memory_order_relaxed);
     if (c->started < seats)
         start_workers(c, seats);
     c->task = task;
     c->arg = arg;
     c->count = count;
-    atomic_store_explicit(&c->seats, seats, memory_order_relaxed);
     atomic_store_explicit(&c->taken_by_workers, 0, memory_order_relaxed);
     atomic_store_explicit(&c->unfinished, count, memory_order_relaxed);
     c->unclaimed = count;
@@ -157,9 +191,7 @@ void qrt_pool_run(qrt_pool_handle *pool, int threads, void (*task)(void *arg, si
         wake_all(c);
     atomic_size_t taken = 0;
     take_tasks(c, &taken, true);
-    for (unsigned spins = 1; c->unfinished; spins++, relax())
-        if (spins % SPINS_PER_YIELD == 0)
-            sched_yield();
+    wait_for_tasks(c);
     c->busy = false;
 }
 
