@@ -220,6 +220,9 @@ bool qrt_choose_spread(qrt_stream *stream, const qrt_call *call, bool is_warm_up
     const qrt_group_op *group = (const qrt_group_op *)call->op;
     qrt_device *cpu = context->devices[QRT_CPU_INDEX];
     planner *p = planner_of(call->op);
+    if (!p && !is_warm_up && !context->has_given_costs &&
+        qrt_predict_seconds(&cpu->costs, &call->work) <= LEAST_SECONDS)
+        return false; /* Spares a tiny call the better prediction below. */
     const bool must_spread = p && p->must_spread;
     const double cpu_seconds = qrt_predict_call_seconds(context, cpu, call);
     const bool is_small = cpu_seconds <= LEAST_SECONDS ||

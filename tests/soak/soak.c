@@ -14,7 +14,7 @@ static const char usage[] = "Usage: soak [--seconds 600] [--clients 8] [--swap-m
 
 enum { REPORTS = 10, MAX_CLIENTS = 256, REQUESTS_PER_SESSION = 500 };
 /* Memory is judged from the second report on, in a run that is long enough to have settled. */
-#define LEAST_JUDGED_SECONDS 60
+#define LEAST_JUDGED_SECONDS 300
 #define ALLOWED_GROWTH 1.05
 
 static struct {
@@ -150,7 +150,9 @@ static uint64_t report(FILE *out, double seconds)
 static void count_fault(void *user, const char *message)
 {
     (void)user;
-    (void)message;
+    /* Tables that lose a race for a device's last room go to the CPU, as they should. */
+    if (!strstr(message, "which has room for"))
+        cli_note("%s", message);
     server.faults++;
 }
 

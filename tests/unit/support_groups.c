@@ -21,6 +21,13 @@ qrt_context *context_with_gpus(size_t devices)
     }
     assert_succeeds(qrt_context_set_costs(
         context, "cpu", QRT_PARAMS(qrt_costs, .launch_seconds = 1, .values_per_second = 1)));
+    /* Whatever the machine has, the first two devices are alike, and the rest useless. */
+    for (size_t i = 2; i < qrt_device_count(context); i++)
+        assert_succeeds(qrt_context_set_costs(
+            context, qrt_device_describe(context, i)->name,
+            QRT_PARAMS(qrt_costs, .launch_seconds = i < 4 ? 50e-6 : 1e12, .transfer_seconds = 20e-6,
+                       .transfer_bytes_per_second = 8e9, .memory_bytes_per_second = 1e9,
+                       .rows_per_second = 5e6, .values_per_second = 2e8)));
     return context;
 }
 
@@ -66,8 +73,10 @@ void random_batch(int64_t rows, const int *means, size_t tables, int64_t batch,
     inputs[1] = tensor_over(QRT_INT32, NULL, SHAPE((int64_t)tables * batch));
     int32_t *lengths = qrt_tensor_describe(inputs[1])->data;
     int64_t count = 0;
-    for (int64_t bag = 0; bag < (int64_t)tables * batch; bag++)
-        count += lengths[bag] = (int32_t)(uniform(&seed) * (2 * means[bag / batch] + 1));
+    for (int64_t bag = 0; bag < (int64_t)tables * batch; bag++) {
+        const int mean = means[bag / batch];
+        count += lengths[bag] = (int32_t)(uniform(&seed) * (2 * mean + 1));
+    }
     inputs[0] = tensor_over(QRT_INT32, NULL, SHAPE(count));
     int32_t *indices = qrt_tensor_describe(inputs[0])->data;
     for (int64_t i = 0; i < count; i++)

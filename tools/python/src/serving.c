@@ -44,8 +44,9 @@ static PyObject *set_log_callback(PyObject *Py_UNUSED(module), FASTCALL_PARAMETE
         raise_wrong_type("callback", "callable or None", callback);
         return NULL;
     }
-    AUTO_OBJECT old = log_callback;
+    PyObject *old = log_callback;
     log_callback = Py_XNewRef(unless_none(callback));
+    Py_XDECREF(old);
     return Py_NewRef(Py_None);
 }
 
