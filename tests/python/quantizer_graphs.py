@@ -37,9 +37,11 @@ class Builder:
         shape = (outputs, self.graph.node(x).shape[1], 3, 3)
         return self.op("conv2d", *self._layer(x, shape, gain, columns), padding=1)
 
-    def batch_norm(self, x, gain=1):
+    def batch_norm(self, x, gain=1, deviation=1):
         mean, var, weight = self.random.uniform(0.5, 1, (3, self.graph.node(x).shape[1]))
-        constants = map(self.constant, (mean - 0.5, var, weight * gain))
+        constants = map(
+            self.constant, ((mean - 0.5) * deviation, var * deviation**2, weight * gain)
+        )
         return self.op("batch_norm", x, *constants, eps=1e-5)
 
     def model(self, output):

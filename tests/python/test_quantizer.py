@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from quantizer_graphs import Builder, batches, bags, mlp, nodes_of, snr_db
+from quantizer_graphs import Builder, bags, batches, mlp, nodes_of, snr_db
 
 import qrt
 
@@ -221,6 +221,32 @@ def test_equalization_folds_into_the_producer(producer):
     assert small.report()[0].snr_db > 27
 
 
+@pytest.mark.parametrize("float_op", [None, "conv2d"])
+def test_channels_that_only_batch_norms_read_get_scales_of_their_own(float_op):
+    b = Builder()
+    x = b.op("max_pool2d", b.conv(b.input("x", 3, 8, 8), 16, gain=UNEVEN), kernel=2)
+    grown = b.conv(b.op("relu", b.batch_norm(x, deviation=UNEVEN)), 16, gain=UNEVEN[::-1])
+    x = b.op("avg_pool2d", b.op("cat", x, grown, axis=1), kernel=2)
+    model = b.model(b.batch_norm(x, deviation=np.concatenate([UNEVEN, UNEVEN[::-1]])))
+    rules = [qrt.Rule(op=float_op, precision="float")] if float_op else []
+    plain = quantize(model, rules=[*rules, qrt.Rule(equalize="never")])
+    small = quantize(model, rules=rules)
+    assert small.op_counts() == plain.op_counts()
+    assert snr_db(model, small) > 27 > snr_db(model, plain) + 15
+    assert small.report()[0].snr_db > 27
+
+
+@pytest.mark.parametrize(("gain", "dtype"), [(1, "int8"), (UNEVEN, "float32")])
+def test_depthwise_layers_stay_float_only_if_codes_ruin_the_outputs(gain, dtype):
+    b = Builder()
+    x = b.op("abs", b.conv(b.input("x", 3, 8, 8), 16, gain=gain))
+    weight = b.random.normal(size=(16, 1, 3, 3)) / np.reshape(gain, (-1, 1, 1, 1))
+    model = b.model(b.conv(b.op("conv2d", x, b.constant(weight), groups=16), 4))
+    small = quantize(model)
+    assert small.nodes()[nodes_of(small, "conv2d")[1].inputs[1] - 1].dtype == dtype
+    assert snr_db(model, small) > 25
+
+
 def test_an_even_input_is_equalized_only_on_request():
     b = Builder()
     model = b.model(b.linear(b.linear(b.input("x", 64), 64), 64))
@@ -251,7 +277,7 @@ def test_a_floor_keeps_the_most_sensitive_layer_in_float():
     kept = [node.name for node in nodes_of(small, "linear") if "floor" in node.note]
     assert kept == ["sensitive"]
     assert quantize(model, min_snr_db=300).op_counts() == model.op_counts()
-    with pytest.raises(ValueError, match="min_snr_db is 25.*at most"):
+    with pytest.raises(ValueError, match=r"min_snr_db is 25.*at most"):
         quantize(model, rules=[*rules, qrt.Rule("sensitive", precision="int8")], min_snr_db=25)
 
 

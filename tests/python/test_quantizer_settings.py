@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from quantizer_graphs import Builder, batches, bags, mlp, nodes_of, snr_db
+from quantizer_graphs import Builder, bags, batches, mlp, nodes_of, snr_db
 
 import qrt
 from qrt import Rule
@@ -97,7 +97,7 @@ def test_a_failed_batch_changes_nothing():
         quantizer.calibrate(dense, *indices)
         with pytest.raises(IndexError):
             quantizer.calibrate(dense * 100, *(i + 1000 for i in indices))
-        with pytest.raises(ValueError, match='"dense".*NaN'):
+        with pytest.raises(ValueError, match=r'"dense".*NaN'):
             quantizer.calibrate(dense * np.nan, *indices)
         quantizer.convert()
     assert np.array_equal(outputs(quantizer.convert()), outputs(quantize(model)))
@@ -168,3 +168,15 @@ def test_every_device_gives_the_same_model():
 def test_bad_settings_are_named(call, error, words):
     with pytest.raises(error, match=words):
         call(mlp())
+
+
+def test_a_saved_model_keeps_its_report_and_no_calibration_data(tmp_path):
+    model = bags("cat")
+    data = batches(model)
+    small = qrt.quantize_model(model, data)
+    small.save(tmp_path / "model.safetensors")
+    loaded = qrt.load(tmp_path / "model.safetensors")
+    assert str(loaded.report()) == str(small.report())
+    assert np.array_equal(outputs(loaded), outputs(small))
+    saved = (tmp_path / "model.safetensors").read_bytes()
+    assert not any(row.tobytes() in saved for dense, *_ in data for row in dense)

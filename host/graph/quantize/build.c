@@ -9,7 +9,7 @@
 
 #include <math.h>
 
-/* A layer makes the most: itself, a weight, a bias, S, its scaling, and two conversions. */
+/* A layer makes the most: itself, a weight, a bias, S, a scaling, and two conversions. */
 #define MOST_NODES_FOR_ONE 7
 #define NOTE_BYTES 256
 
@@ -74,6 +74,14 @@ static bool has_int8_weights(const qrt_subject *subject, const qrt_choice *choic
     return subject->role == QRT_ROLE_LAYER && (choice->takes_codes || choice->dynamic);
 }
 
+/* The S of a batch norm's input, which it must divide by, or NULL. */
+static const qrt_balance *divided_by(const qrt_builder *builder, qrt_value v)
+{
+    const qrt_subject *subject = &builder->quantizer->subjects[v];
+    return subject->role == QRT_ROLE_NORM ? builder->plan[subject->node->operands[0]].carried
+                                          : NULL;
+}
+
 /* Adds what the node reads, in the forms that it reads, and lists them in the rewrite's scratch. */
 static qrt_status gather_inputs(qrt_rewrite *rewrite, qrt_builder *builder, qrt_value v,
                                 qrt_node_spec *spec)
@@ -81,24 +89,26 @@ static qrt_status gather_inputs(qrt_rewrite *rewrite, qrt_builder *builder, qrt_
     const qrt_subject *subject = &builder->quantizer->subjects[v];
     const qrt_choice *choice = &builder->plan[v];
     const qrt_node_info *node = &subject->node->info;
-    const bool reweighted = has_int8_weights(subject, choice) || choice->carried;
-    const size_t weight = qrt_weight_index(subject->node);
     qrt_value *inputs = rewrite->scratch;
     *spec = qrt_rewrite_spec(rewrite, v);
+    for (size_t i = 0; i < node->input_count; i++)
+        inputs[i] = QRT_NO_VALUE;
+    if (has_int8_weights(subject, choice))
+        QRT_TRY(qrt_build_weights(builder, rewrite->to, v, inputs));
+    else
+        QRT_TRY(
+            qrt_build_scaled_constants(builder, rewrite->to, v, divided_by(builder, v), inputs));
     for (size_t i = 0; i < node->input_count; i++) {
-        const qrt_value input = node->inputs[i];
         const bool coded = qrt_reads_codes(subject, choice, i);
-        if (!reweighted || (i != weight && i != weight + 1))
-            QRT_TRY((coded ? make_codes : make_floats)(rewrite, builder, input));
-        inputs[i] = coded ? builder->codes[input] : rewrite->map[input];
+        if (inputs[i])
+            continue;
+        QRT_TRY((coded ? make_codes : make_floats)(rewrite, builder, node->inputs[i]));
+        inputs[i] = (coded ? builder->codes : rewrite->map)[node->inputs[i]];
     }
+    spec->input_count += inputs[spec->input_count] != QRT_NO_VALUE; /* A new weight or bias. */
     if (qrt_scales_its_input(subject, choice))
         QRT_TRY(scale_input(rewrite->to, builder, subject, &inputs[0]));
-    if (!reweighted)
-        return QRT_OK;
-    spec->input_count = QRT_MAX(spec->input_count, weight + 2);
-    return has_int8_weights(subject, choice) ? qrt_build_weights(builder, rewrite->to, v, inputs)
-                                             : qrt_build_carrier(builder, rewrite->to, v, inputs);
+    return QRT_OK;
 }
 
 static qrt_status explain(qrt_node *node, const qrt_subject *subject, const qrt_choice *choice)
@@ -113,7 +123,8 @@ static qrt_status explain(qrt_node *node, const qrt_subject *subject, const qrt_
     if (choice->equalized && isfinite(subject->balance.gain_db))
         qrt_text_add(&text, " (%+.0f dB predicted)", subject->balance.gain_db);
     if (choice->carried)
-        qrt_text_add(&text, "; its result is scaled to equalize the next layer");
+        qrt_text_add(&text, "%sits channels are scaled for the next %s", choice->why ? "; " : "",
+                     subject->family ? "batch norms" : "layer");
     return qrt_node_set_note(node, note);
 }
 
@@ -128,7 +139,8 @@ static qrt_status add_node(qrt_rewrite *rewrite, qrt_builder *builder, qrt_value
         spec.qparams = choice->qparams;
     }
     /* A copy shares the float model's op, and so its packed weights. */
-    if (!choice->takes_codes && !choice->gives_codes && !choice->dynamic && !choice->carried)
+    if (!choice->takes_codes && !choice->gives_codes && !choice->dynamic && !choice->carried &&
+        !divided_by(builder, v))
         return qrt_rewrite_copy(rewrite, v);
     return qrt_graph_add(rewrite->to, &spec, added);
 }
@@ -156,8 +168,9 @@ static qrt_status visit(qrt_rewrite *rewrite, qrt_value v, void *user)
                                : add_node(rewrite, builder, v, added));
     QRT_TRY(explain(rewrite->to->nodes[*added], subject, choice));
     if (qrt_is_float(subject->node))
-        builder->origins[*added] = (qrt_origin){v, choice->carried ? choice->carried->scales : NULL,
-                                                qrt_channel_axis(subject->node)};
+        builder->origins[*added] =
+            (qrt_origin){v, choice->carried ? choice->carried->scales : NULL,
+                         subject->family ? 1 : qrt_channel_axis(subject->node)};
     return subject->is_output ? make_floats(rewrite, builder, v) : QRT_OK;
 }
 

@@ -30,14 +30,9 @@ typedef struct qrt_builder {
 qrt_status qrt_build_weights(qrt_builder *builder, qrt_graph *to, qrt_value layer,
                              qrt_value *inputs);
 
-/* Sets the weight and the bias among the `inputs` of any other node that carries an S. */
-qrt_status qrt_build_carrier(const qrt_builder *builder, qrt_graph *to, qrt_value carrier,
-                             qrt_value *inputs);
-
-/* Where a layer or a normalisation has its weight. The bias is next. */
-static inline size_t qrt_weight_index(const qrt_node *node)
-{
-    return qrt_node_is(node, "batch_norm") ? 3 : 1;
-}
+/* For any other node, sets those of its `inputs` that an S changes: the one that it carries, and
+ * the one that a batch norm is `divided_by`, which may be NULL. */
+qrt_status qrt_build_scaled_constants(const qrt_builder *builder, qrt_graph *to, qrt_value value,
+                                      const qrt_balance *divided_by, qrt_value *inputs);
 
 #endif

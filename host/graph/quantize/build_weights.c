@@ -2,36 +2,66 @@
 #include "graph/quantize/build.h"
 #include "graph/quantize/conversions.h"
 #include "graph/quantize/layer_weights.h"
+#include "quant/observer.h"
 
-/* Adds the constant, with the S that its node carries if there is one. */
-static qrt_status add_carrying(const qrt_builder *builder, qrt_graph *to, qrt_value node,
-                               const char *name, const qrt_tensor *constant, qrt_value *out)
+static const qrt_tensor *scales_of(const qrt_balance *balance)
 {
-    const qrt_balance *carried = builder->plan[node].carried;
-    if (!carried)
-        return qrt_graph_share_constant(to, name, constant, out);
-    qrt_tensor *scaled;
-    return qrt_add_new_constant(
-        qrt_scale_outputs(builder->quantizer->host, constant, carried->scales, &scaled), to, name,
-        &scaled, out);
+    return balance ? balance->scales : NULL;
 }
 
-qrt_status qrt_build_carrier(const qrt_builder *builder, qrt_graph *to, qrt_value carrier,
-                             qrt_value *inputs)
+/* Either balance may be NULL. */
+static qrt_status add_scaled(const qrt_builder *builder, qrt_graph *to, const char *name,
+                             const qrt_tensor *constant, const qrt_balance *times,
+                             const qrt_balance *over, qrt_value *out)
 {
-    const qrt_graph *from = builder->quantizer->graph;
-    const qrt_node *node = from->nodes[carrier];
-    const size_t first = qrt_weight_index(node);
-    for (size_t i = first; i <= first + 1; i++) {
-        const qrt_node *input = qrt_node_input(from, node, i);
-        if (input)
-            QRT_TRY(add_carrying(builder, to, carrier, input->info.name, input->info.constant,
-                                 &inputs[i]));
-    }
-    if (inputs[first])
+    if (!times && !over)
+        return qrt_graph_share_constant(to, name, constant, out);
+    qrt_tensor *scaled;
+    const qrt_status status = qrt_scale_outputs(builder->quantizer->host, constant,
+                                                scales_of(times), scales_of(over), &scaled);
+    return qrt_add_new_constant(status, to, name, &scaled, out);
+}
+
+/* Does nothing for an input that is absent. */
+static qrt_status rescale_input(const qrt_builder *builder, qrt_graph *to, const qrt_node *node,
+                                size_t index, const qrt_balance *times, const qrt_balance *over,
+                                qrt_value *inputs)
+{
+    const qrt_node *input = qrt_node_input(builder->quantizer->graph, node, index);
+    if (!input || (!times && !over))
         return QRT_OK;
-    return qrt_graph_share_constant(to, node->info.name, builder->plan[carrier].carried->scales,
-                                    &inputs[first]);
+    return add_scaled(builder, to, input->info.name, input->info.constant, times, over,
+                      &inputs[index]);
+}
+
+static qrt_status add_missing_weight(const qrt_builder *builder, qrt_graph *to,
+                                     const qrt_node *norm, const qrt_balance *times,
+                                     const qrt_balance *over, qrt_value *out)
+{
+    qrt_tensor *ones;
+    QRT_TRY(qrt_host_vector(QRT_FLOAT32, (size_t)norm->info.form->shape[1], &ones));
+    for (int64_t c = 0; c < ones->info.count; c++)
+        ((float *)ones->info.data)[c] = 1;
+    const qrt_status status = add_scaled(builder, to, norm->info.name, ones, times, over, out);
+    qrt_tensor_release(ones);
+    return status;
+}
+
+qrt_status qrt_build_scaled_constants(const qrt_builder *builder, qrt_graph *to, qrt_value value,
+                                      const qrt_balance *divided_by, qrt_value *inputs)
+{
+    const qrt_subject *subject = &builder->quantizer->subjects[value];
+    const qrt_node *node = subject->node;
+    const qrt_balance *carried = builder->plan[value].carried;
+    if ((!carried && !divided_by) || (subject->family && !qrt_scales_freely(subject)))
+        return QRT_OK;
+    const size_t weight = subject->role == QRT_ROLE_NORM ? QRT_NORM_WEIGHT : QRT_DENSE_WEIGHT;
+    QRT_TRY(rescale_input(builder, to, node, QRT_NORM_MEAN, divided_by, NULL, inputs));
+    QRT_TRY(rescale_input(builder, to, node, weight, carried, divided_by, inputs));
+    QRT_TRY(rescale_input(builder, to, node, weight + 1, carried, NULL, inputs));
+    if (inputs[weight])
+        return QRT_OK;
+    return add_missing_weight(builder, to, node, carried, divided_by, &inputs[weight]);
 }
 
 static qrt_status add_bias(const qrt_builder *builder, qrt_graph *to, qrt_value value,
@@ -48,9 +78,8 @@ static qrt_status add_bias(const qrt_builder *builder, qrt_graph *to, qrt_value 
                                  bias, &corrected));
     if (!corrected && !bias)
         return QRT_OK;
-    const qrt_status status =
-        add_carrying(builder, to, value, (given ? given : subject->node)->info.name,
-                     corrected ? corrected : bias, out);
+    const qrt_status status = add_scaled(builder, to, (given ? given : subject->node)->info.name,
+                                         corrected ? corrected : bias, choice->carried, NULL, out);
     qrt_tensor_release(corrected);
     return status;
 }
@@ -68,9 +97,8 @@ static qrt_status add_constants(qrt_builder *builder, qrt_graph *to, qrt_value v
     qrt_value own = QRT_NO_VALUE;
     qrt_value *added = choice->equalized || choice->carried ? &own : &builder->weights[weight];
     if (!*added)
-        QRT_TRY(add_carrying(builder, to, value,
-                             builder->quantizer->graph->nodes[weight]->info.name, holder->codes,
-                             added));
+        QRT_TRY(add_scaled(builder, to, builder->quantizer->graph->nodes[weight]->info.name,
+                           holder->codes, choice->carried, NULL, added));
     inputs[QRT_DENSE_WEIGHT] = *added;
     return add_bias(builder, to, value, layer, holder->codes, &inputs[QRT_DENSE_BIAS]);
 }

@@ -36,7 +36,7 @@ qrt_status qrt_place_observers(qrt_quantizer *quantizer)
                                          &x->channels);
     }
     free(plan);
-    return status;
+    return status == QRT_OK ? qrt_find_families(quantizer) : status;
 }
 
 bool qrt_quantizer_observes(const qrt_quantizer *quantizer, qrt_value value)
@@ -50,27 +50,29 @@ static bool is_averaged(const qrt_subject *subject)
     return subject->observer_params.kind == QRT_OBSERVER_MOVING_AVERAGE;
 }
 
-static qrt_status watch(void *user, qrt_value value, const qrt_tensor *tensor)
+static qrt_status observe(const qrt_quantizer *quantizer, qrt_value value, const qrt_tensor *tensor)
 {
-    const qrt_quantizer *quantizer = user;
     qrt_subject *subject = &quantizer->subjects[value];
+    if (subject->channels)
+        QRT_TRY(qrt_channels_observe(quantizer->stream, subject->channels, tensor));
     if (!qrt_quantizer_observes(quantizer, value))
         return QRT_OK;
     qrt_observer_release(subject->pending);
     QRT_TRY(qrt_observer_create(is_averaged(subject) ? NULL : &subject->observer_params,
                                 &subject->pending));
-    qrt_status status = qrt_observer_observe(quantizer->stream, subject->pending, tensor);
-    if (status == QRT_OK && subject->channels)
-        status = qrt_channels_observe(quantizer->stream, subject->channels, tensor);
-    return qrt_in_node(&subject->node->info, status);
+    return qrt_observer_observe(quantizer->stream, subject->pending, tensor);
+}
+
+static qrt_status watch(void *user, qrt_value value, const qrt_tensor *tensor)
+{
+    const qrt_quantizer *quantizer = user;
+    return qrt_in_node(&quantizer->graph->nodes[value]->info, observe(quantizer, value, tensor));
 }
 
 /* A moving average takes a batch's range as one step, which a merge would not. */
 static qrt_status commit(const qrt_quantizer *quantizer, qrt_subject *subject)
 {
     subject->infinite |= saw_infinity(subject->pending);
-    if (subject->channels)
-        qrt_channels_commit(subject->channels);
     if (!is_averaged(subject))
         return qrt_observer_merge(subject->observer, subject->pending);
     qrt_tensor *range;
@@ -90,6 +92,8 @@ qrt_status qrt_quantizer_calibrate(qrt_quantizer *quantizer, qrt_tensor *const *
         status = qrt_sample_offer(quantizer->stream, &quantizer->sample, inputs);
     for (qrt_value v = 1; v <= quantizer->last; v++) {
         qrt_subject *subject = &quantizer->subjects[v];
+        if (status == QRT_OK && subject->channels)
+            qrt_channels_commit(subject->channels);
         if (status == QRT_OK && subject->pending)
             status = commit(quantizer, subject);
         qrt_observer_release(subject->pending);

@@ -10,6 +10,11 @@ typedef struct qrt_channel {
     double sum, squares, nonzeros;
 } qrt_channel;
 
+static inline float qrt_channel_size(const qrt_channel *channel)
+{
+    return -channel->least > channel->greatest ? -channel->least : channel->greatest;
+}
+
 typedef struct qrt_channels {
     int axis;
     size_t count;

@@ -38,8 +38,7 @@ static qrt_status measure_columns(const qrt_layer *layer, columns *out)
     QRT_TRY(create_row(count, &out->w_squares));
     float *sizes = floats_of(out->w_sizes), *squares = floats_of(out->w_squares);
     for (size_t c = 0; c < count; c++) {
-        const qrt_channel *x = &layer->channels->items[c];
-        floats_of(out->x_sizes)[c] = QRT_MAX(-x->least, x->greatest);
+        floats_of(out->x_sizes)[c] = qrt_channel_size(&layer->channels->items[c]);
         sizes[c] = squares[c] = 0;
     }
     const float *w = layer->values;
@@ -118,16 +117,13 @@ static qrt_status propose(const qrt_quantizer *quantizer, const qrt_layer *layer
     return QRT_OK;
 }
 
-/* S passes through a ReLU, since it is positive, but not round a residual. */
 static bool can_fold(const qrt_quantizer *quantizer, const qrt_node *layer, const qrt_subject *x)
 {
     const qrt_node *producer = x->node;
     if (x->uses > 1 || qrt_channel_axis(producer) != qrt_channel_axis(layer))
         return false;
-    if (x->role == QRT_ROLE_LAYER)
-        return !qrt_input_of(producer, QRT_DENSE_RESIDUAL);
     if (!qrt_node_is(producer, "layer_norm"))
-        return x->role == QRT_ROLE_NORM;
+        return qrt_scales_freely(x);
     const qrt_node *weight = qrt_node_input(quantizer->graph, producer, 1);
     const qrt_node *bias = qrt_node_input(quantizer->graph, producer, 2);
     return weight && weight->info.constant && weight->info.form->rank == 1 &&

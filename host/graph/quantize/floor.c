@@ -18,8 +18,8 @@ typedef struct run {
 
 typedef struct search {
     const qrt_baseline *baseline;
-    bool equalize;
-    qrt_precision *precisions; /* By value. */
+    qrt_options options;
+    qrt_precision *precisions; /* Theirs. */
     qrt_value *candidates, *ranked;
     size_t count;
     run runs[MOST_RUNS];
@@ -39,7 +39,7 @@ static qrt_status find_candidates(search *s)
 {
     const qrt_quantizer *quantizer = s->baseline->quantizer;
     qrt_choice *plan;
-    QRT_TRY(qrt_plan(quantizer, &(qrt_options){.equalize = s->equalize}, &plan));
+    QRT_TRY(qrt_plan(quantizer, &s->options, &plan));
     for (qrt_value v = 1; v <= quantizer->last; v++)
         if (is_candidate(&quantizer->subjects[v], &plan[v]))
             s->candidates[s->count++] = v;
@@ -54,7 +54,7 @@ static qrt_status measure_run(search *s, run *r)
             i >= r->begin && i < r->end ? QRT_PRECISION_INT8 : QRT_PRECISION_FLOAT;
     const size_t batches = qrt_ceil_div(s->baseline->quantizer->sample.count, SAMPLE_SHARE);
     qrt_trial trial;
-    QRT_TRY(qrt_try(s->baseline, &(qrt_options){s->precisions, s->equalize}, batches, &trial));
+    QRT_TRY(qrt_try(s->baseline, &s->options, batches, &trial));
     qrt_model_release(trial.model);
     r->noise = pow(10, -trial.snr_db / 10);
     return QRT_OK;
@@ -111,8 +111,7 @@ static qrt_status keep_fewest(search *s, qrt_trial *best)
         for (size_t i = 0; i < s->count; i++)
             s->precisions[s->ranked[i]] = i < kept ? QRT_PRECISION_FLOAT : QRT_PRECISION_DEFAULT;
         qrt_trial trial;
-        QRT_TRY(qrt_try(s->baseline, &(qrt_options){s->precisions, s->equalize},
-                        quantizer->sample.count, &trial));
+        QRT_TRY(qrt_try(s->baseline, &s->options, quantizer->sample.count, &trial));
         const bool meets = trial.snr_db >= floor_db;
         closest = fmax(closest, trial.snr_db);
         *(meets ? &enough : &too_few) = kept;
@@ -127,14 +126,15 @@ static qrt_status keep_fewest(search *s, qrt_trial *best)
                     floor_db, closest);
 }
 
-qrt_status qrt_meet_floor(const qrt_baseline *baseline, bool equalize, qrt_trial *trial)
+qrt_status qrt_meet_floor(const qrt_baseline *baseline, qrt_trial *trial)
 {
     const size_t values = baseline->quantizer->last + 1;
     search s = {.baseline = baseline,
-                .equalize = equalize,
+                .options = trial->options,
                 .precisions = qrt_calloc(values, sizeof(qrt_precision)),
                 .candidates = qrt_calloc(values, sizeof(qrt_value)),
                 .ranked = qrt_calloc(values, sizeof(qrt_value))};
+    s.options.precisions = s.precisions;
     qrt_status status = s.precisions && s.candidates && s.ranked ? QRT_OK : QRT_ERR_MEMORY;
     if (status == QRT_OK)
         status = find_candidates(&s);

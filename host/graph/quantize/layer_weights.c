@@ -124,13 +124,14 @@ static qrt_status scale_steps(const qrt_tensor *codes, const float *scales, qrt_
 }
 
 qrt_status qrt_scale_outputs(qrt_stream *stream, const qrt_tensor *constant,
-                             const qrt_tensor *scales, qrt_tensor **out)
+                             const qrt_tensor *times, const qrt_tensor *over, qrt_tensor **out)
 {
     *out = NULL;
     if (constant->info.dtype == QRT_INT8)
-        return scale_steps(constant, scales->info.data, out);
+        return scale_steps(constant, times->info.data, out);
     qrt_op *op;
-    QRT_TRY(qrt_scale_channels_create(0, scales->info.count, scales->info.data, NULL, &op));
+    QRT_TRY(qrt_scale_channels_create(0, constant->info.shape[0], times ? times->info.data : NULL,
+                                      over ? over->info.data : NULL, &op));
     const qrt_status status =
         qrt_op_run(stream, op, (qrt_tensor *[]){(qrt_tensor *)constant}, 1, out);
     qrt_op_release(op);

@@ -30,9 +30,9 @@ qrt_status qrt_quantize_weights(qrt_stream *stream, const qrt_layer *layer,
 qrt_status qrt_correct_bias(const qrt_layer *layer, const qrt_tensor *codes,
                             const qrt_tensor *scales, const qrt_tensor *bias, qrt_tensor **out);
 
-/* Multiplies each position of the first axis by its scale. Codes only change their qparams, and
- * are shared. */
+/* Multiplies and divides each position of the first axis by its scales, of which one may be NULL.
+ * Codes are only multiplied: they are shared, under other qparams. */
 qrt_status qrt_scale_outputs(qrt_stream *stream, const qrt_tensor *constant,
-                             const qrt_tensor *scales, qrt_tensor **out);
+                             const qrt_tensor *times, const qrt_tensor *over, qrt_tensor **out);
 
 #endif

@@ -5,6 +5,7 @@
 typedef struct planner {
     const qrt_quantizer *quantizer;
     const qrt_subject *subjects;
+    const qrt_options *options;
     qrt_choice *plan;
 } planner;
 
@@ -52,6 +53,8 @@ static const char *obstacle(const planner *p, qrt_value v)
         return "calibration found infinities in its inputs or its result";
     if (precision == QRT_PRECISION_AUTO && is_steep(subject->node))
         return "it would magnify the error of codes";
+    if (p->options->float_depthwise && qrt_is_auto_depthwise(p->quantizer, subject))
+        return "the outputs lost too much with depthwise layers on codes";
     return NULL;
 }
 
@@ -98,7 +101,7 @@ bool qrt_reads_codes(const qrt_subject *subject, const qrt_choice *choice, size_
     return index == 0 && choice->takes_codes && !qrt_scales_its_input(subject, choice);
 }
 
-static void place_anchor(const planner *p, qrt_value v, bool equalize)
+static void place_anchor(const planner *p, qrt_value v)
 {
     const qrt_subject *subject = &p->subjects[v];
     const qrt_node *node = subject->node;
@@ -114,7 +117,7 @@ static void place_anchor(const planner *p, qrt_value v, bool equalize)
     choice->why = anchoring(p, v);
     choice->takes_codes = choice->why;
     choice->equalized = choice->takes_codes && subject->balance.scales &&
-                        (equalize || subject->equalize == QRT_EQUALIZE_ALWAYS);
+                        (p->options->equalize || subject->equalize == QRT_EQUALIZE_ALWAYS);
     if (choice->equalized && subject->balance.folded)
         p->plan[node->operands[0]].carried = &subject->balance;
     for (size_t i = 0; i < node->info.input_count; i++)
@@ -164,7 +167,9 @@ static const char *why_between(const qrt_subject *subject, const qrt_choice *cho
                                              : "it lies between nodes on codes";
     if (!choice->offers_codes)
         return "an input is float, so codes would save no conversion";
-    return "it has a user that takes floats, so codes would save no conversion";
+    return subject->is_output
+               ? "it is an output, so codes would save no conversion"
+               : "it has a user that takes floats, so codes would save no conversion";
 }
 
 /* With users of both kinds, floats and one quantize lose less than codes and one dequantize. */
@@ -213,10 +218,20 @@ static void follow_inputs(const planner *p, qrt_value v)
     choice->why = why_between(subject, choice);
 }
 
+static void equalize_families(const planner *p)
+{
+    for (qrt_value v = 1; v <= p->quantizer->last; v++)
+        p->plan[p->subjects[v].family].family_has_codes |= qrt_has_codes(&p->plan[v]);
+    for (qrt_value v = 1; v <= p->quantizer->last; v++)
+        if (p->subjects[v].spread.scales && p->plan[p->subjects[v].family].family_has_codes)
+            p->plan[v].carried = &p->subjects[v].spread;
+}
+
 qrt_status qrt_plan(const qrt_quantizer *quantizer, const qrt_options *options, qrt_choice **out)
 {
     const qrt_value last = quantizer->last;
-    const planner p = {quantizer, quantizer->subjects, qrt_calloc(last + 1, sizeof(qrt_choice))};
+    const planner p = {quantizer, quantizer->subjects, options,
+                       qrt_calloc(last + 1, sizeof(qrt_choice))};
     *out = p.plan;
     if (!p.plan)
         return QRT_ERR_MEMORY;
@@ -229,7 +244,7 @@ qrt_status qrt_plan(const qrt_quantizer *quantizer, const qrt_options *options, 
         else if (subject->role == QRT_ROLE_TABLE)
             choose_table(&p, v);
         else if (subject->role != QRT_ROLE_CONSTANT)
-            place_anchor(&p, v, options->equalize);
+            place_anchor(&p, v);
     }
     for (qrt_value v = 1; v <= last; v++)
         find_offers(&p, v);
@@ -237,5 +252,7 @@ qrt_status qrt_plan(const qrt_quantizer *quantizer, const qrt_options *options, 
         settle_result(&p, v);
     for (qrt_value v = 1; v <= last; v++)
         follow_inputs(&p, v);
+    if (options->equalize)
+        equalize_families(&p);
     return QRT_OK;
 }

@@ -8,6 +8,7 @@
 typedef struct qrt_options {
     const qrt_precision *precisions; /* By value. NULL, or a zero, leaves the rules' choice. */
     bool equalize;                   /* Where the rules say QRT_EQUALIZE_AUTO. */
+    bool float_depthwise;            /* Likewise for QRT_PRECISION_AUTO. */
 } qrt_options;
 
 typedef struct qrt_choice {
@@ -18,13 +19,14 @@ typedef struct qrt_choice {
     int32_t table_bits;               /* 0 for a table that stays as it is. */
     const char *why;                  /* NULL for a node that keeps its note. */
     bool codes_wanted, floats_wanted; /* By the nodes that use it. */
-    const qrt_balance *carried;       /* The balance whose S is folded into this node. */
+    const qrt_balance *carried;       /* Its result is the float model's times this S. */
     qrt_qparams qparams;              /* Of its codes, from qrt_plan_qparams(). */
 
     /* Steps on the way. */
     bool demanded;      /* A node that surely takes codes uses it. */
     bool offers_codes;  /* It could give them without a conversion before it. */
     bool offers_floats; /* Likewise. */
+    bool family_has_codes;
 } qrt_choice;
 
 /* Gives an array by value, to free(). */
@@ -34,6 +36,15 @@ qrt_status qrt_plan(const qrt_quantizer *quantizer, const qrt_options *options, 
 static inline bool qrt_has_codes(const qrt_choice *choice)
 {
     return choice->gives_codes || choice->codes_wanted;
+}
+
+static inline bool qrt_is_auto_depthwise(const qrt_quantizer *quantizer, const qrt_subject *subject)
+{
+    if (subject->role != QRT_ROLE_LAYER || subject->precision != QRT_PRECISION_AUTO)
+        return false;
+    const qrt_node *node = subject->node;
+    return qrt_node_input(quantizer->graph, node, QRT_DENSE_WEIGHT)->info.form->shape[1] == 1 &&
+           qrt_node_input(quantizer->graph, node, 0)->info.form->shape[qrt_channel_axis(node)] > 1;
 }
 
 /* Whether a layer reads floats, and scales and quantizes them for itself. */

@@ -8,6 +8,9 @@
 
 #define DEFAULT_TABLE_BITS 8
 #define DEFAULT_SAMPLE_BYTES ((size_t)4 << 20)
+/* Depthwise layers stay float if the outputs are below the first, and gain the second by it. */
+#define POOR_SNR_DB 20
+#define DEPTHWISE_GAIN_DB 6
 
 static qrt_status prepare(qrt_quantizer *quantizer, qrt_stream *stream)
 {
@@ -59,8 +62,9 @@ static void forget_conversion(qrt_quantizer *quantizer)
     for (qrt_value v = 1; v <= quantizer->last; v++) {
         qrt_subject *subject = &quantizer->subjects[v];
         qrt_tensor_release(subject->balance.scales);
+        qrt_tensor_release(subject->spread.scales);
         qrt_tensor_release(subject->codes);
-        subject->balance = (qrt_balance){0};
+        subject->balance = subject->spread = (qrt_balance){0};
         subject->codes = NULL;
     }
 }
@@ -97,32 +101,40 @@ static qrt_status check_calibrated(const qrt_quantizer *quantizer)
     return QRT_OK;
 }
 
-static bool equalizes_by_choice(const qrt_quantizer *quantizer)
+/* Replaces the best trial by one with other options, if that gains more than `least_gain_db`. */
+static qrt_status challenge(const qrt_baseline *baseline, qrt_options options, double least_gain_db,
+                            qrt_trial *best)
 {
-    for (qrt_value v = 1; v <= quantizer->last; v++)
-        if (quantizer->subjects[v].balance.scales &&
-            quantizer->subjects[v].equalize == QRT_EQUALIZE_AUTO)
-            return true;
-    return false;
+    qrt_trial other;
+    QRT_TRY(qrt_try(baseline, &options, baseline->quantizer->sample.count, &other));
+    const bool wins = other.snr_db > best->snr_db + least_gain_db;
+    qrt_model_release(wins ? best->model : other.model);
+    *best = wins ? other : *best;
+    return QRT_OK;
 }
 
-/* Equalization is chosen layer by layer from a prediction, so the outputs get the last word. */
+/* Equalization is chosen from predictions, so the outputs get the last word. Depthwise layers mix
+ * no channels, so one that is small beside the rest stays lost, and they are cheap in float. */
 static qrt_status find_best(const qrt_baseline *baseline, qrt_trial *best)
 {
     const qrt_quantizer *quantizer = baseline->quantizer;
-    const size_t batches = quantizer->sample.count;
-    bool equalize = equalizes_by_choice(quantizer);
-    QRT_TRY(qrt_try(baseline, &(qrt_options){.equalize = equalize}, batches, best));
-    if (equalize) {
-        qrt_trial plain;
-        QRT_TRY(qrt_try(baseline, &(qrt_options){.equalize = false}, batches, &plain));
-        equalize = best->snr_db > plain.snr_db;
-        qrt_model_release(equalize ? plain.model : best->model);
-        *best = equalize ? *best : plain;
+    bool equalizes = false, has_depthwise = false;
+    for (qrt_value v = 1; v <= quantizer->last; v++) {
+        const qrt_subject *subject = &quantizer->subjects[v];
+        equalizes |= subject->spread.scales ||
+                     (subject->balance.scales && subject->equalize == QRT_EQUALIZE_AUTO);
+        has_depthwise |= qrt_is_auto_depthwise(quantizer, subject);
     }
+    QRT_TRY(qrt_try(baseline, &(qrt_options){0}, quantizer->sample.count, best));
+    if (equalizes)
+        QRT_TRY(challenge(baseline, (qrt_options){.equalize = true}, 0, best));
+    if (has_depthwise && best->snr_db < POOR_SNR_DB)
+        QRT_TRY(challenge(
+            baseline, (qrt_options){.equalize = best->options.equalize, .float_depthwise = true},
+            DEPTHWISE_GAIN_DB, best));
     if (quantizer->params.min_snr_db == 0 || best->snr_db >= quantizer->params.min_snr_db)
         return QRT_OK;
-    return qrt_meet_floor(baseline, equalize, best);
+    return qrt_meet_floor(baseline, best);
 }
 
 qrt_status qrt_quantizer_convert(qrt_quantizer *quantizer, qrt_model **out)
@@ -136,6 +148,8 @@ qrt_status qrt_quantizer_convert(qrt_quantizer *quantizer, qrt_model **out)
     qrt_status status = qrt_read_observers(quantizer);
     if (status == QRT_OK)
         status = qrt_choose_balances(quantizer);
+    if (status == QRT_OK)
+        status = qrt_spread_families(quantizer);
     if (status == QRT_OK)
         status = qrt_baseline_record(quantizer, &baseline);
     if (status == QRT_OK)

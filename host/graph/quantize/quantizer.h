@@ -8,6 +8,9 @@
 
 #include <qrt/quantizer.h>
 
+/* Among the inputs of "batch_norm". */
+enum { QRT_NORM_MEAN = 1, QRT_NORM_VAR, QRT_NORM_WEIGHT };
+
 typedef enum qrt_role {
     QRT_ROLE_FIXED, /* It stays as it is, though a float result can be quantized afterwards. */
     QRT_ROLE_CONSTANT,
@@ -20,11 +23,11 @@ typedef enum qrt_role {
     QRT_ROLE_JOIN      /* cat and stack. */
 } qrt_role;
 
-/* How a layer's input would be equalized. */
+/* How a value would be equalized. */
 typedef struct qrt_balance {
     qrt_tensor *scales;  /* S, or NULL if it would not be. */
-    bool folded;         /* Into the input's producer. */
-    qrt_qparams qparams; /* Of the input times S. */
+    bool folded;         /* Into the producer of a layer's input. */
+    qrt_qparams qparams; /* Of the value times S. */
     double gain_db;      /* As predicted for the layer's result. */
 } qrt_balance;
 
@@ -43,15 +46,18 @@ typedef struct qrt_subject {
     bool has_own_observer;
     qrt_observer_params observer_params;
 
+    qrt_value family; /* The last member of its family, if families.c finds it one. */
+
     /* From calibration. What a batch shows is pending until the whole batch has run. */
     qrt_observer *observer, *pending;
     bool infinite;
-    qrt_channels *channels; /* If it is the input of a layer. */
+    qrt_channels *channels; /* If it is the input of a layer, or a source of a family. */
 
     /* Worked out once for each conversion. */
     qrt_qparams qparams; /* The observer's. All zero if it has seen nothing but zeros. */
-    qrt_balance balance;
-    qrt_tensor *codes; /* Of a weight, or of a layer's equalized weight. */
+    qrt_balance balance; /* Of a layer's input. */
+    qrt_balance spread;  /* Of its own result, as one of a family. */
+    qrt_tensor *codes;   /* Of a weight, or of a layer's equalized weight. */
 
     /* Worked out once. */
     qrt_table *table;
@@ -86,6 +92,12 @@ qrt_status qrt_watch_run(qrt_session *session, qrt_tensor *const *inputs, size_t
 /* Sets the `balance` of every layer. */
 qrt_status qrt_choose_balances(qrt_quantizer *quantizer);
 
+/* Sets each subject's `family`, once the observers are placed. */
+qrt_status qrt_find_families(qrt_quantizer *quantizer);
+
+/* Sets the `spread` of all in each family whose channels differ much. */
+qrt_status qrt_spread_families(qrt_quantizer *quantizer);
+
 /* Sets the subject's `table` and its ratio, unless it has them. */
 qrt_status qrt_quantize_table_of(qrt_quantizer *quantizer, qrt_subject *subject, int32_t bits);
 
@@ -97,6 +109,29 @@ static inline bool qrt_is_float(const qrt_node *node)
 static inline qrt_value qrt_input_of(const qrt_node *node, size_t index)
 {
     return index < node->info.input_count ? node->info.inputs[index] : QRT_NO_VALUE;
+}
+
+/* Whether other constants can scale each channel of the result. That passes through a ReLU, since
+ * scales are positive, but not round a residual. */
+static inline bool qrt_scales_freely(const qrt_subject *subject)
+{
+    return subject->role == QRT_ROLE_NORM ||
+           (subject->role == QRT_ROLE_LAYER && !qrt_input_of(subject->node, QRT_DENSE_RESIDUAL));
+}
+
+/* For sets of values kept as trees, where a leader is its own parent. */
+static inline qrt_value qrt_leader_of(qrt_value *parents, qrt_value v)
+{
+    while (parents[v] != v) {
+        parents[v] = parents[parents[v]];
+        v = parents[v];
+    }
+    return v;
+}
+
+static inline float qrt_value_of_code(const qrt_qparams *qparams, int32_t code)
+{
+    return qparams->scale * (float)(code - qparams->zero_point);
 }
 
 /* The axis along which a layer reads, or a producer writes, channels. */

@@ -7,7 +7,6 @@
 
 typedef struct sharing {
     qrt_value source; /* Where its codes are made, if it only moves them; otherwise itself. */
-    qrt_value parent; /* Towards the value that stands for all that share. */
     bool needs_own;   /* Some user of the source's codes would suffer from a wider range. */
     uint32_t ranges;  /* How many this one stands for, */
     float low, high;  /* and their union. */
@@ -41,15 +40,6 @@ qrt_status qrt_read_observers(qrt_quantizer *quantizer)
     return QRT_OK;
 }
 
-static qrt_value leader_of(sharing *shares, qrt_value v)
-{
-    while (shares[v].parent != v) {
-        shares[v].parent = shares[shares[v].parent].parent;
-        v = shares[v].parent;
-    }
-    return v;
-}
-
 /* Batch norms go along, so that a dense block's growing concatenations are plain copies. */
 static void find_sources(const qrt_quantizer *quantizer, const qrt_choice *plan, sharing *shares)
 {
@@ -58,7 +48,7 @@ static void find_sources(const qrt_quantizer *quantizer, const qrt_choice *plan,
         const qrt_node_info *node = &subject->node->info;
         const bool moves = subject->role == QRT_ROLE_MOVER && plan[v].takes_codes;
         const qrt_value source = moves ? shares[node->inputs[0]].source : v;
-        shares[v] = (sharing){.source = source, .parent = source};
+        shares[v] = (sharing){.source = source};
         shares[source].needs_own |=
             plan[v].gives_codes && (plan[v].floats_wanted || subject->is_output);
         if (subject->role != QRT_ROLE_LAYER && subject->role != QRT_ROLE_FUNCTION)
@@ -70,16 +60,17 @@ static void find_sources(const qrt_quantizer *quantizer, const qrt_choice *plan,
 }
 
 static void share_with_joins(const qrt_quantizer *quantizer, const qrt_choice *plan,
-                             sharing *shares)
+                             const sharing *shares, qrt_value *parents)
 {
     for (qrt_value v = 1; v <= quantizer->last; v++) {
+        parents[v] = shares[v].source;
         const qrt_subject *subject = &quantizer->subjects[v];
         if (subject->role != QRT_ROLE_JOIN || !plan[v].takes_codes)
             continue;
         for (size_t i = 0; i < subject->node->operand_count; i++) {
             const qrt_value source = shares[subject->node->operands[i]].source;
             if (!shares[source].needs_own)
-                shares[leader_of(shares, source)].parent = v;
+                parents[qrt_leader_of(parents, source)] = v;
         }
     }
 }
@@ -90,37 +81,44 @@ static void add_range(const qrt_subject *subject, const qrt_choice *choice, shar
     if (own->scale == 0)
         return;
     const int32_t highest = choice->carried ? UINT8_MAX : subject->observer->highest_code;
-    const float low = own->scale * (float)-own->zero_point;
-    const float high = own->scale * (float)(highest - own->zero_point);
+    const float low = qrt_value_of_code(own, 0);
+    const float high = qrt_value_of_code(own, highest);
     const bool cut = !subject->has_own_observer && (low < subject->low || high > subject->high);
     leader->low = fminf(leader->low, cut ? fmaxf(low, subject->low) : low);
     leader->high = fmaxf(leader->high, cut ? fminf(high, subject->high) : high);
     leader->qparams = leader->ranges++ || cut ? (qrt_qparams){0} : *own;
 }
 
-qrt_status qrt_plan_qparams(const qrt_quantizer *quantizer, qrt_choice *plan)
+static qrt_status share_ranges(const qrt_quantizer *quantizer, qrt_choice *plan, sharing *shares,
+                               qrt_value *parents)
 {
     const qrt_value last = quantizer->last;
-    sharing *shares = qrt_calloc(last + 1, sizeof *shares);
-    if (!shares)
-        return QRT_ERR_MEMORY;
     find_sources(quantizer, plan, shares);
-    share_with_joins(quantizer, plan, shares);
+    share_with_joins(quantizer, plan, shares, parents);
     for (qrt_value v = 1; v <= last; v++) {
         const qrt_subject *subject = &quantizer->subjects[v];
         /* Padding brings in a value of its own. */
         if (qrt_has_codes(&plan[v]) && (shares[v].source == v || qrt_node_is(subject->node, "pad")))
-            add_range(subject, &plan[v], &shares[leader_of(shares, v)]);
+            add_range(subject, &plan[v], &shares[qrt_leader_of(parents, v)]);
     }
-    qrt_status status = QRT_OK;
-    for (qrt_value v = 1; v <= last && status == QRT_OK; v++) {
+    for (qrt_value v = 1; v <= last; v++) {
         if (!qrt_has_codes(&plan[v]))
             continue;
-        sharing *leader = &shares[leader_of(shares, v)];
+        sharing *leader = &shares[qrt_leader_of(parents, v)];
         if (leader->qparams.scale == 0)
-            status = qrt_span_qparams(quantizer->host, leader->low, leader->high, &leader->qparams);
+            QRT_TRY(qrt_span_qparams(quantizer->host, leader->low, leader->high, &leader->qparams));
         plan[v].qparams = leader->qparams;
     }
+    return QRT_OK;
+}
+
+qrt_status qrt_plan_qparams(const qrt_quantizer *quantizer, qrt_choice *plan)
+{
+    sharing *shares = qrt_calloc(quantizer->last + 1, sizeof *shares);
+    qrt_value *parents = qrt_calloc(quantizer->last + 1, sizeof *parents);
+    const qrt_status status =
+        shares && parents ? share_ranges(quantizer, plan, shares, parents) : QRT_ERR_MEMORY;
     free(shares);
+    free(parents);
     return status;
 }

@@ -4,6 +4,10 @@
 #include <fnmatch.h>
 #include <string.h>
 
+/* A value's histograms take 32 bytes a bin, which adds up in a large graph. */
+#define LARGE_GRAPH_NODES 2048
+#define LARGE_GRAPH_BINS 512
+
 static qrt_status check_table_bits(int32_t bits)
 {
     if (bits == 0 || bits == 8 || bits == 4 || bits == 2 || bits == QRT_KEEP_TABLE)
@@ -114,6 +118,16 @@ static qrt_status apply_rule(qrt_quantizer *quantizer, const qrt_quantize_rule *
     return rule.table_bits && !tables ? refuse_unmatched(&rule, "table or lookup") : QRT_OK;
 }
 
+static qrt_observer_params default_observer(const qrt_quantizer *quantizer,
+                                            const qrt_subject *subject)
+{
+    /* An output's extremes are the scores that its user cares about most. */
+    if (subject->is_output || subject->role == QRT_ROLE_CONSTANT)
+        return *QRT_PARAMS(qrt_observer_params, .kind = QRT_OBSERVER_MIN_MAX);
+    return *QRT_PARAMS(qrt_observer_params, .kind = QRT_OBSERVER_HISTOGRAM,
+                       .bins = quantizer->last > LARGE_GRAPH_NODES ? LARGE_GRAPH_BINS : 0);
+}
+
 qrt_status qrt_apply_rules(qrt_quantizer *quantizer, const qrt_quantizer_params *params)
 {
     QRT_TRY(check_table_bits(params->table_bits));
@@ -123,10 +137,7 @@ qrt_status qrt_apply_rules(qrt_quantizer *quantizer, const qrt_quantizer_params 
         qrt_subject *subject = &quantizer->subjects[v];
         subject->precision = QRT_PRECISION_AUTO;
         subject->equalize = QRT_EQUALIZE_AUTO;
-        /* An output's extremes are the scores that its user cares about most. */
-        const bool unclipped = subject->is_output || subject->role == QRT_ROLE_CONSTANT;
-        subject->observer_params = *QRT_PARAMS(
-            qrt_observer_params, .kind = unclipped ? QRT_OBSERVER_MIN_MAX : QRT_OBSERVER_HISTOGRAM);
+        subject->observer_params = default_observer(quantizer, subject);
     }
     for (size_t i = 0; i < params->rule_count; i++) {
         if (!params->rules[i])

@@ -46,6 +46,11 @@ static qrt_status keep(qrt_stream *stream, qrt_sample *sample, qrt_tensor *const
 
 qrt_status qrt_sample_offer(qrt_stream *stream, qrt_sample *sample, qrt_tensor *const *inputs)
 {
+    bool is_empty = true;
+    for (size_t i = 0; i < sample->input_count; i++)
+        is_empty &= !inputs[i]->info.count;
+    if (is_empty && sample->input_count)
+        return QRT_OK;
     if (sample->seen % ((uint64_t)1 << sample->thinnings) == 0)
         QRT_TRY(keep(stream, sample, inputs));
     sample->seen++;

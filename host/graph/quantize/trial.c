@@ -169,7 +169,8 @@ qrt_status qrt_try(const qrt_baseline *baseline, const qrt_options *options, siz
     qrt_choice *plan;
     qrt_graph *graph;
     qrt_origin *origins = NULL;
-    *out = (qrt_trial){0};
+    *out = (qrt_trial){.options = *options};
+    out->options.precisions = NULL;
     qrt_status status = qrt_plan(baseline->quantizer, options, &plan);
     if (status == QRT_OK)
         status = qrt_plan_qparams(baseline->quantizer, plan);

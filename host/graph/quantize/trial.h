@@ -16,8 +16,9 @@ qrt_status qrt_baseline_record(qrt_quantizer *quantizer, qrt_baseline *baseline)
 void qrt_baseline_clear(qrt_baseline *baseline);
 
 typedef struct qrt_trial {
-    qrt_model *model; /* Its nodes have their `snr_db`. */
-    double snr_db;    /* Of the worst float output. Infinite if there is none to measure. */
+    qrt_options options; /* Without the precisions. */
+    qrt_model *model;    /* Its nodes have their `snr_db`. */
+    double snr_db;       /* Of the worst float output. Infinite if there is none to measure. */
 } qrt_trial;
 
 /* Measures on the first `batch_count` batches. On failure there is no model. */
@@ -25,6 +26,6 @@ qrt_status qrt_try(const qrt_baseline *baseline, const qrt_options *options, siz
                    qrt_trial *out);
 
 /* Replaces a trial that is below the quantizer's floor by one that is not. */
-qrt_status qrt_meet_floor(const qrt_baseline *baseline, bool equalize, qrt_trial *trial);
+qrt_status qrt_meet_floor(const qrt_baseline *baseline, qrt_trial *trial);
 
 #endif
