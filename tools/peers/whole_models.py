@@ -30,6 +30,7 @@ class Workload:
     table_bits: int = 8
     against_float: bool = False
     against_onnx: bool = False
+    layers_only: bool = False
     note: str = ""
 
 
@@ -38,15 +39,19 @@ def dlrm(interaction: Any) -> Workload:
     return Workload(make, (1, 32, 2048), 4, note=f"tables of at most {DLRM_ROWS:,} rows")
 
 
+def ranker(make: Callable[[], Any]) -> Workload:
+    return Workload(make, (1, 256), against_float=True, layers_only=True)
+
+
 WORKLOADS = {
     "resnet18": Workload(partial(models.resnet18, pretrained=True), (1, 16), against_onnx=True),
     "resnet50": Workload(partial(models.resnet50, pretrained=True), (1, 16), against_onnx=True),
     "densenet121": Workload(models.densenet121, (1, 16)),
     "dlrm dot": dlrm("dot"),
     "dlrm cross": dlrm("cross"),
-    "deepfm": Workload(models.deepfm, (1, 256), against_float=True),
-    "two_tower": Workload(models.two_tower, (1, 256), against_float=True),
-    "attention_ranker": Workload(models.attention_ranker, (1, 256), against_float=True),
+    "deepfm": ranker(models.deepfm),
+    "two_tower": ranker(models.two_tower),
+    "attention_ranker": ranker(models.attention_ranker),
     "mobilenet_v3": Workload(models.mobilenet_v3, (1, 256), against_float=True),
 }
 
@@ -117,7 +122,7 @@ def workload_cases(setting: Setting, name: str, workload: Workload) -> Iterator[
     small = qrt.quantize_model(
         qrt.from_torch(module, batches[0]), batches, table_bits=workload.table_bits
     )
-    theirs = torch_int8(module, batches, workload.table_bits)
+    theirs = torch_int8(module, batches, workload.table_bits, workload.layers_only)
     contenders = {QRT: Contender(partial(small, device=setting.device), lambda inputs: inputs)}
     if workload.against_onnx:
         contenders |= onnx_int8(module, batches, setting.threads)
