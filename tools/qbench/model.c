@@ -67,35 +67,46 @@ static bool same_bits(const model_bench *b, qrt_tensor *const *got, qrt_tensor *
     return true;
 }
 
-static void describe_nodes(const model_bench *b, const qrt_session *session, int64_t timed_runs,
-                           qrt_node_run *runs)
+/* `seconds` is NULL, or receives each node's time. */
+static void describe_nodes(const model_bench *b, const qrt_session *session, qrt_node_run *runs,
+                           samples *seconds)
 {
     const qrt_node_info *node = NULL;
     for (qrt_value v = 1; (node = qrt_graph_node(b->graph, v)); v++) {
         if (is_source(node))
             continue;
         cli_check(qrt_session_describe_node(session, v, &runs[v]));
-        runs[v].seconds /= (double)timed_runs;
-        if (node->is_view && runs[v].seconds == 0)
-            runs[v].placement.device = NULL;
+        if (seconds)
+            samples_add(&seconds[v], runs[v].seconds);
     }
 }
 
 /* These runs are apart from the others, because they wait after each node. */
 static void time_nodes(const model_bench *b, qrt_session *session, model_result *r)
 {
+    enum { MOST_RUNS = 101 };
+    const size_t nodes = qrt_graph_describe(b->graph)->node_count;
+    const int64_t calls = r->load.calls / r->load.clients;
+    const int64_t runs = least_of(least_of(calls, most_of(calls / 4, 5)), MOST_RUNS);
+    samples *seconds = cli_calloc(nodes + 1, sizeof *seconds);
+    for (qrt_value v = 1; v <= nodes; v++)
+        seconds[v] = samples_start(runs, 0);
     case_rng rng = {~(uint64_t)b->command->seed};
     qrt_tensor **inputs = generate_inputs(&b->plan, &rng);
-    const int64_t calls = r->load.calls / r->load.clients;
-    const int64_t runs = least_of(calls, most_of(calls / 4, 5));
     cli_check(qrt_stream_set_threads(qrt_session_stream(session), r->load.threads));
     call_model(b, session, inputs, NULL);
-    cli_check(qrt_session_time_nodes(session, true));
     for (int64_t i = 0; i < runs; i++) {
         renew_indices(&b->plan, &rng, inputs);
+        cli_check(qrt_session_time_nodes(session, true));
         call_model(b, session, inputs, NULL);
+        describe_nodes(b, session, r->nodes, seconds);
     }
-    describe_nodes(b, session, runs, r->nodes);
+    for (qrt_value v = 1; v <= nodes; v++)
+        if (seconds[v].count)
+            r->nodes[v].seconds = samples_finish(&seconds[v]);
+        else
+            free(seconds[v].seconds);
+    free(seconds);
     release_tensors(inputs, b->plan.count);
 }
 
@@ -106,7 +117,7 @@ static model_result measure_model(const model_bench *b, const char *device)
     qrt_session *session = open_session(b, device), *on_cpu = open_session(b, "cpu");
     qrt_tensor **got = first_answer(b, session, &r.first_call);
     qrt_tensor **wanted = first_answer(b, on_cpu, &(double){0});
-    describe_nodes(b, session, 1, r.nodes);
+    describe_nodes(b, session, r.nodes, NULL);
     if (!same_bits(b, got, wanted))
         r.agreement = ran_inexact(b, r.nodes) ? INEXACT : WRONG;
     release_tensors(wanted, output_count(b));

@@ -29,8 +29,7 @@ typedef struct model_result {
     agreement agreement; /* With "cpu". A wrong result is not timed. */
     double first_call;
     model_load load;
-    qrt_node_run *nodes; /* By value, with the mean time of a run. Those that compute nothing have
-                            no device. */
+    qrt_node_run *nodes; /* By value, with median times. Sources have no device. */
 } model_result;
 
 /* Returns the exit status. */
