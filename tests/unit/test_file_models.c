@@ -3,6 +3,8 @@
 
 #include "graph/model.h"
 #include "io/checksum.h"
+#include "ops/dense.h"
+#include "support_graphs.h"
 
 #include <float.h>
 
@@ -119,6 +121,29 @@ static void odd_constants_come_back(void **state)
     }
     assert_succeeds(qrt_graph_add_output(graph, "y", value));
     qrt_model_release(round_trip(adopted(graph)));
+}
+
+static void a_loaded_convolution_shares_its_codes(void **state)
+{
+    int8_t codes[2 * 3 * 2 * 2];
+    for (size_t i = 0; i < LENGTH(codes); i++)
+        codes[i] = (int8_t)i;
+    start_graph();
+    const qrt_value x = NODE("quantize", VALUES(add_input("x", QRT_FLOAT32, "batch, 3, 2, 2")),
+                             .dtype = QRT_UINT8, .scale = 1, .zero_point = 9);
+    const qrt_tensor *weight = quantized(tensor_over(QRT_INT8, codes, SHAPE(2, 3, 2, 2)), 1, 0);
+    const qrt_model *model = finish_graph(NODE("conv2d", VALUES(x, add_constant(weight))));
+    qrt_model *loaded;
+    assert_succeeds(qrt_model_save(model, "convolution.safetensors"));
+    assert_succeeds(qrt_model_load("convolution.safetensors", &loaded));
+    assert_int_equal(remove("convolution.safetensors"), 0);
+
+    const qrt_node *conv = loaded->graph->nodes[loaded->graph->info.outputs[0].value];
+    const qrt_node_info *constant = &qrt_node_input(loaded->graph, conv, QRT_DENSE_WEIGHT)->info;
+    assert_ptr_equal(((const qrt_dense_op *)conv->op)->weights->info.values, constant->form->data);
+    assert_memory_equal(elements(stream_of(state), constant->constant), codes, sizeof codes);
+    qrt_model_release(loaded);
+    release_graph(NULL);
 }
 
 /* `tables` lookups, which qrt_model_create() would group, and then a chain of sums. */
@@ -310,6 +335,7 @@ int main(void)
         DEVICE_TEST(the_kept_file_gives_its_scores, "reference"),
         DEVICE_TEST(the_kept_file_gives_its_scores, "cpu"),
         FILE_TEST(odd_constants_come_back),
+        DEVICE_TEST(a_loaded_convolution_shares_its_codes, "cpu"),
         FILE_TEST(what_saves_also_loads),
         FILE_TEST(tables_and_models_are_told_apart),
         FILE_TEST(any_flipped_byte_or_cut_is_refused),

@@ -2,6 +2,7 @@
 #include "core/float_mode.h"
 #include "graph/model.h"
 #include "io/file_writer.h"
+#include "ops/dense.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -86,10 +87,11 @@ static void find_stored_shape(const qrt_form *form, int64_t *shape, int64_t *ord
     }
 }
 
+/* `form` holds the constant's elements, in any gapless layout. */
 static qrt_status describe_constant(qrt_file_writer *writer, json_t *record,
-                                    const qrt_node_info *node)
+                                    const qrt_node_info *node, const qrt_form *form)
 {
-    const qrt_form *form = &node->constant->info;
+    const qrt_qparams *qparams = &node->constant->info.qparams;
     int64_t shape[QRT_MAX_RANK], order[QRT_MAX_RANK];
     const bool permuted = !qrt_form_is_row_major(form);
     if (permuted) {
@@ -100,8 +102,8 @@ static qrt_status describe_constant(qrt_file_writer *writer, json_t *record,
     QRT_TRY(qrt_file_writer_tensor(writer, &name, form->dtype, form->rank,
                                    permuted ? shape : form->shape, form->data));
     QRT_TRY(set(record, "tensor", json_string(name)));
-    return form->qparams.channels ? describe_channels(writer, record, name, &form->qparams)
-                                  : describe_scale(record, &form->qparams);
+    return qparams->channels ? describe_channels(writer, record, name, qparams)
+                             : describe_scale(record, qparams);
 }
 
 static qrt_status describe_op(json_t *record, const qrt_node *node)
@@ -118,13 +120,14 @@ static qrt_status describe_op(json_t *record, const qrt_node *node)
     return describe_scale(record, &spec.qparams);
 }
 
-static qrt_status describe_node(qrt_file_writer *writer, json_t *nodes, const qrt_node *node)
+static qrt_status describe_node(qrt_file_writer *writer, json_t *nodes, const qrt_node *node,
+                                const qrt_form *layout)
 {
     const qrt_node_info *info = &node->info;
     json_t *record = json_pack("{s:s, s:s}", "op", info->op, "name", info->name);
     QRT_TRY(append(nodes, record));
     if (info->constant)
-        QRT_TRY(describe_constant(writer, record, info));
+        QRT_TRY(describe_constant(writer, record, info, layout ? layout : info->form));
     else if (!info->table && !qrt_node_is(node, "input"))
         QRT_TRY(describe_op(record, node));
     if (info->note[0])
@@ -134,6 +137,28 @@ static qrt_status describe_node(qrt_file_writer *writer, json_t *nodes, const qr
     return isnan(info->snr_db) ? QRT_OK : set(record, "snr_db", json_real(info->snr_db));
 }
 
+/* A convolution's codes are stored as its op holds them, so that loading need not copy them. */
+static qrt_status describe_nodes(qrt_file_writer *writer, const qrt_graph *graph, json_t *nodes)
+{
+    const size_t count = graph->info.node_count;
+    const qrt_form **layouts = qrt_calloc(count + 1, sizeof(qrt_form *));
+    if (!layouts)
+        return QRT_ERR_MEMORY;
+    for (qrt_value v = 1; v <= count; v++) {
+        const qrt_node *node = graph->nodes[v];
+        const qrt_dense_op *op =
+            qrt_node_is(node, "conv2d") ? (const qrt_dense_op *)node->op : NULL;
+        if (op && op->weights->info.dtype == QRT_INT8)
+            layouts[node->info.inputs[QRT_DENSE_WEIGHT]] = &op->weights->values->info;
+    }
+    qrt_status status = QRT_OK;
+    for (qrt_value v = 1; status == QRT_OK && v <= count; v++)
+        status = qrt_in_node(&graph->nodes[v]->info,
+                             describe_node(writer, nodes, graph->nodes[v], layouts[v]));
+    free(layouts);
+    return status;
+}
+
 static qrt_status describe_graph(qrt_file_writer *writer, const qrt_graph *graph, json_t *sizes,
                                  json_t *nodes, json_t *outputs)
 {
@@ -141,8 +166,7 @@ static qrt_status describe_graph(qrt_file_writer *writer, const qrt_graph *graph
     for (const qrt_size_info *s = info->sizes; s < info->sizes + info->size_count; s++)
         QRT_TRY(append(
             sizes, json_pack("{s:s, s:I}", "name", s->name, "example", (json_int_t)s->example)));
-    for (qrt_value v = 1; v <= info->node_count; v++)
-        QRT_TRY(qrt_in_node(&graph->nodes[v]->info, describe_node(writer, nodes, graph->nodes[v])));
+    QRT_TRY(describe_nodes(writer, graph, nodes));
     for (size_t i = 0; i < info->input_count; i++) {
         const qrt_port_info *port = &info->inputs[i];
         json_t *record = json_array_get(nodes, port->value - 1);
