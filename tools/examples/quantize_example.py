@@ -1,14 +1,16 @@
 """Quantizes one of the example models, with weights from a seed, and saves it."""
 
 import argparse
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import models
 
 import qrt
 
-MAKERS = {
+MAKERS: dict[str, Callable[[], Any]] = {
     "resnet18": models.resnet18,
     "resnet50": models.resnet50,
     "densenet121": models.densenet121,

@@ -8,7 +8,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import models
 import numpy as np
@@ -27,7 +27,7 @@ DLRM_ROWS = 500_000
 class Workload:
     make: Callable[[], Any]
     batches: Sequence[int]
-    table_bits: int = 8
+    table_bits: Literal[8, 4] = 8
     against_float: bool = False
     against_onnx: bool = False
     layers_only: bool = False
