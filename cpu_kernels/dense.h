@@ -54,7 +54,8 @@ typedef struct qrt_dense_method {
     void (*run)(const qrt_dense_args *args, const qrt_dense_plan *plan, size_t part, void *scratch);
 } qrt_dense_method;
 
-/* The choice may depend on the input's values. Then `rival` is what other values would choose. */
+/* The choice may depend on the input's values. `rival` is NULL, or what other values or fewer rows
+ * would choose, and is made ready too. */
 typedef struct qrt_dense_choice {
     const qrt_dense_method *method, *rival;
 } qrt_dense_choice;

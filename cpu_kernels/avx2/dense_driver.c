@@ -21,8 +21,9 @@ qrt_dense_choice qrt_dense_choose_avx2(const qrt_dense_args *a)
     const double cost = winograd ? qrt_dense_winograd_cost(a) : qrt_dense_bundles_cost(a);
     if (cost >= DIRECT_COST)
         return (qrt_dense_choice){direct, NULL};
+    /* A linear layer that has met many rows will meet few. */
     if (cost < LEAST_RIVALLED_COST || !qrt_dense_suits_light(a))
-        return (qrt_dense_choice){method, NULL};
+        return (qrt_dense_choice){method, a->height.out == 1 ? direct : NULL};
     return qrt_dense_light_cost(a) < cost ? (qrt_dense_choice){direct, method}
                                           : (qrt_dense_choice){method, direct};
 }

@@ -180,6 +180,29 @@ static void extreme_convolutions_are_exact(void **state)
     }
 }
 
+/* The last two are past what the CPU's depthwise method takes. */
+static void depthwise_windows_may_be_far_apart(void **state)
+{
+    qrt_stream *stream = stream_of(state);
+    qrt_weights *weights;
+    assert_succeeds(qrt_weights_create(quantized(filled(QRT_INT8, -128, SHAPE(3, 1, 2, 2)), 1, 0),
+                                       QRT_PARAMS(qrt_weights_params, .groups = 3), &weights));
+    static const int32_t steps[] = {8, 9, QRT_MAX_CONV_STEP};
+    for (size_t i = 0; i < LENGTH(steps); i++) {
+        const int32_t n = steps[i];
+        qrt_op *op;
+        assert_succeeds(qrt_conv2d_create(
+            weights,
+            QRT_PARAMS(qrt_conv2d_params, .stride = {n, n}, .padding = {n, n}, .dilation = {n, n}),
+            SUMS_OF(QRT_UINT8, 1), &op));
+        /* Each of the 2x2 outputs has one tap on the one pixel. */
+        const float *y = result_of(stream, keep_op(op), filled(QRT_UINT8, 255, SHAPE(1, 3, 1, 1)));
+        for (int j = 0; j < 12; j++)
+            assert_true(y[j] == 254 * -128);
+    }
+    qrt_weights_release(weights);
+}
+
 static void halves_round_to_even(void **state)
 {
     qrt_stream *stream = stream_of(state);
@@ -326,6 +349,7 @@ int main(void)
         DEVICE_TEST(sums_of_small_codes_are_exact, "cpu"),
         DEVICE_TEST(one_op_serves_any_number_of_rows, "cpu"),
         ON_EVERY_DEVICE(results_past_int32_saturate),
+        DEVICE_TEST(depthwise_windows_may_be_far_apart, "cpu"),
         ON_EVERY_DEVICE(halves_round_to_even),
         ON_EVERY_DEVICE(a_dynamic_row_depends_on_itself_alone),
         ON_EVERY_DEVICE(ops_with_different_windows_share_weights),
