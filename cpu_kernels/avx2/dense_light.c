@@ -7,8 +7,8 @@
 
 #define PANELS ((size_t)4)
 /* Of a slice of the depth, whose weights stay in the first cache while the rows pass over them. */
-#define PAIRS ((size_t)192)
-#define MOST_LINES_AHEAD ((size_t)16)
+#define PAIRS ((size_t)128)
+#define MOST_LINES_AHEAD ((size_t)6)
 #define SAMPLES ((size_t)16)
 
 /* Past these, codes are seldom small, or sorting them is not repaid. */
