@@ -142,8 +142,9 @@ static scheme scheme_of(const qrt_dense_args *a)
                  qrt_dense_suits_light(a) ? grain * qrt_dense_light_row_bytes(words_of(a)) : 0);
     const size_t room = split ? qrt_dense_split_bytes(grain, words_of(a)) : 0;
     const size_t rows =
-        grain * (split ? within(SPLIT_BYTES / room, LEAST_SPLIT_GRAINS, MOST_SPLIT_GRAINS)
-                       : within(BLOCK_BYTES / max_size(tiles, 1), LEAST_BLOCK_TILES, MOST_BLOCK_TILES));
+        grain *
+        (split ? within(SPLIT_BYTES / room, LEAST_SPLIT_GRAINS, MOST_SPLIT_GRAINS)
+               : within(BLOCK_BYTES / max_size(tiles, 1), LEAST_BLOCK_TILES, MOST_BLOCK_TILES));
     const size_t window = whole_lines(depth_of(a) * element_bytes(a->in_type)) + 64;
     return (scheme){.rows = a->pixels,
                     .most_rows = rows,

@@ -126,7 +126,8 @@ INLINE void finish_half(const qrt_dense_args *a, const sum_block *b, finishing *
         __m256 values[VECTORS];
         UNROLL
         for (int i = 0; i < VECTORS; i++)
-            values[i] = scale_sums(f, sums + pixels[i / 2] * sums_step + i % 2 * 8, i, b->row_scales, kind);
+            values[i] =
+                scale_sums(f, sums + pixels[i / 2] * sums_step + i % 2 * 8, i, b->row_scales, kind);
         const __m256i codes = to_codes(f, values, kind);
         _mm_storeu_si128((__m128i_u *)(y + pixels[0] * y_step), _mm256_castsi256_si128(codes));
         _mm_storeu_si128((__m128i_u *)(y + pixels[1] * y_step), _mm256_extracti128_si256(codes, 1));
