@@ -20,6 +20,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   endif()
   target_sources(qrt_objects PRIVATE ${avx2_sources})
   target_compile_definitions(qrt_objects PUBLIC QRT_HAVE_AVX2)
+else()
+  # On Arm, xxHash 0.8.1 reads through a union that breaks the aliasing rules once it is inlined.
+  target_compile_definitions(qrt_objects PUBLIC XXH_FORCE_MEMORY_ACCESS=0)
 endif()
 
 if(QRT_OPENCL)

@@ -93,7 +93,9 @@ static void batch_norm_goes_to_a_gpu_when_the_transfers_allow(void **state)
 static void small_work_starts_no_driver(void **state)
 {
     qrt_stream *s = auto_stream(state, "{}", "");
-    gather(s, 1);
+    qrt_tensor *halves = NULL; /* Small for the scalar kernels too. */
+    assert_succeeds(qrt_cast(s, FLOATS(1, 2, 3), QRT_FLOAT16, &halves));
+    keep(halves);
     assert_ran_on(s, "cpu", "less than any GPU's launch");
 }
 
