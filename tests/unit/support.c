@@ -1,5 +1,7 @@
 #include "support.h"
 
+#include "runtime/context.h"
+
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -26,6 +28,11 @@ int open_stream(void **state)
     const qrt_status status = qrt_stream_create(NULL, *state, &stream);
     *state = stream;
     return status != QRT_OK && status != QRT_ERR_DEVICE;
+}
+
+void assume_avx2_speed(qrt_context *context)
+{
+    context->devices[QRT_CPU_INDEX]->costs.values_per_second = 22e9;
 }
 
 void release_kept(void)

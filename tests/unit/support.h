@@ -26,6 +26,9 @@ void check_outcome(qrt_status got, qrt_status wanted, const char *words, int lin
 int open_stream(void **state);
 int close_stream(void **state);
 
+/* For tests of placement, whose answers must not depend on this processor. */
+void assume_avx2_speed(qrt_context *context);
+
 /* Skips the test if its device is missing, or fails it if QRT_REQUIRE_OPENCL is 1. */
 qrt_stream *stream_of(void **state);
 

@@ -26,6 +26,7 @@ static qrt_stream *auto_stream(void **state, const char *profile, const char *fo
     assert_int_equal(leave_scratch(&scratch), 0);
     if (status != QRT_OK)
         return NULL;
+    assume_avx2_speed(context);
     qrt_stream_release(*state);
     qrt_stream *stream;
     assert_succeeds(qrt_stream_create(context, "auto", &stream));
@@ -93,9 +94,7 @@ static void batch_norm_goes_to_a_gpu_when_the_transfers_allow(void **state)
 static void small_work_starts_no_driver(void **state)
 {
     qrt_stream *s = auto_stream(state, "{}", "");
-    qrt_tensor *halves = NULL; /* Small for the scalar kernels too. */
-    assert_succeeds(qrt_cast(s, FLOATS(1, 2, 3), QRT_FLOAT16, &halves));
-    keep(halves);
+    gather(s, 1);
     assert_ran_on(s, "cpu", "less than any GPU's launch");
 }
 

@@ -29,6 +29,7 @@ static void start(const char *device)
     assert_int_equal(open_stream(&app.state), 0);
     app.stream = stream_of(&app.state);
     app.context = app.stream->context;
+    assume_avx2_speed(app.context);
     assert_succeeds(qrt_context_set_threads(app.context, 1));
 }
 

@@ -222,6 +222,7 @@ static void auto_places_the_whole_graph(void **state)
     qrt_stream *s;
     stream_of(state);
     assert_succeeds(qrt_context_create(QRT_PARAMS(qrt_context_params, .threads = 1), &context));
+    assume_avx2_speed(context);
     assert_succeeds(qrt_context_set_costs(
         context, "opencl:0",
         QRT_PARAMS(qrt_costs, .launch_seconds = 15e-6, .transfer_seconds = 10e-6,
