@@ -6,6 +6,9 @@ from quantizer_graphs import Builder, bags, batches, mlp, nodes_of, snr_db
 
 import qrt
 
+# Several tests ruin a model first, to show what a setting mends.
+pytestmark = pytest.mark.filterwarnings("ignore:output 0 has a signal-to-noise")
+
 
 def quantize(model, **settings):
     return qrt.quantize_model(model, batches(model), **settings)

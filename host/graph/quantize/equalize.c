@@ -1,4 +1,5 @@
 /* Decides which layers get an equalized input, from the error that calibration predicts. */
+#include "graph/quantize/headroom.h"
 #include "graph/quantize/layer_weights.h"
 #include "graph/quantize/plan.h"
 #include "quant/observer.h"
@@ -111,7 +112,8 @@ static qrt_status propose(const qrt_quantizer *quantizer, const qrt_layer *layer
         low = fminf(low, layer->channels->items[c].least * scales[c]);
         high = fmaxf(high, layer->channels->items[c].greatest * scales[c]);
     }
-    QRT_TRY(qrt_span_qparams(quantizer->host, low, high, &balance->qparams));
+    const float reach = 1 + qrt_headroom(layer->channels->rows * (double)layer->channels->count);
+    QRT_TRY(qrt_span_qparams(quantizer->host, low * reach, high * reach, &balance->qparams));
     balance->gain_db = 10 * log10(predict_noise(layer, sizes, NULL, plain_step) /
                                   predict_noise(layer, sizes, scales, balance->qparams.scale));
     return QRT_OK;

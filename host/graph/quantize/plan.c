@@ -22,12 +22,9 @@ static bool follows_inputs(qrt_role role)
 /* These magnify the error of a small input without bound. */
 static bool is_steep(const qrt_node *node)
 {
-    static const char *const ops[] = {"exp",   "log",        "log1p",      "sqrt",
-                                      "rsqrt", "pow_scalar", "rdiv_scalar"};
-    for (size_t i = 0; i < QRT_COUNTOF(ops); i++)
-        if (qrt_node_is(node, ops[i]))
-            return true;
-    return false;
+    static const char *const ops[] = {"exp",   "log",        "log1p",       "sqrt",
+                                      "rsqrt", "pow_scalar", "rdiv_scalar", NULL};
+    return qrt_node_is_among(node, ops);
 }
 
 static bool touches_infinity(const planner *p, qrt_value v)
@@ -178,7 +175,7 @@ static void settle_result(const planner *p, qrt_value v)
     const qrt_subject *subject = &p->subjects[v];
     qrt_choice *choice = &p->plan[v];
     const bool coded_output = subject->is_output && subject->role == QRT_ROLE_LAYER &&
-                              !p->quantizer->params.float_outputs;
+                              !p->quantizer->params.float_outputs && !subject->narrow;
     const bool for_output = coded_output && !choice->floats_wanted;
     choice->floats_wanted |= subject->is_output && !coded_output;
     choice->gives_codes = choice->offers_codes && (choice->codes_wanted || for_output) &&

@@ -56,7 +56,7 @@ static inline bool qrt_scales_its_input(const qrt_subject *subject, const qrt_ch
 /* Whether the node reads its input at `index` as codes. That is a float32 operand. */
 bool qrt_reads_codes(const qrt_subject *subject, const qrt_choice *choice, size_t index);
 
-/* Sets the subjects' `qparams` from their observers. */
+/* Sets the subjects' `qparams` and `narrow` from their observers. */
 qrt_status qrt_read_observers(qrt_quantizer *quantizer);
 
 /* Sets `qparams` for every value that has codes. */

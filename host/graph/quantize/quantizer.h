@@ -55,6 +55,7 @@ typedef struct qrt_subject {
 
     /* Worked out once for each conversion. */
     qrt_qparams qparams; /* The observer's. All zero if it has seen nothing but zeros. */
+    bool narrow;         /* Its values lie close together, far from zero. */
     qrt_balance balance; /* Of a layer's input. */
     qrt_balance spread;  /* Of its own result, as one of a family. */
     qrt_tensor *codes;   /* Of a weight, or of a layer's equalized weight. */
@@ -104,6 +105,14 @@ qrt_status qrt_quantize_table_of(qrt_quantizer *quantizer, qrt_subject *subject,
 static inline bool qrt_is_float(const qrt_node *node)
 {
     return node->info.form->dtype == QRT_FLOAT32 && !node->info.table;
+}
+
+/* `ops` ends with NULL. */
+static inline bool qrt_node_is_among(const qrt_node *node, const char *const *ops)
+{
+    while (*ops && !qrt_node_is(node, *ops))
+        ops++;
+    return *ops;
 }
 
 static inline qrt_value qrt_input_of(const qrt_node *node, size_t index)

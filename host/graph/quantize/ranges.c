@@ -1,9 +1,16 @@
 /* From observers to qparams. Values that only move into one another share theirs, which then cover
  * the range of each, so that no codes are rounded twice. */
+#include "graph/quantize/headroom.h"
 #include "graph/quantize/plan.h"
 #include "quant/observer.h"
 
+#include <float.h>
 #include <math.h>
+
+/* The scores beyond an output's range would tie, and they are those that matter most. */
+#define LEAST_OUTPUT_HEADROOM 0.25f
+/* Codes start from zero, so values that span less than this share of their size get few. */
+#define NARROW_SHARE 0.125f
 
 typedef struct sharing {
     qrt_value source; /* Where its codes are made, if it only moves them; otherwise itself. */
@@ -29,13 +36,37 @@ qrt_status qrt_span_qparams(qrt_stream *stream, float low, float high, qrt_qpara
     return status;
 }
 
+static qrt_status leave_headroom(qrt_stream *stream, qrt_subject *subject)
+{
+    static const char *const bounded[] = {"sigmoid", "hardsigmoid", "tanh",
+                                          "relu6",   "softmax",     NULL};
+    const qrt_observer *observer = subject->observer;
+    const float share = fmaxf(qrt_headroom((double)observer->tally.count),
+                              subject->is_output ? LEAST_OUTPUT_HEADROOM : 0);
+    if (share == 0 || subject->has_own_observer || subject->role == QRT_ROLE_CONSTANT ||
+        qrt_node_is_among(subject->node, bounded))
+        return QRT_OK;
+    const float least = observer->ranges[0], greatest = observer->ranges[1];
+    const float low = least < 0 ? qrt_value_of_code(&subject->qparams, 0) : 0;
+    const float high = greatest > 0 ? qrt_value_of_code(&subject->qparams, UINT8_MAX) : 0;
+    /* Data that keeps away from zero spreads by its own width. */
+    const float below = share * fmaxf(fminf(greatest, 0) - low, 0);
+    const float above = share * fmaxf(high - fmaxf(least, 0), 0);
+    return qrt_span_qparams(stream, fmaxf(low - below, -FLT_MAX), fminf(high + above, FLT_MAX),
+                            &subject->qparams);
+}
+
 qrt_status qrt_read_observers(qrt_quantizer *quantizer)
 {
     for (qrt_value v = 1; v <= quantizer->last; v++) {
         qrt_subject *subject = &quantizer->subjects[v];
         const qrt_observer *observer = subject->observer;
-        if (observer && (observer->ranges[0] < 0 || observer->ranges[1] > 0))
-            QRT_TRY(qrt_observer_qparams(subject->observer, &subject->qparams));
+        if (!observer || !(observer->ranges[0] < 0 || observer->ranges[1] > 0))
+            continue;
+        QRT_TRY(qrt_observer_qparams(subject->observer, &subject->qparams));
+        QRT_TRY(leave_headroom(quantizer->host, subject));
+        const float least = observer->ranges[0], greatest = observer->ranges[1];
+        subject->narrow = greatest - least < NARROW_SHARE * fmaxf(greatest, -least);
     }
     return QRT_OK;
 }

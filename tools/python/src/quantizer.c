@@ -4,6 +4,9 @@
 #include "graph.h"
 #include "model.h"
 
+/* The error is then about a third of the output's size. */
+#define POOR_SNR_DB 10
+
 typedef struct quantizer_object {
     PyObject_HEAD
     qrt_quantizer *handle;
@@ -17,7 +20,7 @@ typedef struct settings {
 } settings;
 
 #define SETTINGS_TEXT                                                                              \
-    "table_bits=8, *, rules=None, min_snr_db=None, float_outputs=False, sample_bytes=None, "         \
+    "table_bits=8, *, rules=None, min_snr_db=None, float_outputs=False, sample_bytes=None, "       \
     "device='auto')\n--\n\n"
 #define SETTINGS_SLOTS(s)                                                                          \
     &(s).table_bits, &(s).rules, &(s).min_snr_db, &(s).float_outputs, &(s).sample_bytes, &(s).device
@@ -124,6 +127,19 @@ static PyObject *calibrate(PyObject *object, TUPLE_PARAMETERS)
     return Py_NewRef(Py_None);
 }
 
+static bool warn_if_poor(const qrt_graph *graph)
+{
+    const qrt_graph_info *info = qrt_graph_describe(graph);
+    for (size_t i = 0; i < info->output_count; i++)
+        if (qrt_graph_node(graph, info->outputs[i].value)->snr_db < POOR_SNR_DB)
+            return PyErr_WarnFormat(PyExc_UserWarning, 1,
+                                    "output %zu has a signal-to-noise ratio under %d dB on the "
+                                    "calibration data. report() shows where it is lost, and "
+                                    "min_snr_db keeps those nodes in float",
+                                    i, POOR_SNR_DB) == 0;
+    return true;
+}
+
 static const char convert_doc[] = "convert($self, /)\n--\n\n"
                                   "Gives the quantized Model. Calibration may go on afterwards.";
 
@@ -135,7 +151,8 @@ static PyObject *convert(PyObject *object, PyObject *Py_UNUSED(nothing))
         return NULL;
     const bool converted = SUCCEEDED_WITHOUT_GIL(qrt_quantizer_convert(self->handle, &model));
     self->busy = false;
-    return converted ? adopt_model(model) : NULL;
+    AUTO_OBJECT small = converted ? adopt_model(model) : NULL;
+    return small && warn_if_poor(qrt_model_graph(model)) ? Py_NewRef(small) : NULL;
 }
 
 static bool append_node(PyObject *list, const qrt_graph *graph, qrt_value value)
