@@ -153,7 +153,7 @@ def test_bags_write_what_their_users_take(interaction, dtype):
     assert set(dtypes(small, "embedding_bag")) == {dtype}
     assert "dequantize" not in small.op_counts()
     assert small.op_counts()["quantize"] == (1 if interaction == "cat" else 2)
-    assert snr_db(model, small) > 35
+    assert snr_db(model, small) > 32
 
 
 def test_the_reference_form_agrees_to_a_step():

@@ -37,6 +37,8 @@ def test_an_output_far_from_zero_keeps_its_detail():
 @pytest.mark.filterwarnings("error")
 def test_a_ruined_output_gets_a_warning():
     qrt.quantize_model(mlp(), batches(mlp()))
+    with pytest.warns(UserWarning, match="only 16 input values"):
+        qrt.quantize_model(mlp(), batches(mlp(), count=1, size=1))
     b = Builder()
     years = b.op("add", b.input("x", 2), b.constant([2000, 2000]))
     model = b.model(b.op("linear", years, b.constant([[1, -1]])))

@@ -6,12 +6,15 @@
 
 /* The error is then about a third of the output's size. */
 #define POOR_SNR_DB 10
+/* Fewer input values than this are a sample or two, such as the example for from_torch(). */
+#define FEW_VALUES 64
 
 typedef struct quantizer_object {
     PyObject_HEAD
     qrt_quantizer *handle;
     PyObject *model;
-    bool busy; /* Some thread is in a call. The GIL guards this. */
+    int64_t values; /* In all inputs so far. */
+    bool busy;      /* Some thread is in a call. The GIL guards this. */
 } quantizer_object;
 
 /* What both entry points take. */
@@ -111,6 +114,8 @@ static bool run_batch(quantizer_object *self, const tensor_list *inputs)
     const bool ran =
         SUCCEEDED_WITHOUT_GIL(qrt_quantizer_calibrate(self->handle, inputs->items, inputs->count));
     self->busy = false;
+    for (size_t i = 0; ran && i < inputs->count; i++)
+        self->values += qrt_tensor_describe(inputs->items[i])->count;
     return ran;
 }
 
@@ -127,8 +132,15 @@ static PyObject *calibrate(PyObject *object, TUPLE_PARAMETERS)
     return Py_NewRef(Py_None);
 }
 
-static bool warn_if_poor(const qrt_graph *graph)
+static bool warn_if_poor(const quantizer_object *self, const qrt_graph *graph)
 {
+    const qrt_graph *floats = qrt_model_graph(model_of(self->model));
+    for (qrt_value v = 1; self->values < FEW_VALUES && qrt_graph_node(floats, v); v++)
+        if (qrt_quantizer_observes(self->handle, v))
+            return PyErr_WarnFormat(PyExc_UserWarning, 1,
+                                    "calibration saw only %d input values, so later ones will be "
+                                    "clipped. Give it some hundreds of samples",
+                                    (int)self->values) == 0;
     const qrt_graph_info *info = qrt_graph_describe(graph);
     for (size_t i = 0; i < info->output_count; i++)
         if (qrt_graph_node(graph, info->outputs[i].value)->snr_db < POOR_SNR_DB)
@@ -152,7 +164,7 @@ static PyObject *convert(PyObject *object, PyObject *Py_UNUSED(nothing))
     const bool converted = SUCCEEDED_WITHOUT_GIL(qrt_quantizer_convert(self->handle, &model));
     self->busy = false;
     AUTO_OBJECT small = converted ? adopt_model(model) : NULL;
-    return small && warn_if_poor(qrt_model_graph(model)) ? Py_NewRef(small) : NULL;
+    return small && warn_if_poor(self, qrt_model_graph(model)) ? Py_NewRef(small) : NULL;
 }
 
 static bool append_node(PyObject *list, const qrt_graph *graph, qrt_value value)
