@@ -160,6 +160,19 @@ static void what_must_not_fuse_stays_apart(void **state)
                          (qrt_tensor *[]){small_integers(&seed, SHAPE(1, 2, 2, 2))}, 1);
 }
 
+static void a_sum_that_may_broadcast_is_no_residual(void **state)
+{
+    assert_succeeds(qrt_graph_add_size(start_graph(), "users", 3));
+    const qrt_value items = add_input("items", QRT_FLOAT32, "batch, 2");
+    const qrt_value user = NODE(
+        "linear", VALUES(add_input("user", QRT_FLOAT32, "users, 2"), random_constant(SHAPE(2, 2))));
+    const qrt_model *model = finish_graph(NODE("add", VALUES(user, items)));
+    assert_matches_graph(
+        stream_of(state), model, 4,
+        (qrt_tensor *[]){small_integers(&seed, SHAPE(4, 2)), small_integers(&seed, SHAPE(1, 2))},
+        2);
+}
+
 static void constants_fold_and_duplicates_go(void **state)
 {
     start_graph();
@@ -231,6 +244,23 @@ static void sibling_lookups_become_one_group(void **state)
     }
 }
 
+/* At the example sizes, each lookup happens to give one row for each sample. */
+static void lookups_of_several_rows_are_no_group(void **state)
+{
+    qrt_stream *s = stream_of(state);
+    assert_succeeds(qrt_graph_add_size(start_graph(), "n", 3));
+    add_input("dense", QRT_FLOAT32, "batch");
+    const qrt_value flat = add_input("flat", QRT_INT64, "n");
+    qrt_value rows[2];
+    for (size_t i = 0; i < LENGTH(rows); i++) {
+        rows[i] = NODE("embedding", VALUES(flat, table_value(s, i ? "b" : "a", QRT_UINT8)));
+        rows[i] = NODE("reshape", VALUES(rows[i]), .attributes = "{\"shape\": [\"batch\", -1]}");
+    }
+    const qrt_model *model =
+        finish_graph(NODE("cat", VALUES(rows[0], rows[1]), .attributes = "{\"axis\": 1}"));
+    assert_matches_graph(s, model, 2, (qrt_tensor *[]){FLOATS(0, 0), INT64S(9, 0, 3, 5)}, 2);
+}
+
 static void weighted_bags_keep_their_weights(void **state)
 {
     qrt_stream *s = stream_of(state);
@@ -257,6 +287,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         DEVICE_TEST(sizes_follow_python, "cpu"),
         cmocka_unit_test(bad_sizes_are_refused),
+        DEVICE_TEST(a_sum_that_may_broadcast_is_no_residual, "cpu"),
+        DEVICE_TEST(lookups_of_several_rows_are_no_group, "cpu"),
         DEVICE_TEST(bad_nodes_are_refused_by_name, "cpu"),
         DEVICE_TEST(views_pick_the_right_elements, "cpu"),
         DEVICE_TEST(a_residual_block_becomes_two_nodes, "cpu"),

@@ -25,6 +25,13 @@ static bool has_relu(const qrt_node *node)
     return json_is_true(qrt_attribute_of(node, "relu"));
 }
 
+static bool always_have_one_shape(const qrt_node *a, const qrt_node *b)
+{
+    const qrt_form *second_a = qrt_second_form(a), *second_b = qrt_second_form(b);
+    return qrt_form_same_shape(a->info.form, b->info.form) &&
+           (!second_a || !second_b || qrt_form_same_shape(second_a, second_b));
+}
+
 /* Whether the node's input `index` can take in the node. If so, `c` has become that chain. */
 static bool extend(const qrt_graph *graph, const qrt_node *node, size_t index, chain *c)
 {
@@ -38,7 +45,7 @@ static bool extend(const qrt_graph *graph, const qrt_node *node, size_t index, c
         return false;
     if (qrt_node_is(node, "add")) {
         c->residual = node->info.inputs[!index];
-        return qrt_form_same_shape(input->info.form, graph->nodes[c->residual]->info.form);
+        return always_have_one_shape(input, graph->nodes[c->residual]);
     }
     const qrt_node *weight = qrt_node_input(graph, head, QRT_DENSE_WEIGHT);
     return qrt_node_is(node, "batch_norm") && index == 0 && !c->norm && is_float(weight) &&

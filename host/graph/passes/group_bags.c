@@ -20,6 +20,16 @@ static bool is_row_per_sample(const qrt_form *form, int64_t dim)
            form->count == form->shape[0] * dim;
 }
 
+/* `given` is the lookup, or a reshape of it. */
+static bool gives_row_per_sample(const qrt_node *lookup, const qrt_node *given)
+{
+    const int64_t dim = op_of(lookup)->columns[1];
+    const qrt_form *second = qrt_second_form(lookup), *second_given = qrt_second_form(given);
+    return is_row_per_sample(lookup->info.form, dim) && is_row_per_sample(given->info.form, dim) &&
+           (!second || (second_given && is_row_per_sample(second, dim) &&
+                        is_row_per_sample(second_given, dim)));
+}
+
 /* The lookup of one table that gives a row for each sample of `value`, and serves nothing else. */
 static qrt_value lookup_behind(const qrt_rewrite *rewrite, qrt_value value)
 {
@@ -29,10 +39,7 @@ static qrt_value lookup_behind(const qrt_rewrite *rewrite, qrt_value value)
     if (rewrite->uses[value] != 1 || !node->op || !node->kind->takes_tables ||
         op_of(node)->tables.count != 1)
         return QRT_NO_VALUE;
-    const int64_t dim = op_of(node)->columns[1];
-    const bool fits =
-        is_row_per_sample(given->info.form, dim) && is_row_per_sample(node->info.form, dim);
-    return fits ? value : QRT_NO_VALUE;
+    return gives_row_per_sample(node, given) ? value : QRT_NO_VALUE;
 }
 
 static bool is_weighted(const qrt_node *lookup)
