@@ -1,14 +1,14 @@
 /* The model that a server answers with. A run takes the lock only after a swap. */
+#include "core/handover.h"
 #include "graph/model.h"
 #include "io/errors.h"
 
-#include <pthread.h>
 #include <string.h>
 
 struct qrt_live_model {
     qrt_refs refs;
     _Atomic uint64_t swaps; /* From 1. */
-    pthread_mutex_t lock;
+    qrt_handover handover;
     qrt_model *model;
 };
 
@@ -18,7 +18,7 @@ qrt_status qrt_live_model_create(const qrt_model *model, qrt_live_model **out)
     QRT_REQUIRE(model);
     if (!(*out = qrt_malloc(1, sizeof **out)))
         return QRT_ERR_MEMORY;
-    **out = (qrt_live_model){1, 1, PTHREAD_MUTEX_INITIALIZER, qrt_model_retain(model)};
+    **out = (qrt_live_model){.refs = 1, .swaps = 1, .model = qrt_model_retain(model)};
     return QRT_OK;
 }
 
@@ -44,34 +44,35 @@ static qrt_status check_ports(const qrt_graph *old, const qrt_graph *new, bool i
     return QRT_OK;
 }
 
-qrt_status qrt_live_model_swap(qrt_live_model *live, const qrt_model *model)
-{
-    QRT_REQUIRE(live);
-    QRT_REQUIRE(model);
-    qrt_model *old = NULL;
-    pthread_mutex_lock(&live->lock);
-    qrt_status status = check_ports(live->model->graph, model->graph, true);
-    if (status == QRT_OK)
-        status = check_ports(live->model->graph, model->graph, false);
-    if (status == QRT_OK) {
-        old = live->model;
-        live->model = qrt_model_retain(model);
-        live->swaps++;
-    }
-    pthread_mutex_unlock(&live->lock);
-    qrt_model_release(old);
-    return qrt_blame(status, "the new model");
-}
-
 qrt_model *qrt_live_model_poll(qrt_live_model *live, uint64_t *seen)
 {
     if (live->swaps == *seen)
         return NULL;
-    pthread_mutex_lock(&live->lock);
+    qrt_handover_lock(&live->handover);
     qrt_model *model = qrt_model_retain(live->model);
     *seen = live->swaps;
-    pthread_mutex_unlock(&live->lock);
+    qrt_handover_unlock(&live->handover);
     return model;
+}
+
+qrt_status qrt_live_model_swap(qrt_live_model *live, const qrt_model *model)
+{
+    QRT_REQUIRE(live);
+    QRT_REQUIRE(model);
+    /* Another swap may come between, but its model has the same ports. */
+    qrt_model *old = qrt_live_model_poll(live, &(uint64_t){0});
+    qrt_status status = check_ports(old->graph, model->graph, true);
+    if (status == QRT_OK)
+        status = check_ports(old->graph, model->graph, false);
+    qrt_model_release(old);
+    QRT_TRY(qrt_blame(status, "the new model"));
+    qrt_handover_lock(&live->handover);
+    old = live->model;
+    live->model = qrt_model_retain(model);
+    live->swaps++;
+    qrt_handover_unlock(&live->handover);
+    qrt_model_release(old);
+    return QRT_OK;
 }
 
 qrt_live_model *qrt_live_model_retain(qrt_live_model *live)
@@ -86,6 +87,5 @@ void qrt_live_model_release(qrt_live_model *live)
     if (!live || !qrt_refs_drop(&live->refs))
         return;
     qrt_model_release(live->model);
-    pthread_mutex_destroy(&live->lock);
     free(live);
 }

@@ -1,18 +1,19 @@
 /* Which trace a stream records into, and under what label. */
+#include "core/handover.h"
 #include "runtime/stream.h"
 
 #include <string.h>
 
 /* Keeps a context's trace alive between a stream's reading it and retaining it. */
-static pthread_mutex_t handover = PTHREAD_MUTEX_INITIALIZER;
+static qrt_handover handover;
 static _Atomic uint32_t traced_streams;
 
 qrt_status qrt_context_set_trace(qrt_context *context, qrt_trace *trace)
 {
     QRT_REQUIRE(context);
-    pthread_mutex_lock(&handover);
+    qrt_handover_lock(&handover);
     qrt_trace *old = atomic_exchange(&context->trace, qrt_trace_retain(trace));
-    pthread_mutex_unlock(&handover);
+    qrt_handover_unlock(&handover);
     qrt_trace_release(old);
     return QRT_OK;
 }
@@ -23,9 +24,9 @@ qrt_status qrt_stream_set_trace(qrt_stream *stream, qrt_trace *trace)
     const qrt_status status = qrt_stream_finish(stream);
     qrt_tracer *tracer = &stream->tracer;
     qrt_trace *old = tracer->trace;
-    pthread_mutex_lock(&handover);
+    qrt_handover_lock(&handover);
     tracer->trace = qrt_trace_retain(trace ? trace : stream->context->trace);
-    pthread_mutex_unlock(&handover);
+    qrt_handover_unlock(&handover);
     qrt_trace_release(old);
     tracer->is_own = trace != NULL;
     if (!tracer->stream)
