@@ -27,7 +27,7 @@ struct qrt_context {
     uint8_t
         models[QRT_MAX_DEVICES]; /* Neighbours with one number have the same costs and profile. */
     qrt_faults faults[QRT_MAX_DEVICES];
-    _Atomic uint64_t health_changes;
+    _Atomic uint64_t revision; /* Grows when costs, budgets or the devices' health change. */
     _Atomic double deadline_seconds;
     qrt_log log;
     void *log_user;

@@ -50,6 +50,7 @@ static void replace_costs(qrt_context *context, const qrt_device *device, const 
 {
     context->costs[device->index] = *costs;
     context->has_given_costs = true;
+    context->revision++;
     qrt_profile_release(atomic_exchange(&context->profiles[device->index], NULL));
 }
 

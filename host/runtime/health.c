@@ -49,7 +49,7 @@ void qrt_pause_uploads(qrt_context *context, const qrt_device *device)
     const double pause = QRT_MIN(QRT_MAX(doubled, FIRST_PAUSE_SECONDS), LONGEST_PAUSE_SECONDS);
     faults->pause_seconds = pause;
     faults->paused_until = qrt_seconds() + pause;
-    context->health_changes++;
+    context->revision++;
 }
 
 bool qrt_uploads_are_paused(const qrt_context *context, const qrt_device *device)
@@ -58,9 +58,9 @@ bool qrt_uploads_are_paused(const qrt_context *context, const qrt_device *device
     return until != 0 && qrt_seconds() < until;
 }
 
-uint64_t qrt_health_stamp(const qrt_context *context)
+uint64_t qrt_placement_stamp(const qrt_context *context)
 {
-    uint64_t stamp = context->health_changes * QRT_MAX_DEVICES;
+    uint64_t stamp = context->revision * QRT_MAX_DEVICES;
     for (size_t i = QRT_FIRST_OPENCL_INDEX; stamp && i < context->device_count; i++)
         stamp += qrt_uploads_are_paused(context, context->devices[i]);
     return stamp;
@@ -94,6 +94,6 @@ qrt_status qrt_device_revive(qrt_context *context, const char *device)
     faults->paused_until = 0;
     faults->pause_seconds = 0;
     context->failed[found->index] = false;
-    context->health_changes++;
+    context->revision++;
     return QRT_OK;
 }

@@ -20,8 +20,8 @@ void qrt_pause_uploads(qrt_context *context, const qrt_device *device);
 
 bool qrt_uploads_are_paused(const qrt_context *context, const qrt_device *device);
 
-/* Changes when a device that "auto" avoided may be worth choosing again. */
-uint64_t qrt_health_stamp(const qrt_context *context);
+/* Changes when "auto" may choose otherwise: costs are new, or a device has become usable. */
+uint64_t qrt_placement_stamp(const qrt_context *context);
 
 /* True if the device has failed, or the op needs an upload while those are paused. */
 bool qrt_auto_avoids(const qrt_context *context, const qrt_device *device, const qrt_op *op);

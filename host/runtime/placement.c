@@ -86,12 +86,12 @@ static qrt_dtype dtype_of(const qrt_op *op, qrt_dtype first_input)
 }
 
 double qrt_predict_op_seconds(qrt_context *context, const qrt_device *device, const qrt_op *op,
-                              qrt_work work)
+                              qrt_work work, int own_threads)
 {
     /* An op that makes codes most likely reads them. */
     const qrt_dtype dtype = dtype_of(op, op->out_qparams.scale > 0 ? QRT_UINT8 : QRT_FLOAT32);
-    return op_seconds(context, device, (qrt_curve_key){op->type, dtype, qrt_threads_on(device, 0)},
-                      &work);
+    return op_seconds(context, device,
+                      (qrt_curve_key){op->type, dtype, qrt_threads_on(device, own_threads)}, &work);
 }
 
 double qrt_predict_call_seconds(const qrt_context *context, qrt_device *device,

@@ -52,7 +52,7 @@ static inline int qrt_threads_on(const qrt_device *device, int own_threads)
 
 /* Launch and work, without transfers. The CPU's threads are counted. */
 double qrt_predict_op_seconds(qrt_context *context, const qrt_device *device, const qrt_op *op,
-                              qrt_work work);
+                              qrt_work work, int own_threads);
 
 /* With the transfers that the call's operands need. */
 double qrt_predict_call_seconds(const qrt_context *context, qrt_device *device,

@@ -95,7 +95,7 @@ double qrt_spread_seconds(qrt_context *context, const qrt_spread *spread, const 
         const double launch =
             qrt_device_is_host(device) ? 0 : qrt_costs_of(context, device)->launch_seconds;
         const double seconds =
-            qrt_predict_op_seconds(context, device, call->op, work) - launch +
+            qrt_predict_op_seconds(context, device, call->op, work, call->threads) - launch +
             qrt_predict_transfer_seconds(context, NULL, device, (size_t)(in * share)) +
             qrt_predict_transfer_seconds(context, device, NULL,
                                          (size_t)(out * part->share_of_columns));

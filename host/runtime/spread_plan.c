@@ -1,4 +1,5 @@
 /* When a table group is spread, and how its plan follows the devices' room and health. */
+#include "core/handover.h"
 #include "runtime/health.h"
 #include "runtime/registry.h"
 #include "runtime/spread.h"
@@ -16,7 +17,7 @@
 typedef struct planner {
     qrt_cached base;
     atomic_bool must_spread;
-    pthread_mutex_t handover; /* Keeps `current` alive between reading and retaining it. */
+    qrt_handover handover; /* Keeps `current` alive between reading and retaining it. */
     qrt_spread *current;
     /* Held while planning and uploading, and guards the rest. Requests never wait for it. */
     pthread_mutex_t planning;
@@ -29,7 +30,6 @@ static void destroy(qrt_cached *cached)
 {
     planner *p = (planner *)cached;
     qrt_spread_release(p->current);
-    pthread_mutex_destroy(&p->handover);
     pthread_mutex_destroy(&p->planning);
     free(p);
 }
@@ -48,7 +48,6 @@ static qrt_status make_planner(const qrt_group_op *group, planner **out)
     if (!p)
         return QRT_ERR_MEMORY;
     p->base.destroy = destroy;
-    pthread_mutex_init(&p->handover, NULL);
     pthread_mutex_init(&p->planning, NULL);
     for (size_t i = 0; i < group->tables.count; i++)
         p->lookups[i] = 1;
@@ -85,12 +84,14 @@ static bool find_gpus(qrt_context *context, const qrt_group_op *group, qrt_gpu_s
 {
     const qrt_op *op = &group->base;
     const qrt_work work = large_work(group);
-    const double cpu = qrt_predict_op_seconds(context, context->devices[QRT_CPU_INDEX], op, work);
+    /* By the context's threads, since all its streams share the plan. */
+    const double cpu =
+        qrt_predict_op_seconds(context, context->devices[QRT_CPU_INDEX], op, work, 0);
     set->members = 0;
     set->count = qrt_device_count(context) - QRT_FIRST_OPENCL_INDEX;
     for (size_t gpu = 0; gpu < set->count; gpu++) {
         qrt_device *device = set->devices[gpu] = context->devices[QRT_FIRST_OPENCL_INDEX + gpu];
-        const double seconds = qrt_predict_op_seconds(context, device, op, work);
+        const double seconds = qrt_predict_op_seconds(context, device, op, work, 0);
         set->speed[gpu] = 1 / seconds;
         if (seconds < cpu && !context->failed[device->index] &&
             qrt_opencl_check_process() == QRT_OK)
@@ -185,9 +186,9 @@ static void keep_plan_current(qrt_stream *stream, planner *p, const qrt_call *ca
     qrt_spread *old = p->current, *fresh;
     if (plan_now(stream->context, group, p, set, waits, &plan) == QRT_OK && plan &&
         qrt_spread_create(group, p->lookups, plan, set->count, old, &fresh) == QRT_OK) {
-        pthread_mutex_lock(&p->handover);
+        qrt_handover_lock(&p->handover);
         p->current = fresh;
-        pthread_mutex_unlock(&p->handover);
+        qrt_handover_unlock(&p->handover);
         qrt_spread_release(old);
         p->members = set->members;
         p->room = total_room(set);
@@ -205,11 +206,11 @@ static bool is_usable(const qrt_spread *spread, const qrt_gpu_set *set, const pl
 
 static qrt_spread *retain_current(planner *p)
 {
-    pthread_mutex_lock(&p->handover);
+    qrt_handover_lock(&p->handover);
     qrt_spread *spread = p->current;
     if (spread)
         qrt_refs_add(&spread->refs);
-    pthread_mutex_unlock(&p->handover);
+    qrt_handover_unlock(&p->handover);
     return spread;
 }
 
@@ -271,6 +272,12 @@ static qrt_status planner_for(const qrt_op *group, planner **out)
     return make_planner((const qrt_group_op *)group, out);
 }
 
+/* False in the child of a fork: it has no GPUs, and a thread that is gone may hold the lock. */
+static bool wait_to_plan(planner *p)
+{
+    return qrt_opencl_check_process() == QRT_OK && take(&p->planning, true);
+}
+
 qrt_status qrt_table_group_plan(qrt_stream *stream, const qrt_op *group, qrt_table_plan **out)
 {
     QRT_CLEAR_OUT(out);
@@ -279,8 +286,7 @@ qrt_status qrt_table_group_plan(qrt_stream *stream, const qrt_op *group, qrt_tab
     QRT_TRY(planner_for(group, &p));
     qrt_gpu_set set;
     find_gpus(stream->context, (const qrt_group_op *)group, &set);
-    /* The child of a fork has no GPUs, and a thread that is gone may hold the lock. */
-    const bool locks = qrt_opencl_check_process() == QRT_OK && take(&p->planning, true);
+    const bool locks = wait_to_plan(p);
     const qrt_status status =
         plan_now(stream->context, (const qrt_group_op *)group, p, &set, true, out);
     if (locks)
@@ -295,11 +301,12 @@ qrt_status qrt_table_group_spread(const qrt_op *group, const double *lookups)
     const size_t count = ((const qrt_group_op *)group)->tables.count;
     for (size_t i = 0; lookups && i < count; i++)
         QRT_TRY(qrt_check_lookups(lookups[i], i));
-    pthread_mutex_lock(&p->planning);
+    const bool locks = wait_to_plan(p);
     if (lookups)
         memcpy(p->lookups, lookups, count * sizeof *lookups);
     p->knows_lookups |= lookups != NULL;
     p->must_spread = p->is_stale = true;
-    pthread_mutex_unlock(&p->planning);
+    if (locks)
+        pthread_mutex_unlock(&p->planning);
     return QRT_OK;
 }

@@ -316,6 +316,6 @@ qrt_status qrt_device_set_table_budget(qrt_context *context, const char *device,
             each->table_budget = bytes == QRT_DEFAULT_BUDGET ? qrt_default_table_budget(memory)
                                                              : QRT_MIN(bytes, memory);
     }
-    context->health_changes++;
+    context->revision++;
     return QRT_OK;
 }

@@ -194,7 +194,7 @@ static void a_failed_upload_is_not_tried_by_every_call(void **state)
     check_request(s, "opencl:0");
 }
 
-static qrt_session *session_of_the_group(qrt_stream *s)
+static qrt_value start_graph_of_the_group(void)
 {
     start_graph();
     qrt_value inputs[3 + TABLES] = {add_input("indices", QRT_INT32, "batch")};
@@ -202,10 +202,13 @@ static qrt_session *session_of_the_group(qrt_stream *s)
     for (size_t i = 0; i < TABLES; i++)
         inputs[3 + i] = add_table((const char[]){(char)('a' + i), 0},
                                   keep_table(random_table(i, ROWS, GROUP_DIM)));
-    return session_of(
-        finish_graph(NODE("embedding_bag", .inputs = inputs, .input_count = LENGTH(inputs),
-                          .attributes = "{\"mode\": \"sum\", \"bounds\": \"lengths\"}")),
-        s);
+    return NODE("embedding_bag", .inputs = inputs, .input_count = LENGTH(inputs),
+                .attributes = "{\"mode\": \"sum\", \"bounds\": \"lengths\"}");
+}
+
+static qrt_session *session_of_the_group(qrt_stream *s)
+{
+    return session_of(finish_graph(start_graph_of_the_group()), s);
 }
 
 static void check_session(qrt_session *session, bool launches)
@@ -233,6 +236,73 @@ static void a_session_leaves_a_hung_device_and_returns_to_it(void **state)
     free_kernels();
     revive(the.context, "opencl:0");
     check_session(session, true);
+    release_graph(NULL);
+}
+
+static void a_session_spreads_tables_that_fit_no_device(void **state)
+{
+    qrt_session *session = session_of_the_group(set_up(state, "auto", true));
+    check_session(session, true);
+    assert_int_equal(health_of(the.context, "opencl:0").table_bytes, TABLE_BYTES);
+    assert_int_equal(health_of(the.context, "opencl:1").table_bytes, TABLE_BYTES);
+    assert_succeeds(qrt_context_set_deadline(the.context, SHORT_DEADLINE));
+    hold_kernels();
+    check_session(session, true);
+    check_session(session, false);
+    assert_int_equal(the.log_lines, 2);
+    assert_succeeds(qrt_context_set_deadline(the.context, INFINITY));
+    free_kernels();
+    revive(the.context, "opencl:0");
+    revive(the.context, "opencl:1");
+    check_session(session, true);
+    release_graph(NULL);
+}
+
+static void lookups_that_fit_one_at_a_time_share_the_devices(void **state)
+{
+    qrt_stream *s = set_up(state, "auto", true);
+    start_graph();
+    const qrt_value indices = add_input("indices", QRT_INT32, "batch, 20");
+    qrt_value sum = QRT_NO_VALUE;
+    for (size_t i = 0; i < TABLES; i++) {
+        const qrt_value table = add_table((const char[]){(char)('a' + i), 0},
+                                          keep_table(random_table(i, ROWS, GROUP_DIM)));
+        const qrt_value bag = NODE("embedding_bag", VALUES(indices, 0, 0, table),
+                                   .attributes = "{\"mode\": \"sum\"}");
+        sum = sum ? NODE("add", "add", VALUES(sum, bag)) : bag;
+    }
+    qrt_session *session = session_of(finish_graph(sum), s);
+    assert_succeeds(qrt_session_place(session, "add", "cpu"));
+    assert_succeeds(qrt_session_warm_up(session));
+    qrt_tensor *x =
+        tensor_over(QRT_INT32, qrt_tensor_describe(the.batch[0])->data, SHAPE(BATCH, 20));
+    assert_same_values(s, CALL(session, x), evaluate_graph((int64_t[]){BATCH}, &x, 0));
+    assert_int_equal(the.log_lines, 0);
+    assert_int_equal(health_of(the.context, "opencl:0").table_bytes, TABLE_BYTES);
+    assert_int_equal(health_of(the.context, "opencl:1").table_bytes, TABLE_BYTES);
+    release_graph(NULL);
+}
+
+/* As after a swap: the session plans while the old tables fill the device. */
+static void a_group_that_finds_room_later_may_fail_there(void **state)
+{
+    qrt_stream *s = set_up(state, "auto", false);
+    assert_succeeds(qrt_device_set_table_budget(the.context, "opencl:0", TABLES * TABLE_BYTES));
+    assert_succeeds(qrt_op_warm_up(s, the.group, the.batch, 2));
+    const qrt_value columns =
+        NODE("permute", VALUES(start_graph_of_the_group()), .attributes = "{\"order\": [1, 0]}");
+    qrt_session *session = session_of(
+        finish_graph(NODE("reshape", VALUES(columns), .attributes = "{\"shape\": [-1]}")), s);
+    CALL(session, the.batch[0], the.batch[1]);
+    release_kept();
+    assert_int_equal(health_of(the.context, "opencl:0").table_bytes, 0);
+
+    random_batch(ROWS, (const int[]){30, 20, 15, 10}, TABLES, BATCH, the.batch);
+    const qrt_tensor *wanted = evaluate_graph((int64_t[]){0}, the.batch, 0);
+    faults.loses_kernels = faults.breaks_device = true;
+    assert_same_values(s, CALL(session, the.batch[0], the.batch[1]), wanted);
+    assert_int_equal(the.log_lines, 1);
+    assert_true(health_of(the.context, "opencl:0").failed);
     release_graph(NULL);
 }
 
@@ -315,6 +385,9 @@ int main(void)
         FAULT_TEST(a_failed_upload_is_not_tried_by_every_call),
         FAULT_TEST(a_hung_device_costs_no_request_and_writes_nothing_later),
         FAULT_TEST(a_session_leaves_a_hung_device_and_returns_to_it),
+        FAULT_TEST(a_session_spreads_tables_that_fit_no_device),
+        FAULT_TEST(lookups_that_fit_one_at_a_time_share_the_devices),
+        FAULT_TEST(a_group_that_finds_room_later_may_fail_there),
         FAULT_TEST(what_a_hung_device_held_is_freed_when_it_wakes),
         cmocka_unit_test(a_named_device_that_hangs_is_an_error_and_lets_the_process_exit),
     };

@@ -66,6 +66,19 @@ def test_the_saved_8_bit_model_is_close_on_every_device(name, device, tmp_path):
         assert snr_db(got[place], array) > ARCHITECTURES[name][1]
 
 
+@pytest.mark.parametrize("name", ["resnet", "densenet", "dlrm_dot", "attention"])
+def test_a_forced_split_changes_no_bit(name, opencl, rng):
+    module, _, small = converted(name)
+    nodes = [node for node in small.nodes() if node.inputs]
+    inexact = {n.name for n in nodes if n.op in ("linear", "conv2d") and n.dtype != "uint8"}
+    for batch in (0, 1, 19):
+        inputs = module.inputs(batch, seed=100)
+        pins = {n.name: opencl for n in nodes if n.name not in inexact and rng.random() < 0.5}
+        got = leaves(small.with_placement(pins)(*inputs, device="cpu"))
+        for place, array in leaves(small(*inputs, device="cpu")).items():
+            assert_same(got[place], array)
+
+
 def test_the_dot_interaction_picks_its_pairs_in_one_step():
     counts = converted("dlrm_dot")[1].op_counts()
     assert (counts["embedding_bag"], counts["bmm"], counts["index_select"]) == (1, 1, 1)

@@ -107,7 +107,7 @@ static void assert_cpu_takes(int64_t count, double microseconds)
     cast_on("cpu", count);
     const qrt_decision *ran = &app.stream->decision;
     const double predicted =
-        1e6 * qrt_predict_op_seconds(app.context, ran->device, keep_op(cast), ran->work);
+        1e6 * qrt_predict_op_seconds(app.context, ran->device, keep_op(cast), ran->work, 0);
     if (fabs(predicted - microseconds) > 1e-6)
         fail_msg("%d values: predicted %g us, want %g", (int)count, predicted, microseconds);
 }

@@ -1,9 +1,14 @@
 /* Running models: planned memory, placement, inputs and outputs, and swaps. */
 #include "support_graphs.h"
 
+#include <pthread.h>
+#include <stdatomic.h>
 #include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 static uint64_t seed;
+static qrt_context *fast_context;
 
 static size_t below(size_t limit)
 {
@@ -158,6 +163,52 @@ static void outputs_go_where_the_caller_says(void **state)
     assert_same_values(s, x, tensor_over(QRT_FLOAT32, (float[]){3, 6}, SHAPE(1, 2)));
 }
 
+static void an_output_may_overwrite_an_input_that_another_views(void **state)
+{
+    qrt_stream *s = stream_of(state);
+    qrt_graph *graph = start_graph();
+    const qrt_value state_now = add_input("state", QRT_FLOAT32, "batch");
+    assert_succeeds(qrt_graph_add_output(graph, "next", NODE("add", VALUES(state_now, state_now))));
+    qrt_session *session = session_of(
+        finish_graph(NODE("slice", VALUES(state_now), .attributes = "{\"axis\": 0, \"end\": 1}")),
+        s);
+    qrt_tensor *x = FLOATS(1, 2), *outputs[] = {x, FLOATS(0, 0)};
+    assert_refused(qrt_session_call(session, &x, 1, outputs, 2), QRT_ERR_ARGUMENT,
+                   "y: the output has shape [2]");
+    outputs[1] = NULL;
+    assert_succeeds(qrt_session_call(session, &x, 1, outputs, 2));
+    assert_same_values(s, keep(outputs[1]), FLOATS(1));
+    assert_same_values(s, x, FLOATS(2, 4));
+}
+
+static void an_input_may_lie_on_a_device_of_another_context(void **state)
+{
+    qrt_stream *s = stream_of(state);
+    start_graph();
+    const qrt_value columns = NODE("permute", VALUES(add_input("x", QRT_FLOAT32, "batch, 2")),
+                                   .attributes = "{\"order\": [1, 0]}");
+    const qrt_model *model =
+        finish_graph(NODE("reshape", VALUES(columns), .attributes = "{\"shape\": [-1]}"));
+    qrt_tensor *x;
+    assert_succeeds(qrt_tensor_to(s, tensor_over(QRT_FLOAT32, (float[]){1, 2, 3, 4}, SHAPE(2, 2)),
+                                  "opencl:0", &x));
+    assert_same_values(s, CALL(session_of(model, NULL), keep(x)), FLOATS(1, 3, 2, 4));
+}
+
+static void an_empty_batch_need_not_settle_every_size(void **state)
+{
+    assert_succeeds(qrt_graph_add_size(start_graph(), "bag", 5));
+    add_input("lengths", QRT_INT32, "batch");
+    const qrt_model *model =
+        finish_graph(NODE("relu", VALUES(add_input("weights", QRT_FLOAT32, "batch * bag"))));
+    qrt_session *session = session_of(model, stream_of(state));
+    qrt_tensor *inputs[] = {tensor_over(QRT_INT32, NULL, SHAPE(0)), FLOATS(1)}, *y = NULL;
+    assert_refused(qrt_session_call(session, inputs, 2, &y, 1), QRT_ERR_ARGUMENT,
+                   "it must be [batch * bag]");
+    inputs[1] = tensor_over(QRT_FLOAT32, NULL, SHAPE(0));
+    assert_int_equal(qrt_tensor_describe(call_session(session, inputs, 2))->count, 0);
+}
+
 static void followers_take_up_a_new_model(void **state)
 {
     qrt_live_model *live;
@@ -177,6 +228,46 @@ static void followers_take_up_a_new_model(void **state)
     assert_succeeds(qrt_session_run(session));
     assert_true(first_output(session) == 15);
     qrt_session_release(session);
+}
+
+typedef struct swapper {
+    qrt_live_model *live;
+    const qrt_model *model;
+    atomic_bool stops;
+} swapper;
+
+static void *swap_until_stopped(void *user)
+{
+    swapper *s = user;
+    while (!s->stops)
+        qrt_live_model_swap(s->live, s->model);
+    return NULL;
+}
+
+static void the_child_of_a_fork_during_a_swap_can_run(void **state)
+{
+    swapper s = {.model = scaling_model("{\"scalar\": 2}")};
+    qrt_session *session;
+    assert_succeeds(qrt_live_model_create(s.model, &s.live));
+    assert_succeeds(qrt_session_follow(s.live, stream_of(state), &session));
+    assert_succeeds(qrt_session_bind_data(session, "x", (float[]){5, 1}, (int64_t[]){1, 2}));
+    pthread_t thread;
+    assert_int_equal(pthread_create(&thread, NULL, swap_until_stopped, &s), 0);
+    int outcome = 0;
+    for (int i = 0; i < 20 && !outcome; i++) {
+        const pid_t child = fork();
+        if (!child) {
+            alarm(20);
+            _exit(qrt_session_run(session) != QRT_OK || first_output(session) != 10);
+        }
+        if (waitpid(child, &outcome, 0) != child)
+            outcome = -1;
+    }
+    s.stops = true;
+    pthread_join(thread, NULL);
+    qrt_session_release(session);
+    qrt_live_model_release(s.live);
+    assert_int_equal(outcome, 0);
 }
 
 static qrt_model *ranking_model(qrt_stream *s)
@@ -216,7 +307,8 @@ static void assert_placed(const qrt_session *session, const char *name, const ch
         fail_msg("%s ran on %s: %s", name, run.placement.device, run.placement.reason);
 }
 
-static void auto_places_the_whole_graph(void **state)
+/* Replaces the test's stream with one on "auto", where the CPU has a thread and the GPU is fast. */
+static qrt_stream *stream_with_a_fast_gpu(void **state)
 {
     qrt_context *context;
     qrt_stream *s;
@@ -231,11 +323,17 @@ static void auto_places_the_whole_graph(void **state)
     assert_succeeds(qrt_stream_create(context, "auto", &s));
     qrt_context_release(context);
     qrt_stream_release(*state);
-    *state = s;
+    fast_context = context;
+    return *state = s;
+}
+
+static void auto_places_the_whole_graph(void **state)
+{
+    qrt_stream *s = stream_with_a_fast_gpu(state);
     qrt_session *session = session_of(ranking_model(s), s);
     assert_succeeds(qrt_session_warm_up(session));
     qrt_health health;
-    assert_succeeds(qrt_device_health(context, "opencl:0", &health));
+    assert_succeeds(qrt_device_health(fast_context, "opencl:0", &health));
     assert_true(health.table_bytes > 0);
 
     CALL(session, indices_of(QRT_INT32, 1), FLOATS(1, 2));
@@ -252,6 +350,40 @@ static void auto_places_the_whole_graph(void **state)
     call_session(session, inputs, 2);
     assert_placed(session, "bags", "reference", "named");
     assert_placed(session, "relu", "cpu", "counting transfers");
+}
+
+static void placement_follows_threads_costs_and_outputs(void **state)
+{
+    qrt_stream *s = stream_with_a_fast_gpu(state);
+    start_graph();
+    const qrt_value input = add_input("x", QRT_FLOAT32, "batch");
+    qrt_session *session = session_of(finish_graph(NODE("relu", VALUES(input))), s);
+    qrt_tensor *x = small_integers(&seed, SHAPE(4)), *y;
+    CALL(session, x);
+    assert_placed(session, "relu", "cpu", "counting transfers");
+
+    /* An op now takes 0.4 ms on one thread, and the GPU and its two transfers 0.2 ms. */
+    assert_succeeds(qrt_context_set_costs(fast_context, "cpu",
+                                          QRT_PARAMS(qrt_costs, .values_per_second = 1e4)));
+    assert_succeeds(qrt_context_set_costs(fast_context, "opencl:0",
+                                          QRT_PARAMS(qrt_costs, .launch_seconds = 180e-6)));
+    CALL(session, x);
+    assert_placed(session, "relu", "opencl:0", "counting transfers");
+    assert_succeeds(qrt_stream_set_threads(s, 16));
+    CALL(session, x);
+    assert_placed(session, "relu", "cpu", "counting transfers");
+
+    /* With slow transfers, the GPU wins only if the result stays there. */
+    assert_succeeds(qrt_stream_set_threads(s, 1));
+    assert_succeeds(qrt_context_set_costs(fast_context, "opencl:0",
+                                          QRT_PARAMS(qrt_costs, .transfer_seconds = 1)));
+    const qrt_tensor *wanted = CALL(session, x);
+    assert_placed(session, "relu", "cpu", "counting transfers");
+    assert_succeeds(qrt_tensor_to(s, x, "opencl:0", &y));
+    keep(y);
+    assert_succeeds(qrt_session_call(session, &x, 1, &y, 1));
+    assert_placed(session, "relu", "opencl:0", "counting transfers");
+    assert_same_values(s, y, wanted);
 }
 
 static void a_table_can_be_replaced(void **state)
@@ -276,10 +408,16 @@ static void a_table_can_be_replaced(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        /* First, while the process has no other threads. */
+        DEVICE_TEST(the_child_of_a_fork_during_a_swap_can_run, "cpu"),
         DEVICE_TEST(random_models_match_their_graphs, "cpu"),
         DEVICE_TEST(a_split_changes_no_value, "opencl:0"),
         ON_EVERY_DEVICE(inputs_are_bound_by_name),
         ON_EVERY_DEVICE(outputs_go_where_the_caller_says),
+        ON_EVERY_DEVICE(an_output_may_overwrite_an_input_that_another_views),
+        DEVICE_TEST(an_empty_batch_need_not_settle_every_size, "cpu"),
+        DEVICE_TEST(placement_follows_threads_costs_and_outputs, "opencl:0"),
+        DEVICE_TEST(an_input_may_lie_on_a_device_of_another_context, "opencl:0"),
         DEVICE_TEST(followers_take_up_a_new_model, "cpu"),
         DEVICE_TEST(auto_places_the_whole_graph, "opencl:0"),
         DEVICE_TEST(a_table_can_be_replaced, "cpu"),

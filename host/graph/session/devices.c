@@ -1,5 +1,6 @@
 /* Places the nodes of a whole graph on the CPU and one GPU, with transfers counted. */
 #include "core/text.h"
+#include "graph/kind.h"
 #include "graph/session/plan.h"
 #include "runtime/health.h"
 #include "runtime/registry.h"
@@ -25,7 +26,7 @@ static double predict(const qrt_plan *plan, const qrt_step *step, const qrt_devi
     qrt_work work = op->type->work(op, step->operands, &step->result.form);
     const double growth = plan->conditions.growth;
     work = (qrt_work){work.bytes * growth, work.rows * growth, work.values * growth};
-    return qrt_predict_op_seconds(plan->context, device, op, work);
+    return qrt_predict_op_seconds(plan->context, device, op, work, plan->conditions.threads);
 }
 
 static double crossing(const qrt_plan *plan, const qrt_step *step, const qrt_device *gpu)
@@ -56,6 +57,12 @@ static void predict_sides(const qrt_plan *plan, qrt_step *step, const qrt_device
         seconds[QRT_ON_GPU] = INFINITY;
 }
 
+/* Another GPU's memory is reached through the host. */
+static qrt_side side_of(const qrt_device *memory, const qrt_device *gpu)
+{
+    return memory == gpu ? QRT_ON_GPU : QRT_ON_HOST;
+}
+
 /* The least time for `step` to be read on `side`. */
 static double best_for(const qrt_plan *plan, const qrt_step *step, qrt_side side,
                        const qrt_device *gpu)
@@ -69,7 +76,7 @@ static void accumulate(qrt_plan *plan, const qrt_device *gpu)
     const qrt_graph_info *info = &plan->graph->info;
     for (size_t i = 0; i < info->input_count; i++) {
         qrt_step *step = &plan->steps[info->inputs[i].value];
-        step->side = step->value.memory == gpu ? QRT_ON_GPU : QRT_ON_HOST;
+        step->side = side_of(step->value.memory, gpu);
         step->best[step->side] = 0;
         step->best[!step->side] = INFINITY;
         step->read_on = 0;
@@ -105,7 +112,7 @@ static double choose_sides(qrt_plan *plan, const qrt_device *gpu)
     const qrt_graph_info *info = &plan->graph->info;
     accumulate(plan, gpu);
     for (size_t i = 0; i < info->output_count; i++)
-        plan->steps[info->outputs[i].value].read_on |= 1u << QRT_ON_HOST;
+        plan->steps[info->outputs[i].value].read_on |= 1u << side_of(plan->destinations[i], gpu);
     double total = 0;
     for (size_t value = info->node_count; value; value--) {
         qrt_step *step = &plan->steps[value];
@@ -141,12 +148,37 @@ static size_t port_bytes(const qrt_plan *plan, const qrt_port_info *ports, size_
     return bytes;
 }
 
+/* Whether one GPU's budget holds the tables of all the lookups that it could hold singly. */
+static bool lookups_fit_together(const qrt_plan *plan)
+{
+    uint64_t budget = 0, all = 0;
+    for (size_t i = QRT_FIRST_OPENCL_INDEX; i < plan->context->device_count; i++)
+        budget = QRT_MAX(budget, plan->context->devices[i]->table_budget);
+    for (const qrt_value *value = plan->order; *value; value++) {
+        const qrt_step *step = &plan->steps[*value];
+        all += !step->pinned && step->table_bytes <= budget ? step->table_bytes : 0;
+    }
+    return all <= budget;
+}
+
+static void find_spread_lookups(qrt_plan *plan)
+{
+    const bool fit = lookups_fit_together(plan);
+    for (const qrt_value *value = plan->order; *value; value++) {
+        qrt_step *step = &plan->steps[*value];
+        const qrt_node *node = step->node;
+        step->is_spread = node->op && node->kind->takes_tables && !step->pinned &&
+                          (!fit || qrt_context_spreads(plan->context, node->op));
+    }
+}
+
 /* Sets `gpu` and the sides, and returns the reason of the nodes that are not pinned. */
 static qrt_reason compare(qrt_plan *plan)
 {
     const qrt_graph_info *info = &plan->graph->info;
     const size_t moved = port_bytes(plan, info->inputs, info->input_count) +
                          port_bytes(plan, info->outputs, info->output_count);
+    const bool had_started = plan->context->device_count;
     const double on_cpu = predict_cpu(plan);
     if (plan->conditions.avoids_gpus)
         return QRT_REASON_RIVAL_FAILED;
@@ -155,11 +187,9 @@ static qrt_reason compare(qrt_plan *plan)
     const size_t count = qrt_device_count(plan->context);
     if (count <= QRT_FIRST_OPENCL_INDEX || qrt_opencl_check_process() != QRT_OK)
         return QRT_REASON_NO_RIVAL;
-    for (const qrt_value *value = plan->order; *value; value++) {
-        qrt_step *step = &plan->steps[*value];
-        step->is_spread =
-            step->node->op && !step->pinned && qrt_context_spreads(plan->context, step->node->op);
-    }
+    if (!had_started) /* The saved profiles have only now been loaded. */
+        predict_cpu(plan);
+    find_spread_lookups(plan);
     double least = INFINITY;
     for (size_t i = QRT_FIRST_OPENCL_INDEX; i < count; i++) {
         const double seconds = choose_sides(plan, plan->context->devices[i]);
@@ -171,6 +201,15 @@ static qrt_reason compare(qrt_plan *plan)
     if (plan->gpu->index != count - 1)
         choose_sides(plan, plan->gpu);
     return QRT_REASON_COMPARED;
+}
+
+/* A view lies with its input. But the plan has no arena for a copy on another context's device. */
+static qrt_device *memory_of_view(const qrt_plan *plan, const qrt_step *view)
+{
+    qrt_device *memory = plan->steps[view->node->operands[0]].value.memory;
+    const bool is_foreign = memory && (memory->index >= plan->context->device_count ||
+                                       plan->context->devices[memory->index] != memory);
+    return is_foreign && view->result.views_a_copy ? NULL : memory;
 }
 
 void qrt_plan_devices(qrt_plan *plan)
@@ -190,9 +229,8 @@ void qrt_plan_devices(qrt_plan *plan)
         step->device = step->pinned ? step->pinned : named;
         if (!step->device || !step->node->op)
             step->device = chosen ? plan->gpu : cpu_of(plan);
-        step->value.memory = step->node->info.is_view
-                                 ? plan->steps[step->node->operands[0]].value.memory
-                                 : qrt_device_memory(step->device);
+        step->value.memory =
+            step->node->info.is_view ? memory_of_view(plan, step) : qrt_device_memory(step->device);
         step->is_spread &= plan->gpu != NULL;
     }
 }
@@ -208,7 +246,7 @@ void qrt_plan_explain(const qrt_plan *plan, qrt_value value, qrt_placement *out)
         return;
     }
     if (step->is_spread) {
-        qrt_text_add(&text, "its tables lie on several devices, as the planner has them");
+        qrt_text_add(&text, "no one GPU holds the tables, so each call finds where they lie");
         return;
     }
     const bool compared = step->reason == QRT_REASON_COMPARED;

@@ -45,6 +45,18 @@ static qrt_status complete_concatenation(qrt_stream *stream, qrt_step *step)
     return QRT_OK;
 }
 
+/* It may go to any GPU, so it finishes here, where the stream can still have the CPU take over. */
+static qrt_status run_under_auto(qrt_stream *stream, const qrt_plan *plan, qrt_step *step)
+{
+    const qrt_node *node = step->node;
+    qrt_tensor *output = &step->value.tensor;
+    stream->device = NULL;
+    if (plan->conditions.growth > 1)
+        QRT_TRY(qrt_op_warm_up(stream, node->op, step->operands, node->operand_count));
+    QRT_TRY(qrt_op_enqueue(stream, node->op, step->operands, node->operand_count, &output));
+    return qrt_stream_finish(stream);
+}
+
 static qrt_status run_step(qrt_stream *stream, const qrt_plan *plan, qrt_step *step)
 {
     const qrt_node *node = step->node;
@@ -60,10 +72,10 @@ static qrt_status run_step(qrt_stream *stream, const qrt_plan *plan, qrt_step *s
         return QRT_OK;
     if (step->is_assembled)
         return complete_concatenation(stream, step);
+    if (step->is_spread)
+        return run_under_auto(stream, plan, step);
     if (node->op) {
-        stream->device = step->is_spread ? NULL : step->device;
-        if (step->is_spread && plan->conditions.growth > 1)
-            QRT_TRY(qrt_op_warm_up(stream, node->op, step->operands, node->operand_count));
+        stream->device = step->device;
         return qrt_op_enqueue(stream, node->op, step->operands, node->operand_count, &output);
     }
     QRT_TRY(qrt_stream_finish(stream));
@@ -183,7 +195,8 @@ static qrt_status deliver(qrt_session *session, qrt_tensor **outputs)
 
 static qrt_status attempt(qrt_session *session, const qrt_request *request)
 {
-    QRT_TRY(qrt_plan_update(session->plan, request->inputs, &request->conditions));
+    QRT_TRY(
+        qrt_plan_update(session->plan, request->inputs, request->outputs, &request->conditions));
     QRT_TRY(ready_outputs(session, request->outputs));
     bool is_unnamed = false;
     qrt_status status = run_steps(session, request, session->times_nodes, &is_unnamed);
@@ -217,8 +230,7 @@ qrt_status qrt_session_execute(qrt_session *session, const qrt_request *request)
     const qrt_status status = attempt_and_conclude(session, request);
     const qrt_plan *plan = session->plan;
     /* A watcher would see the first values twice. */
-    if ((status != QRT_ERR_DEVICE && status != QRT_ERR_MEMORY) || !plan->uses_gpu ||
-        session->watcher)
+    if (!qrt_is_fault(status) || !plan->uses_gpu || session->watcher)
         return status;
     qrt_report_fallback(plan->context, plan->gpu, status);
     qrt_request on_cpu = *request;

@@ -1,5 +1,6 @@
 #include "graph/session/plan.h"
 
+#include "backends/mirror_shape.h"
 #include "core/text.h"
 #include "graph/kind.h"
 #include "io/errors.h"
@@ -37,6 +38,21 @@ static void study_uses(qrt_plan *plan)
     }
 }
 
+/* A table counts for the first lookup that reads it. */
+static void count_table_bytes(qrt_plan *plan)
+{
+    for (const qrt_value *value = plan->order; *value; value++) {
+        qrt_step *step = &plan->steps[*value];
+        const qrt_node_info *node = &step->node->info;
+        for (size_t i = 0; step->node->op && i < node->input_count; i++) {
+            qrt_step *input = &plan->steps[node->inputs[i]];
+            const qrt_table *table = input->node ? input->node->info.table : NULL;
+            if (table && !input->uses++)
+                step->table_bytes += qrt_shape_of_rows(table->rows, table->info.dtype).bytes;
+        }
+    }
+}
+
 static void lay_out(qrt_plan *plan, qrt_copy *copies, qrt_tensor **operands)
 {
     qrt_value *next = plan->order;
@@ -70,7 +86,7 @@ qrt_status qrt_plan_create(const qrt_model *model, qrt_context *context, qrt_pla
     }
     qrt_plan *plan = qrt_calloc(1, sizeof *plan + values * (sizeof(qrt_step) + sizeof(qrt_value)) +
                                        copies * sizeof(qrt_copy) +
-                                       (operands + info->output_count) * sizeof(void *) +
+                                       (operands + 2 * info->output_count) * sizeof(void *) +
                                        info->size_count * sizeof(int64_t));
     if (!plan)
         return QRT_ERR_MEMORY;
@@ -82,9 +98,11 @@ qrt_status qrt_plan_create(const qrt_model *model, qrt_context *context, qrt_pla
     plan->sizes = (int64_t *)(first_copy + copies);
     qrt_tensor **first_operand = (qrt_tensor **)(plan->sizes + info->size_count);
     plan->written = (qrt_slot **)(first_operand + operands);
-    plan->order = (qrt_value *)(plan->written + info->output_count);
+    plan->destinations = (qrt_device **)(plan->written + info->output_count);
+    plan->order = (qrt_value *)(plan->destinations + info->output_count);
     lay_out(plan, first_copy, first_operand);
     study_uses(plan);
+    count_table_bytes(plan);
     *out = plan;
     return QRT_OK;
 }
@@ -151,12 +169,13 @@ static bool still_holds(const qrt_plan *plan, const qrt_conditions *now)
     const qrt_conditions *then = &plan->conditions;
     return then->named == now->named && then->allows_inexact == now->allows_inexact &&
            then->avoids_gpus == now->avoids_gpus && then->growth == now->growth &&
-           plan->health_stamp == qrt_health_stamp(plan->context) &&
+           then->threads == now->threads &&
+           plan->placement_stamp == qrt_placement_stamp(plan->context) &&
            !(plan->uses_gpu &&
              (plan->context->failed[plan->gpu->index] || qrt_opencl_check_process() != QRT_OK));
 }
 
-qrt_status qrt_plan_update(qrt_plan *plan, qrt_tensor *const *inputs,
+qrt_status qrt_plan_update(qrt_plan *plan, qrt_tensor *const *inputs, qrt_tensor *const *outputs,
                            const qrt_conditions *conditions)
 {
     const qrt_graph_info *info = &plan->graph->info;
@@ -164,11 +183,16 @@ qrt_status qrt_plan_update(qrt_plan *plan, qrt_tensor *const *inputs,
         qrt_step *step = &plan->steps[info->inputs[i].value];
         QRT_TRY(qrt_in_node(&step->node->info, take_input(plan, step, inputs[i])));
     }
+    for (size_t i = 0; i < info->output_count; i++) {
+        qrt_device *memory = outputs[i] ? outputs[i]->buffer->device : NULL;
+        plan->is_valid &= plan->destinations[i] == memory;
+        plan->destinations[i] = memory;
+    }
     if (plan->is_valid && still_holds(plan, conditions))
         return QRT_OK;
     plan->is_valid = false;
     plan->conditions = *conditions;
-    plan->health_stamp = qrt_health_stamp(plan->context);
+    plan->placement_stamp = qrt_placement_stamp(plan->context);
     QRT_TRY(qrt_plan_sizes(plan));
     QRT_TRY(infer_forms(plan));
     qrt_plan_devices(plan);

@@ -43,7 +43,8 @@ typedef struct qrt_step {
     bool is_assembled;    /* A concatenation whose inputs are written into it. */
 
     qrt_device *pinned, *device;
-    bool is_spread; /* A table group that is left to "auto", with its operands on the host. */
+    uint64_t table_bytes; /* That its tables take on a GPU, but for those of an earlier step. */
+    bool is_spread;       /* A lookup that is left to "auto", with its operands on the host. */
     qrt_reason reason;
     double predicted[QRT_SIDES];
     double best[QRT_SIDES]; /* With its share of all that comes before it. */
@@ -62,6 +63,7 @@ typedef struct qrt_arena {
 typedef struct qrt_conditions {
     qrt_device *named; /* NULL for "auto". */
     bool allows_inexact, avoids_gpus;
+    int threads;
     double growth; /* Place the nodes as if the batch were this many times larger. */
 } qrt_conditions;
 
@@ -74,18 +76,20 @@ typedef struct qrt_plan {
     int64_t *sizes;
     bool is_valid;
     qrt_conditions conditions;
-    uint64_t health_stamp;
+    uint64_t placement_stamp;
     qrt_device *gpu;    /* The one that "auto" compared with, or NULL. */
     bool uses_gpu;      /* "auto" has sent nodes there. */
     qrt_slot **written; /* For each output, the root that is written straight into it, or NULL. */
+    qrt_device **destinations; /* For each output, the memory that the caller wants it in. */
     qrt_arena arenas[QRT_MAX_DEVICES]; /* By the index of the device. The host's is the CPU's. */
 } qrt_plan;
 
 qrt_status qrt_plan_create(const qrt_model *model, qrt_context *context, qrt_plan **out);
 void qrt_plan_release(qrt_plan *plan);
 
-/* Points the plan at these inputs, and makes it anew if they or the conditions call for that. */
-qrt_status qrt_plan_update(qrt_plan *plan, qrt_tensor *const *inputs,
+/* Points the plan at these inputs, and makes it anew if they, the outputs or the conditions call
+ * for that. */
+qrt_status qrt_plan_update(qrt_plan *plan, qrt_tensor *const *inputs, qrt_tensor *const *outputs,
                            const qrt_conditions *conditions);
 
 /* Its stages, in order. */

@@ -1,37 +1,14 @@
 #include "graph/session/session.h"
 
-#include "core/text.h"
 #include "io/errors.h"
 
 #include <string.h>
-
-/* The batches that a warm-up readies a GPU for are this many times its own. */
-#define LARGE_BATCH_GROWTH 4096
-
-static const qrt_graph_info *ports_of(const qrt_session *session)
-{
-    return &session->plan->graph->info;
-}
-
-/* Returns how many nodes match. */
-static size_t apply_pin(qrt_plan *plan, const char *pattern, qrt_device *device)
-{
-    size_t matches = 0;
-    for (const qrt_value *value = plan->order; *value; value++)
-        if (qrt_name_matches(pattern, plan->steps[*value].node->info.name)) {
-            plan->steps[*value].pinned = device;
-            matches++;
-        }
-    plan->is_valid = false;
-    return matches;
-}
 
 static qrt_status take_model(qrt_session *session, const qrt_model *model)
 {
     qrt_plan *plan;
     QRT_TRY(qrt_plan_create(model, session->stream->context, &plan));
-    for (const qrt_pin *pin = session->pins; pin; pin = pin->next)
-        apply_pin(plan, pin->pattern, pin->device);
+    qrt_pins_apply(session->pins, plan);
     if (session->plan) {
         memcpy(plan->arenas, session->plan->arenas, sizeof plan->arenas);
         memset(session->plan->arenas, 0, sizeof plan->arenas);
@@ -41,7 +18,7 @@ static qrt_status take_model(qrt_session *session, const qrt_model *model)
     return QRT_OK;
 }
 
-static qrt_status follow(qrt_session *session)
+qrt_status qrt_session_catch_up(qrt_session *session)
 {
     uint64_t seen = session->swaps_seen;
     qrt_model *model = session->live ? qrt_live_model_poll(session->live, &seen) : NULL;
@@ -56,13 +33,14 @@ static qrt_status set_up(qrt_session *session, const qrt_model *model)
 {
     if (!session->stream)
         QRT_TRY(qrt_stream_create(NULL, NULL, &session->stream));
-    QRT_TRY(model ? take_model(session, model) : follow(session));
-    const qrt_graph_info *info = ports_of(session);
-    session->bound = qrt_calloc(info->input_count + 2 * info->output_count, sizeof(qrt_tensor *));
+    QRT_TRY(model ? take_model(session, model) : qrt_session_catch_up(session));
+    const qrt_graph_info *info = qrt_session_ports(session);
+    session->bound = qrt_calloc(info->input_count + 3 * info->output_count, sizeof(qrt_tensor *));
     if (!session->bound)
         return QRT_ERR_MEMORY;
     session->results = session->bound + info->input_count;
     session->latest = session->results + info->output_count;
+    session->staged = session->latest + info->output_count;
     return QRT_OK;
 }
 
@@ -96,7 +74,7 @@ qrt_status qrt_session_follow(qrt_live_model *live, qrt_stream *stream, qrt_sess
     return create(NULL, live, stream, out);
 }
 
-static void release_tensors(qrt_tensor **tensors, size_t count)
+void qrt_release_tensors(qrt_tensor **tensors, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         qrt_tensor_release(tensors[i]);
@@ -109,12 +87,9 @@ void qrt_session_release(qrt_session *session)
     if (!session)
         return;
     if (session->bound)
-        release_tensors(session->bound,
-                        ports_of(session)->input_count + 2 * ports_of(session)->output_count);
-    for (qrt_pin *pin = session->pins, *next; pin; pin = next) {
-        next = pin->next;
-        free(pin);
-    }
+        qrt_release_tensors(session->bound, qrt_session_ports(session)->input_count +
+                                                3 * qrt_session_ports(session)->output_count);
+    qrt_pins_free(session->pins);
     qrt_plan_release(session->plan);
     qrt_live_model_release(session->live);
     qrt_stream_release(session->stream);
@@ -132,14 +107,54 @@ const qrt_model *qrt_session_model(const qrt_session *session)
     return session ? session->plan->model : NULL;
 }
 
-static qrt_request request_of(const qrt_session *session, qrt_tensor *const *inputs,
-                              qrt_tensor **outputs)
+qrt_request qrt_session_request(const qrt_session *session, qrt_tensor *const *inputs,
+                                qrt_tensor **outputs)
 {
     return (qrt_request){.inputs = inputs,
                          .outputs = outputs,
                          .conditions = {.named = session->stream->device,
                                         .allows_inexact = session->stream->allows_inexact,
+                                        .threads = qrt_stream_threads(session->stream),
                                         .growth = 1}};
+}
+
+/* Writing one output could then spoil another that views the input, or a second attempt. */
+static bool an_output_is_an_input(const qrt_graph_info *info, const qrt_request *request)
+{
+    for (size_t i = 0; i < info->output_count; i++)
+        for (size_t k = 0; request->outputs[i] && k < info->input_count; k++)
+            if (request->inputs[k] && qrt_tensors_overlap(request->outputs[i], request->inputs[k]))
+                return true;
+    return false;
+}
+
+static qrt_status copy_out_staged(qrt_session *session, qrt_tensor **outputs)
+{
+    const qrt_graph_info *info = qrt_session_ports(session);
+    qrt_tensor *const *staged = session->staged;
+    for (size_t i = 0; i < info->output_count; i++)
+        if (outputs[i])
+            QRT_TRY(
+                qrt_blame(qrt_check_output(outputs[i], &staged[i]->info), info->outputs[i].name));
+    for (size_t i = 0; i < info->output_count; i++)
+        if (outputs[i])
+            QRT_TRY(qrt_tensor_copy(session->stream, staged[i], outputs[i]));
+    for (size_t i = 0; i < info->output_count; i++)
+        if (!outputs[i])
+            outputs[i] = qrt_tensor_retain(staged[i]);
+    return QRT_OK;
+}
+
+/* Has all the results before it writes any to the caller's outputs. */
+static qrt_status execute_staged(qrt_session *session, qrt_request request)
+{
+    qrt_tensor **outputs = request.outputs;
+    request.outputs = session->staged;
+    qrt_status status = qrt_session_execute(session, &request);
+    if (status == QRT_OK)
+        status = copy_out_staged(session, outputs);
+    qrt_release_tensors(session->staged, qrt_session_ports(session)->output_count);
+    return status;
 }
 
 qrt_status qrt_session_call(qrt_session *session, qrt_tensor *const *inputs, size_t input_count,
@@ -149,178 +164,16 @@ qrt_status qrt_session_call(qrt_session *session, qrt_tensor *const *inputs, siz
     QRT_REQUIRE(outputs);
     if (input_count)
         QRT_REQUIRE(inputs);
-    const qrt_graph_info *info = ports_of(session);
+    const qrt_graph_info *info = qrt_session_ports(session);
     if (input_count != info->input_count || output_count != info->output_count)
         return qrt_fail(QRT_ERR_ARGUMENT,
                         "%zu inputs and %zu outputs are given; the model has %zu and %zu",
                         input_count, output_count, info->input_count, info->output_count);
-    QRT_TRY(follow(session));
-    const qrt_request request = request_of(session, inputs, outputs);
+    QRT_TRY(qrt_session_catch_up(session));
+    const qrt_request request = qrt_session_request(session, inputs, outputs);
+    if (output_count > 1 && an_output_is_an_input(qrt_session_ports(session), &request))
+        return execute_staged(session, request);
     return qrt_session_execute(session, &request);
-}
-
-static qrt_status find_port(const qrt_graph *graph, bool input, const char *name, size_t *index)
-{
-    const json_t *found =
-        json_object_get(input ? graph->input_numbers : graph->output_numbers, name);
-    *index = (size_t)json_integer_value(found);
-    if (found)
-        return QRT_OK;
-    const qrt_port_info *ports = input ? graph->info.inputs : graph->info.outputs;
-    char names[512];
-    qrt_text text = qrt_text_over(names, sizeof names);
-    for (size_t i = 0; i < (input ? graph->info.input_count : graph->info.output_count); i++)
-        qrt_text_add(&text, "%s\"%s\"", i ? ", " : "", ports[i].name);
-    return qrt_blame(qrt_fail(QRT_ERR_ARGUMENT, "the model has no such %s, but %s",
-                              input ? "input" : "output", *names ? names : "none"),
-                     name);
-}
-
-qrt_status qrt_session_bind(qrt_session *session, const char *name, const qrt_tensor *tensor)
-{
-    QRT_REQUIRE(session);
-    QRT_REQUIRE(name);
-    size_t index;
-    QRT_TRY(find_port(session->plan->graph, true, name, &index));
-    qrt_tensor *old = session->bound[index];
-    session->bound[index] = qrt_tensor_retain(tensor);
-    qrt_tensor_release(old);
-    return QRT_OK;
-}
-
-/* True for a view of the caller's memory that only the session holds. */
-static bool can_repoint(const qrt_tensor *tensor)
-{
-    return tensor && qrt_refs_unique(&tensor->refs) && qrt_refs_unique(&tensor->buffer->refs) &&
-           !tensor->buffer->device && !tensor->buffer->bytes && !tensor->buffer->release;
-}
-
-qrt_status qrt_session_bind_data(qrt_session *session, const char *name, const void *data,
-                                 const int64_t *shape)
-{
-    QRT_REQUIRE(session);
-    QRT_REQUIRE(name);
-    const qrt_graph *graph = session->plan->graph;
-    size_t index;
-    QRT_TRY(find_port(graph, true, name, &index));
-    const qrt_node_info *input = &graph->nodes[graph->info.inputs[index].value]->info;
-    qrt_tensor *tensor = session->bound[index];
-    if (!can_repoint(tensor) || !data || !shape) {
-        QRT_TRY(qrt_in_node(
-            input, qrt_tensor_wrap(QRT_PARAMS(qrt_tensor_params, .dtype = input->form->dtype,
-                                              .rank = input->form->rank, .shape = shape,
-                                              .read_only = true),
-                                   (void *)data, &tensor)));
-        qrt_tensor_release(session->bound[index]);
-        session->bound[index] = tensor;
-        return QRT_OK;
-    }
-    qrt_form form;
-    qrt_form_init(&form, input->form->dtype, input->form->rank, shape);
-    QRT_TRY(qrt_in_node(input, qrt_form_row_major(&form)));
-    form.device = tensor->info.device;
-    form.data = tensor->buffer->memory = (void *)data;
-    tensor->info = form;
-    tensor->offset = 0;
-    return QRT_OK;
-}
-
-qrt_status qrt_session_run(qrt_session *session)
-{
-    QRT_REQUIRE(session);
-    const qrt_graph_info *info = ports_of(session);
-    release_tensors(session->latest, info->output_count);
-    return qrt_session_call(session, session->bound, info->input_count, session->latest,
-                            info->output_count);
-}
-
-qrt_status qrt_session_output(const qrt_session *session, const char *name, const qrt_tensor **out)
-{
-    QRT_CLEAR_OUT(out);
-    QRT_REQUIRE(session);
-    size_t index = 0;
-    if (name)
-        QRT_TRY(find_port(session->plan->graph, false, name, &index));
-    *out = session->latest[index];
-    return *out ? QRT_OK : qrt_fail(QRT_ERR_ARGUMENT, "the session's latest run gave no outputs");
-}
-
-static qrt_status make_zeros(const qrt_graph *graph, qrt_tensor **inputs)
-{
-    for (size_t i = 0; i < graph->info.input_count; i++) {
-        const qrt_form *form = graph->nodes[graph->info.inputs[i].value]->info.form;
-        QRT_TRY(qrt_tensor_alloc(NULL, form, &inputs[i]));
-        memset(inputs[i]->info.data, 0, qrt_form_bytes(form));
-    }
-    return QRT_OK;
-}
-
-/* `spare` has room for the inputs and the outputs. */
-static qrt_status rehearse(qrt_session *session, qrt_tensor **spare)
-{
-    const qrt_graph_info *info = ports_of(session);
-    qrt_request request = request_of(session, spare, spare + info->input_count);
-    for (size_t i = 0; i < info->input_count; i++)
-        if (session->bound[i])
-            request.inputs = session->bound;
-    request.ignores_bad_data = request.inputs == spare;
-    if (request.ignores_bad_data)
-        QRT_TRY(make_zeros(session->plan->graph, spare));
-    const qrt_conditions usual = request.conditions;
-    qrt_conditions each[] = {usual, usual, usual};
-    each[0].avoids_gpus = true;
-    each[1].growth = LARGE_BATCH_GROWTH;
-    for (size_t i = usual.named ? 2 : 0; i < QRT_COUNTOF(each); i++) {
-        request.conditions = each[i];
-        release_tensors(request.outputs, info->output_count);
-        QRT_TRY(qrt_session_execute(session, &request));
-    }
-    return QRT_OK;
-}
-
-qrt_status qrt_session_warm_up(qrt_session *session)
-{
-    QRT_REQUIRE(session);
-    QRT_TRY(follow(session));
-    const size_t count = ports_of(session)->input_count + ports_of(session)->output_count;
-    qrt_tensor **spare = qrt_calloc(count, sizeof(qrt_tensor *));
-    if (!spare)
-        return QRT_ERR_MEMORY;
-    const qrt_status status = rehearse(session, spare);
-    release_tensors(spare, count);
-    free(spare);
-    return status;
-}
-
-qrt_status qrt_session_place(qrt_session *session, const char *pattern, const char *device)
-{
-    QRT_REQUIRE(session);
-    QRT_REQUIRE(pattern);
-    QRT_REQUIRE(device);
-    qrt_device *target = NULL;
-    if (strcmp(device, "auto") != 0)
-        QRT_TRY(qrt_context_device(session->stream->context, device, &target));
-    qrt_pin *pin = qrt_malloc(1, sizeof *pin + strlen(pattern) + 1), **link = &session->pins;
-    if (!pin)
-        return QRT_ERR_MEMORY;
-    if (!apply_pin(session->plan, pattern, target)) {
-        free(pin);
-        return qrt_blame(qrt_fail(QRT_ERR_ARGUMENT, "no node's name matches"), pattern);
-    }
-    *pin = (qrt_pin){.device = target};
-    memcpy(pin->pattern, pattern, strlen(pattern) + 1);
-    while (*link) {
-        qrt_pin *earlier = *link;
-        const bool replaced = strcmp(earlier->pattern, pattern) == 0;
-        if (replaced) {
-            *link = earlier->next;
-            free(earlier);
-        } else {
-            link = &earlier->next;
-        }
-    }
-    *link = pin;
-    return QRT_OK;
 }
 
 qrt_status qrt_session_time_nodes(qrt_session *session, bool enabled)

@@ -4,11 +4,7 @@
 
 #include "graph/session/plan.h"
 
-typedef struct qrt_pin {
-    struct qrt_pin *next; /* A later one, which wins. */
-    qrt_device *device;
-    char pattern[];
-} qrt_pin;
+typedef struct qrt_pin qrt_pin;
 
 struct qrt_session {
     qrt_stream *stream;
@@ -22,6 +18,7 @@ struct qrt_session {
     qrt_tensor **bound;   /* For each input. */
     qrt_tensor **results; /* For each output: the last new tensor, to use again once it is free. */
     qrt_tensor **latest;  /* The outputs of qrt_session_run(). */
+    qrt_tensor **staged;  /* The outputs of a call that overwrites an input, until it ends. */
 };
 
 typedef struct qrt_request {
@@ -31,6 +28,24 @@ typedef struct qrt_request {
     bool ignores_bad_data; /* The inputs are made up. */
 } qrt_request;
 
+static inline const qrt_graph_info *qrt_session_ports(const qrt_session *session)
+{
+    return &session->plan->graph->info;
+}
+
+/* Takes up the live model, if there is one and it has been swapped. */
+qrt_status qrt_session_catch_up(qrt_session *session);
+
+/* Under the stream's present settings. */
+qrt_request qrt_session_request(const qrt_session *session, qrt_tensor *const *inputs,
+                                qrt_tensor **outputs);
+
 qrt_status qrt_session_execute(qrt_session *session, const qrt_request *request);
+
+/* Leaves them NULL. */
+void qrt_release_tensors(qrt_tensor **tensors, size_t count);
+
+void qrt_pins_apply(const qrt_pin *pins, qrt_plan *plan);
+void qrt_pins_free(qrt_pin *pins);
 
 #endif

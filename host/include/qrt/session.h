@@ -28,9 +28,9 @@ QRT_API const qrt_model *qrt_session_model(const qrt_session *session);
 /* Runs the model and waits, with inputs and outputs in the graph's order.
  *
  * Inputs may have any strides and lie on any device. Indices and offsets may be int32 or int64,
- * whichever was declared. An output that is NULL receives a row-major host tensor; release it before
- * the next run, and its memory is used again. Any other is written into, wherever it lies. On
- * failure no new tensor is returned, and the session stays usable. */
+ * whichever was declared. An output that is NULL receives a row-major host tensor; release it
+ * before the next run, and its memory is used again. Any other is written into, wherever it lies,
+ * and may be an input. On failure no new tensor is returned, and the session stays usable. */
 QRT_API qrt_status qrt_session_call(qrt_session *session, qrt_tensor *const *inputs,
                                     size_t input_count, qrt_tensor **outputs, size_t output_count);
 
