@@ -11,6 +11,18 @@ void qrt_device_init(qrt_device *device, const qrt_device_ops *ops,
     pthread_mutex_init(&device->prepare_lock, NULL);
 }
 
+void qrt_device_begin_preparing(qrt_device *device)
+{
+    if (device->generation == qrt_fork_generation())
+        pthread_mutex_lock(&device->prepare_lock);
+}
+
+void qrt_device_end_preparing(qrt_device *device)
+{
+    if (device->generation == qrt_fork_generation())
+        pthread_mutex_unlock(&device->prepare_lock);
+}
+
 qrt_device *qrt_device_retain(qrt_device *device)
 {
     if (device)

@@ -108,6 +108,11 @@ static inline uint64_t qrt_device_table_room(const qrt_device *device)
 void qrt_device_init(qrt_device *device, const qrt_device_ops *ops,
                      const struct qrt_backend *backend);
 
+/* Take and leave `prepare_lock`, but not in the child of a fork, where a thread that is gone may
+ * hold it. Packing twice is harmless. */
+void qrt_device_begin_preparing(qrt_device *device);
+void qrt_device_end_preparing(qrt_device *device);
+
 /* Both accept NULL, which stands for host memory. */
 qrt_device *qrt_device_retain(qrt_device *device);
 void qrt_device_release(qrt_device *device);

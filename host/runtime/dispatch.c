@@ -78,17 +78,12 @@ static qrt_status prepare(qrt_queue *queue, const qrt_backend_row *row, qrt_laun
     if (!row->prepare || (launch->prepared = qrt_cache_find(cache, device)))
         return QRT_OK;
     const double begun = qrt_span_begin(queue->tracer);
-    /* In the child of a fork, a thread that is gone may hold the lock. Packing twice is harmless.
-     */
-    const bool locks = device->generation == qrt_fork_generation();
-    if (locks)
-        pthread_mutex_lock(&device->prepare_lock);
+    qrt_device_begin_preparing(device);
     qrt_cached *prepared = qrt_cache_find(cache, device);
     qrt_status status = QRT_OK;
     if (!prepared)
         status = prepare_anew(queue, row, launch->op, &prepared);
-    if (locks)
-        pthread_mutex_unlock(&device->prepare_lock);
+    qrt_device_end_preparing(device);
     qrt_span_end(queue->tracer, begun, QRT_SPAN_SETUP, "prepare", device, 0);
     launch->prepared = prepared;
     return status;

@@ -1,4 +1,4 @@
-/* After its largest batch, a session on the CPU allocates nothing. */
+/* After a warm-up at its largest batch, a session on the CPU allocates nothing. */
 #include "../unit/support_graphs.h"
 #include "injection.h"
 
@@ -22,10 +22,10 @@ static qrt_model *mixed_model(qrt_stream *s)
     qrt_value x = add_input("images", QRT_FLOAT32, "batch, 3, 8, 8");
     const qrt_value indices = add_input("indices", QRT_INT64, "n");
     const qrt_value offsets = add_input("offsets", QRT_INT64, "batch");
-    x = layer("conv2d", layer("conv2d", x, SHAPE(16, 3, 3, 3)), SHAPE(16, 16, 3, 3));
+    x = layer("conv2d", layer("conv2d", x, SHAPE(128, 3, 3, 3)), SHAPE(128, 128, 3, 3));
     x = NODE("max_pool2d", VALUES(x), .attributes = "{\"kernel\": 2}");
-    x = layer("linear", NODE("reshape", VALUES(x), .attributes = "{\"shape\": [-1, 64]}"),
-              SHAPE(8, 64));
+    x = layer("linear", NODE("reshape", VALUES(x), .attributes = "{\"shape\": [-1, 512]}"),
+              SHAPE(8, 512));
     qrt_value bags[2];
     for (int i = 0; i < 2; i++) {
         const qrt_table *table = table_of(s, normal_values(1, 9, 8), 9, 8, QRT_UINT4);
@@ -65,6 +65,8 @@ static void a_steady_run_allocates_nothing(void **state)
     for (size_t i = 0; i < LENGTH(models); i++) {
         qrt_session *session = session_of(models[i], s);
         faults.countdown = PLENTY;
+        serve(session, pixels, LARGEST, LENGTH(zeros));
+        assert_succeeds(qrt_session_warm_up(session));
         serve(session, pixels, LARGEST, LENGTH(zeros));
         assert_true(faults.countdown < PLENTY);
         faults.countdown = PLENTY;

@@ -168,9 +168,9 @@ static qrt_status bind_method(const qrt_weights *weights, qrt_device *device,
     args->method = method;
     args->weights = weights->info.values;
     if (!find_packing(weights, device, method)) {
-        pthread_mutex_lock(&device->prepare_lock);
+        qrt_device_begin_preparing(device);
         const qrt_status status = add_packing(weights, device, args, joined);
-        pthread_mutex_unlock(&device->prepare_lock);
+        qrt_device_end_preparing(device);
         QRT_TRY(status);
     }
     args->weights = find_packing(weights, device, method)->data;

@@ -235,11 +235,20 @@ void qrt_plan_devices(qrt_plan *plan)
     }
 }
 
+/* An input may have lain on another context's device, which may be gone by now. */
+static const char *name_of(const qrt_context *context, const qrt_device *memory)
+{
+    for (size_t i = QRT_FIRST_OPENCL_INDEX; i < context->device_count; i++)
+        if (context->devices[i] == memory)
+            return memory->info.name;
+    return memory ? "opencl" : "cpu";
+}
+
 void qrt_plan_explain(const qrt_plan *plan, qrt_value value, qrt_placement *out)
 {
     const qrt_step *step = &plan->steps[value];
     qrt_text text = qrt_text_over(out->reason, sizeof out->reason);
-    out->device = step->value.memory ? step->value.memory->info.name : "cpu";
+    out->device = name_of(plan->context, step->value.memory);
     if (!step->node->op) {
         const bool filled = step->node->kind && !step->node->info.is_view;
         qrt_text_add(&text, filled ? "always made on the host" : "computes nothing");

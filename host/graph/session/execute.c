@@ -8,6 +8,8 @@
 
 #include <qrt/trace.h>
 
+#include <stdio.h>
+
 static qrt_status transfer(qrt_stream *stream, const qrt_tensor *from, const qrt_tensor *to)
 {
     QRT_TRY(qrt_stream_reserve(stream));
@@ -222,6 +224,18 @@ static qrt_status attempt_and_conclude(qrt_session *session, const qrt_request *
     return status;
 }
 
+static qrt_status retry_on_cpu(qrt_session *session, qrt_request request, qrt_status failure)
+{
+    const qrt_device *gpu = session->plan->gpu;
+    char message[QRT_MESSAGE_BYTES];
+    snprintf(message, sizeof message, "%s", qrt_last_error());
+    request.conditions.avoids_gpus = true;
+    /* If this fails too, the fault may be another device's, which an operand or a pin names. */
+    QRT_TRY(attempt_and_conclude(session, &request));
+    qrt_report_fallback(session->plan->context, gpu, qrt_fail(failure, "%s", message));
+    return QRT_OK;
+}
+
 qrt_status qrt_session_execute(qrt_session *session, const qrt_request *request)
 {
     QRT_DEFAULT_FLOAT_MODE;
@@ -232,8 +246,5 @@ qrt_status qrt_session_execute(qrt_session *session, const qrt_request *request)
     /* A watcher would see the first values twice. */
     if (!qrt_is_fault(status) || !plan->uses_gpu || session->watcher)
         return status;
-    qrt_report_fallback(plan->context, plan->gpu, status);
-    qrt_request on_cpu = *request;
-    on_cpu.conditions.avoids_gpus = true;
-    return attempt_and_conclude(session, &on_cpu);
+    return retry_on_cpu(session, *request, status);
 }

@@ -1,5 +1,5 @@
 /* A session runs a model, for one thread at a time. It owns the memory between the nodes and shares
- * the weights. Once it has seen its largest batch, a run on the CPU allocates nothing. */
+ * the weights. After a warm-up at its largest batch, a run on the CPU allocates nothing. */
 #ifndef QRT_SESSION_H
 #define QRT_SESSION_H
 
@@ -51,9 +51,9 @@ QRT_API qrt_status qrt_session_run(qrt_session *session);
 QRT_API qrt_status qrt_session_output(const qrt_session *session, const char *name,
                                       const qrt_tensor **out);
 
-/* Compiles, packs, uploads and allocates all that a run with the bound inputs needs. If none is
- * bound, it uses zeros at the example sizes. It also readies the CPU, for small batches and for
- * faults, and under "auto" the GPU that large batches would use. */
+/* Compiles, packs, uploads and allocates all that a run with the bound inputs needs, and runs with
+ * half of them, a quarter, and so on. If none is bound, it uses zeros at the example sizes. Under
+ * "auto" it readies both the CPU and the GPU that large batches would use. */
 QRT_API qrt_status qrt_session_warm_up(qrt_session *session);
 
 /* Runs the nodes whose names match the shell pattern on `device`, whatever the stream says.
