@@ -1,5 +1,7 @@
 #include "cpu_kernels/avx2/planes.h"
 
+#include "cpu_kernels/avx2/weave.h"
+
 #define LINE ((size_t)64)
 /* How many runs ahead a selection asks for. */
 #define RUNS_AHEAD 8
@@ -52,6 +54,27 @@ INLINE qrt_plane turned(qrt_plane plane)
     return (qrt_plane){plane.data, plane.column, plane.row};
 }
 
+/* Returns how many elements it has moved. */
+INLINE size_t gather_near(size_t size, ptrdiff_t step, size_t count, char *to, const char *from)
+{
+    return step == 2   ? unweave((uint8_t)size, 2, count, to, from)
+           : step == 3 ? unweave((uint8_t)size, 3, count, to, from)
+           : step == 4 ? unweave((uint8_t)size, 4, count, to, from)
+                       : 0;
+}
+
+/* Returns how many rows it has moved. */
+INLINE size_t weave_columns(size_t size, size_t rows, size_t columns, qrt_plane to, qrt_plane from)
+{
+    if (size == 8 || to.column != 1 || to.row != (ptrdiff_t)columns || from.row != 1)
+        return 0;
+    const ptrdiff_t apart = from.column * (ptrdiff_t)size;
+    return columns == 2   ? weave((uint8_t)size, 2, rows, to.data, from.data, apart)
+           : columns == 3 ? weave((uint8_t)size, 3, rows, to.data, from.data, apart)
+           : columns == 4 ? weave((uint8_t)size, 4, rows, to.data, from.data, apart)
+                          : 0;
+}
+
 INLINE void move_singly(size_t size, size_t rows, size_t columns, qrt_plane to, qrt_plane from)
 {
     const ptrdiff_t to_step = to.column * (ptrdiff_t)size,
@@ -61,7 +84,10 @@ INLINE void move_singly(size_t size, size_t rows, size_t columns, qrt_plane to, 
             char *target = plane_from(to, i, left, size).data;
             const char *source = plane_from(from, i, left, size).data;
             const ptrdiff_t count = (ptrdiff_t)min_size(columns - left, LONG_RUN);
-            _Pragma("GCC unroll 4") for (ptrdiff_t j = 0; j < count; j++)
+            ptrdiff_t j = 0;
+            if (size < 8 && to.column == 1)
+                j = (ptrdiff_t)gather_near(size, from.column, (size_t)count, target, source);
+            _Pragma("GCC unroll 4") for (; j < count; j++)
                 memcpy(target + j * to_step, source + j * from_step, size);
         }
 }
@@ -72,9 +98,24 @@ INLINE void move_runs(size_t size, size_t rows, size_t bytes, qrt_plane to, qrt_
         move_run(plane_from(to, i, 0, size).data, plane_from(from, i, 0, size).data, bytes);
 }
 
+INLINE void move_short_runs(size_t size, size_t rows, size_t bytes, qrt_plane to, qrt_plane from,
+                            size_t piece)
+{
+    for (size_t i = 0; i < rows; i++)
+        move_ends(plane_from(to, i, 0, size).data, plane_from(from, i, 0, size).data, bytes, piece);
+}
+
 INLINE void move_rows(size_t size, size_t rows, size_t bytes, qrt_plane to, qrt_plane from)
 {
-    if (bytes == VECTOR_BYTES)
+    if (bytes >= 2 && bytes < 4)
+        move_short_runs(size, rows, bytes, to, from, 2);
+    else if (bytes >= 4 && bytes < 8)
+        move_short_runs(size, rows, bytes, to, from, 4);
+    else if (bytes >= 8 && bytes < 16)
+        move_short_runs(size, rows, bytes, to, from, 8);
+    else if (bytes >= 16 && bytes < VECTOR_BYTES)
+        move_short_runs(size, rows, bytes, to, from, 16);
+    else if (bytes == VECTOR_BYTES)
         move_runs(size, rows, VECTOR_BYTES, to, from);
     else if (bytes == 2 * VECTOR_BYTES)
         move_runs(size, rows, 2 * VECTOR_BYTES, to, from);
@@ -88,11 +129,14 @@ INLINE void copy_plane(size_t size, size_t rows, size_t columns, qrt_plane to, q
 {
     if (to.column == 1 && from.column == 1) {
         move_rows(size, rows, columns * size, to, from);
-    } else if (size < 8 && to.column == 1 && from.row == 1 && rows * size >= 16 &&
+    } else if ((size == 1 || size == 4) && to.column == 1 && from.row == 1 && rows * size >= 16 &&
                columns >= (size == 1 ? 16 : 8)) {
         transpose(size, rows, columns, to, from);
     } else if (columns < 8 && rows > columns) {
-        move_singly(size, columns, rows, turned(to), turned(from));
+        const size_t done = weave_columns(size, rows, columns, to, from);
+        if (done < rows)
+            move_singly(size, columns, rows - done, turned(plane_from(to, done, 0, size)),
+                        turned(plane_from(from, done, 0, size)));
     } else {
         move_singly(size, rows, columns, to, from);
     }
@@ -109,6 +153,8 @@ void qrt_copy_plane_avx2(size_t size, size_t rows, size_t columns, qrt_plane to,
     }
     if (size == 1)
         copy_plane(1, rows, columns, to, from);
+    else if (size == 2)
+        copy_plane(2, rows, columns, to, from);
     else if (size == 4)
         copy_plane(4, rows, columns, to, from);
     else
@@ -152,7 +198,8 @@ void qrt_select_avx2(const void *select_args, size_t begin, size_t end)
 void qrt_join_avx2(const void *join_args, size_t begin, size_t end)
 {
     const qrt_join_args a = *(const qrt_join_args *)join_args;
-    const size_t height = JOINED_BYTES / a.row_bytes + 1;
+    /* However many inputs there are, each turn takes about a cache line from one. */
+    const size_t height = (JOINED_BYTES + LINE * a.count) / a.row_bytes + 1;
     for (size_t top = begin; top < end; top += height) {
         const size_t rows = min_size(height, end - top);
         char *y = a.y + top * a.row_bytes;

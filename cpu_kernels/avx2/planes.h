@@ -9,7 +9,7 @@
 /* From here the C library's copy is worth its call. */
 #define LONG_RUN 2048
 
-/* For elements of 1, 4 or 8 bytes. The planes do not overlap. */
+/* For elements of 1, 2, 4 or 8 bytes. The planes do not overlap. */
 void qrt_copy_plane_avx2(size_t size, size_t rows, size_t columns, qrt_plane to, qrt_plane from);
 
 /* Two moves that may overlap cover `size` to twice `size` bytes. */

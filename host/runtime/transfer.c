@@ -1,19 +1,33 @@
 /* Copies between any layouts on any devices. */
+#include "backends/host/host.h"
 #include "core/strided_copy.h"
 #include "core/text.h"
 #include "runtime/stream.h"
 
-/* `of_transfer` counts the time as part of one. */
-static void copy_on_host(const qrt_stream *stream, const qrt_tensor_info *from,
-                         const qrt_tensor_info *to, bool of_transfer)
+/* To or from pinned memory. Its time counts as part of the transfer. */
+static void copy_pinned(const qrt_stream *stream, const qrt_tensor_info *from,
+                        const qrt_tensor_info *to)
 {
-    qrt_timing *timing = of_transfer ? stream->timing : NULL;
+    qrt_timing *timing = stream->timing;
     const double begun = timing ? qrt_seconds() : qrt_span_begin(&stream->tracer);
     qrt_strided_copy(from, to);
     if (timing)
         timing->transfer_seconds += qrt_seconds() - begun;
-    qrt_span_end(&stream->tracer, begun, QRT_SPAN_HOST_COPY, of_transfer ? "stage" : "copy", NULL,
-                 qrt_form_bytes(to));
+    qrt_span_end(&stream->tracer, begun, QRT_SPAN_HOST_COPY, "stage", NULL, qrt_form_bytes(to));
+}
+
+/* The oracle keeps its own plain loops. */
+static qrt_status copy_on_host(qrt_stream *stream, const qrt_tensor *from, const qrt_tensor *to)
+{
+    qrt_device *named = stream->device ? stream->device : stream->context->forced;
+    qrt_device *cpu = stream->context->devices[QRT_CPU_INDEX];
+    qrt_queue *queue;
+    QRT_TRY(qrt_stream_use(stream, named && qrt_device_is_host(named) ? named : cpu, &queue));
+    const double begun = qrt_span_begin(&stream->tracer);
+    qrt_host_copy(queue, from, to);
+    qrt_span_end(&stream->tracer, begun, QRT_SPAN_HOST_COPY, "copy", NULL,
+                 qrt_form_bytes(&to->info));
+    return QRT_OK;
 }
 
 static bool is_awaited(const qrt_stream *stream, const qrt_tensor *tensor)
@@ -45,7 +59,7 @@ static qrt_status upload(qrt_stream *stream, const qrt_tensor *from, const qrt_t
     const size_t bytes = qrt_form_bytes(&to->info);
     qrt_tensor_info pinned = to->info;
     QRT_TRY(ops->pin(queue, bytes, &pinned.data));
-    copy_on_host(stream, &from->info, &pinned, true);
+    copy_pinned(stream, &from->info, &pinned);
     const bool ahead = may_go_ahead(stream, to->buffer);
     qrt_stream_hold(stream, to);
     return ops->upload(queue, pinned.data, to->buffer, (size_t)to->offset, bytes, ahead);
@@ -81,18 +95,15 @@ static void receive_tensor(const qrt_stream *stream, const void *arg, const void
     qrt_tensor_info pinned;
     qrt_form_gapless_like(to, to->dtype, &pinned);
     pinned.data = (void *)data;
-    copy_on_host(stream, &pinned, to, true);
+    copy_pinned(stream, &pinned, to);
 }
 
 /* One step that a device or the host can take alone. */
 static qrt_status direct_copy(qrt_stream *stream, const qrt_tensor *from, const qrt_tensor *to)
 {
     qrt_device *source = from->buffer->device, *target = to->buffer->device;
-    if (!source && !target) {
-        QRT_TRY(qrt_stream_drain(stream));
-        copy_on_host(stream, &from->info, &to->info, false);
-        return QRT_OK;
-    }
+    if (!source && !target)
+        return copy_on_host(stream, from, to);
     if (!source)
         return upload(stream, from, to);
     if (!target) {

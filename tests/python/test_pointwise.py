@@ -15,6 +15,14 @@ def test_add_near_a_tie(device):
     assert_same(qrt.add(a, b, 0.0365859717130661, -105, device=device), np.full(70, -113, np.int8))
 
 
+@pytest.mark.parametrize("shape", [(20, 5, 3), (30_001, 2, 9), (3, 300, 4, 2)])
+def test_broadcasts_within_many_small_planes(rng, shape):
+    a = rng.random(shape, np.float32)
+    b = rng.random((*shape[:-2], 1, shape[-1]), np.float32)[..., ::-1]
+    assert_same(qrt.sub(a, b, device="cpu"), a - b)
+    assert_same(qrt.where(b < 0.5, b, a, device="cpu"), np.where(b < 0.5, b, a))
+
+
 def test_in_place_and_overlapping_outputs(device):
     x = np.arange(100, dtype=np.float32)
     assert qrt.add(x, x, out=x, device=device) is x

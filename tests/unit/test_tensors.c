@@ -114,6 +114,59 @@ static void copies_keep_every_element_in_its_place(void **state)
     }
 }
 
+/* A view of new random bytes, which end with its last element. It may be unaligned. */
+static qrt_tensor *laid_out(qrt_dtype dtype, const int64_t shape[3], uint64_t *seed)
+{
+    const int first = (int)(uniform(seed) * 3), turn = uniform(seed) < 0.5 ? 1 : 2;
+    const int64_t size = qrt_dtype_bits(dtype) / 8, shift = uniform(seed) < 0.2;
+    int64_t strides[3], last = 0;
+    int64_t stride = uniform(seed) < 0.7 ? 1 : 2 + (int64_t)(uniform(seed) * 4);
+    for (int i = 0, axis = first; i < 3; i++, axis = (axis + turn) % 3) {
+        strides[axis] = stride;
+        last += (shape[axis] - 1) * stride;
+        stride = stride * shape[axis] + (uniform(seed) < 0.2);
+    }
+    const int64_t count = shift + (last + 1) * size;
+    uint8_t *bytes = qrt_tensor_describe(tensor_over(QRT_UINT8, NULL, SHAPE(count)))->data;
+    for (int64_t i = 0; i < count; i++)
+        bytes[i] = (uint8_t)(uniform(seed) * 256);
+    qrt_tensor *view;
+    assert_succeeds(qrt_tensor_wrap(QRT_PARAMS(qrt_tensor_params, .dtype = dtype, .rank = 3,
+                                               .shape = shape, .strides = strides),
+                                    bytes + shift, &view));
+    return keep(view);
+}
+
+static const char *element_at(const qrt_tensor *tensor, int64_t position)
+{
+    const qrt_tensor_info *info = qrt_tensor_describe(tensor);
+    int64_t offset = 0;
+    for (int axis = 0; axis < info->rank; position /= info->shape[axis++])
+        offset += position % info->shape[axis] * info->strides[axis];
+    return (const char *)info->data + offset * (qrt_dtype_bits(info->dtype) / 8);
+}
+
+static void copies_weave_and_unweave_narrow_axes(void **state)
+{
+    qrt_stream *s = stream_of(state);
+    const qrt_dtype dtypes[] = {QRT_INT8, QRT_FLOAT16, QRT_INT32, QRT_INT64};
+    for (uint64_t trial = 0; trial < 1200; trial++) {
+        uint64_t seed = trial;
+        const qrt_dtype dtype = dtypes[trial % LENGTH(dtypes)];
+        const int64_t shape[] = {1 + (int64_t)(uniform(&seed) * 5),
+                                 1 + (int64_t)(uniform(&seed) * (trial % 5 ? 4 : 24)),
+                                 60 + (int64_t)(uniform(&seed) * (trial % 101 ? 200 : 9000))};
+        const qrt_tensor *from = laid_out(dtype, shape, &seed);
+        qrt_tensor *to = laid_out(dtype, shape, &seed);
+        assert_succeeds(qrt_tensor_copy(s, from, to));
+        for (int64_t i = 0; i < shape[0] * shape[1] * shape[2]; i++)
+            if (memcmp(element_at(from, i), element_at(to, i), (size_t)qrt_dtype_bits(dtype) / 8) !=
+                0)
+                fail_msg("trial %d: element %d differs", (int)trial, (int)i);
+        release_kept();
+    }
+}
+
 static void copies_transpose_reverse_and_overlap(void **state)
 {
     qrt_stream *s = stream_of(state);
@@ -156,6 +209,7 @@ int main(void)
         cmocka_unit_test(sizes_that_overflow_are_refused),
         cmocka_unit_test(params_may_come_from_an_older_or_a_newer_header),
         DEVICE_TEST(copies_transpose_reverse_and_overlap, "cpu"),
+        DEVICE_TEST(copies_weave_and_unweave_narrow_axes, "cpu"),
         DEVICE_TEST(copies_keep_every_element_in_its_place, "opencl:0"),
         DEVICE_TEST(an_apps_buffer_is_wrapped_within_its_bounds, "opencl:0"),
     };

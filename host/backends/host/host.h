@@ -65,6 +65,9 @@ void qrt_host_run_tasks(qrt_queue *queue, qrt_task task, void *arg, size_t count
 void qrt_host_run_range(qrt_queue *queue, const qrt_work *work, qrt_range_kernel kernel,
                         const void *args, size_t count, size_t grain);
 
+/* Copies between any layouts of one shape, at any alignment. The two must not overlap. */
+void qrt_host_copy(qrt_queue *queue, const qrt_tensor *from, const qrt_tensor *to);
+
 qrt_status qrt_host_run_bmm(qrt_queue *queue, const qrt_launch *launch);
 qrt_status qrt_host_run_bags(qrt_queue *queue, const qrt_launch *launch);
 qrt_status qrt_host_run_dense(qrt_queue *queue, const qrt_launch *launch);

@@ -3,7 +3,6 @@
 
 #include "backends/host/host.h"
 #include "backends/totals.h"
-#include "core/strided_copy.h"
 
 static qrt_range_kernel kernel_for(const qrt_kernels *kernels, const qrt_op_class *type)
 {
@@ -25,7 +24,7 @@ qrt_status qrt_host_run_lines(qrt_queue *queue, const qrt_launch *launch)
         gathered.data = qrt_host_scratch(queue, qrt_form_bytes(&gathered));
         if (!gathered.data)
             return QRT_ERR_MEMORY;
-        qrt_strided_copy(x, &gathered);
+        qrt_host_copy(queue, launch->inputs[0], &(qrt_tensor){.info = gathered});
         x = &gathered;
     }
     /* An empty input may have no address. It is never read. */

@@ -1,6 +1,7 @@
-/* The one loop of the elementwise ops, cat and stack: it cuts their passes into planes. */
+/* The one loop of the elementwise ops, cat, stack and copies: it cuts their passes into planes. */
 #include "backends/host/host.h"
 #include "backends/maps.h"
+#include "core/strided_copy.h"
 #include "ops/rearrange.h"
 
 /* Inputs with short rows share cache lines of the output, so they take turns on a part of it. */
@@ -9,6 +10,11 @@
 /* Parts start on cache lines, and on the tiles of a transposition. */
 #define COLUMN_GRAIN 64
 #define ROW_GRAIN 32
+/* Planes up to this size go in stacks: a kernel call takes the same row of each. */
+#define SMALL_PLANE_BYTES 256
+#define STACK_PLANES 128
+/* A copy of fewer elements is not worth planning. */
+#define LEAST_PLANNED_COPY 256
 
 typedef struct host_pass {
     qrt_pass pass;
@@ -21,29 +27,63 @@ typedef struct pass_job {
     size_t pass_count, parts;
 } pass_job;
 
+/* `at` is where a plane starts. The kernel's rows lie along `down`, from its row `top`. */
+static inline void run_block(const pass_job *job, const host_pass *each, const int64_t *at,
+                             const qrt_loop *down, size_t top, size_t rows, size_t column,
+                             size_t columns)
+{
+    const qrt_pass *pass = &each->pass;
+    const qrt_loop *across = &pass->plan.loops[pass->plan.rank - 1];
+    qrt_planes planes;
+    qrt_plane *const operands[] = {&planes.y, &planes.a, &planes.b, &planes.condition};
+    planes.rows = rows;
+    planes.columns = columns;
+    for (int i = 0; i < QRT_LOOP_OPERANDS; i++) {
+        const int64_t first =
+            at[i] + (int64_t)top * across[-1].strides[i] + (int64_t)column * across->strides[i];
+        *operands[i] =
+            (qrt_plane){(char *)pass->tensors[i]->info.data + first * pass->element_bytes[i],
+                        down->strides[i], across->strides[i]};
+    }
+    planes.y.data += pass->to_offset;
+    job->kernels->map(&each->args, &planes);
+}
+
 static void run_rows(const pass_job *job, const host_pass *each, size_t row, size_t end_row,
                      size_t column, size_t columns)
 {
     const qrt_pass *pass = &each->pass;
-    const qrt_loop *down = &pass->plan.loops[pass->plan.rank - 2], *across = down + 1;
+    const qrt_loop *down = &pass->plan.loops[pass->plan.rank - 2];
     const size_t height = (size_t)down->length;
     size_t plane = row ? row / height : 0;
     for (size_t top = row - plane * height; row < end_row; top = 0) {
         int64_t at[QRT_LOOP_OPERANDS];
         qrt_loops_locate(&pass->plan, (int64_t)plane++, at);
-        qrt_planes planes;
-        qrt_plane *const operands[] = {&planes.y, &planes.a, &planes.b, &planes.condition};
-        planes.rows = QRT_MIN(height - top, end_row - row);
-        planes.columns = columns;
-        for (int i = 0; i < QRT_LOOP_OPERANDS; i++) {
-            at[i] += (int64_t)top * down->strides[i] + (int64_t)column * across->strides[i];
-            *operands[i] =
-                (qrt_plane){(char *)pass->tensors[i]->info.data + at[i] * pass->element_bytes[i],
-                            down->strides[i], across->strides[i]};
-        }
-        planes.y.data += pass->to_offset;
-        job->kernels->map(&each->args, &planes);
-        row += planes.rows;
+        const size_t rows = QRT_MIN(height - top, end_row - row);
+        run_block(job, each, at, down, top, rows, column, columns);
+        row += rows;
+    }
+}
+
+static bool has_small_planes(const qrt_pass *pass)
+{
+    const qrt_loop *down = &pass->plan.loops[pass->plan.rank - 2];
+    return pass->plan.rank > 2 && down[-1].length / 4 >= down->length &&
+           down->length * down[1].length * pass->element_bytes[QRT_TO] <= SMALL_PLANE_BYTES;
+}
+
+static void run_stacks(const pass_job *job, const host_pass *each, size_t plane, size_t end)
+{
+    const qrt_loops *plan = &each->pass.plan;
+    const qrt_loop *stacked = &plan->loops[plan->rank - 3];
+    while (plane < end) {
+        const size_t left = (size_t)stacked->length - plane % (size_t)stacked->length;
+        const size_t count = QRT_MIN(QRT_MIN(left, end - plane), STACK_PLANES);
+        int64_t at[QRT_LOOP_OPERANDS];
+        qrt_loops_locate(plan, (int64_t)plane, at);
+        for (size_t row = 0; row < (size_t)stacked[1].length; row++)
+            run_block(job, each, at, stacked, row, count, 0, (size_t)stacked[2].length);
+        plane += count;
     }
 }
 
@@ -59,7 +99,11 @@ static void run_part(const pass_job *job, const host_pass *each, size_t part)
     size_t rows = 1;
     for (int i = 0; i < plan->rank - 1; i++)
         rows *= (size_t)plan->loops[i].length;
-    if (parts == 1) {
+    if (has_small_planes(&each->pass)) {
+        const size_t planes = rows / (size_t)plan->loops[plan->rank - 2].length;
+        run_stacks(job, each, part_start(planes, part, parts, 1),
+                   part_start(planes, part + 1, parts, 1));
+    } else if (parts == 1) {
         run_rows(job, each, 0, rows, 0, columns);
     } else if (rows >= 4 * parts || columns < COLUMN_GRAIN * parts) {
         const size_t grain = rows >= ROW_GRAIN * parts ? ROW_GRAIN : 1;
@@ -117,6 +161,26 @@ qrt_status qrt_host_run_passes(qrt_queue *queue, const qrt_launch *launch)
     return QRT_OK;
 }
 
+void qrt_host_copy(qrt_queue *queue, const qrt_tensor *from, const qrt_tensor *to)
+{
+    const qrt_kernels *kernels = &qrt_host_of(queue)->kernels;
+    const int64_t count = to->info.count;
+    if (!kernels->prepare_map || count < LEAST_PLANNED_COPY) {
+        qrt_strided_copy(&from->info, &to->info);
+        return;
+    }
+    const int64_t size = (int64_t)qrt_dtype_bytes(to->info.dtype);
+    host_pass copy = {
+        .pass = {.element_bytes = {size, size, size, size}, .tensors = {to, from, from, from}},
+        .args = {.type = (qrt_elem)to->info.dtype, .inputs = 1, .moves_bits = true}};
+    qrt_plan_loops(&to->info, &from->info, NULL, &copy.pass.plan);
+    qrt_loops_face_transposition(&copy.pass.plan);
+    kernels->prepare_map(&copy.args);
+    const qrt_work work = {.bytes = 2 * (double)(count * size)};
+    const pass_job job = {kernels, &copy, 1, qrt_host_task_count(queue, &work, (size_t)count)};
+    qrt_host_run_range(queue, &work, run_parts, &job, job.parts, 1);
+}
+
 qrt_status qrt_host_run_cat(qrt_queue *queue, const qrt_launch *launch)
 {
     const qrt_range_kernel join = qrt_host_of(queue)->kernels.join;
@@ -138,6 +202,19 @@ qrt_status qrt_host_run_cat(qrt_queue *queue, const qrt_launch *launch)
     return QRT_OK;
 }
 
+/* False if an index is out of range. `dtype` is constant in each caller. */
+static inline bool find_offsets(const void *indices, qrt_dtype dtype, size_t count,
+                                qrt_selection selection, size_t *offsets)
+{
+    for (size_t i = 0; i < count; i++) {
+        const size_t index = (size_t)qrt_integer_at(indices, dtype, (int64_t)i);
+        if (index >= selection.length)
+            return false;
+        offsets[i] = index * selection.run_bytes;
+    }
+    return true;
+}
+
 qrt_status qrt_host_run_index_select(qrt_queue *queue, const qrt_launch *launch)
 {
     const qrt_tensor_info *x = &launch->inputs[0]->info, *indices = &launch->inputs[1]->info;
@@ -146,13 +223,11 @@ qrt_status qrt_host_run_index_select(qrt_queue *queue, const qrt_launch *launch)
     size_t *offsets = qrt_host_scratch(queue, count * sizeof *offsets);
     if (!offsets)
         return QRT_ERR_MEMORY;
-    for (size_t i = 0; i < count; i++) {
-        const size_t index = (size_t)qrt_integer_at(indices->data, indices->dtype, (int64_t)i);
-        if (index >= selection.length) {
-            queue->records[launch->first_record] = 1;
-            return QRT_OK;
-        }
-        offsets[i] = index * selection.run_bytes;
+    if (indices->dtype == QRT_INT64
+            ? !find_offsets(indices->data, QRT_INT64, count, selection, offsets)
+            : !find_offsets(indices->data, QRT_INT32, count, selection, offsets)) {
+        queue->records[launch->first_record] = 1;
+        return QRT_OK;
     }
     const qrt_select_args args = {x->data, launch->output->info.data, offsets, selection.length,
                                   count,   selection.run_bytes};
