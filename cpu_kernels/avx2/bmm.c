@@ -142,6 +142,12 @@ INLINE void load_transposed(const float *const columns[8], ptrdiff_t at, __m256 
     out[3] = _mm256_shuffle_ps(top01, top23, 0xEE);
 }
 
+INLINE __m256 load_across(const float *const c[8], ptrdiff_t at)
+{
+    return _mm256_setr_ps(c[0][at], c[1][at], c[2][at], c[3][at], c[4][at], c[5][at], c[6][at],
+                          c[7][at]);
+}
+
 /* One row by a panel of a transposed b, which is used once and so not packed. */
 static void multiply_row(const qrt_bmm_args *args, size_t first_column)
 {
@@ -187,11 +193,8 @@ static void pack_strided(const qrt_bmm_operand *from, size_t width, size_t depth
         for (size_t i = 0; i < 4; i++)
             _mm256_store_ps(to + (k + i) * PANEL, steps[i]);
     }
-    for (; k < depth; k++) {
-        UNROLL
-        for (size_t i = 0; i < 8; i++)
-            to[k * PANEL + i] = columns[i][(ptrdiff_t)k * from->depth];
-    }
+    for (; k < depth; k++)
+        _mm256_store_ps(to + k * PANEL, load_across(columns, (ptrdiff_t)k * from->depth));
 }
 
 /* Writes [panel][depth][PANEL], in whole halves of a panel. */
@@ -318,8 +321,50 @@ static upcoming plan_prefetch(const qrt_bmm_args *args, bool symmetric)
     return (upcoming){larger, lines * LINE_BYTES, lines};
 }
 
+/* Eight dot products, one in each lane. */
+static __m256 multiply_lanes(const float *const a[8], const float *const b[8], ptrdiff_t depth)
+{
+    __m256 sums = _mm256_setzero_ps();
+    ptrdiff_t k = 0;
+    for (; k + 4 <= depth; k += 4) {
+        __m256 left[4], right[4];
+        load_transposed(a, k, left);
+        load_transposed(b, k, right);
+        UNROLL
+        for (int i = 0; i < 4; i++)
+            sums = _mm256_fmadd_ps(left[i], right[i], sums);
+    }
+    for (; k < depth; k++)
+        sums = _mm256_fmadd_ps(load_across(a, k), load_across(b, k), sums);
+    return sums;
+}
+
+/* Results too few to fill a vector share it with those of the next matrices. */
+static void multiply_narrow(const qrt_bmm_args *args)
+{
+    const size_t total = args->batch * args->columns;
+    for (size_t done = 0, matrix = 0, column = 0; done < total; done += 8) {
+        const float *a[8], *b[8];
+        for (size_t lane = 0; lane < 8; lane++) {
+            a[lane] = args->a.data + (ptrdiff_t)matrix * args->a.batch;
+            b[lane] = address(&args->b, column, 0) + (ptrdiff_t)matrix * args->b.batch;
+            if (done + lane + 1 < total && ++column == args->columns) {
+                column = 0;
+                matrix++;
+            }
+        }
+        store_floats(args->y + done, multiply_lanes(a, b, (ptrdiff_t)args->depth), QRT_F32,
+                     min_size(total - done, 8));
+    }
+}
+
 void qrt_bmm_avx2(const qrt_bmm_args *args)
 {
+    if (args->columns < PANEL && args->y_batch == args->columns && args->a.depth == 1 &&
+        args->b.depth == 1) {
+        multiply_narrow(args);
+        return;
+    }
     qrt_bmm_args next = *args;
     product p = {.tile.y_row = next.y_row};
     for (size_t i = 0; i < args->batch; i++) {

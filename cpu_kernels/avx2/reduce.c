@@ -97,11 +97,35 @@ INLINE __m256 total_columns(accumulation kind, const float *x, size_t length, pt
     return join_lanes(kind, s, 1);
 }
 
+/* Too few rows to fill the lanes: eight whole blocks of one stand in for them. Returns how many
+ * values of each row `*all` then covers. */
+INLINE size_t total_long_rows(accumulation kind, const qrt_lines_args *a, const float *x,
+                              size_t count, __m256 sign, __m256 *all)
+{
+    const size_t blocks = a->length / QRT_TOTAL_BLOCK;
+    for (size_t r = 0; r < count; r++) {
+        const float *row = x + (ptrdiff_t)r * a->outer_stride;
+        __m256 total = start_of(kind);
+        for (size_t first = 0; first < blocks; first += 8) {
+            const size_t some = min_size(blocks - first, 8);
+            const __m256 each = total_rows(kind, row + first * QRT_TOTAL_BLOCK, QRT_TOTAL_BLOCK,
+                                           QRT_TOTAL_BLOCK, some, sign);
+            for (size_t i = 0; i < some; i++)
+                total = join(kind, total, splat(each[i]));
+        }
+        (*all)[r] = total[0];
+    }
+    return blocks * QRT_TOTAL_BLOCK;
+}
+
 INLINE __m256 total_blocks(accumulation kind, const qrt_lines_args *a, const float *x, size_t count,
                            __m256 sign)
 {
     __m256 all = start_of(kind);
-    for (size_t start = 0; start < a->length; start += QRT_TOTAL_BLOCK) {
+    size_t start = 0;
+    if (a->inner == 1 && count < 8 && a->length / QRT_TOTAL_BLOCK > count)
+        start = total_long_rows(kind, a, x, count, sign, &all);
+    for (; start < a->length; start += QRT_TOTAL_BLOCK) {
         const size_t length = min_size(a->length - start, QRT_TOTAL_BLOCK);
         const float *block = x + (ptrdiff_t)start * a->step;
         all = join(kind, all,
@@ -134,6 +158,19 @@ __m256 qrt_totals_avx2(const qrt_lines_args *a, const float *x, size_t count, qr
     return total_blocks(ADDING, a, x, count, sign_for(total));
 }
 
+/* Several rows for each load and store of the totals. */
+INLINE void take_rows(accumulation kind, __m256 *totals, size_t groups, const float *x,
+                      ptrdiff_t rows, ptrdiff_t step, __m256 sign)
+{
+    for (size_t g = 0; g < groups; g++) {
+        __m256 total = totals[g];
+        UNROLL
+        for (ptrdiff_t r = 0; r < rows; r++)
+            total = take(kind, total, _mm256_loadu_ps(x + r * step + 8 * g), sign);
+        totals[g] = total;
+    }
+}
+
 /* The same for `groups` whole groups of columns. Their lanes lie in memory, so that long runs of
  * each row are read in order. */
 INLINE void total_wide(accumulation kind, const qrt_lines_args *a, const float *x, size_t groups,
@@ -147,11 +184,13 @@ INLINE void total_wide(accumulation kind, const qrt_lines_args *a, const float *
         for (size_t lane = 0; lane < 8; lane++)
             for (size_t g = 0; g < groups; g++)
                 s[lane][g] = start_of(kind);
-        for (size_t i = start; i < end; i++) {
-            const float *row = x + (ptrdiff_t)i * a->step;
-            _Pragma("GCC unroll 4") for (size_t g = 0; g < groups; g++) s[i % 8][g] =
-                take(kind, s[i % 8][g], _mm256_loadu_ps(row + 8 * g), sign);
-        }
+        size_t i = start;
+        for (; i + 32 <= end; i += 32)
+            for (size_t lane = 0; lane < 8; lane++)
+                take_rows(kind, s[lane], groups, x + (ptrdiff_t)(i + lane) * a->step, 4,
+                          8 * a->step, sign);
+        for (; i < end; i++)
+            take_rows(kind, s[i % 8], groups, x + (ptrdiff_t)i * a->step, 1, 0, sign);
         for (size_t g = 0; g < groups; g++)
             all[g] = join(kind, all[g], join_lanes(kind, &s[0][g], WIDE_GROUPS));
     }
@@ -182,7 +221,8 @@ INLINE __m256i add_down(const char *x, char *y, size_t length, ptrdiff_t step, s
 {
     const __m256i live = first_lanes((int)bytes / 4);
     __m256i sum = _mm256_setzero_si256();
-    for (ptrdiff_t i = 0; i < (ptrdiff_t)length; i++) {
+    _Pragma("GCC unroll 2") for (ptrdiff_t i = 0; i < (ptrdiff_t)length; i++)
+    {
         sum = add_any(sum, _mm256_maskload_epi32((const int *)(x + i * step), live), type);
         if (y)
             store_bytes(y + i * step, sum, bytes);

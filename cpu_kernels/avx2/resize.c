@@ -3,6 +3,8 @@
 
 /* A shorter row is made again, since reading it back would wait for its stores. */
 #define COPIED_ROW_BYTES 128
+/* Padded rows shorter than a vector are filled this many at a time, and then copied over. */
+#define FILLED_ROWS 256
 
 INLINE int64_t least_of(int64_t a, int64_t b)
 {
@@ -100,6 +102,31 @@ INLINE const char *source_row(const qrt_resize_args *a, const int64_t *positions
     return row_bytes ? a->x + (size_t)row * row_bytes : NULL;
 }
 
+/* Pads the row at `x` and up to `most` in all, while they follow it. Returns how many. */
+INLINE size_t shift_rows(const qrt_resize_args *a, shift s, int64_t position, size_t most,
+                         const char *x, char *y)
+{
+    const qrt_resized_axis *across = &a->axes[a->rank - 1];
+    const size_t bytes = (size_t)across->to * a->run_bytes,
+                 step = (size_t)across->from * a->run_bytes;
+    const __m256i pattern = broadcast_64(&a->fill);
+    size_t rows = 1;
+    if (a->rank > 1 && across[-1].scale == 0)
+        rows =
+            min_size(most, (size_t)(least_of(across[-1].from + across[-1].before, across[-1].to) -
+                                    position));
+    if (bytes < VECTOR_BYTES && s.copied) {
+        rows = min_size(rows, FILLED_ROWS);
+        fill(y, rows * bytes, pattern);
+        qrt_copy_plane_avx2(1, rows, s.copied, (qrt_plane){y + s.left, (ptrdiff_t)bytes, 1},
+                            (qrt_plane){(char *)x + s.skipped, (ptrdiff_t)step, 1});
+        return rows;
+    }
+    for (size_t i = 0; i < rows; i++)
+        shift_row(s, x + i * step, y + i * bytes, bytes, pattern);
+    return rows;
+}
+
 void qrt_resize_avx2(const void *resize_args, size_t begin, size_t end)
 {
     const qrt_resize_args *a = resize_args;
@@ -110,17 +137,22 @@ void qrt_resize_avx2(const void *resize_args, size_t begin, size_t end)
     const shift margins = shift_of(&a->axes[a->rank - 1], a->run_bytes);
     const __m256i pattern = broadcast_64(&a->fill);
     const char *previous = NULL;
-    for (char *y = a->y + begin * row_bytes; begin < end; begin++, y += row_bytes) {
+    int64_t *position = &positions[a->rank > 1 ? a->rank - 2 : 0];
+    while (begin < end) {
         const char *x = source_row(a, positions);
+        char *y = a->y + begin * row_bytes;
+        size_t rows = 1;
         if (!x)
             fill(y, row_bytes, pattern);
         else if (a->axes[a->rank - 1].scale == 0)
-            shift_row(margins, x, y, row_bytes, pattern);
+            rows = shift_rows(a, margins, *position, end - begin, x, y);
         else if (x == previous && row_bytes >= COPIED_ROW_BYTES)
             move_run(y, y - row_bytes, row_bytes);
         else
             scale_row(a, x, y);
         previous = x;
+        begin += rows;
+        *position += (int64_t)rows - 1;
         for (int i = a->rank - 2; i >= 0 && ++positions[i] == a->axes[i].to; i--)
             positions[i] = 0;
     }

@@ -13,8 +13,9 @@ static operand add_random_input(case_source *source, qrt_dtype dtype, int least_
                  .awkward = one_in(rng, 4)};
     if (rank && one_in(rng, 6)) { /* Lines of several blocks. */
         x.extents = draw_extents(rng, rank, source->small ? 1 : 12);
+        const bool are_few = !source->small && extents_count(&x.extents) < 8;
         const int64_t axis = draw_int(rng, 0, rank - 1);
-        x.extents.sizes[axis] = draw_int(rng, 1000, 3100);
+        x.extents.sizes[axis] = draw_int(rng, 1000, are_few ? 20000 : 3100);
     }
     if (rank > 1 && !source->small && one_in(rng, 8)) { /* Many long columns. */
         x.extents = draw_extents(rng, rank, 2);
