@@ -5,18 +5,31 @@
 #define ALIGNMENT 256
 #define FOR_EVER UINT32_MAX
 
+typedef void (*root_visitor)(qrt_plan *plan, qrt_slot *root, qrt_value now);
+
+/* All that a node reads or writes. */
+static inline void visit_roots(qrt_plan *plan, qrt_value now, root_visitor visit)
+{
+    qrt_step *step = &plan->steps[now];
+    visit(plan, step->value.root, now);
+    for (size_t i = 0; i < step->node->operand_count; i++) {
+        if (step->operands[i])
+            visit(plan, ((qrt_slot *)step->operands[i])->root, now);
+        if (step->spare_copies[i].reader)
+            visit(plan, plan->steps[step->node->operands[i]].value.root, now);
+    }
+}
+
+static void note_use(qrt_plan *plan, qrt_slot *root, qrt_value now)
+{
+    (void)plan;
+    root->last_use = now;
+}
+
 static void note_uses(qrt_plan *plan)
 {
-    for (const qrt_value *value = plan->order; *value; value++) {
-        qrt_step *step = &plan->steps[*value];
-        step->value.root->last_use = *value;
-        for (size_t i = 0; i < step->node->operand_count; i++) {
-            if (step->operands[i])
-                ((qrt_slot *)step->operands[i])->root->last_use = *value;
-            if (step->spare_copies[i].reader)
-                plan->steps[step->node->operands[i]].value.root->last_use = *value;
-        }
-    }
+    for (const qrt_value *value = plan->order; *value; value++)
+        visit_roots(plan, *value, note_use);
     const qrt_graph_info *info = &plan->graph->info;
     for (size_t i = 0; i < info->output_count; i++)
         plan->steps[info->outputs[i].value].value.root->last_use = FOR_EVER;
@@ -32,30 +45,48 @@ static size_t room_of(const qrt_slot *slot)
     return qrt_round_up(qrt_form_bytes(&slot->tensor.info), ALIGNMENT);
 }
 
-static qrt_status locate(qrt_plan *plan, qrt_slot *slot, qrt_value now)
+static qrt_status locate(qrt_plan *plan, qrt_slot *slot)
 {
     if (slot->is_external || slot->is_located)
         return QRT_OK;
     qrt_arena *arena = arena_of(plan, slot);
     const size_t bytes = room_of(slot);
-    size_t start = 0;
-    qrt_slot **link = &arena->alive;
-    while (*link && ((*link)->last_use < now || (size_t)(*link)->tensor.offset - start < bytes)) {
-        if ((*link)->last_use < now) {
-            *link = (*link)->next;
-            continue;
-        }
-        start = (size_t)(*link)->tensor.offset + room_of(*link);
+    qrt_hole **link = &arena->holes;
+    while (*link && (*link)->end - (*link)->begin < bytes)
         link = &(*link)->next;
-    }
-    if (start + bytes > (size_t)1 << 60)
+    size_t *first_free = *link ? &(*link)->begin : &arena->top;
+    if (*first_free + bytes > (size_t)1 << 60)
         return qrt_fail(QRT_ERR_MEMORY, "the values of this run take more than 2^60 bytes");
-    slot->tensor.offset = (int64_t)start;
+    slot->tensor.offset = bytes ? (int64_t)*first_free : 0;
     slot->is_located = true;
-    slot->next = *link;
-    *link = slot;
-    arena->needed = QRT_MAX(arena->needed, QRT_MAX(start + bytes, ALIGNMENT));
+    slot->is_alive = bytes;
+    *first_free += bytes;
+    if (*link && (*link)->begin == (*link)->end)
+        *link = (*link)->next;
+    arena->needed = QRT_MAX(arena->needed, QRT_MAX(arena->top, ALIGNMENT));
     return QRT_OK;
+}
+
+/* Frees the slot's bytes if `now` is its last use, and joins them to the holes that they touch. */
+static void retire(qrt_plan *plan, qrt_slot *slot, qrt_value now)
+{
+    if (!slot->is_alive || slot->last_use != now)
+        return;
+    slot->is_alive = false;
+    qrt_arena *arena = arena_of(plan, slot);
+    size_t begin = (size_t)slot->tensor.offset, end = begin + room_of(slot);
+    qrt_hole **link = &arena->holes;
+    while (*link && (*link)->end < begin)
+        link = &(*link)->next;
+    for (; *link && (*link)->begin <= end; *link = (*link)->next) {
+        begin = QRT_MIN(begin, (*link)->begin);
+        end = QRT_MAX(end, (*link)->end);
+    }
+    slot->hole = (qrt_hole){begin, end, *link};
+    if (end == arena->top)
+        arena->top = begin;
+    else
+        *link = &slot->hole;
 }
 
 static qrt_status locate_all(qrt_plan *plan)
@@ -65,15 +96,16 @@ static qrt_status locate_all(qrt_plan *plan)
         const qrt_step *step = &plan->steps[value];
         for (qrt_copy *copy = step->copies; copy && step->node->info.constant; copy = copy->next) {
             copy->slot.last_use = FOR_EVER;
-            QRT_TRY(locate(plan, &copy->slot, 0));
+            QRT_TRY(locate(plan, &copy->slot));
         }
     }
     for (const qrt_value *value = plan->order; *value; value++) {
         qrt_step *step = &plan->steps[*value];
         for (size_t i = 0; i < step->node->operand_count; i++)
             if (step->spare_copies[i].reader)
-                QRT_TRY(locate(plan, &step->spare_copies[i].slot, *value));
-        QRT_TRY(locate(plan, step->value.root, *value));
+                QRT_TRY(locate(plan, &step->spare_copies[i].slot));
+        QRT_TRY(locate(plan, step->value.root));
+        visit_roots(plan, *value, retire);
     }
     return QRT_OK;
 }

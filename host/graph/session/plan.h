@@ -7,6 +7,12 @@
 #include "graph/node.h"
 #include "runtime/stream.h"
 
+/* Free bytes of an arena. */
+typedef struct qrt_hole {
+    size_t begin, end;
+    struct qrt_hole *next; /* Further up. */
+} qrt_hole;
+
 /* A tensor of a run. Its own reference is never dropped, and it holds none to its buffer. */
 typedef struct qrt_slot {
     qrt_tensor tensor;
@@ -17,7 +23,8 @@ typedef struct qrt_slot {
     bool is_external; /* An input, a constant or an output: not in an arena. */
     bool is_located;
     qrt_value last_use;
-    struct qrt_slot *next; /* Further up in its arena, and alive with it. */
+    bool is_alive;
+    qrt_hole hole; /* What it leaves behind. */
 } qrt_slot;
 
 /* A copy of a value, for a reader that needs it in another memory or layout. */
@@ -55,8 +62,8 @@ typedef struct qrt_step {
 
 typedef struct qrt_arena {
     qrt_buffer *buffer;
-    qrt_slot *alive; /* From the lowest offset. */
-    size_t needed;
+    qrt_hole *holes; /* From the lowest. All bytes from `top` are free too. */
+    size_t top, needed;
 } qrt_arena;
 
 /* What a plan depends on, beside the forms of the inputs. */
@@ -119,7 +126,7 @@ static inline void qrt_slot_reset(qrt_slot *slot, const qrt_form *form)
     slot->tensor.info.read_only = false;
     slot->root = slot;
     slot->from_root = 0;
-    slot->is_external = slot->is_located = false;
+    slot->is_external = slot->is_located = slot->is_alive = false;
     slot->last_use = QRT_NO_VALUE;
 }
 
