@@ -139,6 +139,21 @@ def test_squeezing_keeps_the_batch_and_fixes_other_axes():
     assert_agrees(model, module, torch.tensor([[2], [4], [0]]))
 
 
+def test_squeezing_a_pooled_image_fixes_its_sides():
+    module = Module(lambda m, x: F.avg_pool2d(x, 3).squeeze(3).squeeze())
+    model = qrt.from_torch(module, randn(1, 2, 4, 3))
+    assert model.inputs["inputs.0"][1].endswith("4, 3")
+    assert_agrees(model, module, randn(5, 2, 4, 3))
+
+
+def test_a_batch_of_1_is_squeezed_where_later_ops_would_notice():
+    module = Module(lambda m, x: x.squeeze().cumsum(1))
+    with pytest.warns(UserWarning, match="no other batch size"):
+        assert_agrees(qrt.from_torch(module, randn(1, 2, 3)), module, randn(1, 4, 2))
+    with pytest.raises(ValueError, match="batch != 1"):
+        qrt.from_torch(module, randn(4, 2, 3))(randn(1, 2, 3))
+
+
 def test_squeezing_the_scores_of_one_user_keeps_the_items():
     module = Module(lambda m, user, items: (user @ items.T).squeeze())
     model = qrt.from_torch(module, (randn(1, 3), randn(4, 3)))
@@ -177,12 +192,34 @@ def test_a_branch_on_a_size_is_refused_where_it_would_differ():
         model(randn(2, 6, 2))
 
 
+def test_a_reshape_takes_any_lengths_that_divide():
+    module = Module(lambda m, x: x.view(-1, 30))
+    model = qrt.from_torch(module, randn(1, 5, 6))
+    assert_agrees(model, module, randn(2, 10, 3))
+    with pytest.raises(ValueError, match="30"):
+        model(randn(2, 4, 4))
+
+
+def test_a_length_that_gives_fewer_chunks_is_refused():
+    module = Module(lambda m, x: x.chunk(2, 1)[-1][:, 1:].squeeze(0))
+    model = qrt.from_torch(module, randn(3, 5))
+    assert_agrees(model, module, randn(2, 8))
+    with pytest.raises(ValueError, match="condition"):
+        model(randn(3, 1))
+
+
 def test_a_size_that_python_consumes_is_fixed():
     module = Module(lambda m, x: sum(x[:, i] * i for i in range(x.size(1))))
     model = qrt.from_torch(module, randn(2, 3))
     assert_agrees(model, module, randn(5, 3))
     with pytest.raises(ValueError, match=r"must be \[batch, 3\]"):
         model(randn(2, 4))
+
+
+def test_a_size_that_must_be_a_plain_int_is_fixed():
+    module = Module(lambda m, x: x * {3: 2.0}[x.size(2)] / np.sqrt(x.size(2)))
+    model = qrt.from_torch(module, randn(1, 2, 3))
+    assert_agrees(model, module, randn(5, 4, 3))
 
 
 def test_half_precision_modules_compute_in_float32():
@@ -236,6 +273,7 @@ BAD_CALLS = [
     (lambda t: qrt.from_torch(scripted(), IDS), TypeError, "0 is TorchScript.*load_state_dict"),
     (lambda t: qrt.from_torch(nn.ReLU(), (IDS, IDS)), TypeError, r"do not fit forward\(input\)"),
     (lambda t: qrt.from_torch(nn.ReLU(), ({IDS},)), TypeError, "input is a set"),
+    (lambda t: qrt.from_torch(nn.Linear(5, 3), randn(2, 4)), RuntimeError, r"\[2, 4\]"),
     (lambda t: qrt.from_torch(on_meta(), IDS), ValueError, "0.weight: on the meta device"),
     (lambda t: qrt.from_torch(on_meta(), IDS, tables={"2": t}), ValueError, r"are \['0'\]"),
     (lambda t: qrt.from_torch(on_meta(), IDS, tables={"1": t}), ValueError, r"is \[2, 12\]"),

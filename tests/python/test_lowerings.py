@@ -53,6 +53,7 @@ def views(m, x, i):
         ),
         "axes": (x.permute(2, 0, 1), x.mT, x.movedim(0, 2), x[:, 0].T, x[None, ..., None]),
         "slices": (x[:, 1:], x[..., -4:-1:2], x[:, -1], x[:, :, 2], x.narrow(2, -3, 2), x[1:]),
+        "computed slices": (x[:, : x.size(1) - 1].flatten(1), x[:, x.size(1) - 2 :], x[:, -batch:]),
         "pieces": (x.split([1, 5], 2), x.chunk(4, 2), x.unbind(2), x.tensor_split(4, -1)),
         "joins": (torch.cat([x, i[..., None]], 2), torch.stack([x, x], -2), torch.cat([x, x])),
         "copies": (x.repeat(2, 1, 2, 1), x.repeat_interleave(2, 1), m.row.expand(batch, -1)),

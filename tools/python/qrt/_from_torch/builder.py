@@ -35,6 +35,7 @@ class Builder:
         self.fixed: set[Symbol] = set()
         self.conditions: list[Condition] = []  # What lowerings assume of sizes.
         self.path = ""  # Of the module whose op is being lowered.
+        self.node: Any = None  # That op in the FX graph.
         self.result: Any = None  # What PyTorch says of that op's result: a fake tensor, or several.
         self._tables: dict[Value, Value] = {}
 
@@ -47,6 +48,11 @@ class Builder:
     @property
     def dtype(self) -> str:
         return dtype_name(self.result.dtype)
+
+    def require(self, condition: Condition) -> None:
+        """The model will refuse other sizes. PyTorch has checked one that is constant."""
+        if symbols_of(condition):
+            self.conditions.append(condition)
 
     def size(self, traced: Any) -> Size:
         return substitute(size_of(traced), self.learned)

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from textwrap import shorten
 from typing import Any
 
 import sympy
@@ -22,6 +23,7 @@ from .translation import USERS, Translation
 from .values import Value, needed_for
 
 _MOST_PATHS = 8
+_LONGEST_NAME = 200
 
 
 def refuse(problems: Iterable[tuple[str, str]]) -> Error:
@@ -81,7 +83,10 @@ def emit(t: Translation, parameters: dict[str, _structure.Template]) -> Graph:
 
     outputs = [numbers[value] for value in t.outputs.values()]
     for condition in strongest(t.open_conditions()):
-        size, name = written(margin(condition)), spell_condition(condition, names)
+        size, name = (
+            written(margin(condition)),
+            shorten(spell_condition(condition, names), _LONGEST_NAME, placeholder=" ..."),
+        )
         outputs[0] = graph.add_node("require", [outputs[0]], {"size": size}, name=name)
     for name, number in zip(t.outputs, outputs, strict=True):
         graph.add_output(name, number)

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,7 +13,6 @@ from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from .._qrt import Error
 from .._structure import Template
 from .call import Call, Leaves, Shape
-from .growth import quiet_fakes
 from .lowerings import find_lowering
 from .sizes import Condition, Symbol, only_excludes_short, size_of, symbols_of
 from .symbolic import watch_sizes
@@ -60,7 +60,28 @@ class Export:
 
 
 def export(traced: Traced, call: Call, shapes: Sequence[Shape]) -> Export:
-    free = [{i: torch.export.Dim.AUTO for i, n in enumerate(shape) if n > 1} for shape in shapes]
+    """Code may need a length as a plain int, as a dict's key does. Then fewer are left free."""
+    long = [[axis for axis, n in enumerate(shape) if n > 1] for shape in shapes]
+    without_features = [
+        [axis for axis in axes if not (like.is_floating_point() and 0 < axis == like.dim() - 1)]
+        for axes, like in zip(long, call.leaves.tensors, strict=True)
+    ]
+    leading = [[axis for axis in axes if axis == 0] for axes in long]
+    tried = []
+    for free in (long, without_features, leading):
+        if free not in tried:
+            tried.append(free)
+            with suppress(_SymbolicError):
+                return _export(traced, call, shapes, free)
+    return _export(traced, call, shapes, [[] for _ in shapes])
+
+
+class _SymbolicError(Exception):
+    """The last attempt has plain shapes, and so raises the error that the user should see."""
+
+
+def _export(traced: Traced, call: Call, shapes: Sequence[Shape], free: list[list[int]]) -> Export:
+    dynamic = [dict.fromkeys(axes, torch.export.Dim.AUTO) for axes in free]
     outputs, templates = Leaves(), []
 
     def on_result(result: Any) -> list[torch.Tensor]:
@@ -69,10 +90,10 @@ def export(traced: Traced, call: Call, shapes: Sequence[Shape]) -> Export:
 
     def trace() -> torch.export.ExportedProgram:
         # Oblivious tracing does not assume that lengths stay above 1.
-        with restored(traced), quiet_fakes(), shape_config.patch(backed_size_oblivious=True):
+        with restored(traced), shape_config.patch(backed_size_oblivious=True):
             traced.on_result = on_result
             inputs = (call.blanks(shapes),)
-            return torch.export.export(traced, inputs, dynamic_shapes=(free,), strict=False)
+            return torch.export.export(traced, inputs, dynamic_shapes=(dynamic,), strict=False)
 
     try:
         program, tested = watch_sizes(trace)
@@ -81,6 +102,10 @@ def export(traced: Traced, call: Call, shapes: Sequence[Shape]) -> Export:
             "the module's Python code depends on the values in a tensor, as `if x.any():` does, "
             "so it has no one graph. Use torch.where, or test before calling the model"
         ) from error
+    except Exception:
+        if not any(free):
+            raise
+        raise _SymbolicError from None
     if not outputs.tensors:
         raise ValueError("the module returns no tensor")
     return Export(program, templates[0], outputs.names, tested)

@@ -4,16 +4,11 @@ Which of those lengths can grow is found by running the module on tensors withou
 one user that is broadcast against N items cannot, and stays.
 """
 
-import logging
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
 from itertools import combinations, count
 
-from torch._subclasses.fake_tensor import FakeTensorMode
-from torch.fx.experimental.symbolic_shapes import ShapeEnv
-
 from .call import Call, Shape
-from .tracing import Traced, restored
+from .tracing import Traced
 
 Axis = tuple[int, int]  # An input's number, and one of its axes.
 Lengths = dict[Axis, int]
@@ -106,22 +101,9 @@ def _shapes(call: Call, lengths: Lengths) -> list[Shape]:
     ]
 
 
-@contextmanager
-def quiet_fakes() -> Iterator[None]:
-    """Fake tensors log each error that they raise."""
-    logger = logging.getLogger("torch._subclasses.fake_tensor")
-    was_disabled, logger.disabled = logger.disabled, True
-    try:
-        yield
-    finally:
-        logger.disabled = was_disabled
-
-
 def _runs(traced: Traced, call: Call, shapes: Sequence[Shape]) -> bool:
-    fakes = FakeTensorMode(allow_non_fake_inputs=True, shape_env=ShapeEnv(), static_shapes=True)
-    with restored(traced), quiet_fakes(), fakes:
-        try:
-            traced(call.blanks(shapes))
-        except Exception:  # The module refuses shapes in any way it likes.
-            return False
+    try:
+        traced.rehearse(shapes)
+    except Exception:  # The module refuses shapes in any way it likes.
+        return False
     return True

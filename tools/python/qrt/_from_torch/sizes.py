@@ -1,6 +1,7 @@
 """Lengths that may vary, and conditions on them. Both are SymPy expressions."""
 
 import random
+import re
 from collections.abc import Iterable
 from functools import reduce
 from typing import Any, TypeAlias
@@ -13,7 +14,7 @@ Size: TypeAlias = Any  # An int, or an expression of Symbols.
 Condition: TypeAlias = Any
 
 _SIGNS = {"Add": "+", "Mul": "*", "FloorDiv": "//", "CleanDiv": "//", "Mod": "%", "PythonMod": "%"}
-_LONGEST_TEXT = 200
+_MOST_TERMS = 120  # The library takes 256 in one shape.
 
 
 class InexpressibleError(Exception):
@@ -93,7 +94,7 @@ def strongest(conditions: Iterable[Condition]) -> list[Condition]:
 def spell(size: Size, names: dict[Symbol, str]) -> str:
     """The size in the language of graphs."""
     text = _spell(sympy.sympify(size), names, "")
-    if len(text) > _LONGEST_TEXT:
+    if len(re.findall(r"\w+|//|[-+*%]", text)) > _MOST_TERMS:
         raise InexpressibleError
     return text
 

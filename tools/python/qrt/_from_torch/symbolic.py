@@ -70,8 +70,41 @@ def _bag(indices: Any, weight: Any, **options: Any) -> Any:
     return functional.embedding_bag(indices, weight, **options)
 
 
+def _signed(index: Any) -> Any:
+    """Settles which end a bound such as `length - 1` counts from, or the slice has no length."""
+
+    def settle(bound: Any) -> Any:
+        if not symbols_of(size_of(bound)) or size_of(bound).is_nonnegative:
+            return bound
+        return torch.sym_max(bound, 0) if bound >= 0 else torch.sym_min(bound, -1)
+
+    if isinstance(index, slice):
+        return slice(settle(index.start), settle(index.stop), index.step)
+    return tuple(map(_signed, index)) if isinstance(index, tuple) else index
+
+
 def _listed(lengths: Any, axes: int) -> list[Any]:
     return list(lengths) if isinstance(lengths, list | tuple) else [lengths] * axes
+
+
+def _squeezed_lengths(input: Any, dim: Any = None, *more: int) -> list[Any]:
+    """Those that vary but are 1 here, as after pooling a whole image. Tracing keeps them."""
+    axes = range(input.dim()) if dim is None or not input.dim() else [*_listed(dim, 1), *more]
+    lengths = [input.shape[axis] for axis in axes]
+    return [n for n in lengths if isinstance(n, torch.SymInt) and n.node.hint == 1]
+
+
+def _plain_sizes(function: Any, args: Any, kwargs: Any) -> Sequence[Any]:
+    """The graph would fix these anyway, and tracing goes astray or never ends if they vary."""
+    if function in (functional.pad, torch._C._nn.pad):
+        return _listed(args[1] if args[1:] else kwargs["pad"], 1)
+    if function is functional.interpolate:
+        return _listed(kwargs["size"], 1)
+    if function in (torch.unbind, torch.Tensor.unbind) and args:
+        return [args[0].shape[args[1] if args[1:] else kwargs.get("dim", 0)]]
+    if function in (torch.squeeze, torch.Tensor.squeeze, torch.Tensor.squeeze_):
+        return _squeezed_lengths(*args, **kwargs)
+    return ()
 
 
 def _pool(function: Any, args: Any, kwargs: Any) -> Any:
@@ -103,9 +136,9 @@ class KeepSizesSymbolic(torch.overrides.TorchFunctionMode):
         self._lengths = [length for x in inputs for length in x.shape]
 
     def _fix(self, sizes: Sequence[Any]) -> None:
-        """The graph would fix these anyway, and they make later sizes too involved to trace."""
+        """Fixes the inputs' lengths that these sizes are made of."""
         symbols = symbols_of(*map(size_of, sizes))
-        for length in self._lengths:
+        for length in self._lengths if symbols else ():
             if symbols_of(size_of(length)) & symbols:
                 int(length)
 
@@ -119,10 +152,9 @@ class KeepSizesSymbolic(torch.overrides.TorchFunctionMode):
             args, kwargs = (args[0], weight), kwargs | {"max_norm": None}
         if function is functional.embedding_bag:
             return _bag(*args, **kwargs)
-        if function in (functional.pad, torch._C._nn.pad):
-            self._fix(args[1] if args[1:] else kwargs["pad"])
-        if function is functional.interpolate:
-            self._fix(_listed(kwargs["size"], 1))
+        self._fix(_plain_sizes(function, args, kwargs))
+        if function in (torch.Tensor.__getitem__, torch.Tensor.__setitem__):
+            args = (args[0], _signed(args[1]), *args[2:])
         if function is torch.cdist:  # It would choose its method by the number of rows.
             args, kwargs = args[:3], kwargs | {"compute_mode": "donot_use_mm_for_euclid_dist"}
         if function in _POOLS:

@@ -1,13 +1,16 @@
 """The module as it is traced. Whatever is changed here is put back afterwards."""
 
+import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import torch
+from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
 from .._qrt import Table
-from .call import Call, Leaves
+from .call import Call, Leaves, Shape
 from .symbolic import KeepSizesSymbolic
 
 
@@ -26,6 +29,12 @@ class Traced(torch.nn.Module):
     def forward(self, tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
         with KeepSizesSymbolic(tensors):
             return self.on_result(self._call.run(self.module, tensors))
+
+    def rehearse(self, shapes: Sequence[Shape]) -> None:
+        """Runs on tensors without data, and so raises what the module would for these shapes."""
+        fakes = FakeTensorMode(allow_non_fake_inputs=True, shape_env=ShapeEnv(), static_shapes=True)
+        with restored(self), fakes:
+            self(self._call.blanks(shapes))
 
 
 def _tensors_of(result: Any) -> list[torch.Tensor]:
@@ -54,9 +63,25 @@ def restored(module: torch.nn.Module) -> Iterator[None]:
 
 
 @contextmanager
+def _silenced(name: str) -> Iterator[None]:
+    logger = logging.getLogger(name)
+    was_disabled, logger.disabled = logger.disabled, True
+    try:
+        yield
+    finally:
+        logger.disabled = was_disabled
+
+
+@contextmanager
 def prepared(module: torch.nn.Module, tables: Mapping[str, Table]) -> Iterator[dict[int, Table]]:
     """Sets eval mode, and gives each table by the id() of the weight that stands in for it."""
-    with restored(module), torch.no_grad():
+    with (
+        restored(module),
+        torch.no_grad(),
+        # These log tracebacks for errors that are handled.
+        _silenced("torch._subclasses.fake_tensor"),
+        _silenced("torch.fx.experimental.symbolic_shapes"),
+    ):
         for part in module.modules():
             part.training = False
         stand_ins = _stand_in(module, tables)

@@ -12,7 +12,7 @@ from torch.fx.node import map_aggregate, map_arg
 from .._qrt import Table
 from .builder import Builder
 from .lowerings import find_lowering
-from .sizes import size_of, symbols_of
+from .sizes import Size, size_of, symbols_of
 from .tracing import Traced
 from .values import UnsupportedError, Value, dtype_name
 
@@ -76,12 +76,12 @@ def _needed_nodes(graph: torch.fx.Graph, outputs: Sequence[torch.fx.Node]) -> li
 
 def lower(b: Builder, node: torch.fx.Node, args: Any, kwargs: Any) -> Any:
     """What one node gives: a Value, a list of them, or a number."""
-    b.result = node.meta.get("val")
+    b.node, b.result = node, node.meta.get("val")
     stack = node.meta.get("nn_module_stack")
     b.path = _path(next(reversed(stack.values()))[0]) if stack else ""
     operands: list[Any] = []
     map_aggregate((args, kwargs), operands.append)
-    if isinstance(b.result, _NUMBERS) and symbols_of(b.size(b.result)) <= b.examples.keys():
+    if isinstance(b.result, _NUMBERS) and _are_known(b, [b.size(b.result)]):
         return b.size(b.result)
     if node.target is operator.getitem and not isinstance(args[0], Value):
         return args[0][args[1]]
@@ -97,6 +97,8 @@ def lower(b: Builder, node: torch.fx.Node, args: Any, kwargs: Any) -> Any:
         b.learn(b.result, result)
         if not isinstance(result, Value):
             return result
+        if not _are_known(b, b.shape) and all(_are_known(b, v.shape) for v in values):
+            raise UnsupportedError("with a length that tracing could not work out")
         # PyTorch's word on the shape is the simplest, and ops in place keep their first dtype.
         result = b.cast(result, b.dtype)
         if result.op != "constant" and result.serial > max((v.serial for v in values), default=-1):
@@ -107,6 +109,10 @@ def lower(b: Builder, node: torch.fx.Node, args: Any, kwargs: Any) -> Any:
         follows = values and getattr(node.target, "__module__", "") == "_operator"
         problem = "" if follows else f"{_name_of(node)} {error}".strip()
         return _unsupported(node, b.path, problem, [v for v in values if v.table is None])
+
+
+def _are_known(b: Builder, sizes: Sequence[Size]) -> bool:
+    return symbols_of(*sizes) <= b.examples.keys()
 
 
 def _accepts(lowering: Any, b: Builder, args: Any, kwargs: Any) -> bool:

@@ -1,6 +1,17 @@
 """ATen's ops as graph nodes. Importing a family registers it."""
 
-from . import creation, elementwise, indexing, layers, lookups, products, reductions, spatial, views
+from . import (
+    creation,
+    elementwise,
+    indexing,
+    layers,
+    lookups,
+    products,
+    reductions,
+    spatial,
+    squeeze,
+    views,
+)
 from .registry import find_lowering, lowers
 
 __all__ = [
@@ -14,5 +25,6 @@ __all__ = [
     "products",
     "reductions",
     "spatial",
+    "squeeze",
     "views",
 ]

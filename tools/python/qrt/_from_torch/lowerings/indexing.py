@@ -104,6 +104,7 @@ def diagonal(b: Builder, x: Value, offset: int = 0, dim1: int = 0, dim2: int = 1
 @lowers("unfold")
 def unfold(b: Builder, x: Value, dim: int, size: Size, step: Size) -> Value:
     axis = dim % x.rank
+    b.require(x.shape[axis] >= size)
     starts = b.unsqueeze(b.binary("mul", b.arange(b.shape[axis]), step), 1)
     windows = b.take(x, axis, b.binary("add", starts, b.arange(size)))
     return b.permute(windows, [*(i for i in range(x.rank + 1) if i != axis + 1), axis + 1])

@@ -41,7 +41,7 @@ def _position(
     is_extreme = b.binary("eq", x, b.reduce(op, x, dim, True))
     found = b.binary("logical_or", is_extreme, b.binary("ne", x, x))
     positions = b.reshape(b.arange(length), replaced((1,) * x.rank, dim, length))
-    b.conditions += [] if isinstance(length, int) else [length <= 2**24]
+    b.require(length <= 2**24)
     if isinstance(length, int) and length > 2**24:
         raise UnsupportedError("over more than 2^24 values")
     return b.cast(b.reduce("amin", b.where(found, positions, math.inf), dim, keepdim), "int64")
@@ -115,7 +115,8 @@ def variance(
     centred = b.binary("sub", x, b.reduce("mean", x, dim, True))
     squares = b.reduce("sum", b.binary("pow", centred, 2), dim, keepdim)
     count = math.prod(x.shape[axis] for axis in dim or range(x.rank))
-    return b.binary("div", squares, count - (1 if correction is None else correction))
+    freedom = count - (1 if correction is None else correction)
+    return b.binary("div", squares, b.add("relu", [b.cast(freedom, "float32")]))
 
 
 @lowers("std.correction")

@@ -184,8 +184,7 @@ def _extend(b: Builder, x: Value, axis: int, before: int, after: int, mode: str)
             return []
         if mode == "replicate":
             return [b.narrow(x, axis, 0 if at_start else length - 1, 1)] * count
-        if not isinstance(length, int):
-            b.conditions.append(length >= count + (mode == "reflect"))
+        b.require(length >= count + int(mode == "reflect"))
         if mode == "circular":
             return [b.narrow(x, axis, length - count if at_start else 0, count)]
         return [flip(b, b.narrow(x, axis, 1 if at_start else length - count - 1, count), [axis])]

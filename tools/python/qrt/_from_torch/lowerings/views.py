@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-import sympy
+from torch.utils._sympy.functions import FloorDiv, PythonMod
 
 from ..builder import Builder, replaced
-from ..sizes import Size, symbols_of
+from ..sizes import Size, size_of, symbols_of
 from ..values import UnsupportedError, Value
 from .registry import lowers
 
@@ -24,16 +24,6 @@ def same(b: Builder, x: Value, *_: Any, **__: Any) -> Value:
 def reshape(b: Builder, x: Value, *_: Any) -> Value:
     if b.dtype != x.dtype:
         raise UnsupportedError("as another dtype")
-    return b.reshape(x, b.shape)
-
-
-@lowers("squeeze")
-def squeeze(b: Builder, x: Value, dim: Any = None) -> Value:
-    """A length that varies stays, so it must not be 1. `scores.squeeze()` may keep a batch of 1."""
-    axes = range(x.rank) if dim is None else [dim] if isinstance(dim, int) else dim
-    lengths = [x.shape[axis] for axis in axes if x.rank and symbols_of(x.shape[axis])]
-    batch = next((size for size in b.batches if dim is None and size in lengths), None)
-    b.conditions += [sympy.Ne(length, 1) for length in lengths if length != batch]
     return b.reshape(x, b.shape)
 
 
@@ -84,21 +74,22 @@ def from_start(x: Value, axis: int, index: Size) -> Size:
     """The position that an index means, which counts from the end if it is negative."""
     if not symbols_of(index):
         return index + x.shape[axis] if index < 0 else index
-    return index if index.is_nonnegative else index % x.shape[axis]
+    return index if index.is_nonnegative else PythonMod(index, x.shape[axis])
 
 
 @lowers("narrow")
 def narrow(b: Builder, x: Value, dim: int, start: Size, length: Size) -> Value:
     if isinstance(start, Value):
         raise UnsupportedError("with a tensor as its start")
+    if start not in (0, -1) or length != 1:  # One step of an empty axis fails by its shape.
+        b.require(x.shape[dim] + start >= 0)
+        b.require(start + length <= x.shape[dim])
     return b.narrow(x, dim, from_start(x, dim, start), length)
 
 
 @lowers("select")
 def select(b: Builder, x: Value, dim: int, index: Size) -> Value:
-    if symbols_of(x.shape[dim]) and isinstance(index, int) and index not in (0, -1):
-        b.conditions.append(x.shape[dim] > max(index, -index - 1))
-    return b.reshape(b.narrow(x, dim, from_start(x, dim, index), 1), replaced(x.shape, dim))
+    return b.reshape(narrow(b, x, dim, index, 1), replaced(x.shape, dim))
 
 
 @lowers("unbind")
@@ -106,8 +97,23 @@ def unbind(b: Builder, x: Value, dim: int = 0) -> list[Value]:
     return [select(b, x, dim, index) for index in range(b.fix(x.shape[dim]))]
 
 
-@lowers("split split_with_sizes chunk unsafe_split unsafe_chunk")
-@lowers("tensor_split.sections tensor_split.indices")
+@lowers("split.Tensor unsafe_split")
+def split_evenly(b: Builder, x: Value, step: Size, dim: int = 0) -> list[Value]:
+    """The number of pieces is that of the example, so other lengths must give the same."""
+    whole, last = x.shape[dim], (len(b.result) - 1) * step
+    b.require(whole <= last + step)
+    if last != 0:
+        b.require(whole > last)
+    pieces = [b.narrow(x, dim, i * step, step) for i in range(len(b.result) - 1)]
+    return [*pieces, b.narrow(x, dim, last, whole - last)]
+
+
+@lowers("chunk unsafe_chunk")
+def chunk(b: Builder, x: Value, chunks: int, dim: int = 0) -> list[Value]:
+    return split_evenly(b, x, size_of(FloorDiv(x.shape[dim] + chunks - 1, chunks)), dim)
+
+
+@lowers("split split_with_sizes tensor_split.sections tensor_split.indices")
 def split(b: Builder, x: Value, _: Any, dim: int = 0) -> list[Value]:
     parts, begin = [], 0
     for result in b.result:
