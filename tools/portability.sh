@@ -36,7 +36,7 @@ test_emulated() {
       "$(printf '%q ' "${@:2}" "$directory/emulated/${program##*/}")" >"$program"
     chmod +x "$program"
   done
-  QRT_REQUIRE_OPENCL=0 QRT_TEST_CASES=${QRT_TEST_CASES:-2} run_ctest "$1"
+  QRT_TEST_EMULATED=1 QRT_REQUIRE_OPENCL=0 QRT_TEST_CASES=${QRT_TEST_CASES:-2} run_ctest "$1"
 }
 
 # Checks cpu against the oracle, and leaves the digests of their results in BUILD/bits.
@@ -45,7 +45,7 @@ record_bits() {
   "$1/bin/qconform" --device cpu --cases 4 --digests >"$1/qconform.log" || die "see $1/qconform.log"
   grep '^digest:' "$1/qconform.log" >"$1/bits"
   for bits in 8 4 2; do
-    "$1/bin/qrt" quantize build/demo/weights.npy -o "$1/table.safetensors" --bits $bits >/dev/null
+    "$1/bin/qrt" quantize build/demo/few.npy -o "$1/table.safetensors" --bits $bits &>/dev/null
     echo "table file of $bits bits: $(cksum <"$1/table.safetensors")" >>"$1/bits"
   done
 }
@@ -53,6 +53,8 @@ record_bits() {
 compare_bits() {
   build_commands
   make_demo_table
+  # The first rows are enough, and emulation is slow.
+  LC_ALL=C sed '1s/(50000/(  500/' build/demo/weights.npy >build/demo/few.npy
   record_bits build
   record_bits "$1"
   diff build/bits "$1/bits" || die "$1 gives other bits than build"

@@ -197,6 +197,8 @@ static void the_callers_rounding_mode_is_kept_and_ignored(void **state)
 
 static void the_child_of_a_fork_works_on_the_cpu(void **state)
 {
+    if (getenv("QRT_TEST_EMULATED")) /* qemu-user 7.2 aborts when such a child starts a thread. */
+        skip();
     workload w =
         make_workload(stream_of(state), QRT_PARAMS(qrt_context_params, .threads = 3), "auto");
     assert_non_null(serve(&w));
