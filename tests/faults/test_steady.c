@@ -22,7 +22,7 @@ static qrt_model *mixed_model(qrt_stream *s)
     qrt_value x = add_input("images", QRT_FLOAT32, "batch, 3, 8, 8");
     const qrt_value indices = add_input("indices", QRT_INT64, "n");
     const qrt_value offsets = add_input("offsets", QRT_INT64, "batch");
-    x = layer("conv2d", layer("conv2d", x, SHAPE(128, 3, 3, 3)), SHAPE(128, 128, 3, 3));
+    x = layer("conv2d", layer("conv2d", x, SHAPE(256, 3, 3, 3)), SHAPE(128, 256, 3, 3));
     x = NODE("max_pool2d", VALUES(x), .attributes = "{\"kernel\": 2}");
     x = layer("linear", NODE("reshape", VALUES(x), .attributes = "{\"shape\": [-1, 512]}"),
               SHAPE(8, 512));
