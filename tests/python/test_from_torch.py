@@ -100,6 +100,25 @@ def test_table_major_offsets_at_batch_1():
         model(*inputs(1)[:2], inputs(2)[2])
 
 
+def test_bags_keep_their_lengths_in_the_example_of_a_batch_of_1():
+    model = qrt.from_torch(nn.EmbeddingBag(5, 4), bags([20])[:2])
+    indices, offsets = (node.shape[0] for node in model.nodes() if node.op == "input")
+    assert indices == 20 * offsets
+
+
+def test_a_batch_that_a_view_computes_may_be_1():
+    def forward(m, x):
+        x = x.view(-1, 16)
+        padded = torch.zeros(x.size(0), 8)
+        padded[:, :4] = m.layer(x)
+        return padded
+
+    module = Module(forward, layer=nn.Linear(16, 4))
+    model = qrt.from_torch(module, (randn(1, 4, 4),))
+    for batch in (1, 3):
+        assert_agrees(model, module, randn(batch, 4, 4))
+
+
 JOINS = {
     "product": (lambda user, items: (user * items).sum(-1), True),
     "sum": (lambda user, items: user + items, True),

@@ -85,6 +85,9 @@ def _larger_batches(call: Call, free: Lengths, batch: int) -> Iterator[Lengths]:
     short = {axis: batch for axis, n in leading.items() if n < 2}
     vectors = {axis: n for axis, n in leading.items() if n >= 2 and len(call.shapes[axis[0]]) == 1}
     if any(_holds_ids(call, number) for number, _ in vectors):
+        if any(_holds_ids(call, i) and len(call.shapes[i]) == 1 for i, _ in short):
+            # Bags keep the example's lengths, which benchmarks go by.
+            yield short | {axis: n * batch for axis, n in vectors.items()}
         # Offsets with an end have tables * batch + 1 entries.
         yield short | {axis: (n - 1) * batch + 1 for axis, n in vectors.items()}
     yield short

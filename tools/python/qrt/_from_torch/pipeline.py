@@ -28,7 +28,9 @@ _tracing = threading.RLock()
 def translate_module(module: torch.nn.Module, call: Call, tables: Mapping[str, Table]) -> Model:
     traced = Traced(module, call)
     kept: set[Axis] = set()
-    with _tracing, prepared(module, tables) as stand_ins:
+    with _tracing, prepared(module, tables) as stand_ins, warnings.catch_warnings():
+        # Recurrent layers keep a list of their own weights up to date.
+        warnings.filterwarnings("ignore", r"The tensor attributes? \S*\._flat_weights")
         while True:
             shapes = grow(traced, call, kept)
             translation = _translate_shapes(traced, call, shapes, stand_ins)

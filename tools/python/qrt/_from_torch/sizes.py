@@ -51,7 +51,7 @@ def holds(condition: Condition, values: dict[Symbol, int]) -> bool:
 
 def only_excludes_short(guard: Condition) -> bool:
     """Whether one of PyTorch's own guards is about layout, which lengths of 0 and 1 make moot."""
-    if isinstance(guard, sympy.Ne):
+    if isinstance(guard, sympy.Ne) or (isinstance(guard, sympy.Ge) and guard.rhs == 2):
         return True
     symbols = sorted(guard.free_symbols, key=str)
     lengths = (2, 3, 4, 5, 7, 16, 97, 1000, 100_003)
