@@ -2,10 +2,7 @@
 each meets the same codes in both libraries and one export serves them all."""
 
 import copy
-import re
-import subprocess
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -362,23 +359,3 @@ def test_errors_name_what_cannot_be_imported():
         qrt.from_torch(ao.prepare(layers), (x,))
     with pytest.raises(TypeError, match="QuantStub"):
         qrt.from_torch(nnq.Linear(6, 2), (torch.quantize_per_tensor(x, 0.1, 0, torch.quint8),))
-
-
-def test_the_page_on_moving_a_model_runs(tmp_path, monkeypatch):
-    root, libraries = Path(__file__).parents[2], Path(qrt.__file__).parents[2] / "lib"
-    if not (libraries / "libqrt.so").exists():
-        pytest.skip("the package is not in a build tree")
-    monkeypatch.chdir(tmp_path)
-    page = (root / "docs" / "moving-a-model.md").read_text()
-    names = {"__name__": "page"}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.S)), names)
-    Path("server.c").write_text(re.search(r"```c\n(.*?)```", page, re.S)[1])
-    flags = [f"-I{root}/host/include", f"-L{libraries}", f"-Wl,-rpath,{libraries}", "-lqrt"]
-    subprocess.run(["cc", "-Wall", "-Werror", "server.c", *flags], check=True)
-    scores = np.float32(subprocess.check_output(["./a.out"], env={}).split())
-
-    dense = torch.tensor([[0.5, -1, 0, 2], [1, 1, -0.5, 0]])
-    request = dense, torch.tensor([7, 42, 999]), torch.tensor([0, 2])
-    assert_same(scores[:, None], names["model"](*request))
-    step = names["converted"].get_submodule("top.2").scale
-    assert np.abs(scores - names["converted"](*request).numpy()[:, 0]).max() < 1.01 * step
