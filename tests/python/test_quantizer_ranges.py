@@ -34,6 +34,14 @@ def test_an_output_far_from_zero_keeps_its_detail():
     np.testing.assert_allclose(small(x), model(x), atol=0.1)
 
 
+@pytest.mark.parametrize(("op", "attributes"), [("sigmoid", {}), ("clamp", {"min": -1})])
+def test_masked_values_take_no_codes_before_a_flat_end(op, attributes):
+    b = Builder()
+    x = b.op("add", b.linear(b.input("x", 16), 8), b.constant([0] * 6 + [-1e9] * 2))
+    model = b.model(b.linear(b.op(op, x, **attributes), 4))
+    assert snr_db(model, qrt.quantize_model(model, batches(model))) > 30
+
+
 @pytest.mark.filterwarnings("error")
 def test_a_ruined_output_gets_a_warning():
     qrt.quantize_model(mlp(), batches(mlp()))

@@ -36,23 +36,37 @@ qrt_status qrt_span_qparams(qrt_stream *stream, float low, float high, qrt_qpara
     return status;
 }
 
-static qrt_status leave_headroom(qrt_stream *stream, qrt_subject *subject)
+static float headroom_of(const qrt_subject *subject)
 {
     static const char *const bounded[] = {"sigmoid", "hardsigmoid", "tanh",
                                           "relu6",   "softmax",     NULL};
-    const qrt_observer *observer = subject->observer;
-    const float share = fmaxf(qrt_headroom((double)observer->tally.count),
-                              subject->is_output ? LEAST_OUTPUT_HEADROOM : 0);
-    if (share == 0 || subject->has_own_observer || subject->role == QRT_ROLE_CONSTANT ||
-        qrt_node_is_among(subject->node, bounded))
+    if (subject->role == QRT_ROLE_CONSTANT || qrt_node_is_among(subject->node, bounded))
+        return 0;
+    return fmaxf(qrt_headroom((double)subject->observer->tally.count),
+                 subject->is_output ? LEAST_OUTPUT_HEADROOM : 0);
+}
+
+/* The extreme itself, unless the observer clips it: a huge far end rounds this one away. */
+static float end_of(const qrt_qparams *qparams, int32_t code, float extreme)
+{
+    const float end = qrt_value_of_code(qparams, code);
+    return fabsf(extreme - end) <= qparams->scale ? extreme : end;
+}
+
+/* Adds headroom, and leaves out where the value's only user is flat. */
+static qrt_status adjust_range(qrt_stream *stream, qrt_subject *subject, float least,
+                               float greatest)
+{
+    const float share = headroom_of(subject);
+    if (share == 0 && least >= subject->low && greatest <= subject->high)
         return QRT_OK;
-    const float least = observer->ranges[0], greatest = observer->ranges[1];
-    const float low = least < 0 ? qrt_value_of_code(&subject->qparams, 0) : 0;
-    const float high = greatest > 0 ? qrt_value_of_code(&subject->qparams, UINT8_MAX) : 0;
+    const float bottom = fmaxf(subject->low, -FLT_MAX), top = fminf(subject->high, FLT_MAX);
+    float low = end_of(&subject->qparams, 0, fminf(least, 0));
+    float high = end_of(&subject->qparams, UINT8_MAX, fmaxf(greatest, 0));
     /* Data that keeps away from zero spreads by its own width. */
-    const float below = share * fmaxf(fminf(greatest, 0) - low, 0);
-    const float above = share * fmaxf(high - fmaxf(least, 0), 0);
-    return qrt_span_qparams(stream, fmaxf(low - below, -FLT_MAX), fminf(high + above, FLT_MAX),
+    low -= share * fmaxf(fminf(greatest, 0) - low, 0);
+    high += share * fmaxf(high - fmaxf(least, 0), 0);
+    return qrt_span_qparams(stream, fminf(fmaxf(low, bottom), 0), fmaxf(fminf(high, top), 0),
                             &subject->qparams);
 }
 
@@ -64,9 +78,10 @@ qrt_status qrt_read_observers(qrt_quantizer *quantizer)
         if (!observer || !(observer->ranges[0] < 0 || observer->ranges[1] > 0))
             continue;
         QRT_TRY(qrt_observer_qparams(subject->observer, &subject->qparams));
-        QRT_TRY(leave_headroom(quantizer->host, subject));
         const float least = observer->ranges[0], greatest = observer->ranges[1];
         subject->narrow = greatest - least < NARROW_SHARE * fmaxf(greatest, -least);
+        if (!subject->has_own_observer)
+            QRT_TRY(adjust_range(quantizer->host, subject, least, greatest));
     }
     return QRT_OK;
 }
@@ -112,12 +127,9 @@ static void add_range(const qrt_subject *subject, const qrt_choice *choice, shar
     if (own->scale == 0)
         return;
     const int32_t highest = choice->carried ? UINT8_MAX : subject->observer->highest_code;
-    const float low = qrt_value_of_code(own, 0);
-    const float high = qrt_value_of_code(own, highest);
-    const bool cut = !subject->has_own_observer && (low < subject->low || high > subject->high);
-    leader->low = fminf(leader->low, cut ? fmaxf(low, subject->low) : low);
-    leader->high = fmaxf(leader->high, cut ? fminf(high, subject->high) : high);
-    leader->qparams = leader->ranges++ || cut ? (qrt_qparams){0} : *own;
+    leader->low = fminf(leader->low, qrt_value_of_code(own, 0));
+    leader->high = fmaxf(leader->high, qrt_value_of_code(own, highest));
+    leader->qparams = leader->ranges++ ? (qrt_qparams){0} : *own;
 }
 
 static qrt_status share_ranges(const qrt_quantizer *quantizer, qrt_choice *plan, sharing *shares,

@@ -1,5 +1,6 @@
 /* What the registry allows for each node. */
 #include "graph/quantize/quantizer.h"
+#include "ops/elementwise.h"
 
 #include <qrt/weights.h>
 
@@ -84,14 +85,19 @@ static void note_flat_ends(const qrt_node *user, qrt_subject *input)
     static const struct {
         const char *op;
         float low, high;
-    } functions[] = {{"relu", 0, INFINITY},  {"relu6", 0, 6},        {"hardswish", -3, INFINITY},
-                     {"hardsigmoid", -3, 3}, {"gelu", -5, INFINITY}, {"gelu_tanh", -5, INFINITY},
-                     {"tanh", -5, 5},        {"silu", -12, INFINITY}};
+    } functions[] = {{"relu", 0, INFINITY},  {"relu6", 0, 6},         {"hardswish", -3, INFINITY},
+                     {"hardsigmoid", -3, 3}, {"gelu", -5, INFINITY},  {"gelu_tanh", -5, INFINITY},
+                     {"tanh", -5, 5},        {"silu", -12, INFINITY}, {"sigmoid", -12, 12}};
     for (size_t i = 0; i < QRT_COUNTOF(functions); i++)
         if (qrt_node_is(user, functions[i].op)) {
             input->low = functions[i].low;
             input->high = functions[i].high;
         }
+    if (qrt_node_is(user, "clamp")) {
+        const qrt_map *map = &((const qrt_elementwise_op *)user->op)->map;
+        input->low = map->scalar;
+        input->high = map->ceiling;
+    }
 }
 
 void qrt_assign_roles(qrt_quantizer *quantizer)
