@@ -119,6 +119,21 @@ def test_a_batch_that_a_view_computes_may_be_1():
         assert_agrees(model, module, randn(batch, 4, 4))
 
 
+def test_a_module_in_the_old_style_with_a_train_of_its_own():
+    class Scaled(nn.Linear):
+        def train(self, mode=True):
+            self.gain = 1 if mode else 5
+            return super().train(mode)
+
+        def forward(self, x):
+            return F.linear(x.data, self.weight.data) * self.gain
+
+    module, x = Scaled(3, 2).train(), randn(2, 3)
+    with pytest.warns(UserWarning, match=r"Call eval\(\) first"):
+        qrt.from_torch(module, (x,))
+    assert_agrees(qrt.from_torch(module.eval(), (x,)), module, x)
+
+
 JOINS = {
     "product": (lambda user, items: (user * items).sum(-1), True),
     "sum": (lambda user, items: user + items, True),

@@ -12,6 +12,7 @@ one_user.py   one graph for N users or for one, when the example cannot tell whi
 emit.py       Values to a qrt.Graph
 """
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -27,6 +28,7 @@ def convert(
     module: Any, arguments: Any, keywords: Mapping[str, Any], tables: Mapping[str, Table]
 ) -> Model:
     _check_module(module)
+    _warn_of_own_train(module)
     call = Call(module, arguments, keywords)
     if is_quantized(module):
         return convert_quantized(module, call, tables)
@@ -44,3 +46,15 @@ def _check_module(module: Any) -> None:
                 "from before torch.jit.script or trace. If only a saved file is left, build its "
                 "Python class and call load_state_dict(torch.jit.load(path).state_dict()) on that"
             )
+
+
+def _warn_of_own_train(module: torch.nn.Module) -> None:
+    """Tracing only clears the flags, since what such a method does cannot be put back."""
+    for path, part in module.named_modules():
+        if part.training and not type(part).train.__module__.startswith("torch."):
+            warnings.warn(
+                f"{path or 'the module'} is in training mode and has a train() of its own, which "
+                "from_torch does not call. Call eval() first",
+                stacklevel=4,
+            )
+            return

@@ -150,6 +150,8 @@ class KeepSizesSymbolic(torch.overrides.TorchFunctionMode):
         ):
             weight = _renormed(args[1], kwargs["max_norm"], kwargs["norm_type"])
             args, kwargs = (args[0], weight), kwargs | {"max_norm": None}
+        if function == torch.Tensor.data.__get__:  # It would become a constant without values.
+            return args[0].detach()
         if function is functional.embedding_bag:
             return _bag(*args, **kwargs)
         self._fix(_plain_sizes(function, args, kwargs))
