@@ -148,6 +148,7 @@ typedef void (*qrt_range_kernel)(const void *args, size_t begin, size_t end);
 
 struct qrt_dense_args;
 struct qrt_dense_choice;
+struct qrt_lines_args;
 struct qrt_map_args;
 struct qrt_planes;
 struct qrt_pool_args;
@@ -165,8 +166,9 @@ typedef struct qrt_kernels {
     size_t (*pool_scratch)(const struct qrt_pool_args *args);
     void (*pool)(const struct qrt_pool_args *args, size_t begin, size_t end, void *scratch);
     qrt_range_kernel select, resize;
-    qrt_range_kernel join;                                /* May be NULL. */
-    qrt_range_kernel reduce, cumsum, softmax, layer_norm; /* See lines.h. */
+    qrt_range_kernel join;                                  /* May be NULL. */
+    qrt_range_kernel reduce, cumsum, softmax, layer_norm;   /* See lines.h. */
+    void (*join_blocks)(const struct qrt_lines_args *args); /* May be NULL. */
 } qrt_kernels;
 
 qrt_bag_outcome qrt_bags_scalar(const qrt_bag_args *args);

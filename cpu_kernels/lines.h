@@ -17,6 +17,7 @@ typedef struct qrt_lines_args {
     qrt_total total;              /* Of a reduction. */
     const float *weight, *bias;   /* Of a layer norm: [length], or NULL. */
     float eps;
+    bool is_partial; /* The lines are blocks of longer ones: their totals are for `join_blocks`. */
 } qrt_lines_args;
 
 /* The kernels' units are groups of this many neighbouring lines, or fewer at an end. */
@@ -34,6 +35,8 @@ void qrt_softmax_scalar(const void *lines_args, size_t begin, size_t end);
 void qrt_layer_norm_scalar(const void *lines_args, size_t begin, size_t end);
 
 void qrt_reduce_avx2(const void *lines_args, size_t begin, size_t end);
+/* Concludes `inner` lines of `length` floats. x is their blocks' totals: [block][inner]. */
+void qrt_join_blocks_avx2(const qrt_lines_args *args);
 void qrt_cumsum_avx2(const void *lines_args, size_t begin, size_t end);
 void qrt_softmax_avx2(const void *lines_args, size_t begin, size_t end);
 void qrt_layer_norm_avx2(const void *lines_args, size_t begin, size_t end);

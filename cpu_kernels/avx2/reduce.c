@@ -140,13 +140,16 @@ INLINE __m256 sign_for(qrt_total total)
     return splat(total == QRT_TOTAL_NORM_1 || total == QRT_TOTAL_LEAST ? -0.0f : 0.0f);
 }
 
-INLINE __m256 conclude(qrt_total total, __m256 all, size_t length)
+INLINE __m256 conclude(const qrt_lines_args *a, __m256 all)
 {
+    const qrt_total total = a->total;
+    if (a->is_partial)
+        return all;
     if (total >= QRT_TOTAL_GREATEST)
         return _mm256_xor_ps(all, sign_for(total)) + splat(0);
     if (total == QRT_TOTAL_NORM_2)
         return _mm256_sqrt_ps(all);
-    return total == QRT_TOTAL_MEAN ? _mm256_div_ps(all, splat((float)length)) : all;
+    return total == QRT_TOTAL_MEAN ? _mm256_div_ps(all, splat((float)a->length)) : all;
 }
 
 __m256 qrt_totals_avx2(const qrt_lines_args *a, const float *x, size_t count, qrt_total total)
@@ -206,7 +209,7 @@ static void reduce_wide(const qrt_lines_args *a, const float *x, float *y, size_
     else
         total_wide(ADDING, a, x, groups, sign_for(a->total), all);
     for (size_t g = 0; g < groups; g++)
-        _mm256_storeu_ps(y + 8 * g, conclude(a->total, all[g], a->length));
+        _mm256_storeu_ps(y + 8 * g, conclude(a, all[g]));
 }
 
 INLINE __m256i add_any(__m256i a, __m256i b, qrt_elem type)
@@ -279,9 +282,22 @@ void qrt_reduce_avx2(const void *lines_args, size_t begin, size_t end)
             g.count = 8 * groups;
         } else {
             const __m256 all = qrt_totals_avx2(a, (const float *)a->x + g.at, g.count, a->total);
-            store_floats((float *)a->y + g.number, conclude(a->total, all, a->length), QRT_F32,
-                         g.count);
+            store_floats((float *)a->y + g.number, conclude(a, all), QRT_F32, g.count);
         }
+    }
+}
+
+void qrt_join_blocks_avx2(const qrt_lines_args *a)
+{
+    const accumulation kind = a->total >= QRT_TOTAL_GREATEST ? TAKING_GREATEST : ADDING;
+    for (size_t first = 0; first < a->inner; first += 8) {
+        const size_t count = min_size(a->inner - first, 8);
+        const float *x = (const float *)a->x + first;
+        __m256 all = start_of(kind);
+        for (size_t block = 0; block * QRT_TOTAL_BLOCK < a->length; block++)
+            all =
+                join(kind, all, _mm256_maskload_ps(x + block * a->inner, first_lanes((int)count)));
+        store_floats((float *)a->y + first, conclude(a, all), QRT_F32, count);
     }
 }
 

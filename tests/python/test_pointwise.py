@@ -1,5 +1,7 @@
 """The binding of the elementwise and rearranging ops, against NumPy."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from support import assert_same, laid_out
@@ -21,6 +23,28 @@ def test_broadcasts_within_many_small_planes(rng, shape):
     b = rng.random((*shape[:-2], 1, shape[-1]), np.float32)[..., ::-1]
     assert_same(qrt.sub(a, b, device="cpu"), a - b)
     assert_same(qrt.where(b < 0.5, b, a, device="cpu"), np.where(b < 0.5, b, a))
+
+
+@pytest.mark.parametrize("op", ["sum", "mean", "amax", "amin", "norm"])
+def test_threads_share_a_long_line_without_changing_its_total(rng, op):
+    x = rng.standard_normal((3, 100_352), np.float32)
+    columns = x.reshape(-1, 3)
+    threads = qrt.get_num_threads()
+    qrt.set_num_threads(4)
+    try:
+        for view, axis in (x, 1), (x[:, 5:], 1), (x[0, ::-1], 0), (columns, 0), (columns[:6:-1], 0):
+            reduce = partial(getattr(qrt, op), view, axis=axis)
+            assert_same(reduce(device="cpu"), reduce(device="reference").numpy())
+    finally:
+        qrt.set_num_threads(threads)
+
+
+def test_a_long_selection_is_checked_to_its_end(rng):
+    x, indices = rng.random(50, np.float32), rng.integers(50, size=70_001)
+    assert_same(qrt.index_select(x, 0, indices, device="cpu"), x[indices])
+    indices[-1] = 50
+    with pytest.raises(IndexError, match="70000"):
+        qrt.index_select(x, 0, indices, device="cpu")
 
 
 def test_in_place_and_overlapping_outputs(device):

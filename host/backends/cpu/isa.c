@@ -45,6 +45,7 @@ static void override(qrt_kernels *kernels, int isa)
     kernels->join = qrt_join_avx2;
     kernels->resize = qrt_resize_avx2;
     kernels->reduce = qrt_reduce_avx2;
+    kernels->join_blocks = qrt_join_blocks_avx2;
     kernels->cumsum = qrt_cumsum_avx2;
     kernels->softmax = qrt_softmax_avx2;
     kernels->layer_norm = qrt_layer_norm_avx2;

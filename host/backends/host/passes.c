@@ -201,37 +201,3 @@ qrt_status qrt_host_run_cat(qrt_queue *queue, const qrt_launch *launch)
     qrt_host_run_range(queue, &launch->work, join, &args, rows, 1);
     return QRT_OK;
 }
-
-/* False if an index is out of range. `dtype` is constant in each caller. */
-static inline bool find_offsets(const void *indices, qrt_dtype dtype, size_t count,
-                                qrt_selection selection, size_t *offsets)
-{
-    for (size_t i = 0; i < count; i++) {
-        const size_t index = (size_t)qrt_integer_at(indices, dtype, (int64_t)i);
-        if (index >= selection.length)
-            return false;
-        offsets[i] = index * selection.run_bytes;
-    }
-    return true;
-}
-
-qrt_status qrt_host_run_index_select(qrt_queue *queue, const qrt_launch *launch)
-{
-    const qrt_tensor_info *x = &launch->inputs[0]->info, *indices = &launch->inputs[1]->info;
-    const qrt_selection selection = qrt_selection_of(launch->op, x);
-    const size_t count = (size_t)indices->count;
-    size_t *offsets = qrt_host_scratch(queue, count * sizeof *offsets);
-    if (!offsets)
-        return QRT_ERR_MEMORY;
-    if (indices->dtype == QRT_INT64
-            ? !find_offsets(indices->data, QRT_INT64, count, selection, offsets)
-            : !find_offsets(indices->data, QRT_INT32, count, selection, offsets)) {
-        queue->records[launch->first_record] = 1;
-        return QRT_OK;
-    }
-    const qrt_select_args args = {x->data, launch->output->info.data, offsets, selection.length,
-                                  count,   selection.run_bytes};
-    qrt_host_run_range(queue, &launch->work, qrt_host_of(queue)->kernels.select, &args,
-                       selection.outer * count, 1);
-    return QRT_OK;
-}
