@@ -24,7 +24,7 @@ command_no-opencl() (
   QRT_TEST_CASES=3 run_ctest build-no-opencl
 )
 
-# test_emulated BUILD EMULATOR...: tests start the commands too, so each program becomes a script
+# test_emulated BUILD QEMU OPTION...: tests start the commands too, so each program becomes a script
 # that starts the emulator.
 test_emulated() {
   local program directory=$root/$1
@@ -32,8 +32,8 @@ test_emulated() {
   for program in "$directory"/bin/*; do
     [[ $(head -c 4 "$program") == $'\x7fELF' ]] || continue
     mv "$program" "$directory/emulated"
-    printf '#!/bin/bash\nexec %s"$@"\n' \
-      "$(printf '%q ' "${@:2}" "$directory/emulated/${program##*/}")" >"$program"
+    printf '#!/bin/bash\nexec %s-0 "$0" %q "$@"\n' \
+      "$(printf '%q ' "${@:2}")" "$directory/emulated/${program##*/}" >"$program"
     chmod +x "$program"
   done
   QRT_TEST_EMULATED=1 QRT_REQUIRE_OPENCL=0 QRT_TEST_CASES=${QRT_TEST_CASES:-2} run_ctest "$1"
