@@ -186,7 +186,7 @@ static qrt_status make_cat(call *k)
     qrt_cat_params p = {.size = sizeof p, .stack = k->name[0] == 's'};
     p.axis = take_axis(c, &extents);
     take_output_qparams(c, k->dtype, &p.out_scale, &p.out_zero_point);
-    qrt_qparams qparams[COUNT_OF(k->inputs)] = {0};
+    qrt_qparams qparams[CALL_INPUTS] = {0};
     for (size_t i = 0, count = take_byte(c) % COUNT_OF(qparams); i <= count; i++) {
         if (p.axis >= 0 && p.axis < extents.rank && take_bool(c))
             extents.sizes[p.axis] = take_int(c, 0, 40);

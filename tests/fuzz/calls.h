@@ -4,13 +4,15 @@
 
 #include "choices.h"
 
+#define CALL_INPUTS 8
+
 typedef struct call {
     choices choices;
     qrt_stream *stream;
     const char *name; /* With the dtype, a row of the registry. */
     qrt_dtype dtype;
     qrt_op *op;
-    qrt_tensor *inputs[8];
+    qrt_tensor *inputs[CALL_INPUTS];
     size_t input_count;
     qrt_tensor *output; /* Set in place of `op` by a call that is no op. */
 } call;
