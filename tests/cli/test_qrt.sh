@@ -207,6 +207,7 @@ test_inspects_a_model() {
 }
 
 test_opencl_gives_the_same_bytes() {
+    [[ ${QRT_REQUIRE_OPENCL:-} == 1 || $(qrt devices) == *opencl:0* ]] || exit 77
     weights >w.npy
     exits 0 qrt quantize w.npy -o t --bits 4 --device cpu
     exits 0 pool_bags t
