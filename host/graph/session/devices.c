@@ -16,8 +16,10 @@ static qrt_device *cpu_of(const qrt_plan *plan)
 static qrt_step *operand_of(const qrt_plan *plan, const qrt_step *step, size_t i)
 {
     const qrt_node *input = plan->graph->nodes[step->node->operands[i]];
-    /* A constant is uploaded once, so it is free on either side. */
-    return input && !input->info.constant ? &plan->steps[step->node->operands[i]] : NULL;
+    /* A constant or a table is uploaded once, so it is free on either side. */
+    return input && !input->info.constant && !input->info.table
+               ? &plan->steps[step->node->operands[i]]
+               : NULL;
 }
 
 static double predict(const qrt_plan *plan, const qrt_step *step, const qrt_device *device)
@@ -64,10 +66,9 @@ static qrt_side side_of(const qrt_device *memory, const qrt_device *gpu)
 }
 
 /* The least time for `step` to be read on `side`. */
-static double best_for(const qrt_plan *plan, const qrt_step *step, qrt_side side,
-                       const qrt_device *gpu)
+static double best_for(const qrt_step *step, qrt_side side)
 {
-    return QRT_MIN(step->best[side], step->best[!side] + crossing(plan, step, gpu));
+    return QRT_MIN(step->best[side], step->best[!side] + step->crossing);
 }
 
 /* Forwards. A value's cost is divided among its readers, which is exact where no value has two. */
@@ -79,11 +80,13 @@ static void accumulate(qrt_plan *plan, const qrt_device *gpu)
         step->side = side_of(step->value.memory, gpu);
         step->best[step->side] = 0;
         step->best[!step->side] = INFINITY;
+        step->crossing = crossing(plan, step, gpu);
         step->read_on = 0;
     }
     for (const qrt_value *value = plan->order; *value; value++) {
         qrt_step *step = &plan->steps[*value];
         predict_sides(plan, step, gpu);
+        step->crossing = crossing(plan, step, gpu);
         step->read_on = 0;
         for (qrt_side side = QRT_ON_HOST; side < QRT_SIDES; side++) {
             step->best[side] = step->predicted[side];
@@ -92,7 +95,7 @@ static void accumulate(qrt_plan *plan, const qrt_device *gpu)
                 if (input && step->node->info.is_view) /* It lies where its input does. */
                     step->best[side] += input->best[side] / input->uses;
                 else if (input)
-                    step->best[side] += best_for(plan, input, side, gpu) / input->uses;
+                    step->best[side] += best_for(input, side) / input->uses;
             }
         }
         if (step->pinned == gpu && step->node->op)
@@ -100,10 +103,9 @@ static void accumulate(qrt_plan *plan, const qrt_device *gpu)
     }
 }
 
-static double onward(const qrt_plan *plan, const qrt_step *step, qrt_side side,
-                     const qrt_device *gpu)
+static double onward(const qrt_step *step, qrt_side side)
 {
-    return step->read_on >> !side & 1 ? crossing(plan, step, gpu) : 0;
+    return step->read_on >> !side & 1 ? step->crossing : 0;
 }
 
 /* Backwards: each node takes the side that suits its readers. Returns the time of it all. */
@@ -118,9 +120,9 @@ static double choose_sides(qrt_plan *plan, const qrt_device *gpu)
         qrt_step *step = &plan->steps[value];
         if (step->node->info.constant || step->node->info.table)
             continue;
-        step->side = step->best[QRT_ON_GPU] + onward(plan, step, QRT_ON_GPU, gpu) <
-                     step->best[QRT_ON_HOST] + onward(plan, step, QRT_ON_HOST, gpu);
-        total += step->predicted[step->side] + onward(plan, step, step->side, gpu);
+        step->side = step->best[QRT_ON_GPU] + onward(step, QRT_ON_GPU) <
+                     step->best[QRT_ON_HOST] + onward(step, QRT_ON_HOST);
+        total += step->predicted[step->side] + onward(step, step->side);
         for (size_t i = 0; i < step->node->operand_count; i++)
             if (operand_of(plan, step, i))
                 operand_of(plan, step, i)->read_on |= 1u << step->side;

@@ -54,6 +54,7 @@ typedef struct qrt_step {
     bool is_spread;       /* A lookup that is left to "auto", with its operands on the host. */
     qrt_reason reason;
     double predicted[QRT_SIDES];
+    double crossing;        /* The time to move its value from one side to the other. */
     double best[QRT_SIDES]; /* With its share of all that comes before it. */
     unsigned read_on;       /* A bit for each side. */
     qrt_side side;
