@@ -159,7 +159,8 @@ static void multiply_row(const qrt_bmm_args *args, size_t first_column)
     const ptrdiff_t half = 8 * args->b.outer, depth = (ptrdiff_t)args->depth;
     const uintptr_t panel_bytes = 2 * (uintptr_t)half * sizeof(float);
     __m256 sums[2] = {_mm256_setzero_ps(), _mm256_setzero_ps()};
-    for (ptrdiff_t k = 0; k < depth; k += 4) {
+    ptrdiff_t k = 0;
+    for (; k + 4 <= depth; k += 4) {
         UNROLL
         for (int v = 0; v < 2; v++) {
             __m256 b[4];
@@ -173,6 +174,12 @@ static void multiply_row(const qrt_bmm_args *args, size_t first_column)
             for (int i = 0; i < 8; i++)
                 prefetch((uintptr_t)(columns[i] + k + v * half) + panel_bytes);
         }
+    }
+    for (; k < depth; k++) {
+        UNROLL
+        for (int v = 0; v < 2; v++)
+            sums[v] =
+                _mm256_fmadd_ps(_mm256_set1_ps(a[k]), load_across(columns, k + v * half), sums[v]);
     }
     _mm256_storeu_ps(args->y + first_column, sums[0]);
     _mm256_storeu_ps(args->y + first_column + 8, sums[1]);
@@ -287,7 +294,7 @@ static void multiply_matrix(product *p)
 {
     const qrt_bmm_args *args = &p->args;
     size_t n = 0;
-    if (args->rows == 1 && args->a.depth == 1 && args->b.depth == 1 && args->depth % 4 == 0)
+    if (args->rows == 1 && args->a.depth == 1 && args->b.depth == 1)
         for (; n + PANEL <= args->columns; n += PANEL)
             multiply_row(args, n);
     for (; n < args->columns; n += QRT_BMM_BLOCK_COLUMNS)

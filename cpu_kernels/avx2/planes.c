@@ -57,7 +57,9 @@ INLINE qrt_plane turned(qrt_plane plane)
 /* Returns how many elements it has moved. */
 INLINE size_t gather_near(size_t size, ptrdiff_t step, size_t count, char *to, const char *from)
 {
-    return step == 2   ? unweave((uint8_t)size, 2, count, to, from)
+    return step == -1  ? reverse((uint8_t)size, count, to, from)
+           : step == 0 ? repeat((uint8_t)size, count, to, from)
+           : step == 2 ? unweave((uint8_t)size, 2, count, to, from)
            : step == 3 ? unweave((uint8_t)size, 3, count, to, from)
            : step == 4 ? unweave((uint8_t)size, 4, count, to, from)
                        : 0;
@@ -130,7 +132,7 @@ INLINE void copy_plane(size_t size, size_t rows, size_t columns, qrt_plane to, q
     if (to.column == 1 && from.column == 1) {
         move_rows(size, rows, columns * size, to, from);
     } else if ((size == 1 || size == 4) && to.column == 1 && from.row == 1 && rows * size >= 16 &&
-               columns >= (size == 1 ? 16 : 8)) {
+               columns >= (size == 1 ? 16 : 8) && (from.column || columns * size < 2 * LINE)) {
         transpose(size, rows, columns, to, from);
     } else if (columns < 8 && rows > columns) {
         const size_t done = weave_columns(size, rows, columns, to, from);

@@ -2,7 +2,7 @@
 #include "cpu_kernels/avx2/integer_math.h"
 #include "cpu_kernels/avx2/lines.h"
 
-/* Columns of this length or more are read up to this many groups at once. */
+/* Columns are taken up to this many groups at once, and from this length row by row. */
 #define WIDE_LENGTH 32
 #define WIDE_GROUPS 64
 
@@ -179,6 +179,12 @@ INLINE void take_rows(accumulation kind, __m256 *totals, size_t groups, const fl
 INLINE void total_wide(accumulation kind, const qrt_lines_args *a, const float *x, size_t groups,
                        __m256 sign, __m256 *all)
 {
+    if (a->length < WIDE_LENGTH) {
+        for (size_t g = 0; g < groups; g++)
+            all[g] = join(kind, start_of(kind),
+                          total_columns(kind, x + 8 * g, a->length, a->step, 8, sign));
+        return;
+    }
     __m256 s[8][WIDE_GROUPS];
     for (size_t g = 0; g < groups; g++)
         all[g] = start_of(kind);
@@ -267,10 +273,9 @@ INLINE void sum_integers(const qrt_lines_args *a, line_group g, qrt_elem type)
 void qrt_reduce_avx2(const void *lines_args, size_t begin, size_t end)
 {
     const qrt_lines_args *a = lines_args;
-    const bool long_columns = a->inner > 1 && a->length >= WIDE_LENGTH;
     for (line_group g = find_group(a, begin); begin < end; begin++, g = next_group(a, g)) {
         const size_t groups =
-            long_columns ? min_size(min_size((a->inner - g.in_side) / 8, end - begin), WIDE_GROUPS)
+            a->inner > 1 ? min_size(min_size((a->inner - g.in_side) / 8, end - begin), WIDE_GROUPS)
                          : 0;
         if (a->type == QRT_I32) {
             sum_integers(a, g, QRT_I32);
@@ -317,12 +322,26 @@ INLINE void run_along(const char *x, char *y, size_t length, qrt_elem type)
     }
 }
 
+/* Float rows take turns, which hides the latency of each one's additions. */
+INLINE void run_along_four(const float *x, float *y, size_t length)
+{
+    float values[4] = {0};
+    for (size_t i = 0; i < length; i++) {
+        UNROLL
+        for (size_t r = 0; r < 4; r++)
+            y[r * length + i] = values[r] += x[r * length + i];
+    }
+}
+
 INLINE void cumsum(const qrt_lines_args *a, line_group g, qrt_elem type)
 {
     const size_t size = qrt_elem_bits(type) / 8, row = a->length * size;
     const char *x = (const char *)a->x + (size_t)g.at * size;
     char *y = (char *)a->y + (size_t)g.at * size;
-    for (size_t r = 0; a->inner == 1 && r < g.count; r++)
+    size_t r = 0;
+    for (; type == QRT_F32 && a->inner == 1 && r + 4 <= g.count; r += 4)
+        run_along_four((const float *)(x + r * row), (float *)(y + r * row), a->length);
+    for (; a->inner == 1 && r < g.count; r++)
         run_along(x + r * row, y + r * row, a->length, type);
     for (size_t at = 0; a->inner > 1 && at < g.count * size; at += 32)
         add_down(x + at, y + at, a->length, a->step * (ptrdiff_t)size,

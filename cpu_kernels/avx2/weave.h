@@ -41,6 +41,31 @@ INLINE size_t unweave(uint8_t size, uint8_t ways, size_t count, char *to, const 
     return at / size;
 }
 
+/* Gathers elements that lie backwards from `from`, and returns how many. */
+INLINE size_t reverse(uint8_t size, size_t count, char *to, const char *from)
+{
+    const byte_lanes n = byte_numbers(), source = (uint8_t)(16 - size) - n / size * size + n % size;
+    size_t at = 0;
+    for (; at + VECTOR_BYTES <= count * size; at += VECTOR_BYTES) {
+        const char *low = from + size - 16 - at;
+        store_bytes(to + at, pick_bytes(load_halves(low, low - 16), source, (byte_lanes){0}), 32);
+    }
+    return at / size;
+}
+
+/* Repeats one element, and returns how often. */
+INLINE size_t repeat(uint8_t size, size_t count, char *to, const char *from)
+{
+    int32_t element = 0;
+    memcpy(&element, from, size);
+    const __m256i pattern =
+        pick_bytes(_mm256_set1_epi32(element), byte_numbers() % size, (byte_lanes){0});
+    size_t at = 0;
+    for (; at + VECTOR_BYTES <= count * size; at += VECTOR_BYTES)
+        store_bytes(to + at, pattern, 32);
+    return at / size;
+}
+
 /* Interleaves `ways` runs that start `apart` bytes apart. Returns how many of each it has done. */
 INLINE size_t weave(uint8_t size, uint8_t ways, size_t count, char *to, const char *from,
                     ptrdiff_t apart)

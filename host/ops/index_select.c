@@ -25,7 +25,7 @@ qrt_selection qrt_selection_of(const qrt_op *op, const qrt_form *x)
 {
     const int32_t given = ((const qrt_index_select_op *)op)->axis;
     const int axis = given < 0 ? given + x->rank : given;
-    qrt_selection selection = {1, (size_t)x->shape[axis], qrt_dtype_bytes(x->dtype)};
+    qrt_selection selection = {axis, 1, (size_t)x->shape[axis], qrt_dtype_bytes(x->dtype)};
     for (int i = 0; i < x->rank; i++)
         if (i != axis)
             *(i < axis ? &selection.outer : &selection.run_bytes) *= (size_t)x->shape[i];
@@ -73,6 +73,7 @@ const qrt_op_class qrt_index_select_class = {
         },
     .input_names = {"x", "indices"},
     .required_inputs = 2,
+    .operands = QRT_STRIDED_FIRST,
     .infer = infer,
     .work = qrt_moving_work,
     .diagnose = diagnose,

@@ -33,6 +33,8 @@ bool qrt_op_reads(const qrt_op *op, size_t index, const qrt_form *input, const q
         return qrt_form_same_strides(input, result);
     if (rule == QRT_STRIDED_INPUTS || takes_any_strides(rule) || (!index && has_pitch(rule, input)))
         return true;
+    if (rule == QRT_STRIDED_FIRST && !index)
+        return true;
     if (rule == QRT_EITHER_LAYOUT || rule == QRT_CHANNELS_LAST) {
         qrt_form form;
         return qrt_op_staged_form(op, input, result, &form) == QRT_OK &&

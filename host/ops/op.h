@@ -56,6 +56,7 @@ typedef enum qrt_operand_rule {
     QRT_CHANNELS_LAST,  /* Axis 1 is last in memory. Input 0 and the output may have any pitch. */
     QRT_PITCHED_ROWS,   /* Row-major. Input 0 and the output may have any pitch. */
     QRT_STRIDED_INPUTS, /* The inputs have any strides, and the output is row-major. */
+    QRT_STRIDED_FIRST,  /* Input 0 has any strides. The others and the output are row-major. */
     QRT_STRIDED_OUTPUT  /* Row-major, but with any distance between the rows of a 2-D output. */
 } qrt_operand_rule;
 

@@ -45,8 +45,9 @@ typedef struct qrt_index_select_op {
     int32_t axis;
 } qrt_index_select_op;
 
-/* The input as [outer][length] runs of adjacent bytes. */
+/* A row-major input as [outer][length] runs of adjacent bytes. */
 typedef struct qrt_selection {
+    int axis;
     size_t outer, length, run_bytes;
 } qrt_selection;
 

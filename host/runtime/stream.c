@@ -149,7 +149,8 @@ qrt_status qrt_stream_use(qrt_stream *stream, qrt_device *device, qrt_queue **ou
 /* Reads an op's row-major input back from the idle `queue`, if it is not on the host. */
 static qrt_status fetch(qrt_queue *queue, const qrt_tensor *input, qrt_tensor **out)
 {
-    if (!input || !input->buffer->device) {
+    /* Of an input that may be strided, `diagnose` reads the shape alone. */
+    if (!input || !input->buffer->device || !qrt_form_is_gapless(&input->info)) {
         *out = qrt_tensor_retain(input);
         return QRT_OK;
     }

@@ -47,6 +47,26 @@ def test_a_long_selection_is_checked_to_its_end(rng):
         qrt.index_select(x, 0, indices, device="cpu")
 
 
+@pytest.mark.parametrize("axis", range(3))
+def test_a_few_slices_of_a_strided_input(rng, device, axis):
+    x = rng.random((40, 31, 50), np.float32)
+    for view in x.T, x[::-1, ::2, 3:]:
+        want = view.take([7, 0, 7], axis)
+        assert_same(qrt.index_select(view, axis, [7, 0, 7], device=device), want)
+        resident = qrt.Tensor(view).to(device)
+        assert_same(qrt.index_select(resident, axis, [7, 0, 7], device=device), want)
+        with pytest.raises(IndexError, match=r"indices\[1\] is -1"):
+            qrt.index_select(view, axis, [7, -1], device=device)
+
+
+@moved_dtypes
+@pytest.mark.parametrize("length", [31, 64, 2500])
+def test_copies_of_reversed_and_repeated_elements(rng, dtype, length):
+    x = rng.integers(0, 200, (9, length)).astype(dtype)
+    for view in x[:, ::-1], np.broadcast_to(x[:, :1], x.shape):
+        assert_same(qrt.reshape(view, -1, device="cpu"), view.reshape(-1))
+
+
 def test_in_place_and_overlapping_outputs(device):
     x = np.arange(100, dtype=np.float32)
     assert qrt.add(x, x, out=x, device=device) is x

@@ -168,12 +168,15 @@ CORNERS: dict[str, Callable[[], Calls]] = {
     "amax 4M": lambda: same("amax", normal(1 << 22), 0),
     "sum 100000x3 axis 1": lambda: same("sum", normal(100_000, 3), 1),
     "sum 100000x3 axis 0": lambda: same("sum", normal(100_000, 3).abs(), 0),
+    "sum 2x200000 axis 0": lambda: same("sum", normal(2, 200_000), 0),
+    "sum 300000x1 axis 1": lambda: same("sum", normal(300_000, 1), 1),
     "sum 10000x5x3 axis 1": lambda: same("sum", normal(10_000, 5, 3), 1),
     "sum 700x700 transposed": lambda: same("sum", normal(700, 700).T, 1),
     "sum int64 1000x300": lambda: same("sum", torch.randint(9, (1000, 300)), 1),
     "mean 2048x1024 axis 0": lambda: same("mean", normal(2048, 1024), 0),
     "mean 8x64x28x28 by channel": lambda: same("mean", normal(8, 64, 28, 28) + 1, (0, 2, 3)),
     "cumsum 1000x300": lambda: same("cumsum", normal(1000, 300), 1),
+    "cumsum 256x1024": lambda: same("cumsum", normal(256, 1024), 1),
     "cumsum 300000": lambda: same("cumsum", normal(300_000), 0),
     "softmax 100000x2": lambda: same("softmax", normal(100_000, 2), 1),
     "softmax 1x250000": lambda: same("softmax", normal(1, 250_000), 1),
@@ -184,10 +187,12 @@ CORNERS: dict[str, Callable[[], Calls]] = {
     "cat 13 of 10000x3": lambda: cat(13, 10_000, 3),
     "select 351 of 2048x729": lambda: select(normal(2048, 729), 1, 351),
     "select 10000 of 5000x3": lambda: select(normal(5000, 3), 0, 10_000),
+    "select 100 of 50000x32 of 64 columns": lambda: select(normal(50_000, 64)[:, :32], 0, 100),
     "select 100000 of 5000": lambda: select(normal(5000), 0, 100_000),
     "bmm 256x1x50x64": lambda: same("bmm", normal(256, 1, 50), normal(256, 50, 64)),
     "bmm 256x50x64x1": lambda: same("bmm", normal(256, 50, 64), normal(256, 64, 1)),
     "bmm 4096x1x64x1": lambda: same("bmm", normal(4096, 1, 64), normal(4096, 64, 1)),
+    "bmm 1x1003x1001x1": lambda: same("bmm", normal(1, 1003, 1001), normal(1, 1001, 1)),
     "bmm 10000x3x3x3": lambda: same("bmm", normal(10_000, 3, 3), normal(10_000, 3, 3)),
     "bmm 1x701x703x705": lambda: same("bmm", normal(1, 701, 703), normal(1, 703, 705)),
     "bmm 256x27x128 by its transpose": lambda: gram(256, 27, 128),
@@ -195,6 +200,9 @@ CORNERS: dict[str, Callable[[], Calls]] = {
     "avg_pool2d 3 channels, 31 wide": lambda: same("avg_pool2d", normal(1, 3, 128, 128), 31, 1),
     "adaptive_avg_pool2d to 7x5": lambda: same(
         "adaptive_avg_pool2d", normal(32, 3, 99, 77), (7, 5)
+    ),
+    "adaptive_avg_pool2d 3 channels last": lambda: same(
+        "adaptive_avg_pool2d", last(normal(2, 3, 224, 224) + 1), 1
     ),
     "pad 3 channels last": lambda: same("pad", last(normal(2, 3, 224, 224)), (3, 3, 3, 3)),
     "pad 100000x3": lambda: same("pad", normal(100_000, 3), (0, 1)),

@@ -70,6 +70,8 @@ qrt_status qrt_host_run_lines(qrt_queue *queue, const qrt_launch *launch)
     qrt_lines lines;
     qrt_form gathered;
     const bool gathers = !qrt_plan_lines(launch->op, x, &lines, &gathered);
+    if (op->reduces && lines.length == 1 && lines.inner == 1 && lines.outer_stride == 1)
+        lines = (qrt_lines){.outer = 1, .length = 1, .inner = lines.outer}; /* Fills the lanes. */
     const size_t totals = shares_blocks(queue, launch, &lines)
                               ? qrt_ceil_div(lines.length, QRT_TOTAL_BLOCK) * lines.inner
                               : 0;

@@ -1,10 +1,13 @@
 /* index_select on the host: checks the indices, and turns them into offsets for the kernel. */
 #include "backends/host/host.h"
+#include "core/reshape.h"
 #include "cpu_kernels/pointwise.h"
 #include "ops/rearrange.h"
 
 /* Offsets that are used only once are found this many at a time, by the task that needs them. */
 #define PIECE 1024
+/* Starting a copy costs about as much as moving this many elements. */
+#define COPY_START_ELEMENTS 256
 
 typedef struct select_job {
     qrt_range_kernel kernel;
@@ -45,29 +48,70 @@ static void select_in_pieces(const void *arg, size_t begin, size_t end)
     }
 }
 
-qrt_status qrt_host_run_index_select(qrt_queue *queue, const qrt_launch *launch)
+/* For a few slices of a strided input. False if an index is out of range. */
+static bool copy_slices(qrt_queue *queue, const qrt_launch *launch, int axis)
 {
-    const qrt_tensor_info *x = &launch->inputs[0]->info, *indices = &launch->inputs[1]->info;
-    const qrt_selection selection = qrt_selection_of(launch->op, x);
+    const qrt_tensor_info *x = &launch->inputs[0]->info, *y = &launch->output->info;
+    const int64_t size = (int64_t)qrt_dtype_bytes(x->dtype);
+    qrt_tensor from = {.info = *x}, to = {.info = *y};
+    qrt_form_slice(&from.info, axis, 0, 1, 1);
+    qrt_form_slice(&to.info, axis, 0, 1, 1);
+    const qrt_tensor_info *indices = &launch->inputs[1]->info;
+    for (int64_t i = 0; i < indices->count; i++) {
+        const int64_t index = qrt_integer_at(indices->data, indices->dtype, i);
+        if (index < 0 || index >= x->shape[axis])
+            return false;
+        from.info.data = (char *)x->data + index * x->strides[axis] * size;
+        to.info.data = (char *)y->data + i * y->strides[axis] * size;
+        qrt_host_copy(queue, &from, &to);
+    }
+    return true;
+}
+
+/* `offsets` has room for every index, unless `outer` is 1. False if an index is out of range. */
+static bool select_runs(qrt_queue *queue, const qrt_launch *launch, qrt_selection selection,
+                        const char *x, size_t *offsets)
+{
+    const qrt_tensor_info *indices = &launch->inputs[1]->info;
     const size_t count = (size_t)indices->count;
     select_job job = {.kernel = qrt_host_of(queue)->kernels.select,
-                      .args = {x->data, launch->output->info.data, NULL, selection.length, count,
+                      .args = {x, launch->output->info.data, offsets, selection.length, count,
                                selection.run_bytes},
                       .indices = indices};
     if (selection.outer == 1) {
         qrt_host_run_range(queue, &launch->work, select_in_pieces, &job, count, 1);
-    } else {
-        size_t *offsets = qrt_host_scratch(queue, count * sizeof *offsets);
-        if (!offsets)
-            return QRT_ERR_MEMORY;
-        job.args.offsets = offsets;
-        if (find_offsets(&job, 0, count, offsets))
-            qrt_host_run_range(queue, &launch->work, job.kernel, &job.args, selection.outer * count,
-                               1);
-        else
-            job.met_bad_index = true;
+        return !job.met_bad_index;
     }
-    if (job.met_bad_index)
+    if (!find_offsets(&job, 0, count, offsets))
+        return false;
+    qrt_host_run_range(queue, &launch->work, job.kernel, &job.args, selection.outer * count, 1);
+    return true;
+}
+
+qrt_status qrt_host_run_index_select(qrt_queue *queue, const qrt_launch *launch)
+{
+    const qrt_tensor *x = launch->inputs[0];
+    const qrt_selection selection = qrt_selection_of(launch->op, &x->info);
+    const int64_t count = launch->inputs[1]->info.count;
+    const bool is_strided = !qrt_form_is_row_major(&x->info);
+    bool is_good;
+    if (is_strided && (x->info.count - launch->output->info.count) / COPY_START_ELEMENTS > count) {
+        is_good = copy_slices(queue, launch, selection.axis);
+    } else {
+        const size_t offset_bytes = selection.outer == 1 ? 0 : (size_t)count * sizeof(size_t);
+        const size_t bytes = offset_bytes + (is_strided ? qrt_form_bytes(&x->info) : 0);
+        void *scratch = qrt_host_scratch(queue, bytes);
+        if (bytes && !scratch)
+            return QRT_ERR_MEMORY;
+        qrt_tensor gathered = {.info = x->info};
+        if (is_strided && x->info.count) {
+            QRT_TRY(qrt_form_row_major(&gathered.info));
+            gathered.info.data = (char *)scratch + offset_bytes;
+            qrt_host_copy(queue, x, &gathered);
+        }
+        is_good = select_runs(queue, launch, selection, gathered.info.data, scratch);
+    }
+    if (!is_good)
         queue->records[launch->first_record] = 1;
     return QRT_OK;
 }

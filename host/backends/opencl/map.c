@@ -107,6 +107,16 @@ qrt_status qrt_cl_run_passes(qrt_queue *queue, const qrt_launch *launch)
 qrt_status qrt_cl_run_index_select(qrt_queue *queue, const qrt_launch *launch)
 {
     const qrt_tensor *x = launch->inputs[0], *indices = launch->inputs[1], *y = launch->output;
+    qrt_buffer scratch = {.device = queue->device};
+    qrt_tensor gathered = {.info = x->info, .buffer = &scratch};
+    if (x->info.count && !qrt_form_is_row_major(&x->info)) {
+        cl_mem memory;
+        QRT_TRY(qrt_form_row_major(&gathered.info));
+        QRT_TRY(qrt_cl_scratch(queue, qrt_form_bytes(&gathered.info), &memory));
+        scratch.memory = memory;
+        QRT_TRY(qrt_cl_copy(queue, x, &gathered));
+        x = &gathered;
+    }
     const qrt_selection selection = qrt_selection_of(launch->op, &x->info);
     const size_t multiples = selection.run_bytes | (size_t)x->offset | (size_t)y->offset;
     const size_t size = multiples % PIECE_BYTES == 0 ? PIECE_BYTES : multiples % 4 == 0 ? 4 : 1;

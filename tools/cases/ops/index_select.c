@@ -15,6 +15,7 @@ static qrt_status random_case(case_source *source, qrt_dtype dtype, op_case *c)
     const int rank = (int)draw_int(rng, 1, 4), axis = (int)draw_int(rng, 0, rank - 1);
     operand x = {dtype, draw_extents(rng, rank, draw_operand_budget(source)), .awkward = true};
     x.qparams = draw_operand_qparams(rng, dtype, false);
+    x.channels_last = one_in(rng, 3);
     add_operand(rng, &x, 0, c);
     const int64_t length = x.extents.sizes[axis], count = draw_int(rng, 0, 2 * length);
     const qrt_dtype index_dtype = one_in(rng, 2) ? QRT_INT32 : QRT_INT64;
