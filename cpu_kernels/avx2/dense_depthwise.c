@@ -13,11 +13,6 @@
 #define MOST_STRIDE 8
 #define MOST_SPAN 256
 
-INLINE size_t span_of(const qrt_dense_axis *axis)
-{
-    return (size_t)((axis->kernel - 1) * axis->dilation + 1);
-}
-
 bool qrt_dense_suits_depthwise(const qrt_dense_args *a)
 {
     return a->groups > 1 && a->inputs == 1 && a->outputs == 1 && a->width.stride <= MOST_STRIDE &&

@@ -12,6 +12,14 @@
 qrt_dense_choice qrt_dense_choose_avx2(const qrt_dense_args *a)
 {
     const qrt_dense_method *const direct = &qrt_dense_direct.method;
+    if (qrt_dense_suits_narrow_rows(a)) {
+        qrt_dense_args one_row = *a;
+        one_row.pixels = 1;
+        return (qrt_dense_choice){&qrt_dense_narrow_rows,
+                                  qrt_dense_suits_narrow_rows(&one_row) ? NULL : direct};
+    }
+    if (qrt_dense_suits_narrow_windows(a))
+        return (qrt_dense_choice){&qrt_dense_narrow_windows, NULL};
     if (qrt_dense_suits_depthwise(a))
         return (qrt_dense_choice){&qrt_dense_depthwise, NULL};
     const blocked_method *winograd = qrt_dense_winograd_for(a);

@@ -154,11 +154,6 @@ INLINE void put_plain_windows(const qrt_dense_args *a, const char *x, cursor *at
     }
 }
 
-INLINE bool has_pointwise_window(const qrt_dense_axis *axis)
-{
-    return axis->kernel == 1 && axis->stride == 1 && axis->padding == 0;
-}
-
 /* Rows that lie evenly apart. All but the last few of the input can be read in whole chunks. */
 INLINE void put_rows(const char *from, size_t pitch, size_t rows, size_t bytes, const void *end,
                      char *tiles, qrt_elem type, __m256i zero_point)
@@ -191,7 +186,7 @@ INLINE void gather(const qrt_dense_args *a, size_t group, size_t first, size_t r
     const size_t words = ceil_div(bytes, chunk_source(type) / CHUNK_WORDS);
     const char *x = (const char *)a->x + group * tap;
     const __m256i zero_point = _mm256_set1_epi16((short)a->in_zero_point);
-    if (has_pointwise_window(&a->height) && has_pointwise_window(&a->width)) {
+    if (is_pointwise(a)) {
         const size_t pitch = a->in_stride * element_bytes(type);
         put_rows(x + first * pitch, pitch, rows, bytes, a->x_end, tiles, type, zero_point);
         return;
@@ -227,7 +222,7 @@ void qrt_dense_gather_plain(const qrt_dense_args *a, size_t group, size_t first_
 {
     const qrt_dense_args copy = *a; /* Which the stores cannot touch. */
     const char *x = (const char *)a->x + group * a->inputs;
-    if (has_pointwise_window(&a->height) && has_pointwise_window(&a->width)) {
+    if (is_pointwise(a)) {
         for (size_t r = 0; r < rows; r++)
             copy_run(to + r * pitch, x + (first_pixel + r) * copy.in_stride, copy.inputs,
                      copy.x_end);

@@ -167,6 +167,8 @@ typedef struct sum_block {
 
 /* Scales the sums, adds the bias and the residual, and stores the output. */
 void qrt_dense_finish(const qrt_dense_args *a, const sum_block *block);
+/* The same for one line of sums without gaps or row scales, and faster if its pixels are narrow. */
+void qrt_dense_finish_gapless(const qrt_dense_args *a, sum_block block);
 
 /* Gathers the windows of one group's output pixels into tiles. `spare` has room for TILE_ROWS
  * windows, each 64 bytes longer than its whole cache lines. */
@@ -191,6 +193,21 @@ INLINE int32_t unsigned_zero_point(const qrt_dense_args *a)
 INLINE size_t depth_of(const qrt_dense_args *a)
 {
     return (size_t)(a->height.kernel * a->width.kernel) * a->inputs;
+}
+
+INLINE size_t span_of(const qrt_dense_axis *axis)
+{
+    return (size_t)((axis->kernel - 1) * axis->dilation + 1);
+}
+
+INLINE bool has_pointwise_window(const qrt_dense_axis *axis)
+{
+    return axis->kernel == 1 && axis->stride == 1 && axis->padding == 0;
+}
+
+INLINE bool is_pointwise(const qrt_dense_args *a)
+{
+    return has_pointwise_window(&a->height) && has_pointwise_window(&a->width);
 }
 
 /* The blocked driver computes strips of columns for blocks of rows. A scheme fills in its steps. */
@@ -229,8 +246,10 @@ void qrt_dense_run_block(const qrt_dense_args *a, const qrt_dense_plan *plan, si
                          void *scratch);
 
 extern const blocked_method qrt_dense_direct, qrt_dense_bundles;
-extern const qrt_dense_method qrt_dense_depthwise;
+extern const qrt_dense_method qrt_dense_depthwise, qrt_dense_narrow_rows, qrt_dense_narrow_windows;
 
+bool qrt_dense_suits_narrow_rows(const qrt_dense_args *a);
+bool qrt_dense_suits_narrow_windows(const qrt_dense_args *a);
 bool qrt_dense_suits_depthwise(const qrt_dense_args *a);
 bool qrt_dense_suits_bundles(const qrt_dense_args *a);
 bool qrt_dense_suits_light(const qrt_dense_args *a); /* If the values do. */

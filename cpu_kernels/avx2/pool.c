@@ -139,6 +139,8 @@ size_t qrt_pool_scratch_avx2(const qrt_pool_args *args)
 {
     if (is_direct(args))
         return 0;
+    if (qrt_pools_narrow_pixels(args))
+        return qrt_pool_narrow_pixels_scratch(args);
     if (qrt_pools_along_rows(args))
         return qrt_pool_along_rows_scratch(args);
     const band b = band_of(args);
@@ -194,8 +196,8 @@ void qrt_pool_avx2(const qrt_pool_args *args, size_t begin, size_t end, void *sc
     const size_t size = qrt_elem_bits(a->type) / 8, rows = (size_t)a->down.count;
     const size_t width = (size_t)a->across.count,
                  pixels = (size_t)a->down.side * (size_t)a->across.side;
-    const bool along_rows = qrt_pools_along_rows(a);
-    const band b = is_direct(a) || along_rows ? (band){.out_rows = rows} : band_of(a);
+    const bool along_rows = qrt_pools_along_rows(a), narrow = qrt_pools_narrow_pixels(a);
+    const band b = is_direct(a) || along_rows || narrow ? (band){.out_rows = rows} : band_of(a);
     for (size_t group = begin / rows, row = begin % rows; begin < end;) {
         const size_t count = min_size(min_size(b.out_rows, rows - row), end - begin);
         const qrt_plane x = group_plane(a, a->x, group, pixels);
@@ -211,6 +213,8 @@ void qrt_pool_avx2(const qrt_pool_args *args, size_t begin, size_t end, void *sc
             qrt_pool_in_strips(a, x.data, y.data);
         else if (is_direct(a))
             pool_rows(a, x.data, 0, y.data, lanes * size, row, count);
+        else if (narrow)
+            qrt_pool_narrow_pixels(a, (const float *)x.data, (float *)y.data, row, count, scratch);
         else if (along_rows)
             qrt_pool_along_rows(a, (const float *)x.data, (float *)y.data, lanes, row, count,
                                 scratch);

@@ -59,6 +59,12 @@ INLINE bool averages_whole_images(const qrt_pool_args *a)
 bool qrt_pools_in_strips(const qrt_pool_args *a);
 void qrt_pool_in_strips(const qrt_pool_args *a, const char *x, char *y);
 
+/* For adaptive averages of floats with up to three channels last. `y` points to row `first`. */
+bool qrt_pools_narrow_pixels(const qrt_pool_args *a);
+size_t qrt_pool_narrow_pixels_scratch(const qrt_pool_args *a);
+void qrt_pool_narrow_pixels(const qrt_pool_args *a, const float *x, float *y, size_t first,
+                            size_t count, float *sums);
+
 bool qrt_pools_along_rows(const qrt_pool_args *a);
 size_t qrt_pool_along_rows_scratch(const qrt_pool_args *a);
 

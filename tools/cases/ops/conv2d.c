@@ -36,7 +36,11 @@ static qrt_status random_case(case_source *source, qrt_dtype dtype, op_case *c)
     draw_window(rng, &l);
     int64_t inputs = draw_channels(source);
     int64_t outputs = draw_channels(source);
-    if (one_in(rng, 4)) {
+    if (dtype == QRT_FLOAT32 && one_in(rng, 3)) { /* So few outputs that pixels fill the lanes. */
+        l.groups = one_in(rng, 2) ? 1 : (int32_t)draw_size(rng, 2, source->small ? 4 : 40);
+        inputs = draw_size(rng, 1, inputs / l.groups + 1);
+        outputs = draw_size(rng, 1, 13);
+    } else if (one_in(rng, 4)) {
         l.groups = (int32_t)inputs;
         inputs = 1;
         outputs = one_in(rng, 5) ? 2 : 1;

@@ -16,7 +16,8 @@ static qrt_status draw_case(case_source *source, qrt_dtype dtype, qrt_dtype weig
     case_rng *rng = &source->rng;
     const int64_t products = draw_products(source);
     const int64_t depth = draw_dim(source);
-    const int64_t wanted = draw_dim(source);
+    const bool head = weight_dtype == QRT_FLOAT32 && one_in(rng, 4); /* Rows fill the lanes. */
+    const int64_t wanted = head ? draw_int(rng, 1, 9) : draw_dim(source);
     const int64_t outputs = least_of(wanted, products / depth + 1);
     const int64_t rows = one_in(rng, 3) ? draw_int(rng, 1, 8) : products / depth / outputs + 1;
     const int rank = (int)(one_in(rng, 4) ? draw_int(rng, 0, 3) : 1);

@@ -44,6 +44,8 @@ static qrt_status random_case(const char *name, case_source *source, qrt_dtype d
     }
     const int64_t pixels = sizes[2] * sizes[3];
     sizes[1] = one_in(rng, 2) ? DRAW_FROM(rng, common_channels) : draw_size(rng, 1, 200);
+    if (average && p.output_size[0] && one_in(rng, 4)) /* Grey and colour images. */
+        sizes[1] = draw_int(rng, 1, 3);
     sizes[1] = classifies ? 128 * draw_int(rng, 2, 80) : sizes[1];
     sizes[1] = least_of(sizes[1], (source->small ? 1024 : 1 << 17) / pixels + !classifies);
     sizes[1] -= classifies ? sizes[1] % 128 : 0;
