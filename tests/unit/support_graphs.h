@@ -23,7 +23,7 @@ qrt_value add_node(const qrt_node_params *params);
 
 /* Adds a last output, and makes a model. It and its sessions last until the next graph. */
 qrt_model *finish_graph(qrt_value output);
-qrt_session *session_of(const qrt_model *model, qrt_stream *stream);
+qrt_session *session_of(const qrt_model *of, qrt_stream *stream);
 
 /* Runs a model of one output. */
 #define CALL(session, ...)                                                                         \
@@ -31,7 +31,7 @@ qrt_session *session_of(const qrt_model *model, qrt_stream *stream);
 qrt_tensor *call_session(qrt_session *session, qrt_tensor *const *inputs, size_t count);
 
 /* The ops that compute, with spaces between. Valid until the next call. */
-const char *ops_of(const qrt_model *model);
+const char *ops_of(const qrt_model *of);
 
 /* float32 whole numbers from -2 to 2, whose sums and products are exact in any order. */
 qrt_tensor *small_integers(uint64_t *seed, int rank, const int64_t *shape);
