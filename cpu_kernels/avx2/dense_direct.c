@@ -115,6 +115,7 @@ static void compute(const qrt_dense_args *a, const row_block *b, size_t column, 
         .panels = ceil_div(columns, PANEL),
         .sums = b->sums,
         .sums_stride = STRIP,
+        .ends_in_half = -columns % PANEL >= PANEL / 2,
     };
     const char *totals = (const char *)a->weights + total_offset(a, b->group, column);
     if (b->light)
@@ -152,7 +153,8 @@ static scheme scheme_of(const qrt_dense_args *a)
                     .strip = STRIP,
                     .tile_bytes = tiles,
                     .sum_bytes = grain * STRIP * sizeof(int32_t) + room,
-                    .spare_bytes = max_size(TILE_ROWS * window, whole_lines(rows * sizeof(float))),
+                    .spare_bytes = max_size(max_size(TILE_ROWS * window, LEAST_SPARE_BYTES),
+                                            whole_lines(rows * sizeof(float))),
                     .gather = gather,
                     .compute = compute};
 }

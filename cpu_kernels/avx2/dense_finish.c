@@ -110,28 +110,44 @@ INLINE void finish_columns(const qrt_dense_args *a, const sum_block *b, const fi
     }
 }
 
-/* Sixteen columns of codes, two pixels to a vector. An odd last pixel is its own partner. */
-INLINE void finish_half(const qrt_dense_args *a, const sum_block *b, finishing *f, size_t offset,
-                        sum_kind kind)
+/* One or two vectors of plain sums for each pixel, so that several pixels make a step. The last
+ * pixel stands in for any that are missing. */
+INLINE void finish_part(const qrt_dense_args *a, const sum_block *b, finishing *f, size_t offset,
+                        int vectors, bool adds)
 {
     const size_t y_step = a->out_stride, sums_step = b->pixel_stride, width = b->width;
+    const size_t outputs = a->groups * a->outputs, column = b->column + offset;
     UNROLL
-    for (int i = 0; i < VECTORS / 2; i++) {
-        f->alpha[i + VECTORS / 2] = f->alpha[i];
-        f->beta[i + VECTORS / 2] = f->beta[i];
+    for (int i = vectors; i < VECTORS; i++) {
+        f->alpha[i] = f->alpha[i - vectors];
+        f->beta[i] = f->beta[i - vectors];
     }
     const int32_t *sums = b->sums + offset;
-    char *y = (char *)a->y + b->first_pixel * y_step + b->column + offset;
-    for (size_t first = 0; first < width; first += 2) {
-        const size_t pixels[2] = {first, min_size(first + 1, width - 1)};
+    const char *residual =
+        adds ? (const char *)a->residual + b->first_pixel * outputs + column : NULL;
+    char *y = (char *)a->y + b->first_pixel * y_step + column;
+    for (size_t first = 0; first < width; first += (size_t)(VECTORS / vectors)) {
         __m256 values[VECTORS];
+        size_t pixels[VECTORS];
         UNROLL
-        for (int i = 0; i < VECTORS; i++)
+        for (int i = 0; i < VECTORS; i++) {
+            pixels[i] = i < vectors ? first : min_size(first + (size_t)(i / vectors), width - 1);
             values[i] =
-                scale_sums(f, sums + pixels[i / 2] * sums_step + i % 2 * 8, i, b->row_scales, kind);
-        const __m256i codes = to_codes(f, values, kind);
-        _mm_storeu_si128((__m128i_u *)(y + pixels[0] * y_step), _mm256_castsi256_si128(codes));
-        _mm_storeu_si128((__m128i_u *)(y + pixels[1] * y_step), _mm256_extracti128_si256(codes, 1));
+                scale_sums(f, sums + pixels[i] * sums_step + i % vectors * 8, i, NULL, PLAIN_SUMS);
+            if (adds)
+                values[i] = _mm256_fmadd_ps(
+                    load_residual(f, residual + pixels[i] * outputs, i % vectors, QRT_U8), f->gamma,
+                    values[i]);
+        }
+        const __m256i codes = to_codes(f, values, PLAIN_SUMS);
+        UNROLL
+        for (int i = 0; i < VECTORS; i += vectors) {
+            const __m128i half =
+                i < 2 ? _mm256_castsi256_si128(codes) : _mm256_extracti128_si256(codes, 1);
+            store_bytes(y + pixels[i] * y_step,
+                        _mm256_castsi128_si256(i % 2 ? _mm_unpackhi_epi64(half, half) : half),
+                        8 * (size_t)vectors);
+        }
     }
 }
 
@@ -150,11 +166,20 @@ INLINE void finish(const qrt_dense_args *a, const sum_block *b, sum_kind kind, b
             f.alpha[i] = _mm256_loadu_ps(a->alpha + b->column + offset + 8 * i);
             f.beta[i] = _mm256_loadu_ps(a->beta + b->column + offset + 8 * i);
         }
-        if (kind == PLAIN_SUMS && b->columns - offset == COLUMNS / 2 && b->height == 1 &&
-            !a->residual)
-            finish_half(a, b, &f, offset, kind);
-        else if (b->columns - offset < COLUMNS)
-            finish_columns(a, b, &f, offset, b->columns - offset, kind, floats, a->residual);
+        const bool plain_line = kind == PLAIN_SUMS && b->height == 1;
+        const size_t left = b->columns - offset;
+        if (plain_line && left == 16 && a->residual)
+            finish_part(a, b, &f, offset, 2, true);
+        else if (plain_line && left == 16)
+            finish_part(a, b, &f, offset, 2, false);
+        else if (plain_line && left == 8 && !a->residual)
+            finish_part(a, b, &f, offset, 1, false);
+        else if (plain_line && left == 24 && a->residual)
+            finish_columns(a, b, &f, offset, 24, kind, floats, true);
+        else if (plain_line && left == 24)
+            finish_columns(a, b, &f, offset, 24, kind, floats, false);
+        else if (left < COLUMNS)
+            finish_columns(a, b, &f, offset, left, kind, floats, a->residual);
         else if (a->residual)
             finish_columns(a, b, &f, offset, COLUMNS, kind, floats, true);
         else

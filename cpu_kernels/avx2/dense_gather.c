@@ -197,12 +197,14 @@ INLINE void gather(const qrt_dense_args *a, size_t group, size_t first, size_t r
             put_window(a, x, at, tiles + row_offset(r, words), type, true);
         return;
     }
-    /* A whole tile at a time, so that the loads do not wait for the stores just made. */
+    /* Whole tiles at a time, so that the loads do not wait for the stores just made. */
     const size_t stride = whole_lines(bytes) + 64;
-    for (size_t done = 0; done < rows; done += TILE_ROWS, tiles += tile_bytes(words)) {
-        const size_t count = min_size(TILE_ROWS, rows - done);
+    const size_t turn = max_size(LEAST_SPARE_BYTES / (TILE_ROWS * stride), 1) * TILE_ROWS;
+    for (size_t done = 0; done < rows; done += turn) {
+        const size_t count = min_size(turn, rows - done);
         put_plain_windows(a, x, &at, count, spare, stride, type);
-        put_rows(spare, stride, count, bytes, spare + TILE_ROWS * stride, tiles, type, zero_point);
+        put_rows(spare, stride, count, bytes, spare + turn * stride,
+                 tiles + row_offset(done, words), type, zero_point);
     }
 }
 

@@ -91,6 +91,32 @@ INLINE void multiply_tile(tile_job *job, weight_format format, int rows, int pan
         store_256(out + i / vectors * stride + i % vectors * 8, sums[i]);
 }
 
+/* Whole tiles by the first half of a panel of int8. Returns how many rows are left. */
+static size_t multiply_half_panel(tile_job *job, size_t rows, size_t tile_stride)
+{
+    const size_t step = panel_step(INT8_WEIGHTS), words = job->words, stride = job->sums_stride;
+    for (; rows >= TILE_ROWS; rows -= TILE_ROWS) {
+        int32_t *const out = job->sums;
+        __m256i sums[TILE_ROWS];
+        UNROLL
+        for (size_t r = 0; r < TILE_ROWS; r++)
+            sums[r] = job->resume ? load_256(out + r * stride) : _mm256_setzero_si256();
+        for (size_t word = 0; word < words; word++) {
+            const char *x = job->tile + word / CHUNK_WORDS * CHUNK_BYTES + word % CHUNK_WORDS * 4;
+            const __m256i weights = load_weights(job->weights + word * step, 0, INT8_WEIGHTS);
+            UNROLL
+            for (size_t r = 0; r < TILE_ROWS; r++)
+                sums[r] = multiply_add(false, broadcast_32(x + r * VECTOR_BYTES), weights, sums[r]);
+        }
+        UNROLL
+        for (size_t r = 0; r < TILE_ROWS; r++)
+            store_256(out + r * stride, sums[r]);
+        job->tile += tile_stride;
+        job->sums += TILE_ROWS * stride;
+    }
+    return rows;
+}
+
 INLINE void multiply_rows(tile_job *job, size_t rows, size_t tile_stride, weight_format format)
 {
     for (; rows >= TILE_ROWS; rows -= TILE_ROWS) {
@@ -146,7 +172,10 @@ INLINE void multiply(const product *p, weight_format format)
                             .resume = word > 0,
                             .ahead_step = ahead_step};
             job.ahead = (uintptr_t)job.weights + job.words * step;
-            multiply_rows(&job, p->rows, tile_bytes(p->words), format);
+            size_t rows = p->rows;
+            if (format == INT8_WEIGHTS && p->ends_in_half && panel + 1 == p->panels)
+                rows = multiply_half_panel(&job, rows, tile_bytes(p->words));
+            multiply_rows(&job, rows, tile_bytes(p->words), format);
         }
 }
 

@@ -145,6 +145,7 @@ typedef struct product {
     size_t first_word; /* A whole chunk. The sums of the words before it are there already. */
     int32_t *sums;
     size_t sums_stride; /* In words. */
+    bool ends_in_half;  /* The sums of the last panel's second half are not wanted. */
 } product;
 
 void qrt_dense_multiply(const product *p);
@@ -171,7 +172,8 @@ void qrt_dense_finish(const qrt_dense_args *a, const sum_block *block);
 void qrt_dense_finish_gapless(const qrt_dense_args *a, sum_block block);
 
 /* Gathers the windows of one group's output pixels into tiles. `spare` has room for TILE_ROWS
- * windows, each 64 bytes longer than its whole cache lines. */
+ * windows, each 64 bytes longer than its whole cache lines, and at least LEAST_SPARE_BYTES. */
+#define LEAST_SPARE_BYTES ((size_t)6144)
 void qrt_dense_gather(const qrt_dense_args *a, size_t group, size_t first_pixel, size_t rows,
                       char *tiles, char *spare);
 
