@@ -107,32 +107,43 @@ double qrt_dense_light_cost(const qrt_dense_args *a)
     return cost_of_pair(a, a->pixels, (double)instructions / (4 * 32 * SAMPLES));
 }
 
+/* Appends the numbers of a run's pairs whose bits are set. It may write 8 bytes more. */
+INLINE uint8_t *list_pairs(uint8_t *to, uint32_t mask, size_t run)
+{
+    const uint64_t each_byte = 0x0101010101010101;
+    UNROLL
+    for (size_t byte = 0; byte < 4; byte++) {
+        const unsigned bits = mask >> 8 * byte & 255;
+        memcpy(to, &(uint64_t){places[bits] + (32 * run + 8 * byte) * each_byte}, 8);
+        to += __builtin_popcount(bits);
+    }
+    return to;
+}
+
 /* Returns the instructions that the kernel will take for each panel, or if it cannot take so many
  * bundles, more than any number of other slices could make up for. */
 INLINE size_t sort_slice(const char *from, size_t pairs, __m256i flip, row_slice *s)
 {
     const size_t runs = ceil_div(pairs, 32);
-    uint32_t masks[PAIRS / 32][KINDS];
-    for (size_t i = 0; i < runs; i++)
-        classify(from + 64 * i, flip, s->codes + 64 * i, masks[i]);
-    memset(s->codes + 2 * pairs, 0, 2);
+    uint32_t later[KINDS][PAIRS / 32];
     uint8_t *to = s->order;
+    const uint8_t *first = to;
+    for (size_t i = 0; i < runs; i++) {
+        const uint32_t inside = ~0u >> (i + 1 < runs ? 0 : -pairs % 32);
+        uint32_t masks[KINDS];
+        classify(from + 64 * i, flip, s->codes + 64 * i, masks);
+        to = list_pairs(to, masks[FOURS] & inside, i);
+        UNROLL
+        for (size_t kind = TWOS; kind < KINDS; kind++)
+            later[kind][i] = masks[kind] & inside;
+    }
+    memset(s->codes + 2 * pairs, 0, 2);
     size_t cost = 0, bundles = 0;
     UNROLL
-    for (size_t kind = 0; kind < KINDS; kind++) {
-        const uint8_t *const first = to;
-        const uint64_t each_byte = 0x0101010101010101;
-        for (size_t i = 0; i < runs; i++) {
-            const uint32_t mask = masks[i][kind] & ~0u >> (i + 1 < runs ? 0 : -pairs % 32);
-            if (kind == HALVED && !mask)
-                continue;
-            UNROLL
-            for (size_t byte = 0; byte < 4; byte++) {
-                const unsigned bits = mask >> 8 * byte & 255;
-                memcpy(to, &(uint64_t){places[bits] + (32 * i + 8 * byte) * each_byte}, 8);
-                to += __builtin_popcount(bits);
-            }
-        }
+    for (size_t kind = 0; kind < KINDS; kind++, first = to) {
+        for (size_t i = 0; kind != FOURS && i < runs; i++)
+            if (kind != HALVED || later[kind][i])
+                to = list_pairs(to, later[kind][i], i);
         memset(to, (int)pairs, 4);
         const size_t count = ceil_div((size_t)(to - first), size_of(kind));
         s->bundles[kind] = (uint8_t)count;
@@ -160,15 +171,22 @@ bool qrt_dense_gather_light(const qrt_dense_args *a, const row_block *b)
     const size_t words = ceil_div(depth_of(a), 2), slice = slice_pairs(words);
     const size_t pitch = whole_lines(depth_of(a)) + 64;
     const __m256i flip = flip_of(a);
+    const size_t in_bytes = (size_t)((const char *)a->x_end - (const char *)a->x);
     char *const spare = b->spare;
     double instructions = 0;
     for (size_t first = 0; first < b->rows; first += TILE_ROWS) {
         const size_t rows = min_size(TILE_ROWS, b->rows - first);
-        qrt_dense_gather_plain(a, b->group, b->first + first, rows, spare, pitch);
+        /* Sorting reads up to 64 bytes past a row. */
+        const size_t at = (b->first + first) * a->in_stride + b->group * a->inputs;
+        const bool in_place = is_pointwise(a) && at + rows * a->in_stride + 64 <= in_bytes;
+        const char *const from = in_place ? (const char *)a->x + at : spare;
+        const size_t step = in_place ? a->in_stride : pitch;
+        if (!in_place)
+            qrt_dense_gather_plain(a, b->group, b->first + first, rows, spare, pitch);
         for (size_t r = 0; r < rows; r++) {
             row_slice *s = (row_slice *)b->tiles + first + r;
             for (size_t word = 0; word < words; word += slice, s += b->rows)
-                instructions += (double)sort_slice(spare + r * pitch + 2 * word,
+                instructions += (double)sort_slice(from + r * step + 2 * word,
                                                    min_size(slice, words - word), flip, s);
         }
         if (cost_of_pair(a, b->rows, instructions / (double)((first + rows) * words)) > DIRECT_COST)

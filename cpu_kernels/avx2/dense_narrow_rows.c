@@ -14,8 +14,7 @@
 
 bool qrt_dense_suits_narrow_rows(const qrt_dense_args *a)
 {
-    const bool read_twice =
-        a->pixels >= LEAST_TWICE_READ_ROWS && a->inputs >= STEP && a->in_stride % CLASHING_STRIDE;
+    const bool read_twice = a->pixels >= LEAST_TWICE_READ_ROWS && a->in_stride % CLASHING_STRIDE;
     const size_t most = read_twice ? 2 * TURN_OUTPUTS : TURN_OUTPUTS;
     return a->weight_type == QRT_F32 && a->groups == 1 && a->outputs <= most && is_pointwise(a);
 }
