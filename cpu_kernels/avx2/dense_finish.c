@@ -178,6 +178,10 @@ INLINE void finish(const qrt_dense_args *a, const sum_block *b, sum_kind kind, b
             finish_columns(a, b, &f, offset, 24, kind, floats, true);
         else if (plain_line && left == 24)
             finish_columns(a, b, &f, offset, 24, kind, floats, false);
+        else if (kind == FLOAT_SUMS && floats && left == 16 && !a->residual)
+            finish_columns(a, b, &f, offset, 16, kind, floats, false);
+        else if (kind == FLOAT_SUMS && floats && left < COLUMNS && !a->residual)
+            finish_columns(a, b, &f, offset, left, kind, floats, false);
         else if (left < COLUMNS)
             finish_columns(a, b, &f, offset, left, kind, floats, a->residual);
         else if (a->residual)
@@ -195,14 +199,25 @@ INLINE void finish_as(const qrt_dense_args *a, const sum_block *block, sum_kind 
         finish(a, block, kind, false);
 }
 
+/* Apart, so that the many loops of the first take no registers from the second. */
+static __attribute__((noinline)) void finish_plain(const qrt_dense_args *a, const sum_block *block)
+{
+    finish(a, block, PLAIN_SUMS, false);
+}
+
+static __attribute__((noinline)) void finish_floats(const qrt_dense_args *a, const sum_block *block)
+{
+    finish_as(a, block, FLOAT_SUMS);
+}
+
 void qrt_dense_finish(const qrt_dense_args *a, const sum_block *block)
 {
     if (a->bounded && a->out_type == QRT_U8 && !(a->relu && a->out_zero_point))
-        finish(a, block, PLAIN_SUMS, false);
+        finish_plain(a, block);
     else if (a->in_type != QRT_F32)
         finish_as(a, block, INTEGER_SUMS);
     else if (a->weight_type == QRT_F32)
-        finish_as(a, block, FLOAT_SUMS);
+        finish_floats(a, block);
     else
         finish_as(a, block, ROW_SCALED_SUMS);
 }
