@@ -173,7 +173,8 @@ INLINE void select_runs(const qrt_select_args *a, size_t begin, size_t end, size
     for (size_t i = begin % count; begin < end; i = 0, x += a->length * bytes) {
         const size_t stop = min_size(count, i + end - begin);
         begin += stop - i;
-        _Pragma("GCC unroll 4") for (; size && i < stop; i++, y += size)
+        const size_t short_stop = size ? stop : i;
+        _Pragma("GCC unroll 4") for (; i < short_stop; i++, y += size)
             memcpy(y, x + offsets[i], size);
         for (; i < stop; i++, y += bytes) {
             const char *later = x + offsets[min_size(i + RUNS_AHEAD, count - 1)];
