@@ -15,6 +15,16 @@ static qrt_value layer(const char *op, qrt_value x, int rank, const int64_t *sha
                 VALUES(NODE(op, VALUES(x, add_constant(small_integers(&seed, rank, shape))))));
 }
 
+/* Enough that small batches take another AVX2 kernel. The scalar ones would only take long. */
+static int64_t channels(void)
+{
+#ifdef QRT_HAVE_AVX2
+    if (__builtin_cpu_supports("avx2"))
+        return 256;
+#endif
+    return 2;
+}
+
 /* Pixels and two bags meet in a dot interaction. */
 static qrt_model *mixed_model(qrt_stream *s)
 {
@@ -22,7 +32,8 @@ static qrt_model *mixed_model(qrt_stream *s)
     qrt_value x = add_input("images", QRT_FLOAT32, "batch, 3, 8, 8");
     const qrt_value indices = add_input("indices", QRT_INT64, "n");
     const qrt_value offsets = add_input("offsets", QRT_INT64, "batch");
-    x = layer("conv2d", layer("conv2d", x, SHAPE(256, 3, 3, 3)), SHAPE(128, 256, 3, 3));
+    x = layer("conv2d", layer("conv2d", x, SHAPE(channels(), 3, 3, 3)),
+              SHAPE(128, channels(), 3, 3));
     x = NODE("max_pool2d", VALUES(x), .attributes = "{\"kernel\": 2}");
     x = layer("linear", NODE("reshape", VALUES(x), .attributes = "{\"shape\": [-1, 512]}"),
               SHAPE(8, 512));
