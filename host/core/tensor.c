@@ -14,12 +14,9 @@ qrt_status qrt_tensor_over(qrt_buffer *buffer, int64_t offset, const qrt_form *f
     }
     atomic_init(&tensor->refs, 1);
     tensor->info = *form;
-    tensor->info.device = buffer->device ? buffer->device->info.name : "cpu";
-    tensor->info.data = buffer->device || !buffer->memory ? NULL : (char *)buffer->memory + offset;
+    qrt_tensor_point(tensor, buffer, offset);
     tensor->info.read_only = false;
     tensor->info.qparams = (qrt_qparams){0};
-    tensor->buffer = buffer;
-    tensor->offset = offset;
     tensor->qparam_block = NULL;
     *out = tensor;
     return QRT_OK;

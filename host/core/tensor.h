@@ -14,6 +14,15 @@ struct qrt_tensor {
     qrt_qparam_block *qparam_block;
 };
 
+/* Says where the tensor's first element lies. It changes no reference count. */
+static inline void qrt_tensor_point(qrt_tensor *tensor, qrt_buffer *buffer, int64_t offset)
+{
+    tensor->buffer = buffer;
+    tensor->offset = offset;
+    tensor->info.device = buffer->device ? buffer->device->info.name : "cpu";
+    tensor->info.data = buffer->device || !buffer->memory ? NULL : (char *)buffer->memory + offset;
+}
+
 /* Takes over the caller's reference to `buffer`, also on failure. The tensor has no qparams. */
 qrt_status qrt_tensor_over(qrt_buffer *buffer, int64_t offset, const qrt_form *form,
                            qrt_tensor **out);

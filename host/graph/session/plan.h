@@ -108,16 +108,12 @@ qrt_status qrt_plan_memory(qrt_plan *plan);
 
 void qrt_plan_explain(const qrt_plan *plan, qrt_value value, qrt_placement *out);
 
-/* Where input `index` of a concatenation lies in it, given the length of those before. */
+/* Where an input of a concatenation lies in it, given the length of those before. */
 int64_t qrt_part_of(const qrt_step *whole, const qrt_form *input, int64_t *before, qrt_form *part);
 
 static inline void qrt_slot_point(qrt_slot *slot, qrt_buffer *buffer, int64_t offset)
 {
-    qrt_tensor *tensor = &slot->tensor;
-    tensor->buffer = buffer;
-    tensor->offset = offset;
-    tensor->info.device = buffer->device ? buffer->device->info.name : "cpu";
-    tensor->info.data = buffer->device || !buffer->memory ? NULL : (char *)buffer->memory + offset;
+    qrt_tensor_point(&slot->tensor, buffer, offset);
 }
 
 /* Makes the slot a root of this form, with no bytes yet. */
