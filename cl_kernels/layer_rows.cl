@@ -45,8 +45,8 @@ KERNEL few_rows(LAYER_PARAMETERS)
         int4 sum = 0;
         _Pragma("unroll 4") for (uint s = 0; s < SLICES; s++) sum +=
             parts[s][i * FEW_QUADS + item % FEW_QUADS];
-        const quad q = quad_of(constants, &result, group * result.outputs + 4 * own_quad,
-                               result.outputs - 4 * own_quad);
+        const output_quad q = quad_of(constants, &result, group * result.outputs + 4 * own_quad,
+                                      result.outputs - 4 * own_quad);
         const int4 totals = as_int4(w[(ulong)words * quads]);
         finish(centre(sum, totals, x, &source, &result, first + i), &q, first + i, residual, y,
                &result);
@@ -96,7 +96,7 @@ KERNEL direct_codes(LAYER_PARAMETERS)
             sums[i] = add_codes(codes[i] ^ source.flip, four, sums[i]);
         t = next_tap(&source, t, words);
     }
-    const quad q = quad_of(constants, &result, channel, result.channels - channel);
+    const output_quad q = quad_of(constants, &result, channel, result.channels - channel);
     const int4 totals = as_int4(*w);
     UNROLL
     for (uint i = 0; i < QRT_DIRECT_PIXELS; i++)
@@ -205,7 +205,7 @@ KERNEL finish_floats(LAYER_PARAMETERS)
     uint pixel, channel;
     if (!find_quad(&result, &pixel, &channel))
         return;
-    const quad q = quad_of(constants, &result, channel, result.channels - channel);
+    const output_quad q = quad_of(constants, &result, channel, result.channels - channel);
     const uint4 sums =
         load_elements(x, source.at / 4 + pixel * source.pitch + channel, q.count, true);
     finish(as_float4(sums), &q, pixel, residual, y, &result);
@@ -218,7 +218,7 @@ KERNEL direct_floats(LAYER_PARAMETERS)
     uint pixel, channel;
     if (!find_quad(&result, &pixel, &channel))
         return;
-    const quad q = quad_of(constants, &result, channel, result.channels - channel);
+    const output_quad q = quad_of(constants, &result, channel, result.channels - channel);
     const uint4 inputs = min(channel + (uint4)(0, 1, 2, 3), (uint4)(result.channels - 1)) /
                          result.outputs * source.inputs;
     const bool depthwise = source.inputs == 1 && result.outputs == 1;

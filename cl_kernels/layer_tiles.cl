@@ -63,8 +63,8 @@ KERNEL multiply_codes(LAYER_PARAMETERS)
         const uint output = tile.column + column_in_tile(member, j);
         if (!tile.exists || output >= result.outputs)
             continue;
-        const quad q = quad_of(constants, &result, tile.matrix * result.outputs + output,
-                               result.outputs - output);
+        const output_quad q = quad_of(constants, &result, tile.matrix * result.outputs + output,
+                                      result.outputs - output);
         const int4 totals = as_int4(w[(ulong)words * quads + output / 4]);
         UNROLL
         for (uint i = 0; i < 4 * QUADS; i++) {

@@ -134,22 +134,22 @@ INLINE uint4 narrow_codes(float4 values, int zero_point, int lowest)
 }
 
 /* Up to four adjacent outputs. */
-typedef struct quad {
+typedef struct output_quad {
     uint channel;
     int count;
     float4 alpha, beta;
-} quad;
+} output_quad;
 
-INLINE quad quad_of(__global const uchar *constants, const qrt_cl_result *r, uint channel,
-                    int count)
+INLINE output_quad quad_of(__global const uchar *constants, const qrt_cl_result *r, uint channel,
+                           int count)
 {
     const uint betas = (r->channels + 3) / 4 * 4;
-    return (quad){channel, count, as_float4(load_elements(constants, channel, count, true)),
-                  as_float4(load_elements(constants, betas + channel, count, true))};
+    return (output_quad){channel, count, as_float4(load_elements(constants, channel, count, true)),
+                         as_float4(load_elements(constants, betas + channel, count, true))};
 }
 
 /* Bias, residual, ReLU and requantization. */
-INLINE void finish(float4 sums, const quad *q, uint pixel, __global const uchar *residual,
+INLINE void finish(float4 sums, const output_quad *q, uint pixel, __global const uchar *residual,
                    __global uchar *y, const qrt_cl_result *r)
 {
     const bool floats = r->type == F32;

@@ -18,15 +18,15 @@ INLINE uint row_in_tile(uint member, uint row)
     return member / 64 * 64 + row / 4 * 32 + member % 32 / 4 * 4 + row % 4;
 }
 
-INLINE uint column_in_tile(uint member, uint quad)
+INLINE uint column_in_tile(uint member, uint own_quad)
 {
-    return member / 32 % 2 * 32 + member % 4 * 8 + 4 * quad;
+    return member / 32 % 2 * 32 + member % 4 * 8 + 4 * own_quad;
 }
 
 /* Four words of one step, with their parts at constant indices. */
 #define LOAD_FOUR(to, from, extent, step, at)                                                      \
     vstore4((from)[((step)*PITCH(extent) + (at)) / 4], 0, to)
-#define SUM_AT(sums, row, quad, part) ((int *)&(sums)[row][quad])[part]
+#define SUM_AT(sums, row, own_quad, part) ((int *)&(sums)[row][own_quad])[part]
 
 #define MULTIPLY_TILES(type4, add, sums, a, b, member)                                             \
     LOOP for (uint first = 0; first < STEPS; first += 8)                                           \

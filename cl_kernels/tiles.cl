@@ -47,12 +47,12 @@ INLINE uint row_in_tile(uint member, uint row)
     return 4 * (row / 4 * DOWN + member / ACROSS) + row % 4;
 }
 
-INLINE uint column_in_tile(uint member, uint quad)
+INLINE uint column_in_tile(uint member, uint own_quad)
 {
-    return 4 * (quad * ACROSS + member % ACROSS);
+    return 4 * (own_quad * ACROSS + member % ACROSS);
 }
 
-/* sums[row][quad] = add(a value of a, four of b, sums[row][quad]), for each step in order. */
+/* sums[row][i] = add(a value of a, four of b, sums[row][i]), for each step in order. */
 #define MULTIPLY_TILES(type4, add, sums, a, b, member)                                             \
     _Pragma("unroll 2") for (uint step = 0; step < STEPS; step++)                                  \
     {                                                                                              \
