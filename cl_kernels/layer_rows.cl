@@ -146,11 +146,20 @@ KERNEL gather_windows(__global const uchar *restrict x, qrt_cl_source source, ui
     rows[rows_at + piece] = chunk;
 }
 
+/* Four inputs of a dynamic layer from channel `k` on, with zeros past the row's end. `map` holds
+ * input_scale and input_shift by turns in fours, if `mapped`. */
+INLINE float4 load_row_values(__global const uchar *x, ulong at, int k, int count,
+                              __global const float4 *map, uint mapped)
+{
+    const float4 values = as_float4(load_elements(x, at + k, count - k, true));
+    return mapped && k < count ? fma(values, map[k / 2], map[k / 2 + 1]) : values;
+}
+
 /* Quantizes each row over its own range, with `lanes` work-items, a power of two. Writes rows of
  * `fours` words, and each row's scale and zero point. */
 KERNEL code_rows(__global const uchar *restrict x, qrt_cl_source source,
                  __global uchar *restrict rows, ulong codings_at, uint pixels, uint fours,
-                 uint lanes)
+                 uint lanes, __global const float4 *restrict constants, uint map_at)
 {
     __local float2 ranges[GROUP_SIZE];
     const uint item = get_local_id(0), lane = item & (lanes - 1);
@@ -159,7 +168,7 @@ KERNEL code_rows(__global const uchar *restrict x, qrt_cl_source source,
     const int count = pixel < pixels ? source.inputs : 0;
     float4 least = 0, greatest = 0;
     for (int k = 4 * lane; k < count; k += 4 * lanes) {
-        const float4 values = as_float4(load_elements(x, at + k, count - k, true));
+        const float4 values = load_row_values(x, at, k, count, constants + map_at, map_at);
         least = fmin(least, values);
         greatest = fmax(greatest, select((float4)INFINITY, values, fabs(values) < INFINITY));
     }
@@ -182,8 +191,7 @@ KERNEL code_rows(__global const uchar *restrict x, qrt_cl_source source,
     if (!lane)
         ((__global uint2 *)(rows + codings_at))[pixel] = (uint2)(as_uint(scale), zero_point);
     for (uint four = lane; four < fours; four += lanes) {
-        const float4 values =
-            as_float4(load_elements(x, at + 4 * four, count - 4 * (int)four, true));
+        const float4 values = load_row_values(x, at, 4 * four, count, constants + map_at, map_at);
         ((__global uint *)rows)[(ulong)pixel * fours + four] =
             join_bytes(narrow_codes(values * inverse, zero_point, 0));
     }

@@ -22,6 +22,8 @@ typedef struct qrt_dense_args {
     size_t pixels;                /* Of the output, over all images. */
     size_t in_stride, out_stride; /* In elements, between pixels. */
     const float *alpha, *beta;    /* For every output, and 32 more that may be read. */
+    /* NULL, or for every input of a dynamic layer, and then 32 zeros. */
+    const float *input_scale, *input_shift;
     float gamma;
     int32_t in_zero_point, residual_zero_point, out_zero_point;
     bool relu;

@@ -235,12 +235,16 @@ void qrt_dense_gather_plain(const qrt_dense_args *a, size_t group, size_t first_
 }
 
 /* Values [at, at + 16) of a row, with zeros past its end. */
-INLINE void load_16(const float *row, size_t at, size_t count, __m256 values[2])
+INLINE void load_16(const qrt_dense_args *a, const float *row, size_t at, size_t count,
+                    __m256 values[2])
 {
     char spare[64];
     const char *from = readable((const char *)(row + at), sizeof spare, row + count, spare);
     values[0] = load_floats(from, QRT_F32);
     values[1] = load_floats(from + 32, QRT_F32);
+    for (size_t i = 0; a->input_scale && i < 2; i++)
+        values[i] = _mm256_fmadd_ps(values[i], _mm256_loadu_ps(a->input_scale + at + 8 * i),
+                                    _mm256_loadu_ps(a->input_shift + at + 8 * i));
 }
 
 INLINE uint32_t greatest_lane(__m256i lanes)
@@ -252,12 +256,13 @@ INLINE uint32_t greatest_lane(__m256i lanes)
 
 /* Compares bits: as signed the greatest are the positive floats, and as unsigned the negative.
  * That way a NaN cannot be lost. */
-static void measure_row(const float *row, size_t count, float *least, float *greatest)
+static void measure_row(const qrt_dense_args *a, const float *row, size_t count, float *least,
+                        float *greatest)
 {
     __m256i high = _mm256_setzero_si256(), low = _mm256_set1_epi32(INT32_MIN);
     for (size_t at = 0; at < count; at += 16) {
         __m256 values[2];
-        load_16(row, at, count, values);
+        load_16(a, row, at, count, values);
         const __m256i first = _mm256_castps_si256(values[0]);
         const __m256i second = _mm256_castps_si256(values[1]);
         high = _mm256_max_epi32(high, _mm256_max_epi32(first, second));
@@ -267,10 +272,10 @@ static void measure_row(const float *row, size_t count, float *least, float *gre
     memcpy(greatest, &(uint32_t){greatest_lane(high)}, sizeof *greatest);
 }
 
-static float quantize_row(const float *row, size_t count, char *to)
+static float quantize_row(const qrt_dense_args *a, const float *row, size_t count, char *to)
 {
     float least, greatest;
-    measure_row(row, count, &least, &greatest);
+    measure_row(a, row, count, &least, &greatest);
     const float spread = greatest * (1.0f / 255) - least * (1.0f / 255);
     const float scale = spread > QRT_LEAST_ROW_SCALE ? spread : QRT_LEAST_ROW_SCALE;
     const __m256 inverse = _mm256_set1_ps(1 / scale);
@@ -280,7 +285,7 @@ static float quantize_row(const float *row, size_t count, char *to)
     const __m256i highest = _mm256_set1_epi16((short)(255 - zero_point));
     for (size_t at = 0; at < count; at += 16, to += CHUNK_BYTES) {
         __m256 values[2];
-        load_16(row, at, count, values);
+        load_16(a, row, at, count, values);
         const __m256i steps =
             _mm256_packs_epi32(_mm256_cvtps_epi32(_mm256_mul_ps(values[0], inverse)),
                                _mm256_cvtps_epi32(_mm256_mul_ps(values[1], inverse)));
@@ -294,6 +299,6 @@ void qrt_dense_gather_dynamic(const qrt_dense_args *a, size_t first_row, size_t 
                               float *scales)
 {
     for (size_t r = 0; r < rows; r++)
-        scales[r] = quantize_row((const float *)a->x + (first_row + r) * a->in_stride, a->inputs,
+        scales[r] = quantize_row(a, (const float *)a->x + (first_row + r) * a->in_stride, a->inputs,
                                  tiles + row_offset(r, ceil_div(a->inputs, 2)));
 }

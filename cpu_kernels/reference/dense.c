@@ -11,14 +11,22 @@ typedef struct row_coding {
     int32_t zero_point;
 } row_coding;
 
-static row_coding code_row(const float *row, size_t count)
+/* What a dynamic layer quantizes. */
+static float mapped_input(const qrt_dense_args *a, size_t at, size_t channel)
+{
+    const float x = ((const float *)a->x)[at];
+    return a->input_scale ? fmaf(x, a->input_scale[channel], a->input_shift[channel]) : x;
+}
+
+static row_coding code_row(const qrt_dense_args *a, size_t row)
 {
     float least = 0, greatest = 0;
-    for (size_t i = 0; i < count; i++) {
-        if (!isfinite(row[i]))
+    for (size_t i = 0; i < a->inputs; i++) {
+        const float value = mapped_input(a, row * a->in_stride + i, i);
+        if (!isfinite(value))
             return (row_coding){.scale = NAN};
-        least = fminf(least, row[i]);
-        greatest = fmaxf(greatest, row[i]);
+        least = fminf(least, value);
+        greatest = fmaxf(greatest, value);
     }
     const float scale = fmaxf(greatest * (1.0f / 255) - least * (1.0f / 255), QRT_LEAST_ROW_SCALE);
     const float inverse = 1 / scale;
@@ -37,14 +45,14 @@ static int64_t tap_position(const qrt_dense_args *a, int64_t pixel, int64_t ky, 
     return ((image * h->in + y) * w->in + x) * (int64_t)a->in_stride;
 }
 
-static int32_t steps_at(const qrt_dense_args *a, const row_coding *row, size_t at)
+static int32_t steps_at(const qrt_dense_args *a, const row_coding *row, size_t at, size_t channel)
 {
     if (a->in_type == QRT_U8)
         return ((const uint8_t *)a->x)[at] - a->in_zero_point;
     if (a->in_type == QRT_I8)
         return ((const int8_t *)a->x)[at] - a->in_zero_point;
     uint8_t code;
-    qrt_scalar_store_code(&code, QRT_U8, 0, ((const float *)a->x)[at] * row->inverse,
+    qrt_scalar_store_code(&code, QRT_U8, 0, mapped_input(a, at, channel) * row->inverse,
                           row->zero_point, 0);
     return code - row->zero_point;
 }
@@ -65,7 +73,7 @@ static float sum_products(const qrt_dense_args *a, const row_coding *row, size_t
                     chain = fmaf(tap < 0 ? 0 : ((const float *)a->x)[at],
                                  ((const float *)a->weights)[k], chain);
                 else if (tap >= 0)
-                    exact += steps_at(a, row, at) * ((const int8_t *)a->weights)[k];
+                    exact += steps_at(a, row, at, c) * ((const int8_t *)a->weights)[k];
             }
         }
     return a->weight_type == QRT_F32 ? chain : (float)exact * row->scale;
@@ -85,7 +93,7 @@ void qrt_dense_scalar(const void *dense_args, size_t begin, size_t end)
     for (size_t pixel = begin; pixel < end; pixel++) {
         row_coding row = {.scale = 1};
         if (a->in_type == QRT_F32 && a->weight_type == QRT_I8)
-            row = code_row((const float *)a->x + pixel * a->in_stride, a->inputs);
+            row = code_row(a, pixel);
         for (size_t c = 0; c < outputs; c++) {
             float value = fmaf(sum_products(a, &row, pixel, c), a->alpha[c], a->beta[c]);
             if (a->residual)

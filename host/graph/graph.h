@@ -10,7 +10,13 @@
 typedef struct qrt_kind qrt_kind;
 
 /* Among the inputs of "linear" and "conv2d", and of "embedding_bag". */
-enum { QRT_DENSE_WEIGHT = 1, QRT_DENSE_BIAS, QRT_DENSE_RESIDUAL };
+enum {
+    QRT_DENSE_WEIGHT = 1,
+    QRT_DENSE_BIAS,
+    QRT_DENSE_RESIDUAL,
+    QRT_DENSE_INPUT_SCALE,
+    QRT_DENSE_INPUT_SHIFT
+};
 enum { QRT_BAG_TABLES = 3 };
 
 /* It does not move or change once it is in a graph, but for `info.snr_db` and its note. */

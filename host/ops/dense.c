@@ -4,6 +4,7 @@
 #include "core/text.h"
 
 #include <math.h>
+#include <string.h>
 
 /* Settles an operand's dtype, and gives its qparams if it is made of codes. */
 static qrt_status read_operand(const char *what, qrt_dtype *dtype, float scale, int32_t zero_point,
@@ -99,6 +100,41 @@ static qrt_status fold(qrt_dense_op *op, float *alpha, float *beta)
     return QRT_OK;
 }
 
+static qrt_status copy_finite(const char *what, const float *from, size_t count, float *to,
+                              qrt_array *out)
+{
+    for (size_t k = 0; k < count; k++)
+        if (!isfinite(from[k]))
+            return qrt_fail(QRT_ERR_ARGUMENT, "%s[%zu] is %g; it must be finite", what, k, from[k]);
+    *out = (qrt_array){memcpy(to, from, count * sizeof *to), count};
+    return QRT_OK;
+}
+
+static qrt_status read_input_map(qrt_dense_op *op, const qrt_dense_params *p, float *scale,
+                                 float *shift)
+{
+    if (!p->input_scale && !p->input_shift)
+        return QRT_OK;
+    if (!p->input_scale || !p->input_shift)
+        return qrt_fail(QRT_ERR_ARGUMENT,
+                        "%s is missing; give both input_scale and input_shift, or neither",
+                        p->input_scale ? "input_shift" : "input_scale");
+    if (op->base.type != &qrt_dynamic_linear_class)
+        return qrt_fail(QRT_ERR_ARGUMENT,
+                        "input_scale is given to %s of %s with %s weights; only linear of float32 "
+                        "with int8 weights takes it",
+                        op->base.type->name, qrt_dtype_name(op->in_dtype),
+                        qrt_dtype_name(op->weights->info.dtype));
+    const size_t inputs = (size_t)op->weights->info.inputs;
+    QRT_TRY(copy_finite("input_scale", p->input_scale, inputs, scale, &op->input_scale));
+    return copy_finite("input_shift", p->input_shift, inputs, shift, &op->input_shift);
+}
+
+static size_t with_slack(int64_t count)
+{
+    return qrt_round_up((size_t)count, QRT_DENSE_SLACK) + QRT_DENSE_SLACK;
+}
+
 static qrt_status create(const qrt_op_class *type, const qrt_weights *weights,
                          const qrt_conv2d_params *window, const qrt_dense_params *params,
                          qrt_op **out)
@@ -110,9 +146,10 @@ static qrt_status create(const qrt_op_class *type, const qrt_weights *weights,
     if (weights->info.rank != rank)
         return qrt_fail(QRT_ERR_ARGUMENT, "the weights have rank %d; %s takes rank %d",
                         weights->info.rank, type->name, rank);
-    const size_t padded =
-        qrt_round_up((size_t)weights->info.outputs, QRT_DENSE_SLACK) + QRT_DENSE_SLACK;
-    qrt_dense_op *op = qrt_op_alloc(type, sizeof *op + QRT_CACHE_LINE + 2 * padded * sizeof(float));
+    const size_t outputs = with_slack(weights->info.outputs);
+    const size_t inputs = p.input_scale ? with_slack(weights->info.inputs) : 0;
+    qrt_dense_op *op =
+        qrt_op_alloc(type, sizeof *op + QRT_CACHE_LINE + 2 * (outputs + inputs) * sizeof(float));
     if (!op)
         return QRT_ERR_MEMORY;
     op->weights = qrt_weights_retain(weights);
@@ -121,7 +158,9 @@ static qrt_status create(const qrt_op_class *type, const qrt_weights *weights,
     if (status == QRT_OK)
         status = read_window(op, window);
     if (status == QRT_OK)
-        status = fold(op, constants, constants + padded);
+        status = fold(op, constants, constants + outputs);
+    if (status == QRT_OK)
+        status = read_input_map(op, &p, constants + 2 * outputs, constants + 2 * outputs + inputs);
     return qrt_op_complete(status, &op->base, out);
 }
 
@@ -240,31 +279,40 @@ static void destroy(qrt_op *op)
     qrt_weights_release(((qrt_dense_op *)op)->weights);
 }
 
-/* A linear layer's attributes follow those of the window. */
-#define WINDOW_ATTRIBUTES 3
+#define ATTRIBUTE(name, type, field)                                                               \
+    {                                                                                              \
+        (name), QRT_ATTRIBUTE_##type, offsetof(qrt_dense_op, field), NULL                          \
+    }
+#define COMMON_ATTRIBUTES                                                                          \
+    ATTRIBUTE("weights", WEIGHTS, weights), ATTRIBUTE("in_dtype", DTYPE, in_dtype),                \
+        ATTRIBUTE("in_qparams", QPARAMS, in_qparams), ATTRIBUTE("out_dtype", DTYPE, out_dtype),    \
+        ATTRIBUTE("out_qparams", QPARAMS, base.out_qparams),                                       \
+        ATTRIBUTE("residual_qparams", QPARAMS, residual_qparams), ATTRIBUTE("relu", BOOL, relu)
 
-static const qrt_attribute attributes[] = {
-    {"stride", QRT_ATTRIBUTE_INTEGERS, offsetof(qrt_dense_op, stride_list), NULL},
-    {"padding", QRT_ATTRIBUTE_INTEGERS, offsetof(qrt_dense_op, padding_list), NULL},
-    {"dilation", QRT_ATTRIBUTE_INTEGERS, offsetof(qrt_dense_op, dilation_list), NULL},
-    {"weights", QRT_ATTRIBUTE_WEIGHTS, offsetof(qrt_dense_op, weights), NULL},
-    {"in_dtype", QRT_ATTRIBUTE_DTYPE, offsetof(qrt_dense_op, in_dtype), NULL},
-    {"in_qparams", QRT_ATTRIBUTE_QPARAMS, offsetof(qrt_dense_op, in_qparams), NULL},
-    {"out_dtype", QRT_ATTRIBUTE_DTYPE, offsetof(qrt_dense_op, out_dtype), NULL},
-    {"out_qparams", QRT_ATTRIBUTE_QPARAMS, offsetof(qrt_op, out_qparams), NULL},
-    {"residual_qparams", QRT_ATTRIBUTE_QPARAMS, offsetof(qrt_dense_op, residual_qparams), NULL},
-    {"relu", QRT_ATTRIBUTE_BOOL, offsetof(qrt_dense_op, relu), NULL},
+static const qrt_attribute linear_attributes[] = {COMMON_ATTRIBUTES, {0}};
+
+static const qrt_attribute dynamic_linear_attributes[] = {
+    COMMON_ATTRIBUTES,
+    ATTRIBUTE("input_scale", FLOATS, input_scale),
+    ATTRIBUTE("input_shift", FLOATS, input_shift),
     {0},
 };
 
-#define DENSE_CLASS(title, first_attribute, rule)                                                  \
+static const qrt_attribute conv2d_attributes[] = {
+    ATTRIBUTE("stride", INTEGERS, stride_list),
+    ATTRIBUTE("padding", INTEGERS, padding_list),
+    ATTRIBUTE("dilation", INTEGERS, dilation_list),
+    COMMON_ATTRIBUTES,
+    {0},
+};
+
+#define DENSE_CLASS(title, list, rule)                                                             \
     {                                                                                              \
-        .name = (title), .attributes = attributes + (first_attribute),                             \
-        .input_names = {"x", "residual"}, .required_inputs = 1, .operands = (rule),                \
-        .infer = infer, .work = work, .destroy = destroy                                           \
+        .name = (title), .attributes = (list), .input_names = {"x", "residual"},                   \
+        .required_inputs = 1, .operands = (rule), .infer = infer, .work = work, .destroy = destroy \
     }
 
-const qrt_op_class qrt_linear_class = DENSE_CLASS("linear", WINDOW_ATTRIBUTES, QRT_PITCHED_ROWS);
+const qrt_op_class qrt_linear_class = DENSE_CLASS("linear", linear_attributes, QRT_PITCHED_ROWS);
 const qrt_op_class qrt_dynamic_linear_class =
-    DENSE_CLASS("dynamic_linear", WINDOW_ATTRIBUTES, QRT_PITCHED_ROWS);
-const qrt_op_class qrt_conv2d_class = DENSE_CLASS("conv2d", 0, QRT_CHANNELS_LAST);
+    DENSE_CLASS("dynamic_linear", dynamic_linear_attributes, QRT_PITCHED_ROWS);
+const qrt_op_class qrt_conv2d_class = DENSE_CLASS("conv2d", conv2d_attributes, QRT_CHANNELS_LAST);

@@ -11,7 +11,7 @@ extern const qrt_op_class qrt_linear_class, qrt_dynamic_linear_class, qrt_conv2d
 
 #define QRT_DENSE_DTYPES (QRT_SET(QRT_FLOAT32) | QRT_SET(QRT_UINT8) | QRT_SET(QRT_INT8))
 
-/* A vector load may run this far past the last alpha or beta. */
+/* A vector load may run this far past the end of an op's arrays of floats, and finds zeros. */
 #define QRT_DENSE_SLACK 32
 
 typedef struct qrt_dense_op {
@@ -25,6 +25,7 @@ typedef struct qrt_dense_op {
     const float *alpha, *beta; /* [outputs] */
     bool bounded; /* The input is codes, and no result can pass 2^30 before it is rounded. */
     float gamma;  /* The residual's factor. */
+    qrt_array input_scale, input_shift; /* Of float: [inputs], or empty and NULL. */
 } qrt_dense_op;
 
 /* Channels come last on both sides. A linear layer has one image, one pixel high and with a pixel

@@ -58,6 +58,25 @@ def test_calls_by_position_and_by_name(table, rng):
     assert_close(model([[1, 2]], [[1, 1, 1]]), expected(table, [[1, 2]], 1))
 
 
+def test_input_scale_and_shift_survive_fusing_and_saving(rng, tmp_path):
+    codes = rng.integers(-127, 128, (12, 12), np.int8)
+    # Powers of two, so that NumPy's product and sum round as one fma does.
+    scale = (2.0 ** rng.integers(-3, 4, 12)).astype(np.float32)
+    shift, rows = rng.standard_normal(12, np.float32), rng.standard_normal((5, 12), np.float32)
+    graph = qrt.Graph()
+    x = graph.add_input("x", "float32", "5, 12")
+    weight = graph.add_constant("w", qrt.QTensor(codes, 0.01, 0))
+    constants = [graph.add_constant("scale", scale), graph.add_constant("shift", shift)]
+    layer = graph.add_node("linear", [x, weight, None, None, *constants])
+    graph.add_output("y", graph.add_node("relu", [graph.add_node("add", [layer, x])]))
+    model = qrt.Model(graph)
+    assert model.op_counts() == {"linear": 1}
+    want = qrt.Linear(codes, 0.01)(rows * scale + shift, residual=rows, relu=True)
+    assert_same(model(rows), want)
+    model.save(tmp_path / "model.safetensors")
+    assert_same(qrt.load(tmp_path / "model.safetensors")(rows), want)
+
+
 def test_describes_itself(table):
     model = ranker(table)
     assert model.inputs == {"ids": ("int64", "batch, 2"), "bias": ("float32", "batch, 3")}

@@ -236,6 +236,36 @@ static void a_dynamic_row_depends_on_itself_alone(void **state)
     assert_true(isnan(y[1]) && y[2] == 0 && isnan(y[3]) && fabsf(y[5]) < 5e36f);
 }
 
+static void a_dynamic_layer_scales_and_shifts_its_inputs_first(void **state)
+{
+    qrt_stream *stream = stream_of(state);
+    float scale[] = {0.5f, -1, 0, 1, 1e30f}, shift[] = {5, 0, 7, 0, 0};
+    const qrt_op *op =
+        op_of(quantized(filled(QRT_INT8, 2, SHAPE(1, 5)), 1, 0), NULL,
+              QRT_PARAMS(qrt_dense_params, .input_scale = scale, .input_shift = shift));
+    scale[0] = shift[0] = NAN; /* The op has its own copies. */
+    float rows[] = {500, -3, 9e9f, 1, 0, 0, 0, 0, 0, 1e30f};
+    const float *y = result_of(stream, op, tensor_over(QRT_FLOAT32, rows, SHAPE(2, 5)));
+    assert_true(fabsf(y[0] / (2 * (255 + 3 + 7 + 1)) - 1) < 1e-6 && isnan(y[1]));
+}
+
+static void bad_input_maps_are_refused(void **state)
+{
+    stream_of(state);
+    qrt_weights *w;
+    qrt_op *op;
+    assert_succeeds(
+        qrt_weights_create(quantized(filled(QRT_INT8, 1, SHAPE(4, 2)), 1, 0), NULL, &w));
+    qrt_dense_params p = {.size = sizeof p, .input_scale = (float[]){1, 2}};
+    assert_refused(qrt_linear_create(w, &p, &op), QRT_ERR_ARGUMENT, "input_shift is missing");
+    p.input_shift = (float[]){0, INFINITY};
+    assert_refused(qrt_linear_create(w, &p, &op), QRT_ERR_ARGUMENT, "input_shift[1] is inf");
+    p.in_dtype = QRT_UINT8;
+    p.in_scale = 1;
+    assert_refused(qrt_linear_create(w, &p, &op), QRT_ERR_ARGUMENT, "given to linear of uint8");
+    qrt_weights_release(w);
+}
+
 static void ops_with_different_windows_share_weights(void **state)
 {
     qrt_stream *stream = stream_of(state);
@@ -352,6 +382,8 @@ int main(void)
         DEVICE_TEST(depthwise_windows_may_be_far_apart, "cpu"),
         ON_EVERY_DEVICE(halves_round_to_even),
         ON_EVERY_DEVICE(a_dynamic_row_depends_on_itself_alone),
+        ON_EVERY_DEVICE(a_dynamic_layer_scales_and_shifts_its_inputs_first),
+        DEVICE_TEST(bad_input_maps_are_refused, "cpu"),
         ON_EVERY_DEVICE(ops_with_different_windows_share_weights),
         DEVICE_TEST(a_float_sum_is_one_chain_in_order, "reference"),
         DEVICE_TEST(a_float_sum_is_one_chain_in_order, "cpu"),

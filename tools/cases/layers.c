@@ -16,7 +16,7 @@ typedef enum value_kind {
 typedef struct choices {
     value_kind kind;
     qrt_dense_params params;
-    bool residual, no_bias, one_scale, bare_inputs, light, rectified;
+    bool residual, no_bias, one_scale, bare_inputs, light, rectified, mapped;
 } choices;
 
 static void fill(case_rng *rng, value_kind kind, const qrt_tensor *tensor)
@@ -54,6 +54,12 @@ static void lighten(case_rng *rng, const qrt_tensor *tensor)
 static void rectify(case_rng *rng, const qrt_tensor *tensor)
 {
     const qrt_tensor_info *info = qrt_tensor_describe(tensor);
+    if (info->dtype == QRT_FLOAT32) {
+        float *values = info->data;
+        for (int64_t i = 0; i < info->count; i++)
+            values[i] = fmaxf(values[i], 0) * (one_in(rng, 64) ? 4.0F : 1.0F);
+        return;
+    }
     uint8_t *codes = info->data;
     const int least = (int)codes_of(info->dtype).least, divisor = (int)draw_int(rng, 2, 8);
     for (int64_t i = 0; i < info->count; i++)
@@ -189,6 +195,20 @@ static void describe(const layer *l, const choices *how, op_case *c)
                       l->channels_first ? "first" : "last");
     if (how->residual)
         case_describe(c, ", residual");
+    if (how->mapped)
+        case_describe(c, ", input_scale");
+}
+
+/* input_scale and then input_shift, for the caller to free. */
+static float *draw_input_map(case_rng *rng, value_kind kind, int64_t inputs)
+{
+    float *map = cli_calloc(2 * (size_t)inputs, sizeof *map);
+    const bool shifts = !one_in(rng, 3);
+    for (int64_t k = 0; k < (shifts ? 2 : 1) * inputs; k++)
+        map[k] = kind == TIES      ? (float)draw_int(rng, -2, 2)
+                 : kind == EXTREME ? draw_signed(rng, (magnitudes){-30, 30})
+                                   : draw_float(rng, k < inputs ? 0.25F : -2, 2);
+    return map;
 }
 
 static qrt_status finish(case_rng *rng, const layer *l, choices *how, op_case *c)
@@ -201,10 +221,15 @@ static qrt_status finish(case_rng *rng, const layer *l, choices *how, op_case *c
         const case_extents extents = output_extents(l);
         add_operand(rng, l, how, 1, &extents, c);
     }
+    const int64_t inputs = l->weights.sizes[1];
+    float *map = how->mapped ? draw_input_map(rng, how->kind, inputs) : NULL;
+    how->params.input_scale = map;
+    how->params.input_shift = map ? map + inputs : NULL;
     qrt_weights *weights;
     qrt_status status = make_weights(rng, l, how, c, &weights);
     if (status == QRT_OK)
         status = make_op(l, weights, &how->params, &c->op);
+    free(map);
     qrt_weights_release(weights);
     return status;
 }
@@ -229,6 +254,9 @@ qrt_status random_layer(case_rng *rng, const layer *l, op_case *c)
         how.rectified = !ties && one_in(rng, 2);
         if (how.rectified)
             p->in_zero_point = codes_of(l->in_dtype).least + (int32_t)draw_int(rng, 0, 3);
+    } else if (l->weight_dtype == QRT_INT8) {
+        how.rectified = one_in(rng, 2);
+        how.mapped = one_in(rng, 2);
     }
     if (p->out_dtype != QRT_FLOAT32) {
         p->out_scale = ties ? 1 : draw_float(rng, 0.05F, 0.5F);

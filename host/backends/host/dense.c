@@ -44,6 +44,8 @@ static qrt_dense_args args_of(const qrt_dense_op *op)
                             .width = axis_of(op, 1),
                             .alpha = op->alpha,
                             .beta = op->beta,
+                            .input_scale = op->input_scale.items,
+                            .input_shift = op->input_shift.items,
                             .gamma = op->gamma,
                             .in_zero_point = op->in_qparams.zero_point,
                             .residual_zero_point = op->residual_qparams.zero_point,

@@ -14,6 +14,7 @@ typedef struct prepared_layer {
     qrt_cached base;
     const qrt_cl_weights *weights;
     cl_mem constants;
+    size_t map_at; /* Where input_scale and input_shift start, in fours of floats; 0 if absent. */
     qrt_cl_product_kind product, largest_tiles_product;
 } prepared_layer;
 
@@ -49,16 +50,26 @@ static void destroy(qrt_cached *cached)
     free(cached);
 }
 
-static qrt_status upload_constants(qrt_cl_device *device, const qrt_dense_op *op, cl_mem *out)
+/* alpha, beta, and then any input_scale and input_shift by turns, each filled up to fours. */
+static qrt_status upload_constants(qrt_cl_device *device, const qrt_dense_op *op,
+                                   prepared_layer *layer)
 {
     const size_t outputs = (size_t)op->weights->info.outputs;
-    const size_t betas = qrt_round_up(outputs, 4), count = betas + outputs;
+    const size_t betas = qrt_round_up(outputs, 4), inputs = op->input_scale.count;
+    const size_t count = 2 * (betas + qrt_round_up(inputs, 4));
     float *constants = qrt_calloc(count, sizeof *constants);
     if (!constants)
         return QRT_ERR_MEMORY;
     memcpy(constants, op->alpha, outputs * sizeof *constants);
     memcpy(constants + betas, op->beta, outputs * sizeof *constants);
-    const qrt_status status = qrt_cl_alloc(device, count * sizeof *constants, constants, out);
+    for (size_t k = 0; k < inputs; k++) {
+        float *pair = constants + 2 * betas + k / 4 * 8 + k % 4;
+        pair[0] = ((const float *)op->input_scale.items)[k];
+        pair[4] = ((const float *)op->input_shift.items)[k];
+    }
+    layer->map_at = inputs ? 2 * betas / 4 : 0;
+    const qrt_status status =
+        qrt_cl_alloc(device, count * sizeof *constants, constants, &layer->constants);
     free(constants);
     return status;
 }
@@ -76,7 +87,7 @@ qrt_status qrt_cl_prepare_layer(qrt_queue *queue, const qrt_op *base, qrt_cached
         layer.largest_tiles_product = mma ? QRT_CL_MMA : layer.product;
     }
     QRT_TRY(qrt_cl_weights_for(device, op->weights, &layer.weights));
-    QRT_TRY(upload_constants(device, op, &layer.constants));
+    QRT_TRY(upload_constants(device, op, &layer));
     prepared_layer *prepared = qrt_malloc(1, sizeof *prepared);
     if (!prepared) {
         qrt_cl_free(layer.constants);
@@ -179,6 +190,8 @@ static qrt_status code_rows(layer_run *run, cl_mem rows, size_t fours)
         QRT_CL_ARG(cl_uint, run->result.pixels),
         QRT_CL_ARG(cl_uint, fours),
         QRT_CL_ARG(cl_uint, lanes),
+        QRT_CL_ARG(cl_mem, run->layer->constants),
+        QRT_CL_ARG(cl_uint, run->layer->map_at),
     };
     QRT_TRY(
         qrt_cl_launch(run->queue, &variant, args, QRT_COUNTOF(args), lanes * run->result.pixels));

@@ -37,6 +37,9 @@ static qrt_status build_dense(const qrt_draft *draft)
     qrt_weights *weights;
     QRT_TRY(qrt_draft_constant(draft, QRT_DENSE_WEIGHT, "the weight", &values));
     QRT_TRY(qrt_draft_constant(draft, QRT_DENSE_BIAS, "the bias", &packing.bias));
+    const int64_t inputs = values->info.rank ? values->info.shape[values->info.rank - 1] : 0;
+    QRT_TRY(qrt_draft_floats(draft, QRT_DENSE_INPUT_SCALE, "input_scale", inputs, &p.input_scale));
+    QRT_TRY(qrt_draft_floats(draft, QRT_DENSE_INPUT_SHIFT, "input_shift", inputs, &p.input_shift));
     QRT_TRY(qrt_weights_share(values, &packing, &weights));
     qrt_op **op = &draft->node->op;
     const qrt_status status = convolves ? qrt_conv2d_create(weights, &window, &p, op)
@@ -89,7 +92,7 @@ static qrt_status build_bmm(const qrt_draft *draft)
 #define DENSE_OPERANDS (1u | 1u << QRT_DENSE_RESIDUAL)
 
 const qrt_kind qrt_layer_kinds[] = {
-    {"linear", 2, 4, DENSE_OPERANDS, .build = build_dense},
+    {"linear", 2, 6, DENSE_OPERANDS, .build = build_dense},
     {"conv2d", 2, 4, DENSE_OPERANDS, .build = build_dense},
     {"batch_norm", 3, 5, 1, .build = build_batch_norm},
     {"scale_channels", 2, 2, 1, .build = build_scale_channels},

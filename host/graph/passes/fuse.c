@@ -131,7 +131,7 @@ static qrt_status add_chain(qrt_rewrite *rewrite, qrt_value value, const chain *
     }
     if (c->residual) {
         rewrite->scratch[QRT_DENSE_RESIDUAL] = rewrite->map[c->residual];
-        spec.input_count = QRT_DENSE_RESIDUAL + 1;
+        spec.input_count = QRT_MAX(spec.input_count, QRT_DENSE_RESIDUAL + 1);
     }
     json_t *attributes = json_object();
     const int failed = (head->attributes && json_object_update(attributes, head->attributes)) ||

@@ -23,6 +23,9 @@ typedef struct qrt_dense_params {
     float residual_scale; /* 0 if the op will be given no residual codes. */
     int32_t residual_zero_point;
     bool relu;
+    /* [inputs], finite, and copied. Both or neither, and only for dynamic_linear, which then
+     * quantizes fma(x[k], input_scale[k], input_shift[k]) in place of x[k]. */
+    const float *input_scale, *input_shift;
 } qrt_dense_params;
 
 /* "linear": x [..., inputs] gives [..., outputs]. With int8 weights and a float32 input the op is
