@@ -4,6 +4,7 @@
 
 #include "cpu_kernels/bmm.h"
 
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -98,7 +99,21 @@ typedef struct qrt_channel_args {
     /* Batch norm only. */
     int32_t in_zero_point, out_zero_point, lowest; /* Floats: 0 for a ReLU. */
     bool fits_int32;                               /* Whatever the 8-bit input, before clamping. */
+    /* Optional, for a quantize to 8 bits. Set if a value is NaN, or its code is clamped. */
+    atomic_bool *clipped;
 } qrt_channel_args;
+
+/* A value's excess is how far rint(value * inverse_scale) lies outside [least, most], up to
+ * `limit`, which is also that of NaN. The range holds zero, and `limit` is under 2^15. */
+typedef struct qrt_excess_args {
+    float inverse_scale;
+    int32_t least, most, limit;
+} qrt_excess_args;
+
+typedef struct qrt_excess {
+    uint64_t squares; /* Their sum. */
+    bool reaches_limit;
+} qrt_excess;
 
 typedef struct qrt_cast_args {
     const void *x;
@@ -158,6 +173,7 @@ typedef struct qrt_kernels {
     void (*bmm)(const qrt_bmm_args *args);
     qrt_range_kernel quantize, dequantize, batch_norm, cast, row_range, pack_rows;
     qrt_range_kernel scale_channels, value_range, histogram;
+    qrt_excess (*excess)(const qrt_excess_args *args, const float *x, size_t count);
     /* NULL where linear and convolution layers run as plain loops. */
     struct qrt_dense_choice (*choose_dense)(const struct qrt_dense_args *args);
     /* See pointwise.h. `prepare_map` and `pool_scratch` may be NULL. */
@@ -173,6 +189,7 @@ typedef struct qrt_kernels {
 
 qrt_bag_outcome qrt_bags_scalar(const qrt_bag_args *args);
 void qrt_quantize_scalar(const void *channel_args, size_t begin, size_t end);
+qrt_excess qrt_excess_scalar(const qrt_excess_args *args, const float *x, size_t count);
 void qrt_dequantize_scalar(const void *channel_args, size_t begin, size_t end);
 void qrt_batch_norm_scalar(const void *channel_args, size_t begin, size_t end);
 void qrt_cast_scalar(const void *cast_args, size_t begin, size_t end);
@@ -186,6 +203,7 @@ qrt_bag_outcome qrt_bags_avx2(const qrt_bag_args *args);
 /* For processors that multiply denormals at full speed. */
 qrt_bag_outcome qrt_bags_avx2_zen(const qrt_bag_args *args);
 void qrt_quantize_avx2(const void *channel_args, size_t begin, size_t end);
+qrt_excess qrt_excess_avx2(const qrt_excess_args *args, const float *x, size_t count);
 void qrt_dequantize_avx2(const void *channel_args, size_t begin, size_t end);
 void qrt_batch_norm_avx2(const void *channel_args, size_t begin, size_t end);
 void qrt_cast_avx2(const void *cast_args, size_t begin, size_t end);

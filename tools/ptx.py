@@ -70,6 +70,7 @@ PROGRAMS = [
     Program("batch_norm uint8", ["cl_kernels/channel_map.cl"], "-DNORMALIZE -DCODES=5 -DLANES=16"),
     Program("batch_norm int32", ["cl_kernels/channel_map.cl"], "-DNORMALIZE -DCODES=7 -DLANES=4"),
     Program("quantize uint8", ["cl_kernels/channel_map.cl"], "-DQUANTIZE -DCODES=5 -DLANES=4"),
+    Program("checked quantize", ["cl_kernels/checked_quantize.cl"], ""),
     Program("dequantize uint8", ["cl_kernels/channel_map.cl"], "-DDEQUANTIZE -DCODES=5 -DLANES=4"),
     *(Program("", [f"cl_kernels/{file}.cl"]) for file in ("convert", "map", "lines", "pool")),
     *(Program(name, ["cl_kernels/bmm.cl"], each) for name, each in TILES),

@@ -192,6 +192,8 @@ INLINE void map(const qrt_channel_args *a, map_kind kind, qrt_elem codes, size_t
         map_tail(&m, a, end - tail, tail, last);
     flush_pipeline(&m, NULL);
     memcpy((char *)a->y + (end - tail) * out_size(&m), last, tail * out_size(&m));
+    if (kind == QUANTIZE && a->clipped && !_mm256_testz_si256(m.code_bits, _mm256_set1_epi16(-256)))
+        *a->clipped = true;
 }
 
 INLINE void map_codes(const qrt_channel_args *a, map_kind kind, size_t begin, size_t end)

@@ -17,6 +17,9 @@ typedef struct mapper {
     char *y;
     __m256i in_zero_point, out_zero_point, lowest;
     __m256 raised_zero_point; /* As an unpacked byte. */
+    /* The OR of a quantize's unclamped 16-bit codes, counted from the lowest code. A high byte is
+     * not zero once anything has been clipped. */
+    __m256i code_bits;
 
     /* An 8-bit batch norm is one long chain of latencies, which would fill the scheduler. So each
      * step stores the bytes of the last step but one, and packs the values of the last. */
@@ -97,7 +100,7 @@ INLINE __m256i round_pair(const __m256 values[4], size_t v)
     return _mm256_packs_epi32(_mm256_cvtps_epi32(values[v]), _mm256_cvtps_epi32(values[v + 1]));
 }
 
-INLINE void quantize_step(const mapper *m, const char *x, char *y, const constants *c)
+INLINE void quantize_step(mapper *m, const char *x, char *y, const constants *c)
 {
     __m256 values[4];
     __m256i points[4];
@@ -116,9 +119,12 @@ INLINE void quantize_step(const mapper *m, const char *x, char *y, const constan
     if (__builtin_expect(_mm256_movemask_epi8(doubtful), 0)) {
         low = _mm256_packs_epi32(round_steps(values[0]), round_steps(values[1]));
         high = _mm256_packs_epi32(round_steps(values[2]), round_steps(values[3]));
+        m->code_bits = _mm256_set1_epi8(-1);
     }
     low = _mm256_adds_epi16(low, _mm256_packs_epi32(points[0], points[1]));
     high = _mm256_adds_epi16(high, _mm256_packs_epi32(points[2], points[3]));
+    const __m256i lowest = _mm256_set1_epi16(m->codes == QRT_I8 ? INT8_MIN : 0);
+    m->code_bits |= _mm256_sub_epi16(low, lowest) | _mm256_sub_epi16(high, lowest);
     store_bytes(y, order_bytes(saturate_bytes(low, high, m->codes)), 32);
 }
 

@@ -12,9 +12,28 @@ void qrt_quantize_scalar(const void *channel_args, size_t begin, size_t end)
     const qrt_channel_args *a = channel_args;
     for (size_t i = begin; i < end; i++) {
         const size_t c = channel_of(a, i);
-        qrt_scalar_store_code(a->y, a->codes, i, ((const float *)a->x)[i] * a->factors[c],
-                              ((const int32_t *)a->terms)[c], INT32_MIN);
+        const float value = ((const float *)a->x)[i] * a->factors[c];
+        const int32_t zero_point = ((const int32_t *)a->terms)[c];
+        qrt_scalar_store_code(a->y, a->codes, i, value, zero_point, INT32_MIN);
+        if (a->clipped &&
+            (float)(qrt_scalar_load_code(a->y, a->codes, i) - zero_point) != rintf(value))
+            *a->clipped = true;
     }
+}
+
+qrt_excess qrt_excess_scalar(const qrt_excess_args *a, const float *x, size_t count)
+{
+    qrt_excess total = {0};
+    for (size_t i = 0; i < count; i++) {
+        const double steps = rintf(x[i] * a->inverse_scale);
+        double excess = steps < a->least ? a->least - steps : steps > a->most ? steps - a->most : 0;
+        if (isnan(steps) || excess >= a->limit) {
+            excess = a->limit;
+            total.reaches_limit = true;
+        }
+        total.squares += (uint64_t)(excess * excess);
+    }
+    return total;
 }
 
 void qrt_dequantize_scalar(const void *channel_args, size_t begin, size_t end)

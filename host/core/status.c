@@ -31,7 +31,7 @@ const char *qrt_status_name(qrt_status status)
 {
     static const char *const names[] = {
         "QRT_OK",         "QRT_ERR_ARGUMENT",    "QRT_ERR_TYPE", "QRT_ERR_INDEX",  "QRT_ERR_MEMORY",
-        "QRT_ERR_DEVICE", "QRT_ERR_UNSUPPORTED", "QRT_ERR_IO",   "QRT_ERR_FORMAT",
+        "QRT_ERR_DEVICE", "QRT_ERR_UNSUPPORTED", "QRT_ERR_IO",   "QRT_ERR_FORMAT", "QRT_ERR_RANGE",
     };
     return (size_t)status < QRT_COUNTOF(names) ? names[status] : "invalid";
 }

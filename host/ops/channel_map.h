@@ -18,6 +18,7 @@ typedef struct qrt_channel_op {
     qrt_dtype dtype; /* Of the codes, or float32 if there are none. */
     qrt_qparams in_qparams;
     bool relu;
+    bool checked;      /* See checked_quantize.h. */
     bool fits_int32;   /* No 8-bit input takes a batch norm past that range. */
     int axis;          /* Of the channels, when there are several. */
     qrt_array factors; /* float: 1 / scale, scale, alpha or multipliers. */

@@ -1,5 +1,5 @@
 #include "core/float_mode.h"
-#include "ops/channel_map.h"
+#include "ops/checked_quantize.h"
 
 #include <qrt/quantize.h>
 
@@ -80,6 +80,7 @@ const qrt_op_class qrt_quantize_class = {
     .operands = QRT_ELEMENTWISE,
     .infer = infer_quantize,
     .work = qrt_elementwise_work,
+    .diagnose = qrt_diagnose_quantize,
 };
 
 const qrt_op_class qrt_dequantize_class = {

@@ -33,6 +33,7 @@ static void override(qrt_kernels *kernels, int isa)
     kernels->bags = isa == AVX2_ZEN ? qrt_bags_avx2_zen : qrt_bags_avx2;
     kernels->bmm = qrt_bmm_avx2;
     kernels->quantize = qrt_quantize_avx2;
+    kernels->excess = qrt_excess_avx2;
     kernels->dequantize = qrt_dequantize_avx2;
     kernels->batch_norm = qrt_batch_norm_avx2;
     kernels->choose_dense = qrt_dense_choose_avx2;

@@ -32,6 +32,7 @@ const qrt_kernels qrt_scalar_kernels = {
     .bags = qrt_bags_scalar,
     .bmm = qrt_bmm_scalar,
     .quantize = qrt_quantize_scalar,
+    .excess = qrt_excess_scalar,
     .dequantize = qrt_dequantize_scalar,
     .batch_norm = qrt_batch_norm_scalar,
     .cast = qrt_cast_scalar,
@@ -55,6 +56,7 @@ static qrt_status run_channel_map(qrt_queue *queue, const qrt_launch *launch)
     const qrt_channel_op *op = (const qrt_channel_op *)launch->op;
     const qrt_kernels *kernels = &qrt_host_of(queue)->kernels;
     const qrt_tensor_info *x = &launch->inputs[0]->info;
+    atomic_bool clipped = false;
     const qrt_channel_args args = {.x = x->data,
                                    .y = launch->output->info.data,
                                    .codes = (qrt_elem)op->dtype,
@@ -65,13 +67,16 @@ static qrt_status run_channel_map(qrt_queue *queue, const qrt_launch *launch)
                                    .in_zero_point = op->in_qparams.zero_point,
                                    .out_zero_point = op->base.out_qparams.zero_point,
                                    .lowest = qrt_channel_op_lowest(op),
-                                   .fits_int32 = op->fits_int32};
+                                   .fits_int32 = op->fits_int32,
+                                   .clipped = op->checked ? &clipped : NULL};
     qrt_range_kernel kernel = kernels->batch_norm;
     if (op->base.type == &qrt_scale_channels_class)
         kernel = kernels->scale_channels;
     else if (op->base.type != &qrt_batch_norm_class)
         kernel = op->base.type == &qrt_quantize_class ? kernels->quantize : kernels->dequantize;
     qrt_host_run_range(queue, &launch->work, kernel, &args, (size_t)x->count, ELEMENT_GRAIN);
+    if (clipped)
+        qrt_host_check_samples(queue, launch);
     return QRT_OK;
 }
 

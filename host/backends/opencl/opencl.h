@@ -138,6 +138,7 @@ extern const unsigned char qrt_cl_source_common[], qrt_cl_source_bag_layout[], q
     qrt_cl_source_lengths[], qrt_cl_source_channel_map[], qrt_cl_source_convert[],
     qrt_cl_source_row_fit[], qrt_cl_source_packing[], qrt_cl_source_statistics[];
 extern const unsigned char qrt_cl_source_lines[], qrt_cl_source_map[], qrt_cl_source_pool[];
+extern const unsigned char qrt_cl_source_checked_quantize[];
 
 /* Names a kernel, and the program that it is compiled in after common.cl. */
 typedef struct qrt_cl_variant {
@@ -176,6 +177,7 @@ qrt_status qrt_cl_prepare_bags(qrt_queue *queue, const qrt_op *op, qrt_cached **
 qrt_status qrt_cl_run_bags(qrt_queue *queue, const qrt_launch *launch);
 qrt_status qrt_cl_prepare_channel_map(qrt_queue *queue, const qrt_op *op, qrt_cached **out);
 qrt_status qrt_cl_run_channel_map(qrt_queue *queue, const qrt_launch *launch);
+qrt_status qrt_cl_run_quantize(qrt_queue *queue, const qrt_launch *launch);
 qrt_status qrt_cl_run_bmm(qrt_queue *queue, const qrt_launch *launch);
 qrt_status qrt_cl_run_cast(qrt_queue *queue, const qrt_launch *launch);
 qrt_status qrt_cl_run_row_range(qrt_queue *queue, const qrt_launch *launch);

@@ -28,7 +28,7 @@ static const qrt_backend_row rows[] = {
     {&qrt_batch_norm_class, QRT_NORMALIZED_DTYPES, NULL, qrt_cl_prepare_channel_map,
      .run = qrt_cl_run_channel_map},
     {&qrt_quantize_class, QRT_TENSOR_CODES, NULL, qrt_cl_prepare_channel_map,
-     .run = qrt_cl_run_channel_map},
+     .run = qrt_cl_run_quantize},
     {&qrt_dequantize_class, QRT_TENSOR_CODES, NULL, qrt_cl_prepare_channel_map,
      .run = qrt_cl_run_channel_map},
     {&qrt_bmm_class, QRT_SET(QRT_FLOAT32), .run = qrt_cl_run_bmm},

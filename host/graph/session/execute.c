@@ -105,7 +105,7 @@ static qrt_status run_and_check(qrt_session *session, qrt_step *step, bool waits
 
 static bool is_bad_data(qrt_status status)
 {
-    return status == QRT_ERR_INDEX || status == QRT_ERR_ARGUMENT;
+    return status == QRT_ERR_INDEX || status == QRT_ERR_ARGUMENT || status == QRT_ERR_RANGE;
 }
 
 static qrt_status run_watched(qrt_session *session)

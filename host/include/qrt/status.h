@@ -15,7 +15,8 @@ typedef enum qrt_status {
     QRT_ERR_DEVICE,      /* The device is missing, or its driver failed. */
     QRT_ERR_UNSUPPORTED, /* The named device lacks the op. */
     QRT_ERR_IO,          /* The system refused a read or a write. */
-    QRT_ERR_FORMAT       /* A file is damaged, or of another kind. */
+    QRT_ERR_FORMAT,      /* A file is damaged, or of another kind. */
+    QRT_ERR_RANGE        /* A sample is not finite, or lies far outside its calibrated range. */
 } qrt_status;
 
 /* Why this thread's latest failed call failed. Valid until its next call into qrt. */

@@ -7,6 +7,7 @@ static PyObject *exception_for(qrt_status status)
 {
     switch (status) {
     case QRT_ERR_ARGUMENT:
+    case QRT_ERR_RANGE:
         return PyExc_ValueError;
     case QRT_ERR_TYPE:
         return PyExc_TypeError;
