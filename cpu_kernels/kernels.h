@@ -115,6 +115,14 @@ typedef struct qrt_excess {
     bool reaches_limit;
 } qrt_excess;
 
+/* Counts the codes that equal either of `ends`, in `rows` runs that start `pitch` codes apart. */
+typedef struct qrt_count_args {
+    const void *x;
+    qrt_elem codes;
+    size_t rows, length, pitch;
+    int32_t ends[2];
+} qrt_count_args;
+
 typedef struct qrt_cast_args {
     const void *x;
     void *y;
@@ -174,6 +182,7 @@ typedef struct qrt_kernels {
     qrt_range_kernel quantize, dequantize, batch_norm, cast, row_range, pack_rows;
     qrt_range_kernel scale_channels, value_range, histogram;
     qrt_excess (*excess)(const qrt_excess_args *args, const float *x, size_t count);
+    size_t (*count_ends)(const qrt_count_args *args);
     /* NULL where linear and convolution layers run as plain loops. */
     struct qrt_dense_choice (*choose_dense)(const struct qrt_dense_args *args);
     /* See pointwise.h. `prepare_map` and `pool_scratch` may be NULL. */
@@ -198,6 +207,7 @@ void qrt_pack_rows_scalar(const void *rows_args, size_t begin, size_t end);
 void qrt_scale_channels_scalar(const void *channel_args, size_t begin, size_t end);
 void qrt_value_range_scalar(const void *range_args, size_t begin, size_t end);
 void qrt_histogram_scalar(const void *histogram_args, size_t begin, size_t end);
+size_t qrt_count_ends_scalar(const qrt_count_args *args);
 
 qrt_bag_outcome qrt_bags_avx2(const qrt_bag_args *args);
 /* For processors that multiply denormals at full speed. */
@@ -212,5 +222,6 @@ void qrt_pack_rows_avx2(const void *rows_args, size_t begin, size_t end);
 void qrt_scale_channels_avx2(const void *channel_args, size_t begin, size_t end);
 void qrt_value_range_avx2(const void *range_args, size_t begin, size_t end);
 void qrt_histogram_avx2(const void *histogram_args, size_t begin, size_t end);
+size_t qrt_count_ends_avx2(const qrt_count_args *args);
 
 #endif

@@ -31,3 +31,14 @@ void qrt_histogram_scalar(const void *histogram_args, size_t begin, size_t end)
         a->counts[value == 0 ? 0 : 1 + (size_t)(kept - first)]++;
     }
 }
+
+size_t qrt_count_ends_scalar(const qrt_count_args *a)
+{
+    size_t count = 0;
+    for (size_t row = 0; row < a->rows; row++)
+        for (size_t i = 0; i < a->length; i++) {
+            const int64_t code = qrt_scalar_load_code(a->x, a->codes, row * a->pitch + i);
+            count += code == a->ends[0] || code == a->ends[1];
+        }
+    return count;
+}

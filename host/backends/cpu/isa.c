@@ -55,6 +55,7 @@ static void override(qrt_kernels *kernels, int isa)
     kernels->scale_channels = qrt_scale_channels_avx2;
     kernels->value_range = qrt_value_range_avx2;
     kernels->histogram = qrt_histogram_avx2;
+    kernels->count_ends = qrt_count_ends_avx2;
 }
 #else
 static int fastest_isa(void)

@@ -49,6 +49,7 @@ const qrt_kernels qrt_scalar_kernels = {
     .scale_channels = qrt_scale_channels_scalar,
     .value_range = qrt_value_range_scalar,
     .histogram = qrt_histogram_scalar,
+    .count_ends = qrt_count_ends_scalar,
 };
 
 static qrt_status run_channel_map(qrt_queue *queue, const qrt_launch *launch)
