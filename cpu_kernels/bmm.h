@@ -34,6 +34,6 @@ static inline size_t qrt_bmm_scratch(size_t columns, size_t depth)
 }
 
 void qrt_bmm_scalar(const qrt_bmm_args *args);
-void qrt_bmm_avx2(const qrt_bmm_args *args);
+void qrt_bmm_vector(const qrt_bmm_args *args);
 
 #endif

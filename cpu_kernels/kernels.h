@@ -209,19 +209,19 @@ void qrt_value_range_scalar(const void *range_args, size_t begin, size_t end);
 void qrt_histogram_scalar(const void *histogram_args, size_t begin, size_t end);
 size_t qrt_count_ends_scalar(const qrt_count_args *args);
 
-qrt_bag_outcome qrt_bags_avx2(const qrt_bag_args *args);
+qrt_bag_outcome qrt_bags_vector(const qrt_bag_args *args);
 /* For processors that multiply denormals at full speed. */
-qrt_bag_outcome qrt_bags_avx2_zen(const qrt_bag_args *args);
-void qrt_quantize_avx2(const void *channel_args, size_t begin, size_t end);
-qrt_excess qrt_excess_avx2(const qrt_excess_args *args, const float *x, size_t count);
-void qrt_dequantize_avx2(const void *channel_args, size_t begin, size_t end);
-void qrt_batch_norm_avx2(const void *channel_args, size_t begin, size_t end);
-void qrt_cast_avx2(const void *cast_args, size_t begin, size_t end);
-void qrt_row_range_avx2(const void *rows_args, size_t begin, size_t end);
-void qrt_pack_rows_avx2(const void *rows_args, size_t begin, size_t end);
-void qrt_scale_channels_avx2(const void *channel_args, size_t begin, size_t end);
-void qrt_value_range_avx2(const void *range_args, size_t begin, size_t end);
-void qrt_histogram_avx2(const void *histogram_args, size_t begin, size_t end);
-size_t qrt_count_ends_avx2(const qrt_count_args *args);
+qrt_bag_outcome qrt_bags_vector_zen(const qrt_bag_args *args);
+void qrt_quantize_vector(const void *channel_args, size_t begin, size_t end);
+qrt_excess qrt_excess_vector(const qrt_excess_args *args, const float *x, size_t count);
+void qrt_dequantize_vector(const void *channel_args, size_t begin, size_t end);
+void qrt_batch_norm_vector(const void *channel_args, size_t begin, size_t end);
+void qrt_cast_vector(const void *cast_args, size_t begin, size_t end);
+void qrt_row_range_vector(const void *rows_args, size_t begin, size_t end);
+void qrt_pack_rows_vector(const void *rows_args, size_t begin, size_t end);
+void qrt_scale_channels_vector(const void *channel_args, size_t begin, size_t end);
+void qrt_value_range_vector(const void *range_args, size_t begin, size_t end);
+void qrt_histogram_vector(const void *histogram_args, size_t begin, size_t end);
+size_t qrt_count_ends_vector(const qrt_count_args *args);
 
 #endif

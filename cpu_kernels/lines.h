@@ -34,11 +34,11 @@ void qrt_cumsum_scalar(const void *lines_args, size_t begin, size_t end);
 void qrt_softmax_scalar(const void *lines_args, size_t begin, size_t end);
 void qrt_layer_norm_scalar(const void *lines_args, size_t begin, size_t end);
 
-void qrt_reduce_avx2(const void *lines_args, size_t begin, size_t end);
+void qrt_reduce_vector(const void *lines_args, size_t begin, size_t end);
 /* Concludes `inner` lines of `length` floats. x is their blocks' totals: [block][inner]. */
-void qrt_join_blocks_avx2(const qrt_lines_args *args);
-void qrt_cumsum_avx2(const void *lines_args, size_t begin, size_t end);
-void qrt_softmax_avx2(const void *lines_args, size_t begin, size_t end);
-void qrt_layer_norm_avx2(const void *lines_args, size_t begin, size_t end);
+void qrt_join_blocks_vector(const qrt_lines_args *args);
+void qrt_cumsum_vector(const void *lines_args, size_t begin, size_t end);
+void qrt_softmax_vector(const void *lines_args, size_t begin, size_t end);
+void qrt_layer_norm_vector(const void *lines_args, size_t begin, size_t end);
 
 #endif

@@ -82,7 +82,7 @@ typedef struct qrt_join_args {
     char *y;
 } qrt_join_args;
 
-void qrt_join_avx2(const void *join_args, size_t begin, size_t end);
+void qrt_join_vector(const void *join_args, size_t begin, size_t end);
 
 /* Position i of the output comes from i - before, or from min(floor(i * scale), from - 1) if there
  * is a scale. */
@@ -103,16 +103,16 @@ typedef struct qrt_resize_args {
 } qrt_resize_args;
 
 void qrt_resize_scalar(const void *resize_args, size_t begin, size_t end);
-void qrt_resize_avx2(const void *resize_args, size_t begin, size_t end);
+void qrt_resize_vector(const void *resize_args, size_t begin, size_t end);
 
 void qrt_map_scalar(const qrt_map_args *args, const qrt_planes *planes);
 void qrt_pool_scalar(const qrt_pool_args *args, size_t begin, size_t end, void *scratch);
 void qrt_select_scalar(const void *select_args, size_t begin, size_t end);
 
-void qrt_prepare_map_avx2(qrt_map_args *args);
-void qrt_map_avx2(const qrt_map_args *args, const qrt_planes *planes);
-size_t qrt_pool_scratch_avx2(const qrt_pool_args *args);
-void qrt_pool_avx2(const qrt_pool_args *args, size_t begin, size_t end, void *scratch);
-void qrt_select_avx2(const void *select_args, size_t begin, size_t end);
+void qrt_prepare_map_vector(qrt_map_args *args);
+void qrt_map_vector(const qrt_map_args *args, const qrt_planes *planes);
+size_t qrt_pool_scratch_vector(const qrt_pool_args *args);
+void qrt_pool_vector(const qrt_pool_args *args, size_t begin, size_t end, void *scratch);
+void qrt_select_vector(const void *select_args, size_t begin, size_t end);
 
 #endif

@@ -13,7 +13,7 @@ target_compile_definitions(qrt_objects PUBLIC XXH_INLINE_ALL)
 target_include_directories(qrt_objects SYSTEM PUBLIC ${XXHASH_INCLUDE_DIRS})
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  file(GLOB avx2_sources CONFIGURE_DEPENDS ${root}/cpu_kernels/avx2/*.c)
+  file(GLOB avx2_sources CONFIGURE_DEPENDS ${root}/cpu_kernels/avx2/*.c ${root}/cpu_kernels/vector/*/*.c)
   set_source_files_properties(${avx2_sources} PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c")
   if(CMAKE_C_FLAGS MATCHES "-fsanitize=")
     set_source_files_properties(${avx2_sources} PROPERTIES COMPILE_DEFINITIONS QRT_SANITIZED)

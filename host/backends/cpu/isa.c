@@ -30,32 +30,32 @@ static void override(qrt_kernels *kernels, int isa)
 {
     if (isa == SCALAR)
         return;
-    kernels->bags = isa == AVX2_ZEN ? qrt_bags_avx2_zen : qrt_bags_avx2;
-    kernels->bmm = qrt_bmm_avx2;
-    kernels->quantize = qrt_quantize_avx2;
-    kernels->excess = qrt_excess_avx2;
-    kernels->dequantize = qrt_dequantize_avx2;
-    kernels->batch_norm = qrt_batch_norm_avx2;
+    kernels->bags = isa == AVX2_ZEN ? qrt_bags_vector_zen : qrt_bags_vector;
+    kernels->bmm = qrt_bmm_vector;
+    kernels->quantize = qrt_quantize_vector;
+    kernels->excess = qrt_excess_vector;
+    kernels->dequantize = qrt_dequantize_vector;
+    kernels->batch_norm = qrt_batch_norm_vector;
     kernels->choose_dense = qrt_dense_choose_avx2;
-    kernels->cast = qrt_cast_avx2;
-    kernels->prepare_map = qrt_prepare_map_avx2;
-    kernels->map = qrt_map_avx2;
-    kernels->pool_scratch = qrt_pool_scratch_avx2;
-    kernels->pool = qrt_pool_avx2;
-    kernels->select = qrt_select_avx2;
-    kernels->join = qrt_join_avx2;
-    kernels->resize = qrt_resize_avx2;
-    kernels->reduce = qrt_reduce_avx2;
-    kernels->join_blocks = qrt_join_blocks_avx2;
-    kernels->cumsum = qrt_cumsum_avx2;
-    kernels->softmax = qrt_softmax_avx2;
-    kernels->layer_norm = qrt_layer_norm_avx2;
-    kernels->row_range = qrt_row_range_avx2;
-    kernels->pack_rows = qrt_pack_rows_avx2;
-    kernels->scale_channels = qrt_scale_channels_avx2;
-    kernels->value_range = qrt_value_range_avx2;
-    kernels->histogram = qrt_histogram_avx2;
-    kernels->count_ends = qrt_count_ends_avx2;
+    kernels->cast = qrt_cast_vector;
+    kernels->prepare_map = qrt_prepare_map_vector;
+    kernels->map = qrt_map_vector;
+    kernels->pool_scratch = qrt_pool_scratch_vector;
+    kernels->pool = qrt_pool_vector;
+    kernels->select = qrt_select_vector;
+    kernels->join = qrt_join_vector;
+    kernels->resize = qrt_resize_vector;
+    kernels->reduce = qrt_reduce_vector;
+    kernels->join_blocks = qrt_join_blocks_vector;
+    kernels->cumsum = qrt_cumsum_vector;
+    kernels->softmax = qrt_softmax_vector;
+    kernels->layer_norm = qrt_layer_norm_vector;
+    kernels->row_range = qrt_row_range_vector;
+    kernels->pack_rows = qrt_pack_rows_vector;
+    kernels->scale_channels = qrt_scale_channels_vector;
+    kernels->value_range = qrt_value_range_vector;
+    kernels->histogram = qrt_histogram_vector;
+    kernels->count_ends = qrt_count_ends_vector;
 }
 #else
 static int fastest_isa(void)

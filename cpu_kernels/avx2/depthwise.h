@@ -1,0 +1,144 @@
+/* The kernels of depthwise convolution: a line of 32 lanes at a step, each with weights of its own.
+ *
+ * Codes are multiplied as they are, two taps at a time, by vpmaddubsw. Each weight is cut into
+ * 16 * high + low, both within -8 to 8, so that 16 taps add up within int16. */
+#ifndef QRT_CPU_KERNELS_AVX2_DEPTHWISE_H
+#define QRT_CPU_KERNELS_AVX2_DEPTHWISE_H
+
+#include "cpu_kernels/vector/dense/parts.h"
+
+#define LANES ((size_t)32)
+#define SUM_VECTORS (LANES / 8)
+#define CARRY_PAIRS ((size_t)8)
+#define FLOAT_STEPS 3
+
+/* Interleaving works within the halves of a vector, so each half of `low[0]` and `high[0]` is for
+ * the first eight lanes of that half. */
+typedef struct tap_pair {
+    int8_t low[2][VECTOR_BYTES], high[2][VECTOR_BYTES];
+} tap_pair;
+
+typedef struct code_weights {
+    int32_t totals[LANES];
+    tap_pair pairs[];
+} code_weights;
+
+INLINE void put_code_weight(code_weights *to, size_t lane, size_t tap, int weight)
+{
+    const int low = ((weight + 8) & 15) - 8;
+    const size_t vector = lane / 8 % 2, at = lane / 16 * 16 + lane % 8 * 2 + tap % 2;
+    to->pairs[tap / 2].low[vector][at] = (int8_t)low;
+    to->pairs[tap / 2].high[vector][at] = (int8_t)((weight - low) / 16);
+    to->totals[lane] += weight;
+}
+
+typedef struct tap_line {
+    const char *const *taps; /* What the first step reads. Codes have an even number. */
+    size_t tap_count, steps;
+    const void *weights; /* code_weights, or floats as [tap][LANES]. */
+    __m256i *sums;       /* [step][LANES] */
+} tap_line;
+
+/* Adds some pairs of taps to `sums`, whose vector i holds lanes 4i and 16 + 4i onwards. */
+INLINE void add_pairs(const char *const *taps, size_t at, const tap_pair *weights, size_t pairs,
+                      __m256i sums[SUM_VECTORS])
+{
+    __m256i low[2] = {0}, high[2] = {0};
+    UNROLL
+    for (size_t p = 0; p < pairs; p++) {
+        __m256i first = load_256(taps[2 * p] + at), second = load_256(taps[2 * p + 1] + at);
+        OPAQUE_VECTOR(first);
+        OPAQUE_VECTOR(second);
+        const __m256i x[2] = {_mm256_unpacklo_epi8(first, second),
+                              _mm256_unpackhi_epi8(first, second)};
+        UNROLL
+        for (size_t v = 0; v < 2; v++) {
+            const __m256i by_low = multiply_bytes(x[v], weights[p].low[v]);
+            const __m256i by_high = multiply_bytes(x[v], weights[p].high[v]);
+            low[v] = p ? add_in_order(low[v], by_low) : by_low;
+            high[v] = p ? add_in_order(high[v], by_high) : by_high;
+        }
+    }
+    const __m256i place_values = _mm256_set1_epi32(16 << 16 | 1);
+    UNROLL
+    for (size_t i = 0; i < SUM_VECTORS; i++) {
+        const __m256i parts = i % 2 ? _mm256_unpackhi_epi16(low[i / 2], high[i / 2])
+                                    : _mm256_unpacklo_epi16(low[i / 2], high[i / 2]);
+        sums[i] = multiply_add(false, parts, place_values, sums[i]);
+    }
+}
+
+/* Finishing the sums here as well is slower: it makes each step too long for the next to overlap.
+ */
+INLINE void convolve_pairs(const tap_line *line, int32_t zero_point, const char *const *taps,
+                           size_t pairs)
+{
+    const code_weights *weights = line->weights;
+    __m256i start[SUM_VECTORS], *out = line->sums;
+    UNROLL
+    for (size_t i = 0; i < SUM_VECTORS; i++)
+        start[i] = _mm256_mullo_epi32(_mm256_set_m128i(load_128(weights->totals + 16 + 4 * i),
+                                                       load_128(weights->totals + 4 * i)),
+                                      _mm256_set1_epi32(-zero_point));
+    for (size_t at = 0, end = line->steps * LANES; at < end; at += LANES, out += SUM_VECTORS) {
+        __m256i sums[SUM_VECTORS] = {start[0], start[1], start[2], start[3]};
+        size_t p = 0;
+        OPAQUE(weights); /* Or every address in them gets a register, and is spilled. */
+        for (; p + CARRY_PAIRS < pairs; p += CARRY_PAIRS)
+            add_pairs(taps + 2 * p, at, weights->pairs + p, CARRY_PAIRS, sums);
+        add_pairs(taps + 2 * p, at, weights->pairs + p, min_size(pairs - p, CARRY_PAIRS), sums);
+        UNROLL
+        for (size_t i = 0; i < 2; i++) {
+            out[i] =
+                _mm256_inserti128_si256(sums[2 * i], _mm256_castsi256_si128(sums[2 * i + 1]), 1);
+            out[i + 2] = _mm256_permute2x128_si256(sums[2 * i], sums[2 * i + 1], 0x31);
+        }
+    }
+}
+
+/* The taps hold uint8. The usual kernels get loops of their own, and nine addresses fit registers.
+ */
+static __attribute__((noinline)) void convolve_codes(const tap_line *line, int32_t zero_point)
+{
+    const char *const *t = line->taps;
+    if (line->tap_count == 9) {
+        const char *const held[] = {t[0], t[1], t[2], t[3], t[4], t[5], t[6], t[7], t[8], t[8]};
+        convolve_pairs(line, zero_point, held, 5);
+    } else if (line->tap_count == 25) {
+        convolve_pairs(line, zero_point, t, 13);
+    } else {
+        convolve_pairs(line, zero_point, t, ceil_div(line->tap_count, 2));
+    }
+}
+
+INLINE void convolve_float_steps(const tap_line *line, size_t first, size_t steps)
+{
+    const __m256i *weights = line->weights;
+    __m256i sums[FLOAT_STEPS * SUM_VECTORS] = {0};
+    for (size_t tap = 0; tap < line->tap_count; tap++, weights += SUM_VECTORS) {
+        const __m256i *x = (const __m256i *)line->taps[tap] + first * SUM_VECTORS;
+        UNROLL
+        for (size_t v = 0; v < SUM_VECTORS; v++) {
+            __m256i weight = weights[v];
+            OPAQUE_VECTOR(weight);
+            UNROLL
+            for (size_t i = v; i < steps * SUM_VECTORS; i += SUM_VECTORS)
+                sums[i] = multiply_add(true, x[i], weight, sums[i]);
+        }
+    }
+    __m256i *out = line->sums + first * SUM_VECTORS;
+    UNROLL
+    for (size_t i = 0; i < steps * SUM_VECTORS; i++)
+        out[i] = sums[i];
+}
+
+INLINE void convolve_floats(const tap_line *line)
+{
+    size_t step = 0;
+    for (; step + FLOAT_STEPS <= line->steps; step += FLOAT_STEPS)
+        convolve_float_steps(line, step, FLOAT_STEPS);
+    for (; step < line->steps; step++)
+        convolve_float_steps(line, step, 1);
+}
+
+#endif

@@ -1,0 +1,163 @@
+/* Any layer as one matrix product for each group: a row is an output pixel's window. */
+#include "cpu_kernels/vector/dense/parts.h"
+
+#define STRIP ((size_t)64)
+/* The gathered rows should stay in the second cache, and be enough to repay reading the weights. */
+#define BLOCK_BYTES ((size_t)192 << 10)
+#define LEAST_BLOCK_TILES 9
+#define MOST_BLOCK_TILES 16
+
+/* Below these sizes, splitting a product costs more additions than it saves multiplications. */
+#define LEAST_SPLIT_ROWS 40
+#define LEAST_SPLIT_WORDS 96
+#define LEAST_SPLIT_OUTPUTS 128
+/* A split block needs many rows, so this bounds the scratch memory. */
+#define MOST_SPLIT_WORDS 4096
+#define SPLIT_GRAIN (4 * TILE_ROWS)
+#define SPLIT_BYTES ((size_t)1536 << 10)
+#define LEAST_SPLIT_GRAINS 5
+#define MOST_SPLIT_GRAINS 9
+
+static weight_format format_of(const qrt_dense_args *a)
+{
+    return a->weight_type == QRT_F32 ? FLOAT_WEIGHTS : INT8_WEIGHTS;
+}
+
+static size_t words_of(const qrt_dense_args *a)
+{
+    return a->weight_type == QRT_F32 ? depth_of(a) : ceil_div(depth_of(a), 2);
+}
+
+static bool may_split(const qrt_dense_args *a)
+{
+    return a->weight_type == QRT_I8 && a->pixels >= LEAST_SPLIT_ROWS &&
+           a->outputs >= LEAST_SPLIT_OUTPUTS && words_of(a) >= LEAST_SPLIT_WORDS &&
+           words_of(a) <= MOST_SPLIT_WORDS;
+}
+
+/* Filling the rows up to a multiple of eight must waste less than splitting saves. */
+static bool splits(const qrt_dense_args *a, size_t rows)
+{
+    return may_split(a) && rows >= LEAST_SPLIT_ROWS && 16 * (-rows % 8) <= rows;
+}
+
+/* After the block's sums. */
+static void *split_room(const row_block *b)
+{
+    return (int32_t *)b->sums + ceil_div(b->rows, SPLIT_GRAIN) * SPLIT_GRAIN * STRIP;
+}
+
+static size_t panel_offset(const qrt_dense_args *a, size_t group, size_t column)
+{
+    const size_t panel = group * ceil_div(a->outputs, PANEL) + column / PANEL;
+    return panel * words_of(a) * panel_step(format_of(a));
+}
+
+/* The sums of each output's int8 weights follow the panels. */
+static size_t total_offset(const qrt_dense_args *a, size_t group, size_t column)
+{
+    return panel_offset(a, a->groups, 0) +
+           (group * ceil_div(a->outputs, PANEL) * PANEL + column) * sizeof(int32_t);
+}
+
+static size_t packed_bytes(const qrt_dense_args *a)
+{
+    return total_offset(a, a->groups, 0);
+}
+
+INLINE void pack_output(char *to, const char *from, size_t bytes, size_t word)
+{
+    for (; bytes >= word; bytes -= word, from += word, to += PANEL * word)
+        memcpy(to, from, word);
+    memcpy(to, from, bytes);
+}
+
+static void pack(const qrt_dense_args *a, void *zeroed)
+{
+    const size_t bytes = depth_of(a) * element_bytes(a->weight_type);
+    const char *from = a->weights;
+    for (size_t group = 0; group < a->groups; group++)
+        for (size_t column = 0; column < a->outputs; column++, from += bytes) {
+            char *panel = (char *)zeroed + panel_offset(a, group, column);
+            if (a->weight_type == QRT_F32) {
+                pack_output(panel + column % PANEL * 4, from, bytes, 4);
+                continue;
+            }
+            pack_output(panel + column % PANEL * 2, from, bytes, 2);
+            int32_t total = 0;
+            for (size_t k = 0; k < bytes; k++)
+                total += (int8_t)from[k];
+            memcpy((char *)zeroed + total_offset(a, group, column), &total, sizeof total);
+        }
+}
+
+static void gather(const qrt_dense_args *a, row_block *b)
+{
+    b->light = qrt_dense_suits_light(a) && qrt_dense_gather_light(a, b);
+    if (b->light)
+        return;
+    if (a->in_type == QRT_F32 && a->weight_type == QRT_I8)
+        qrt_dense_gather_dynamic(a, b->first, b->rows, b->tiles, b->spare);
+    else
+        qrt_dense_gather(a, b->group, b->first, b->rows, b->tiles, b->spare);
+    if (splits(a, b->rows))
+        qrt_dense_split_rows(b->tiles, b->rows, words_of(a), split_room(b));
+}
+
+static void compute(const qrt_dense_args *a, const row_block *b, size_t column, size_t columns)
+{
+    const product p = {
+        .format = format_of(a),
+        .tiles = b->tiles,
+        .weights = (const char *)a->weights + panel_offset(a, b->group, column),
+        .rows = b->rows,
+        .words = words_of(a),
+        .panels = ceil_div(columns, PANEL),
+        .sums = b->sums,
+        .sums_stride = STRIP,
+        .ends_in_half = -columns % PANEL >= PANEL / 2,
+    };
+    const char *totals = (const char *)a->weights + total_offset(a, b->group, column);
+    if (b->light)
+        qrt_dense_multiply_light(&p, (const int32_t *)totals, unsigned_zero_point(a));
+    else if (splits(a, b->rows))
+        qrt_dense_multiply_split(&p, split_room(b));
+    else
+        qrt_dense_multiply(&p);
+    qrt_dense_finish(a, &(sum_block){.sums = b->sums,
+                                     .pixel_stride = STRIP,
+                                     .first_pixel = b->first,
+                                     .height = 1,
+                                     .width = b->rows,
+                                     .column = b->group * a->outputs + column,
+                                     .columns = columns,
+                                     .row_scales = b->spare});
+}
+
+static scheme scheme_of(const qrt_dense_args *a)
+{
+    const bool split = may_split(a);
+    const size_t grain = split ? SPLIT_GRAIN : TILE_ROWS;
+    const size_t tiles =
+        max_size(grain / TILE_ROWS * tile_bytes(words_of(a)),
+                 qrt_dense_suits_light(a) ? grain * qrt_dense_light_row_bytes(words_of(a)) : 0);
+    const size_t room = split ? qrt_dense_split_bytes(grain, words_of(a)) : 0;
+    const size_t rows =
+        grain *
+        (split ? within(SPLIT_BYTES / room, LEAST_SPLIT_GRAINS, MOST_SPLIT_GRAINS)
+               : within(BLOCK_BYTES / max_size(tiles, 1), LEAST_BLOCK_TILES, MOST_BLOCK_TILES));
+    const size_t window = whole_lines(depth_of(a) * element_bytes(a->in_type)) + 64;
+    return (scheme){.rows = a->pixels,
+                    .most_rows = rows,
+                    .grain = grain,
+                    .strip = STRIP,
+                    .tile_bytes = tiles,
+                    .sum_bytes = grain * STRIP * sizeof(int32_t) + room,
+                    .spare_bytes = max_size(max_size(TILE_ROWS * window, LEAST_SPARE_BYTES),
+                                            whole_lines(rows * sizeof(float))),
+                    .gather = gather,
+                    .compute = compute};
+}
+
+const blocked_method qrt_dense_direct = {
+    {packed_bytes, pack, qrt_dense_plan_blocks, qrt_dense_run_block}, scheme_of};

@@ -1,0 +1,155 @@
+/* The parts of the AVX2 bag kernel. A tile of positions becomes row addresses, which passes pool.
+ */
+#ifndef QRT_CPU_KERNELS_VECTOR_BAGS_PARTS_H
+#define QRT_CPU_KERNELS_VECTOR_BAGS_PARTS_H
+
+#include "cpu_kernels/vector/vectors.h"
+
+/* Rows are prefetched this many positions ahead, across bags; fewer if they come from a cache. */
+#define AHEAD 48
+#define CACHED_AHEAD 16
+#define RESOLVED_AHEAD 64
+#define OUTPUT_AHEAD 8
+#define CACHED_TABLE_BYTES ((size_t)4 << 20)
+
+/* A pass keeps up to this many vectors of eight columns in registers. */
+#define MAX_VECTORS 12
+
+/* A position that adds nothing points to the table's row of zeros. */
+typedef struct qrt_tile {
+    const uint8_t *rows[QRT_BLOCK_ROWS + RESOLVED_AHEAD + 8];
+    float weights[QRT_BLOCK_ROWS + 8];
+    float least_weight, greatest_weight; /* Magnitudes, of those that are not zero. */
+    bool has_gaps;                       /* Only then is `uncounted` filled in. */
+    bool uncounted[QRT_BLOCK_ROWS];
+} qrt_tile;
+
+static inline const uint8_t *qrt_zero_row(const qrt_bag_table *table)
+{
+    return table->rows + table->row_count * table->stride;
+}
+
+typedef struct qrt_span {
+    size_t bags;  /* 0 if the first bag is longer than a block, or its end is bad. */
+    int64_t end;  /* Of the last bag taken, or else of that first one. */
+    bool singles; /* Every bag has one row. */
+} qrt_span;
+
+/* Takes up to `most` bags from `bag` on while they fit in a tile, and writes where they end in it.
+ * The first starts at the checked position `begin`. */
+qrt_span qrt_take_bags(const qrt_bag_batch *batch, int64_t bag, size_t most, int64_t begin,
+                       uint32_t *ends);
+
+/* Checks and resolves `count` positions, and resolves `ahead` more for prefetching alone. */
+qrt_bag_outcome qrt_resolve_tile(const qrt_bag_table *table, const qrt_bag_batch *batch,
+                                 int64_t first, size_t count, size_t ahead, qrt_tile *tile);
+
+/* Consecutive bags, for the passes over their columns.
+ *
+ * Narrow rows are pooled directly. Wide ones are staged first, a chunk of rows at a time: their
+ * scales and biases are read once, and their prefetches are listed row by row for the passes to
+ * share. Fetching a row's lines together, at an even pace, is what keeps the memory busy. */
+typedef struct qrt_bag_run {
+    const uint8_t *const *rows;
+    const float *factors; /* Weights times the gain, and times the row's scale once staged. */
+    size_t begin;         /* These index both. */
+    const uint32_t *ends; /* NULL if each bag has one row, in runs that are not staged. */
+    const float *shares;  /* What each bag's sum is multiplied by, or NULL. */
+    size_t bag_count;
+    float *out;
+    size_t out_stride;
+    size_t params_at, ahead;
+
+    /* Staged runs only. A bag longer than a chunk takes several. */
+    const float *biases;          /* Each bag's sum of them. */
+    const uint8_t *const *probes; /* The addresses still to prefetch. */
+    float *carry;                 /* The sums between chunks, in the passes' own form. */
+    bool resumes, finishes;
+} qrt_bag_run;
+
+typedef struct qrt_pass qrt_pass;
+typedef void (*qrt_pass_kernel)(qrt_bag_run *run, const qrt_pass *pass);
+
+/* Passes take whole groups of vectors. So that none overshoots, the last may overlap another. */
+struct qrt_pass {
+    qrt_pass_kernel kernel;
+    size_t codes_at;    /* In a row. */
+    size_t column;      /* In `out` and `carry`. */
+    size_t last_column; /* Of its last group, from `column`. */
+};
+
+INLINE size_t group_vectors(qrt_elem type)
+{
+    return type == QRT_U8 ? 1 : 2;
+}
+
+/* Passes that read codes as denormals skip their conversion. Weights carry this gain, which brings
+ * the products back to normal numbers. */
+#define QRT_DENORMAL_GAIN 0x1p96f
+
+qrt_pass_kernel qrt_find_pass(const qrt_bag_table *table, size_t vectors, bool staged,
+                              bool denormal);
+
+/* How many addresses a staged pass prefetches for each row that it pools. */
+INLINE size_t probes_per_step(qrt_elem type, size_t vectors)
+{
+    return (vectors * qrt_elem_bits(type) + 8 + 63) / 64;
+}
+
+static inline bool is_cached(const qrt_bag_table *table)
+{
+    return table->row_count * table->stride <= CACHED_TABLE_BYTES;
+}
+
+/* Rows that are each a whole bag, or that join a maximum. */
+typedef struct qrt_row_list {
+    const uint8_t *const *rows;
+    size_t count;
+    const float *weights; /* Or NULL. */
+    size_t first_column, columns;
+    float *out;
+    size_t out_stride;
+} qrt_row_list;
+
+void qrt_decode_rows(const qrt_bag_table *table, const qrt_row_list *list);
+
+/* Raises the one output row to each listed row, but for the row of zeros. */
+void qrt_raise_to_rows(const qrt_bag_table *table, const qrt_row_list *list);
+
+/* Converts pooled rows to the batch's output type. `from` is readable to a multiple of 32. */
+void qrt_emit_rows(const qrt_bag_batch *batch, const float *from, size_t from_stride, char *to,
+                   size_t to_stride, size_t rows, size_t columns);
+
+INLINE bool is_coded(qrt_elem type)
+{
+    return qrt_elem_bits(type) <= 8;
+}
+
+/* (scale, bias) in each pair of lanes. */
+INLINE __m256 load_params(const uint8_t *at, bool half)
+{
+    if (!half)
+        return _mm256_castsi256_ps(broadcast_64(at));
+    __m256i halves = broadcast_32(at);
+    OPAQUE_VECTOR(halves);
+    return _mm256_cvtph_ps(_mm256_castsi256_si128(halves));
+}
+
+/* In a table group one feature's output rows lie far apart, where no hardware would look. */
+INLINE void prefetch_output(const float *out, size_t stride, size_t columns)
+{
+    const uintptr_t later = (uintptr_t)out + OUTPUT_AHEAD * stride * sizeof *out;
+    for (size_t at = 0; at < min_size(columns * sizeof *out, 512); at += 64)
+        __asm__("prefetcht0 (%0)" : : "r"(later + at));
+}
+
+/* From both ends inwards, since in order they would set the hardware fetching the next rows. */
+INLINE void prefetch_bytes(const uint8_t *from, size_t count)
+{
+    for (size_t at = 0; at == 0 || 2 * at < count + 63; at += 64) {
+        __builtin_prefetch(from + count - 1 - at);
+        __builtin_prefetch(from + at);
+    }
+}
+
+#endif

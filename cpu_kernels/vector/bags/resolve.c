@@ -1,0 +1,192 @@
+/* Turns untrusted offsets and indices into tile positions and row addresses. */
+#include "cpu_kernels/vector/bags/parts.h"
+
+#include <float.h>
+
+INLINE int64_t index_at(const qrt_bag_batch *batch, int64_t position)
+{
+    return batch->wide_indices ? ((const int64_t *)batch->indices)[position]
+                               : ((const int32_t *)batch->indices)[position];
+}
+
+INLINE __m256i load_indices(const char *at, bool wide, int count)
+{
+    if (count >= 4)
+        return wide ? load_256(at) : _mm256_cvtepi32_epi64(load_128(at));
+    const __m128i mask = _mm256_castsi256_si128(first_lanes(count));
+    return wide ? _mm256_maskload_epi64((const long long *)at, _mm256_cvtepi32_epi64(mask))
+                : _mm256_cvtepi32_epi64(_mm_maskload_epi32((const int *)at, mask));
+}
+
+/* Four bags at a time, for as long as all four fit. */
+INLINE void take_quads(const qrt_bag_batch *batch, bool wide, int64_t bag, size_t most,
+                       int64_t begin, size_t room, uint32_t *ends, qrt_span *s)
+{
+    const size_t size = wide ? 8 : 4;
+    const char *offsets = (const char *)batch->offsets + (size_t)(bag + 1) * size;
+    const __m256i origin = _mm256_set1_epi64x(begin), limit = _mm256_set1_epi64x((long long)room);
+    __m256i last = _mm256_setzero_si256(), unlike_one = last;
+    size_t taken = 0;
+    for (; taken + 4 <= most; taken += 4) {
+        const __m256i end = _mm256_sub_epi64(load_indices(offsets + taken * size, wide, 4), origin);
+        const __m256i rotated = _mm256_permute4x64_epi64(end, 0x93);
+        const __m256i length = _mm256_sub_epi64(end, _mm256_blend_epi32(rotated, last, 0x03));
+        if (_mm256_movemask_pd(_mm256_castsi256_pd(end | length | _mm256_sub_epi64(limit, end))))
+            break;
+        unlike_one |= length ^ _mm256_set1_epi64x(1);
+        store_bytes(ends + taken,
+                    _mm256_permutevar8x32_epi32(end, _mm256_slli_epi32(lane_numbers(), 1)), 16);
+        last = rotated;
+    }
+    *s = (qrt_span){taken, begin + (taken ? ends[taken - 1] : 0),
+                    _mm256_testz_si256(unlike_one, unlike_one)};
+}
+
+qrt_span qrt_take_bags(const qrt_bag_batch *batch, int64_t bag, size_t most, int64_t begin,
+                       uint32_t *ends)
+{
+    const size_t room = min_size((size_t)(batch->index_count - begin), QRT_BLOCK_ROWS);
+    if (!batch->offsets) {
+        const uint32_t length = (uint32_t)batch->fixed_length;
+        const uint32_t bags = (uint32_t)min_size(most, length ? (uint32_t)room / length : most);
+        for (uint32_t i = 0; i < bags; i++)
+            ends[i] = (i + 1) * length;
+        return (qrt_span){bags, begin + (bags ? bags * length : length), length == 1};
+    }
+    qrt_span s;
+    const size_t listed = min_size(most, (size_t)(batch->offset_count - bag - 1));
+    if (batch->wide_offsets)
+        take_quads(batch, true, bag, listed, begin, room, ends, &s);
+    else
+        take_quads(batch, false, bag, listed, begin, room, ends, &s);
+    for (; s.bags < most; s.bags++) {
+        const int64_t end = qrt_bag_start(batch, bag + (int64_t)s.bags + 1);
+        if (end < s.end || end > begin + (int64_t)room) {
+            s.end = s.bags ? s.end : end;
+            break;
+        }
+        ends[s.bags] = (uint32_t)(end - begin);
+        s.singles &= end == s.end + 1;
+        s.end = end;
+    }
+    return s;
+}
+
+/* Returns false if any index is out of range or is the padding. The addresses are then fit only
+ * for prefetching. */
+INLINE bool resolve_plain(const qrt_bag_table *table, const void *indices, bool wide, int64_t first,
+                          size_t count, const uint8_t **rows)
+{
+    const size_t size = wide ? 8 : 4;
+    const char *at = (const char *)indices + (size_t)first * size;
+    const __m256i base = _mm256_set1_epi64x((long long)(uintptr_t)table->rows);
+    const __m256i stride = _mm256_set1_epi64x((long long)table->stride);
+    const __m256i last = _mm256_set1_epi64x(table->index_count - 1);
+    const __m256i padding = _mm256_set1_epi64x(table->padding);
+    __m256i signs = _mm256_setzero_si256();
+    _Pragma("GCC unroll 2") for (size_t i = 0; i < count; i += 4)
+    {
+        const __m256i index =
+            load_indices(at + i * size, wide, i + 4 <= count ? 4 : (int)(count - i));
+        prefetch_ahead(at + i * size);
+        signs |= _mm256_cmpeq_epi64(index, padding) | index | _mm256_sub_epi64(last, index);
+        store_bytes(rows + i, _mm256_add_epi64(base, _mm256_mul_epu32(index, stride)), 32);
+    }
+    return !_mm256_movemask_pd(_mm256_castsi256_pd(signs));
+}
+
+static bool try_plain(const qrt_bag_table *table, const qrt_bag_batch *batch, int64_t first,
+                      size_t count, const uint8_t **rows)
+{
+    return batch->wide_indices ? resolve_plain(table, batch->indices, true, first, count, rows)
+                               : resolve_plain(table, batch->indices, false, first, count, rows);
+}
+
+/* Returns how many indices are out of range. */
+static uint32_t resolve_with_gaps(const qrt_bag_table *table, const qrt_bag_batch *batch,
+                                  int64_t first, size_t count, const uint8_t **rows,
+                                  bool *uncounted)
+{
+    const qrt_bag_table t = *table;
+    uint32_t outside = 0;
+    for (size_t i = 0; i < count; i++) {
+        const int64_t index = index_at(batch, first + (int64_t)i);
+        const bool inside = (uint64_t)index < (uint64_t)t.index_count;
+        const bool counts = inside & (index != t.padding);
+        /* The entry after a mapping's last is readable, and -1 is past every row as unsigned. */
+        size_t row = counts ? (size_t)index : (size_t)t.index_count;
+        if (t.mapping)
+            row = min_size((uint32_t)t.mapping[row] | ((uint32_t)counts - 1), t.row_count);
+        rows[i] = t.rows + row * t.stride;
+        uncounted[i] = !counts;
+        outside += !inside;
+    }
+    return outside;
+}
+
+INLINE uint32_t reduce_lanes(__m256i lanes, bool greatest)
+{
+    __m128i v = _mm256_castsi256_si128(lanes), other = _mm256_extracti128_si256(lanes, 1);
+    UNROLL
+    for (int step = 0; step < 3; step++) {
+        v = greatest ? _mm_max_epu32(v, other) : _mm_min_epu32(v, other);
+        other = step ? _mm_srli_epi64(v, 32) : _mm_unpackhi_epi64(v, v);
+    }
+    return (uint32_t)_mm_cvtsi128_si32(v);
+}
+
+/* Copies the weights into the tile, which they may already be in, and measures them. */
+static void take_weights(const float *weights, size_t count, qrt_tile *tile)
+{
+    const __m256i ones = _mm256_set1_epi32(-1);
+    __m256i least_less_one = ones, greatest = _mm256_setzero_si256();
+    for (size_t i = 0; i < count; i += 8) {
+        const __m256 w = _mm256_maskload_ps(weights + i, first_lanes((int)(count - i)));
+        const __m256i size = _mm256_and_si256(_mm256_castps_si256(w), _mm256_srli_epi32(ones, 1));
+        least_less_one = _mm256_min_epu32(least_less_one, _mm256_add_epi32(size, ones));
+        greatest = _mm256_max_epu32(greatest, size);
+        _mm256_storeu_ps(tile->weights + i, w);
+    }
+    const uint32_t bits[] = {reduce_lanes(least_less_one, false) + 1, reduce_lanes(greatest, true)};
+    memcpy(&tile->least_weight, &bits[0], sizeof(float));
+    memcpy(&tile->greatest_weight, &bits[1], sizeof(float));
+}
+
+/* Returns false if a weight that is used is not finite. */
+static bool resolve_weights(const qrt_bag_table *table, const float *weights, size_t count,
+                            qrt_tile *tile)
+{
+    take_weights(weights, count, tile);
+    if (tile->greatest_weight <= FLT_MAX)
+        return true;
+    for (size_t i = 0; i < count; i++)
+        if (tile->rows[i] == qrt_zero_row(table))
+            tile->weights[i] = 0;
+    take_weights(tile->weights, count, tile);
+    return tile->greatest_weight <= FLT_MAX;
+}
+
+qrt_bag_outcome qrt_resolve_tile(const qrt_bag_table *table, const qrt_bag_batch *batch,
+                                 int64_t first, size_t count, size_t ahead, qrt_tile *tile)
+{
+    qrt_bag_outcome outcome = {0};
+    tile->has_gaps = table->mapping || !try_plain(table, batch, first, count, tile->rows);
+    if (tile->has_gaps) {
+        outcome.skipped =
+            resolve_with_gaps(table, batch, first, count, tile->rows, tile->uncounted);
+        outcome.bad_data = outcome.skipped && !table->skip_bad_indices;
+    }
+    const __m256i filler = _mm256_set1_epi64x((long long)(uintptr_t)table->rows);
+    for (size_t i = 0; ahead < RESOLVED_AHEAD && i < RESOLVED_AHEAD; i += 4)
+        store_bytes(tile->rows + count + i, filler, 32);
+    bool unused[RESOLVED_AHEAD];
+    if (table->mapping)
+        resolve_with_gaps(table, batch, first + (int64_t)count, ahead, tile->rows + count, unused);
+    else if (ahead)
+        try_plain(table, batch, first + (int64_t)count, ahead, tile->rows + count);
+
+    tile->least_weight = tile->greatest_weight = 1;
+    if (batch->weights)
+        outcome.bad_data |= !resolve_weights(table, batch->weights + first, count, tile);
+    return outcome;
+}

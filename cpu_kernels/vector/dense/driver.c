@@ -1,0 +1,110 @@
+/* The choice of a method, and the blocked driver that cuts a product for caches and threads. */
+#include "cpu_kernels/vector/dense/parts.h"
+
+/* Threads share columns in units that the last step stores whole. */
+#define COLUMN_GRAIN ((size_t)32)
+/* Gathering a row takes about as long as computing this many of its columns. */
+#define GATHER_COLUMNS 12
+
+/* Light rows seldom beat a method that costs less than this, so no weights are kept for them. */
+#define LEAST_RIVALLED_COST 1.5
+
+qrt_dense_choice qrt_dense_choose_avx2(const qrt_dense_args *a)
+{
+    const qrt_dense_method *const direct = &qrt_dense_direct.method;
+    if (qrt_dense_suits_narrow_rows(a)) {
+        qrt_dense_args one_row = *a;
+        one_row.pixels = 1;
+        return (qrt_dense_choice){&qrt_dense_narrow_rows,
+                                  qrt_dense_suits_narrow_rows(&one_row) ? NULL : direct};
+    }
+    if (qrt_dense_suits_narrow_windows(a))
+        return (qrt_dense_choice){&qrt_dense_narrow_windows, NULL};
+    if (qrt_dense_suits_depthwise(a))
+        return (qrt_dense_choice){&qrt_dense_depthwise, NULL};
+    const blocked_method *winograd = qrt_dense_winograd_for(a);
+    if (!winograd && !qrt_dense_suits_bundles(a))
+        return (qrt_dense_choice){direct, NULL};
+    const qrt_dense_method *method = winograd ? &winograd->method : &qrt_dense_bundles.method;
+    const double cost = winograd ? qrt_dense_winograd_cost(a) : qrt_dense_bundles_cost(a);
+    if (cost >= DIRECT_COST)
+        return (qrt_dense_choice){direct, NULL};
+    /* A linear layer that has met many rows will meet few. */
+    if (cost < LEAST_RIVALLED_COST || !qrt_dense_suits_light(a))
+        return (qrt_dense_choice){method, a->height.out == 1 ? direct : NULL};
+    return qrt_dense_light_cost(a) < cost ? (qrt_dense_choice){direct, method}
+                                          : (qrt_dense_choice){method, direct};
+}
+
+static scheme scheme_of(const qrt_dense_args *a)
+{
+    return ((const blocked_method *)a->method)->scheme_of(a);
+}
+
+static size_t grains_in_block(const scheme *s, const qrt_dense_plan *plan)
+{
+    return ceil_div(ceil_div(s->rows, s->grain), plan->row_parts);
+}
+
+static size_t column_grains(const qrt_dense_args *a)
+{
+    return a->groups * ceil_div(a->outputs, COLUMN_GRAIN);
+}
+
+/* Cuts the columns as it is told, and shares the rows among the threads of each cut. Sharing
+ * columns gathers the rows again, and each block of rows reads the weights again, which is counted
+ * as half a grain. Returns the time of the slowest thread, in no particular unit. */
+static double cut_blocks(const qrt_dense_args *a, const scheme *s, size_t threads,
+                         qrt_dense_plan *plan)
+{
+    const size_t row_grains = ceil_div(s->rows, s->grain);
+    const size_t sharers = min_size(threads / plan->column_parts, row_grains);
+    const size_t grains = ceil_div(row_grains, sharers);
+    const size_t blocks = ceil_div(grains, s->most_rows / s->grain);
+    const size_t columns = ceil_div(column_grains(a), plan->column_parts) * COLUMN_GRAIN;
+    const size_t gathers = ceil_div(a->groups, plan->column_parts);
+    plan->row_parts = min_size(blocks * sharers, row_grains);
+    return (double)(2 * grains + blocks) * (double)(columns + gathers * GATHER_COLUMNS);
+}
+
+qrt_dense_plan qrt_dense_plan_blocks(const qrt_dense_args *a, size_t threads)
+{
+    const scheme s = scheme_of(a);
+    qrt_dense_plan best = {.column_parts = 1};
+    double least = cut_blocks(a, &s, threads, &best);
+    for (size_t cuts = 2; cuts <= min_size(threads, column_grains(a)); cuts++) {
+        qrt_dense_plan plan = {.column_parts = cuts};
+        const double time = cut_blocks(a, &s, threads, &plan);
+        if (time < least) {
+            best = plan;
+            least = time;
+        }
+    }
+    best.scratch_bytes = grains_in_block(&s, &best) * (s.tile_bytes + s.sum_bytes) + s.spare_bytes;
+    return best;
+}
+
+void qrt_dense_run_block(const qrt_dense_args *a, const qrt_dense_plan *plan, size_t part,
+                         void *scratch)
+{
+    const scheme s = scheme_of(a);
+    const size_t row_part = part % plan->row_parts, column_part = part / plan->row_parts;
+    const size_t row_grains = ceil_div(s.rows, s.grain), room = grains_in_block(&s, plan);
+    row_block block = {.first = row_part * row_grains / plan->row_parts * s.grain,
+                       .tiles = scratch,
+                       .sums = (char *)scratch + room * s.tile_bytes,
+                       .spare = (char *)scratch + room * (s.tile_bytes + s.sum_bytes)};
+    block.rows =
+        min_size((row_part + 1) * row_grains / plan->row_parts * s.grain, s.rows) - block.first;
+
+    const size_t per_group = ceil_div(a->outputs, COLUMN_GRAIN), grains = column_grains(a);
+    const size_t first = column_part * grains / plan->column_parts;
+    const size_t end = (column_part + 1) * grains / plan->column_parts;
+    for (block.group = first / per_group; block.group * per_group < end; block.group++) {
+        const size_t base = block.group * per_group;
+        const size_t last = min_size((end - base) * COLUMN_GRAIN, a->outputs);
+        s.gather(a, &block);
+        for (size_t at = (max_size(first, base) - base) * COLUMN_GRAIN; at < last; at += s.strip)
+            s.compute(a, &block, at, min_size(s.strip, last - at));
+    }
+}

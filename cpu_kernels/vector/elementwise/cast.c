@@ -1,0 +1,117 @@
+#include "cpu_kernels/vector/elementwise/float_math.h"
+#include "cpu_kernels/vector/elementwise/integer_math.h"
+
+/* The low or the high words of eight int64. */
+INLINE __m256i words_of(const char *at, bool high)
+{
+    const __m256 first = FLOATS(load_256(at)), second = FLOATS(load_256(at + 32));
+    return _mm256_permute4x64_epi64(BITS(high ? _mm256_shuffle_ps(first, second, 0xDD)
+                                              : _mm256_shuffle_ps(first, second, 0x88)),
+                                    0xD8);
+}
+
+/* Eight values as int32. Floats saturate, and int64 wraps. */
+INLINE __m256i load_integers(const char *at, qrt_elem type)
+{
+    if (type == QRT_F32) {
+        const __m256 x = load_floats(at, type);
+        return (_mm256_cvttps_epi32(x) ^ BITS(IS(x, GE, splat(0x1p31f)))) & ~BITS(nans_of(x));
+    }
+    if (type == QRT_I32 || type == QRT_I64)
+        return type == QRT_I32 ? load_256(at) : words_of(at, false);
+    const __m128i bytes = _mm_loadu_si64(at);
+    if (type == QRT_I8)
+        return _mm256_cvtepi8_epi32(bytes);
+    return _mm256_cvtepu8_epi32(type == QRT_B8 ? _mm_min_epu8(bytes, _mm_set1_epi8(1)) : bytes);
+}
+
+INLINE __m256i are_zero(const char *at, qrt_elem type)
+{
+    if (type == QRT_F32)
+        return BITS(IS(load_floats(at, type), EQ, splat(0)));
+    const __m256i low = load_integers(at, type);
+    return are_equal(type == QRT_I64 ? _mm256_or_si256(low, words_of(at, true)) : low,
+                     _mm256_setzero_si256(), QRT_I32);
+}
+
+/* Between float32 and int64, which AVX2 converts only by way of int32. */
+static void cast_singly(const char *x, char *y, qrt_elem from)
+{
+    for (int i = 0; i < 8; i++)
+        if (from == QRT_I64) {
+            ((float *)y)[i] = (float)((const int64_t *)x)[i];
+        } else {
+            const float value = ((const float *)x)[i];
+            const int64_t cut = _mm_cvttss_si64(_mm_set_ss(value));
+            ((int64_t *)y)[i] = isnan(value) ? 0 : value >= 0x1p63f ? INT64_MAX : cut;
+        }
+}
+
+INLINE bool fit_int32(const char *at, qrt_elem type)
+{
+    if (type == QRT_F32)
+        return !_mm256_movemask_ps(IS(magnitude(load_floats(at, type)), GE, splat(0x1p31f)));
+    const __m256i differences = words_of(at, true) ^ _mm256_srai_epi32(words_of(at, false), 31);
+    return _mm256_testz_si256(differences, differences);
+}
+
+INLINE void cast_eight(const char *x, char *y, qrt_elem from, qrt_elem to)
+{
+    if (from <= QRT_F64 && to <= QRT_F64) {
+        store_floats(y, load_floats(x, from), to, 8);
+    } else if (to == QRT_B8) {
+        store_bytes(y, to_bools(~are_zero(x, from), 4), 8);
+    } else if (from == QRT_I64 && to == QRT_I64) {
+        memmove(y, x, 64);
+    } else if (((from == QRT_I64 && to == QRT_F32) || (from == QRT_F32 && to == QRT_I64)) &&
+               !fit_int32(x, from)) {
+        cast_singly(x, y, from);
+    } else if (to == QRT_I64) {
+        const __m256i values = load_integers(x, from);
+        store_bytes(y, _mm256_cvtepi32_epi64(_mm256_castsi256_si128(values)), 32);
+        store_bytes(y + 32, _mm256_cvtepi32_epi64(_mm256_extracti128_si256(values, 1)), 32);
+    } else {
+        const __m256i values = load_integers(x, from);
+        store_bytes(y, to == QRT_F32 ? BITS(_mm256_cvtepi32_ps(values)) : values, 32);
+    }
+}
+
+INLINE void cast_vectors(const char *x, char *y, size_t count, qrt_elem from, qrt_elem to)
+{
+    const size_t in_size = qrt_elem_bits(from) / 8, out_size = qrt_elem_bits(to) / 8;
+    for (size_t i = 0; i < count; i += 8)
+        cast_eight(x + i * in_size, y + i * out_size, from, to);
+}
+
+/* clang-format off */
+#define FROM(X, type) X(type, F32) X(type, I32) X(type, I64) X(type, B8)
+#define EVERY_CAST(X) \
+    X(F32, F16) X(F32, BF16) X(F16, F32) X(BF16, F32) X(F64, F32) \
+    FROM(X, F32) FROM(X, I32) FROM(X, I64) FROM(X, U8) FROM(X, I8) FROM(X, B8)
+/* clang-format on */
+
+#define KERNEL(from, to)                                                                           \
+    static void cast_##from##_##to(const char *x, char *y, size_t count)                           \
+    {                                                                                              \
+        cast_vectors(x, y, count, QRT_##from, QRT_##to);                                           \
+    }
+#define KERNEL_ENTRY(from, to) [QRT_##from][QRT_##to] = cast_##from##_##to,
+EVERY_CAST(KERNEL)
+
+void qrt_cast_vector(const void *cast_args, size_t begin, size_t end)
+{
+    static void (*const kernels[][QRT_B8 + 1])(const char *, char *,
+                                               size_t) = {EVERY_CAST(KERNEL_ENTRY)};
+    const qrt_cast_args *a = cast_args;
+    const size_t in_size = qrt_elem_bits(a->from) / 8, out_size = qrt_elem_bits(a->to) / 8;
+    const size_t left = (end - begin) % 8, last = end - left;
+    const char *x = a->x;
+    char *y = a->y;
+    kernels[a->from][a->to](x + begin * in_size, y + begin * out_size, last - begin);
+    if (!left)
+        return;
+    _Alignas(8) char in[64] = {0}, out[64];
+    memcpy(in, x + last * in_size, left * in_size);
+    kernels[a->from][a->to](in, out, 8);
+    memcpy(y + last * out_size, out, left * out_size);
+}

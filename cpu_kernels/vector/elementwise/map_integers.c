@@ -1,0 +1,155 @@
+/* Elementwise arithmetic on integers, the comparisons, and "where". */
+#include "cpu_kernels/vector/elementwise/float_math.h"
+#include "cpu_kernels/vector/elementwise/integer_math.h"
+
+typedef void constants;
+typedef __m256i partial;
+
+#include "cpu_kernels/vector/elementwise/map_walk.h"
+
+typedef uint64_t four_words __attribute__((vector_size(32)));
+
+INLINE __m256i subtract(__m256i a, __m256i b, qrt_elem type)
+{
+    return type == QRT_I64 ? _mm256_sub_epi64(a, b) : _mm256_sub_epi32(a, b);
+}
+
+INLINE __m256i multiply(__m256i a, __m256i b, qrt_elem type)
+{
+    return type == QRT_I64 ? (__m256i)((four_words)a * (four_words)b) : _mm256_mullo_epi32(a, b);
+}
+
+/* Below 2^53, a float64 quotient never rounds across an integer. */
+INLINE __m128i divide_narrow(__m128i a, __m128i b)
+{
+    return _mm256_cvttpd_epi32(_mm256_floor_pd(_mm256_cvtepi32_pd(a) / _mm256_cvtepi32_pd(b)));
+}
+
+static __m256i divide_singly(__m256i a, __m256i b)
+{
+    for (int i = 0; i < 4; i++) {
+        const int64_t top = a[i], bottom = b[i];
+        if (bottom == 0 || bottom == -1) /* Either could trap. */
+            a[i] = (int64_t) - (uint64_t)top;
+        else
+            a[i] = top / bottom - (top % bottom != 0 && (top ^ bottom) < 0);
+    }
+    return a;
+}
+
+INLINE __m256i floor_divide(__m256i a, __m256i b, qrt_elem type)
+{
+    if (type == QRT_I32)
+        return _mm256_set_m128i(
+            divide_narrow(_mm256_extracti128_si256(a, 1), _mm256_extracti128_si256(b, 1)),
+            divide_narrow(_mm256_castsi256_si128(a), _mm256_castsi256_si128(b)));
+    const __m256i bias = _mm256_set1_epi64x((int64_t)1 << 50);
+    if (!_mm256_testz_si256(_mm256_add_epi64(a, bias) | _mm256_add_epi64(b, bias),
+                            _mm256_set1_epi64x(-((int64_t)1 << 51))))
+        return divide_singly(a, b);
+    /* Near this number, a float64's low bits are the integer itself. */
+    const __m256d rounder = _mm256_set1_pd(0x1.8p52);
+    const __m256i bits = _mm256_castpd_si256(rounder);
+    const __m256d top = _mm256_castsi256_pd(_mm256_add_epi64(a, bits)) - rounder;
+    const __m256d bottom = _mm256_castsi256_pd(_mm256_add_epi64(b, bits)) - rounder;
+    return _mm256_sub_epi64(_mm256_castpd_si256(_mm256_floor_pd(top / bottom) + rounder), bits);
+}
+
+INLINE __m256i test(int kind, qrt_elem type, __m256i a, __m256i b)
+{
+    if (type == QRT_F32 && (kind == QRT_FN_LT || kind == QRT_FN_LE))
+        return BITS(kind == QRT_FN_LT ? IS(FLOATS(a), LT, FLOATS(b))
+                                      : IS(FLOATS(a), LE, FLOATS(b)));
+    if (type == QRT_B8) { /* False becomes -1 and true 0, which keeps their order. */
+        a = are_equal(a, _mm256_setzero_si256(), type);
+        b = are_equal(b, _mm256_setzero_si256(), type);
+    }
+    const __m256i equal =
+        type == QRT_F32 ? BITS(IS(FLOATS(a), EQ, FLOATS(b))) : are_equal(a, b, type);
+    switch (kind) {
+    case QRT_FN_EQ:
+        return equal;
+    case QRT_FN_NE:
+        return ~equal;
+    case QRT_FN_LT:
+        return are_less(a, b, type);
+    case QRT_FN_LE:
+        return ~are_less(b, a, type);
+    case QRT_FN_AND:
+        return ~(a | b);
+    default:
+        return ~(a & b);
+    }
+}
+
+INLINE __m256i widen_bytes(const char *at, qrt_elem type)
+{
+    if (type == QRT_B8)
+        return load_256(at);
+    return type == QRT_I64 ? _mm256_cvtepu8_epi64(_mm256_castsi256_si128(broadcast_32(at)))
+                           : _mm256_cvtepu8_epi32(_mm_loadu_si64(at));
+}
+
+INLINE partial begin_step(int kind, qrt_elem type, const constants *k, __m256i a, __m256i b,
+                          const char *condition)
+{
+    (void)k;
+    switch (kind) {
+    case QRT_FN_ADD:
+        return add_integers(a, b, type);
+    case QRT_FN_SUB:
+        return subtract(a, b, type);
+    case QRT_FN_MUL:
+        return multiply(a, b, type);
+    case QRT_FN_MAXIMUM:
+        return _mm256_blendv_epi8(a, b, are_less(a, b, type));
+    case QRT_FN_MINIMUM:
+        return _mm256_blendv_epi8(b, a, are_less(a, b, type));
+    case QRT_FN_REMAINDER:
+        return subtract(a, multiply(floor_divide(a, b, type), b, type), type);
+    case QRT_FN_FLOOR_DIVIDE:
+        return floor_divide(a, b, type);
+    case QRT_FN_WHERE:
+        return _mm256_blendv_epi8(
+            a, b, are_equal(widen_bytes(condition, type), _mm256_setzero_si256(), type));
+    default:
+        return test(kind, type, a, b);
+    }
+}
+
+INLINE __m256i finish_step(int kind, qrt_elem type, const constants *k, partial begun)
+{
+    (void)k;
+    return kind >= QRT_FN_EQ ? to_bools(begun, bytes_of(type)) : begun;
+}
+
+INLINE void map_as(int kind, qrt_elem type, const qrt_planes *planes)
+{
+    walk(kind, type, kind >= QRT_FN_EQ ? QRT_B8 : type, kind == QRT_FN_WHERE ? 3 : 2, NULL, planes);
+}
+
+/* clang-format off */
+#define ARITHMETIC(X, type) \
+    X(ADD, type) X(SUB, type) X(MUL, type) X(MAXIMUM, type) X(MINIMUM, type) \
+    X(REMAINDER, type) X(FLOOR_DIVIDE, type)
+#define COMPARISONS(X, type) X(EQ, type) X(NE, type) X(LT, type) X(LE, type)
+#define EVERY_KERNEL(X) \
+    ARITHMETIC(X, I32) ARITHMETIC(X, I64) \
+    COMPARISONS(X, F32) COMPARISONS(X, I32) COMPARISONS(X, I64) COMPARISONS(X, B8) \
+    X(AND, B8) X(OR, B8) X(WHERE, I32) X(WHERE, I64) X(WHERE, B8)
+/* clang-format on */
+
+#define KERNEL(id, type)                                                                           \
+    static void map_##id##_##type(const qrt_planes *planes)                                        \
+    {                                                                                              \
+        map_as(QRT_FN_##id, QRT_##type, planes);                                                   \
+    }
+#define KERNEL_ENTRY(id, type) [QRT_FN_##id][QRT_##type] = map_##id##_##type,
+EVERY_KERNEL(KERNEL)
+
+void qrt_map_integers_vector(const qrt_map_args *m, const qrt_planes *planes)
+{
+    static void (*const kernels[][QRT_B8 + 1])(const qrt_planes *) = {
+        [QRT_FN_WHERE][QRT_F32] = map_WHERE_I32, EVERY_KERNEL(KERNEL_ENTRY)};
+    kernels[m->function][m->type](planes);
+}
