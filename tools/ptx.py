@@ -71,6 +71,7 @@ PROGRAMS = [
     Program("batch_norm int32", ["cl_kernels/channel_map.cl"], "-DNORMALIZE -DCODES=7 -DLANES=4"),
     Program("quantize uint8", ["cl_kernels/channel_map.cl"], "-DQUANTIZE -DCODES=5 -DLANES=4"),
     Program("checked quantize", ["cl_kernels/checked_quantize.cl"], ""),
+    Program("saturation", ["cl_kernels/count_ends.cl"], "-DCODES=6"),
     Program("dequantize uint8", ["cl_kernels/channel_map.cl"], "-DDEQUANTIZE -DCODES=5 -DLANES=4"),
     *(Program("", [f"cl_kernels/{file}.cl"]) for file in ("convert", "map", "lines", "pool")),
     *(Program(name, ["cl_kernels/bmm.cl"], each) for name, each in TILES),

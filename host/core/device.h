@@ -37,6 +37,14 @@ typedef struct qrt_queue {
     size_t record_capacity, records_used;
 } qrt_queue;
 
+/* Asks how many codes equal either of `ends`, in `rows` runs of a tensor. All else is in elements.
+ */
+typedef struct qrt_end_count {
+    const qrt_tensor *codes;
+    size_t first, rows, length, pitch;
+    int32_t ends[2];
+} qrt_end_count;
+
 typedef struct qrt_device_ops {
     void (*destroy)(qrt_device *device);
     qrt_status (*open_queue)(qrt_device *device, qrt_queue **out);
@@ -59,6 +67,8 @@ typedef struct qrt_device_ops {
                            size_t bytes);
     /* Between two tensors on this device, with any strides. */
     qrt_status (*copy)(qrt_queue *queue, const qrt_tensor *from, const qrt_tensor *to);
+    /* Adds the answer to two records, as the low and the high word. */
+    qrt_status (*count_ends)(qrt_queue *queue, const qrt_end_count *count, size_t first_record);
     qrt_status (*finish)(qrt_queue *queue);
     void (*native_handles)(qrt_queue *queue, void **context, void **native_queue);
     qrt_status (*adopt_queue)(qrt_queue *queue, void *native_queue);

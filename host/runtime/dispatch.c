@@ -138,17 +138,6 @@ static bool can_write_directly(qrt_device *device, const qrt_call *call, const q
     return true;
 }
 
-static qrt_status claim_records(qrt_stream *stream, qrt_queue *queue, qrt_launch *launch)
-{
-    const size_t count = launch->op->record_count;
-    if (queue->records_used + count > queue->record_capacity) {
-        QRT_TRY(qrt_stream_drain(stream));
-        QRT_TRY(qrt_queue_grow_records(queue, count));
-    }
-    launch->first_record = queue->records_used;
-    return QRT_OK;
-}
-
 static qrt_status start(qrt_stream *stream, qrt_queue *queue, const qrt_backend_row *row,
                         qrt_launch *launch)
 {
@@ -194,7 +183,8 @@ static qrt_status stage_and_start(qrt_stream *stream, const qrt_call *call,
         QRT_TRY(qrt_stream_tensor(stream, qrt_device_memory(device), &call->form, &launch->output));
     if (!call->form.count)
         return check_without_running(stream, queue, launch);
-    QRT_TRY(claim_records(stream, queue, launch));
+    QRT_TRY(qrt_stream_reserve_records(stream, queue, call->op->record_count));
+    launch->first_record = queue->records_used;
     QRT_TRY(qrt_stream_use(stream, device, &queue));
     const size_t place = stream->pending_count;
     qrt_status status = start(stream, queue, decision->row, launch);

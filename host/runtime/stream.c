@@ -146,6 +146,21 @@ qrt_status qrt_stream_use(qrt_stream *stream, qrt_device *device, qrt_queue **ou
     return QRT_OK;
 }
 
+qrt_status qrt_stream_use_host(qrt_stream *stream, qrt_queue **out)
+{
+    qrt_device *named = stream->device ? stream->device : stream->context->forced;
+    qrt_device *cpu = stream->context->devices[QRT_CPU_INDEX];
+    return qrt_stream_use(stream, named && qrt_device_is_host(named) ? named : cpu, out);
+}
+
+qrt_status qrt_stream_reserve_records(qrt_stream *stream, qrt_queue *queue, size_t count)
+{
+    if (queue->records_used + count <= queue->record_capacity)
+        return QRT_OK;
+    QRT_TRY(qrt_stream_drain(stream));
+    return qrt_queue_grow_records(queue, count);
+}
+
 /* Reads an op's row-major input back from the idle `queue`, if it is not on the host. */
 static qrt_status fetch(qrt_queue *queue, const qrt_tensor *input, qrt_tensor **out)
 {
@@ -214,6 +229,11 @@ static void accept_work(qrt_stream *stream, qrt_queue *queue)
     }
     for (size_t i = 0; i < stream->pending_count; i++)
         qrt_stream_settle(stream, queue, &stream->pending[i]);
+    for (size_t i = 0; i < stream->counts_pending; i++) {
+        uint32_t *words = queue->records + stream->counts[i].first_record;
+        *stream->counts[i].sum += (uint64_t)words[1] << 32 | words[0];
+        words[0] = words[1] = 0;
+    }
 }
 
 static void forget_work(qrt_stream *stream, qrt_queue *queue)
@@ -224,7 +244,8 @@ static void forget_work(qrt_stream *stream, qrt_queue *queue)
     for (size_t i = 0; i < stream->held_count; i++)
         qrt_tensor_release(stream->held[i]);
     stream->busy = NULL;
-    stream->pending_count = stream->held_count = stream->delivery_count = 0;
+    stream->pending_count = stream->held_count = stream->delivery_count = stream->counts_pending =
+        0;
 }
 
 static qrt_status finish_queue(qrt_stream *stream, qrt_queue *queue)

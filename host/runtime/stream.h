@@ -16,6 +16,12 @@ typedef struct qrt_pending {
     bool abandoned; /* Its enqueue failed part-way, and has been reported. */
 } qrt_pending;
 
+/* A count that a device is making in two records. */
+typedef struct qrt_pending_count {
+    uint64_t *sum;
+    size_t first_record;
+} qrt_pending_count;
+
 /* Takes a download out of pinned memory, once the wait has shown it to be good. */
 typedef void (*qrt_receiver)(const qrt_stream *stream, const void *arg, const void *data);
 
@@ -41,7 +47,8 @@ struct qrt_stream {
     qrt_tensor *held[QRT_MAX_HELD + QRT_MAX_OPERANDS];
     qrt_pending pending[QRT_MAX_PENDING];
     qrt_delivery deliveries[QRT_MAX_HELD];
-    size_t held_count, pending_count, delivery_count;
+    qrt_pending_count counts[QRT_MAX_PENDING];
+    size_t held_count, pending_count, delivery_count, counts_pending;
     qrt_journal journal;
     size_t replays; /* How often the CPU has taken over the journal. */
 
@@ -67,6 +74,14 @@ qrt_status qrt_stream_queue(qrt_stream *stream, qrt_device *device, qrt_queue **
 
 /* The same, for adding work: it first finishes what any other queue has pending. */
 qrt_status qrt_stream_use(qrt_stream *stream, qrt_device *device, qrt_queue **out);
+
+/* The same for work in host memory that is not an op's. It stays on "reference" if that is named.
+ */
+qrt_status qrt_stream_use_host(qrt_stream *stream, qrt_queue **out);
+
+/* Makes room for `count` more records, from the queue's `records_used`. It may finish pending work.
+ */
+qrt_status qrt_stream_reserve_records(qrt_stream *stream, qrt_queue *queue, size_t count);
 
 /* Finishes pending work. Only a failed driver is an error here; data errors are deferred. It is an
  * error even if the CPU has replayed the journal, since what the caller has staged is lost. */
@@ -108,6 +123,11 @@ qrt_status qrt_stream_transfer_operand(qrt_stream *stream, const qrt_tensor *fro
 /* Enqueues a download of a gapless tensor, for a successful drain to pass to `receive`. */
 qrt_status qrt_stream_download(qrt_stream *stream, const qrt_tensor *from, qrt_receiver receive,
                                const void *arg);
+
+/* Adds to `*sum` how many of the codes equal either end, by the next successful wait. The tensor
+ * has no negative strides, and must last until then. */
+qrt_status qrt_stream_count_ends(qrt_stream *stream, const qrt_tensor *codes, const int32_t ends[2],
+                                 uint64_t *sum);
 
 /* Packs or uploads the op's constants for the device, if that is still to do. */
 qrt_status qrt_stream_prepare(qrt_stream *stream, qrt_device *device, const qrt_op *op);

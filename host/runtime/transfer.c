@@ -16,13 +16,10 @@ static void copy_pinned(const qrt_stream *stream, const qrt_tensor_info *from,
     qrt_span_end(&stream->tracer, begun, QRT_SPAN_HOST_COPY, "stage", NULL, qrt_form_bytes(to));
 }
 
-/* The oracle keeps its own plain loops. */
 static qrt_status copy_on_host(qrt_stream *stream, const qrt_tensor *from, const qrt_tensor *to)
 {
-    qrt_device *named = stream->device ? stream->device : stream->context->forced;
-    qrt_device *cpu = stream->context->devices[QRT_CPU_INDEX];
     qrt_queue *queue;
-    QRT_TRY(qrt_stream_use(stream, named && qrt_device_is_host(named) ? named : cpu, &queue));
+    QRT_TRY(qrt_stream_use_host(stream, &queue));
     const double begun = qrt_span_begin(&stream->tracer);
     qrt_host_copy(queue, from, to);
     qrt_span_end(&stream->tracer, begun, QRT_SPAN_HOST_COPY, "copy", NULL,

@@ -68,6 +68,8 @@ void qrt_host_run_range(qrt_queue *queue, const qrt_work *work, qrt_range_kernel
 /* Copies between any layouts of one shape, at any alignment. The two must not overlap. */
 void qrt_host_copy(qrt_queue *queue, const qrt_tensor *from, const qrt_tensor *to);
 
+uint64_t qrt_host_count_ends(qrt_queue *queue, const qrt_end_count *count);
+
 /* The second pass of a checked quantize that has clipped something. */
 void qrt_host_check_samples(qrt_queue *queue, const qrt_launch *launch);
 

@@ -119,6 +119,7 @@ const qrt_device_ops qrt_cl_device_ops = {
     .upload = qrt_cl_upload,
     .download = qrt_cl_download,
     .copy = qrt_cl_copy,
+    .count_ends = qrt_cl_count_ends,
     .finish = qrt_cl_finish,
     .native_handles = native_handles,
     .adopt_queue = qrt_cl_adopt_queue,

@@ -93,6 +93,7 @@ qrt_status qrt_cl_upload(qrt_queue *base, const void *from, const qrt_buffer *to
 qrt_status qrt_cl_download(qrt_queue *base, const qrt_buffer *from, size_t offset, void *to,
                            size_t bytes);
 qrt_status qrt_cl_copy(qrt_queue *queue, const qrt_tensor *from, const qrt_tensor *to);
+qrt_status qrt_cl_count_ends(qrt_queue *queue, const qrt_end_count *count, size_t first_record);
 qrt_status qrt_cl_finish(qrt_queue *base);
 qrt_status qrt_cl_adopt_queue(qrt_queue *base, void *native_queue);
 qrt_status qrt_cl_check_device(qrt_device *base);
@@ -138,7 +139,7 @@ extern const unsigned char qrt_cl_source_common[], qrt_cl_source_bag_layout[], q
     qrt_cl_source_lengths[], qrt_cl_source_channel_map[], qrt_cl_source_convert[],
     qrt_cl_source_row_fit[], qrt_cl_source_packing[], qrt_cl_source_statistics[];
 extern const unsigned char qrt_cl_source_lines[], qrt_cl_source_map[], qrt_cl_source_pool[];
-extern const unsigned char qrt_cl_source_checked_quantize[];
+extern const unsigned char qrt_cl_source_checked_quantize[], qrt_cl_source_count_ends[];
 
 /* Names a kernel, and the program that it is compiled in after common.cl. */
 typedef struct qrt_cl_variant {

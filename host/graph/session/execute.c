@@ -96,6 +96,8 @@ static qrt_status run_and_check(qrt_session *session, qrt_step *step, bool waits
     qrt_stream *stream = session->stream;
     const double begun = session->times_nodes ? qrt_seconds() : 0;
     QRT_TRY(run_step(stream, session->plan, step));
+    if (session->counts_saturation)
+        QRT_TRY(qrt_count_saturation(stream, step));
     if (waits || stream->deferred != QRT_OK)
         QRT_TRY(qrt_stream_wait(stream));
     if (session->times_nodes)
@@ -221,6 +223,8 @@ static qrt_status attempt_and_conclude(qrt_session *session, const qrt_request *
     if (stream->tracer.trace)
         qrt_stream_set_label(stream, NULL);
     session->plan->is_valid &= status == QRT_OK; /* Copies of constants may be lost. */
+    if (status == QRT_OK && session->counts_saturation && !request->is_warm_up)
+        qrt_commit_saturation(session->plan);
     return status;
 }
 

@@ -103,6 +103,7 @@ qrt_status qrt_plan_create(const qrt_model *model, qrt_context *context, qrt_pla
     lay_out(plan, first_copy, first_operand);
     study_uses(plan);
     count_table_bytes(plan);
+    qrt_choose_counted_ends(plan);
     *out = plan;
     return QRT_OK;
 }

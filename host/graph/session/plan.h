@@ -5,6 +5,7 @@
 
 #include "graph/model.h"
 #include "graph/node.h"
+#include "graph/session/saturation.h"
 #include "runtime/stream.h"
 
 /* Free bytes of an arena. */
@@ -59,6 +60,7 @@ typedef struct qrt_step {
     unsigned read_on;       /* A bit for each side. */
     qrt_side side;
     double seconds;
+    qrt_saturation_counter saturation;
 } qrt_step;
 
 typedef struct qrt_arena {

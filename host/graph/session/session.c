@@ -52,6 +52,7 @@ static qrt_status create(const qrt_model *model, qrt_live_model *live, qrt_strea
         return QRT_ERR_MEMORY;
     session->stream = qrt_stream_retain(stream);
     session->live = qrt_live_model_retain(live);
+    session->counts_saturation = true;
     const qrt_status status = set_up(session, model);
     if (status == QRT_OK)
         *out = session;

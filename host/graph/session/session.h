@@ -12,7 +12,7 @@ struct qrt_session {
     qrt_live_model *live;
     uint64_t swaps_seen;
     qrt_pin *pins;
-    bool times_nodes;
+    bool times_nodes, counts_saturation;
     qrt_watcher watcher;
     void *watcher_user;
     qrt_tensor **bound;   /* For each input. */
@@ -26,6 +26,7 @@ typedef struct qrt_request {
     qrt_tensor **outputs;
     qrt_conditions conditions;
     bool ignores_bad_data; /* The inputs are made up. */
+    bool is_warm_up;
 } qrt_request;
 
 static inline const qrt_graph_info *qrt_session_ports(const qrt_session *session)

@@ -37,6 +37,7 @@ static qrt_status run(const rehearsal *r, qrt_tensor *const *inputs, bool avoids
     qrt_release_tensors(r->outputs, r->graph->info.output_count);
     qrt_request request = qrt_session_request(r->session, inputs, r->outputs);
     request.ignores_bad_data = inputs == r->zeros;
+    request.is_warm_up = true;
     request.conditions.avoids_gpus = avoids_gpus;
     request.conditions.growth = growth;
     return qrt_session_execute(r->session, &request);

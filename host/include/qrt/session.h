@@ -74,6 +74,21 @@ typedef struct qrt_node_run {
 QRT_API qrt_status qrt_session_describe_node(const qrt_session *session, qrt_value node,
                                              qrt_node_run *out);
 
+typedef struct qrt_saturation {
+    bool is_counted;    /* The node makes static codes. Otherwise the counts are 0. */
+    uint64_t saturated; /* Codes at an end of their range, where values are clipped. */
+    uint64_t total;
+} qrt_saturation;
+
+/* Counts one node's values over the successful runs since the last reset or swap, without warm-ups.
+ * Other threads may call these two during a run, unless the session follows a live model. */
+QRT_API qrt_status qrt_session_saturation(const qrt_session *session, qrt_value node,
+                                          qrt_saturation *out);
+QRT_API qrt_status qrt_session_reset_saturation(qrt_session *session);
+
+/* Stops the counting, or starts it again. It is on at first. */
+QRT_API qrt_status qrt_session_count_saturation(qrt_session *session, bool enabled);
+
 QRT_END_DECLS
 
 #endif

@@ -32,6 +32,7 @@
     PART(model_files)                                                                              \
     PART(model)                                                                                    \
     PART(model_runs)                                                                               \
+    PART(model_saturation)                                                                         \
     PART(live_model)                                                                               \
     PART(observer)                                                                                 \
     PART(observer_kinds)                                                                           \

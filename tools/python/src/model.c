@@ -121,6 +121,7 @@ static void model_dealloc(PyObject *object)
 {
     model_object *self = (model_object *)object;
     release_sessions(self);
+    PyMem_Free(self->saturation_at_reset);
     qrt_model_release(self->handle);
     Py_XDECREF(self->names);
     Py_XDECREF(self->templates);
@@ -224,6 +225,7 @@ bool add_model(PyObject *module)
         NOARGS_METHOD(report),
         NOARGS_METHOD(reference),
         FASTCALL_METHOD(metadata),
+        FASTCALL_METHOD(saturation),
         FASTCALL_METHOD(with_table),
         FASTCALL_METHOD(with_placement),
         METHOD("save", save_model, FASTCALL),

@@ -4,14 +4,22 @@
 
 #include "arguments.h"
 
-/* All but `idle` is fixed at creation, and the GIL guards that. */
+/* A model keeps one for each thread that has called it at the same time. */
+typedef struct pooled_session {
+    struct model_object *owner;
+    qrt_session *session;
+    struct pooled_session *next_idle, *next;
+} pooled_session;
+
+/* The last three fields change, under the GIL. The others are fixed at creation. */
 typedef struct model_object {
     PyObject_HEAD
     qrt_model *handle;
     const qrt_graph_info *ports;
     PyObject *names, *templates, *result; /* As qrt._structure.read() gives them. */
     PyObject *placement;                  /* A tuple of (pattern, device), or NULL. */
-    struct pooled_session *idle;
+    pooled_session *sessions, *idle;
+    qrt_saturation *saturation_at_reset; /* By value, or NULL until it is needed. */
 } model_object;
 
 extern PyTypeObject *model_type;
@@ -53,6 +61,10 @@ PyObject *nest_outputs(PyObject *model, const tensor_list *outputs);
 /* model_files.c */
 PyObject *save_model(PyObject *self, FASTCALL_PARAMETERS);
 extern const char save_model_doc[];
+
+/* model_saturation.c */
+PyObject *saturation(PyObject *self, FASTCALL_PARAMETERS);
+extern const char saturation_doc[];
 
 /* model_runs.c */
 PyObject *call_model(PyObject *self, TUPLE_PARAMETERS);

@@ -3,12 +3,6 @@
 #include "model.h"
 #include "tensor.h"
 
-typedef struct pooled_session {
-    model_object *owner;
-    qrt_session *session;
-    struct pooled_session *next;
-} pooled_session;
-
 static PyTypeObject *node_run_type;
 
 static void free_session(pooled_session *pooled)
@@ -19,9 +13,9 @@ static void free_session(pooled_session *pooled)
 
 void release_sessions(model_object *model)
 {
-    while (model->idle) {
-        pooled_session *pooled = model->idle;
-        model->idle = pooled->next;
+    while (model->sessions) {
+        pooled_session *pooled = model->sessions;
+        model->sessions = pooled->next;
         free_session(pooled);
     }
 }
@@ -30,7 +24,7 @@ static void give_back(pooled_session **pooled)
 {
     if (!*pooled)
         return;
-    (*pooled)->next = (*pooled)->owner->idle;
+    (*pooled)->next_idle = (*pooled)->owner->idle;
     (*pooled)->owner->idle = *pooled;
 }
 #define AUTO_SESSION __attribute__((cleanup(give_back))) pooled_session *
@@ -56,7 +50,7 @@ static pooled_session *borrow_session(model_object *model)
 {
     pooled_session *pooled = model->idle;
     if (pooled) {
-        model->idle = pooled->next;
+        model->idle = pooled->next_idle;
         return pooled;
     }
     pooled = PyMem_Calloc(1, sizeof *pooled);
@@ -65,10 +59,13 @@ static pooled_session *borrow_session(model_object *model)
         return NULL;
     }
     pooled->owner = model;
-    if (open_session(model, &pooled->session))
-        return pooled;
-    free_session(pooled);
-    return NULL;
+    if (!open_session(model, &pooled->session)) {
+        free_session(pooled);
+        return NULL;
+    }
+    pooled->next = model->sessions;
+    model->sessions = pooled;
+    return pooled;
 }
 
 bool prepare_session(model_object *model)
@@ -118,20 +115,31 @@ const char warm_up_doc[] =
     "Compiles, packs, uploads and allocates ahead of the first call.\n\n"
     "Give it the largest inputs to come. Without any, it uses zeros at the example sizes.";
 
+/* An empty list unbinds the inputs. */
+static bool bind_inputs(const pooled_session *pooled, const tensor_list *inputs)
+{
+    const qrt_graph_info *ports = pooled->owner->ports;
+    for (size_t i = 0; i < ports->input_count; i++)
+        if (!succeeded(qrt_session_bind(pooled->session, ports->inputs[i].name,
+                                        i < inputs->count ? inputs->items[i] : NULL)))
+            return false;
+    return true;
+}
+
 PyObject *warm_up(PyObject *self, TUPLE_PARAMETERS)
 {
     const bool has_inputs =
         Py_SIZE(args) || (kwargs && PyDict_Size(kwargs) > !!PyDict_GetItemString(kwargs, "device"));
     AUTO_SESSION pooled = NULL;
     AUTO_TENSOR_LIST(inputs);
-    AUTO_TENSOR_LIST(outputs);
-    /* The inputs are run and not bound, as the session would keep bound ones alive. */
     if ((has_inputs && !flatten_arguments(self, args, kwargs, device_option, &inputs)) ||
-        !session_for(self, kwargs, &pooled) ||
-        !SUCCEEDED_WITHOUT_GIL(qrt_session_warm_up(pooled->session)) ||
-        (has_inputs && !run(pooled, &inputs, &outputs)))
+        !session_for(self, kwargs, &pooled))
         return NULL;
-    return Py_NewRef(Py_None);
+    const bool warmed =
+        bind_inputs(pooled, &inputs) && SUCCEEDED_WITHOUT_GIL(qrt_session_warm_up(pooled->session));
+    /* The session would keep them alive. */
+    const bool unbound = bind_inputs(pooled, &(tensor_list){0});
+    return warmed && unbound ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyObject *describe_runs(const pooled_session *pooled, int32_t runs)

@@ -1,0 +1,150 @@
+#include "graph/session/saturation.h"
+
+#include "core/float_mode.h"
+#include "graph/session/session.h"
+
+/* A node that gives the real values of its operand unchanged. */
+static bool passes_values_on(const qrt_node *node)
+{
+    return node->info.is_view || qrt_node_is(node, "dequantize") || qrt_node_is(node, "quantize");
+}
+
+static void find_needed_intervals(qrt_plan *plan)
+{
+    const qrt_graph_info *info = &plan->graph->info;
+    for (size_t value = 1; value <= info->node_count; value++)
+        plan->steps[value].saturation.needed = QRT_NO_VALUES;
+    for (size_t i = 0; i < info->output_count; i++)
+        plan->steps[info->outputs[i].value].saturation.needed = QRT_EVERY_VALUE;
+    for (size_t value = info->node_count; value; value--) {
+        const qrt_step *step = &plan->steps[value];
+        const qrt_node *node = step->node;
+        qrt_interval read = QRT_EVERY_VALUE;
+        if (passes_values_on(node))
+            read = step->saturation.needed;
+        else if (node->op)
+            read = qrt_op_responsive_interval(node->op);
+        for (size_t i = 0; i < node->operand_count; i++) {
+            qrt_interval *needed = &plan->steps[node->operands[i]].saturation.needed;
+            *needed = qrt_interval_hull(*needed, read);
+        }
+    }
+}
+
+static bool makes_codes(const qrt_graph *graph, const qrt_node *node)
+{
+    const qrt_qparams *qparams = &node->info.form->qparams;
+    if (!node->op || !qrt_qparams_present(qparams) || qparams->channels)
+        return false;
+    bool only_moves = qrt_op_moves_values(node->op);
+    for (size_t i = 0; only_moves && i < node->operand_count; i++) {
+        const qrt_qparams *theirs = &graph->nodes[node->operands[i]]->info.form->qparams;
+        only_moves = !qrt_qparams_present(theirs) || qrt_qparams_equal(theirs, qparams);
+    }
+    return !only_moves;
+}
+
+static float value_of(const qrt_qparams *qparams, int32_t code)
+{
+    return (float)((int64_t)code - qparams->zero_point) * qparams->scale;
+}
+
+static void count_end(qrt_saturation_counter *counter, int32_t code)
+{
+    counter->ends[counter->end_count++] = code;
+    counter->ends[1] = code;
+}
+
+/* An end means clipping only if values can lie more than a step beyond it, and are needed there.
+ * The margin also lets sigmoid's 1 pass for its highest code, 255 / 256. */
+static void choose_ends(qrt_saturation_counter *counter, const qrt_form *form)
+{
+    const qrt_qparams *qparams = &form->qparams;
+    const int32_t lowest = qrt_dtypes[form->dtype].lowest,
+                  highest = qrt_dtypes[form->dtype].highest;
+    const qrt_interval range = {value_of(qparams, lowest), value_of(qparams, highest)};
+    qrt_interval *possible = &counter->possible;
+    if (counter->makes_codes && lowest != qparams->zero_point &&
+        fmaxf(possible->low, counter->needed.low) < range.low - qparams->scale)
+        count_end(counter, lowest);
+    if (counter->makes_codes && highest != qparams->zero_point &&
+        fminf(possible->high, counter->needed.high) > range.high + qparams->scale)
+        count_end(counter, highest);
+    *possible = (qrt_interval){fmaxf(possible->low, range.low), fminf(possible->high, range.high)};
+}
+
+void qrt_choose_counted_ends(qrt_plan *plan)
+{
+    QRT_DEFAULT_FLOAT_MODE;
+    find_needed_intervals(plan);
+    for (size_t value = 1; value <= plan->graph->info.node_count; value++) {
+        const qrt_node *node = plan->steps[value].node;
+        const qrt_form *form = node->info.form;
+        qrt_saturation_counter *counter = &plan->steps[value].saturation;
+        qrt_interval inputs = QRT_NO_VALUES;
+        for (size_t i = 0; i < node->operand_count; i++)
+            if (node->operands[i])
+                inputs =
+                    qrt_interval_hull(inputs, plan->steps[node->operands[i]].saturation.possible);
+        counter->possible = node->op             ? qrt_op_output_interval(node->op, inputs)
+                            : node->info.is_view ? inputs
+                                                 : QRT_EVERY_VALUE;
+        counter->makes_codes = makes_codes(plan->graph, node);
+        if (qrt_qparams_present(&form->qparams) && !form->qparams.channels)
+            choose_ends(counter, form);
+    }
+}
+
+qrt_status qrt_count_saturation(qrt_stream *stream, qrt_step *step)
+{
+    qrt_saturation_counter *counter = &step->saturation;
+    if (!counter->end_count)
+        return QRT_OK;
+    counter->in_this_run = 0;
+    return qrt_stream_count_ends(stream, &step->value.tensor, counter->ends, &counter->in_this_run);
+}
+
+void qrt_commit_saturation(qrt_plan *plan)
+{
+    for (const qrt_value *value = plan->order; *value; value++) {
+        qrt_step *step = &plan->steps[*value];
+        qrt_saturation_counter *counter = &step->saturation;
+        if (!counter->makes_codes)
+            continue;
+        /* In this order, a reader never sees more saturated values than values. */
+        counter->total += (uint64_t)step->value.tensor.info.count;
+        if (counter->in_this_run)
+            counter->saturated += counter->in_this_run;
+    }
+}
+
+qrt_status qrt_session_saturation(const qrt_session *session, qrt_value node, qrt_saturation *out)
+{
+    QRT_REQUIRE(session);
+    QRT_REQUIRE(out);
+    const qrt_plan *plan = session->plan;
+    QRT_TRY(qrt_check_within("the node", node, 1, (int64_t)plan->graph->info.node_count));
+    const qrt_saturation_counter *counter = &plan->steps[node].saturation;
+    out->is_counted = counter->makes_codes;
+    out->saturated = counter->saturated;
+    out->total = counter->total;
+    return QRT_OK;
+}
+
+qrt_status qrt_session_reset_saturation(qrt_session *session)
+{
+    QRT_REQUIRE(session);
+    for (const qrt_value *value = session->plan->order; *value; value++) {
+        qrt_saturation_counter *counter = &session->plan->steps[*value].saturation;
+        counter->saturated = 0;
+        counter->total = 0;
+    }
+    return QRT_OK;
+}
+
+qrt_status qrt_session_count_saturation(qrt_session *session, bool enabled)
+{
+    QRT_REQUIRE(session);
+    session->counts_saturation = enabled;
+    return QRT_OK;
+}
