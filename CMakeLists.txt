@@ -27,14 +27,7 @@ add_compile_options(-fno-fast-math -ffp-contract=off -fno-math-errno)
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wvla -Wstrict-prototypes
                     -Wmissing-prototypes $<$<BOOL:${QRT_WERROR}>:-Werror>)
 
-find_package(Threads REQUIRED)
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
-pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
-if(QRT_OPENCL)
-  find_package(OpenCL REQUIRED)
-  pkg_check_modules(CLBLAST REQUIRED IMPORTED_TARGET clblast)
-endif()
+include(cmake/dependencies.cmake)
 
 add_subdirectory(host)
 if(QRT_TOOLS)

@@ -1,6 +1,7 @@
 # The install tree. Every path in it is relative, so that it can be moved.
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
+include(cmake/notices.cmake)
 
 # What libqrt.a needs, by name, so that users of the shared library need no development packages.
 set(static_dependencies pthread m)
@@ -14,6 +15,7 @@ target_link_libraries(qrt_static INTERFACE "$<INSTALL_INTERFACE:${static_depende
 
 install(TARGETS qrt qrt_static EXPORT qrt INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY host/include/qrt TYPE INCLUDE)
+qrt_install_library_notices(${CMAKE_INSTALL_DATAROOTDIR}/doc/qrt/licenses)
 
 if(QRT_TOOLS)
   file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
@@ -28,8 +30,19 @@ install(FILES ${PROJECT_BINARY_DIR}/qrtConfigVersion.cmake DESTINATION ${package
 
 file(RELATIVE_PATH lib_to_include ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 list(JOIN static_dependencies " -l" private_libs)
-configure_file(cmake/qrt.pc.in qrt.pc @ONLY)
-install(FILES ${PROJECT_BINARY_DIR}/qrt.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+# A program must record where libqrt.so is, unless that is under /usr, where the loader looks and
+# distributions forbid an rpath. The prefix is known only at install time, so both files are made.
+set(rpath "")
+configure_file(cmake/qrt.pc.in pkgconfig/system/qrt.pc @ONLY)
+set(rpath " -Wl,-rpath,\${libdir}")
+configure_file(cmake/qrt.pc.in pkgconfig/private/qrt.pc @ONLY)
+install(CODE [[
+  set(qrt_prefix_kind private)
+  if(CMAKE_INSTALL_PREFIX STREQUAL "/usr")
+    set(qrt_prefix_kind system)
+  endif()]])
+install(FILES ${PROJECT_BINARY_DIR}/pkgconfig/\${qrt_prefix_kind}/qrt.pc
+        DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 
 if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_GENERATOR DEB)

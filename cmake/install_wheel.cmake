@@ -1,4 +1,4 @@
-# The wheel's binaries. The extension and the commands share one libqrt.
+# The wheel's binaries and notices. The extension and the commands share one libqrt.
 
 # A wheel cannot hold symbolic links, so the library's file takes the name that is loaded.
 set_target_properties(qrt PROPERTIES VERSION ${PROJECT_VERSION_MAJOR})
@@ -8,3 +8,13 @@ set_target_properties(${QRT_COMMANDS} PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
 install(TARGETS qrt LIBRARY DESTINATION qrt/lib NAMELINK_SKIP)
 install(TARGETS qrt_python LIBRARY DESTINATION qrt)
 install(TARGETS ${QRT_COMMANDS} RUNTIME DESTINATION qrt/bin)
+
+include(cmake/notices.cmake)
+set(licenses ${SKBUILD_METADATA_DIR}/licenses)
+qrt_install_library_notices(${licenses})
+qrt_install_notice(${licenses} dlpack libdlpack-dev)
+if(QRT_OPENCL)
+  # auditwheel copies these two libraries into a repaired wheel.
+  qrt_install_notice(${licenses} clblast libclblast-dev)
+  qrt_install_notice(${licenses} ocl-icd ocl-icd-opencl-dev)
+endif()

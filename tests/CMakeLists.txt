@@ -1,4 +1,3 @@
-pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES
              ${CMAKE_CURRENT_SOURCE_DIR}/no_user_cache.cmake)
 target_sources(PkgConfig::CMOCKA INTERFACE ${CMAKE_CURRENT_SOURCE_DIR}/no_user_cache.c)

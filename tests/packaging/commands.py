@@ -9,6 +9,14 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build"
 EXAMPLE = ROOT / "tools/examples/pool_bags.c"
+# Words that each project's licence notice must have.
+NOTICES = {
+    "jansson": "Permission is hereby granted",
+    "xxhash": "Redistributions in binary form",
+    "ocl-icd": "Redistributions in binary form",
+    "clblast": "END OF TERMS AND CONDITIONS",
+    "dlpack": "END OF TERMS AND CONDITIONS",
+}
 
 
 def run(*command, **environment):

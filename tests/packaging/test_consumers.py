@@ -49,7 +49,7 @@ def test_fetch_content_leaves_the_app_its_own_settings(table):
 
 def test_pkg_config(libdir, table):
     flags = pkg_config(libdir, "--cflags", "--libs")
-    run("cc", shutil.copy(EXAMPLE, "."), "-o", "app", *flags, f"-Wl,-rpath,{libdir}")
+    run("cc", shutil.copy(EXAMPLE, "."), "-o", "app", *flags)
     assert_pools("./app", table)
 
 
@@ -70,7 +70,7 @@ def test_libtorch_and_qrt_link_in_either_order(libdir):
     run("c++", "-std=c++20", *includes, "-c", HERE / "with_libtorch.cpp", "-o", "app.o")
 
     torch = [f"-L{torch_lib}", f"-Wl,-rpath,{torch_lib}", "-ltorch_cpu", "-lc10"]
-    qrt = [*pkg_config(libdir, "--libs"), f"-Wl,-rpath,{libdir}"]
+    qrt = pkg_config(libdir, "--libs")
     for flags in (torch + qrt, qrt + torch):
         run("c++", "app.o", "-o", "app", *flags)
         assert run("./app", "cpu", "opencl:0") == "cpu agrees\nopencl:0 agrees\n"

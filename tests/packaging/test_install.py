@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
-from commands import BUILD, ROOT, assert_commands_work, libraries_of, run
+from commands import BUILD, NOTICES, ROOT, assert_commands_work, libraries_of, run
 
 
 def symbols(library, *options):
@@ -53,6 +53,25 @@ def test_an_apps_own_json_or_xxhash_functions_cannot_replace_ours(libdir, librar
     assert {name for name in undefined if name.startswith(("json", "XXH"))} == set()
 
 
+def assert_has_notices(prefix: Path) -> None:
+    for name in ("jansson", "xxhash"):
+        assert NOTICES[name] in (prefix / f"share/doc/qrt/licenses/{name}.txt").read_text()
+
+
+def test_the_libraries_come_with_their_notices(prefix):
+    assert_has_notices(prefix)
+
+
+def test_configuring_names_every_missing_package(tmp_path):
+    """pkg-config searches an empty directory, and so does the search for headers."""
+    hidden = [f"-DCMAKE_FIND_ROOT_PATH={tmp_path}", "-DCMAKE_FIND_ROOT_PATH_MODE_INCLUDE=ONLY"]
+    with pytest.raises(AssertionError, match="apt-get install") as failure:
+        run("cmake", ROOT, "-DQRT_PYTHON=ON", *hidden, PKG_CONFIG_LIBDIR=tmp_path)
+    named = set(str(failure.value).partition("apt-get install")[2].split())
+    libraries = ("jansson", "xxhash", "clblast", "cmocka", "dlpack")
+    assert {f"lib{name}-dev" for name in libraries} | {"ocl-icd-opencl-dev"} <= named
+
+
 def test_deb_names_its_dependencies_and_runs(tmp_path, weights):
     run("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", tmp_path)
     (deb,) = tmp_path.glob("qrt_*.deb")
@@ -62,4 +81,6 @@ def test_deb_names_its_dependencies_and_runs(tmp_path, weights):
     )
     run("dpkg-deb", "--extract", deb, "root")
     assert (tmp_path / "root/usr/include/qrt/qrt.h").is_file()
+    assert "rpath" not in next(tmp_path.glob("root/usr/**/qrt.pc")).read_text()
+    assert_has_notices(tmp_path / "root/usr")
     assert_commands_work(tmp_path / "root/usr/bin", weights)

@@ -5,7 +5,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from commands import ROOT, assert_commands_work, libraries_of, run, settings_of_the_build
+from commands import NOTICES, ROOT, assert_commands_work, libraries_of, run, settings_of_the_build
 
 PIP = (sys.executable, "-m", "pip")
 GLIBC = {"libc.so.6", "libm.so.6", "libdl.so.2", "libpthread.so.0"}
@@ -56,6 +56,15 @@ def test_wheel_is_abi3_typed_and_holds_one_libqrt(repaired_wheel):
         names = wheel.namelist()
     assert [name for name in names if "libqrt" in name] == ["qrt/lib/libqrt.so.0"]
     assert {"qrt/_qrt.pyi", "qrt/py.typed"} <= set(names)
+
+
+def test_wheel_has_the_notice_of_all_that_it_holds(repaired_wheel):
+    with zipfile.ZipFile(repaired_wheel) as wheel:
+        notices = {Path(n).stem: wheel.read(n) for n in wheel.namelist() if "-info/licenses/" in n}
+        bundled = {Path(n).name.split("-")[0] for n in wheel.namelist() if "qrt.libs/lib" in n}
+    assert bundled <= {"libclblast", "libOpenCL", "libjansson"}
+    for name, words in NOTICES.items():
+        assert words in notices[name].decode()
 
 
 def test_repaired_wheel_needs_only_system_runtimes_and_finds_the_systems_driver(
