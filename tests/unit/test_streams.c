@@ -6,6 +6,7 @@
 #include <fenv.h>
 #include <limits.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -215,17 +216,38 @@ static void the_child_of_a_fork_works_on_the_cpu(void **state)
     qrt_context_release(w.context);
 }
 
+static int quota_as_member_of(const char *groups)
+{
+    write_file("memberships", groups, strlen(groups));
+    return qrt_cgroup_quota(".", "memberships");
+}
+
 static void the_tightest_cgroup_quota_counts(void **state)
 {
     (void)state;
     assert_int_equal(mkdir("inner", 0700), 0);
     write_file("inner/cpu.max", "max 100000\n", 11);
-    assert_int_equal(qrt_cgroup_quota(".", "/inner"), INT_MAX);
+    assert_int_equal(quota_as_member_of("0::/inner\n"), INT_MAX);
     write_file("cpu.max", "350000 100000\n", 14);
-    assert_int_equal(qrt_cgroup_quota(".", "/inner"), 3);
-    write_file("inner/cpu.cfs_quota_us", "50000\n", 6);
-    write_file("inner/cpu.cfs_period_us", "100000\n", 7);
-    assert_int_equal(qrt_cgroup_quota(".", "/inner"), 1);
+    assert_int_equal(quota_as_member_of("0::/inner\n"), 3);
+    write_file("inner/cpu.max", "50000 100000\n", 13);
+    assert_int_equal(quota_as_member_of("0::/inner\n"), 1);
+}
+
+static void a_version_1_cgroup_counts_under_any_spelling(void **state)
+{
+    (void)state;
+    const char *const mounts[] = {"cpu", "cpu,cpuacct", "cpuacct,cpu"};
+    assert_int_equal(mkdir(mounts[0], 0700), 0);
+    write_file("cpu/cpu.cfs_quota_us", "250000\n", 7);
+    write_file("cpu/cpu.cfs_period_us", "100000\n", 7);
+    for (size_t i = 0; i < LENGTH(mounts); i++) {
+        assert_int_equal(rename(mounts[i ? i - 1 : 0], mounts[i]), 0);
+        assert_int_equal(quota_as_member_of("4:cpu:/\n"), 2);
+        assert_int_equal(quota_as_member_of("4:cpu,cpuacct:/docker/id\n0::/\n"), 2);
+        assert_int_equal(quota_as_member_of("5:cpuset:/\n4:cpuacct,cpu:/a:b\n"), 2);
+        assert_int_equal(quota_as_member_of("5:cpuset:/\n4:cpuacct:/\nbroken\n"), INT_MAX);
+    }
 }
 
 int main(void)
@@ -241,6 +263,7 @@ int main(void)
         DEVICE_TEST(the_child_of_a_fork_works_on_the_cpu, "cpu"),
         cmocka_unit_test(a_very_large_buffer_is_kept_only_if_its_size_recurs),
         FILE_TEST(the_tightest_cgroup_quota_counts),
+        FILE_TEST(a_version_1_cgroup_counts_under_any_spelling),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
