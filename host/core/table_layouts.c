@@ -1,5 +1,6 @@
 /* Tables to and from the row layouts of other libraries. */
 #include "core/float_mode.h"
+#include "core/layout_check.h"
 #include "core/table.h"
 #include "core/tensor.h"
 
@@ -109,8 +110,10 @@ qrt_status qrt_table_from_packed(const qrt_tensor *rows, const qrt_packed_params
 
     qrt_tensor *packed;
     QRT_TRY(qrt_tensor_host_array("the array of rows", rows, 2, QRT_SET(QRT_UINT8), &packed));
-    const qrt_status status = alloc_for_rows(&packed->info, 2 * qrt_dtype_bytes(p.scale_dtype),
-                                             p.layout == QRT_LAYOUT_TBE, &p, out);
+    qrt_status status = qrt_check_layout(&packed->info, &p);
+    if (status == QRT_OK)
+        status = alloc_for_rows(&packed->info, 2 * qrt_dtype_bytes(p.scale_dtype),
+                                p.layout == QRT_LAYOUT_TBE, &p, out);
     if (status == QRT_OK) {
         qrt_rows *storage = (*out)->rows;
         const row_layout source =

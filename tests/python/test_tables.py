@@ -48,6 +48,45 @@ def test_tbe_layout(rng, device, bits, dim, alignment):
     assert_same(table.to_packed(layout="tbe", row_alignment=alignment), rows)
 
 
+@pytest.mark.parametrize("shift", [0, 5])
+@pytest.mark.parametrize("bits", [8, 4, 2])
+def test_rows_in_another_layout_are_refused_and_it_is_named(rng, bits, shift):
+    weights = rng.standard_normal((100, 64), np.float32) + shift
+    halves = qrt.Table.quantize(weights, bits, scale_dtype="float16")
+    for alignment in (1, 8, 16, 128):
+        rows = halves.to_packed("tbe", row_alignment=alignment)
+        for claim in ({"layout": "torch"}, {"layout": "torch", "dim": 64}, {"layout": "native"}):
+            with pytest.raises(ValueError, match="fit FBGEMM's tbe layout"):
+                qrt.Table.from_packed(rows, bits, **claim)
+
+    rows = qrt.Table.quantize(weights, bits).to_packed("torch")
+    named = "fit the torch layout of 8" if bits == 8 else "fit the torch layout of 4 or 2"
+    with pytest.raises(ValueError, match=named):
+        qrt.Table.from_packed(rows, bits, "tbe", dim=64)
+    with pytest.raises(ValueError, match=named):
+        qrt.Table.from_packed(rows, 4 if bits == 8 else 8)
+
+
+def test_padding_is_never_taken_for_scales(rng):
+    table = qrt.Table.quantize(rng.standard_normal((1, 64), np.float32), scale_dtype="float16")
+    with pytest.raises(ValueError, match="a scale and a bias of 0.*tbe"):
+        qrt.Table.from_packed(table.to_packed("tbe", row_alignment=16), 8)
+    with pytest.raises(ValueError, match="a scale and a bias of 0"):
+        qrt.Table.from_packed(np.pad(table.to_packed("native"), [(0, 0), (0, 12)]), 8)
+
+
+@pytest.mark.parametrize("layout", ["torch", "tbe"])
+@pytest.mark.parametrize("bits", [8, 4, 2])
+def test_unusual_rows_in_the_right_layout_are_taken(rng, bits, layout):
+    normal = rng.standard_normal((64, 16), np.float32)
+    mostly_zero = normal * (np.arange(64) == 63)[:, None]
+    scale_dtype = "float32" if (bits, layout) == (8, "torch") else "float16"
+    for weights in (0 * normal, 0 * normal + 3, np.eye(64, 16), mostly_zero, normal + 500):
+        table = qrt.Table.quantize(weights, bits, scale_dtype=scale_dtype)
+        back = qrt.Table.from_packed(table.to_packed(layout), bits, layout, dim=16)
+        assert_same(back.dequantize(), table.dequantize())
+
+
 @pytest.mark.parametrize("bits", [8, 4, 2])
 def test_from_codes(rng, bits):
     codes = rng.integers(0, 2**bits, (9, 7))

@@ -71,7 +71,9 @@ typedef struct qrt_packed_params {
     int64_t dim;           /* 0 means all that a row has room for. QRT_LAYOUT_TBE needs it. */
 } qrt_packed_params;
 
-/* Copies packed rows from a uint8 [rows, bytes] host tensor. Scales and biases must be finite. */
+/* Copies packed rows from a uint8 [rows, bytes] host tensor. Scales and biases must be finite.
+ * Rows whose scales show that they are in another layout are refused, and the message names it.
+ * QRT_LAYOUT_NATIVE with a `dim` skips that check. */
 QRT_API qrt_status qrt_table_from_packed(const qrt_tensor *rows, const qrt_packed_params *params,
                                          qrt_table **out);
 
