@@ -2,7 +2,7 @@
 
 #include "core/text.h"
 #include "graph/kind.h"
-#include "io/errors.h"
+#include "io/json.h"
 
 #include <fnmatch.h>
 #include <math.h>
@@ -12,14 +12,7 @@ qrt_status qrt_check_text(const char *what, const char *text, size_t most_bytes)
 {
     if (strnlen(text, most_bytes + 1) > most_bytes)
         return qrt_fail(QRT_ERR_ARGUMENT, "%s is longer than %zu bytes", what, most_bytes);
-    json_error_t error;
-    json_t *copy = json_pack_ex(&error, 0, "s", text);
-    json_decref(copy);
-    if (copy)
-        return QRT_OK;
-    if (json_error_code(&error) == json_error_invalid_utf8)
-        return qrt_fail(QRT_ERR_ARGUMENT, "%s must be UTF-8", what);
-    return qrt_fail_memory();
+    return qrt_json_check_utf8(what, text);
 }
 
 qrt_status qrt_in_node(const qrt_node_info *node, qrt_status status)

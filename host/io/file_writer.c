@@ -84,13 +84,7 @@ static qrt_status check_name(const char *name)
                         name ? strlen(name) : 0, QRT_MAX_STORED_NAME);
     if (strcmp(name, QRT_SAFETENSORS_METADATA) == 0)
         return qrt_fail(QRT_ERR_ARGUMENT, "the name \"%s\" is reserved", name);
-    json_error_t error;
-    json_t *text = json_pack_ex(&error, 0, "s", name);
-    const bool made = text != NULL;
-    json_decref(text);
-    if (!made && json_error_code(&error) == json_error_invalid_utf8)
-        return qrt_fail(QRT_ERR_ARGUMENT, "a table's name must be UTF-8");
-    return made ? QRT_OK : qrt_fail_memory();
+    return qrt_json_check_utf8("a table's name", name);
 }
 
 static qrt_status add_tensor(qrt_file_writer *writer, const char *name, qrt_dtype dtype,

@@ -31,6 +31,17 @@ qrt_status qrt_json_check_size(const char *text, size_t bytes, const char *what)
     return QRT_OK;
 }
 
+qrt_status qrt_json_check_utf8(const char *what, const char *text)
+{
+    json_error_t error = {0}; /* Jansson leaves its code unset when memory runs out. */
+    json_t *copy = json_pack_ex(&error, 0, "s", text);
+    const bool made = copy != NULL;
+    json_decref(copy);
+    if (!made && json_error_code(&error) == json_error_invalid_utf8)
+        return qrt_fail(QRT_ERR_ARGUMENT, "%s must be UTF-8", what);
+    return made ? QRT_OK : qrt_fail_memory();
+}
+
 size_t qrt_json_mark_bytes(const char *text, size_t bytes)
 {
     return bytes >= 3 && memcmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
@@ -41,7 +52,7 @@ qrt_status qrt_json_parse(const char *text, size_t bytes, const char *what, json
     QRT_DEFAULT_FLOAT_MODE;
     *out = NULL;
     QRT_TRY(qrt_json_check_size(text, bytes, what));
-    json_error_t error;
+    json_error_t error = {0};
     allocation_failed = false;
     is_parsing = true;
     json_t *root = json_loadb(text, bytes, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &error);

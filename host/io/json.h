@@ -15,6 +15,9 @@ void *qrt_jansson_malloc(size_t bytes);
 /* Fails if the text is past the limits. `what` names it in the message. */
 qrt_status qrt_json_check_size(const char *text, size_t bytes, const char *what);
 
+/* Fails unless JSON can hold the text. */
+qrt_status qrt_json_check_utf8(const char *what, const char *text);
+
 /* Parses an object with no repeated keys. */
 qrt_status qrt_json_parse(const char *text, size_t bytes, const char *what, json_t **out);
 

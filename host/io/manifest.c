@@ -80,7 +80,7 @@ static qrt_status parse_table(qrt_catalog *catalog, json_t *record)
     const char *dtype = NULL, *scale_dtype = NULL, *rows = NULL, *mapping = NULL;
     json_int_t dim = 0;
     int skip = 0;
-    json_error_t error;
+    json_error_t error = {0};
     /* Strict: a member that we do not know could change what the rows mean. */
     if (json_unpack_ex(record, &error, JSON_STRICT, "{s:s, s:s, s?s, s:I, s:s, s?s, s?b}", "name",
                        &table.name, "dtype", &dtype, "scale_dtype", &scale_dtype, "dim", &dim,

@@ -109,7 +109,7 @@ qrt_status qrt_context_load_profile(qrt_context *context, const char *path)
 {
     QRT_REQUIRE(context);
     QRT_REQUIRE(path);
-    json_error_t error;
+    json_error_t error = {0};
     json_t *profile = json_load_file(path, 0, &error);
     if (!profile && json_error_code(&error) == json_error_cannot_open_file)
         return qrt_fail(QRT_ERR_IO, "cost profile: %s", error.text);

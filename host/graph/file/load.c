@@ -194,7 +194,7 @@ static qrt_status add_nodes(loader *l, const json_t *nodes)
 static qrt_status read_named_number(json_t *json, const char *what, const char *key,
                                     const char **name, json_int_t *number)
 {
-    json_error_t error;
+    json_error_t error = {0};
     return json_unpack_ex(json, &error, JSON_STRICT, "{s:s, s:I}", "name", name, key, number) == 0
                ? QRT_OK
                : qrt_fail_unpacking(&error, what);
@@ -203,7 +203,7 @@ static qrt_status read_named_number(json_t *json, const char *what, const char *
 static qrt_status build_graph(loader *l)
 {
     json_t *sizes = NULL, *nodes = NULL, *outputs = NULL, *metadata = NULL, *text = NULL;
-    json_error_t error;
+    json_error_t error = {0};
     if (json_unpack_ex(l->catalog->graph, &error, JSON_STRICT, "{s:o, s:o, s:o, s?o}", "sizes",
                        &sizes, "nodes", &nodes, "outputs", &outputs, "metadata", &metadata) != 0)
         return qrt_fail_unpacking(&error, "the graph");

@@ -21,7 +21,7 @@ static qrt_status unpack(json_t *json, qrt_record *r, members *m)
 #define UNPACK(format, ...)                                                                        \
     json_unpack_ex(json, &error, JSON_STRICT, "{s:s, s?s, s?o, s:s" format "}", "op", &r->spec.op, \
                    "note", &r->spec.note, "snr_db", &m->snr_db, "name", __VA_ARGS__)
-    json_error_t error;
+    json_error_t error = {0};
     int failed = 0;
     if (r->type == QRT_RECORD_TABLE)
         failed = UNPACK("", &r->spec.name);
