@@ -1,5 +1,7 @@
 #include "io/sink.h"
 
+#include "io/ownership.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -64,9 +66,30 @@ static qrt_status create_temporary(qrt_sink *sink, mode_t mode)
     return sink->descriptor >= 0 ? QRT_OK : take_temporary_name(sink, mode);
 }
 
+/* Gives the end of a chain of symbolic links. Unlike for realpath(), it need not exist. */
+static qrt_status follow_links(const char *path, char target[PATH_MAX])
+{
+    enum { MOST_LINKS = 40 }; /* The kernel's limit. */
+    (void)snprintf(target, PATH_MAX, "%s", path);
+    for (int links = 0; links <= MOST_LINKS; links++) {
+        char link[PATH_MAX];
+        const ssize_t bytes = readlink(target, link, sizeof link);
+        if (bytes <= 0)
+            return QRT_OK;
+        const char *slash = strrchr(target, '/');
+        const size_t kept = link[0] == '/' || !slash ? 0 : (size_t)(slash + 1 - target);
+        if (kept + (size_t)bytes >= PATH_MAX)
+            break;
+        memcpy(target + kept, link, (size_t)bytes);
+        target[kept + (size_t)bytes] = '\0';
+    }
+    return qrt_fail(QRT_ERR_IO, "its links are more than %d, or make a path of over %d bytes",
+                    MOST_LINKS, PATH_MAX - 1);
+}
+
 qrt_status qrt_sink_open(qrt_sink *sink, const char *path)
 {
-    *sink = (qrt_sink){.directory = -1, .descriptor = -1};
+    *sink = QRT_CLOSED_SINK;
     struct stat old;
     const bool replacing = stat(path, &old) == 0;
     if (!replacing && errno != ENOENT)
@@ -75,18 +98,14 @@ qrt_status qrt_sink_open(qrt_sink *sink, const char *path)
         return qrt_fail(QRT_ERR_IO, "this is %s; name a file to write",
                         S_ISDIR(old.st_mode) ? "a directory" : "a pipe or a device");
 
-    /* As a plain write would: respect a read-only file, follow links and keep the permissions. */
+    /* As a plain write would: follow links, respect a read-only file, and keep who may use it. */
     char target[PATH_MAX];
-    if (!replacing)
-        (void)snprintf(target, sizeof target, "%s", path);
-    else if (faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) != 0 || !realpath(path, target))
+    QRT_TRY(follow_links(path, target));
+    if (replacing && faccessat(AT_FDCWD, target, W_OK, AT_EACCESS) != 0)
         return qrt_fail_system("replace the file");
-    const mode_t mode = replacing ? old.st_mode & 0777 : 0666;
     QRT_TRY(open_directory(sink, target));
-    QRT_TRY(create_temporary(sink, mode));
-    if (replacing)
-        (void)fchmod(sink->descriptor, mode); /* Some file systems have no modes. */
-    return QRT_OK;
+    QRT_TRY(create_temporary(sink, replacing ? old.st_mode & 0700 : 0666));
+    return replacing ? qrt_copy_ownership(path, &old, sink->descriptor) : QRT_OK;
 }
 
 qrt_status qrt_sink_reserve(qrt_sink *sink, uint64_t bytes)
@@ -121,10 +140,14 @@ qrt_status qrt_sink_write(qrt_sink *sink, uint64_t offset, const void *data, siz
     return QRT_OK;
 }
 
+qrt_status qrt_sink_sync(qrt_sink *sink)
+{
+    return fsync(sink->descriptor) == 0 ? QRT_OK : qrt_fail_system("write the file");
+}
+
 qrt_status qrt_sink_commit(qrt_sink *sink)
 {
-    if (fsync(sink->descriptor) != 0)
-        return qrt_fail_system("write the file");
+    QRT_TRY(qrt_sink_sync(sink));
     if (!sink->temporary_name[0])
         QRT_TRY(take_temporary_name(sink, 0));
     if (renameat(sink->directory, sink->temporary_name, sink->directory, sink->name) != 0)
@@ -144,5 +167,5 @@ void qrt_sink_close(qrt_sink *sink)
         unlinkat(sink->directory, sink->temporary_name, 0);
     if (sink->directory >= 0)
         close(sink->directory);
-    *sink = (qrt_sink){.directory = -1, .descriptor = -1};
+    *sink = QRT_CLOSED_SINK;
 }

@@ -12,6 +12,8 @@ typedef struct qrt_sink {
     char temporary_name[32]; /* Empty when there is nothing to remove. */
 } qrt_sink;
 
+#define QRT_CLOSED_SINK ((qrt_sink){.directory = -1, .descriptor = -1})
+
 /* Close the sink even on failure. */
 qrt_status qrt_sink_open(qrt_sink *sink, const char *path);
 
@@ -19,6 +21,10 @@ qrt_status qrt_sink_open(qrt_sink *sink, const char *path);
 qrt_status qrt_sink_reserve(qrt_sink *sink, uint64_t bytes);
 
 qrt_status qrt_sink_write(qrt_sink *sink, uint64_t offset, const void *data, size_t bytes);
+
+/* Meets a disk's late errors now. For several files, sync each before committing any. */
+qrt_status qrt_sink_sync(qrt_sink *sink);
+
 qrt_status qrt_sink_commit(qrt_sink *sink);
 
 /* Removes the temporary file, unless it was committed. */

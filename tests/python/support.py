@@ -2,18 +2,24 @@
 
 import importlib
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 import pytest
 
+import qrt
 
-def import_torch():
+
+def import_torch(name: str = "torch") -> ModuleType:
+    """Imports a module of PyTorch or FBGEMM. Without it the test skips, unless they are required."""
     if os.environ.get("QRT_REQUIRE_TORCH") == "1":
-        return importlib.import_module("torch")
-    return pytest.importorskip("torch", reason="PyTorch is not installed")
+        return importlib.import_module(name)
+    return pytest.importorskip(name, reason=f"{name} is not installed")
 
 
 def run_python(source, **environment):
@@ -28,6 +34,18 @@ def run_python(source, **environment):
     )
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
+
+
+def run_command(program: str, *arguments: object, status: int = 0) -> str:
+    """Runs one of qrt's commands. Gives its output, or its errors if it is meant to fail."""
+    package = Path(qrt.__file__).parent
+    path = shutil.which(program, path=f"{package / 'bin'}:{package.parents[1] / 'bin'}")
+    done = subprocess.run(
+        [path, *map(str, arguments)], capture_output=True, text=True, timeout=60, check=False
+    )
+    assert done.returncode == status, done.stderr
+    assert "\x1b" not in done.stdout + done.stderr
+    return done.stderr if status else done.stdout
 
 
 def assert_same(got, want):

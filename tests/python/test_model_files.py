@@ -1,13 +1,11 @@
 """Saved models, from Python and through the commands."""
 
 import json
-import shutil
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
-from support import assert_same
+from support import assert_same, run_command
 
 import qrt
 
@@ -15,20 +13,9 @@ KEPT = Path(__file__).parents[1] / "data" / "version-2.safetensors"
 ODD_NAME = '../a"\\N&lt;\x1b[2J'
 
 
-def command(program, *arguments, status=0):
-    package = Path(qrt.__file__).parent
-    path = shutil.which(program, path=f"{package / 'bin'}:{package.parents[1] / 'bin'}")
-    done = subprocess.run(
-        [path, *map(str, arguments)], capture_output=True, text=True, timeout=60, check=False
-    )
-    assert done.returncode == status, done.stderr
-    assert "\x1b" not in done.stdout + done.stderr
-    return done.stderr if status else done.stdout
-
-
 def bench(model, *options):
     return json.loads(
-        command("qbench", model, "--json", "--repeats", 20, "--device", "cpu", *options)
+        run_command("qbench", model, "--json", "--repeats", 20, "--device", "cpu", *options)
     )
 
 
@@ -81,7 +68,7 @@ def test_the_safetensors_package_opens_it():
 
 
 def test_run_converts_inputs_and_keeps_outputs_in_the_directory(saved):
-    command("qrt", "run", *saved, "-o", "new/out")
+    run_command("qrt", "run", *saved, "-o", "new/out")
     odd, codes, long = sorted(Path("new/out").iterdir())
     assert odd.name == '%2E.%2Fa"\\N&lt;%1B[2J.npy'
     assert_same(np.load(odd), np.float32([[8.25], [3]]))
@@ -96,21 +83,32 @@ def test_run_converts_inputs_and_keeps_outputs_in_the_directory(saved):
 )
 def test_run_writes_nothing_for_a_bad_input(saved, ids, words):
     np.save("ids.npy", ids)
-    assert words in command("qrt", "run", *saved, "-o", "out", status=1)
+    assert words in run_command("qrt", "run", *saved, "-o", "out", status=1)
     assert not Path("out").exists()
 
 
+def test_run_keeps_the_links_and_modes_of_its_outputs(saved):
+    Path("out").mkdir()
+    Path("kept").touch(0o600)
+    Path("out/x.npy").symlink_to("../kept")
+    run_command("qrt", "run", *saved, "-o", "out")
+    assert_same(np.load("kept"), np.float32([[8], [3]]))
+    assert Path("kept").stat().st_mode & 0o777 == 0o600
+
+
 def test_run_loses_no_input(saved):
-    assert "would replace" in command("qrt", "run", *saved, "-o", ".", status=1)
-    assert "would replace" in command("qbench", "model", "--trace", "./model", status=1)
-    assert "i=d" in command("qrt", "run", *saved[:3], "-o", "out", status=2)
-    assert "x, i=d" in command("qrt", "run", "model", "--input", "y=x.npy", "-o", "out", status=2)
+    assert "would replace" in run_command("qrt", "run", *saved, "-o", ".", status=1)
+    assert "would replace" in run_command("qbench", "model", "--trace", "./model", status=1)
+    assert "i=d" in run_command("qrt", "run", *saved[:3], "-o", "out", status=2)
+    assert "x, i=d" in run_command(
+        "qrt", "run", "model", "--input", "y=x.npy", "-o", "out", status=2
+    )
 
 
 def test_names_stay_plain_text(saved):
-    assert '../a"\\N&lt;\\x1b[2J' in command("qrt", "inspect", "model")
-    assert r'"../a\"\\N&amp;lt;\\x1b[2J\n' in command("qrt", "inspect", "model", "--dot")
-    assert "\\x1b[2J" in command("qbench", "model", "--repeats", 1, "--device", "cpu")
+    assert '../a"\\N&lt;\\x1b[2J' in run_command("qrt", "inspect", "model")
+    assert r'"../a\"\\N&amp;lt;\\x1b[2J\n' in run_command("qrt", "inspect", "model", "--dot")
+    assert "\\x1b[2J" in run_command("qbench", "model", "--repeats", 1, "--device", "cpu")
     assert bench(*saved, "--trace", "trace")["results"][0]["nodes"][0]["name"] == ODD_NAME
     assert json.dumps(ODD_NAME)[1:-1] in json.dumps(json.loads(Path("trace").read_text()))
 
@@ -122,8 +120,8 @@ def test_qbench_scales_bags_and_counts_every_client():
     assert (result["clients"], result["repeats"], result["same_bits"]) == (3, 60, True)
     assert 0 < result["median_seconds"] <= result["p99_seconds"]
     assert all(node["seconds"] > 0 for node in result["nodes"] if node["op"] == "linear")
-    assert "batch, count0" in command("qbench", KEPT, "--size", "n=1", status=2)
-    assert "--rows" in command("qbench", KEPT, "--rows", 1, status=2)
+    assert "batch, count0" in run_command("qbench", KEPT, "--size", "n=1", status=2)
+    assert "--rows" in run_command("qbench", KEPT, "--rows", 1, status=2)
 
 
 def columns_of_floats(graph, look_up):

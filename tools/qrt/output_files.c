@@ -8,8 +8,8 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 /* Bytes are escaped as in a URL. Only a name that was cut has "%-", so no two are alike. */
 static char *path_of(const char *directory, const char *name, size_t index)
@@ -62,17 +62,12 @@ static void make_directories(const char *directory)
     free(path);
 }
 
-/* Gives the message of the first failure, or NULL. */
-static char *write_and_rename(const output_files *files, char *const *staged,
-                              qrt_tensor *const *tensors)
+/* Every output's file is open at once, and a model may have more than the usual soft limit. */
+static void allow_many_open_files(void)
 {
-    for (size_t i = 0; i < files->count; i++)
-        if (qrt_tensor_save_npy(tensors[i], staged[i]) != QRT_OK)
-            return cli_format("no output was written: %s", qrt_last_error());
-    for (size_t i = 0; i < files->count; i++)
-        if (rename(staged[i], files->paths[i]) != 0)
-            return cli_format("%s: cannot replace the file: %s", files->paths[i], strerror(errno));
-    return NULL;
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        (void)setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }
 
 void write_output_files(const output_files *files, qrt_tensor *const *tensors)
@@ -81,22 +76,9 @@ void write_output_files(const output_files *files, qrt_tensor *const *tensors)
     /* The work is done, so finishing beats leaving half of it behind. */
     (void)signal(SIGINT, SIG_IGN);
     (void)signal(SIGTERM, SIG_IGN);
-    char *stage = cli_format("%s/qrt-XXXXXX", files->directory);
-    if (!mkdtemp(stage))
-        cli_fail("%s: cannot write into the directory: %s", files->directory, strerror(errno));
-    char **staged = (char **)cli_calloc(files->count, sizeof *staged);
-    for (size_t i = 0; i < files->count; i++)
-        staged[i] = cli_format("%s%s", stage, strrchr(files->paths[i], '/'));
-    const char *failure = write_and_rename(files, staged, tensors);
-    for (size_t i = 0; i < files->count; i++) {
-        (void)unlink(staged[i]);
-        free(staged[i]);
-    }
-    (void)rmdir(stage);
-    free((void *)staged);
-    free(stage);
-    if (failure)
-        cli_fail("%s", failure);
+    allow_many_open_files();
+    cli_check(qrt_tensors_save_npy((const qrt_tensor *const *)tensors,
+                                   (const char *const *)files->paths, files->count));
 }
 
 void output_files_release(output_files *files)

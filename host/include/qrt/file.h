@@ -22,6 +22,11 @@ QRT_API qrt_status qrt_table_save(const qrt_table *table, const char *path, cons
  * bfloat16. */
 QRT_API qrt_status qrt_tensor_save_npy(const qrt_tensor *tensor, const char *path);
 
+/* The same for several tensors. No file is replaced until all are written, so each holds two file
+ * descriptors until then. */
+QRT_API qrt_status qrt_tensors_save_npy(const qrt_tensor *const *tensors, const char *const *paths,
+                                        size_t count);
+
 /* An open file. Any number of threads can read from one. What it lists is valid as long as it. */
 typedef struct qrt_file qrt_file;
 
@@ -36,7 +41,7 @@ typedef struct qrt_file_info {
 typedef struct qrt_file_tensor {
     const char *name; /* "array" in an npy file. */
     const char *path; /* Of the file or shard that holds it. */
-    qrt_dtype dtype;  /* QRT_DTYPE_DEFAULT for a type that qrt lacks, which cannot be read. */
+    qrt_dtype dtype;  /* QRT_DTYPE_DEFAULT for a type that qrt lacks. */
     const char *type; /* The dtype's name, or else the file's own word for the type. */
     int rank;         /* May exceed QRT_MAX_RANK. */
     const int64_t *shape;
@@ -80,7 +85,8 @@ QRT_API const qrt_file_metadata *qrt_file_metadata_at(const qrt_file *file, size
 
 QRT_API qrt_status qrt_file_read_table(const qrt_file *file, const char *name, qrt_table **out);
 
-/* Gives a new host tensor. */
+/* Gives a new host tensor. Of the types that qrt lacks it reads the integers, as int64: int16,
+ * uint16, uint32, and uint64 below 2^63. */
 QRT_API qrt_status qrt_file_read_tensor(const qrt_file *file, const char *name, qrt_tensor **out);
 
 /* Copies positions [begin, end) of a tensor's first axis to host memory of exactly their size. */
