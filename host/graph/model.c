@@ -1,6 +1,7 @@
 #include "graph/model.h"
 
 #include "core/table.h"
+#include "graph/kind.h"
 #include "graph/passes/passes.h"
 #include "io/errors.h"
 
@@ -44,17 +45,39 @@ static qrt_status check_complete(const qrt_graph *graph)
     return status;
 }
 
+static void find_index_values(const qrt_graph *graph, bool *takes_any_width)
+{
+    const qrt_graph_info *info = &graph->info;
+    for (size_t value = 1; value <= info->node_count; value++)
+        takes_any_width[value] =
+            qrt_dtype_in(graph->nodes[value]->info.form->dtype, QRT_INDEX_DTYPES);
+    for (size_t i = 0; i < info->output_count; i++)
+        takes_any_width[info->outputs[i].value] = false;
+    /* Backwards, since a view passes on what its own readers need. */
+    for (size_t value = info->node_count; value; value--) {
+        const qrt_node *node = graph->nodes[value];
+        for (size_t i = 0; i < node->operand_count; i++)
+            takes_any_width[node->operands[i]] &= node->info.is_view ? takes_any_width[value]
+                                                  : qrt_node_is(node, "index_select")
+                                                      ? i == 1
+                                                      : node->kind->takes_tables;
+    }
+}
+
 qrt_status qrt_model_adopt(qrt_graph *graph, qrt_model **out)
 {
     qrt_status status = check_complete(graph);
     *out = NULL;
-    if (status == QRT_OK && !(*out = qrt_malloc(1, sizeof **out)))
+    const size_t bytes = sizeof **out + (graph->info.node_count + 1) * sizeof(bool);
+    if (status == QRT_OK && !(*out = qrt_calloc(1, bytes)))
         status = QRT_ERR_MEMORY;
-    if (status == QRT_OK)
-        **out = (qrt_model){.refs = 1, .graph = graph};
-    else
+    if (status != QRT_OK) {
         qrt_graph_release(graph);
-    return status;
+        return status;
+    }
+    **out = (qrt_model){.refs = 1, .graph = graph};
+    find_index_values(graph, (*out)->takes_any_width);
+    return QRT_OK;
 }
 
 qrt_status qrt_model_create(const qrt_graph *graph, qrt_model **out)
@@ -85,6 +108,12 @@ void qrt_model_release(qrt_model *model)
 const qrt_graph *qrt_model_graph(const qrt_model *model)
 {
     return model ? model->graph : NULL;
+}
+
+bool qrt_model_takes_any_width(const qrt_model *model, size_t input)
+{
+    return model && input < model->graph->info.input_count &&
+           model->takes_any_width[model->graph->info.inputs[input].value];
 }
 
 typedef struct replacement {

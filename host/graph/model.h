@@ -9,6 +9,7 @@
 struct qrt_model {
     qrt_refs refs;
     qrt_graph *graph;
+    bool takes_any_width[]; /* By value: it serves only as indices or bounds, int32 or int64. */
 };
 
 /* Makes a model of the graph exactly as it is. Takes it over, also on failure. */

@@ -45,7 +45,7 @@ char *qrt_catalog_keep(qrt_catalog *catalog, const char *text)
 }
 
 /* An axis of length 0 does not excuse the others: readers multiply any of them. */
-static qrt_status count_bytes(qrt_file_tensor *tensor)
+qrt_status qrt_count_stored_bytes(qrt_file_tensor *tensor)
 {
     int64_t bytes = qrt_dtype_bits(tensor->dtype) / 8;
     bool empty = false;
@@ -74,7 +74,7 @@ qrt_status qrt_catalog_add_tensor(qrt_catalog *catalog, const char *name, qrt_dt
     };
     if (!entry->tensor.name || !entry->tensor.shape)
         return QRT_ERR_MEMORY;
-    QRT_TRY(count_bytes(&entry->tensor));
+    QRT_TRY(qrt_count_stored_bytes(&entry->tensor));
     return qrt_named_list_add(&catalog->tensors, entry, "tensor");
 }
 

@@ -41,6 +41,9 @@ void qrt_catalog_clear(qrt_catalog *catalog);
 void *qrt_catalog_alloc(qrt_catalog *catalog, size_t bytes);
 char *qrt_catalog_keep(qrt_catalog *catalog, const char *text);
 
+/* Sets `bytes` from the dtype and the shape, or fails if it overflows. */
+qrt_status qrt_count_stored_bytes(qrt_file_tensor *tensor);
+
 /* Adds a tensor, copying the name and the shape. With QRT_DTYPE_DEFAULT the caller then sets its
  * type and bytes. */
 qrt_status qrt_catalog_add_tensor(qrt_catalog *catalog, const char *name, qrt_dtype dtype,

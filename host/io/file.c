@@ -9,6 +9,7 @@
 #include "io/npy.h"
 #include "io/safetensors.h"
 #include "io/shard_index.h"
+#include "io/widen.h"
 
 struct qrt_file {
     qrt_refs refs;
@@ -124,13 +125,14 @@ const qrt_file_metadata *qrt_file_metadata_at(const qrt_file *file, size_t index
     return file ? qrt_named_list_at(&file->catalog.metadata, index) : NULL;
 }
 
-static qrt_status choose_readable(const qrt_file *file, const char *name, const qrt_entry **out)
+static qrt_status choose_readable(const qrt_file *file, const char *name, bool widens,
+                                  const qrt_entry **out)
 {
     *out = qrt_named_list_choose(&file->catalog.tensors, name, "tensor");
     if (!*out)
         return QRT_ERR_ARGUMENT;
     const qrt_file_tensor *tensor = &(*out)->tensor;
-    if (tensor->dtype == QRT_DTYPE_DEFAULT)
+    if (tensor->dtype == QRT_DTYPE_DEFAULT && !(widens && qrt_can_widen(tensor)))
         return qrt_fail(QRT_ERR_TYPE, "tensor \"%.200s\" has type %.40s, which qrt cannot read",
                         tensor->name, tensor->type);
     return QRT_OK;
@@ -155,8 +157,11 @@ qrt_status qrt_file_read_tensor(const qrt_file *file, const char *name, qrt_tens
     QRT_CLEAR_OUT(out);
     QRT_REQUIRE(file);
     const qrt_entry *entry = NULL;
-    QRT_TRY(qrt_blame(choose_readable(file, name, &entry), file->source.path));
-    return qrt_blame(qrt_read_stored_tensor(&entry->tensor, out), entry->tensor.path);
+    QRT_TRY(qrt_blame(choose_readable(file, name, true, &entry), file->source.path));
+    const qrt_file_tensor *stored = &entry->tensor;
+    return qrt_blame(stored->dtype == QRT_DTYPE_DEFAULT ? qrt_read_widened(stored, out)
+                                                        : qrt_read_stored_tensor(stored, out),
+                     stored->path);
 }
 
 static qrt_status read_rows(const qrt_entry *entry, int64_t begin, int64_t end, void *to,
@@ -183,7 +188,7 @@ qrt_status qrt_file_read_rows(const qrt_file *file, const char *name, int64_t be
     if (bytes)
         QRT_REQUIRE(to);
     const qrt_entry *entry = NULL;
-    QRT_TRY(qrt_blame(choose_readable(file, name, &entry), file->source.path));
+    QRT_TRY(qrt_blame(choose_readable(file, name, false, &entry), file->source.path));
     return qrt_blame(read_rows(entry, begin, end, to, bytes), entry->tensor.path);
 }
 

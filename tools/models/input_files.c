@@ -1,12 +1,11 @@
 #include "common/cli.h"
-#include "models/elements.h"
 #include "models/inputs.h"
 #include "models/text.h"
 
 #include <qrt/quantize.h>
 
-#include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 void text_list_add(text_list *list, const char *text)
 {
@@ -62,30 +61,22 @@ static bool is_float(qrt_dtype dtype)
            dtype == QRT_BFLOAT16;
 }
 
-/* A cast would wrap them, and a wrapped index may well lie within its table. */
-static void refuse_wide_values(const qrt_tensor_info *from, const char *path, const char *name)
-{
-    for (int64_t i = 0; i < from->count; i++)
-        if (element_at(from, i) != (int32_t)element_at(from, i))
-            cli_fail("%s: element %" PRId64 " is %" PRId64 ", but input '%s' is int32", path, i,
-                     element_at(from, i), name);
-}
-
 static qrt_tensor *converted(const qrt_tensor *tensor, const char *path, const qrt_node_info *input)
 {
-    const qrt_tensor_info *from = qrt_tensor_describe(tensor);
-    const qrt_dtype to = input->form->dtype;
-    if (from->dtype == to)
+    const qrt_dtype from = qrt_tensor_describe(tensor)->dtype, to = input->form->dtype;
+    if (from == to)
         return qrt_tensor_retain(tensor);
-    if (!greatest_index(to) || (is_float(from->dtype) && to != QRT_FLOAT32))
-        cli_fail("%s: the array is %s, but input '%s' is %s", path, qrt_dtype_name(from->dtype),
-                 input->name, qrt_dtype_name(to));
-    if (from->dtype == QRT_INT64 && to == QRT_INT32)
-        refuse_wide_values(from, path, input->name);
-    qrt_stream *stream = cli_open_stream(NULL, "cpu");
     qrt_tensor *result = NULL;
-    cli_check(qrt_cast(stream, tensor, to, &result));
-    qrt_stream_release(stream);
+    if (to == QRT_FLOAT32) {
+        qrt_stream *stream = cli_open_stream(NULL, "cpu");
+        cli_check(qrt_cast(stream, tensor, to, &result));
+        qrt_stream_release(stream);
+    } else if (is_float(from) || is_float(to)) {
+        cli_fail("%s: the array is %s, but input '%s' is %s", path, qrt_dtype_name(from),
+                 input->name, qrt_dtype_name(to));
+    } else if (qrt_tensor_convert_integers(tensor, input->name, to, &result) != QRT_OK) {
+        cli_fail("%s: %s", path, qrt_last_error());
+    }
     return result;
 }
 

@@ -11,30 +11,15 @@ static size_t operand_room(const qrt_node *node)
     return node->kind ? QRT_MAX(node->operand_count, QRT_MAX_INPUTS) : 0;
 }
 
-static bool reads_any_width(const qrt_step *step, size_t operand)
-{
-    const qrt_node *node = step->node;
-    if (node->info.is_view)
-        return step->takes_any_width;
-    if (qrt_node_is(node, "index_select"))
-        return operand == 1;
-    return node->kind->takes_tables;
-}
-
 static void study_uses(qrt_plan *plan)
 {
     const qrt_graph_info *info = &plan->graph->info;
-    for (size_t i = 0; i < info->output_count; i++) {
+    for (size_t i = 0; i < info->output_count; i++)
         plan->steps[info->outputs[i].value].uses++;
-        plan->steps[info->outputs[i].value].takes_any_width = false;
-    }
     for (size_t value = info->node_count; value; value--) {
         const qrt_step *step = &plan->steps[value];
-        for (size_t i = 0; i < step->node->operand_count; i++) {
-            qrt_step *input = &plan->steps[step->node->operands[i]];
-            input->uses++;
-            input->takes_any_width &= reads_any_width(step, i);
-        }
+        for (size_t i = 0; i < step->node->operand_count; i++)
+            plan->steps[step->node->operands[i]].uses++;
     }
 }
 
@@ -59,7 +44,7 @@ static void lay_out(qrt_plan *plan, qrt_copy *copies, qrt_tensor **operands)
     for (qrt_value value = 1; value <= plan->graph->info.node_count; value++) {
         qrt_step *step = &plan->steps[value];
         const qrt_node *node = step->node = plan->graph->nodes[value];
-        step->takes_any_width = qrt_dtype_in(node->info.form->dtype, QRT_INDEX_DTYPES);
+        step->takes_any_width = plan->model->takes_any_width[value];
         step->operands = operands;
         step->spare_copies = copies;
         atomic_init(&step->value.tensor.refs, 1);

@@ -27,6 +27,10 @@ QRT_API void qrt_model_release(qrt_model *model);
 /* Valid as long as the model. */
 QRT_API const qrt_graph *qrt_model_graph(const qrt_model *model);
 
+/* Whether input number `input` may be int32 or int64, whichever was declared. It may if it serves
+ * only as indices, offsets or lengths. */
+QRT_API bool qrt_model_takes_any_width(const qrt_model *model, size_t input);
+
 /* The same model with another table of the same dim under `name`. It shares all else. */
 QRT_API qrt_status qrt_model_with_table(const qrt_model *model, const char *name,
                                         const qrt_table *table, qrt_model **out);

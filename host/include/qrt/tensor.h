@@ -74,6 +74,11 @@ QRT_API qrt_status qrt_tensor_permute(const qrt_tensor *tensor, const int *order
 QRT_API qrt_status qrt_tensor_with_qparams(const qrt_tensor *tensor, const qrt_qparams *qparams,
                                            qrt_tensor **out);
 
+/* Copies a host tensor of integers or bools into a new row-major one of `to`: an integer dtype,
+ * bool or float32. Unlike qrt_cast(), it fails if a value would change. `name` is for messages. */
+QRT_API qrt_status qrt_tensor_convert_integers(const qrt_tensor *tensor, const char *name,
+                                               qrt_dtype to, qrt_tensor **out);
+
 /* Valid as long as the tensor. */
 QRT_API const qrt_tensor_info *qrt_tensor_describe(const qrt_tensor *tensor);
 

@@ -8,19 +8,22 @@ from numpy.typing import NDArray
 
 from . import _qrt
 
-Role = Literal["any", "floats", "indices", "bytes", "output"]
+Role = Literal["any", "floats", "numbers", "indices", "bytes", "output"]
 Reduced = tuple[Callable[..., object], tuple[object, ...]]
 
 _DTYPES = ("float32", "float16", "bfloat16", "float64", "uint8", "int8", "int32", "int64", "bool")
+_OTHER_INTEGERS = ("int16", "uint16", "uint32", "uint64")
 _TORCH_CODES = {"quint8": "uint8", "qint8": "int8", "qint32": "int32", "quint4x2": "uint4"}
 _DLPACK_HOST_MEMORY = (1, 3, 11)  # Plain, and pinned by CUDA or by ROCm.
 _DLPACK_DEVICES = {2: "CUDA", 4: "OpenCL", 8: "Metal", 10: "ROCm", 13: "CUDA", 14: "oneAPI"}
 
 
-def adapt(value: object, name: str, role: Role) -> object:
+def adapt(value: Any, name: str, role: Role) -> object:
     """Turns an argument that the extension cannot view into an array or a DLPack capsule."""
     if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
-        return _to_capsule(value, name, role)
+        if not (_is_widened(value, role) and value.__dlpack_device__()[0] in _DLPACK_HOST_MEMORY):
+            return _to_capsule(value, name, role)
+        value = np.from_dlpack(value)
     if role == "output" and not isinstance(value, np.ndarray):
         raise TypeError(f"{name} must be a writable array, not {type(value).__name__}")
     try:
@@ -31,6 +34,8 @@ def adapt(value: object, name: str, role: Role) -> object:
         array = _settle_dtype(array, name, role)
     elif array.dtype.kind in "OU" and array is not value:
         raise TypeError(f"{name} must be an array, not {type(value).__name__}")
+    elif _is_widened(array, role):
+        array = _convert_exactly(array, name, np.int64)
     _check_dtype(array.dtype.name, name)
     if role == "output":
         raise ValueError(
@@ -45,15 +50,26 @@ def adapt(value: object, name: str, role: Role) -> object:
 def _settle_dtype(array: NDArray[Any], name: str, role: Role) -> NDArray[Any]:
     """Gives Python's numbers the dtype that the argument wants, if that loses nothing."""
     integers = array.dtype.kind in "iu" or array.size == 0
-    if role == "floats" and integers:
+    if role in ("floats", "numbers") and integers:
         return array.astype(np.float64)
     if role in ("indices", "bytes") and integers:
-        narrow = array.astype(np.int64 if role == "indices" else np.uint8)
-        lost = array[narrow != array]
-        if lost.size:
-            raise ValueError(f"{name} holds {lost[0]}, which does not fit in {narrow.dtype}")
-        return narrow
+        return _convert_exactly(array, name, np.int64 if role == "indices" else np.uint8)
     return array
+
+
+def _is_widened(array: Any, role: Role) -> bool:
+    """Whether these are ids or a mask in an integer type that qrt lacks."""
+    dtype = getattr(array, "dtype", "")
+    spelled = getattr(dtype, "name", str(dtype).removeprefix("torch."))
+    return role in ("numbers", "indices") and spelled in _OTHER_INTEGERS
+
+
+def _convert_exactly(array: NDArray[Any], name: str, dtype: type) -> NDArray[Any]:
+    converted: NDArray[Any] = array.astype(dtype)
+    lost = array[converted != array]
+    if lost.size:
+        raise ValueError(f"{name} holds {lost[0]}, which does not fit in {converted.dtype}")
+    return converted
 
 
 def _check_dtype(dtype: str, name: str) -> None:

@@ -20,7 +20,7 @@ bool to_tensor(PyObject *value, const char *name, array_role role, qrt_tensor **
 {
     static const char *const role_names[] = {
         [ROLE_ANY] = "any",     [ROLE_FLOATS] = "floats", [ROLE_INDICES] = "indices",
-        [ROLE_BYTES] = "bytes", [ROLE_OUTPUT] = "output",
+        [ROLE_BYTES] = "bytes", [ROLE_OUTPUT] = "output", [ROLE_NUMBERS] = "numbers",
     };
     if (!value)
         return true;
@@ -90,6 +90,57 @@ bool to_values(PyObject *value, const char *name, qrt_tensor **out)
     return to_tensor(value, name, ROLE_FLOATS, out) && (!value || narrow_floats(out));
 }
 
+static bool is_index_dtype(qrt_dtype dtype)
+{
+    return dtype == QRT_INT32 || dtype == QRT_INT64;
+}
+
+static bool is_integer_dtype(qrt_dtype dtype)
+{
+    return is_index_dtype(dtype) || dtype == QRT_UINT8 || dtype == QRT_INT8;
+}
+
+static bool convert_integers(qrt_tensor **tensor, const char *name, qrt_dtype dtype)
+{
+    if (!fetch_to_host(tensor))
+        return false;
+    AUTO_TENSOR original = *tensor;
+    return SUCCEEDED_WITHOUT_GIL(qrt_tensor_convert_integers(original, name, dtype, tensor));
+}
+
+static bool convert_if_needed(qrt_tensor **tensor, const char *name, qrt_dtype dtype)
+{
+    const qrt_tensor_info *info = qrt_tensor_describe(*tensor);
+    if (info->dtype == dtype || info->qparams.scale != 0 || info->qparams.channels)
+        return true;
+    if (is_integer_dtype(info->dtype) || info->dtype == QRT_BOOL)
+        return convert_integers(tensor, name, dtype);
+    return dtype != QRT_FLOAT32 || narrow_floats(tensor);
+}
+
+bool to_dtype_exactly(PyObject *value, const char *name, qrt_dtype dtype, qrt_tensor **out)
+{
+    return to_tensor(value, name, dtype == QRT_FLOAT32 ? ROLE_NUMBERS : ROLE_INDICES, out) &&
+           (!value || convert_if_needed(out, name, dtype));
+}
+
+static bool widen_indices(qrt_tensor **tensor, const char *name)
+{
+    return is_index_dtype(qrt_tensor_describe(*tensor)->dtype) ||
+           convert_if_needed(tensor, name, QRT_INT64);
+}
+
+bool to_indices(PyObject *value, const char *name, qrt_tensor **out)
+{
+    return to_tensor(value, name, ROLE_INDICES, out) && (!value || widen_indices(out, name));
+}
+
+bool to_positions(PyObject *value, const char *name, qrt_tensor **out)
+{
+    return to_tensor(value, name, ROLE_INDICES, out) &&
+           (!value || qrt_tensor_describe(*out)->dtype == QRT_BOOL || widen_indices(out, name));
+}
+
 bool to_float32_tensor(PyObject *value, const char *name, qrt_tensor **out)
 {
     if (!to_values(value, name, out))
@@ -116,40 +167,24 @@ bool to_int32_vector(PyObject *value, const char *name, int64_t count, qrt_tenso
     if (!value)
         return true;
     AUTO_TENSOR given = NULL;
-    if (!to_tensor(value, name, ROLE_INDICES, &given) || !fetch_to_host(&given))
+    if (!to_tensor(value, name, ROLE_INDICES, &given))
         return false;
     const qrt_tensor_info *info = qrt_tensor_describe(given);
     if (info->rank > 1 || (info->rank == 1 && info->count != count))
         return FAIL(PyExc_ValueError,
                     "%s has rank %d and %lld values; it must be one integer or a vector of %lld",
                     name, info->rank, (long long)info->count, (long long)count);
-    if (info->dtype != QRT_UINT8 && info->dtype != QRT_INT8 && info->dtype != QRT_INT32 &&
-        info->dtype != QRT_INT64)
+    if (!is_integer_dtype(info->dtype))
         return FAIL(PyExc_TypeError, "%s has dtype %s; it must hold integers", name,
                     qrt_dtype_name(info->dtype));
-    if (!succeeded(qrt_tensor_create(
+    const int64_t step = info->rank;
+    if (!convert_integers(&given, name, QRT_INT32) ||
+        !succeeded(qrt_tensor_create(
             QRT_PARAMS(qrt_tensor_params, .dtype = QRT_INT32, .rank = 1, .shape = &count), out)))
         return false;
-
-    int32_t *narrow = data_of(*out);
-    int64_t size = qrt_dtype_bits(info->dtype) / 8;
-    int64_t step = info->rank ? info->strides[0] * size : 0;
-    for (int64_t i = 0; i < count; i++) {
-        union {
-            uint8_t u8;
-            int8_t i8;
-            int32_t i32;
-            int64_t i64;
-        } element = {.i64 = 0};
-        memcpy(&element, (const char *)info->data + i * step, (size_t)size);
-        int64_t wide = info->dtype == QRT_UINT8   ? element.u8
-                       : info->dtype == QRT_INT8  ? element.i8
-                       : info->dtype == QRT_INT32 ? element.i32
-                                                  : element.i64;
-        if (wide < INT32_MIN || wide > INT32_MAX)
-            return FAIL(PyExc_ValueError, "%s[%lld] is %lld, which does not fit in int32", name,
-                        (long long)i, (long long)wide);
-        narrow[i] = (int32_t)wide;
-    }
+    const int32_t *from = data_of(given);
+    int32_t *to = data_of(*out);
+    for (int64_t i = 0; i < count; i++)
+        to[i] = from[i * step];
     return true;
 }

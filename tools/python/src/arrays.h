@@ -4,10 +4,12 @@
 
 #include "binding.h"
 
-/* The dtype that a list or a scalar becomes. Arrays keep theirs, for the library to check. */
+/* The dtype that a list or a scalar becomes. Arrays keep theirs, for the library to check,
+ * except that ROLE_INDICES and ROLE_NUMBERS make int64 of the integer types that qrt lacks. */
 typedef enum array_role {
     ROLE_ANY,     /* NumPy's choice. */
     ROLE_FLOATS,  /* float64. */
+    ROLE_NUMBERS, /* float64. */
     ROLE_INDICES, /* int64. */
     ROLE_BYTES,   /* uint8. */
     ROLE_OUTPUT   /* Only what can be written in place. */
@@ -18,6 +20,16 @@ typedef enum array_role {
 
 /* Copies only what a tensor cannot view, such as lists and arrays of the other byte order. */
 bool to_tensor(PyObject *value, const char *name, array_role role, qrt_tensor **out);
+
+/* For ids and masks: converts integers and bools to `dtype`, and fails if a value would change.
+ * For float32 it also casts floats. Anything else is left for the library to refuse. */
+bool to_dtype_exactly(PyObject *value, const char *name, qrt_dtype dtype, qrt_tensor **out);
+
+/* The same, where int32 and int64 will both do. */
+bool to_indices(PyObject *value, const char *name, qrt_tensor **out);
+
+/* The same, but it leaves bools to be refused, where they would be meant as a selecting mask. */
+bool to_positions(PyObject *value, const char *name, qrt_tensor **out);
 
 /* Casts the other float dtypes. */
 bool to_float32_tensor(PyObject *value, const char *name, qrt_tensor **out);

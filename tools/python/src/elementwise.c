@@ -219,8 +219,9 @@ static PyObject *call_where(PyObject *Py_UNUSED(module), FASTCALL_PARAMETERS)
     AUTO_TENSOR second = NULL;
     AUTO_TENSOR output = NULL;
     if (!PARSE_FASTCALL(where_doc, &condition, &a, &b, &out, &device) ||
-        !to_tensor(condition, "condition", ROLE_ANY, &mask) || !to_arrays(a, b, &first, &second) ||
-        !complete_operands(a, b, &first, &second) || !to_output(out, &output))
+        !to_dtype_exactly(condition, "condition", QRT_BOOL, &mask) ||
+        !to_arrays(a, b, &first, &second) || !complete_operands(a, b, &first, &second) ||
+        !to_output(out, &output))
         return NULL;
     qrt_stream *stream = stream_for(device);
     if (!stream || !SUCCEEDED_WITHOUT_GIL(qrt_where(stream, mask, first, second, &output)))

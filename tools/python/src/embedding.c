@@ -92,10 +92,10 @@ PyObject *run_lookup(op_cache *ops, lookup_kind kind, bool offsets_have_end,
     AUTO_TENSOR output = NULL;
     AUTO_OP op = NULL;
     if (!read_pooling(a, offsets_have_end, &params) ||
-        !to_tensor(a->indices, "indices", ROLE_INDICES, &indices) ||
-        !to_tensor(a->offsets, "offsets", ROLE_INDICES, &bounds) ||
-        !to_tensor(a->lengths, "lengths", ROLE_INDICES, &bounds) ||
-        !to_float32_tensor(a->weights, "per_sample_weights", &weights) ||
+        !to_indices(a->indices, "indices", &indices) ||
+        !to_indices(a->offsets, "offsets", &bounds) ||
+        !to_indices(a->lengths, "lengths", &bounds) ||
+        !to_dtype_exactly(a->weights, "per_sample_weights", QRT_FLOAT32, &weights) ||
         !to_output(a->out, &output) || !read_output_type(a, output, &params) ||
         !find_op(ops, kind, params, a->padding_idx, &op))
         return NULL;

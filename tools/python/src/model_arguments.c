@@ -27,18 +27,13 @@ void drop_tensor_list(tensor_list *list)
 static bool view_input(const model_object *model, size_t port, PyObject *value, tensor_list *out)
 {
     const qrt_port_info *input = &model->ports->inputs[port];
-    qrt_tensor **tensor = &out->items[port];
-    switch (qrt_graph_node(qrt_model_graph(model->handle), input->value)->form->dtype) {
-    case QRT_FLOAT32:
-        return to_values(value, input->name, tensor);
-    case QRT_INT32:
-    case QRT_INT64:
-        return to_tensor(value, input->name, ROLE_INDICES, tensor);
-    case QRT_UINT8:
-        return to_tensor(value, input->name, ROLE_BYTES, tensor);
-    default:
-        return to_tensor(value, input->name, ROLE_ANY, tensor);
-    }
+    const qrt_dtype dtype =
+        qrt_graph_node(qrt_model_graph(model->handle), input->value)->form->dtype;
+    if (qrt_model_takes_any_width(model->handle, port))
+        return to_indices(value, input->name, &out->items[port]);
+    if (dtype == QRT_FLOAT16 || dtype == QRT_BFLOAT16 || dtype == QRT_FLOAT64)
+        return to_tensor(value, input->name, ROLE_ANY, &out->items[port]);
+    return to_dtype_exactly(value, input->name, dtype, &out->items[port]);
 }
 
 /* Does what is rare in Python: it raises, or gives the value as a plain tuple or dict. */

@@ -84,7 +84,7 @@ static PyObject *index_select(PyObject *Py_UNUSED(module), FASTCALL_PARAMETERS)
     AUTO_TENSOR output = NULL;
     if (!PARSE_FASTCALL(index_select_doc, &x, &axis, &indices, &out, &device) ||
         !to_values(x, "x", &input) || !to_int32(axis, "axis", &along) ||
-        !to_tensor(indices, "indices", ROLE_INDICES, &positions) || !to_output(out, &output))
+        !to_positions(indices, "indices", &positions) || !to_output(out, &output))
         return NULL;
     qrt_stream *stream = stream_for(device);
     if (!stream ||

@@ -143,8 +143,7 @@ static PyObject *with_lookup(PyObject *self, FASTCALL_PARAMETERS)
     AUTO_TENSOR rows = NULL;
     if (!PARSE_FASTCALL(with_lookup_doc, &mapping, &skip) ||
         !to_bool(skip, &params.skip_bad_indices) ||
-        !to_tensor(mapping, "compressed_indices_mapping", ROLE_INDICES, &rows) ||
-        !fetch_to_host(&rows))
+        !to_positions(mapping, "compressed_indices_mapping", &rows) || !fetch_to_host(&rows))
         return NULL;
     params.mapping = rows;
 
