@@ -13,19 +13,24 @@ import qrt
 ROOT = Path(__file__).parents[2]
 LIBRARIES = Path(qrt.__file__).parents[2] / "lib"
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-EXAMPLE = re.compile(r"^```(python|c)\n(.*?)^```\n(?:\nIt prints `(.*?)`)?", re.M | re.S)
+EXAMPLE = re.compile(r"^```(python|c|cpp)\n(.*?)^```\n(?:\nIt prints `(.*?)`)?", re.M | re.S)
+COMPILERS = {
+    "c": ["cc", "-std=c11"],
+    "cpp": ["c++", "-std=c++17", "-Wextra", "-Wpedantic"],
+}
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:(?s).*deprecated", "ignore:Please use quant_min", "ignore:must run observer"
 )
 
 
-def run_c(code):
+def run_c(code, language):
     """Gives what a program prints. Functions without a main() are only compiled."""
     if not (LIBRARIES / "libqrt.so").exists():
         pytest.skip("the package is not in a build tree")
-    Path("example.c").write_text(code)
-    compiler = ["cc", "-std=c11", "-Wall", "-Werror", f"-I{ROOT}/host/include", "example.c"]
+    source = Path(f"example.{language}")
+    source.write_text(code)
+    compiler = [*COMPILERS[language], "-Wall", "-Werror", f"-I{ROOT}/host/include", source]
     if "int main(" not in code:
         subprocess.run([*compiler, "-include", "qrt/qrt.h", "-fsyntax-only"], check=True)
         return None
@@ -62,8 +67,8 @@ def test_examples_run(page, tmp_path, monkeypatch):
     text, names, printed = page.read_text(), {"__name__": "page"}, None
     for example in EXAMPLE.finditer(text):
         language, code, expected = example.groups()
-        if language == "c":
-            printed = run_c(code)
+        if language in COMPILERS:
+            printed = run_c(code, language)
             assert expected in (None, printed)
         else:
             line = text.count("\n", 0, example.start()) + 1

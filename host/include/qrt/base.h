@@ -19,7 +19,17 @@
 #else
 #define QRT_BEGIN_DECLS
 #define QRT_END_DECLS
-/* Points to a params struct with its size set: QRT_PARAMS(qrt_table_params, .dtype = QRT_UINT4) */
+#endif
+
+/* Points to a params struct with its size set: QRT_PARAMS(qrt_table_params, .dtype = QRT_UINT4)
+ * In C it lasts to the end of the block. In C++ it lasts only to the end of the statement, and the
+ * fields must come in the order of their declaration. */
+#ifdef __cplusplus
+/* Otherwise -Wextra warns of each field that is left to its default. */
+#pragma GCC system_header
+#define QRT_PARAMS(type, ...)                                                                      \
+    (&static_cast<const type &>(__extension__ type{.size = sizeof(type), __VA_ARGS__}))
+#else
 #define QRT_PARAMS(type, ...) (&(type){.size = sizeof(type), __VA_ARGS__})
 #endif
 
