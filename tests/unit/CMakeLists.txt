@@ -4,7 +4,8 @@ add_library(unit_support STATIC ${support})
 target_include_directories(unit_support PUBLIC ${PROJECT_SOURCE_DIR}/host ${PROJECT_SOURCE_DIR})
 target_compile_definitions(unit_support PUBLIC
                            $<TARGET_PROPERTY:qrt_objects,INTERFACE_COMPILE_DEFINITIONS>)
-target_compile_definitions(unit_support PUBLIC QRT_TEST_DATA="${PROJECT_SOURCE_DIR}/tests/data")
+target_compile_definitions(unit_support PUBLIC QRT_TEST_DATA="${PROJECT_SOURCE_DIR}/tests/data"
+                                              QRT_TEST_VERSION="${PROJECT_VERSION}")
 target_link_libraries(unit_support PUBLIC qrt::qrt_static PkgConfig::CMOCKA m)
 
 file(GLOB tests CONFIGURE_DEPENDS test_*.c)

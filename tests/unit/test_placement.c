@@ -1,4 +1,5 @@
 /* Where ops run. A cost profile makes the OpenCL device look like a GPU. */
+#include "runtime/stream.h"
 #include "support_files.h"
 
 #include <stdlib.h>
@@ -98,6 +99,20 @@ static void small_work_starts_no_driver(void **state)
     assert_ran_on(s, "cpu", "less than any GPU's launch");
 }
 
+static void a_profile_can_be_loaded_into_a_running_context(void **state)
+{
+    qrt_stream *s = auto_stream(state, "{}", "");
+    void *scratch;
+    assert_int_equal(enter_scratch(&scratch), 0);
+    const char *slow_cpu = "{\"cpu\": {\"values_per_second\": 1}}";
+    write_file("slow.json", slow_cpu, strlen(slow_cpu));
+    assert_refused(qrt_context_load_profile(s->context, "absent.json"), QRT_ERR_IO, "absent.json");
+    assert_succeeds(qrt_context_load_profile(s->context, "slow.json"));
+    assert_int_equal(leave_scratch(&scratch), 0);
+    gather(s, 1000);
+    assert_ran_on(s, "opencl:0", "");
+}
+
 static void an_opencl_device_that_is_the_cpu_loses(void **state)
 {
     qrt_context *context;
@@ -165,6 +180,7 @@ int main(void)
         DEVICE_TEST(large_gathers_go_to_a_gpu_and_stay_there, "opencl:0"),
         DEVICE_TEST(batch_norm_goes_to_a_gpu_when_the_transfers_allow, "opencl:0"),
         DEVICE_TEST(an_opencl_device_that_is_the_cpu_loses, "opencl:0"),
+        DEVICE_TEST(a_profile_can_be_loaded_into_a_running_context, "opencl:0"),
         DEVICE_TEST(a_named_device_that_lacks_the_op_is_an_error, "opencl:0"),
         DEVICE_TEST(small_work_starts_no_driver, "cpu"),
         DEVICE_TEST(qrt_device_stands_in_for_auto_alone, "cpu"),
