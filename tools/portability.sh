@@ -3,7 +3,7 @@
 
 hide_opencl_drivers() {
   mkdir -p build/no-vendors
-  export OCL_ICD_VENDORS=$root/build/no-vendors QRT_REQUIRE_OPENCL=0
+  export OCL_ICD_VENDORS=$root/build/no-vendors QRT_REQUIRE_OPENCL=0 QRT_FAIL_ON_SKIP=0
 }
 
 command_no-driver() (
@@ -16,12 +16,11 @@ command_no-opencl() (
   hide_opencl_drivers
   make_demo_table
   show "$bin/pool_bags" "$table" auto cpu reference
-  show "$bin/qconform" --cases 3
+  show "$bin/qconform" --cases 5
   if show "$bin/pool_bags" "$table" opencl:0; then die "a missing device must be an error"; fi
   configure build-no-opencl -DQRT_OPENCL=OFF
   build build-no-opencl
-  # The host's kernels are the very objects that `test` has checked.
-  QRT_TEST_CASES=3 run_ctest build-no-opencl
+  run_ctest build-no-opencl
 )
 
 # test_emulated BUILD QEMU OPTION...: tests start the commands too, so each program becomes a script

@@ -79,7 +79,7 @@ INLINE void put_pair(const int8_t *weights, int key, uint8_t *bundle, size_t pla
 INLINE size_t cheapest_size(const slice_pairs *s)
 {
     const size_t for_load = ceil_div(s->load, USUAL_LOAD);
-    size_t best = 0, least = SIZE_MAX;
+    size_t best = MOST_SIZE, least = SIZE_MAX;
     UNROLL
     for (size_t size = MOST_SIZE; size >= LEAST_SIZE; size--) {
         const size_t cost = max_size(ceil_div(s->count, size), for_load) * (size + 1);

@@ -151,7 +151,7 @@ case_extents take_extents(choices *c, int least_rank, int most_rank)
     for (int axis = 0; axis < extents.rank; axis++)
         extents.sizes[axis] = take_length(c);
     /* With no elements, the other lengths can be anything. */
-    if (element_count(&extents) < 0 && take_bool(c))
+    if (extents.rank && element_count(&extents) < 0 && take_bool(c))
         extents.sizes[take_byte(c) % extents.rank] = 0;
     for (int axis = 0; element_count(&extents) < 0; axis++)
         extents.sizes[axis] = 1;

@@ -1,10 +1,17 @@
 import importlib.util
+import os
 import zlib
 
 import numpy as np
 import pytest
 
 import qrt
+
+
+def pytest_configure() -> None:
+    # The `device` fixture would just give fewer cases, and no test would even skip.
+    if os.environ.get("QRT_REQUIRE_OPENCL") == "1" and "opencl:0" not in qrt.devices():
+        raise pytest.UsageError(f"QRT_REQUIRE_OPENCL is 1, but the devices are {qrt.devices()}")
 
 
 @pytest.fixture(params=qrt.devices())

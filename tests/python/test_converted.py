@@ -6,14 +6,14 @@ import warnings
 
 import numpy as np
 import pytest
-from support import assert_same
+from support import assert_same, import_torch
 from torch_support import Module, assert_like, torch
 
 import qrt
 
 nn, F = torch.nn, torch.nn.functional
-ao = pytest.importorskip("torch.ao.quantization")
-fx = pytest.importorskip("torch.ao.quantization.quantize_fx")
+ao = import_torch("torch.ao.quantization")
+fx = import_torch("torch.ao.quantization.quantize_fx")
 nnq = torch.ao.nn.quantized
 
 pytestmark = pytest.mark.filterwarnings(

@@ -7,9 +7,7 @@ from support import assert_close, assert_same, import_torch, ragged_bags
 import qrt
 
 torch = import_torch()
-tbe = pytest.importorskip(
-    "fbgemm_gpu.split_table_batched_embeddings_ops_inference", reason="fbgemm_gpu is not installed"
-)
+tbe = import_torch("fbgemm_gpu.split_table_batched_embeddings_ops_inference")
 
 ROWS = 30
 SPECS = [(8, 24), (4, 40), (2, 16), (4, 128), (16, 12), (32, 8)]

@@ -43,7 +43,7 @@ static scheme scheme_of(const qrt_dense_args *a)
 
 static size_t grains_in_block(const scheme *s, const qrt_dense_plan *plan)
 {
-    return ceil_div(ceil_div(s->rows, s->grain), plan->row_parts);
+    return ceil_div(ceil_div(s->rows, s->grain), max_size(plan->row_parts, 1));
 }
 
 static size_t column_grains(const qrt_dense_args *a)
