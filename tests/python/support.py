@@ -16,7 +16,7 @@ import qrt
 
 
 def import_torch(name: str = "torch") -> ModuleType:
-    """Imports a module of PyTorch or FBGEMM. Without it the test skips, unless they are required."""
+    """A module of PyTorch or FBGEMM. Without it the test skips, unless QRT_REQUIRE_TORCH is 1."""
     if os.environ.get("QRT_REQUIRE_TORCH") == "1":
         return importlib.import_module(name)
     return pytest.importorskip(name, reason=f"{name} is not installed")

@@ -69,7 +69,7 @@ def test_rows_in_another_layout_are_refused_and_it_is_named(rng, bits, shift):
 
 def test_padding_is_never_taken_for_scales(rng):
     table = qrt.Table.quantize(rng.standard_normal((1, 64), np.float32), scale_dtype="float16")
-    with pytest.raises(ValueError, match="a scale and a bias of 0.*tbe"):
+    with pytest.raises(ValueError, match=r"a scale and a bias of 0.*tbe"):
         qrt.Table.from_packed(table.to_packed("tbe", row_alignment=16), 8)
     with pytest.raises(ValueError, match="a scale and a bias of 0"):
         qrt.Table.from_packed(np.pad(table.to_packed("native"), [(0, 0), (0, 12)]), 8)
