@@ -241,5 +241,7 @@ bool qrt_node_is(const qrt_node *node, const char *op)
 
 bool qrt_name_matches(const char *pattern, const char *name)
 {
-    return strcmp(pattern, name) == 0 || fnmatch(pattern, name, 0) == 0;
+    /* The plain start of a pattern rules out most names quickly. */
+    return strncmp(pattern, name, strcspn(pattern, "*?[\\")) == 0 &&
+           (strcmp(pattern, name) == 0 || fnmatch(pattern, name, 0) == 0);
 }

@@ -199,6 +199,7 @@ test_inspects_a_model() {
     grep -Eq '^dense +1 +float32 +.batch, 13.$' out
     grep -Eq '^trained +déjà$' out
     [ "$(sed '1,/worst first/d' out | awk 'NR > 1 { printf "%s ", $1 }')" = '13.7 37.2 inf ' ]
+    grep -qx 'y: not measured' out
     exits 0 qrt inspect "$data/version-2.safetensors" --no-verify
     grep -q '^weight.scales ' out
     exits 1 qrt inspect "$data/version-1.safetensors" --dot

@@ -2,7 +2,7 @@
 #include "../unit/support_graphs.h"
 #include "injection.h"
 
-enum { BATCH = 8, WIDTH = 4, ROWS = 3 };
+enum { BATCH = 16, WIDTH = 4, ROWS = 3 };
 
 static qrt_value add_weight(uint64_t seed, int64_t inputs)
 {
@@ -10,7 +10,7 @@ static qrt_value add_weight(uint64_t seed, int64_t inputs)
         tensor_over(QRT_FLOAT32, normal_values(seed, WIDTH, inputs), SHAPE(WIDTH, inputs)));
 }
 
-/* With a table, a shared range, and S both folded and in a node. */
+/* With a table, a dynamic layer, and S both folded and in a node. */
 static qrt_model *ranker(qrt_stream *stream)
 {
     const qrt_table *table =
@@ -41,6 +41,8 @@ static qrt_status quantize(const job *j)
         status = qrt_quantize_model(j->model, stream, j->params, j->batch, 1, &small);
     if (status == QRT_OK)
         status = qrt_model_reference(small, &reference);
+    if (status == QRT_OK)
+        status = qrt_compare(j->model, small, stream, j->batch, 1, 0, &(qrt_comparison){0});
     qrt_model_release(reference);
     qrt_model_release(small);
     qrt_stream_release(stream);
@@ -53,7 +55,7 @@ static void fail_each_allocation(const qrt_model *model, const qrt_quantizer_par
              model,
              params,
              {tensor_over(QRT_FLOAT32, normal_values(5, BATCH, WIDTH), SHAPE(BATCH, WIDTH)),
-              INT64S(0, 1, 2, 0, 1, 2, 0, 1)}};
+              INT64S(0, 1, 2, 0, 1, 2, 0, 1, 2, 0, 1, 2, 0, 1, 2, 0)}};
     assert_succeeds(qrt_context_create(NULL, &j.context));
     assert_succeeds(quantize(&j)); /* The float weights stay packed. */
     const long live = faults.live;
@@ -73,7 +75,8 @@ static void fail_each_allocation(const qrt_model *model, const qrt_quantizer_par
 static void quantizing_survives_each_fault(void **state)
 {
     const qrt_quantize_rule *rule = QRT_PARAMS(
-        qrt_quantize_rule, .name = "even", .equalize = QRT_EQUALIZE_ALWAYS,
+        qrt_quantize_rule, .name = "even", .precision = QRT_PRECISION_INT8,
+        .equalize = QRT_EQUALIZE_ALWAYS,
         .observer = QRT_PARAMS(qrt_observer_params, .kind = QRT_OBSERVER_MOVING_AVERAGE));
     fail_each_allocation(ranker(stream_of(state)),
                          QRT_PARAMS(qrt_quantizer_params, .rules = &rule, .rule_count = 1));

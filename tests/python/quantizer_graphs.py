@@ -5,6 +5,7 @@ import numpy as np
 import qrt
 
 ROWS = 50
+STATIC = [qrt.Rule(op="linear", precision="int8")]
 
 
 class Builder:
@@ -84,6 +85,18 @@ def batches(model, count=4, size=64, seed=0):
         return values.astype(dtype)
 
     return [tuple(make(*form) for form in model.inputs.values()) for _ in range(count)]
+
+
+def static(model, data, rules=(), float_outputs=False, **settings):
+    """With static codes for every layer, and for the outputs of those."""
+    layers = {"linear", "conv2d"} & set(model.op_counts())
+    rules = [*(qrt.Rule(op=op, precision="int8") for op in layers), *rules]
+    return qrt.quantize_model(model, data, rules=rules, float_outputs=float_outputs, **settings)
+
+
+def weight_dtypes(model):
+    nodes = {node.value: node for node in model.nodes()}
+    return [nodes[n.inputs[1]].dtype for n in nodes.values() if n.op in ("linear", "conv2d")]
 
 
 def nodes_of(model, op):

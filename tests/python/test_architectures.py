@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from quantizer_graphs import weight_dtypes
 from support import assert_same, run_python
 from torch_support import assert_agrees, leaves, torch
 
@@ -53,7 +54,7 @@ def test_the_float_model_matches_pytorch(name):
 @pytest.mark.parametrize("name", ARCHITECTURES)
 def test_the_saved_8_bit_model_is_close_on_every_device(name, device, tmp_path):
     module, _, small = converted(name)
-    assert any(node.op in ("linear", "conv2d") and node.dtype == "uint8" for node in small.nodes())
+    assert weight_dtypes(small).count("int8") > weight_dtypes(small).count("float32")
     small.save(tmp_path / "model.safetensors")
     inputs = module.inputs(19, seed=100)
     got = leaves(qrt.load(tmp_path / "model.safetensors")(*inputs, device=device))

@@ -1,17 +1,14 @@
-"""Which nodes a quantized model has, and how close it comes to the float one."""
+"""Which nodes a model on static codes has, and how close it comes to the float one."""
 
 import numpy as np
 import pytest
-from quantizer_graphs import Builder, bags, batches, mlp, nodes_of, snr_db
+from quantizer_graphs import STATIC, Builder, bags, batches, mlp, nodes_of, snr_db, static
 
 import qrt
 
-# Several tests ruin a model first, to show what a setting mends.
-pytestmark = pytest.mark.filterwarnings("ignore:output 0 has a signal-to-noise")
 
-
-def quantize(model, **settings):
-    return qrt.quantize_model(model, batches(model), **settings)
+def quantize(model, data=None, **settings):
+    return static(model, data or batches(model), **settings)
 
 
 def dtypes(model, op):
@@ -33,8 +30,9 @@ def test_an_unsupported_op_gets_no_conversions_of_its_own():
     b = Builder()
     added = b.op("add_scalar", b.input("x", 8), scalar=1)
     model = b.model(b.op("sub_scalar", added, scalar=1))
-    assert [node.op for node in qrt.Quantizer(model).observed()] == ["input", "add_scalar"]
-    small = quantize(model)
+    rules = [qrt.Rule(precision="int8")]
+    assert [n.op for n in qrt.Quantizer(model, rules=rules).observed()] == ["input", "add_scalar"]
+    small = quantize(model, rules=rules)
     assert small.op_counts() == {"quantize": 1, "add_scalar": 1, "dequantize": 1, "sub_scalar": 1}
     assert "registry" in nodes_of(small, "sub_scalar")[0].note
     assert snr_db(model, small) > 30
@@ -107,7 +105,7 @@ def test_values_with_infinities_stay_float(masked_by):
     data = [
         (x,) + (np.tile(mask, (len(x), 1)),) * (masked_by == "input") for x, *_ in batches(model)
     ]
-    small = qrt.quantize_model(model, data)
+    small = quantize(model, data, rules=[qrt.Rule(precision="int8")])
     assert small.op_counts() == model.op_counts()
     assert "infinities" in nodes_of(small, "add")[0].note
 
@@ -148,7 +146,7 @@ def test_padding_keeps_a_value_outside_its_input_range():
 @pytest.mark.parametrize(("interaction", "dtype"), [("cat", "uint8"), ("dot", "float32")])
 def test_bags_write_what_their_users_take(interaction, dtype):
     model = bags(interaction)
-    assert all(node.dtype == "float32" for node in qrt.Quantizer(model).observed())
+    assert all(node.dtype == "float32" for node in qrt.Quantizer(model, rules=STATIC).observed())
     small = quantize(model)
     assert set(dtypes(small, "embedding_bag")) == {dtype}
     assert "dequantize" not in small.op_counts()
@@ -174,7 +172,7 @@ def test_the_report_is_worst_first_and_true():
     assert len(report) == 6
     assert all(node.note for node in report if node.op != "input")
     (output,) = nodes_of(small, "dequantize")
-    assert output.snr_db == pytest.approx(snr_db(model, small, batches(model)), abs=0.01)
+    assert output.snr_db == pytest.approx(qrt.compare(model, small, batches(model)[3:])[0].snr_db)
     assert str(report).splitlines()[-1].split() == ["inf", "float32", "input", "x"]
 
 
@@ -195,8 +193,8 @@ def test_an_uneven_input_is_equalized_by_a_node():
     b = Builder()
     model = b.model(b.linear(b.input("x", 16), 32, columns=1 / UNEVEN))
     data, unseen = uneven_batches(model), uneven_batches(model, seed=1)
-    plain = qrt.quantize_model(model, data, rules=[qrt.Rule(equalize="never")])
-    small = qrt.quantize_model(model, data)
+    plain = quantize(model, data, rules=[qrt.Rule(equalize="never")])
+    small = quantize(model, data)
     assert small.op_counts() == {**plain.op_counts(), "scale_channels": 1}
     assert snr_db(model, small, unseen) > 30 > snr_db(model, plain, unseen) + 20
 
@@ -232,6 +230,7 @@ def test_channels_that_only_batch_norms_read_get_scales_of_their_own(float_op):
     x = b.op("avg_pool2d", b.op("cat", x, grown, axis=1), kernel=2)
     model = b.model(b.batch_norm(x, deviation=np.concatenate([UNEVEN, UNEVEN[::-1]])))
     rules = [qrt.Rule(op=float_op, precision="float")] if float_op else []
+    rules.append(qrt.Rule(op="batch_norm", precision="int8"))
     plain = quantize(model, rules=[*rules, qrt.Rule(equalize="never")])
     small = quantize(model, rules=rules)
     assert small.op_counts() == plain.op_counts()
@@ -245,7 +244,7 @@ def test_depthwise_layers_stay_float_only_if_codes_ruin_the_outputs(gain, dtype)
     x = b.op("abs", b.conv(b.input("x", 3, 8, 8), 16, gain=gain))
     weight = b.random.normal(size=(16, 1, 3, 3)) / np.reshape(gain, (-1, 1, 1, 1))
     model = b.model(b.conv(b.op("conv2d", x, b.constant(weight), groups=16), 4))
-    small = quantize(model)
+    small = qrt.quantize_model(model, batches(model))
     assert small.nodes()[nodes_of(small, "conv2d")[1].inputs[1] - 1].dtype == dtype
     assert snr_db(model, small) > 25
 
@@ -263,7 +262,7 @@ def test_the_bias_takes_up_the_mean_error_of_the_weights():
     b = Builder()
     model = b.model(b.linear(b.input("x", 256), 16))
     data = [(x + 20,) for (x,) in batches(model)]
-    small = qrt.quantize_model(model, data, float_outputs=True)
+    small = quantize(model, data, float_outputs=True)
     error = np.concatenate([np.asarray(small(*x)) - np.asarray(model(*x)) for x in data])
     assert np.abs(error.mean(0)).max() < error.std(0).mean() / 3
 
@@ -275,11 +274,13 @@ def test_a_floor_keeps_the_most_sensitive_layer_in_float():
     model = b.model(b.linear(x, 16, name="after"))
     rules = [qrt.Rule(equalize="never")]
     assert snr_db(model, quantize(model, rules=rules)) < 10
-    small = quantize(model, rules=rules, min_snr_db=25)
+    small = qrt.quantize_model(model, batches(model), rules=rules, min_snr_db=25)
     assert snr_db(model, small, batches(model)) >= 25
     kept = [node.name for node in nodes_of(small, "linear") if "floor" in node.note]
     assert kept == ["sensitive"]
-    assert quantize(model, min_snr_db=300).op_counts() == model.op_counts()
+    assert (
+        qrt.quantize_model(model, batches(model), min_snr_db=300).op_counts() == model.op_counts()
+    )
     with pytest.raises(ValueError, match=r"min_snr_db is 25.*at most"):
         quantize(model, rules=[*rules, qrt.Rule("sensitive", precision="int8")], min_snr_db=25)
 

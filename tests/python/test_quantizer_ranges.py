@@ -1,10 +1,8 @@
-"""What the default settings make of little calibration, and of data that suits codes badly."""
+"""What static codes make of little calibration, and of data that suits codes badly."""
 
 import numpy as np
 import pytest
-from quantizer_graphs import Builder, batches, mlp, snr_db
-
-import qrt
+from quantizer_graphs import Builder, batches, mlp, snr_db, static
 
 
 @pytest.mark.parametrize("spread", [0, 2], ids=["plain", "equalized"])
@@ -12,7 +10,7 @@ def test_one_small_batch_leaves_room_for_later_ones(spread):
     b, sizes = Builder(), np.logspace(0, spread, 16)
     x = b.op("mul", b.input("x", 16), b.constant(sizes))
     model = b.model(b.linear(b.op("relu", b.linear(x, 32, columns=1 / sizes)), 1))
-    small = qrt.quantize_model(model, batches(model, count=1, size=32))
+    small = static(model, batches(model, count=1, size=32))
     assert ("scale_channels" in small.op_counts()) == bool(spread)
     assert snr_db(model, small, batches(model, count=1, size=4096, seed=1)) > 28
 
@@ -21,7 +19,7 @@ def test_scores_above_all_that_calibration_saw_keep_their_order():
     b = Builder()
     model = b.model(b.op("linear", b.input("x", 2), b.constant([[1, 1]])))
     either = np.eye(2, dtype=np.float32)[np.arange(50_000) % 2]
-    small = qrt.quantize_model(model, [(either * np.linspace(0, 1, len(either))[:, None],)])
+    small = static(model, [(either * np.linspace(0, 1, len(either))[:, None],)])
     scores = np.asarray(small([[0.5, 0.5], [0.55, 0.55], [0.6, 0.6]]))
     np.testing.assert_allclose(scores[:, 0], [1, 1.1, 1.2], atol=0.01)
 
@@ -29,7 +27,7 @@ def test_scores_above_all_that_calibration_saw_keep_their_order():
 def test_an_output_far_from_zero_keeps_its_detail():
     b = Builder()
     model = b.model(b.op("linear", b.input("x", 2), b.constant([[1, -1]]), b.constant([1000])))
-    small = qrt.quantize_model(model, batches(model))
+    small = static(model, batches(model))
     (x,) = batches(model, seed=1)[0]
     np.testing.assert_allclose(small(x), model(x), atol=0.1)
 
@@ -39,17 +37,11 @@ def test_masked_values_take_no_codes_before_a_flat_end(op, attributes):
     b = Builder()
     x = b.op("add", b.linear(b.input("x", 16), 8), b.constant([0] * 6 + [-1e9] * 2))
     model = b.model(b.linear(b.op(op, x, **attributes), 4))
-    assert snr_db(model, qrt.quantize_model(model, batches(model))) > 30
+    assert snr_db(model, static(model, batches(model))) > 30
 
 
 @pytest.mark.filterwarnings("error")
-def test_a_ruined_output_gets_a_warning():
-    qrt.quantize_model(mlp(), batches(mlp()))
+def test_very_little_data_gets_a_warning():
+    static(mlp(), batches(mlp()))
     with pytest.warns(UserWarning, match="only 16 input values"):
-        qrt.quantize_model(mlp(), batches(mlp(), count=1, size=1))
-    b = Builder()
-    years = b.op("add", b.input("x", 2), b.constant([2000, 2000]))
-    model = b.model(b.op("linear", years, b.constant([[1, -1]])))
-    with pytest.warns(UserWarning, match="output 0 .* under 10 dB"):
-        qrt.quantize_model(model, batches(model))
-    assert snr_db(model, qrt.quantize_model(model, batches(model), min_snr_db=20)) > 20
+        static(mlp(), batches(mlp(), count=1, size=1))

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from quantizer_graphs import Builder, bags, batches, mlp, nodes_of, snr_db
+from quantizer_graphs import STATIC, Builder, bags, batches, mlp, nodes_of, snr_db, weight_dtypes
 
 import qrt
 from qrt import Rule
@@ -16,15 +16,10 @@ def outputs(model):
     return np.asarray(model(*batches(model, seed=5)[0]))
 
 
-def weight_dtypes(model):
-    nodes = {node.value: node for node in model.nodes()}
-    return [nodes[layer.inputs[1]].dtype for layer in nodes_of(model, "linear")]
-
-
 def test_later_rules_win():
     small = quantize(mlp(), Rule(op="linear", precision="float"), Rule("fc[02]", precision="int8"))
     assert weight_dtypes(small) == ["int8", "float32", "int8"]
-    assert small.op_counts() == {"quantize": 2, "linear": 3, "dequantize": 1}
+    assert small.op_counts() == {"quantize": 2, "linear": 3}
     assert "rule" in nodes_of(small, "linear")[1].note
 
 
@@ -61,7 +56,7 @@ def test_a_rule_names_the_observer(make):
     model, observer = mlp(), make()
     for (x,) in batches(model):
         observer.observe(x)
-    (codes,) = nodes_of(quantize(model, Rule("x", observer=make())), "quantize")
+    (codes,) = nodes_of(quantize(model, *STATIC, Rule("x", observer=make())), "quantize")
     assert (codes.scale, codes.zero_point) == observer.qparams()
 
 
@@ -90,17 +85,19 @@ def test_layers_share_their_quantized_weights():
     assert len({layer.inputs[1] for layer in nodes_of(small, "linear")}) == 1
 
 
-def test_a_failed_batch_changes_nothing():
+@pytest.mark.parametrize("rules", [[], STATIC], ids=["dynamic", "static"])
+def test_a_failed_batch_changes_nothing(rules):
     model = bags("cat")
-    quantizer = qrt.Quantizer(model)
+    quantizer = qrt.Quantizer(model, rules=rules)
     for dense, *indices in batches(model):
         quantizer.calibrate(dense, *indices)
         with pytest.raises(IndexError):
             quantizer.calibrate(dense * 100, *(i + 1000 for i in indices))
-        with pytest.raises(ValueError, match=r'"dense".*NaN'):
-            quantizer.calibrate(dense * np.nan, *indices)
+        if rules:
+            with pytest.raises(ValueError, match=r'"dense".*NaN'):
+                quantizer.calibrate(dense * np.nan, *indices)
         quantizer.convert()
-    assert np.array_equal(outputs(quantizer.convert()), outputs(quantize(model)))
+    assert np.array_equal(outputs(quantizer.convert()), outputs(quantize(model, *rules)))
 
 
 def test_batches_are_read_once_and_copied():
@@ -115,11 +112,11 @@ def test_batches_are_read_once_and_copied():
 
     streamed, listed = qrt.quantize_model(model, stream()), qrt.quantize_model(model, data)
     assert [n.snr_db for n in streamed.report()] == [n.snr_db for n in listed.report()]
-    sampled = nodes_of(listed, "dequantize")[0].snr_db
-    assert sampled == pytest.approx(snr_db(model, listed, data[::4]), abs=0.01)
+    held_out = qrt.compare(model, listed, data[3::4])[0].snr_db
+    assert nodes_of(listed, "linear")[-1].snr_db == pytest.approx(held_out)
     tiny = qrt.quantize_model(model, data, sample_bytes=1)
-    first = nodes_of(tiny, "dequantize")[0].snr_db
-    assert first == pytest.approx(snr_db(model, tiny, data[:1]), abs=0.01)
+    first = qrt.compare(model, tiny, data[:1])[0].snr_db
+    assert nodes_of(tiny, "linear")[-1].snr_db == pytest.approx(first)
 
 
 def test_calibration_on_zeros_gives_a_working_model():

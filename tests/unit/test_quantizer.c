@@ -54,7 +54,12 @@ static void one_call_gives_a_close_model_and_its_report(void **state)
     qrt_stream *stream = stream_of(state);
     qrt_model *model = two_layers(), *small, *reference;
     qrt_tensor *x = batch_of(3);
-    assert_succeeds(qrt_quantize_model(model, stream, NULL, &x, 1, &small));
+    const qrt_quantize_rule *rule = QRT_PARAMS(qrt_quantize_rule, .precision = QRT_PRECISION_INT8);
+    assert_succeeds(
+        qrt_quantize_model(model, stream,
+                           QRT_PARAMS(qrt_quantizer_params, .rules = &rule, .rule_count = 1,
+                                      .float_outputs = QRT_CODED_OUTPUTS),
+                           &x, 1, &small));
     assert_succeeds(qrt_model_reference(small, &reference));
     assert_string_equal(ops_of(small), "quantize linear linear dequantize");
     assert_int_equal(find(small, "linear", 1)->form->dtype, QRT_UINT8);
@@ -62,7 +67,10 @@ static void one_call_gives_a_close_model_and_its_report(void **state)
 
     const double measured = snr_db(run(stream, model, x), run(stream, small, x));
     assert_true(measured > 30);
-    assert_true(fabs(find(small, "dequantize", 0)->snr_db - measured) < 0.01);
+    qrt_comparison found;
+    assert_succeeds(qrt_compare(model, small, stream, &x, 1, 0, &found));
+    assert_true(found.snr_db > 27 && found.snr_db < measured && found.worst_cosine > 0.998);
+    assert_true(find(small, "dequantize", 0)->snr_db == found.snr_db);
     assert_true(snr_db(run(stream, small, x), run(stream, reference, x)) > measured + 10);
 
     const qrt_graph *graph = qrt_model_graph(small);
@@ -70,7 +78,7 @@ static void one_call_gives_a_close_model_and_its_report(void **state)
     const size_t count = qrt_graph_describe(graph)->node_count;
     assert_in_range(count, 1, LENGTH(order));
     assert_succeeds(qrt_model_report(small, order));
-    assert_ptr_equal(qrt_graph_node(graph, order[0]), find(small, "linear", 1));
+    assert_ptr_equal(qrt_graph_node(graph, order[0]), find(small, "dequantize", 0));
     assert_true(isnan(qrt_graph_node(graph, order[count - 1])->snr_db));
     qrt_model_release(reference);
     qrt_model_release(small);
@@ -139,13 +147,41 @@ static void bad_arguments_are_refused(void **state)
     assert_refused(prepare_with(model, QRT_PARAMS(qrt_quantize_rule, .name = "none*")),
                    QRT_ERR_ARGUMENT, "none*");
     assert_succeeds(qrt_quantizer_create(model, stream_of(state), NULL, &quantizer));
-    assert_true(qrt_quantizer_observes(quantizer, 1));
+    assert_false(qrt_quantizer_observes(quantizer, 1));
     assert_false(qrt_quantizer_observes(quantizer, QRT_NO_VALUE));
     assert_false(qrt_quantizer_observes(quantizer, 1000));
     assert_refused(qrt_quantizer_calibrate(quantizer, NULL, 0), QRT_ERR_ARGUMENT, "inputs");
     assert_refused(qrt_quantizer_convert(quantizer, &small), QRT_ERR_ARGUMENT, "no batch");
     assert_null(small);
     qrt_quantizer_release(quantizer);
+    char line[8];
+    assert_refused(qrt_model_summary(model, 1, line, sizeof line), QRT_ERR_ARGUMENT, "1 outputs");
+    assert_refused(qrt_compare(model, model, NULL, NULL, 0, 0, NULL), QRT_ERR_ARGUMENT, "no batch");
+}
+
+static bool count_down(void *user, const char *stage, size_t done, size_t total)
+{
+    assert_true(stage[0] && done >= 1 && done <= total);
+    return --*(int *)user > 0;
+}
+
+static void the_defaults_are_dynamic_and_report_their_progress(void **state)
+{
+    qrt_stream *stream = stream_of(state);
+    qrt_model *model = two_layers(), *small;
+    qrt_tensor *batches[] = {batch_of(3), batch_of(4), batch_of(5), batch_of(6)};
+    int calls_left = 100;
+    const qrt_quantizer_params *params =
+        QRT_PARAMS(qrt_quantizer_params, .progress = count_down, .user = &calls_left);
+    assert_succeeds(qrt_quantize_model(model, stream, params, batches, 4, &small));
+    assert_string_equal(ops_of(small), "linear linear");
+    char line[200];
+    assert_succeeds(qrt_model_summary(small, 0, line, sizeof line));
+    assert_non_null(strstr(line, "on held-out batches; the error starts at linear"));
+    qrt_model_release(small);
+    calls_left = 100 - calls_left;
+    assert_refused(qrt_quantize_model(model, stream, params, batches, 4, &small), QRT_ERR_ARGUMENT,
+                   "stopped");
 }
 
 int main(void)
@@ -153,6 +189,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         DEVICE_TEST(one_call_gives_a_close_model_and_its_report, "reference"),
         DEVICE_TEST(one_call_gives_a_close_model_and_its_report, "cpu"),
+        DEVICE_TEST(the_defaults_are_dynamic_and_report_their_progress, "cpu"),
         DEVICE_TEST(tables_keep_their_index_rules_and_packed_rows, "cpu"),
         DEVICE_TEST(sums_past_int32_stay_float, "cpu"),
         DEVICE_TEST(bad_arguments_are_refused, "cpu"),

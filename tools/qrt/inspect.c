@@ -121,7 +121,7 @@ static void list_file(const request *r, FILE *results)
     print_section(model ? 0 : info->tensor_count, print_tensors, file, results);
     print_section(info->metadata_count, print_metadata, file, results);
     if (model)
-        print_graph(qrt_model_graph(model), results);
+        print_model(model, results);
     qrt_model_release(model);
     qrt_file_release(file);
 }

@@ -4,6 +4,8 @@
 #include "common/grid.h"
 #include "models/text.h"
 
+#include <qrt/quantizer.h>
+
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -81,59 +83,58 @@ static void print_nodes(const qrt_graph *graph, FILE *results)
     grid_finish(&g, results);
 }
 
-typedef struct reported {
-    qrt_value value;
-    const qrt_node_info *node;
-} reported;
-
-/* Nodes that were not measured come last. */
-static int worst_first(const void *a, const void *b)
+static void print_summary(const qrt_model *model, FILE *results)
 {
-    const reported *x = a, *y = b;
-    const double p = x->node->snr_db, q = y->node->snr_db;
-    if (!isnan(p) != !isnan(q))
-        return isnan(p) ? 1 : -1;
-    if (p < q || p > q)
-        return p < q ? -1 : 1;
-    return x->value < y->value ? -1 : 1;
+    char line[1024];
+    for (size_t i = 0; i < qrt_graph_describe(qrt_model_graph(model))->output_count; i++) {
+        cli_check(qrt_model_summary(model, i, line, sizeof line));
+        (void)cli_print_text(results, line);
+        (void)fputc('\n', results);
+    }
 }
 
-static void print_quantization(const qrt_graph *graph, FILE *results)
+static void print_quantization(const qrt_model *model, FILE *results)
 {
-    reported *rows = cli_calloc(qrt_graph_describe(graph)->node_count, sizeof *rows);
+    const qrt_graph *graph = qrt_model_graph(model);
+    const size_t node_count = qrt_graph_describe(graph)->node_count;
+    qrt_value *rows = cli_calloc(node_count, sizeof *rows);
     size_t count = 0;
-    const qrt_node_info *node = NULL;
-    for (qrt_value v = 1; (node = qrt_graph_node(graph, v)); v++)
+    cli_check(qrt_model_report(model, rows));
+    for (size_t i = 0; i < node_count; i++) {
+        const qrt_node_info *node = qrt_graph_node(graph, rows[i]);
         if (node->note[0] || !isnan(node->snr_db))
-            rows[count++] = (reported){v, node};
-    qsort(rows, count, sizeof *rows, worst_first);
+            rows[count++] = rows[i];
+    }
     if (count) {
         grid g = grid_start("rrllll",
                             (const char *[]){"SNR, dB", "node", "op", "name", "dtype", "note"});
         for (size_t i = 0; i < count; i++) {
-            node = rows[i].node;
+            const qrt_node_info *node = qrt_graph_node(graph, rows[i]);
             if (isnan(node->snr_db))
                 grid_add(&g, "-");
             else
                 grid_add(&g, "%.1f", node->snr_db);
-            grid_add(&g, "%u", rows[i].value);
+            grid_add(&g, "%u", rows[i]);
             grid_add(&g, "%s", node->op);
             grid_add(&g, "%s", node->name);
             grid_add(&g, "%s", node_dtype(node));
             grid_add(&g, "%s", node->note);
         }
+        (void)fputc('\n', results);
+        print_summary(model, results);
         (void)fputs("\nQuantization, worst first:\n", results);
         grid_finish(&g, results);
     }
     free(rows);
 }
 
-void print_graph(const qrt_graph *graph, FILE *results)
+void print_model(const qrt_model *model, FILE *results)
 {
+    const qrt_graph *graph = qrt_model_graph(model);
     const qrt_graph_info *info = qrt_graph_describe(graph);
     print_sizes(info, results);
     print_ports(graph, "input", info->inputs, info->input_count, results);
     print_ports(graph, "output", info->outputs, info->output_count, results);
     print_nodes(graph, results);
-    print_quantization(graph, results);
+    print_quantization(model, results);
 }

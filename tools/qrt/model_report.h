@@ -7,7 +7,7 @@
 #include <stdio.h>
 
 /* Its inputs, outputs and nodes, then the quantization report. */
-void print_graph(const qrt_graph *graph, FILE *results);
+void print_model(const qrt_model *model, FILE *results);
 
 /* Runs the model once on generated inputs, to see where `stream` places each node. */
 void print_graphviz(const qrt_model *model, qrt_stream *stream, int64_t batch, FILE *results);

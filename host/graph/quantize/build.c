@@ -2,6 +2,7 @@
 
 #include "core/text.h"
 #include "graph/node.h"
+#include "graph/passes/passes.h"
 #include "graph/quantize/conversions.h"
 #include "io/errors.h"
 
@@ -9,8 +10,10 @@
 
 #include <math.h>
 
-/* A layer makes the most: itself, a weight, a bias, S, a scaling, and two conversions. */
-#define MOST_NODES_FOR_ONE 7
+/* A dynamic convolution makes the most: itself, four constants, three views and two conversions. */
+#define MOST_NODES_FOR_ONE 10
+/* The inputs that a layer can gain: the last is QRT_DENSE_INPUT_SHIFT. */
+#define MOST_NEW_CONSTANTS 4
 #define NOTE_BYTES 256
 
 static qrt_status make_floats(qrt_rewrite *rewrite, qrt_builder *builder, qrt_value v)
@@ -37,8 +40,13 @@ static qrt_status make_codes(qrt_rewrite *rewrite, qrt_builder *builder, qrt_val
         return qrt_add_new_constant(
             qrt_quantize(builder->quantizer->host, node->constant, QRT_UINT8, qparams, &codes),
             rewrite->to, node->name, &codes, &builder->codes[v]);
-    QRT_TRY(qrt_add_quantize(rewrite->to, rewrite->map[v], QRT_UINT8, qparams,
-                             "for a user that takes codes", &builder->codes[v]));
+    const qrt_value source = builder->plan[v].unchecked_source;
+    QRT_TRY(source && !builder->quantizer->subjects[v].asked_range
+                ? qrt_add_checked_quantize(rewrite->to, rewrite->map[v],
+                                           rewrite->from->nodes[source]->info.name, qparams,
+                                           &builder->codes[v])
+                : qrt_add_quantize(rewrite->to, rewrite->map[v], QRT_UINT8, qparams,
+                                   "for a user that takes codes", &builder->codes[v]));
     builder->origins[builder->codes[v]] = builder->origins[rewrite->map[v]];
     return QRT_OK;
 }
@@ -48,7 +56,7 @@ static qrt_status scale_input(qrt_graph *to, qrt_builder *builder, const qrt_sub
                               qrt_value *x)
 {
     const qrt_origin origin = {layer->node->operands[0], layer->balance.scales,
-                               qrt_channel_axis(layer->node)};
+                               qrt_channel_axis(layer->node), false};
     qrt_value inputs[] = {*x, QRT_NO_VALUE}, scaled;
     QRT_TRY(qrt_graph_share_constant(to, layer->node->info.name, origin.scales, &inputs[1]));
     json_t *attributes = json_pack("{si}", "axis", origin.axis);
@@ -105,7 +113,8 @@ static qrt_status gather_inputs(qrt_rewrite *rewrite, qrt_builder *builder, qrt_
         QRT_TRY((coded ? make_codes : make_floats)(rewrite, builder, node->inputs[i]));
         inputs[i] = (coded ? builder->codes : rewrite->map)[node->inputs[i]];
     }
-    spec->input_count += inputs[spec->input_count] != QRT_NO_VALUE; /* A new weight or bias. */
+    for (size_t i = node->input_count; i < node->input_count + MOST_NEW_CONSTANTS; i++)
+        spec->input_count = inputs[i] ? i + 1 : spec->input_count;
     if (qrt_scales_its_input(subject, choice))
         QRT_TRY(scale_input(rewrite->to, builder, subject, &inputs[0]));
     return QRT_OK;
@@ -122,10 +131,40 @@ static qrt_status explain(qrt_node *node, const qrt_subject *subject, const qrt_
         qrt_text_add(&text, "; its input is equalized");
     if (choice->equalized && isfinite(subject->balance.gain_db))
         qrt_text_add(&text, " (%+.0f dB predicted)", subject->balance.gain_db);
+    if (choice->dynamic && subject->row_balance.applies)
+        qrt_text_add(&text, "; its input is equalized%s (%+.0f dB predicted)",
+                     subject->row_balance.centred ? " and centred" : "",
+                     subject->row_balance.gain_db);
     if (choice->carried)
         qrt_text_add(&text, "%sits channels are scaled for the next %s", choice->why ? "; " : "",
                      subject->family ? "batch norms" : "layer");
     return qrt_node_set_note(node, note);
+}
+
+static qrt_status add_permute(qrt_graph *to, const char *name, bool to_channels_last, qrt_value *x)
+{
+    const qrt_value input = *x;
+    const qrt_node_spec spec = {.op = "permute", .name = name, .inputs = &input, .input_count = 1};
+    return qrt_graph_add_with(to, spec,
+                              to_channels_last ? json_pack("{s[iiii]}", "order", 0, 2, 3, 1)
+                                               : json_pack("{s[iiii]}", "order", 0, 3, 1, 2),
+                              x);
+}
+
+static qrt_status add_dynamic_convolution(qrt_rewrite *rewrite, const qrt_builder *builder,
+                                          qrt_value v, qrt_node_spec spec, qrt_value *added)
+{
+    const qrt_choice *choice = &builder->plan[v];
+    QRT_TRY(add_permute(rewrite->to, spec.name, true, &rewrite->scratch[0]));
+    if (rewrite->scratch[QRT_DENSE_RESIDUAL])
+        QRT_TRY(add_permute(rewrite->to, spec.name, true, &rewrite->scratch[QRT_DENSE_RESIDUAL]));
+    spec.op = "linear";
+    const bool relu = json_is_true(json_object_get(spec.attributes, "relu"));
+    QRT_TRY(qrt_graph_add_with(rewrite->to, spec, json_pack("{sb}", "relu", relu), added));
+    QRT_TRY(explain(rewrite->to->nodes[*added], &builder->quantizer->subjects[v], choice));
+    builder->origins[*added] =
+        (qrt_origin){v, choice->carried ? choice->carried->scales : NULL, 3, true};
+    return add_permute(rewrite->to, spec.name, false, added);
 }
 
 static qrt_status add_node(qrt_rewrite *rewrite, qrt_builder *builder, qrt_value v,
@@ -134,6 +173,8 @@ static qrt_status add_node(qrt_rewrite *rewrite, qrt_builder *builder, qrt_value
     const qrt_choice *choice = &builder->plan[v];
     qrt_node_spec spec;
     QRT_TRY(gather_inputs(rewrite, builder, v, &spec));
+    if (qrt_is_dynamic_convolution(&builder->quantizer->subjects[v], choice))
+        return add_dynamic_convolution(rewrite, builder, v, spec, added);
     if (choice->gives_codes) {
         spec.dtype = QRT_UINT8;
         spec.qparams = choice->qparams;
@@ -166,11 +207,12 @@ static qrt_status visit(qrt_rewrite *rewrite, qrt_value v, void *user)
         return subject->is_output ? qrt_map_constant(rewrite, v) : QRT_OK;
     QRT_TRY(choice->table_bits ? add_table(rewrite, builder, v)
                                : add_node(rewrite, builder, v, added));
-    QRT_TRY(explain(rewrite->to->nodes[*added], subject, choice));
+    if (!qrt_is_dynamic_convolution(subject, choice))
+        QRT_TRY(explain(rewrite->to->nodes[*added], subject, choice));
     if (qrt_is_float(subject->node))
         builder->origins[*added] =
             (qrt_origin){v, choice->carried ? choice->carried->scales : NULL,
-                         subject->family ? 1 : qrt_channel_axis(subject->node)};
+                         subject->family ? 1 : qrt_channel_axis(subject->node), false};
     return subject->is_output ? make_floats(rewrite, builder, v) : QRT_OK;
 }
 

@@ -10,6 +10,7 @@ typedef struct qrt_origin {
     qrt_value value;          /* Of the float graph. QRT_NO_VALUE for constants and tables. */
     const qrt_tensor *scales; /* It is that times these along `axis`, unless they are NULL. */
     int axis;
+    bool channels_last; /* It is an image with its axes in the order N, H, W, C. */
 } qrt_origin;
 
 /* `origins` is by the new graph's values, to free(). It borrows from the quantizer's balances. */
@@ -26,7 +27,7 @@ typedef struct qrt_builder {
     qrt_origin *origins;
 } qrt_builder;
 
-/* Sets the weight and the bias among a quantized or dynamic layer's `inputs`. */
+/* Sets the constants among a static or dynamic layer's `inputs`. */
 qrt_status qrt_build_weights(qrt_builder *builder, qrt_graph *to, qrt_value layer,
                              qrt_value *inputs);
 

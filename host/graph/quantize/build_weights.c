@@ -65,7 +65,8 @@ qrt_status qrt_build_scaled_constants(const qrt_builder *builder, qrt_graph *to,
 }
 
 static qrt_status add_bias(const qrt_builder *builder, qrt_graph *to, qrt_value value,
-                           const qrt_layer *layer, const qrt_tensor *codes, qrt_value *out)
+                           const qrt_layer *layer, const qrt_tensor *codes, qrt_layer_input input,
+                           qrt_value *out)
 {
     const qrt_subject *subject = &builder->quantizer->subjects[value];
     const qrt_node *given =
@@ -73,9 +74,8 @@ static qrt_status add_bias(const qrt_builder *builder, qrt_graph *to, qrt_value 
     const qrt_tensor *bias = given ? given->info.constant : NULL;
     const qrt_choice *choice = &builder->plan[value];
     qrt_tensor *corrected = NULL;
-    if (layer->channels && choice->takes_codes)
-        QRT_TRY(qrt_correct_bias(layer, codes, choice->equalized ? subject->balance.scales : NULL,
-                                 bias, &corrected));
+    if (choice->dynamic ? input.means != NULL : layer->channels != NULL)
+        QRT_TRY(qrt_correct_bias(layer, codes, input, bias, &corrected));
     if (!corrected && !bias)
         return QRT_OK;
     const qrt_status status = add_scaled(builder, to, (given ? given : subject->node)->info.name,
@@ -84,31 +84,62 @@ static qrt_status add_bias(const qrt_builder *builder, qrt_graph *to, qrt_value 
     return status;
 }
 
-static qrt_status add_constants(qrt_builder *builder, qrt_graph *to, qrt_value value,
-                                const qrt_layer *layer, qrt_value *inputs)
+static qrt_status add_weight_and_bias(const qrt_builder *builder, qrt_graph *to, qrt_value value,
+                                      const qrt_layer *layer, qrt_layer_input input,
+                                      qrt_value *inputs)
 {
     qrt_subject *subject = &builder->quantizer->subjects[value];
     const qrt_value weight = qrt_input_of(subject->node, QRT_DENSE_WEIGHT);
     const qrt_choice *choice = &builder->plan[value];
-    qrt_subject *holder = choice->equalized ? subject : &builder->quantizer->subjects[weight];
-    if (!holder->codes)
-        QRT_TRY(qrt_quantize_weights(builder->quantizer->host, layer, holder->balance.scales,
-                                     &holder->codes));
+    /* Layers share the codes of a weight that is not scaled for one of them. */
+    qrt_subject *holder = input.scales ? subject : &builder->quantizer->subjects[weight];
+    qrt_tensor **codes = choice->dynamic ? &holder->row_codes : &holder->codes;
+    if (!*codes)
+        QRT_TRY(qrt_quantize_weights(builder->quantizer->host, layer, input.scales, choice->dynamic,
+                                     codes));
     qrt_value own = QRT_NO_VALUE;
-    qrt_value *added = choice->equalized || choice->carried ? &own : &builder->weights[weight];
+    const bool is_own =
+        input.scales || choice->carried || qrt_is_dynamic_convolution(subject, choice);
+    qrt_value *added = is_own ? &own : &builder->weights[weight];
     if (!*added)
-        QRT_TRY(add_scaled(builder, to, builder->quantizer->graph->nodes[weight]->info.name,
-                           holder->codes, choice->carried, NULL, added));
+        QRT_TRY(add_scaled(builder, to, builder->quantizer->graph->nodes[weight]->info.name, *codes,
+                           choice->carried, NULL, added));
     inputs[QRT_DENSE_WEIGHT] = *added;
-    return add_bias(builder, to, value, layer, holder->codes, &inputs[QRT_DENSE_BIAS]);
+    return add_bias(builder, to, value, layer, *codes, input, &inputs[QRT_DENSE_BIAS]);
+}
+
+static qrt_status add_dynamic_constants(const qrt_builder *builder, qrt_graph *to, qrt_value value,
+                                        qrt_layer *layer, qrt_value *inputs)
+{
+    qrt_subject *subject = &builder->quantizer->subjects[value];
+    const qrt_row_balance *balance = &subject->row_balance;
+    qrt_tensor *matrix;
+    QRT_TRY(qrt_tensor_reshape(layer->weights, 2, layer->weights->info.shape, &matrix));
+    qrt_tensor_release(layer->weights);
+    layer->weights = matrix;
+    QRT_TRY(qrt_balance_rows(builder->quantizer, subject, layer));
+    qrt_layer_input input = {.means = balance->means};
+    if (balance->applies) {
+        input.scales = balance->scales;
+        input.shifts = balance->shifts;
+        const char *name = subject->node->info.name;
+        QRT_TRY(qrt_graph_share_constant(to, name, input.scales, &inputs[QRT_DENSE_INPUT_SCALE]));
+        QRT_TRY(qrt_graph_share_constant(to, name, input.shifts, &inputs[QRT_DENSE_INPUT_SHIFT]));
+    }
+    return add_weight_and_bias(builder, to, value, layer, input, inputs);
 }
 
 qrt_status qrt_build_weights(qrt_builder *builder, qrt_graph *to, qrt_value layer,
                              qrt_value *inputs)
 {
+    const qrt_subject *subject = &builder->quantizer->subjects[layer];
+    const qrt_choice *choice = &builder->plan[layer];
+    const qrt_layer_input input = {.scales = choice->equalized ? subject->balance.scales : NULL};
     qrt_layer opened;
-    QRT_TRY(qrt_open_layer(builder->quantizer, builder->quantizer->graph->nodes[layer], &opened));
-    const qrt_status status = add_constants(builder, to, layer, &opened, inputs);
+    QRT_TRY(qrt_open_layer(builder->quantizer, subject->node, &opened));
+    const qrt_status status = choice->dynamic
+                                  ? add_dynamic_constants(builder, to, layer, &opened, inputs)
+                                  : add_weight_and_bias(builder, to, layer, &opened, input, inputs);
     qrt_tensor_release(opened.weights);
     return status;
 }

@@ -1,12 +1,17 @@
 /* Watches the float model run. */
 #include "core/float_mode.h"
 #include "graph/quantize/plan.h"
+#include "graph/quantize/strata.h"
 #include "quant/observer.h"
 
-static bool saw_infinity(const qrt_observer *observer)
-{
-    return observer->tally.negative_infinities || observer->tally.positive_infinities;
-}
+#include <math.h>
+
+/* The last batch of every so many is held out. */
+#define BATCHES_FOR_ONE_HELD_OUT 4
+/* The rows kept of each dynamic layer's input share this many values, within the limits below. */
+#define RESERVOIR_VALUES ((size_t)1 << 25)
+#define LEAST_RESERVOIR_ROWS 64
+#define MOST_RESERVOIR_ROWS 2048
 
 static qrt_status place_observer(const qrt_quantizer *quantizer, qrt_subject *subject)
 {
@@ -16,19 +21,55 @@ static qrt_status place_observer(const qrt_quantizer *quantizer, qrt_subject *su
         return QRT_OK;
     const qrt_status status =
         qrt_observer_observe(quantizer->host, subject->observer, node->constant);
-    subject->infinite = saw_infinity(subject->observer);
+    const qrt_tally *tally = &subject->observer->tally;
+    subject->non_finite = tally->negative_infinities || tally->positive_infinities;
     return qrt_in_node(node, status);
+}
+
+static void place_reservoirs(qrt_quantizer *quantizer)
+{
+    size_t columns = 1;
+    for (qrt_value v = 1; v <= quantizer->last; v++) {
+        const qrt_subject *layer = &quantizer->subjects[v];
+        if (!qrt_can_be_dynamic(layer) || layer->precision == QRT_PRECISION_FLOAT ||
+            layer->precision == QRT_PRECISION_INT8)
+            continue;
+        qrt_subject *x = &quantizer->subjects[layer->node->operands[0]];
+        if (x->reservoir.columns || x->role == QRT_ROLE_CONSTANT)
+            continue;
+        x->reservoir.axis = qrt_channel_axis(layer->node);
+        x->reservoir.columns = (size_t)x->node->info.form->shape[x->reservoir.axis];
+        columns += x->reservoir.columns;
+    }
+    for (qrt_value v = 1; v <= quantizer->last; v++)
+        quantizer->subjects[v].reservoir.most_rows =
+            QRT_MIN(QRT_MAX(RESERVOIR_VALUES / columns, LEAST_RESERVOIR_ROWS), MOST_RESERVOIR_ROWS);
+}
+
+static qrt_status find_asked_ranges(qrt_quantizer *quantizer)
+{
+    qrt_choice *plan;
+    QRT_TRY(qrt_plan(quantizer, &(qrt_options){.only_as_asked = true}, &plan));
+    for (qrt_value v = 1; v <= quantizer->last; v++) {
+        qrt_subject *subject = &quantizer->subjects[v];
+        subject->asked_range = subject->has_own_observer || qrt_has_codes(&plan[v]);
+    }
+    free(plan);
+    return QRT_OK;
 }
 
 qrt_status qrt_place_observers(qrt_quantizer *quantizer)
 {
+    QRT_TRY(find_asked_ranges(quantizer));
+    place_reservoirs(quantizer);
     qrt_choice *plan;
     qrt_status status = qrt_plan(quantizer, &(qrt_options){0}, &plan);
     for (qrt_value v = 1; v <= quantizer->last && status == QRT_OK; v++) {
         qrt_subject *subject = &quantizer->subjects[v];
-        if (qrt_has_codes(&plan[v]))
-            status = place_observer(quantizer, subject);
-        if (status != QRT_OK || subject->role != QRT_ROLE_LAYER || !plan[v].takes_codes)
+        if (qrt_has_codes(&plan[v]) || subject->asked_range)
+            status = qrt_is_float(subject->node) ? place_observer(quantizer, subject) : QRT_OK;
+        subject->is_static = subject->role == QRT_ROLE_LAYER && plan[v].takes_codes;
+        if (status != QRT_OK || !subject->is_static)
             continue;
         qrt_subject *x = &quantizer->subjects[subject->node->operands[0]];
         if (!x->channels && x->role != QRT_ROLE_CONSTANT)
@@ -45,41 +86,61 @@ bool qrt_quantizer_observes(const qrt_quantizer *quantizer, qrt_value value)
            quantizer->subjects[value].role != QRT_ROLE_CONSTANT;
 }
 
-static bool is_averaged(const qrt_subject *subject)
+typedef struct batch_run {
+    qrt_quantizer *quantizer;
+    bool held_out;
+    double products;
+    size_t samples;      /* Along the first axis of the first output. */
+    qrt_value first_nan; /* The first observed value that held one. */
+} batch_run;
+
+/* A value that holds NaN stays float, which is right if the model discards it. A NaN that reaches
+ * an output is a fault in the data, and must not quietly cost the model its codes. */
+static qrt_status refuse_kept_nan(const batch_run *run, const qrt_tensor *output)
 {
-    return subject->observer_params.kind == QRT_OBSERVER_MOVING_AVERAGE;
+    qrt_matrix matrix;
+    qrt_status status = qrt_matrix_open(run->quantizer->stream, output, -1, &matrix);
+    float value = 0;
+    for (size_t i = 0; status == QRT_OK && i < matrix.rows && !isnan(value); i++)
+        qrt_matrix_read(&matrix, i, 1, &value);
+    qrt_matrix_close(&matrix);
+    if (!isnan(value))
+        return status;
+    return qrt_in_node(&run->quantizer->graph->nodes[run->first_nan]->info,
+                       qrt_fail(QRT_ERR_ARGUMENT, "it holds NaN, which reaches an output; static "
+                                                  "codes need calibration data without NaN"));
 }
 
-static qrt_status observe(const qrt_quantizer *quantizer, qrt_value value, const qrt_tensor *tensor)
+static qrt_status observe(batch_run *run, qrt_value value, const qrt_tensor *tensor)
 {
+    const qrt_quantizer *quantizer = run->quantizer;
     qrt_subject *subject = &quantizer->subjects[value];
-    if (subject->channels)
-        QRT_TRY(qrt_channels_observe(quantizer->stream, subject->channels, tensor));
-    if (!qrt_quantizer_observes(quantizer, value))
-        return QRT_OK;
-    qrt_observer_release(subject->pending);
-    QRT_TRY(qrt_observer_create(is_averaged(subject) ? NULL : &subject->observer_params,
-                                &subject->pending));
-    return qrt_observer_observe(quantizer->stream, subject->pending, tensor);
+    if (subject->role == QRT_ROLE_LAYER) {
+        const qrt_form *weight =
+            qrt_node_input(quantizer->graph, subject->node, QRT_DENSE_WEIGHT)->info.form;
+        run->products +=
+            (double)tensor->info.count * (double)weight->count / (double)weight->shape[0];
+    }
+    if (subject->reservoir.columns)
+        QRT_TRY(
+            qrt_reservoir_observe(quantizer->stream, &subject->reservoir, tensor, run->held_out));
+    if (subject->channels || qrt_quantizer_observes(quantizer, value))
+        QRT_TRY(qrt_strata_observe(quantizer, subject, tensor, run->held_out));
+    if (!run->first_nan && subject->pending_non_finite.nans)
+        run->first_nan = value;
+    return QRT_OK;
 }
 
 static qrt_status watch(void *user, qrt_value value, const qrt_tensor *tensor)
 {
-    const qrt_quantizer *quantizer = user;
-    return qrt_in_node(&quantizer->graph->nodes[value]->info, observe(quantizer, value, tensor));
-}
-
-/* A moving average takes a batch's range as one step, which a merge would not. */
-static qrt_status commit(const qrt_quantizer *quantizer, qrt_subject *subject)
-{
-    subject->infinite |= saw_infinity(subject->pending);
-    if (!is_averaged(subject))
-        return qrt_observer_merge(subject->observer, subject->pending);
-    qrt_tensor *range;
-    QRT_TRY(qrt_tensor_wrap_vector(QRT_FLOAT32, subject->pending->ranges, 2, &range));
-    const qrt_status status = qrt_observer_observe(quantizer->host, subject->observer, range);
-    qrt_tensor_release(range);
-    return status;
+    batch_run *run = user;
+    const qrt_graph *graph = run->quantizer->graph;
+    QRT_TRY(qrt_in_node(&graph->nodes[value]->info, observe(run, value, tensor)));
+    if (!run->quantizer->subjects[value].is_output)
+        return QRT_OK;
+    if (value == graph->info.outputs[0].value)
+        run->samples = tensor->info.rank ? (size_t)tensor->info.shape[0] : 1;
+    return run->first_nan ? refuse_kept_nan(run, tensor) : QRT_OK;
 }
 
 qrt_status qrt_quantizer_calibrate(qrt_quantizer *quantizer, qrt_tensor *const *inputs,
@@ -87,17 +148,26 @@ qrt_status qrt_quantizer_calibrate(qrt_quantizer *quantizer, qrt_tensor *const *
 {
     QRT_DEFAULT_FLOAT_MODE;
     QRT_REQUIRE(quantizer);
-    qrt_status status = qrt_watch_run(quantizer->session, inputs, input_count, watch, quantizer);
+    const bool offered = (quantizer->sample.seen + 1) % BATCHES_FOR_ONE_HELD_OUT == 0;
+    batch_run run = {quantizer, .held_out = offered && qrt_sample_wants(&quantizer->held_out)};
+    qrt_batch batch = {0};
+    qrt_status status = qrt_watch_run(quantizer->session, inputs, input_count, watch, &run);
     if (status == QRT_OK)
-        status = qrt_sample_offer(quantizer->stream, &quantizer->sample, inputs);
+        status = qrt_batch_copy(quantizer->stream, inputs, input_count,
+                                run.held_out || qrt_sample_wants(&quantizer->sample), &batch);
+    if (status == QRT_OK && !batch.is_empty) {
+        if (offered)
+            qrt_sample_offer(&quantizer->held_out, &batch);
+        qrt_sample_offer(&quantizer->sample, &batch);
+        quantizer->held_out_samples += run.held_out ? run.samples : 0;
+        quantizer->batch_products = fmax(quantizer->batch_products, run.products);
+    }
+    qrt_batch_release(&batch);
     for (qrt_value v = 1; v <= quantizer->last; v++) {
         qrt_subject *subject = &quantizer->subjects[v];
-        if (status == QRT_OK && subject->channels)
-            qrt_channels_commit(subject->channels);
-        if (status == QRT_OK && subject->pending)
-            status = commit(quantizer, subject);
-        qrt_observer_release(subject->pending);
-        subject->pending = NULL;
+        qrt_reservoir_settle(&subject->reservoir, status == QRT_OK);
+        const qrt_status settled = qrt_strata_settle(quantizer, subject, status == QRT_OK);
+        status = status == QRT_OK ? settled : status;
     }
     return status;
 }

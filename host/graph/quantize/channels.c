@@ -7,7 +7,7 @@
 qrt_status qrt_channels_create(const qrt_tensor_info *form, int axis, qrt_channels **out)
 {
     const size_t count = (size_t)form->shape[axis];
-    *out = qrt_calloc(1, sizeof **out + 2 * count * sizeof(qrt_channel));
+    *out = qrt_calloc(1, sizeof **out + count * sizeof(qrt_channel));
     if (!*out)
         return QRT_ERR_MEMORY;
     (*out)->axis = axis;
@@ -30,9 +30,6 @@ static void add_rows(qrt_channel *restrict channels, size_t count, const float *
 
 qrt_status qrt_channels_observe(qrt_stream *stream, qrt_channels *channels, const qrt_tensor *x)
 {
-    qrt_channel *pending = channels->items + channels->count;
-    memset(pending, 0, channels->count * sizeof *pending);
-    channels->pending_rows = 0;
     if (!x->info.count)
         return QRT_OK;
     int order[QRT_MAX_RANK];
@@ -46,24 +43,30 @@ qrt_status qrt_channels_observe(qrt_stream *stream, qrt_channels *channels, cons
         values ? qrt_tensor_read(stream, channels_last, values, count * sizeof *values)
                : QRT_ERR_MEMORY;
     if (status == QRT_OK) {
-        add_rows(pending, channels->count, values, rows);
-        channels->pending_rows = (double)rows;
+        add_rows(channels->items, channels->count, values, rows);
+        channels->rows += (double)rows;
     }
     free(values);
     qrt_tensor_release(channels_last);
     return status;
 }
 
-void qrt_channels_commit(qrt_channels *channels)
+void qrt_channels_add(qrt_channels *channels, const qrt_channels *more)
 {
     for (size_t c = 0; c < channels->count; c++) {
-        qrt_channel *all = &channels->items[c];
-        const qrt_channel *more = all + channels->count;
-        all->least = QRT_MIN(all->least, more->least);
-        all->greatest = QRT_MAX(all->greatest, more->greatest);
-        all->sum += more->sum;
-        all->squares += more->squares;
-        all->nonzeros += more->nonzeros;
+        qrt_channel *to = &channels->items[c];
+        const qrt_channel *from = &more->items[c];
+        to->least = QRT_MIN(to->least, from->least);
+        to->greatest = QRT_MAX(to->greatest, from->greatest);
+        to->sum += from->sum;
+        to->squares += from->squares;
+        to->nonzeros += from->nonzeros;
     }
-    channels->rows += channels->pending_rows;
+    channels->rows += more->rows;
+}
+
+void qrt_channels_reset(qrt_channels *channels)
+{
+    memset(channels->items, 0, channels->count * sizeof(qrt_channel));
+    channels->rows = 0;
 }

@@ -18,16 +18,17 @@ static inline float qrt_channel_size(const qrt_channel *channel)
 typedef struct qrt_channels {
     int axis;
     size_t count;
-    double rows, pending_rows; /* How many values each channel has had. */
-    qrt_channel items[];       /* `count` of them, then as many for the batch that is running. */
+    double rows; /* How many values each channel has had. */
+    qrt_channel items[];
 } qrt_channels;
 
 /* Release with free(). */
 qrt_status qrt_channels_create(const qrt_tensor_info *form, int axis, qrt_channels **out);
 
-/* Replaces what is pending by what this float32 tensor shows. */
+/* Adds what this float32 tensor shows. */
 qrt_status qrt_channels_observe(qrt_stream *stream, qrt_channels *channels, const qrt_tensor *x);
 
-void qrt_channels_commit(qrt_channels *channels);
+void qrt_channels_add(qrt_channels *channels, const qrt_channels *more);
+void qrt_channels_reset(qrt_channels *channels);
 
 #endif

@@ -1,5 +1,13 @@
 #include "graph/quantize/conversions.h"
 
+#include "graph/node.h"
+#include "graph/passes/passes.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#define FROM ", from "
+
 qrt_status qrt_map_constant(qrt_rewrite *rewrite, qrt_value value)
 {
     if (!value || rewrite->map[value] || !rewrite->from->nodes[value]->info.constant)
@@ -22,6 +30,25 @@ qrt_status qrt_add_quantize(qrt_graph *graph, qrt_value floats, qrt_dtype dtype,
     const qrt_node_spec spec = {
         .op = "quantize", .note = note, .dtype = dtype, .qparams = *qparams};
     return add_conversion(graph, floats, spec, out);
+}
+
+qrt_status qrt_add_checked_quantize(qrt_graph *graph, qrt_value floats, const char *source,
+                                    const qrt_qparams *qparams, qrt_value *out)
+{
+    char name[2 * QRT_MAX_NAME_BYTES + sizeof FROM];
+    const char *own = graph->nodes[floats]->info.name;
+    const bool names_source =
+        strcmp(own, source) != 0 &&
+        snprintf(name, sizeof name, "%s" FROM "%s", own, source) < QRT_MAX_NAME_BYTES;
+    const qrt_node_spec spec = {.op = "quantize",
+                                .name = names_source ? name : own,
+                                .note =
+                                    "for a user that takes codes; it refuses data far out of range",
+                                .inputs = &floats,
+                                .input_count = 1,
+                                .dtype = QRT_UINT8,
+                                .qparams = *qparams};
+    return qrt_graph_add_with(graph, spec, json_pack("{sb}", "checked", true), out);
 }
 
 qrt_status qrt_add_dequantize(qrt_graph *graph, qrt_value codes, const char *note, qrt_value *out)

@@ -13,6 +13,11 @@ qrt_status qrt_add_quantize(qrt_graph *graph, qrt_value floats, qrt_dtype dtype,
                             const qrt_qparams *qparams, const char *note, qrt_value *out);
 qrt_status qrt_add_dequantize(qrt_graph *graph, qrt_value codes, const char *note, qrt_value *out);
 
+/* Quantizes to uint8, and fails a run whose data is far outside the range. The error names the
+ * node, which therefore names the model's input or table that the floats come from. */
+qrt_status qrt_add_checked_quantize(qrt_graph *graph, qrt_value floats, const char *source,
+                                    const qrt_qparams *qparams, qrt_value *out);
+
 /* Adds a tensor that was just made, if `status` says that it was, and releases it. */
 qrt_status qrt_add_new_constant(qrt_status status, qrt_graph *graph, const char *name,
                                 qrt_tensor **tensor, qrt_value *out);

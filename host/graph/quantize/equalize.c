@@ -1,4 +1,4 @@
-/* Decides which layers get an equalized input, from the error that calibration predicts. */
+/* Decides which static layers get an equalized input, from the error that calibration predicts. */
 #include "graph/quantize/headroom.h"
 #include "graph/quantize/layer_weights.h"
 #include "graph/quantize/plan.h"
@@ -138,7 +138,7 @@ static qrt_status choose_balance(const qrt_quantizer *quantizer, qrt_subject *su
     const bool always = subject->equalize == QRT_EQUALIZE_ALWAYS;
     qrt_balance balance = {.folded = can_fold(quantizer, subject->node, x)};
     /* An observer that a rule names keeps its say. */
-    if (x->infinite || x->qparams.scale == 0 || (x->has_own_observer && !always) ||
+    if (x->non_finite || x->qparams.scale == 0 || (x->has_own_observer && !always) ||
         !(balance.folded || qrt_node_is(subject->node, "linear")))
         return QRT_OK;
     qrt_layer layer;
@@ -165,7 +165,7 @@ qrt_status qrt_choose_balances(qrt_quantizer *quantizer)
 {
     for (qrt_value v = 1; v <= quantizer->last; v++) {
         qrt_subject *subject = &quantizer->subjects[v];
-        if (subject->role == QRT_ROLE_LAYER && subject->equalize != QRT_EQUALIZE_NEVER)
+        if (subject->is_static && subject->equalize != QRT_EQUALIZE_NEVER)
             QRT_TRY(qrt_in_node(&subject->node->info, choose_balance(quantizer, subject)));
     }
     return QRT_OK;

@@ -1,12 +1,15 @@
-/* Keeps the most sensitive nodes in float. A node's sensitivity is the noise at the outputs when it
- * alone is quantized. So that the trials are bounded, a large model's nodes are tried in runs, and
- * the noisiest runs are split. */
+/* Gives the most sensitive nodes more precision: a scale for each pixel where a convolution can
+ * have one, and otherwise float. A node's sensitivity is the noise at the outputs when it alone is
+ * quantized. So that the trials are bounded, a large model's nodes are tried in runs, and the
+ * noisiest runs are split. */
 #include "graph/quantize/trial.h"
 
 #include <math.h>
 
-#define FIRST_RUNS 48
-#define MOST_RUNS 80
+#define LEAST_RUNS 12
+#define MOST_RUNS 64
+/* Between those, a model gets as many runs as this many products allow. */
+#define RANKING_PRODUCTS 1e12
 /* Sensitivities only order the nodes, so part of the sample will do. */
 #define SAMPLE_SHARE 4
 
@@ -18,8 +21,8 @@ typedef struct run {
 
 typedef struct search {
     const qrt_baseline *baseline;
-    qrt_options options;
-    qrt_precision *precisions; /* Theirs. */
+    const qrt_options *options;
+    double floor_db, closest_db;
     qrt_value *candidates, *ranked;
     size_t count;
     run runs[MOST_RUNS];
@@ -27,35 +30,46 @@ typedef struct search {
 } search;
 
 /* What a rule has settled is not for the floor to undo. */
-static bool is_candidate(const qrt_subject *subject, const qrt_choice *choice)
+static bool is_candidate(const qrt_quantizer *quantizer, const qrt_subject *subject,
+                         const qrt_choice *choice)
 {
     if (subject->role == QRT_ROLE_TABLE)
-        return choice->table_bits && !subject->table_bits;
+        return choice->table_bits &&
+               !(quantizer->params.min_snr_db > 0 ? subject->table_bits != 0
+                                                  : qrt_has_asked_bits(quantizer, subject));
     return subject->precision == QRT_PRECISION_AUTO && subject->role != QRT_ROLE_MOVER &&
-           (choice->takes_codes || choice->gives_codes);
+           (choice->takes_codes || choice->gives_codes || choice->dynamic);
 }
 
 static qrt_status find_candidates(search *s)
 {
     const qrt_quantizer *quantizer = s->baseline->quantizer;
     qrt_choice *plan;
-    QRT_TRY(qrt_plan(quantizer, &s->options, &plan));
+    QRT_TRY(qrt_plan(quantizer, s->options, &plan));
     for (qrt_value v = 1; v <= quantizer->last; v++)
-        if (is_candidate(&quantizer->subjects[v], &plan[v]))
+        if (is_candidate(quantizer, &quantizer->subjects[v], &plan[v]))
             s->candidates[s->count++] = v;
     free(plan);
     return QRT_OK;
 }
 
+static size_t ranking_batches(const search *s)
+{
+    return qrt_ceil_div(s->baseline->sample->count, SAMPLE_SHARE);
+}
+
 static qrt_status measure_run(search *s, run *r)
 {
-    for (size_t i = 0; i < s->count; i++)
-        s->precisions[s->candidates[i]] =
-            i >= r->begin && i < r->end ? QRT_PRECISION_INT8 : QRT_PRECISION_FLOAT;
-    const size_t batches = qrt_ceil_div(s->baseline->quantizer->sample.count, SAMPLE_SHARE);
+    for (size_t i = 0; i < s->count; i++) {
+        const qrt_value v = s->candidates[i];
+        /* A cheap op would not take codes among floats, unless told to. */
+        const qrt_precision alone = s->baseline->quantizer->subjects[v].role == QRT_ROLE_LAYER
+                                        ? QRT_PRECISION_DEFAULT
+                                        : QRT_PRECISION_INT8;
+        s->options->precisions[v] = i >= r->begin && i < r->end ? alone : QRT_PRECISION_FLOAT;
+    }
     qrt_trial trial;
-    QRT_TRY(qrt_try(s->baseline, &s->options, batches, &trial));
-    qrt_model_release(trial.model);
+    QRT_TRY(qrt_try(s->baseline, s->options, ranking_batches(s), false, &trial));
     r->noise = pow(10, -trial.snr_db / 10);
     return QRT_OK;
 }
@@ -80,12 +94,15 @@ static int by_noise_of_each(const void *left, const void *right)
 
 static qrt_status rank(search *s)
 {
-    s->run_count = QRT_MIN(s->count, FIRST_RUNS);
+    const double products = s->baseline->quantizer->batch_products * (double)ranking_batches(s);
+    const size_t most =
+        (size_t)fmin(fmax(RANKING_PRODUCTS / (products + 1), LEAST_RUNS), MOST_RUNS);
+    s->run_count = QRT_MIN(s->count, most * 2 / 3);
     for (size_t i = 0; i < s->run_count; i++) {
         s->runs[i] = (run){i * s->count / s->run_count, (i + 1) * s->count / s->run_count, 0};
         QRT_TRY(measure_run(s, &s->runs[i]));
     }
-    for (run *first; s->run_count < MOST_RUNS && (first = noisiest_divisible(s));) {
+    for (run *first; s->run_count < most && (first = noisiest_divisible(s));) {
         run *second = &s->runs[s->run_count++];
         *second = (run){(first->begin + first->end) / 2, first->end, 0};
         first->end = second->begin;
@@ -100,50 +117,64 @@ static qrt_status rank(search *s)
     return QRT_OK;
 }
 
-/* Bisects for the fewest of the ranked nodes to keep in float. `best` starts below the floor. */
-static qrt_status keep_fewest(search *s, qrt_trial *best)
+static void raise_first(const search *s, size_t count, bool by_pixel)
 {
-    const qrt_quantizer *quantizer = s->baseline->quantizer;
-    const double floor_db = quantizer->params.min_snr_db;
-    double closest = best->snr_db;
-    for (size_t too_few = 0, enough = s->count + 1; enough - too_few > 1;) {
-        const size_t kept = (too_few + enough) / 2;
-        for (size_t i = 0; i < s->count; i++)
-            s->precisions[s->ranked[i]] = i < kept ? QRT_PRECISION_FLOAT : QRT_PRECISION_DEFAULT;
-        qrt_trial trial;
-        QRT_TRY(qrt_try(s->baseline, &s->options, quantizer->sample.count, &trial));
-        const bool meets = trial.snr_db >= floor_db;
-        closest = fmax(closest, trial.snr_db);
-        *(meets ? &enough : &too_few) = kept;
-        qrt_model_release(meets ? best->model : trial.model);
-        *best = meets ? trial : *best;
+    for (size_t i = 0; i < s->count; i++) {
+        const qrt_subject *subject = &s->baseline->quantizer->subjects[s->ranked[i]];
+        const bool can_scale = by_pixel && subject->is_static && qrt_can_be_dynamic(subject);
+        s->options->precisions[s->ranked[i]] = i >= count  ? QRT_PRECISION_DEFAULT
+                                               : can_scale ? QRT_PRECISION_DYNAMIC
+                                                           : QRT_PRECISION_FLOAT;
     }
-    if (best->snr_db >= floor_db)
+}
+
+/* Bisects for the fewest of the ranked nodes to raise. None is too few. */
+static qrt_status raise_fewest(search *s, bool by_pixel, bool *met)
+{
+    size_t too_few = 0, enough = s->count + 1;
+    while (enough - too_few > 1) {
+        const size_t count = (too_few + enough) / 2;
+        qrt_trial trial;
+        raise_first(s, count, by_pixel);
+        QRT_TRY(qrt_try(s->baseline, s->options, s->baseline->sample->count, false, &trial));
+        s->closest_db = fmax(s->closest_db, trial.snr_db);
+        *(trial.snr_db >= s->floor_db ? &enough : &too_few) = count;
+    }
+    raise_first(s, enough, by_pixel);
+    *met = enough <= s->count;
+    return QRT_OK;
+}
+
+static qrt_status find_fewest(search *s)
+{
+    bool met = false;
+    QRT_TRY(find_candidates(s));
+    QRT_TRY(rank(s));
+    if (s->baseline->quantizer->has_convolutions)
+        QRT_TRY(raise_fewest(s, true, &met));
+    if (!met)
+        QRT_TRY(raise_fewest(s, false, &met));
+    if (met)
         return QRT_OK;
     return qrt_fail(QRT_ERR_ARGUMENT,
                     "min_snr_db is %g; with the precisions and table bits that the rules fix, the "
                     "output reaches at most %.1f dB",
-                    floor_db, closest);
+                    s->floor_db, s->closest_db);
 }
 
-qrt_status qrt_meet_floor(const qrt_baseline *baseline, qrt_trial *trial)
+qrt_status qrt_meet_floor(const qrt_baseline *baseline, double floor_db, double snr_db,
+                          const qrt_options *options)
 {
     const size_t values = baseline->quantizer->last + 1;
     search s = {.baseline = baseline,
-                .options = trial->options,
-                .precisions = qrt_calloc(values, sizeof(qrt_precision)),
-                .candidates = qrt_calloc(values, sizeof(qrt_value)),
-                .ranked = qrt_calloc(values, sizeof(qrt_value))};
-    s.options.precisions = s.precisions;
-    qrt_status status = s.precisions && s.candidates && s.ranked ? QRT_OK : QRT_ERR_MEMORY;
-    if (status == QRT_OK)
-        status = find_candidates(&s);
-    if (status == QRT_OK)
-        status = rank(&s);
-    if (status == QRT_OK)
-        status = keep_fewest(&s, trial);
-    free(s.precisions);
+                .options = options,
+                .floor_db = floor_db,
+                .closest_db = snr_db,
+                .candidates = qrt_calloc(2 * values, sizeof(qrt_value))};
+    if (!s.candidates)
+        return QRT_ERR_MEMORY;
+    s.ranked = s.candidates + values;
+    const qrt_status status = find_fewest(&s);
     free(s.candidates);
-    free(s.ranked);
     return status;
 }

@@ -41,7 +41,8 @@ static qrt_status divide_columns(const qrt_layer *layer, const float *scales, qr
     return QRT_OK;
 }
 
-static qrt_status round_rows(qrt_stream *stream, const qrt_tensor *weights, qrt_tensor **out)
+static qrt_status round_rows(qrt_stream *stream, const qrt_tensor *weights, bool unclipped,
+                             qrt_tensor **out)
 {
     qrt_observer *rows;
     qrt_tensor *scales = NULL, *zero_points = NULL;
@@ -51,6 +52,8 @@ static qrt_status round_rows(qrt_stream *stream, const qrt_tensor *weights, qrt_
     qrt_status status = qrt_observer_observe(stream, rows, weights);
     if (status == QRT_OK)
         status = qrt_observer_channel_qparams(rows, &scales, &zero_points);
+    for (int64_t o = 0; status == QRT_OK && unclipped && o < scales->info.count; o++)
+        ((float *)scales->info.data)[o] *= (INT8_MAX + 0.5f) / INT8_MAX;
     if (status == QRT_OK) {
         const qrt_qparams qparams = {.channels = scales->info.count, .scales = scales->info.data};
         status = qrt_quantize(stream, weights, QRT_INT8, &qparams, out);
@@ -62,20 +65,25 @@ static qrt_status round_rows(qrt_stream *stream, const qrt_tensor *weights, qrt_
 }
 
 qrt_status qrt_quantize_weights(qrt_stream *stream, const qrt_layer *layer,
-                                const qrt_tensor *scales, qrt_tensor **out)
+                                const qrt_tensor *scales, bool unclipped, qrt_tensor **out)
 {
     qrt_tensor *divided = NULL;
     *out = NULL;
     if (scales)
         QRT_TRY(divide_columns(layer, scales->info.data, &divided));
-    const qrt_status status = round_rows(stream, divided ? divided : layer->weights, out);
+    const qrt_status status =
+        round_rows(stream, divided ? divided : layer->weights, unclipped, out);
     qrt_tensor_release(divided);
     return status;
 }
 
-/* Over all the rows of calibration. */
-static double summed_error(const qrt_layer *layer, const qrt_tensor *codes, const float *scales,
-                           size_t output)
+static double element_or(const qrt_tensor *vector, size_t index, double absent)
+{
+    return vector ? ((const float *)vector->info.data)[index] : absent;
+}
+
+static double mean_error(const qrt_layer *layer, const qrt_tensor *codes, qrt_layer_input input,
+                         size_t output)
 {
     const size_t first = qrt_first_channel(layer, output), depth = layer->inputs * layer->taps;
     const float *weight = layer->values + output * depth;
@@ -89,22 +97,24 @@ static double summed_error(const qrt_layer *layer, const qrt_tensor *codes, cons
             weights += *weight++;
             steps += *code++;
         }
-        error +=
-            (step * steps * (scales ? scales[c] : 1) - weights) * layer->channels->items[c].sum;
+        const double mean = input.means ? element_or(input.means, c, 0)
+                                        : layer->channels->items[c].sum / layer->channels->rows;
+        const double prepared =
+            mean * element_or(input.scales, c, 1) + element_or(input.shifts, c, 0);
+        error += step * steps * prepared - weights * mean;
     }
     return error;
 }
 
-qrt_status qrt_correct_bias(const qrt_layer *layer, const qrt_tensor *codes,
-                            const qrt_tensor *scales, const qrt_tensor *bias, qrt_tensor **out)
+qrt_status qrt_correct_bias(const qrt_layer *layer, const qrt_tensor *codes, qrt_layer_input input,
+                            const qrt_tensor *bias, qrt_tensor **out)
 {
     QRT_TRY(qrt_host_vector(QRT_FLOAT32, layer->outputs, out));
     float *corrected = (*out)->info.data;
     for (size_t o = 0; o < layer->outputs; o++) {
         const float given =
             bias ? ((float *)bias->info.data)[(int64_t)o * bias->info.strides[0]] : 0;
-        const double error = summed_error(layer, codes, scales ? scales->info.data : NULL, o);
-        corrected[o] = (float)(given - error / layer->channels->rows);
+        corrected[o] = (float)(given - mean_error(layer, codes, input, o));
     }
     return QRT_OK;
 }

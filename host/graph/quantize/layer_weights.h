@@ -21,14 +21,25 @@ static inline size_t qrt_first_channel(const qrt_layer *layer, size_t output)
     return output / (layer->outputs / layer->groups) * layer->inputs;
 }
 
-/* int8 weights with a scale for each output, for an input times `scales`, which may be NULL. */
+/* int8 weights with a scale for each output, for an input times `scales`, which may be NULL.
+ * PyTorch's scale clips the largest weight by half a step, which `unclipped` avoids. */
 qrt_status qrt_quantize_weights(qrt_stream *stream, const qrt_layer *layer,
-                                const qrt_tensor *scales, qrt_tensor **out);
+                                const qrt_tensor *scales, bool unclipped, qrt_tensor **out);
 
-/* The bias, less the mean error that rounding the weights to `codes` causes in each output.
- * `bias` may be NULL, and `scales` is as above. */
-qrt_status qrt_correct_bias(const qrt_layer *layer, const qrt_tensor *codes,
-                            const qrt_tensor *scales, const qrt_tensor *bias, qrt_tensor **out);
+/* What a layer multiplies by its codes: x * scales + shifts, for each channel. Both may be NULL,
+ * and so may the means of x, if the layer's `channels` have them. */
+typedef struct qrt_layer_input {
+    const qrt_tensor *scales, *shifts, *means;
+} qrt_layer_input;
+
+/* The bias, less what the shifts add and the mean error that rounding the weights to `codes`
+ * causes in each output. `bias` may be NULL. */
+qrt_status qrt_correct_bias(const qrt_layer *layer, const qrt_tensor *codes, qrt_layer_input input,
+                            const qrt_tensor *bias, qrt_tensor **out);
+
+/* Sets a dynamic layer's `row_balance`, unless it has one. */
+qrt_status qrt_balance_rows(const qrt_quantizer *quantizer, qrt_subject *subject,
+                            const qrt_layer *layer);
 
 /* Multiplies and divides each position of the first axis by its scales, of which one may be NULL.
  * Codes are only multiplied: they are shared, under other qparams. */

@@ -1,5 +1,5 @@
-/* Chooses dtypes in four sweeps. Layers take codes. A cheap op does so only between a node that
- * has codes and one that wants them, so conversions are few and lie next to the layers. */
+/* Chooses dtypes in four sweeps. Static layers take codes. A cheap op does so only between a node
+ * that has codes and one that wants them, so conversions are few and lie next to the layers. */
 #include "graph/quantize/plan.h"
 
 typedef struct planner {
@@ -27,13 +27,13 @@ static bool is_steep(const qrt_node *node)
     return qrt_node_is_among(node, ops);
 }
 
-static bool touches_infinity(const planner *p, qrt_value v)
+static bool touches_non_finite(const planner *p, qrt_value v)
 {
     const qrt_node *node = p->subjects[v].node;
-    bool infinite = p->subjects[v].infinite;
+    bool found = p->subjects[v].non_finite;
     for (size_t i = 0; i < node->operand_count; i++)
-        infinite |= p->subjects[node->operands[i]].infinite;
-    return infinite;
+        found |= p->subjects[node->operands[i]].non_finite;
+    return found;
 }
 
 /* NULL if nothing keeps the node from codes. */
@@ -46,12 +46,12 @@ static const char *obstacle(const planner *p, qrt_value v)
                                                : "kept in float to meet the floor";
     if (precision == QRT_PRECISION_DYNAMIC)
         return "a rule says dynamic, which only linear layers can be";
-    if (touches_infinity(p, v))
-        return "calibration found infinities in its inputs or its result";
+    if (touches_non_finite(p, v))
+        return "calibration found NaN or infinities in its inputs or its result";
     if (precision == QRT_PRECISION_AUTO && is_steep(subject->node))
         return "it would magnify the error of codes";
-    if (p->options->float_depthwise && qrt_is_auto_depthwise(p->quantizer, subject))
-        return "the outputs lost too much with depthwise layers on codes";
+    if (subject->role == QRT_ROLE_LOOKUP && !p->quantizer->asks_for_codes)
+        return "it writes floats, so that a table with larger values can replace its own";
     return NULL;
 }
 
@@ -65,6 +65,8 @@ static void choose_table(const planner *p, qrt_value v)
         choice->why = "it was already quantized";
     else if (bits == QRT_KEEP_TABLE)
         choice->why = "the settings keep it as it is";
+    else if (subject->is_lossy_table)
+        choice->why = "it is small, and would lose too much at 8 bits";
     else if (choice->precision == QRT_PRECISION_FLOAT && subject->precision != choice->precision)
         choice->why = "kept in float to meet the floor";
     else {
@@ -84,9 +86,10 @@ static const char *anchoring(const planner *p, qrt_value v)
     if (p->plan[v].precision == QRT_PRECISION_INT8)
         return "a rule says int8";
     /* A batch norm of [N, C] floats is there because their ranges differ. */
-    if (subject->role == QRT_ROLE_NORM && subject->node->info.form->rank > 2)
+    if (subject->role == QRT_ROLE_NORM && subject->node->info.form->rank > 2 &&
+        p->quantizer->has_convolutions)
         return "no layer before it can absorb it";
-    return p->quantizer->has_layers ? NULL : "the registry has it in 8 bits";
+    return NULL;
 }
 
 bool qrt_reads_codes(const qrt_subject *subject, const qrt_choice *choice, size_t index)
@@ -98,16 +101,30 @@ bool qrt_reads_codes(const qrt_subject *subject, const qrt_choice *choice, size_
     return index == 0 && choice->takes_codes && !qrt_scales_its_input(subject, choice);
 }
 
+/* Why the layer quantizes each row as it comes, or NULL. */
+static const char *why_dynamic(const qrt_subject *subject, qrt_precision precision)
+{
+    if (subject->role != QRT_ROLE_LAYER)
+        return NULL;
+    if (!qrt_node_is(subject->node, "linear"))
+        return precision == QRT_PRECISION_DYNAMIC && subject->precision == QRT_PRECISION_AUTO
+                   ? "int8 weights, and a scale for each pixel to meet the floor"
+                   : NULL;
+    if (precision == QRT_PRECISION_DYNAMIC)
+        return "a rule says dynamic: int8 weights, and each row quantized as it comes";
+    return precision == QRT_PRECISION_AUTO ? "int8 weights, and each row quantized as it comes"
+                                           : NULL;
+}
+
 static void place_anchor(const planner *p, qrt_value v)
 {
     const qrt_subject *subject = &p->subjects[v];
     const qrt_node *node = subject->node;
     qrt_choice *choice = &p->plan[v];
-    if (choice->precision == QRT_PRECISION_DYNAMIC && qrt_node_is(node, "linear")) {
-        choice->dynamic = true;
-        choice->why = "a rule says dynamic: int8 weights, and each row quantized as it comes";
+    choice->why = why_dynamic(subject, choice->precision);
+    choice->dynamic = choice->why;
+    if (choice->dynamic)
         return;
-    }
     choice->why = obstacle(p, v);
     if (choice->why)
         return;
@@ -175,7 +192,8 @@ static void settle_result(const planner *p, qrt_value v)
     const qrt_subject *subject = &p->subjects[v];
     qrt_choice *choice = &p->plan[v];
     const bool coded_output = subject->is_output && subject->role == QRT_ROLE_LAYER &&
-                              !p->quantizer->params.float_outputs && !subject->narrow;
+                              p->quantizer->params.float_outputs == QRT_CODED_OUTPUTS &&
+                              !subject->narrow;
     const bool for_output = coded_output && !choice->floats_wanted;
     choice->floats_wanted |= subject->is_output && !coded_output;
     choice->gives_codes = choice->offers_codes && (choice->codes_wanted || for_output) &&
@@ -224,6 +242,33 @@ static void equalize_families(const planner *p)
             p->plan[v].carried = &p->subjects[v].spread;
 }
 
+static void find_unchecked_source(const planner *p, qrt_value v)
+{
+    const qrt_subject *subject = &p->subjects[v];
+    const qrt_node_info *node = &subject->node->info;
+    qrt_choice *choice = &p->plan[v];
+    if (node->table || qrt_node_is(subject->node, "input"))
+        choice->unchecked_source = v;
+    for (size_t i = 0; !choice->unchecked_source && i < node->input_count; i++)
+        if (!qrt_reads_codes(subject, choice, i))
+            choice->unchecked_source = p->plan[node->inputs[i]].unchecked_source;
+}
+
+static qrt_precision precision_of(const planner *p, qrt_value v)
+{
+    const qrt_subject *subject = &p->subjects[v];
+    const bool is_asked = subject->role == QRT_ROLE_TABLE
+                              ? qrt_has_asked_bits(p->quantizer, subject)
+                              : subject->precision != QRT_PRECISION_AUTO;
+    /* Cheap ops between static layers follow those. */
+    const bool follows = subject->role == QRT_ROLE_LOOKUP ||
+                         (is_cheap(subject->role) && subject->role != QRT_ROLE_NORM);
+    if (p->options->only_as_asked && !is_asked && !follows)
+        return QRT_PRECISION_FLOAT;
+    const qrt_precision other = p->options->precisions ? p->options->precisions[v] : 0;
+    return other ? other : subject->precision;
+}
+
 qrt_status qrt_plan(const qrt_quantizer *quantizer, const qrt_options *options, qrt_choice **out)
 {
     const qrt_value last = quantizer->last;
@@ -234,8 +279,7 @@ qrt_status qrt_plan(const qrt_quantizer *quantizer, const qrt_options *options, 
         return QRT_ERR_MEMORY;
     for (qrt_value v = 1; v <= last; v++) {
         const qrt_subject *subject = &p.subjects[v];
-        const qrt_precision other = options->precisions ? options->precisions[v] : 0;
-        p.plan[v].precision = other ? other : subject->precision;
+        p.plan[v].precision = precision_of(&p, v);
         if (subject->role == QRT_ROLE_FIXED)
             p.plan[v].why = subject->why_fixed;
         else if (subject->role == QRT_ROLE_TABLE)
@@ -249,6 +293,8 @@ qrt_status qrt_plan(const qrt_quantizer *quantizer, const qrt_options *options, 
         settle_result(&p, v);
     for (qrt_value v = 1; v <= last; v++)
         follow_inputs(&p, v);
+    for (qrt_value v = 1; v <= last; v++)
+        find_unchecked_source(&p, v);
     if (options->equalize)
         equalize_families(&p);
     return QRT_OK;

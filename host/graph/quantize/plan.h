@@ -6,21 +6,23 @@
 
 /* Where one attempt departs from the rules. It never quantizes a node that they would not. */
 typedef struct qrt_options {
-    const qrt_precision *precisions; /* By value. NULL, or a zero, leaves the rules' choice. */
-    bool equalize;                   /* Where the rules say QRT_EQUALIZE_AUTO. */
-    bool float_depthwise;            /* Likewise for QRT_PRECISION_AUTO. */
+    qrt_precision *precisions; /* By value. NULL, or a zero, leaves the rules' choice. */
+    bool equalize;             /* Where the rules say QRT_EQUALIZE_AUTO. */
+    bool only_as_asked;        /* Whatever the caller has not chosen stays float. */
 } qrt_options;
 
 typedef struct qrt_choice {
     qrt_precision precision;
     bool takes_codes, gives_codes;
-    bool dynamic;                     /* A linear layer with int8 weights and float32 rows. */
+    bool dynamic;                     /* A layer with int8 weights and float32 rows. */
     bool equalized;                   /* A layer whose `balance` applies. */
     int32_t table_bits;               /* 0 for a table that stays as it is. */
     const char *why;                  /* NULL for a node that keeps its note. */
     bool codes_wanted, floats_wanted; /* By the nodes that use it. */
     const qrt_balance *carried;       /* Its result is the float model's times this S. */
     qrt_qparams qparams;              /* Of its codes, from qrt_plan_qparams(). */
+    /* The model's input or table that reaches it with no check of its range on the way, if any. */
+    qrt_value unchecked_source;
 
     /* Steps on the way. */
     bool demanded;      /* A node that surely takes codes uses it. */
@@ -38,13 +40,10 @@ static inline bool qrt_has_codes(const qrt_choice *choice)
     return choice->gives_codes || choice->codes_wanted;
 }
 
-static inline bool qrt_is_auto_depthwise(const qrt_quantizer *quantizer, const qrt_subject *subject)
+/* It becomes a linear layer, between views that put the channels last and back. */
+static inline bool qrt_is_dynamic_convolution(const qrt_subject *subject, const qrt_choice *choice)
 {
-    if (subject->role != QRT_ROLE_LAYER || subject->precision != QRT_PRECISION_AUTO)
-        return false;
-    const qrt_node *node = subject->node;
-    return qrt_node_input(quantizer->graph, node, QRT_DENSE_WEIGHT)->info.form->shape[1] == 1 &&
-           qrt_node_input(quantizer->graph, node, 0)->info.form->shape[qrt_channel_axis(node)] > 1;
+    return choice->dynamic && qrt_node_is(subject->node, "conv2d");
 }
 
 /* Whether a layer reads floats, and scales and quantizes them for itself. */

@@ -4,9 +4,15 @@
 
 #include "graph/model.h"
 #include "graph/quantize/channels.h"
+#include "graph/quantize/reservoir.h"
 #include "graph/quantize/sample.h"
 
 #include <qrt/quantizer.h>
+#include <qrt/statistics.h>
+
+#define QRT_DEFAULT_TABLE_BITS 8
+/* In a quantized model's metadata: which batches its ratios come from. */
+#define QRT_MEASURED_ON_KEY "qrt.measured_on"
 
 /* Among the inputs of "batch_norm". */
 enum { QRT_NORM_MEAN = 1, QRT_NORM_VAR, QRT_NORM_WEIGHT };
@@ -15,7 +21,7 @@ typedef enum qrt_role {
     QRT_ROLE_FIXED, /* It stays as it is, though a float result can be quantized afterwards. */
     QRT_ROLE_CONSTANT,
     QRT_ROLE_TABLE,
-    QRT_ROLE_LAYER,    /* Takes codes, and gives codes or floats. */
+    QRT_ROLE_LAYER,    /* Static: takes codes, and gives codes or floats. Dynamic: floats. */
     QRT_ROLE_LOOKUP,   /* Gives codes or floats. */
     QRT_ROLE_NORM,     /* Batch norm. Like the rest, it gives codes if it takes them. */
     QRT_ROLE_FUNCTION, /* Its result has qparams of its own. */
@@ -31,13 +37,25 @@ typedef struct qrt_balance {
     double gain_db;      /* As predicted for the layer's result. */
 } qrt_balance;
 
+/* How a dynamic layer prepares its input: x * scales + shifts, for each channel. */
+typedef struct qrt_row_balance {
+    qrt_tensor *means; /* Of x. NULL if calibration has too few rows. */
+    qrt_tensor *scales, *shifts;
+    bool applies, centred;
+    double gain_db; /* As predicted for the layer's result. */
+} qrt_row_balance;
+
+typedef struct qrt_stratum qrt_stratum;
+
 typedef struct qrt_subject {
     const qrt_node *node;
     qrt_role role;
     const char *why_fixed; /* NULL for a node that keeps its note. */
     uint32_t uses;         /* By nodes and as an output. */
     bool is_output;
-    float low, high; /* Its only user gives the same result for every value beyond these. */
+    bool is_judged;       /* By the floor: an output, or the floats behind one that is not float. */
+    bool only_max_pooled; /* Its only user is a max pool. */
+    float low, high;      /* Its only user gives the same result for every value beyond these. */
 
     /* From the rules. */
     qrt_precision precision;
@@ -46,23 +64,34 @@ typedef struct qrt_subject {
     bool has_own_observer;
     qrt_observer_params observer_params;
 
+    bool asked_range; /* A rule gives it codes or an observer, so it sees all data, and may clip. */
+    bool is_static;   /* A layer that takes codes, unless the floor says otherwise. */
+
     qrt_value family; /* The last member of its family, if families.c finds it one. */
 
     /* From calibration. What a batch shows is pending until the whole batch has run. */
-    qrt_observer *observer, *pending;
-    bool infinite;
-    qrt_channels *channels; /* If it is the input of a layer, or a source of a family. */
+    qrt_stratum *strata, *pending;
+    qrt_non_finite pending_non_finite;
+    bool non_finite;
+    qrt_reservoir reservoir; /* If it is the input of a layer that can be dynamic. */
 
     /* Worked out once for each conversion. */
-    qrt_qparams qparams; /* The observer's. All zero if it has seen nothing but zeros. */
-    bool narrow;         /* Its values lie close together, far from zero. */
-    qrt_balance balance; /* Of a layer's input. */
-    qrt_balance spread;  /* Of its own result, as one of a family. */
-    qrt_tensor *codes;   /* Of a weight, or of a layer's equalized weight. */
+    qrt_observer *observer; /* If it may become codes. Merged from the strata, like the next. */
+    qrt_channels *channels; /* If it is the input of a static layer, or a source of a family. */
+    qrt_value source;       /* The first input of the model that it depends on. */
+    bool varies;            /* It depends on an input whose calibration data is not constant. */
+    qrt_qparams qparams;    /* The observer's. All zero if it has seen nothing but zeros. */
+    bool narrow;            /* Its values lie close together, far from zero. */
+    qrt_balance balance;    /* Of a layer's input. */
+    qrt_balance spread;     /* Of its own result, as one of a family. */
+    qrt_tensor *codes;      /* Of a weight, or of a layer's equalized weight. */
+    qrt_row_balance row_balance;
+    qrt_tensor *row_codes; /* Like `codes`, for dynamic layers. */
 
     /* Worked out once. */
     qrt_table *table;
     double table_snr_db;
+    bool is_lossy_table;
 } qrt_subject;
 
 struct qrt_quantizer {
@@ -74,8 +103,13 @@ struct qrt_quantizer {
     qrt_quantizer_params params;
     qrt_subject *subjects; /* By value. */
     qrt_value last;
-    bool has_layers; /* Or lookups. */
-    qrt_sample sample;
+    bool has_convolutions;
+    bool asks_for_codes; /* Some rule says int8. */
+    /* Of all batches, and of those that may be kept out of the statistics, to measure on. */
+    qrt_sample sample, held_out;
+    size_t held_out_samples;
+    double batch_products; /* Of the layers, in the largest batch. */
+    bool holds_out;        /* In this conversion. */
 };
 
 /* Gives every subject its node, role and uses. */
@@ -90,7 +124,17 @@ qrt_status qrt_place_observers(qrt_quantizer *quantizer);
 qrt_status qrt_watch_run(qrt_session *session, qrt_tensor *const *inputs, size_t input_count,
                          qrt_watcher watcher, void *user);
 
-/* Sets the `balance` of every layer. */
+/* Calls the caller's callback, and fails if that asks to stop. */
+qrt_status qrt_report_progress(const qrt_quantizer *quantizer, const char *stage, size_t done,
+                               size_t total);
+
+/* Sets each subject's `source` and `varies`. Fails if a static layer's input does not vary. */
+qrt_status qrt_find_constant_data(qrt_quantizer *quantizer);
+
+/* Whether it is a linear layer, or a convolution that is one for each pixel. */
+bool qrt_can_be_dynamic(const qrt_subject *subject);
+
+/* Sets the `balance` of every static layer. */
 qrt_status qrt_choose_balances(qrt_quantizer *quantizer);
 
 /* Sets each subject's `family`, once the observers are placed. */
@@ -101,6 +145,15 @@ qrt_status qrt_spread_families(qrt_quantizer *quantizer);
 
 /* Sets the subject's `table` and its ratio, unless it has them. */
 qrt_status qrt_quantize_table_of(qrt_quantizer *quantizer, qrt_subject *subject, int32_t bits);
+
+/* Sets `is_lossy_table` for small tables that the default bits suit badly. */
+qrt_status qrt_find_lossy_tables(qrt_quantizer *quantizer);
+
+/* Whether the caller chose a table's bits. The default bits are the quantizer's own choice. */
+static inline bool qrt_has_asked_bits(const qrt_quantizer *quantizer, const qrt_subject *table)
+{
+    return table->table_bits || quantizer->params.table_bits != QRT_DEFAULT_TABLE_BITS;
+}
 
 static inline bool qrt_is_float(const qrt_node *node)
 {

@@ -75,6 +75,7 @@ qrt_status qrt_read_observers(qrt_quantizer *quantizer)
     for (qrt_value v = 1; v <= quantizer->last; v++) {
         qrt_subject *subject = &quantizer->subjects[v];
         const qrt_observer *observer = subject->observer;
+        subject->qparams = (qrt_qparams){0};
         if (!observer || !(observer->ranges[0] < 0 || observer->ranges[1] > 0))
             continue;
         QRT_TRY(qrt_observer_qparams(subject->observer, &subject->qparams));
@@ -140,8 +141,12 @@ static qrt_status share_ranges(const qrt_quantizer *quantizer, qrt_choice *plan,
     share_with_joins(quantizer, plan, shares, parents);
     for (qrt_value v = 1; v <= last; v++) {
         const qrt_subject *subject = &quantizer->subjects[v];
-        /* Padding brings in a value of its own. */
-        if (qrt_has_codes(&plan[v]) && (shares[v].source == v || qrt_node_is(subject->node, "pad")))
+        /* Padding brings in a value of its own, unless it is only there to lose a maximum. */
+        const bool pads =
+            qrt_node_is(subject->node, "pad") &&
+            !(subject->only_max_pooled &&
+              json_number_value(json_object_get(subject->node->attributes, "value")) < 0);
+        if (qrt_has_codes(&plan[v]) && (shares[v].source == v || pads))
             add_range(subject, &plan[v], &shares[qrt_leader_of(parents, v)]);
     }
     for (qrt_value v = 1; v <= last; v++) {

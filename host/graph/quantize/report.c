@@ -1,8 +1,11 @@
-#include "graph/model.h"
-
-#include <qrt/quantizer.h>
+/* What a quantized model says of its own accuracy. */
+#include "core/text.h"
+#include "graph/quantize/quantizer.h"
 
 #include <math.h>
+
+/* An output's error starts at the first node that has this nearly as much. */
+#define NEARLY_DB 6
 
 typedef struct ranked_node {
     double snr_db;
@@ -32,5 +35,78 @@ qrt_status qrt_model_report(const qrt_model *model, qrt_value *order)
     for (size_t i = 0; i < count; i++)
         order[i] = nodes[i].value;
     free(nodes);
+    return QRT_OK;
+}
+
+static bool rounds(const qrt_graph *graph, const qrt_node *node)
+{
+    const bool is_layer = qrt_node_is(node, "linear") || qrt_node_is(node, "conv2d");
+    return node->info.table ||
+           (!node->info.is_view && qrt_qparams_present(&node->info.form->qparams)) ||
+           (is_layer && !qrt_is_float(qrt_node_input(graph, node, QRT_DENSE_WEIGHT)));
+}
+
+/* Marks what the output depends on, and gives its ratio: that of the worst floats behind it, if it
+ * is not float itself. */
+static double mark_sources(const qrt_graph *graph, qrt_value output, uint8_t *marks)
+{
+    enum { SOURCE = 1, JUDGED };
+    double snr_db = NAN;
+    marks[output] = JUDGED;
+    for (qrt_value v = output; v >= 1; v--) {
+        const qrt_node *node = graph->nodes[v];
+        const uint8_t mark = marks[v] == JUDGED && !qrt_is_float(node) ? JUDGED : SOURCE;
+        if (marks[v] == JUDGED)
+            snr_db = fmin(snr_db, node->info.snr_db);
+        for (size_t i = 0; marks[v] && i < node->info.input_count; i++)
+            marks[node->info.inputs[i]] = QRT_MAX(marks[node->info.inputs[i]], mark);
+    }
+    return snr_db;
+}
+
+static const qrt_node_info *find_start(const qrt_graph *graph, qrt_value output,
+                                       const uint8_t *marks, double snr_db)
+{
+    const qrt_node_info *worst = NULL;
+    for (qrt_value v = 1; v <= output && !(worst && worst->snr_db <= snr_db + NEARLY_DB); v++) {
+        const qrt_node *node = graph->nodes[v];
+        if (marks[v] && node->info.snr_db < (worst ? worst->snr_db : INFINITY) &&
+            rounds(graph, node))
+            worst = &node->info;
+    }
+    return worst;
+}
+
+qrt_status qrt_model_summary(const qrt_model *model, size_t output, char *line, size_t line_bytes)
+{
+    QRT_REQUIRE(model);
+    QRT_REQUIRE(line);
+    const qrt_graph *graph = model->graph;
+    if (output >= graph->info.output_count || !line_bytes)
+        return qrt_fail(QRT_ERR_ARGUMENT,
+                        "output is %zu and line_bytes %zu; the model has %zu outputs, and a line "
+                        "needs at least 1 byte",
+                        output, line_bytes, graph->info.output_count);
+    const qrt_port_info *port = &graph->info.outputs[output];
+    uint8_t *marks = qrt_calloc(port->value + 1, sizeof *marks);
+    if (!marks)
+        return QRT_ERR_MEMORY;
+    const double snr_db = mark_sources(graph, port->value, marks);
+    const qrt_node_info *start = find_start(graph, port->value, marks, snr_db);
+    const char *batches = qrt_graph_metadata(graph, QRT_MEASURED_ON_KEY);
+    free(marks);
+    qrt_text text = qrt_text_over(line, line_bytes);
+    qrt_text_add(&text, "%s: ", port->name);
+    if (isnan(snr_db))
+        qrt_text_add(&text, "not measured");
+    else if (snr_db == INFINITY)
+        qrt_text_add(&text, "equal to the float model");
+    else
+        qrt_text_add(&text, "%.1f dB against the float model", snr_db);
+    if (!isnan(snr_db) && batches)
+        qrt_text_add(&text, ", on %s", batches);
+    if (snr_db < INFINITY && start)
+        qrt_text_add(&text, "; the error starts at %s \"%s\" (%.1f dB)", start->op, start->name,
+                     start->snr_db);
     return QRT_OK;
 }

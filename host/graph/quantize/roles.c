@@ -1,5 +1,6 @@
 /* What the registry allows for each node. */
 #include "graph/quantize/quantizer.h"
+#include "ops/dense.h"
 #include "ops/elementwise.h"
 
 #include <qrt/weights.h>
@@ -111,8 +112,7 @@ void qrt_assign_roles(qrt_quantizer *quantizer)
         const qrt_node *node = graph->nodes[v];
         subjects[v] = (qrt_subject){.node = node, .low = -INFINITY, .high = INFINITY};
         subjects[v].role = role_of(graph, &subjects[v], &on_codes, &on_bools);
-        quantizer->has_layers |=
-            node->info.table || qrt_node_is(node, "linear") || qrt_node_is(node, "conv2d");
+        quantizer->has_convolutions |= qrt_node_is(node, "conv2d");
         for (size_t i = 0; i < node->info.input_count; i++)
             subjects[node->info.inputs[i]].uses++;
     }
@@ -124,5 +124,24 @@ void qrt_assign_roles(qrt_quantizer *quantizer)
         const qrt_node *node = graph->nodes[v];
         if (subjects[v].role == QRT_ROLE_FUNCTION && subjects[node->operands[0]].uses == 1)
             note_flat_ends(node, &subjects[node->operands[0]]);
+        if (strstr(node->info.op, "max_pool") && subjects[node->operands[0]].uses == 1)
+            subjects[node->operands[0]].only_max_pooled = true;
     }
+    for (qrt_value v = quantizer->last; v >= 1; v--) {
+        const qrt_node *node = graph->nodes[v];
+        subjects[v].is_judged |= subjects[v].is_output;
+        for (size_t i = 0; subjects[v].is_judged && !qrt_is_float(node) && i < node->operand_count;
+             i++)
+            subjects[node->operands[i]].is_judged = true;
+    }
+}
+
+bool qrt_can_be_dynamic(const qrt_subject *subject)
+{
+    if (subject->role != QRT_ROLE_LAYER)
+        return false;
+    const qrt_dense_op *op = (const qrt_dense_op *)subject->node->op;
+    const qrt_weights_info *weights = &op->weights->info;
+    return weights->groups == 1 && weights->depth == weights->inputs && op->stride[0] == 1 &&
+           op->stride[1] == 1 && !op->padding[0] && !op->padding[1];
 }

@@ -1,9 +1,6 @@
 /* From the caller's rules to each node's settings. */
 #include "graph/quantize/quantizer.h"
 
-#include <fnmatch.h>
-#include <string.h>
-
 /* A value's histograms take 32 bytes a bin, which adds up in a large graph. */
 #define LARGE_GRAPH_NODES 2048
 #define LARGE_GRAPH_BINS 512
@@ -34,16 +31,10 @@ static qrt_status settle_observer(const qrt_observer_params *given, qrt_observer
     return qrt_check_dtype("the observer's dtype", out->dtype, QRT_SET(QRT_UINT8));
 }
 
-static bool name_matches(const char *pattern, const char *name)
-{
-    /* The plain start of a pattern rules out most names quickly. */
-    return !pattern || (strncmp(pattern, name, strcspn(pattern, "*?[\\")) == 0 &&
-                        fnmatch(pattern, name, 0) == 0);
-}
-
 static bool matches(const qrt_quantize_rule *rule, const qrt_node *node)
 {
-    return (!rule->op || qrt_node_is(node, rule->op)) && name_matches(rule->name, node->info.name);
+    return (!rule->op || qrt_node_is(node, rule->op)) &&
+           (!rule->name || qrt_name_matches(rule->name, node->info.name));
 }
 
 static void apply_to_table(const qrt_quantize_rule *rule, qrt_subject *table)
@@ -144,5 +135,7 @@ qrt_status qrt_apply_rules(qrt_quantizer *quantizer, const qrt_quantizer_params 
             return qrt_fail(QRT_ERR_ARGUMENT, "rule %zu is NULL", i);
         QRT_TRY(apply_rule(quantizer, params->rules[i]));
     }
+    for (qrt_value v = 1; v <= quantizer->last; v++)
+        quantizer->asks_for_codes |= quantizer->subjects[v].precision == QRT_PRECISION_INT8;
     return QRT_OK;
 }

@@ -2,11 +2,33 @@
 
 #include "core/tensor.h"
 
-static void release_batch(const qrt_sample *sample, const qrt_batch *batch)
+qrt_status qrt_batch_copy(qrt_stream *stream, qrt_tensor *const *inputs, size_t input_count,
+                          bool wanted, qrt_batch *out)
 {
-    for (size_t i = 0; i < sample->input_count; i++)
+    *out = (qrt_batch){.input_count = input_count, .is_empty = input_count > 0};
+    for (size_t i = 0; i < input_count; i++) {
+        out->is_empty &= !inputs[i]->info.count;
+        out->bytes += qrt_form_bytes(&inputs[i]->info);
+    }
+    if (!wanted || out->is_empty)
+        return QRT_OK;
+    out->users = qrt_calloc(1, sizeof *out->users + input_count * sizeof(qrt_tensor *));
+    if (!out->users)
+        return QRT_ERR_MEMORY;
+    *out->users = 1;
+    out->inputs = (qrt_tensor **)(out->users + 1);
+    for (size_t i = 0; i < input_count; i++)
+        QRT_TRY(qrt_tensor_to(stream, inputs[i], "cpu", &out->inputs[i]));
+    return QRT_OK;
+}
+
+void qrt_batch_release(qrt_batch *batch)
+{
+    if (!batch->users || --*batch->users)
+        return;
+    for (size_t i = 0; i < batch->input_count; i++)
         qrt_tensor_release(batch->inputs[i]);
-    free(batch->inputs);
+    free(batch->users);
 }
 
 /* Drops every second batch. */
@@ -15,7 +37,7 @@ static void thin(qrt_sample *sample)
     for (size_t i = 0; i < sample->count; i++)
         if (i % 2) {
             sample->bytes -= sample->batches[i].bytes;
-            release_batch(sample, &sample->batches[i]);
+            qrt_batch_release(&sample->batches[i]);
         } else {
             sample->batches[i / 2] = sample->batches[i];
         }
@@ -23,42 +45,21 @@ static void thin(qrt_sample *sample)
     sample->thinnings++;
 }
 
-static qrt_status keep(qrt_stream *stream, qrt_sample *sample, qrt_tensor *const *inputs)
+void qrt_sample_offer(qrt_sample *sample, const qrt_batch *batch)
 {
-    qrt_batch batch = {qrt_calloc(sample->input_count + 1, sizeof(qrt_tensor *)), 0};
-    if (!batch.inputs)
-        return QRT_ERR_MEMORY;
-    for (size_t i = 0; i < sample->input_count; i++) {
-        const qrt_status status = qrt_tensor_to(stream, inputs[i], "cpu", &batch.inputs[i]);
-        if (status != QRT_OK) {
-            release_batch(sample, &batch);
-            return status;
-        }
-        batch.bytes += qrt_form_bytes(&inputs[i]->info);
+    if (qrt_sample_wants(sample)) {
+        ++*batch->users;
+        sample->batches[sample->count++] = *batch;
+        sample->bytes += batch->bytes;
     }
-    sample->batches[sample->count++] = batch;
-    sample->bytes += batch.bytes;
+    sample->seen++;
     while (sample->count > QRT_MOST_SAMPLED_BATCHES ||
            (sample->count > 1 && sample->bytes > sample->most_bytes))
         thin(sample);
-    return QRT_OK;
-}
-
-qrt_status qrt_sample_offer(qrt_stream *stream, qrt_sample *sample, qrt_tensor *const *inputs)
-{
-    bool is_empty = true;
-    for (size_t i = 0; i < sample->input_count; i++)
-        is_empty &= !inputs[i]->info.count;
-    if (is_empty && sample->input_count)
-        return QRT_OK;
-    if (sample->seen % ((uint64_t)1 << sample->thinnings) == 0)
-        QRT_TRY(keep(stream, sample, inputs));
-    sample->seen++;
-    return QRT_OK;
 }
 
 void qrt_sample_clear(qrt_sample *sample)
 {
     while (sample->count)
-        release_batch(sample, &sample->batches[--sample->count]);
+        qrt_batch_release(&sample->batches[--sample->count]);
 }

@@ -1,13 +1,19 @@
 /* Quantizes a model's float tables. */
 #include "core/table.h"
-#include "graph/quantize/noise.h"
+#include "graph/quantize/accuracy.h"
 #include "graph/quantize/quantizer.h"
 
 #include <qrt/embedding.h>
 
+#include <math.h>
+
 /* How much of a table its ratio is measured on. */
 #define MOST_MEASURED_ROWS 256
 #define MOST_MEASURED_VALUES 16384
+/* Packing a small table saves little, so it must also lose little. Rows of normal values keep over
+ * 40 dB; an encoder's positions, with a few huge columns, keep far less. */
+#define MOST_SMALL_VALUES (1 << 20)
+#define LEAST_SMALL_TABLE_DB 36
 
 static qrt_status pack(qrt_stream *stream, const qrt_table_info *from, int32_t bits,
                        qrt_table **out)
@@ -53,10 +59,17 @@ static qrt_status compare_rows(qrt_stream *stream, const qrt_table *exact, const
     qrt_status status = qrt_embedding(stream, exact, indices, &want);
     if (status == QRT_OK)
         status = qrt_embedding(stream, packed, indices, &got);
-    qrt_noise total = {0};
-    for (int64_t i = 0; status == QRT_OK && i < want->info.count; i++)
-        qrt_noise_add(&total, ((float *)want->info.data)[i], ((float *)got->info.data)[i]);
-    *snr_db = qrt_snr_db(&total);
+    qrt_accuracy accuracy = {.snr_db = NAN};
+    if (status == QRT_OK) {
+        const qrt_excerpt rows = {.rows = (size_t)count,
+                                  .columns = (size_t)info->dim,
+                                  .all_rows = (size_t)count,
+                                  .exact = want->info.data,
+                                  .got = got->info.data,
+                                  .has_got = true};
+        status = qrt_judge(&rows, 1, false, &accuracy);
+    }
+    *snr_db = accuracy.snr_db;
     qrt_tensor_release(got);
     qrt_tensor_release(want);
     qrt_tensor_release(indices);
@@ -79,4 +92,21 @@ qrt_status qrt_quantize_table_of(qrt_quantizer *quantizer, qrt_subject *subject,
     qrt_table_release(table);
     qrt_table_release(packed);
     return status;
+}
+
+qrt_status qrt_find_lossy_tables(qrt_quantizer *quantizer)
+{
+    for (qrt_value v = 1; v <= quantizer->last; v++) {
+        qrt_subject *subject = &quantizer->subjects[v];
+        if (subject->role != QRT_ROLE_TABLE || qrt_has_asked_bits(quantizer, subject) ||
+            subject->precision != QRT_PRECISION_AUTO)
+            continue;
+        const qrt_table_info *info = &subject->node->info.table->info;
+        if (qrt_dtype_in(info->dtype, QRT_ROW_CODES) || info->rows * info->dim > MOST_SMALL_VALUES)
+            continue;
+        QRT_TRY(qrt_in_node(&subject->node->info,
+                            qrt_quantize_table_of(quantizer, subject, QRT_DEFAULT_TABLE_BITS)));
+        subject->is_lossy_table = subject->table_snr_db < LEAST_SMALL_TABLE_DB;
+    }
+    return QRT_OK;
 }

@@ -1,190 +1,236 @@
 #include "graph/quantize/trial.h"
 
 #include "graph/quantize/build.h"
-#include "graph/quantize/noise.h"
 
-#include <string.h>
+#include <math.h>
 
-/* How many elements are compared over the whole sample: of all the values, and of the outputs. Each
- * value has at least a few in each batch. */
-#define COMPARED_ELEMENTS ((size_t)1 << 20)
-#define COMPARED_OUTPUT_ELEMENTS ((size_t)1 << 18)
-#define LEAST_COMPARED 16
+/* How much is compared over all batches: of all the judged values, and of all the others. */
+#define OUTPUT_ELEMENTS ((size_t)1 << 20)
+#define OUTPUT_COLUMNS 1024
+#define INNER_ELEMENTS ((size_t)1 << 21)
+#define INNER_COLUMNS 64
+#define MOST_ELEMENTS_OF_AN_INNER_VALUE ((size_t)1 << 15)
 
-/* One value of one batch. */
-typedef struct probe {
-    const qrt_tensor_info *tensor; /* On the host. */
-    float *elements;
-    size_t count;
-} probe;
-
-typedef struct comparison {
+typedef struct watching {
     const qrt_baseline *baseline;
     size_t batch;
-    const qrt_origin *origins; /* NULL while the baseline is being recorded. */
-    qrt_noise *totals;         /* By the values of the quantized graph. */
-} comparison;
+    const qrt_origin *origins; /* NULL for the float model. */
+    bool records, sees_all;
+    size_t output_elements, inner_elements; /* Of one excerpt. */
+    qrt_excerpt *copies; /* By the model's values, then by batch: with a `got` of their own. */
+} watching;
 
-/* Reads one element from the `index`-th of `count` equal stretches, at a place that looks random,
- * so that no channel is favoured. Gives its position along `axis` too. */
-static float read_element(const probe *p, size_t index, int axis, int64_t *channel)
+static qrt_excerpt *excerpts_of(const qrt_baseline *baseline, qrt_value value)
 {
-    const qrt_tensor_info *x = p->tensor;
-    const uint64_t short_length = (uint64_t)x->count / p->count,
-                   longer = (uint64_t)x->count % p->count;
-    const uint64_t scattered = (index + 1) * UINT64_C(0x9E3779B97F4A7C15) >> 32;
-    uint64_t rest = index * short_length + QRT_MIN(index, longer) +
-                    (scattered * (short_length + (index < longer)) >> 32);
-    int64_t offset = 0;
-    for (int i = x->rank - 1; i >= 0; i--) {
-        const int64_t position = (int64_t)(rest % (uint64_t)x->shape[i]);
-        rest /= (uint64_t)x->shape[i];
-        offset += position * x->strides[i];
-        *channel = i == axis ? position : *channel;
-    }
-    if (x->dtype == QRT_UINT8)
-        return x->qparams.scale * (float)(((uint8_t *)x->data)[offset] - x->qparams.zero_point);
-    float value;
-    memcpy(&value, (char *)x->data + offset * (int64_t)sizeof value, sizeof value);
-    return value;
-}
-
-static void compare(const probe *p, const qrt_origin *origin, const qrt_subject *subject,
-                    qrt_noise *total)
-{
-    const float *scales = origin->scales ? origin->scales->info.data : NULL;
-    for (size_t i = 0; i < p->count; i++) {
-        int64_t channel = 0;
-        const double got = read_element(p, i, origin->axis, &channel);
-        const float exact = p->elements[i];
-        if (!isnan(exact))
-            qrt_noise_add(total, QRT_MIN(QRT_MAX(exact, subject->low), subject->high),
-                          QRT_MIN(subject->high,
-                                  QRT_MAX(subject->low, scales ? got / scales[channel] : got)));
-    }
-}
-
-static qrt_status watch(void *user, qrt_value value, const qrt_tensor *tensor)
-{
-    const comparison *c = user;
-    const qrt_quantizer *quantizer = c->baseline->quantizer;
-    const size_t *starts = c->baseline->starts;
-    const qrt_value exact = c->origins ? c->origins[value].value : value;
-    const size_t room = starts[exact + 1] - starts[exact];
-    if (!room)
-        return QRT_OK;
-    qrt_tensor *copy = NULL;
-    if (tensor->buffer->device)
-        QRT_TRY(qrt_tensor_to(quantizer->stream, tensor, "cpu", &copy));
-    const probe p = {&(copy ? copy : tensor)->info,
-                     c->baseline->elements + c->batch * starts[quantizer->last + 1] + starts[exact],
-                     QRT_MIN(room, (size_t)tensor->info.count)};
-    if (c->origins)
-        compare(&p, &c->origins[value], &quantizer->subjects[exact], &c->totals[value]);
-    else
-        for (size_t i = 0; i < p.count; i++)
-            p.elements[i] = read_element(&p, i, 0, &(int64_t){0});
-    qrt_tensor_release(copy);
-    return QRT_OK;
-}
-
-static qrt_status run_sample(qrt_session *session, comparison *c, size_t batch_count)
-{
-    const qrt_sample *sample = &c->baseline->quantizer->sample;
-    for (c->batch = 0; c->batch < batch_count; c->batch++)
-        QRT_TRY(qrt_watch_run(session, sample->batches[c->batch].inputs, sample->input_count, watch,
-                              c));
-    return QRT_OK;
+    return baseline->excerpts + value * baseline->sample->count;
 }
 
 static bool is_compared(const qrt_subject *subject)
 {
-    return qrt_is_float(subject->node) && subject->role != QRT_ROLE_CONSTANT;
+    return subject->node && qrt_is_float(subject->node) && subject->role != QRT_ROLE_CONSTANT;
 }
 
-qrt_status qrt_baseline_record(qrt_quantizer *quantizer, qrt_baseline *baseline)
+/* Undoes equalization, and leaves out differences where the value's only user is flat. */
+static void to_float_model(const qrt_excerpt *e, const qrt_matrix *matrix, const qrt_origin *origin,
+                           const qrt_subject *subject, float *elements)
 {
-    const size_t batches = quantizer->sample.count;
-    size_t *starts = qrt_calloc(quantizer->last + 2, sizeof *starts), values = 0;
-    *baseline = (qrt_baseline){.quantizer = quantizer, .starts = starts};
-    if (!starts)
-        return QRT_ERR_MEMORY;
-    for (qrt_value v = 1; v <= quantizer->last; v++)
-        values += is_compared(&quantizer->subjects[v]);
-    for (qrt_value v = 1; v <= quantizer->last && batches; v++) {
-        const qrt_subject *subject = &quantizer->subjects[v];
-        size_t room = 0;
-        if (is_compared(subject))
-            room = subject->is_output
-                       ? COMPARED_OUTPUT_ELEMENTS / quantizer->graph->info.output_count / batches
-                       : COMPARED_ELEMENTS / values / batches;
-        starts[v + 1] = starts[v] + (is_compared(subject) ? QRT_MAX(room, LEAST_COMPARED) : 0);
+    const float *scales = origin->scales ? origin->scales->info.data : NULL;
+    for (size_t r = 0; r < e->rows; r++)
+        for (size_t c = 0; c < e->columns; c++, elements++) {
+            if (scales)
+                *elements /= scales[qrt_matrix_position(
+                    matrix, qrt_spread_position(r, e->rows, matrix->rows),
+                    qrt_spread_position(c, e->columns, matrix->columns), origin->axis)];
+            *elements = *elements < subject->low    ? subject->low
+                        : *elements > subject->high ? subject->high
+                                                    : *elements;
+        }
+}
+
+static qrt_status take(const watching *w, qrt_value value, const qrt_origin *origin,
+                       const qrt_matrix *matrix)
+{
+    const qrt_subject *subject = &w->baseline->quantizer->subjects[origin->value];
+    qrt_excerpt *exact = excerpts_of(w->baseline, origin->value) + w->batch;
+    if (w->records) {
+        QRT_TRY(subject->is_judged
+                    ? qrt_excerpt_take(exact, matrix, OUTPUT_COLUMNS, w->output_elements)
+                    : qrt_excerpt_take(exact, matrix, INNER_COLUMNS, w->inner_elements));
+        to_float_model(exact, matrix, origin, subject, exact->exact);
+        return QRT_OK;
     }
-    baseline->elements = qrt_malloc(batches * starts[quantizer->last + 1] + 1, sizeof(float));
-    if (!baseline->elements)
+    qrt_excerpt *copy = &w->copies[value * w->baseline->sample->count + w->batch];
+    free(copy->got);
+    *copy = *exact;
+    copy->got = qrt_malloc(copy->rows * copy->columns + 1, sizeof(float));
+    if (!copy->got)
         return QRT_ERR_MEMORY;
-    return run_sample(quantizer->session, &(comparison){.baseline = baseline}, batches);
+    qrt_excerpt_read(copy, matrix, copy->got);
+    to_float_model(copy, matrix, origin, subject, copy->got);
+    return QRT_OK;
+}
+
+static qrt_status watch(void *user, qrt_value value, const qrt_tensor *tensor)
+{
+    const watching *w = user;
+    const qrt_quantizer *quantizer = w->baseline->quantizer;
+    const qrt_origin origin = w->origins ? w->origins[value] : (qrt_origin){.value = value};
+    const qrt_subject *subject = &quantizer->subjects[origin.value];
+    /* A value may also have codes for other users, which an output does not see. */
+    if (!is_compared(subject) ||
+        !(w->sees_all || (subject->is_judged && tensor->info.dtype == QRT_FLOAT32)))
+        return QRT_OK;
+    const int rank = tensor->info.rank;
+    qrt_matrix matrix;
+    qrt_status status =
+        qrt_matrix_open(quantizer->stream, tensor,
+                        origin.channels_last ? rank - 1 : qrt_column_axis(rank), &matrix);
+    if (status == QRT_OK)
+        status = take(w, value, &origin, &matrix);
+    qrt_matrix_close(&matrix);
+    return status;
+}
+
+/* A batch that the model refuses for its range gives no wrong result, and is left out. */
+static qrt_status run_sample(qrt_session *session, watching *w, size_t batch_count, size_t *refused)
+{
+    const qrt_sample *sample = w->baseline->sample;
+    const size_t values = qrt_session_model(session)->graph->info.node_count + 1;
+    for (w->batch = 0; w->batch < batch_count; w->batch++) {
+        const qrt_batch *batch = &sample->batches[w->batch];
+        const qrt_status status =
+            qrt_watch_run(session, batch->inputs, batch->input_count, watch, w);
+        if (status != QRT_ERR_RANGE || w->records)
+            QRT_TRY(status);
+        *refused += status != QRT_OK;
+        for (size_t v = 0; w->copies && v < values; v++) {
+            qrt_excerpt *copy = &w->copies[v * sample->count + w->batch];
+            copy->has_got = copy->got && status == QRT_OK;
+        }
+        QRT_TRY(qrt_report_progress(w->baseline->quantizer, w->records ? "reference" : "measuring",
+                                    w->batch + 1, batch_count));
+    }
+    return QRT_OK;
+}
+
+static qrt_status build_model(qrt_quantizer *quantizer, const qrt_options *options,
+                              qrt_model **model, qrt_origin **origins)
+{
+    qrt_choice *plan;
+    qrt_graph *graph;
+    qrt_status status = qrt_plan(quantizer, options, &plan);
+    if (status == QRT_OK)
+        status = qrt_plan_qparams(quantizer, plan);
+    if (status == QRT_OK)
+        status = qrt_build(quantizer, plan, &graph, origins);
+    free(plan);
+    return status == QRT_OK ? qrt_model_adopt(graph, model) : status;
+}
+
+static qrt_status run_model(const qrt_model *model, watching *w, size_t batch_count,
+                            size_t *refused)
+{
+    qrt_session *session;
+    QRT_TRY(qrt_session_create(model, w->baseline->quantizer->stream, &session));
+    const qrt_status status = run_sample(session, w, batch_count, refused);
+    qrt_session_release(session);
+    return status;
+}
+
+qrt_status qrt_baseline_record(qrt_quantizer *quantizer, const qrt_options *options,
+                               qrt_baseline *baseline)
+{
+    qrt_baseline_clear(baseline);
+    const qrt_sample *sample = quantizer->holds_out ? &quantizer->held_out : &quantizer->sample;
+    *baseline =
+        (qrt_baseline){quantizer, sample,
+                       qrt_calloc((quantizer->last + 1) * sample->count + 1, sizeof(qrt_excerpt))};
+    if (!baseline->excerpts)
+        return QRT_ERR_MEMORY;
+    size_t judged = 0, inner = 0, refused = 0;
+    for (qrt_value v = 1; v <= quantizer->last; v++)
+        *(quantizer->subjects[v].is_judged ? &judged : &inner) +=
+            is_compared(&quantizer->subjects[v]);
+    const size_t batches = QRT_MAX(sample->count, 1);
+    watching w = {.baseline = baseline,
+                  .records = true,
+                  .sees_all = !options,
+                  .output_elements = OUTPUT_ELEMENTS / QRT_MAX(judged, 1) / batches,
+                  .inner_elements =
+                      QRT_MIN(INNER_ELEMENTS / QRT_MAX(inner, 1), MOST_ELEMENTS_OF_AN_INNER_VALUE) /
+                      batches};
+    if (!options)
+        return run_sample(quantizer->session, &w, sample->count, &refused);
+    qrt_model *model = NULL;
+    qrt_origin *origins = NULL;
+    qrt_status status = build_model(quantizer, options, &model, &origins);
+    w.origins = origins;
+    if (status == QRT_OK)
+        status = run_model(model, &w, sample->count, &refused);
+    qrt_model_release(model);
+    free(origins);
+    return status;
 }
 
 void qrt_baseline_clear(qrt_baseline *baseline)
 {
-    free(baseline->starts);
-    free(baseline->elements);
+    if (!baseline->excerpts)
+        return;
+    for (size_t i = 0; i < (baseline->quantizer->last + 1) * baseline->sample->count; i++)
+        free(baseline->excerpts[i].exact);
+    free(baseline->excerpts);
+    baseline->excerpts = NULL;
 }
 
-static double enter_ratios(const qrt_graph *graph, const comparison *c)
-{
-    for (qrt_value v = 1; v <= graph->info.node_count; v++)
-        if (c->origins[v].value)
-            graph->nodes[v]->info.snr_db = qrt_snr_db(&c->totals[v]);
-    double worst = INFINITY;
-    for (size_t i = 0; i < graph->info.output_count; i++)
-        worst = fmin(worst, qrt_snr_db(&c->totals[graph->info.outputs[i].value]));
-    return worst;
-}
-
-static qrt_status measure(const qrt_baseline *baseline, const qrt_origin *origins,
-                          size_t batch_count, qrt_trial *trial)
+static qrt_status enter_ratios(const watching *w, qrt_trial *trial)
 {
     const qrt_graph *graph = trial->model->graph;
-    comparison c = {.baseline = baseline,
-                    .origins = origins,
-                    .totals = qrt_calloc(graph->info.node_count + 1, sizeof(qrt_noise))};
-    qrt_session *session = NULL;
-    qrt_status status = c.totals ? QRT_OK : QRT_ERR_MEMORY;
+    const size_t batches = w->baseline->sample->count;
+    trial->snr_db = INFINITY;
+    for (qrt_value v = 1; v <= graph->info.node_count; v++) {
+        if (!w->origins[v].value)
+            continue;
+        qrt_node_info *node = &graph->nodes[v]->info;
+        const bool is_judged = w->baseline->quantizer->subjects[w->origins[v].value].is_judged &&
+                               node->form->dtype == QRT_FLOAT32;
+        qrt_accuracy accuracy;
+        QRT_TRY(qrt_judge(w->copies + v * batches, batches, is_judged, &accuracy));
+        node->snr_db = accuracy.snr_db;
+        trial->snr_db = is_judged ? fmin(trial->snr_db, accuracy.snr_db) : trial->snr_db;
+    }
+    return QRT_OK;
+}
+
+static qrt_status measure(watching *w, size_t batch_count, qrt_trial *trial)
+{
+    const size_t count = (trial->model->graph->info.node_count + 1) * w->baseline->sample->count;
+    w->copies = qrt_calloc(count + 1, sizeof *w->copies);
+    if (!w->copies)
+        return QRT_ERR_MEMORY;
+    qrt_status status = run_model(trial->model, w, batch_count, &trial->refused_batches);
     if (status == QRT_OK)
-        status = qrt_session_create(trial->model, baseline->quantizer->stream, &session);
-    if (status == QRT_OK)
-        status = run_sample(session, &c, batch_count);
-    if (status == QRT_OK)
-        trial->snr_db = enter_ratios(graph, &c);
-    qrt_session_release(session);
-    free(c.totals);
+        status = enter_ratios(w, trial);
+    if (2 * trial->refused_batches > batch_count)
+        trial->snr_db = -INFINITY;
+    for (size_t i = 0; i < count; i++)
+        free(w->copies[i].got);
+    free(w->copies);
     return status;
 }
 
 qrt_status qrt_try(const qrt_baseline *baseline, const qrt_options *options, size_t batch_count,
-                   qrt_trial *out)
+                   bool final, qrt_trial *out)
 {
-    qrt_choice *plan;
-    qrt_graph *graph;
     qrt_origin *origins = NULL;
-    *out = (qrt_trial){.options = *options};
-    out->options.precisions = NULL;
-    qrt_status status = qrt_plan(baseline->quantizer, options, &plan);
+    *out = (qrt_trial){0};
+    qrt_status status = build_model(baseline->quantizer, options, &out->model, &origins);
     if (status == QRT_OK)
-        status = qrt_plan_qparams(baseline->quantizer, plan);
-    if (status == QRT_OK)
-        status = qrt_build(baseline->quantizer, plan, &graph, &origins);
-    if (status == QRT_OK)
-        status = qrt_model_adopt(graph, &out->model);
-    if (status == QRT_OK)
-        status = measure(baseline, origins, batch_count, out);
-    if (status != QRT_OK) {
+        status = measure(&(watching){.baseline = baseline, .origins = origins, .sees_all = final},
+                         batch_count, out);
+    if (status != QRT_OK || !final) {
         qrt_model_release(out->model);
         out->model = NULL;
     }
     free(origins);
-    free(plan);
     return status;
 }

@@ -1,31 +1,37 @@
-/* A trial builds one quantized model and measures it against the float model, on the sample. */
+/* A trial builds one quantized model and measures it against a baseline, on some batches. */
 #ifndef QRT_GRAPH_QUANTIZE_TRIAL_H
 #define QRT_GRAPH_QUANTIZE_TRIAL_H
 
+#include "graph/quantize/accuracy.h"
 #include "graph/quantize/plan.h"
 
-/* Some elements of each float value, for each batch of the sample. */
+/* An excerpt of each float value, for each batch. */
 typedef struct qrt_baseline {
     qrt_quantizer *quantizer;
-    size_t *starts; /* By value, and one more: where its elements lie among a batch's. */
-    float *elements;
+    const qrt_sample *sample;
+    qrt_excerpt *excerpts; /* By value, then by batch. */
 } qrt_baseline;
 
-/* Clear it also on failure. */
-qrt_status qrt_baseline_record(qrt_quantizer *quantizer, qrt_baseline *baseline);
+/* Records the float model, or the model of `options` unless that is NULL. The baseline starts
+ * zeroed or holds an earlier one. Clear it also on failure. */
+qrt_status qrt_baseline_record(qrt_quantizer *quantizer, const qrt_options *options,
+                               qrt_baseline *baseline);
 void qrt_baseline_clear(qrt_baseline *baseline);
 
 typedef struct qrt_trial {
-    qrt_options options; /* Without the precisions. */
-    qrt_model *model;    /* Its nodes have their `snr_db`. */
-    double snr_db;       /* Of the worst float output. Infinite if there is none to measure. */
+    qrt_model *model;       /* NULL unless the trial is `final`. Its nodes have their `snr_db`. */
+    double snr_db;          /* Of the worst output. Infinite if there is none to measure. */
+    size_t refused_batches; /* Left out, as the model refuses them for their range. */
 } qrt_trial;
 
-/* Measures on the first `batch_count` batches. On failure there is no model. */
+/* Measures on the first `batch_count` batches: the outputs, and if `final` every other value too.
+ * On failure there is no model. */
 qrt_status qrt_try(const qrt_baseline *baseline, const qrt_options *options, size_t batch_count,
-                   qrt_trial *out);
+                   bool final, qrt_trial *out);
 
-/* Replaces a trial that is below the quantizer's floor by one that is not. */
-qrt_status qrt_meet_floor(const qrt_baseline *baseline, qrt_trial *trial);
+/* Fills `options->precisions`, which is all zeros, so that the outputs reach the floor. They have
+ * `snr_db` without. */
+qrt_status qrt_meet_floor(const qrt_baseline *baseline, double floor_db, double snr_db,
+                          const qrt_options *options);
 
 #endif

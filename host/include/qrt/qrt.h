@@ -5,6 +5,7 @@
 #include <qrt/base.h>
 #include <qrt/batch_norm.h>
 #include <qrt/bmm.h>
+#include <qrt/compare.h>
 #include <qrt/context.h>
 #include <qrt/conv.h>
 #include <qrt/dtype.h>

@@ -13,21 +13,24 @@ typedef struct qrt_quantizer qrt_quantizer;
 
 typedef enum qrt_precision {
     QRT_PRECISION_DEFAULT,
-    QRT_PRECISION_AUTO,   /* 8 bits where the registry has them and they pay. */
+    QRT_PRECISION_AUTO,   /* Dynamic linear layers and static convolutions, under the floor. */
     QRT_PRECISION_FLOAT,  /* The node stays as it is. */
-    QRT_PRECISION_INT8,   /* 8 bits wherever the registry has them. */
+    QRT_PRECISION_INT8,   /* Static codes wherever the registry has them. They may clip. */
     QRT_PRECISION_DYNAMIC /* A linear layer has int8 weights and float32 rows. Others stay float. */
 } qrt_precision;
 
 typedef enum qrt_equalizing {
     QRT_EQUALIZE_DEFAULT,
-    QRT_EQUALIZE_AUTO, /* Where it lowers the error on the sample. */
+    QRT_EQUALIZE_AUTO, /* Where it lowers the error. */
     QRT_EQUALIZE_NEVER,
     QRT_EQUALIZE_ALWAYS
 } qrt_equalizing;
 
 /* As `table_bits`: the table stays as it is. */
 #define QRT_KEEP_TABLE (-1)
+
+/* As `float_outputs`: a static layer whose result is an output writes codes to dequantize. */
+#define QRT_CODED_OUTPUTS (-1)
 
 /* Settings for the nodes that match both `op` and `name`, where NULL matches all. A setting that is
  * zero leaves what earlier rules chose. It is an error if no node matches. */
@@ -38,7 +41,7 @@ typedef struct qrt_quantize_rule {
     qrt_precision precision;
     const qrt_observer_params *observer; /* Of the node's result. For uint8, and not per channel. */
     int32_t table_bits;                  /* 8, 4 or 2, for a table or for a lookup's tables. */
-    qrt_equalizing equalize;             /* The input of a linear layer. */
+    qrt_equalizing equalize;             /* The input of a layer. */
 } qrt_quantize_rule;
 
 typedef struct qrt_quantizer_params {
@@ -46,14 +49,16 @@ typedef struct qrt_quantizer_params {
     int32_t table_bits; /* For float tables that no rule names. Default 8. */
     const qrt_quantize_rule *const *rules;
     size_t rule_count;
-    /* Keeps the most sensitive nodes in float until every output has this signal-to-noise ratio on
-     * the sample. 0 means no floor. */
+    /* Gives the most sensitive nodes more precision until every output has this signal-to-noise
+     * ratio. 0 means 20 dB, for the error of the quantizer's own choices alone. */
     double min_snr_db;
-    /* The most bytes of input kept as a sample, to measure errors with. One batch is always kept.
-     * Default 4 MiB. */
+    /* The most bytes of input in each of two samples that are kept to measure errors with. One
+     * batch is always kept. Default 16 MiB. */
     size_t sample_bytes;
-    /* A layer whose result is an output of the model writes float32, not codes to dequantize. */
-    bool float_outputs;
+    int8_t float_outputs; /* Outputs are float32, unless this is QRT_CODED_OUTPUTS. */
+    /* Called after each batch of each stage, on the caller's thread. False stops with an error. */
+    bool (*progress)(void *user, const char *stage, size_t done, size_t total);
+    void *user;
 } qrt_quantizer_params;
 
 /* Prepares: decides each node's dtype, and which values to observe. Retains the model and the
@@ -63,7 +68,7 @@ QRT_API qrt_status qrt_quantizer_create(const qrt_model *model, qrt_stream *stre
 
 QRT_API void qrt_quantizer_release(qrt_quantizer *quantizer);
 
-/* Whether calibration watches this value of the float model's graph. */
+/* Whether calibration finds a range for this value of the float model's graph. */
 QRT_API bool qrt_quantizer_observes(const qrt_quantizer *quantizer, qrt_value value);
 
 /* Runs one batch, given as to qrt_session_call(), through the float model. A batch that fails
@@ -71,8 +76,8 @@ QRT_API bool qrt_quantizer_observes(const qrt_quantizer *quantizer, qrt_value va
 QRT_API qrt_status qrt_quantizer_calibrate(qrt_quantizer *quantizer, qrt_tensor *const *inputs,
                                            size_t input_count);
 
-/* Gives the quantized model. Calibration may go on afterwards, for another. A model in which no
- * value is observed, such as one of tables and dynamic layers, needs no batch. */
+/* Gives the quantized model. Calibration may go on afterwards, for another. A model of tables,
+ * and of layers that rules make dynamic, needs no batch. */
 QRT_API qrt_status qrt_quantizer_convert(qrt_quantizer *quantizer, qrt_model **out);
 
 /* All three steps. `batches` holds the model's inputs for each batch in turn. */
@@ -88,6 +93,12 @@ QRT_API qrt_status qrt_model_reference(const qrt_model *model, qrt_model **out);
 /* Fills `order`, which has room for the graph's `node_count` values, with every node: those with
  * the lowest `snr_db` first, and the unmeasured last. qrt_graph_node() gives each one's `note`. */
 QRT_API qrt_status qrt_model_report(const qrt_model *model, qrt_value *order);
+
+/* Writes one line on output number `output`: its ratio against the float model, and the node at
+ * which its error starts. A line longer than `line_bytes` is cut. It holds the model's own names.
+ */
+QRT_API qrt_status qrt_model_summary(const qrt_model *model, size_t output, char *line,
+                                     size_t line_bytes);
 
 QRT_END_DECLS
 

@@ -1035,7 +1035,7 @@ class Quantizer:
         *,
         rules: Iterable[Rule] | None = None,
         min_snr_db: SupportsFloat | None = None,
-        float_outputs: bool = False,
+        float_outputs: bool = True,
         sample_bytes: SupportsIndex | None = None,
         device: str = "auto",
     ) -> Self: ...
@@ -1043,6 +1043,43 @@ class Quantizer:
     def calibrate(self, /, *inputs: Any, **named_inputs: Any) -> None: ...
     def convert(self) -> Model: ...
 
+@final
+class Comparison(structseq[Any], tuple[Any, ...]):
+    __match_args__: Final = (
+        "name",
+        "snr_db",
+        "cosine",
+        "worst_cosine",
+        "top_1",
+        "top_k",
+        "worst_sample",
+        "worst_snr_db",
+    )
+    @property
+    def name(self) -> str: ...
+    @property
+    def snr_db(self) -> float: ...
+    @property
+    def cosine(self) -> float: ...
+    @property
+    def worst_cosine(self) -> float: ...
+    @property
+    def top_1(self) -> float: ...
+    @property
+    def top_k(self) -> float: ...
+    @property
+    def worst_sample(self) -> tuple[int, int]: ...
+    @property
+    def worst_snr_db(self) -> float: ...
+
+def compare(
+    reference: Model,
+    model: Model,
+    batches: Iterable[Any],
+    *,
+    k: SupportsIndex = 10,
+    device: str = "auto",
+) -> list[Comparison]: ...
 def quantize_model(
     model: Model,
     batches: Iterable[Any],
@@ -1050,7 +1087,7 @@ def quantize_model(
     *,
     rules: Iterable[Rule] | None = None,
     min_snr_db: SupportsFloat | None = None,
-    float_outputs: bool = False,
+    float_outputs: bool = True,
     sample_bytes: SupportsIndex | None = None,
     device: str = "auto",
 ) -> Model: ...

@@ -9,7 +9,10 @@ def _plain(text: str) -> str:
 
 
 class Report(list[Node]):
-    """A model's nodes, worst first."""
+    """A model's nodes, worst first. `summary` has a line for each output."""
+
+    def __init__(self, summary: list[str]) -> None:
+        self.summary = summary
 
     def __str__(self) -> str:
         rows = [("SNR, dB", "dtype", "op", "name", "why")]
@@ -18,11 +21,12 @@ class Report(list[Node]):
             rows.append((ratio, node.dtype, node.op, _plain(node.name), _plain(node.note)))
         widths = [max(len(row[column]) for row in rows) for column in range(4)]
         line = "{:>{}}  {:{}}  {:{}}  {:{}}  {}"
-        return "\n".join(
+        table = (
             line.format(
                 ratio, widths[0], dtype, widths[1], op, widths[2], name, widths[3], why
             ).rstrip()
             for ratio, dtype, op, name, why in rows
         )
+        return "\n".join([*map(_plain, self.summary), "", *table])
 
     __repr__ = __str__

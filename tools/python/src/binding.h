@@ -16,6 +16,7 @@
     PART(qtensor)                                                                                  \
     PART(quantize)                                                                                 \
     PART(batch_norm)                                                                               \
+    PART(compare)                                                                                  \
     PART(bmm)                                                                                      \
     PART(layers)                                                                                   \
     PART(elementwise)                                                                              \

@@ -4,8 +4,8 @@
 #include "graph.h"
 #include "model.h"
 
-/* The error is then about a third of the output's size. */
-#define POOR_SNR_DB 10
+#include <string.h>
+
 /* Fewer input values than this are a sample or two, such as the example for from_torch(). */
 #define FEW_VALUES 64
 
@@ -13,8 +13,10 @@ typedef struct quantizer_object {
     PyObject_HEAD
     qrt_quantizer *handle;
     PyObject *model;
-    int64_t values; /* In all inputs so far. */
-    bool busy;      /* Some thread is in a call. The GIL guards this. */
+    PyObject *bar;     /* A qrt._progress.Bar, during a long call. */
+    PyObject *stop[3]; /* The exception that stopped it, as PyErr_Fetch() gives it. */
+    int64_t values;    /* In all inputs so far. */
+    bool busy;         /* Some thread is in a call. The GIL guards this. */
 } quantizer_object;
 
 /* What both entry points take. */
@@ -23,7 +25,7 @@ typedef struct settings {
 } settings;
 
 #define SETTINGS_TEXT                                                                              \
-    "table_bits=8, *, rules=None, min_snr_db=None, float_outputs=False, sample_bytes=None, "       \
+    "table_bits=8, *, rules=None, min_snr_db=None, float_outputs=True, sample_bytes=None, "        \
     "device='auto')\n--\n\n"
 #define SETTINGS_SLOTS(s)                                                                          \
     &(s).table_bits, &(s).rules, &(s).min_snr_db, &(s).float_outputs, &(s).sample_bytes, &(s).device
@@ -33,21 +35,55 @@ static PyTypeObject *quantizer_type;
 static bool to_params(const settings *s, qrt_quantizer_params *params)
 {
     int64_t sample_bytes = 0;
+    bool float_outputs = true;
     if (!to_table_bits(s->table_bits, &params->table_bits) ||
         !to_double(s->min_snr_db, "min_snr_db", &params->min_snr_db) ||
-        !to_bool(s->float_outputs, &params->float_outputs) ||
+        !to_bool(s->float_outputs, &float_outputs) ||
         !to_int64(s->sample_bytes, "sample_bytes", &sample_bytes))
         return false;
+    params->float_outputs = float_outputs ? 0 : QRT_CODED_OUTPUTS;
     params->sample_bytes = (size_t)sample_bytes;
     return !s->sample_bytes || sample_bytes > 0 ||
            FAIL(PyExc_ValueError, "sample_bytes is %R; it must be at least 1", s->sample_bytes);
 }
 
-static bool create_handle(const settings *s, PyObject *rule_tuple, const qrt_quantize_rule **rules,
-                          qrt_quantizer **out)
+static bool draw_progress(const quantizer_object *self, const char *stage, size_t done,
+                          size_t total)
 {
-    qrt_quantizer_params params = {
-        .size = sizeof params, .rules = rules, .rule_count = (size_t)PyTuple_Size(rule_tuple)};
+    AUTO_OBJECT drawn = PyErr_CheckSignals() < 0
+                            ? NULL
+                            : PyObject_CallMethod(self->bar, "draw", "snn", stage, (Py_ssize_t)done,
+                                                  (Py_ssize_t)total);
+    return drawn != NULL;
+}
+
+/* Called without the GIL. It also lets Ctrl-C end a long conversion. */
+static bool on_progress(void *user, const char *stage, size_t done, size_t total)
+{
+    quantizer_object *self = user;
+    const PyGILState_STATE state = PyGILState_Ensure();
+    const bool goes_on = draw_progress(self, stage, done, total);
+    if (!goes_on)
+        PyErr_Fetch(&self->stop[0], &self->stop[1], &self->stop[2]);
+    PyGILState_Release(state);
+    return goes_on;
+}
+
+static bool open_bar(quantizer_object *self)
+{
+    if (!self->bar)
+        self->bar = CALL_MODULE("qrt._progress", "Bar", NULL);
+    return self->bar != NULL;
+}
+
+static bool create_handle(const settings *s, PyObject *rule_tuple, const qrt_quantize_rule **rules,
+                          quantizer_object *self)
+{
+    qrt_quantizer_params params = {.size = sizeof params,
+                                   .rules = rules,
+                                   .rule_count = (size_t)PyTuple_Size(rule_tuple),
+                                   .progress = on_progress,
+                                   .user = self};
     for (size_t i = 0; i < params.rule_count; i++)
         if (!to_rule(PyTuple_GetItem(rule_tuple, (Py_ssize_t)i), &rules[i]))
             return false;
@@ -55,9 +91,9 @@ static bool create_handle(const settings *s, PyObject *rule_tuple, const qrt_qua
     if (!to_params(s, &params) || !to_text(s->device, "device", &device))
         return false;
     qrt_stream *stream = new_stream();
-    const bool created =
-        stream && direct_stream(stream, device) &&
-        SUCCEEDED_WITHOUT_GIL(qrt_quantizer_create(model_of(s->model), stream, &params, out));
+    const bool created = stream && direct_stream(stream, device) &&
+                         SUCCEEDED_WITHOUT_GIL(qrt_quantizer_create(model_of(s->model), stream,
+                                                                    &params, &self->handle));
     qrt_stream_release(stream);
     return created;
 }
@@ -76,7 +112,7 @@ static PyObject *prepare(const settings *s)
         PyMem_Calloc((size_t)PyTuple_Size(rule_tuple), sizeof(void *));
     if (!rules)
         return PyErr_NoMemory();
-    const bool created = create_handle(s, rule_tuple, rules, &self->handle);
+    const bool created = create_handle(s, rule_tuple, rules, self);
     PyMem_Free(rules);
     return created ? Py_NewRef(object) : NULL;
 }
@@ -96,6 +132,7 @@ static void quantizer_dealloc(PyObject *object)
     quantizer_object *self = (quantizer_object *)object;
     qrt_quantizer_release(self->handle);
     Py_XDECREF(self->model);
+    Py_XDECREF(self->bar);
     free_object(object);
 }
 
@@ -132,23 +169,15 @@ static PyObject *calibrate(PyObject *object, TUPLE_PARAMETERS)
     return Py_NewRef(Py_None);
 }
 
-static bool warn_if_poor(const quantizer_object *self, const qrt_graph *graph)
+static bool warn_if_few(const quantizer_object *self)
 {
     const qrt_graph *floats = qrt_model_graph(model_of(self->model));
     for (qrt_value v = 1; self->values < FEW_VALUES && qrt_graph_node(floats, v); v++)
         if (qrt_quantizer_observes(self->handle, v))
             return PyErr_WarnFormat(PyExc_UserWarning, 1,
-                                    "calibration saw only %d input values, so later ones will be "
-                                    "clipped. Give it some hundreds of samples",
+                                    "calibration saw only %d input values, so later ones may be "
+                                    "clipped or refused. Give it some hundreds of samples",
                                     (int)self->values) == 0;
-    const qrt_graph_info *info = qrt_graph_describe(graph);
-    for (size_t i = 0; i < info->output_count; i++)
-        if (qrt_graph_node(graph, info->outputs[i].value)->snr_db < POOR_SNR_DB)
-            return PyErr_WarnFormat(PyExc_UserWarning, 1,
-                                    "output %zu has a signal-to-noise ratio under %d dB on the "
-                                    "calibration data. report() shows where it is lost, and "
-                                    "min_snr_db keeps those nodes in float",
-                                    i, POOR_SNR_DB) == 0;
     return true;
 }
 
@@ -158,13 +187,18 @@ static const char convert_doc[] = "convert($self, /)\n--\n\n"
 static PyObject *convert(PyObject *object, PyObject *Py_UNUSED(nothing))
 {
     quantizer_object *self = (quantizer_object *)object;
-    qrt_model *model;
+    qrt_model *model = NULL;
     if (!claim(self))
         return NULL;
-    const bool converted = SUCCEEDED_WITHOUT_GIL(qrt_quantizer_convert(self->handle, &model));
+    const bool converted =
+        open_bar(self) && SUCCEEDED_WITHOUT_GIL(qrt_quantizer_convert(self->handle, &model));
+    if (self->stop[0])
+        PyErr_Restore(self->stop[0], self->stop[1], self->stop[2]);
+    self->stop[0] = NULL;
+    Py_CLEAR(self->bar);
     self->busy = false;
     AUTO_OBJECT small = converted ? adopt_model(model) : NULL;
-    return small && warn_if_poor(self, qrt_model_graph(model)) ? Py_NewRef(small) : NULL;
+    return small && warn_if_few(self) ? Py_NewRef(small) : NULL;
 }
 
 static bool append_node(PyObject *list, const qrt_graph *graph, qrt_value value)
@@ -189,14 +223,17 @@ static PyObject *observed(PyObject *object, PyObject *Py_UNUSED(nothing))
 
 static bool calibrate_all(quantizer_object *self, PyObject *batches)
 {
-    AUTO_OBJECT iterator = PyObject_GetIter(batches);
-    while (iterator) {
+    /* An iterable of unknown length gets a count, and no bar. */
+    const Py_ssize_t total = PyObject_Size(batches);
+    PyErr_Clear();
+    AUTO_OBJECT iterator = open_bar(self) ? PyObject_GetIter(batches) : NULL;
+    for (size_t done = 1; iterator; done++) {
         AUTO_OBJECT batch = PyIter_Next(iterator);
         if (!batch)
             return !PyErr_Occurred();
         AUTO_TENSOR_LIST(inputs);
         if (!flatten_batch(self->model, batch, &inputs) || !run_batch(self, &inputs) ||
-            PyErr_CheckSignals() < 0)
+            !draw_progress(self, "calibrating", done, total < 0 ? 0 : (size_t)total))
             return false;
     }
     return false;
@@ -208,9 +245,11 @@ static const char quantize_model_doc[] =
     "batches: an iterable, read once, of tuples of the model's arguments.\n"
     "table_bits: 8, 4, 2 or 'keep', for the float tables that no rule names.\n"
     "rules: a sequence of qrt.Rule, where later ones win.\n"
-    "min_snr_db: the most sensitive nodes stay in float until the outputs have this ratio.\n"
-    "float_outputs: a layer whose result is an output writes floats, not codes to dequantize.\n"
-    "sample_bytes: how much input is kept to measure errors with. The default is 4 MiB.";
+    "min_snr_db: the most sensitive nodes get more precision until the outputs have this ratio.\n"
+    "    The default is 20, for the error of the quantizer's own choices alone.\n"
+    "float_outputs: if false, a static layer whose result is an output writes codes to "
+    "dequantize.\n"
+    "sample_bytes: how much input is kept to measure errors with. The default is 16 MiB.";
 
 static PyObject *quantize_model(PyObject *Py_UNUSED(module), FASTCALL_PARAMETERS)
 {
@@ -224,15 +263,30 @@ static PyObject *quantize_model(PyObject *Py_UNUSED(module), FASTCALL_PARAMETERS
     return convert(quantizer, NULL);
 }
 
-const char report_doc[] =
-    "report($self, /)\n--\n\n"
-    "Every Node but the constants, with the lowest `snr_db` first. It prints as a table.";
+static PyObject *summarize_outputs(const qrt_model *model)
+{
+    char line[1024];
+    AUTO_OBJECT lines = PyList_New(0);
+    for (size_t i = 0; lines && i < qrt_graph_describe(qrt_model_graph(model))->output_count; i++) {
+        if (!succeeded(qrt_model_summary(model, i, line, sizeof line)))
+            return NULL;
+        AUTO_OBJECT text = PyUnicode_DecodeUTF8(line, (Py_ssize_t)strlen(line), "replace");
+        if (!text || PyList_Append(lines, text) < 0)
+            return NULL;
+    }
+    return Py_XNewRef(lines);
+}
+
+const char report_doc[] = "report($self, /)\n--\n\n"
+                          "Every Node but the constants, with the lowest `snr_db` first.\n\n"
+                          "It prints as a line for each output, and then a table.";
 
 PyObject *report(PyObject *self, PyObject *Py_UNUSED(nothing))
 {
     const qrt_graph *graph = qrt_model_graph(model_of(self));
     const size_t count = qrt_graph_describe(graph)->node_count;
-    AUTO_OBJECT list = CALL_MODULE("qrt._report", "Report", NULL);
+    AUTO_OBJECT summary = summarize_outputs(model_of(self));
+    AUTO_OBJECT list = summary ? CALL_MODULE("qrt._report", "Report", "(O)", summary) : NULL;
     qrt_value *order = list ? PyMem_Calloc(count, sizeof *order) : NULL;
     if (!order)
         return list ? PyErr_NoMemory() : NULL;

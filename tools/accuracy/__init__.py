@@ -1,0 +1,1 @@
+"""The accuracy of default quantization on trained models, beside the peers."""
