@@ -40,6 +40,19 @@ def test_a_model_given_torch_tensors(given: str) -> None:
         assert_same(output, np.float32(MASK))
 
 
+@pytest.mark.parametrize("given", ["int16", "uint64"])
+def test_the_example_for_from_torch(given: str) -> None:
+    torch = import_torch()
+
+    class Pool(torch.nn.Embedding):
+        def forward(self, ids, mask):
+            return super().forward(ids.long()) * mask[..., None]
+
+    module = Pool(2, 4).eval()
+    example = torch.from_numpy(MASK[::-1].astype(given)), torch.from_numpy(MASK.astype(given))
+    assert_same(qrt.from_torch(module, example)(*example), module(*example).detach())
+
+
 @pytest.mark.parametrize(("declared", "value"), [*TOO_LARGE, ("float32", np.uint32(2**24 + 1))])
 def test_a_model_refuses_a_value_that_would_change(declared: str, value: np.integer) -> None:
     with pytest.raises(ValueError, match=f"{value}, which does not fit in {declared}"):

@@ -12,7 +12,7 @@ Role = Literal["any", "floats", "numbers", "indices", "bytes", "output"]
 Reduced = tuple[Callable[..., object], tuple[object, ...]]
 
 _DTYPES = ("float32", "float16", "bfloat16", "float64", "uint8", "int8", "int32", "int64", "bool")
-_OTHER_INTEGERS = ("int16", "uint16", "uint32", "uint64")
+OTHER_INTEGERS = ("int16", "uint16", "uint32", "uint64")
 _TORCH_CODES = {"quint8": "uint8", "qint8": "int8", "qint32": "int32", "quint4x2": "uint4"}
 _DLPACK_HOST_MEMORY = (1, 3, 11)  # Plain, and pinned by CUDA or by ROCm.
 _DLPACK_DEVICES = {2: "CUDA", 4: "OpenCL", 8: "Metal", 10: "ROCm", 13: "CUDA", 14: "oneAPI"}
@@ -61,7 +61,7 @@ def _is_widened(array: Any, role: Role) -> bool:
     """Whether these are ids or a mask in an integer type that qrt lacks."""
     dtype = getattr(array, "dtype", "")
     spelled = getattr(dtype, "name", str(dtype).removeprefix("torch."))
-    return role in ("numbers", "indices") and spelled in _OTHER_INTEGERS
+    return role in ("numbers", "indices") and spelled in OTHER_INTEGERS
 
 
 def _convert_exactly(array: NDArray[Any], name: str, dtype: type) -> NDArray[Any]:

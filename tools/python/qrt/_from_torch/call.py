@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from .._interop import OTHER_INTEGERS, dtype_name
 from .._structure import Fixed, Template
 
 Shape = tuple[int, ...]
@@ -70,6 +71,11 @@ class Call:
             self.templates[name] = self.leaves.add(value, name)
         if not self.leaves.tensors:
             raise ValueError("example_inputs holds no tensor")
+        # A model converts such inputs when it is called.
+        self.leaves.tensors = [
+            tensor.long() if dtype_name(tensor.dtype, name) in OTHER_INTEGERS else tensor
+            for name, tensor in zip(self.leaves.names, self.leaves.tensors, strict=True)
+        ]
         self.shapes: list[Shape] = [tuple(tensor.shape) for tensor in self.leaves.tensors]
 
     def _parameters(self) -> Iterator[tuple[str, Any]]:
