@@ -8,6 +8,12 @@ typedef struct qrt_dense_axis {
     int64_t in, out, kernel, stride, padding, dilation;
 } qrt_dense_axis;
 
+/* How a row of a dynamic layer became codes, whose zero point is that of uint8. */
+typedef struct qrt_row_coding {
+    float scale;
+    int32_t zero_point;
+} qrt_row_coding;
+
 /* Channels come last. A linear layer is one image, one pixel high, with a pixel for each row. */
 typedef struct qrt_dense_args {
     const void *x, *x_end;
@@ -17,6 +23,7 @@ typedef struct qrt_dense_args {
     qrt_elem in_type, weight_type, out_type; /* Floats with int8 weights are quantized by rows. */
     /* Sums of the magnitudes of int8 weights: the most that one output has of one sign, and all. */
     int64_t greatest_sum, total;
+    const int32_t *weight_totals; /* The sum of each output's int8 weights, and 64 more to read. */
     size_t groups, inputs, outputs; /* Channels are those of one group. */
     qrt_dense_axis height, width;
     size_t pixels;                /* Of the output, over all images. */
@@ -24,12 +31,20 @@ typedef struct qrt_dense_args {
     const float *alpha, *beta;    /* For every output, and 32 more that may be read. */
     /* NULL, or for every input of a dynamic layer, and then 32 zeros. */
     const float *input_scale, *input_shift;
+    /* NULL, or for each row of a dynamic layer whose `x` has been replaced by its codes. */
+    const qrt_row_coding *codings;
     float gamma;
     int32_t in_zero_point, residual_zero_point, out_zero_point;
     bool relu;
     bool bounded; /* The input is codes, and no result can pass 2^30 before it is rounded. */
     const struct qrt_dense_method *method; /* The one that is given these, if any. */
+    const struct qrt_microkernels *microkernels;
 } qrt_dense_args;
+
+static inline bool qrt_dense_quantizes_rows(const qrt_dense_args *args)
+{
+    return args->in_type == QRT_F32 && args->weight_type == QRT_I8;
+}
 
 /* Keeps the reciprocal of a row's scale finite. */
 #define QRT_LEAST_ROW_SCALE 0x1p-126f
@@ -62,6 +77,6 @@ typedef struct qrt_dense_choice {
     const qrt_dense_method *method, *rival;
 } qrt_dense_choice;
 
-qrt_dense_choice qrt_dense_choose_avx2(const qrt_dense_args *args);
+qrt_dense_choice qrt_dense_choose(const qrt_dense_args *args);
 
 #endif

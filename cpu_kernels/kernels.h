@@ -173,6 +173,7 @@ struct qrt_dense_args;
 struct qrt_dense_choice;
 struct qrt_lines_args;
 struct qrt_map_args;
+struct qrt_microkernels;
 struct qrt_planes;
 struct qrt_pool_args;
 
@@ -185,6 +186,7 @@ typedef struct qrt_kernels {
     size_t (*count_ends)(const qrt_count_args *args);
     /* NULL where linear and convolution layers run as plain loops. */
     struct qrt_dense_choice (*choose_dense)(const struct qrt_dense_args *args);
+    const struct qrt_microkernels *microkernels;
     /* See pointwise.h. `prepare_map` and `pool_scratch` may be NULL. */
     void (*prepare_map)(struct qrt_map_args *args);
     void (*map)(const struct qrt_map_args *args, const struct qrt_planes *planes);

@@ -6,7 +6,7 @@
 #ifndef QRT_CPU_KERNELS_AVX2_BUNDLE_SUMS_H
 #define QRT_CPU_KERNELS_AVX2_BUNDLE_SUMS_H
 
-#include "cpu_kernels/vector/dense/parts.h"
+#include "cpu_kernels/avx2/parts.h"
 
 /* The most bundles that the halves can take, when the high one starts here. */
 #define SPAN_BUNDLES ((size_t)255)

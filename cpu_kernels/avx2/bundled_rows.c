@@ -10,6 +10,7 @@
 #define PAIRS ((size_t)128)
 #define MOST_LINES_AHEAD ((size_t)6)
 #define SAMPLES ((size_t)16)
+#define MOST_SAMPLED_FLOATS ((size_t)1024)
 
 /* Past these, codes are seldom small, or sorting them is not repaid. */
 #define MOST_ZERO_POINT 64
@@ -75,7 +76,7 @@ INLINE __m256i flip_of(const qrt_dense_args *a)
 
 bool qrt_dense_suits_light(const qrt_dense_args *a)
 {
-    return a->in_type != QRT_F32 && unsigned_zero_point(a) <= MOST_ZERO_POINT && a->pixels > 1 &&
+    return a->weight_type == QRT_I8 && unsigned_zero_point(a) <= MOST_ZERO_POINT && a->pixels > 1 &&
            a->outputs >= LEAST_OUTPUTS && depth_of(a) >= LEAST_DEPTH;
 }
 
@@ -85,7 +86,8 @@ static double cost_of_pair(const qrt_dense_args *a, size_t rows, double instruct
     return 0.85 * instructions + 0.3 + 2 / (double)rows + 30 / (double)a->outputs;
 }
 
-double qrt_dense_light_cost(const qrt_dense_args *a)
+/* For one pair of the input's codes, on average. */
+static double sample_instructions(const qrt_dense_args *a)
 {
     const size_t pixels =
         ceil_div((size_t)((const char *)a->x_end - (const char *)a->x), a->in_stride);
@@ -104,7 +106,27 @@ double qrt_dense_light_cost(const qrt_dense_args *a)
             instructions += (size_t)__builtin_popcount(masks[kind]) * 4 *
                             instructions_in_bundle(kind) / size_of(kind);
     }
-    return cost_of_pair(a, a->pixels, (double)instructions / (4 * 32 * SAMPLES));
+    return (double)instructions / (4 * 32 * SAMPLES);
+}
+
+/* A dynamic layer has no codes yet, so the start of one row is quantized here. */
+static double sample_float_instructions(const qrt_dense_args *a)
+{
+    _Alignas(64) char memory[MOST_SAMPLED_FLOATS + 256];
+    qrt_dense_args layer = *a;
+    layer.inputs = min_size(a->inputs, MOST_SAMPLED_FLOATS) / 64 * 64;
+    const qrt_coded_rows row = {&layer, a->pixels / 2, 1, memory};
+    a->microkernels->quantize_rows(&row, 0, 1);
+    layer = qrt_dense_over_codes(&row);
+    layer.x_end = memory + layer.inputs;
+    return sample_instructions(&layer);
+}
+
+double qrt_dense_light_cost(const qrt_dense_args *a)
+{
+    return cost_of_pair(a, a->pixels,
+                        qrt_dense_quantizes_rows(a) ? sample_float_instructions(a)
+                                                    : sample_instructions(a));
 }
 
 /* Appends the numbers of a run's pairs whose bits are set. It may write 8 bytes more. */
@@ -168,6 +190,8 @@ INLINE size_t slice_pairs(size_t words)
 /* The sorted rows lie as [slice][row]. */
 bool qrt_dense_gather_light(const qrt_dense_args *a, const row_block *b)
 {
+    if (a->codings && a->codings[b->first].zero_point > MOST_ZERO_POINT)
+        return false;
     const size_t words = ceil_div(depth_of(a), 2), slice = slice_pairs(words);
     const size_t pitch = whole_lines(depth_of(a)) + 64;
     const __m256i flip = flip_of(a);

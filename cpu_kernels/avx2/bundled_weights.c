@@ -15,7 +15,7 @@
 
 bool qrt_dense_suits_bundles(const qrt_dense_args *a)
 {
-    return a->in_type != QRT_F32 && a->pixels > LANES && a->outputs >= LEAST_OUTPUTS &&
+    return a->weight_type == QRT_I8 && a->pixels > LANES && a->outputs >= LEAST_OUTPUTS &&
            depth_of(a) >= LEAST_DEPTH;
 }
 
@@ -190,12 +190,15 @@ static void widen_batch(const batch_job *job, const __m256i *before, size_t befo
 }
 
 /* What the products of signed codes and complements lack. */
-static void find_corrections(const qrt_dense_args *a, size_t batch, __m256i out[BATCH / 8])
+static void find_corrections(const qrt_dense_args *a, size_t group, size_t column,
+                             __m256i out[BATCH / 8])
 {
+    const size_t batch = group * batches_of(a) + column / BATCH;
+    const int32_t *totals = a->weight_totals + group * a->outputs + column;
     const batch_sums *sums = (const batch_sums *)((const char *)a->weights + batch_sums_at(batch));
     const __m256i shift = _mm256_set1_epi32(128 - unsigned_zero_point(a));
     for (size_t i = 0; i < BATCH / 8; i++)
-        out[i] = _mm256_add_epi32(_mm256_mullo_epi32(load_256(sums->weights + 8 * i), shift),
+        out[i] = _mm256_add_epi32(_mm256_mullo_epi32(load_256(totals + 8 * i), shift),
                                   load_256(sums->negative_magnitudes + 8 * i));
 }
 
@@ -227,19 +230,20 @@ static void compute(const qrt_dense_args *a, const row_block *b, size_t column, 
             multiply_batch(&job);
             if (widens && slice < span) {
                 __m256i corrections[BATCH / 8];
-                find_corrections(a, b->group * batches + (column + at) / BATCH, corrections);
+                find_corrections(a, b->group, column + at, corrections);
                 widen_batch(&job, corrections, 0, sums);
             } else if (widens) {
                 widen_batch(&job, sums, BATCH / 8, sums);
             }
             if (last)
-                qrt_dense_finish(a, &(sum_block){.sums = (const int32_t *)sums,
-                                                 .pixel_stride = BATCH,
-                                                 .first_pixel = b->first,
-                                                 .height = 1,
-                                                 .width = b->rows,
-                                                 .column = b->group * a->outputs + column + at,
-                                                 .columns = job.outputs});
+                a->microkernels->finish(
+                    a, &(qrt_sum_block){.sums = (const int32_t *)sums,
+                                        .pixel_stride = BATCH,
+                                        .first_pixel = b->first,
+                                        .height = 1,
+                                        .width = b->rows,
+                                        .column = b->group * a->outputs + column + at,
+                                        .columns = job.outputs});
         }
     }
 }

@@ -37,7 +37,7 @@ typedef struct bundle_header {
 } bundle_header;
 
 typedef struct batch_sums {
-    int32_t weights[BATCH], negative_magnitudes[BATCH];
+    int32_t negative_magnitudes[BATCH];
 } batch_sums;
 
 INLINE size_t slices_of(const qrt_dense_args *a)

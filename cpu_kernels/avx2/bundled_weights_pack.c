@@ -139,20 +139,17 @@ static void put_records(const record *records, size_t count, uint8_t *slice)
     }
 }
 
-static void sum_weights(const qrt_dense_args *a, char *packed)
+static void sum_negative_weights(const qrt_dense_args *a, char *packed)
 {
     const size_t depth = depth_of(a);
     const int8_t *weights = a->weights;
     for (size_t group = 0; group < a->groups; group++)
         for (size_t column = 0; column < a->outputs; column++, weights += depth) {
-            int32_t sum = 0, negative = 0;
-            for (size_t k = 0; k < depth; k++) {
-                sum += weights[k];
+            int32_t negative = 0;
+            for (size_t k = 0; k < depth; k++)
                 negative -= weights[k] < 0 ? weights[k] : 0;
-            }
             batch_sums *sums =
                 (batch_sums *)(packed + batch_sums_at(group * batches_of(a) + column / BATCH));
-            sums->weights[column % BATCH] = sum;
             sums->negative_magnitudes[column % BATCH] = negative;
         }
 }
@@ -192,6 +189,6 @@ size_t qrt_dense_bundle_bytes(const qrt_dense_args *a)
 
 void qrt_dense_bundle_pack(const qrt_dense_args *a, void *zeroed)
 {
-    sum_weights(a, zeroed);
+    sum_negative_weights(a, zeroed);
     lay_out(a, zeroed);
 }

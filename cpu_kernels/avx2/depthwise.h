@@ -1,16 +1,16 @@
-/* The kernels of depthwise convolution: a line of 32 lanes at a step, each with weights of its own.
+/* Depthwise convolution of codes on AVX2: a line of 32 lanes at a step, each with weights of its
+ * own.
  *
  * Codes are multiplied as they are, two taps at a time, by vpmaddubsw. Each weight is cut into
  * 16 * high + low, both within -8 to 8, so that 16 taps add up within int16. */
 #ifndef QRT_CPU_KERNELS_AVX2_DEPTHWISE_H
 #define QRT_CPU_KERNELS_AVX2_DEPTHWISE_H
 
-#include "cpu_kernels/vector/dense/parts.h"
+#include "cpu_kernels/avx2/parts.h"
 
-#define LANES ((size_t)32)
+#define LANES QRT_STRIP_LANES
 #define SUM_VECTORS (LANES / 8)
 #define CARRY_PAIRS ((size_t)8)
-#define FLOAT_STEPS 3
 
 /* Interleaving works within the halves of a vector, so each half of `low[0]` and `high[0]` is for
  * the first eight lanes of that half. */
@@ -23,21 +23,20 @@ typedef struct code_weights {
     tap_pair pairs[];
 } code_weights;
 
-INLINE void put_code_weight(code_weights *to, size_t lane, size_t tap, int weight)
+static size_t strip_bytes(size_t taps)
 {
+    return sizeof(code_weights) + ceil_div(taps, 2) * sizeof(tap_pair);
+}
+
+static void put_weight(void *zeroed_strip, size_t lane, size_t tap, int weight)
+{
+    code_weights *to = zeroed_strip;
     const int low = ((weight + 8) & 15) - 8;
     const size_t vector = lane / 8 % 2, at = lane / 16 * 16 + lane % 8 * 2 + tap % 2;
     to->pairs[tap / 2].low[vector][at] = (int8_t)low;
     to->pairs[tap / 2].high[vector][at] = (int8_t)((weight - low) / 16);
     to->totals[lane] += weight;
 }
-
-typedef struct tap_line {
-    const char *const *taps; /* What the first step reads. Codes have an even number. */
-    size_t tap_count, steps;
-    const void *weights; /* code_weights, or floats as [tap][LANES]. */
-    __m256i *sums;       /* [step][LANES] */
-} tap_line;
 
 /* Adds some pairs of taps to `sums`, whose vector i holds lanes 4i and 16 + 4i onwards. */
 INLINE void add_pairs(const char *const *taps, size_t at, const tap_pair *weights, size_t pairs,
@@ -70,11 +69,11 @@ INLINE void add_pairs(const char *const *taps, size_t at, const tap_pair *weight
 
 /* Finishing the sums here as well is slower: it makes each step too long for the next to overlap.
  */
-INLINE void convolve_pairs(const tap_line *line, int32_t zero_point, const char *const *taps,
+INLINE void convolve_pairs(const qrt_tap_line *line, int32_t zero_point, const char *const *taps,
                            size_t pairs)
 {
     const code_weights *weights = line->weights;
-    __m256i start[SUM_VECTORS], *out = line->sums;
+    __m256i start[SUM_VECTORS], *out = (__m256i *)line->sums;
     UNROLL
     for (size_t i = 0; i < SUM_VECTORS; i++)
         start[i] = _mm256_mullo_epi32(_mm256_set_m128i(load_128(weights->totals + 16 + 4 * i),
@@ -98,7 +97,7 @@ INLINE void convolve_pairs(const tap_line *line, int32_t zero_point, const char 
 
 /* The taps hold uint8. The usual kernels get loops of their own, and nine addresses fit registers.
  */
-static __attribute__((noinline)) void convolve_codes(const tap_line *line, int32_t zero_point)
+static void convolve(const qrt_tap_line *line, int32_t zero_point)
 {
     const char *const *t = line->taps;
     if (line->tap_count == 9) {
@@ -109,36 +108,6 @@ static __attribute__((noinline)) void convolve_codes(const tap_line *line, int32
     } else {
         convolve_pairs(line, zero_point, t, ceil_div(line->tap_count, 2));
     }
-}
-
-INLINE void convolve_float_steps(const tap_line *line, size_t first, size_t steps)
-{
-    const __m256i *weights = line->weights;
-    __m256i sums[FLOAT_STEPS * SUM_VECTORS] = {0};
-    for (size_t tap = 0; tap < line->tap_count; tap++, weights += SUM_VECTORS) {
-        const __m256i *x = (const __m256i *)line->taps[tap] + first * SUM_VECTORS;
-        UNROLL
-        for (size_t v = 0; v < SUM_VECTORS; v++) {
-            __m256i weight = weights[v];
-            OPAQUE_VECTOR(weight);
-            UNROLL
-            for (size_t i = v; i < steps * SUM_VECTORS; i += SUM_VECTORS)
-                sums[i] = multiply_add(true, x[i], weight, sums[i]);
-        }
-    }
-    __m256i *out = line->sums + first * SUM_VECTORS;
-    UNROLL
-    for (size_t i = 0; i < steps * SUM_VECTORS; i++)
-        out[i] = sums[i];
-}
-
-INLINE void convolve_floats(const tap_line *line)
-{
-    size_t step = 0;
-    for (; step + FLOAT_STEPS <= line->steps; step += FLOAT_STEPS)
-        convolve_float_steps(line, step, FLOAT_STEPS);
-    for (; step < line->steps; step++)
-        convolve_float_steps(line, step, 1);
 }
 
 #endif

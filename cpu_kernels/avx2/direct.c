@@ -1,5 +1,5 @@
 /* Any layer as one matrix product for each group: a row is an output pixel's window. */
-#include "cpu_kernels/vector/dense/parts.h"
+#include "cpu_kernels/avx2/parts.h"
 
 #define STRIP ((size_t)64)
 /* The gathered rows should stay in the second cache, and be enough to repay reading the weights. */
@@ -53,42 +53,18 @@ static size_t panel_offset(const qrt_dense_args *a, size_t group, size_t column)
     return panel * words_of(a) * panel_step(format_of(a));
 }
 
-/* The sums of each output's int8 weights follow the panels. */
-static size_t total_offset(const qrt_dense_args *a, size_t group, size_t column)
-{
-    return panel_offset(a, a->groups, 0) +
-           (group * ceil_div(a->outputs, PANEL) * PANEL + column) * sizeof(int32_t);
-}
-
+/* Bundled rows read a word past the last panel. */
 static size_t packed_bytes(const qrt_dense_args *a)
 {
-    return total_offset(a, a->groups, 0);
-}
-
-INLINE void pack_output(char *to, const char *from, size_t bytes, size_t word)
-{
-    for (; bytes >= word; bytes -= word, from += word, to += PANEL * word)
-        memcpy(to, from, word);
-    memcpy(to, from, bytes);
+    return panel_offset(a, a->groups, 0) + panel_step(format_of(a));
 }
 
 static void pack(const qrt_dense_args *a, void *zeroed)
 {
-    const size_t bytes = depth_of(a) * element_bytes(a->weight_type);
-    const char *from = a->weights;
-    for (size_t group = 0; group < a->groups; group++)
-        for (size_t column = 0; column < a->outputs; column++, from += bytes) {
-            char *panel = (char *)zeroed + panel_offset(a, group, column);
-            if (a->weight_type == QRT_F32) {
-                pack_output(panel + column % PANEL * 4, from, bytes, 4);
-                continue;
-            }
-            pack_output(panel + column % PANEL * 2, from, bytes, 2);
-            int32_t total = 0;
-            for (size_t k = 0; k < bytes; k++)
-                total += (int8_t)from[k];
-            memcpy((char *)zeroed + total_offset(a, group, column), &total, sizeof total);
-        }
+    if (a->weight_type == QRT_F32)
+        pack_panels(a, zeroed, panel_offset(a, 0, PANEL), 4);
+    else
+        pack_panels(a, zeroed, panel_offset(a, 0, PANEL), 2);
 }
 
 static void gather(const qrt_dense_args *a, row_block *b)
@@ -96,10 +72,7 @@ static void gather(const qrt_dense_args *a, row_block *b)
     b->light = qrt_dense_suits_light(a) && qrt_dense_gather_light(a, b);
     if (b->light)
         return;
-    if (a->in_type == QRT_F32 && a->weight_type == QRT_I8)
-        qrt_dense_gather_dynamic(a, b->first, b->rows, b->tiles, b->spare);
-    else
-        qrt_dense_gather(a, b->group, b->first, b->rows, b->tiles, b->spare);
+    qrt_dense_gather(a, b->group, b->first, b->rows, b->tiles, b->spare);
     if (splits(a, b->rows))
         qrt_dense_split_rows(b->tiles, b->rows, words_of(a), split_room(b));
 }
@@ -117,21 +90,20 @@ static void compute(const qrt_dense_args *a, const row_block *b, size_t column, 
         .sums_stride = STRIP,
         .ends_in_half = -columns % PANEL >= PANEL / 2,
     };
-    const char *totals = (const char *)a->weights + total_offset(a, b->group, column);
+    const size_t output = b->group * a->outputs + column;
     if (b->light)
-        qrt_dense_multiply_light(&p, (const int32_t *)totals, unsigned_zero_point(a));
+        qrt_dense_multiply_light(&p, a->weight_totals + output, unsigned_zero_point(a));
     else if (splits(a, b->rows))
         qrt_dense_multiply_split(&p, split_room(b));
     else
         qrt_dense_multiply(&p);
-    qrt_dense_finish(a, &(sum_block){.sums = b->sums,
-                                     .pixel_stride = STRIP,
-                                     .first_pixel = b->first,
-                                     .height = 1,
-                                     .width = b->rows,
-                                     .column = b->group * a->outputs + column,
-                                     .columns = columns,
-                                     .row_scales = b->spare});
+    a->microkernels->finish(a, &(qrt_sum_block){.sums = b->sums,
+                                                .pixel_stride = STRIP,
+                                                .first_pixel = b->first,
+                                                .height = 1,
+                                                .width = b->rows,
+                                                .column = output,
+                                                .columns = columns});
 }
 
 static scheme scheme_of(const qrt_dense_args *a)
@@ -146,15 +118,14 @@ static scheme scheme_of(const qrt_dense_args *a)
         grain *
         (split ? within(SPLIT_BYTES / room, LEAST_SPLIT_GRAINS, MOST_SPLIT_GRAINS)
                : within(BLOCK_BYTES / max_size(tiles, 1), LEAST_BLOCK_TILES, MOST_BLOCK_TILES));
-    const size_t window = whole_lines(depth_of(a) * element_bytes(a->in_type)) + 64;
+    const size_t window = whole_lines(depth_of(a) * element_bytes(a->weight_type)) + 64;
     return (scheme){.rows = a->pixels,
                     .most_rows = rows,
                     .grain = grain,
                     .strip = STRIP,
                     .tile_bytes = tiles,
                     .sum_bytes = grain * STRIP * sizeof(int32_t) + room,
-                    .spare_bytes = max_size(max_size(TILE_ROWS * window, LEAST_SPARE_BYTES),
-                                            whole_lines(rows * sizeof(float))),
+                    .spare_bytes = max_size(TILE_ROWS * window, LEAST_SPARE_BYTES),
                     .gather = gather,
                     .compute = compute};
 }

@@ -7,7 +7,7 @@
 #ifndef QRT_CPU_KERNELS_AVX2_INNER_PRODUCT_H
 #define QRT_CPU_KERNELS_AVX2_INNER_PRODUCT_H
 
-#include "cpu_kernels/vector/dense/parts.h"
+#include "cpu_kernels/avx2/parts.h"
 
 /* Its rows lie in bands of [chunk][BAND_ROWS][CHUNK_WORDS]. */
 #define BAND_ROWS ((size_t)4)

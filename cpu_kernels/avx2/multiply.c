@@ -1,5 +1,5 @@
 /* The micro-kernel: up to six gathered rows times a panel of weights. */
-#include "cpu_kernels/vector/dense/parts.h"
+#include "cpu_kernels/avx2/parts.h"
 
 #define MOST_SUMS 12
 /* A slice of a panel stays in the first cache while the tiles pass over it. */

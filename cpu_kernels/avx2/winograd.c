@@ -236,8 +236,31 @@ static unsigned bottom_bands(const qrt_dense_args *a, const row_block *b)
     return bands;
 }
 
-INLINE void compute(const qrt_dense_args *a, const row_block *b, size_t column, size_t columns,
-                    size_t side)
+/* The large tile's products on vpdpwssd. */
+static void multiply_on_vnni(const qrt_dense_args *a, const row_block *b, size_t column,
+                             size_t columns)
+{
+    qrt_gemm_job job = {.weights = (const char *)a->weights + panel_offset(a, b->group, column, 4),
+                        .rows = b->rows,
+                        .words = words_of(a),
+                        .panels = ceil_div(columns, PANEL),
+                        .row_stride = VECTOR_BYTES,
+                        .tile_stride = tile_bytes(words_of(a)),
+                        .run_words = CHUNK_WORDS,
+                        .run_gap = CHUNK_BYTES - VECTOR_BYTES,
+                        .panel_stride = positions(4) * weight_bytes(a, 4),
+                        .sums_stride = sums_stride(4) * sizeof(int32_t)};
+    for (size_t position = 0; position < positions(4); position++) {
+        job.x = b->tiles + position * position_bytes(a, b->rows, 4);
+        job.sums = (char *)b->sums + position * STRIP * sizeof(int32_t);
+        job.next_weights = (uintptr_t)job.weights + weight_bytes(a, 4);
+        a->microkernels->multiply[QRT_WORD_PAIR](&job);
+        job.weights += weight_bytes(a, 4);
+    }
+}
+
+INLINE void multiply_on_avx2(const qrt_dense_args *a, const row_block *b, size_t column,
+                             size_t columns, size_t side)
 {
     product p = {.format = INT16_WEIGHTS,
                  .weights = (const char *)a->weights + panel_offset(a, b->group, column, side),
@@ -257,21 +280,30 @@ INLINE void compute(const qrt_dense_args *a, const row_block *b, size_t column, 
                 qrt_dense_multiply(&p);
             p.weights += weight_bytes(a, side);
         }
+}
+
+INLINE void compute(const qrt_dense_args *a, const row_block *b, size_t column, size_t columns,
+                    size_t side)
+{
+    if (side == 4 && a->microkernels->multiply[QRT_WORD_PAIR])
+        multiply_on_vnni(a, b, column, columns);
+    else
+        multiply_on_avx2(a, b, column, columns, side);
 
     __m256i square[MOST_SIDE * MOST_SIDE * STRIP / 8];
-    sum_block block = {.sums = (const int32_t *)square,
-                       .pixel_stride = STRIP,
-                       .line_stride = side * STRIP,
-                       .column = b->group * a->outputs + column,
-                       .columns = columns};
+    qrt_sum_block block = {.sums = (const int32_t *)square,
+                           .pixel_stride = STRIP,
+                           .line_stride = side * STRIP,
+                           .column = b->group * a->outputs + column,
+                           .columns = columns};
     corner at = corner_of(a, b->first, side);
     for (size_t r = 0; r < b->rows; r++, next_corner(&at, a, side)) {
-        transform_square((const __m256i *)b->sums + r * p.sums_stride / 8, ceil_div(columns, 8),
+        transform_square((const __m256i *)b->sums + r * sums_stride(side) / 8, ceil_div(columns, 8),
                          square, side);
         block.first_pixel = (size_t)((at.image * a->height.out + at.y) * a->width.out + at.x);
         block.height = min_size(side, (size_t)(a->height.out - at.y));
         block.width = min_size(side, (size_t)(a->width.out - at.x));
-        qrt_dense_finish(a, &block);
+        a->microkernels->finish(a, &block);
     }
 }
 

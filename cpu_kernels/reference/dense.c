@@ -92,7 +92,7 @@ void qrt_dense_scalar(const void *dense_args, size_t begin, size_t end)
     const size_t outputs = a->groups * a->outputs;
     for (size_t pixel = begin; pixel < end; pixel++) {
         row_coding row = {.scale = 1};
-        if (a->in_type == QRT_F32 && a->weight_type == QRT_I8)
+        if (qrt_dense_quantizes_rows(a))
             row = code_row(a, pixel);
         for (size_t c = 0; c < outputs; c++) {
             float value = fmaf(sum_products(a, &row, pixel, c), a->alpha[c], a->beta[c]);

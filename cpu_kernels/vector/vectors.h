@@ -3,28 +3,9 @@
 #define QRT_CPU_KERNELS_VECTOR_VECTORS_H
 
 #include "cpu_kernels/kernels.h"
+#include "cpu_kernels/simd/store_bytes.h"
 
-#include <immintrin.h>
-#include <string.h>
-
-/* For bodies that their callers specialise with constant arguments. Where the constants would not
- * fold, or each copy would be instrumented, that only makes the build take minutes. */
-#if defined(__OPTIMIZE__) && !defined(QRT_SANITIZED)
-#define INLINE static inline __attribute__((always_inline))
-#define UNROLL _Pragma("GCC unroll 16")
-#else
-#define INLINE static inline
-#define UNROLL
-#endif
-
-/* Hide a value from the optimiser, where it would trade one load for a shuffle or a register. */
-#define OPAQUE(value) __asm__("" : "+r"(value))
 #define OPAQUE_VECTOR(value) __asm__("" : "+x"(value))
-
-INLINE size_t min_size(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
 
 /* For a pass through memory. The address may lie past the array. */
 INLINE void prefetch_ahead(const void *at)
@@ -76,35 +57,6 @@ INLINE __m256 clamp(__m256 value, __m256 low, __m256 high)
 INLINE __m256 round_even(__m256 value)
 {
     return _mm256_round_ps(value, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
-}
-
-/* Stores the first `count` bytes, at most 32. Masked stores are slow on AMD. */
-INLINE void store_bytes(void *to, __m256i value, size_t count)
-{
-    char *at = to;
-    if (count == 32) {
-        _mm256_storeu_si256((__m256i_u *)at, value);
-        return;
-    }
-    __m128i rest = _mm256_castsi256_si128(value);
-    if (count & 16) {
-        _mm_storeu_si128((__m128i_u *)at, rest);
-        rest = _mm256_extracti128_si256(value, 1);
-        at += 16;
-    }
-    if (count & 8) {
-        _mm_storeu_si64(at, rest);
-        rest = _mm_unpackhi_epi64(rest, rest);
-        at += 8;
-    }
-    uint64_t word = (uint64_t)_mm_cvtsi128_si64(rest);
-    UNROLL
-    for (size_t size = 4; size; size /= 2)
-        if (count & size) {
-            memcpy(at, &word, size);
-            word >>= 8 * size;
-            at += size;
-        }
 }
 
 /* Eight values of any float type. */

@@ -100,6 +100,7 @@ static void sum_magnitudes(qrt_weights *weights)
         }
         weights->greatest_sum = QRT_MAX(weights->greatest_sum, (magnitudes + abs(sum)) / 2);
         weights->total += magnitudes;
+        weights->totals[c] = sum;
     }
 }
 
@@ -123,6 +124,7 @@ static qrt_status fill(qrt_weights *weights, const qrt_tensor *values, const qrt
     qrt_weights_info *info = &weights->info;
     info->scales = weights->constants;
     info->bias = weights->constants + info->outputs;
+    weights->totals = (int32_t *)(weights->constants + 2 * info->outputs);
     QRT_TRY(read_scales(&values->info, weights->constants));
     if (bias)
         QRT_TRY(read_bias(bias, info->outputs, weights->constants + info->outputs));
@@ -141,8 +143,8 @@ static qrt_status create(const qrt_tensor *values, const qrt_weights_params *par
     qrt_weights_info info;
     QRT_TRY(qrt_read_params(params, &p, sizeof p));
     QRT_TRY(read_shape(values, p.groups, &info));
-    qrt_weights *weights =
-        qrt_calloc(1, sizeof *weights + 2 * (size_t)info.outputs * sizeof(float));
+    qrt_weights *weights = qrt_calloc(
+        1, sizeof *weights + (3 * (size_t)info.outputs + QRT_TOTALS_SLACK) * sizeof(float));
     if (!weights)
         return QRT_ERR_MEMORY;
     atomic_init(&weights->refs, 1);

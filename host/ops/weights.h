@@ -6,15 +6,19 @@
 
 #include <qrt/weights.h>
 
+/* Vector loads may run this far past the last total. */
+#define QRT_TOTALS_SLACK 64
+
 struct qrt_weights {
     qrt_refs refs;
     qrt_weights_info info;
     qrt_tensor *values;
     /* Sums of the magnitudes of int8 weights: the most that one output has of one sign, and all. */
     int64_t greatest_sum, total;
+    int32_t *totals; /* The sum of each output's int8 weights, then QRT_TOTALS_SLACK zeros. */
     /* A backend finds or adds the device's entry, so that ops share what is packed. */
     qrt_device_cache packed;
-    float constants[]; /* The scales, then the bias. */
+    float constants[]; /* The scales, the bias, and the memory of `totals`. */
 };
 
 /* qrt_weights_create() for aligned values that never change: it copies only another layout. */

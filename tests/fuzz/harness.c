@@ -20,7 +20,7 @@ void *__wrap_mmap64(void *at, size_t bytes, int protection, int flags, int file,
 
 qrt_stream *fuzz_stream(unsigned which)
 {
-    static const char *const isas[] = {"scalar", "avx2", "avx2-zen"};
+    static const char *const isas[] = {"scalar", "avx2", NULL}; /* The last is the fastest. */
     static qrt_stream *streams[COUNT_OF(isas)];
     which = which ? 1 + which % 2 : 0;
     if (!streams[which]) {

@@ -21,7 +21,7 @@ const char usage[] =
     "  --trace FILE       write a timeline for Perfetto or chrome://tracing\n"
     "  --device D         auto (default), all, reference, cpu or opencl:N\n"
     "  --threads N        for cpu\n"
-    "  --isa NAME         for cpu: scalar, avx2 or avx2-zen\n"
+    "  --isa NAME         for cpu: the kernels to use, as for QRT_ISA\n"
     "  --resident         keep inputs and outputs on the OpenCL device\n"
     "  --resident-output  keep only the outputs there\n"
     "  --time MS          for each case on each device; default 150, or 5 to calibrate\n"

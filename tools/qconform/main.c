@@ -20,7 +20,7 @@ static const char usage[] =
     "  --cases N     cases for each op and dtype; default 50\n"
     "  --case N      only the case of that number\n"
     "  --dtype T     only the rows of that dtype\n"
-    "  --isa NAME    for cpu: scalar, avx2 or avx2-zen\n"
+    "  --isa NAME    for cpu: the kernels to use, as for QRT_ISA\n"
     "  --threads N   for cpu\n"
     "  --small       cases small enough for a simulator such as Oclgrind, and no inexact rows\n"
     "  --digests     print a digest of each row's results, to compare two machines\n"

@@ -3,8 +3,11 @@
  * Each line of input is staged once, padded, in a ring that holds the lines under the kernel. Its
  * columns are dealt into as many planes as the stride, so that every tap reads one plain run. A
  * last strip of codes with at most 16 channels takes two pixels to a vector. */
-#include "cpu_kernels/avx2/depthwise.h"
+#include "cpu_kernels/vector/dense/parts.h"
 
+#define LANES QRT_STRIP_LANES
+#define SUM_VECTORS (LANES / 8)
+#define FLOAT_STEPS 3
 #define BAND_BYTES ((size_t)128 << 10)
 #define LEAST_BAND 14
 /* Sums are finished once there are this many, so that short lines share the cost of the call. */
@@ -23,7 +26,7 @@ static size_t strip_weight_bytes(const qrt_dense_args *a)
 {
     if (a->weight_type == QRT_F32)
         return depth_of(a) * LANES * sizeof(float);
-    return sizeof(code_weights) + ceil_div(depth_of(a), 2) * sizeof(tap_pair);
+    return a->microkernels->depthwise.strip_bytes(depth_of(a));
 }
 
 static size_t packed_bytes(const qrt_dense_args *a)
@@ -48,7 +51,8 @@ static void pack(const qrt_dense_args *a, void *zeroed)
                     ((float *)strip)[tap * LANES + lane] =
                         ((const float *)a->weights)[c * taps + tap];
                 else
-                    put_code_weight(strip, lane, tap, ((const int8_t *)a->weights)[c * taps + tap]);
+                    a->microkernels->depthwise.put_weight(
+                        strip, lane, tap, ((const int8_t *)a->weights)[c * taps + tap]);
     }
 }
 
@@ -66,7 +70,7 @@ static room room_for(const qrt_dense_args *a)
         r.slots *= 2;
     r.line_bytes = whole_lines(stride * r.plane_pixels * LANES * element_bytes(a->in_type));
     r.sums_at = (r.slots + 1) * r.line_bytes;
-    r.taps_at = r.sums_at + (FINISHED_PIXELS + width) * LANES * sizeof(int32_t);
+    r.taps_at = r.sums_at + (FINISHED_PIXELS + width + 1) * LANES * sizeof(int32_t);
     r.offsets_at = r.taps_at + (depth_of(a) + 1) * sizeof(char *);
     r.bytes = whole_lines(r.offsets_at + (size_t)a->width.kernel * sizeof(size_t));
     return r;
@@ -114,7 +118,7 @@ static void set_stage(const qrt_dense_args *a, size_t pixel_bytes, stage *s)
     const size_t plane = s->room.plane_pixels * pixel_bytes;
     const size_t end = min_size(padding + (size_t)w->in, stride * s->room.plane_pixels);
     s->pixel_bytes = pixel_bytes;
-    memset(s->ring, unsigned_zero_point(a), s->room.sums_at);
+    memset(s->ring, kernel_zero_point(a), s->room.sums_at);
     for (size_t i = 0; i < stride; i++) {
         const size_t column = padding + i;
         s->runs[i] = (plane_run){i * a->in_stride * element_bytes(a->in_type),
@@ -142,7 +146,7 @@ INLINE void stage_pixels(const qrt_dense_args *a, const stage *s, const char *li
 {
     const size_t stride = (size_t)a->width.stride, pixel = a->in_stride * element_bytes(a->in_type);
     const size_t step = stride * pixel, left = (size_t)((const char *)a->x_end - line);
-    const __m256i flip = _mm256_set1_epi8(a->in_type == QRT_I8 ? INT8_MIN : 0);
+    const __m256i flip = _mm256_set1_epi8(flips_codes(a) ? INT8_MIN : 0);
     for (const plane_run *run = s->runs; run < s->runs + stride; run++) {
         const size_t first = run->from, count = run->count;
         /* Only at the very end of the input can a strip not be read whole. */
@@ -193,6 +197,37 @@ INLINE void find_window(const qrt_dense_args *a, const stage *s, const char *ima
     *taps = s->ring; /* It meets weights of zero. */
 }
 
+/* Float weights lie as [tap][LANES]. */
+INLINE void convolve_float_steps(const qrt_tap_line *line, size_t first, size_t steps)
+{
+    const __m256 *weights = line->weights;
+    __m256 sums[FLOAT_STEPS * SUM_VECTORS] = {0};
+    for (size_t tap = 0; tap < line->tap_count; tap++, weights += SUM_VECTORS) {
+        const __m256 *x = (const __m256 *)line->taps[tap] + first * SUM_VECTORS;
+        UNROLL
+        for (size_t v = 0; v < SUM_VECTORS; v++) {
+            __m256 weight = weights[v];
+            OPAQUE_VECTOR(weight);
+            UNROLL
+            for (size_t i = v; i < steps * SUM_VECTORS; i += SUM_VECTORS)
+                sums[i] = _mm256_fmadd_ps(x[i], weight, sums[i]);
+        }
+    }
+    __m256 *out = (__m256 *)line->sums + first * SUM_VECTORS;
+    UNROLL
+    for (size_t i = 0; i < steps * SUM_VECTORS; i++)
+        out[i] = sums[i];
+}
+
+INLINE void convolve_floats(const qrt_tap_line *line)
+{
+    size_t step = 0;
+    for (; step + FLOAT_STEPS <= line->steps; step += FLOAT_STEPS)
+        convolve_float_steps(line, step, FLOAT_STEPS);
+    for (; step < line->steps; step++)
+        convolve_float_steps(line, step, 1);
+}
+
 static void convolve_strip(const qrt_dense_args *a, const stage *s, size_t channel, size_t first,
                            size_t end)
 {
@@ -201,27 +236,28 @@ static void convolve_strip(const qrt_dense_args *a, const stage *s, size_t chann
     const size_t image_bytes = (size_t)(a->height.in * a->width.in) * a->in_stride * size;
     const char **taps = (const char **)(s->ring + s->room.taps_at);
     int32_t *sums = (int32_t *)(s->ring + s->room.sums_at);
-    tap_line line = {taps, depth_of(a), ceil_div(width * lanes, LANES),
-                     .weights = (const char *)a->weights + channel / LANES * strip_weight_bytes(a)};
-    sum_block block = {.sums = sums,
-                       .pixel_stride = lanes,
-                       .first_pixel = first * width,
-                       .height = 1,
-                       .column = channel,
-                       .columns = min_size(LANES, a->groups - channel)};
+    qrt_tap_line line = {taps, depth_of(a), ceil_div(width * lanes, LANES),
+                         .weights =
+                             (const char *)a->weights + channel / LANES * strip_weight_bytes(a)};
+    qrt_sum_block block = {.sums = sums,
+                           .pixel_stride = lanes,
+                           .first_pixel = first * width,
+                           .height = 1,
+                           .column = channel,
+                           .columns = min_size(LANES, a->groups - channel)};
     size_t image = first / (size_t)a->height.out;
     int64_t y = (int64_t)first % a->height.out, staged = 0;
     for (size_t left = end - first; left--;) {
         find_window(a, s, (const char *)a->x + image * image_bytes + channel * size, y, &staged,
                     taps);
-        line.sums = (__m256i *)(sums + block.width * lanes);
+        line.sums = sums + block.width * lanes;
         if (a->in_type == QRT_F32)
             convolve_floats(&line);
         else
-            convolve_codes(&line, unsigned_zero_point(a));
+            a->microkernels->depthwise.convolve(&line, kernel_zero_point(a));
         block.width += width;
         if (block.width >= FINISHED_PIXELS || !left) {
-            qrt_dense_finish(a, &block);
+            a->microkernels->finish(a, &block);
             block.first_pixel += block.width;
             block.width = 0;
         }

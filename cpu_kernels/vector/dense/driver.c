@@ -6,34 +6,21 @@
 /* Gathering a row takes about as long as computing this many of its columns. */
 #define GATHER_COLUMNS 12
 
-/* Light rows seldom beat a method that costs less than this, so no weights are kept for them. */
-#define LEAST_RIVALLED_COST 1.5
-
-qrt_dense_choice qrt_dense_choose_avx2(const qrt_dense_args *a)
+qrt_dense_choice qrt_dense_choose(const qrt_dense_args *a)
 {
-    const qrt_dense_method *const direct = &qrt_dense_direct.method;
     if (qrt_dense_suits_narrow_rows(a)) {
         qrt_dense_args one_row = *a;
         one_row.pixels = 1;
         return (qrt_dense_choice){&qrt_dense_narrow_rows,
-                                  qrt_dense_suits_narrow_rows(&one_row) ? NULL : direct};
+                                  qrt_dense_suits_narrow_rows(&one_row)
+                                      ? NULL
+                                      : a->microkernels->choose_product(&one_row).method};
     }
     if (qrt_dense_suits_narrow_windows(a))
         return (qrt_dense_choice){&qrt_dense_narrow_windows, NULL};
     if (qrt_dense_suits_depthwise(a))
         return (qrt_dense_choice){&qrt_dense_depthwise, NULL};
-    const blocked_method *winograd = qrt_dense_winograd_for(a);
-    if (!winograd && !qrt_dense_suits_bundles(a))
-        return (qrt_dense_choice){direct, NULL};
-    const qrt_dense_method *method = winograd ? &winograd->method : &qrt_dense_bundles.method;
-    const double cost = winograd ? qrt_dense_winograd_cost(a) : qrt_dense_bundles_cost(a);
-    if (cost >= DIRECT_COST)
-        return (qrt_dense_choice){direct, NULL};
-    /* A linear layer that has met many rows will meet few. */
-    if (cost < LEAST_RIVALLED_COST || !qrt_dense_suits_light(a))
-        return (qrt_dense_choice){method, a->height.out == 1 ? direct : NULL};
-    return qrt_dense_light_cost(a) < cost ? (qrt_dense_choice){direct, method}
-                                          : (qrt_dense_choice){method, direct};
+    return a->microkernels->choose_product(a);
 }
 
 static scheme scheme_of(const qrt_dense_args *a)
@@ -67,6 +54,12 @@ static double cut_blocks(const qrt_dense_args *a, const scheme *s, size_t thread
     return (double)(2 * grains + blocks) * (double)(columns + gathers * GATHER_COLUMNS);
 }
 
+/* A dynamic layer's codes follow this much of the scratch. */
+static size_t block_bytes(const scheme *s, const qrt_dense_plan *plan)
+{
+    return whole_lines(grains_in_block(s, plan) * (s->tile_bytes + s->sum_bytes) + s->spare_bytes);
+}
+
 qrt_dense_plan qrt_dense_plan_blocks(const qrt_dense_args *a, size_t threads)
 {
     const scheme s = scheme_of(a);
@@ -80,8 +73,28 @@ qrt_dense_plan qrt_dense_plan_blocks(const qrt_dense_args *a, size_t threads)
             least = time;
         }
     }
-    best.scratch_bytes = grains_in_block(&s, &best) * (s.tile_bytes + s.sum_bytes) + s.spare_bytes;
+    best.scratch_bytes = block_bytes(&s, &best);
+    if (qrt_dense_quantizes_rows(a))
+        best.scratch_bytes += qrt_coded_rows_bytes(a, grains_in_block(&s, &best) * s.grain);
     return best;
+}
+
+qrt_dense_args qrt_dense_over_codes(const qrt_coded_rows *rows)
+{
+    qrt_dense_args a = *rows->layer;
+    const size_t out_size = element_bytes(a.out_type);
+    a.x = rows->memory;
+    a.x_end = a.codings = qrt_codings_of(rows);
+    a.in_stride = qrt_coded_pitch(&a);
+    /* The sums are of the codes as uint8, and finishing takes out each row's zero point. */
+    a.in_type = a.microkernels->signed_codes ? QRT_I8 : QRT_U8;
+    a.in_zero_point = a.microkernels->signed_codes ? INT8_MIN : 0;
+    a.y = (char *)a.y + rows->first * a.out_stride * out_size;
+    if (a.residual)
+        a.residual = (const char *)a.residual + rows->first * a.outputs * out_size;
+    a.pixels = rows->count;
+    a.width.in = a.width.out = (int64_t)rows->count;
+    return a;
 }
 
 void qrt_dense_run_block(const qrt_dense_args *a, const qrt_dense_plan *plan, size_t part,
@@ -96,6 +109,16 @@ void qrt_dense_run_block(const qrt_dense_args *a, const qrt_dense_plan *plan, si
                        .spare = (char *)scratch + room * (s.tile_bytes + s.sum_bytes)};
     block.rows =
         min_size((row_part + 1) * row_grains / plan->row_parts * s.grain, s.rows) - block.first;
+
+    qrt_dense_args coded;
+    if (qrt_dense_quantizes_rows(a)) {
+        const qrt_coded_rows rows = {a, block.first, block.rows,
+                                     (char *)scratch + block_bytes(&s, plan)};
+        a->microkernels->quantize_rows(&rows, 0, rows.count);
+        coded = qrt_dense_over_codes(&rows);
+        a = &coded;
+        block.first = 0;
+    }
 
     const size_t per_group = ceil_div(a->outputs, COLUMN_GRAIN), grains = column_grains(a);
     const size_t first = column_part * grains / plan->column_parts;

@@ -33,7 +33,7 @@ INLINE size_t sums_room(size_t pixels, size_t columns)
 
 /* `block` says where the sums go. */
 static inline void finish_planes(const qrt_dense_args *a, float *planes, size_t pitch,
-                                 sum_block block)
+                                 qrt_sum_block block)
 {
     float *woven = planes;
     if (block.columns > 1) {

@@ -130,7 +130,7 @@ static void run(const qrt_dense_args *a, const qrt_dense_plan *p, size_t part, v
             take_rows(t, rows, TURN_OUTPUTS);
     }
     finish_planes(a, scratch, pitch,
-                  (sum_block){.first_pixel = first, .width = rows, .columns = a->outputs});
+                  (qrt_sum_block){.first_pixel = first, .width = rows, .columns = a->outputs});
 }
 
 const qrt_dense_method qrt_dense_narrow_rows = {plain_weight_bytes, copy_plain_weights, plan, run};

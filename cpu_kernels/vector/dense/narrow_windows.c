@@ -241,10 +241,10 @@ static void run(const qrt_dense_args *a, const qrt_dense_plan *p, size_t part, v
                             r.out_pitch},
                     a->outputs);
     finish_planes(a, sums, r.out_pitch,
-                  (sum_block){.first_pixel = (image * height + first) * width,
-                              .width = lines * width,
-                              .column = group * a->outputs,
-                              .columns = groups * a->outputs});
+                  (qrt_sum_block){.first_pixel = (image * height + first) * width,
+                                  .width = lines * width,
+                                  .column = group * a->outputs,
+                                  .columns = groups * a->outputs});
 }
 
 const qrt_dense_method qrt_dense_narrow_windows = {plain_weight_bytes, copy_plain_weights, plan,

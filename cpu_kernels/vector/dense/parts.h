@@ -1,38 +1,12 @@
-/* What the methods for linear and convolution layers share.
- *
- * Everything is counted in words of four bytes: one float, or two int16 that vpmaddwd multiplies
- * and adds without saturating. Inputs become words as they are gathered, less their zero point. */
+/* What the methods for linear and convolution layers share. */
 #ifndef QRT_CPU_KERNELS_VECTOR_DENSE_PARTS_H
 #define QRT_CPU_KERNELS_VECTOR_DENSE_PARTS_H
 
-#include "cpu_kernels/dense.h"
+#include "cpu_kernels/microkernels.h"
 #include "cpu_kernels/vector/vectors.h"
 
-/* Packed weights lie in panels of [word][PANEL outputs]. */
-#define PANEL ((size_t)16)
-
-/* Gathered rows lie in tiles of [chunk][TILE_ROWS][CHUNK_WORDS]. A step of the micro-kernel then
- * loads from three cache lines; from six separate rows it runs 8% slower. */
-#define TILE_ROWS ((size_t)6)
-#define CHUNK_WORDS ((size_t)8)
+#define PANEL QRT_PANEL
 #define VECTOR_BYTES ((size_t)32)
-#define CHUNK_BYTES (TILE_ROWS * VECTOR_BYTES)
-
-typedef enum weight_format {
-    FLOAT_WEIGHTS,
-    INT16_WEIGHTS,
-    INT8_WEIGHTS /* Widened as they are loaded. */
-} weight_format;
-
-INLINE size_t ceil_div(size_t value, size_t step)
-{
-    return (value + step - 1) / step;
-}
-
-INLINE size_t max_size(size_t a, size_t b)
-{
-    return a > b ? a : b;
-}
 
 INLINE size_t within(size_t value, size_t least, size_t most)
 {
@@ -44,23 +18,6 @@ INLINE size_t whole_lines(size_t bytes)
     return ceil_div(bytes, 64) * 64;
 }
 
-/* Of one word of a panel. */
-INLINE size_t panel_step(weight_format format)
-{
-    return format == INT8_WEIGHTS ? 2 * PANEL : 4 * PANEL;
-}
-
-INLINE size_t tile_bytes(size_t words)
-{
-    return ceil_div(words, CHUNK_WORDS) * CHUNK_BYTES;
-}
-
-/* Where a row's first chunk lies among the tiles. */
-INLINE size_t row_offset(size_t row, size_t words)
-{
-    return row / TILE_ROWS * tile_bytes(words) + row % TILE_ROWS * VECTOR_BYTES;
-}
-
 INLINE size_t element_bytes(qrt_elem type)
 {
     return type == QRT_F32 ? 4 : 1;
@@ -69,20 +26,6 @@ INLINE size_t element_bytes(qrt_elem type)
 INLINE void store_256(void *at, __m256i value)
 {
     _mm256_storeu_si256((__m256i_u *)at, value);
-}
-
-INLINE __m256i broadcast_16(const void *at)
-{
-    int16_t pair;
-    memcpy(&pair, at, sizeof pair);
-    return _mm256_set1_epi16(pair);
-}
-
-INLINE int32_t sum_of_even_lanes(__m256i lanes)
-{
-    const __m128i half =
-        _mm_add_epi32(_mm256_castsi256_si128(lanes), _mm256_extracti128_si256(lanes, 1));
-    return _mm_cvtsi128_si32(_mm_add_epi32(half, _mm_unpackhi_epi64(half, half)));
 }
 
 /* Each half of the vectors is a square of four by four words. */
@@ -96,105 +39,47 @@ INLINE void transpose_within_halves(const __m256i in[4], __m256i out[4])
     out[3] = _mm256_unpackhi_epi64(c, d);
 }
 
-/* Gives `bytes` that can be read: those at `at`, or near the end a copy filled up with zeros. */
-INLINE const char *readable(const char *at, size_t bytes, const void *end, char *spare)
-{
-    const size_t left = (size_t)((const char *)end - at);
-    if (__builtin_expect(bytes <= left, 1))
-        return at;
-    return memcpy(memset(spare, 0, bytes), at, left);
-}
+/* Finishes one line of sums without gaps, of a layer that is not dynamic. It is faster than the
+ * microkernel alone if the pixels are narrow. */
+void qrt_dense_finish_gapless(const qrt_dense_args *a, qrt_sum_block block);
 
-/* 16 codes as int16, less their zero point. */
-INLINE __m256i load_steps(const void *at, qrt_elem type, __m256i zero_point)
-{
-    const __m128i codes = load_128(at);
-    return _mm256_sub_epi16(
-        type == QRT_I8 ? _mm256_cvtepi8_epi16(codes) : _mm256_cvtepu8_epi16(codes), zero_point);
-}
-
-INLINE __m256i multiply_add(bool floats, __m256i x, __m256i weights, __m256i sum)
-{
-    if (floats)
-        return _mm256_castps_si256(_mm256_fmadd_ps(
-            _mm256_castsi256_ps(x), _mm256_castsi256_ps(weights), _mm256_castsi256_ps(sum)));
-    return _mm256_add_epi32(sum, _mm256_madd_epi16(x, weights));
-}
-
-/* These two are written out, because compilers reorder a kernel's steps and then spill. */
-INLINE __m256i multiply_bytes(__m256i unsigned_bytes, const void *signed_bytes)
-{
-    __m256i pairs;
-    __asm__ volatile("vpmaddubsw %2, %1, %0"
-                     : "=x"(pairs)
-                     : "x"(unsigned_bytes), "m"(*(const __m256i_u *)signed_bytes));
-    return pairs;
-}
-
-INLINE __m256i add_in_order(__m256i sum, __m256i term)
-{
-    __asm__ volatile("vpaddw %1, %0, %0" : "+x"(sum) : "x"(term));
-    return sum;
-}
-
-/* sums[row][column] = gathered rows * panels. Integers wrap round. */
-typedef struct product {
-    weight_format format;
-    const char *tiles, *weights;
-    size_t rows, words, panels;
-    size_t first_word; /* A whole chunk. The sums of the words before it are there already. */
-    int32_t *sums;
-    size_t sums_stride; /* In words. */
-    bool ends_in_half;  /* The sums of the last panel's second half are not wanted. */
-} product;
-
-void qrt_dense_multiply(const product *p);
-
-/* A faster way for many rows and int8 weights. The gathered rows are split once into `room`, for
- * any number of products. The sums must have room for whole eights of rows and pairs of panels. */
-size_t qrt_dense_split_bytes(size_t rows, size_t words);
-void qrt_dense_split_rows(const char *tiles, size_t rows, size_t words, void *room);
-void qrt_dense_multiply_split(const product *p, void *room);
-
-/* Sums of output channels [column, column + columns), for a rectangle of output pixels. The sums
- * can be read up to a multiple of 32 columns. */
-typedef struct sum_block {
-    const int32_t *sums;
-    size_t pixel_stride, line_stride; /* Of the sums, in words. */
-    size_t first_pixel, height, width;
-    size_t column, columns;
-    const float *row_scales; /* Of a dynamic layer. */
-} sum_block;
-
-/* Scales the sums, adds the bias and the residual, and stores the output. */
-void qrt_dense_finish(const qrt_dense_args *a, const sum_block *block);
-/* The same for one line of sums without gaps or row scales, and faster if its pixels are narrow. */
-void qrt_dense_finish_gapless(const qrt_dense_args *a, sum_block block);
-
-/* Gathers the windows of one group's output pixels into tiles. `spare` has room for TILE_ROWS
- * windows, each 64 bytes longer than its whole cache lines, and at least LEAST_SPARE_BYTES. */
-#define LEAST_SPARE_BYTES ((size_t)6144)
-void qrt_dense_gather(const qrt_dense_args *a, size_t group, size_t first_pixel, size_t rows,
-                      char *tiles, char *spare);
-
-/* The same as plain rows of codes, `pitch` apart. Each may spill 31 bytes past its window. */
+/* Gathers the windows of one group's output pixels as rows, `pitch` apart. Each may spill 31 bytes
+ * past its window. */
 void qrt_dense_gather_plain(const qrt_dense_args *a, size_t group, size_t first_pixel, size_t rows,
                             char *to, size_t pitch);
 
-/* The same for the float rows of a dynamic layer, which it quantizes. */
-void qrt_dense_gather_dynamic(const qrt_dense_args *a, size_t first_row, size_t rows, char *tiles,
-                              float *scales);
-
-/* That of the input, once int8 codes are flipped to uint8. */
-INLINE int32_t unsigned_zero_point(const qrt_dense_args *a)
+/* Whether the input's codes have the other sign than the microkernels take. */
+INLINE bool flips_codes(const qrt_dense_args *a)
 {
-    return a->in_zero_point + (a->in_type == QRT_I8 ? 128 : 0);
+    return a->in_type == (a->microkernels->signed_codes ? QRT_U8 : QRT_I8);
+}
+
+/* That of the input, once its codes have that sign. */
+INLINE int32_t kernel_zero_point(const qrt_dense_args *a)
+{
+    return a->in_zero_point + (!flips_codes(a) ? 0 : a->in_type == QRT_I8 ? 128 : -128);
 }
 
 /* Weights of one output. */
 INLINE size_t depth_of(const qrt_dense_args *a)
 {
     return (size_t)(a->height.kernel * a->width.kernel) * a->inputs;
+}
+
+/* Writes each group's weights as panels of [word][PANEL], with `word` bytes for an output. */
+INLINE void pack_panels(const qrt_dense_args *a, char *zeroed, size_t panel_bytes, size_t word)
+{
+    const size_t bytes = depth_of(a) * element_bytes(a->weight_type), words = bytes / word;
+    const char *from = a->weights;
+    for (size_t group = 0; group < a->groups; group++)
+        for (size_t column = 0; column < a->outputs; column++, from += bytes) {
+            const size_t panel = group * ceil_div(a->outputs, PANEL) + column / PANEL;
+            char *to = zeroed + panel * panel_bytes + column % PANEL * word;
+            for (size_t i = 0; i < words; i++)
+                memcpy(to + i * PANEL * word, from + i * word, word);
+            if (bytes % word)
+                memcpy(to + words * PANEL * word, from + words * word, bytes % word);
+        }
 }
 
 INLINE size_t span_of(const qrt_dense_axis *axis)
@@ -220,14 +105,6 @@ typedef struct row_block {
     bool light; /* What qrt_dense_gather_light() returned. */
 } row_block;
 
-/* A faster way for small codes and int8 weights. Gathering sorts the rows into the block's tiles,
- * or gives up if the codes are too great. It needs the spare memory of qrt_dense_gather(). The
- * product has at most four panels, and sums with room for four. A word after each panel must be
- * readable. `totals` are the sums of each column's weights, and the zero point is that of uint8. */
-size_t qrt_dense_light_row_bytes(size_t words);
-bool qrt_dense_gather_light(const qrt_dense_args *a, const row_block *b);
-void qrt_dense_multiply_light(const product *p, const int32_t *totals, int32_t zero_point);
-
 typedef struct scheme {
     size_t rows, most_rows;       /* In all, and in a block. */
     size_t grain;                 /* Blocks start at multiples of this. */
@@ -247,22 +124,10 @@ qrt_dense_plan qrt_dense_plan_blocks(const qrt_dense_args *a, size_t threads);
 void qrt_dense_run_block(const qrt_dense_args *a, const qrt_dense_plan *plan, size_t part,
                          void *scratch);
 
-extern const blocked_method qrt_dense_direct, qrt_dense_bundles;
 extern const qrt_dense_method qrt_dense_depthwise, qrt_dense_narrow_rows, qrt_dense_narrow_windows;
 
 bool qrt_dense_suits_narrow_rows(const qrt_dense_args *a);
 bool qrt_dense_suits_narrow_windows(const qrt_dense_args *a);
 bool qrt_dense_suits_depthwise(const qrt_dense_args *a);
-bool qrt_dense_suits_bundles(const qrt_dense_args *a);
-bool qrt_dense_suits_light(const qrt_dense_args *a); /* If the values do. */
-/* NULL if neither tile suits the layer. */
-const blocked_method *qrt_dense_winograd_for(const qrt_dense_args *a);
-
-/* Times for 16 lanes and one pair of the plain formula's products, in instructions of the kernels
- * on bundles: there a pair takes two, and a bundle two more. */
-#define DIRECT_COST 3.5
-double qrt_dense_bundles_cost(const qrt_dense_args *a);
-double qrt_dense_light_cost(const qrt_dense_args *a); /* From a sample of the input. */
-double qrt_dense_winograd_cost(const qrt_dense_args *a);
 
 #endif

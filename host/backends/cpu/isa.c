@@ -1,42 +1,69 @@
 /* Each ISA overrides the scalar kernels. This file is compiled without ISA flags. */
 #include "backends/cpu/machine.h"
 #include "core/memory.h"
-#include "cpu_kernels/dense.h"
 #include "cpu_kernels/lines.h"
+#include "cpu_kernels/microkernels.h"
 #include "cpu_kernels/pointwise.h"
 
 #include <string.h>
 
-enum { SCALAR, AVX2, AVX2_ZEN };
-static const char *const names[] = {"scalar", "avx2", "avx2-zen"};
+/* For each architecture, later ones are faster. */
+enum { SCALAR, AVX2, AVX2_ZEN, AVX_VNNI, AVX512_VNNI, ISA_COUNT };
+
+static const struct {
+    const char *name, *needs;
+} isas[ISA_COUNT] = {
+    [SCALAR] = {"scalar", ""},
+    [AVX2] = {"avx2", "AVX2, FMA or F16C"},
+    [AVX2_ZEN] = {"avx2-zen", "AVX2, FMA or F16C"},
+    [AVX_VNNI] = {"avx-vnni", "AVX-VNNI"},
+    [AVX512_VNNI] = {"avx512-vnni", "AVX-512 F, BW, DQ, VL or VNNI"},
+};
+
+typedef struct processor {
+    /* NULL for an ISA that it cannot run, and for the scalar one. */
+    const qrt_microkernels *microkernels[ISA_COUNT];
+    bool fast_denormals;
+} processor;
 
 #ifdef QRT_HAVE_AVX2
 #include <cpuid.h>
 
 #define ZEN3_FAMILY 0x19
+#define AVX_VNNI_BIT (1u << 4) /* Of EAX, in leaf 7 and subleaf 1. */
 
-static int fastest_isa(void)
+static processor examine_processor(void)
 {
-    unsigned signature = 0, unused, features = 0;
+    unsigned signature = 0, unused, features = 0, extensions = 0;
     __builtin_cpu_init();
     __get_cpuid(1, &signature, &unused, &features, &unused);
+    __get_cpuid_count(7, 1, &extensions, &unused, &unused, &unused);
+    processor p = {0};
     if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !(features & bit_F16C))
-        return SCALAR;
+        return p;
+    p.microkernels[AVX2] = p.microkernels[AVX2_ZEN] = &qrt_microkernels_avx2;
+    if (extensions & AVX_VNNI_BIT)
+        p.microkernels[AVX_VNNI] = &qrt_microkernels_avx_vnni;
+    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+        __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
+        __builtin_cpu_supports("avx512vnni"))
+        p.microkernels[AVX512_VNNI] = &qrt_microkernels_avx512_vnni;
     const unsigned family = (signature >> 8 & 0xF) + (signature >> 20 & 0xFF);
-    return __builtin_cpu_is("amd") && family >= ZEN3_FAMILY ? AVX2_ZEN : AVX2;
+    p.fast_denormals = __builtin_cpu_is("amd") && family >= ZEN3_FAMILY;
+    return p;
 }
 
-static void override(qrt_kernels *kernels, int isa)
+static void override(qrt_kernels *kernels, const processor *p, int isa)
 {
-    if (isa == SCALAR)
-        return;
-    kernels->bags = isa == AVX2_ZEN ? qrt_bags_vector_zen : qrt_bags_vector;
+    const bool zen = isa == AVX2_ZEN || (isa != AVX2 && p->fast_denormals);
+    kernels->microkernels = p->microkernels[isa];
+    kernels->bags = zen ? qrt_bags_vector_zen : qrt_bags_vector;
     kernels->bmm = qrt_bmm_vector;
     kernels->quantize = qrt_quantize_vector;
     kernels->excess = qrt_excess_vector;
     kernels->dequantize = qrt_dequantize_vector;
     kernels->batch_norm = qrt_batch_norm_vector;
-    kernels->choose_dense = qrt_dense_choose_avx2;
+    kernels->choose_dense = qrt_dense_choose;
     kernels->cast = qrt_cast_vector;
     kernels->prepare_map = qrt_prepare_map_vector;
     kernels->map = qrt_map_vector;
@@ -58,30 +85,65 @@ static void override(qrt_kernels *kernels, int isa)
     kernels->count_ends = qrt_count_ends_vector;
 }
 #else
-static int fastest_isa(void)
+static processor examine_processor(void)
 {
-    return SCALAR;
+    return (processor){0};
 }
 
-static void override(qrt_kernels *kernels, int isa)
+static void override(qrt_kernels *kernels, const processor *p, int isa)
 {
     (void)kernels;
+    (void)p;
     (void)isa;
 }
 #endif
 
-qrt_status qrt_choose_kernels(const char **isa, qrt_kernels *kernels)
+/* Leaves the kernels as they are if the ISA's own fail their check. */
+static qrt_status try_isa(const processor *p, int isa, qrt_kernels *kernels, bool *passed)
 {
-    const int fastest = fastest_isa();
-    int chosen = *isa ? SCALAR : fastest;
-    while (*isa && strcmp(*isa, names[chosen]) != 0)
-        if (++chosen == (int)QRT_COUNTOF(names))
-            return qrt_fail(QRT_ERR_ARGUMENT,
-                            "the ISA is \"%s\"; it must be scalar, avx2 or avx2-zen", *isa);
-    if (chosen != SCALAR && fastest == SCALAR)
-        return qrt_fail(QRT_ERR_UNSUPPORTED,
-                        "the ISA is %s, but this processor lacks AVX2, FMA or F16C", *isa);
-    override(kernels, chosen);
-    *isa = names[chosen];
+    qrt_kernels candidate = *kernels;
+    override(&candidate, p, isa);
+    *passed = true;
+    if (isa > AVX2_ZEN)
+        QRT_TRY(qrt_check_int8_kernels(&candidate, passed));
+    if (*passed)
+        *kernels = candidate;
     return QRT_OK;
+}
+
+static qrt_status choose_fastest(const processor *p, const char **name, qrt_kernels *kernels)
+{
+    int isa = ISA_COUNT;
+    for (bool passed = false; !passed && --isa != SCALAR;)
+        if (p->microkernels[isa] && (isa != AVX2_ZEN || p->fast_denormals))
+            QRT_TRY(try_isa(p, isa, kernels, &passed));
+    *name = isas[isa].name;
+    return QRT_OK;
+}
+
+qrt_status qrt_choose_kernels(const char **name, qrt_kernels *kernels)
+{
+    const processor p = examine_processor();
+    if (!*name)
+        return choose_fastest(&p, name, kernels);
+    int isa = SCALAR;
+    while (strcmp(*name, isas[isa].name) != 0)
+        if (++isa == ISA_COUNT)
+            return qrt_fail(
+                QRT_ERR_ARGUMENT,
+                "the ISA is \"%s\"; it must be scalar, avx2, avx2-zen, avx-vnni or avx512-vnni",
+                *name);
+    *name = isas[isa].name;
+    if (isa == SCALAR)
+        return QRT_OK;
+    if (!p.microkernels[isa])
+        return qrt_fail(QRT_ERR_UNSUPPORTED, "the ISA is %s, but this processor lacks %s", *name,
+                        isas[isa].needs);
+    bool passed;
+    QRT_TRY(try_isa(&p, isa, kernels, &passed));
+    return passed ? QRT_OK
+                  : qrt_fail(QRT_ERR_DEVICE,
+                             "the ISA is %s, but on this processor its int8 kernels disagree with "
+                             "the oracle",
+                             *name);
 }

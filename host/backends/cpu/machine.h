@@ -14,8 +14,11 @@ int qrt_usable_processors(void);
  */
 int qrt_cgroup_quota(const char *root, const char *memberships);
 
-/* Overrides the scalar `kernels` for the named ISA, or for the best one if `*isa` is NULL. Points
- * `*isa` to a static copy of the name. */
-qrt_status qrt_choose_kernels(const char **isa, qrt_kernels *kernels);
+/* Overrides the scalar `kernels` for the named ISA, or for the best one if `*name` is NULL. Points
+ * `*name` to a static copy of the name. */
+qrt_status qrt_choose_kernels(const char **name, qrt_kernels *kernels);
+
+/* Whether a few small int8 layers give the oracle's results. It fails only for lack of memory. */
+qrt_status qrt_check_int8_kernels(const qrt_kernels *kernels, bool *agree);
 
 #endif

@@ -1,7 +1,7 @@
 /* linear, dynamic_linear and conv2d on the host. */
-#include "cpu_kernels/dense.h"
-#include "backends/host/host.h"
 #include "ops/dense.h"
+#include "backends/host/host.h"
+#include "cpu_kernels/microkernels.h"
 
 #include <string.h>
 
@@ -37,6 +37,7 @@ static qrt_dense_args args_of(const qrt_dense_op *op)
                             .out_type = (qrt_elem)op->out_dtype,
                             .greatest_sum = op->weights->greatest_sum,
                             .total = op->weights->total,
+                            .weight_totals = op->weights->totals,
                             .groups = (size_t)weights->groups,
                             .inputs = (size_t)weights->inputs,
                             .outputs = (size_t)(weights->outputs / weights->groups),
@@ -184,6 +185,7 @@ typedef struct dense_job {
     qrt_dense_plan plan;
     size_t parts, tasks;
     qrt_task_scratch scratch;
+    void *shared_codes; /* NULL unless the threads quantize all rows before they multiply. */
 } dense_job;
 
 /* A task's own run of parts, at the start of its scratch. Neighbouring parts share cache lines, and
@@ -206,6 +208,29 @@ static void take_parts(void *arg, size_t index)
     }
 }
 
+static qrt_work quantizing_work(const qrt_dense_args *args)
+{
+    const double values = (double)(args->pixels * args->inputs);
+    return (qrt_work){.bytes = values * (sizeof(float) + 1), .values = values};
+}
+
+/* Each part of a dynamic layer quantizes its own rows, in its cache. Parts that share rows would
+ * repeat that, so they share the codes instead, unless there are too few to repay the wait. */
+static bool shares_codes(const qrt_queue *queue, const dense_job *job)
+{
+    const qrt_work work = quantizing_work(&job->args);
+    return qrt_dense_quantizes_rows(&job->args) && job->plan.column_parts > 1 &&
+           qrt_host_task_count(queue, &work, job->args.pixels) > 1;
+}
+
+static void quantize_all_rows(qrt_queue *queue, dense_job *job)
+{
+    const qrt_work work = quantizing_work(&job->args);
+    const qrt_coded_rows rows = {&job->args, 0, job->args.pixels, job->shared_codes};
+    qrt_host_run_range(queue, &work, job->args.microkernels->quantize_rows, &rows, rows.count, 1);
+    job->args = qrt_dense_over_codes(&rows);
+}
+
 /* Does all that can fail. */
 static qrt_status prepare_job(qrt_queue *queue, const qrt_launch *launch,
                               const qrt_dense_method *method, size_t joined, dense_job *job)
@@ -216,8 +241,14 @@ static qrt_status prepare_job(qrt_queue *queue, const qrt_launch *launch,
     job->plan = method->plan(&job->args, threads);
     job->parts = job->plan.row_parts * job->plan.column_parts;
     job->tasks = QRT_MIN(threads, job->parts);
-    return qrt_host_task_scratch(queue, job->tasks, sizeof(share) + job->plan.scratch_bytes,
-                                 &job->scratch);
+    /* Shared codes take the scratch of some further tasks. */
+    const size_t bytes = sizeof(share) + job->plan.scratch_bytes;
+    const size_t shared =
+        shares_codes(queue, job) ? qrt_coded_rows_bytes(&job->args, job->args.pixels) : 0;
+    QRT_TRY(qrt_host_task_scratch(queue, job->tasks + qrt_ceil_div(shared, bytes), bytes,
+                                  &job->scratch));
+    job->shared_codes = shared ? qrt_scratch_of_task(job->scratch, job->tasks) : NULL;
+    return QRT_OK;
 }
 
 qrt_status qrt_host_run_dense(qrt_queue *queue, const qrt_launch *launch)
@@ -229,12 +260,15 @@ qrt_status qrt_host_run_dense(qrt_queue *queue, const qrt_launch *launch)
         qrt_host_run_range(queue, &launch->work, qrt_dense_scalar, &job.args, job.args.pixels, 1);
         return QRT_OK;
     }
+    job.args.microkernels = kernels->microkernels;
     const size_t joined = join_groups(&job.args);
     const qrt_dense_choice choice = kernels->choose_dense(&job.args);
     /* So that no later run of this shape has to allocate, whatever its values. */
     if (choice.rival)
         QRT_TRY(prepare_job(queue, launch, choice.rival, joined, &job));
     QRT_TRY(prepare_job(queue, launch, choice.method, joined, &job));
+    if (job.shared_codes)
+        quantize_all_rows(queue, &job);
     for (size_t i = 0; i < job.tasks; i++) {
         share *s = qrt_scratch_of_task(job.scratch, i);
         atomic_init(&s->next, i * job.parts / job.tasks);

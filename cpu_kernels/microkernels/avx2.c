@@ -1,0 +1,11 @@
+/* AVX2 has no byte dot product, so its products are the methods of avx2/. */
+#include "cpu_kernels/avx2/depthwise.h"
+#include "cpu_kernels/microkernels/finish.h"
+#include "cpu_kernels/microkernels/quantize_rows.h"
+
+const qrt_microkernels qrt_microkernels_avx2 = {
+    .choose_product = qrt_dense_choose_avx2,
+    .quantize_rows = quantize_rows,
+    .finish = finish,
+    .depthwise = {strip_bytes, put_weight, convolve},
+};

@@ -1,0 +1,14 @@
+/* The microkernels on AVX-512 with VNNI. */
+#define SIMD_AVX512
+#include "cpu_kernels/microkernels/depthwise.h"
+#include "cpu_kernels/microkernels/finish.h"
+#include "cpu_kernels/microkernels/gemm.h"
+#include "cpu_kernels/microkernels/quantize_rows.h"
+
+const qrt_microkernels qrt_microkernels_avx512_vnni = {
+    .choose_product = qrt_dense_choose_vnni,
+    .multiply = {multiply_floats, multiply_bytes, multiply_pairs},
+    .quantize_rows = quantize_rows,
+    .finish = finish,
+    .depthwise = {strip_bytes, put_weight, convolve},
+};

@@ -1,0 +1,13 @@
+/* The microkernels on 256-bit VNNI. */
+#include "cpu_kernels/microkernels/depthwise.h"
+#include "cpu_kernels/microkernels/finish.h"
+#include "cpu_kernels/microkernels/gemm.h"
+#include "cpu_kernels/microkernels/quantize_rows.h"
+
+const qrt_microkernels qrt_microkernels_avx_vnni = {
+    .choose_product = qrt_dense_choose_vnni,
+    .multiply = {multiply_floats, multiply_bytes, multiply_pairs},
+    .quantize_rows = quantize_rows,
+    .finish = finish,
+    .depthwise = {strip_bytes, put_weight, convolve},
+};

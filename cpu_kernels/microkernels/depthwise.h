@@ -1,0 +1,88 @@
+/* Depthwise convolution of codes on byte dot products. Four taps are zipped, so that each lane of a
+ * product holds four codes of one channel. A vector that is wider than a strip takes two steps. */
+#ifndef QRT_CPU_KERNELS_MICROKERNELS_DEPTHWISE_H
+#define QRT_CPU_KERNELS_MICROKERNELS_DEPTHWISE_H
+
+#include "cpu_kernels/microkernels.h"
+#include "cpu_kernels/simd/simd.h"
+
+/* The lanes after which the weights repeat. */
+#define PERIOD (SIMD_BYTES > QRT_STRIP_LANES ? SIMD_BYTES : QRT_STRIP_LANES)
+
+/* Both are in the order that zipping leaves. */
+typedef struct strip_weights {
+    int32_t totals[PERIOD];
+    int8_t fours[][PERIOD][4];
+} strip_weights;
+
+static size_t strip_bytes(size_t taps)
+{
+    return sizeof(strip_weights) + ceil_div(taps, 4) * PERIOD * 4;
+}
+
+static void put_weight(void *zeroed_strip, size_t lane, size_t tap, int weight)
+{
+    strip_weights *strip = zeroed_strip;
+    for (; lane < PERIOD; lane += QRT_STRIP_LANES) {
+        const size_t byte = lane % SIMD_BYTES;
+        const size_t at = lane - byte + byte % 16 / 4 * SIMD_LANES + byte / 16 * 4 + byte % 4;
+        strip->fours[tap / 4][at][tap % 4] = (int8_t)weight;
+        strip->totals[at] += weight;
+    }
+}
+
+/* The last tap stands in for those that are missing, which have weights of zero. */
+INLINE void add_four_taps(const char *const *taps, size_t count, size_t at, const int8_t *weights,
+                          simd_int sums[4])
+{
+    simd_int x[4];
+    UNROLL
+    for (size_t i = 0; i < 4; i++)
+        x[i] = simd_load(taps[min_size(i, count - 1)] + at);
+    UNROLL
+    for (size_t i = 0; i < 4; i++) {
+        const simd_int codes = simd_zip_pairs(simd_zip_bytes(x[0], x[1], i / 2),
+                                              simd_zip_bytes(x[2], x[3], i / 2), i % 2);
+        sums[i] = simd_dot_bytes(sums[i], codes, simd_load(weights + i * SIMD_BYTES));
+    }
+}
+
+INLINE void convolve_taps(const qrt_tap_line *line, int32_t zero_point, const char *const *taps,
+                          size_t count)
+{
+    const strip_weights *weights = line->weights;
+    const size_t end = line->steps * QRT_STRIP_LANES;
+    int32_t *const out = line->sums;
+    for (size_t first = 0; first < PERIOD; first += SIMD_BYTES) {
+        simd_int start[4];
+        UNROLL
+        for (size_t i = 0; i < 4; i++)
+            start[i] = simd_load(weights->totals + first + i * SIMD_LANES) * (uint32_t)-zero_point;
+        for (size_t at = first; at < end; at += PERIOD) {
+            simd_int sums[4] = {start[0], start[1], start[2], start[3]}, ordered[4];
+            OPAQUE(weights); /* Or all of them are loaded before the loop, and spilled. */
+            _Pragma("GCC unroll 7") for (size_t tap = 0; tap < count; tap += 4)
+                add_four_taps(taps + tap, count - tap, at, weights->fours[tap / 4][first], sums);
+            simd_order_quarters(sums, ordered);
+            UNROLL
+            for (size_t i = 0; i < 4; i++)
+                simd_store(out + at + i * SIMD_LANES, ordered[i]);
+        }
+    }
+}
+
+/* The usual kernels get loops of their own, and nine addresses fit registers. */
+static void convolve(const qrt_tap_line *line, int32_t zero_point)
+{
+    const char *const *t = line->taps;
+    if (line->tap_count == 9) {
+        const char *const held[] = {t[0], t[1], t[2], t[3], t[4], t[5], t[6], t[7], t[8]};
+        convolve_taps(line, zero_point, held, 9);
+    } else if (line->tap_count == 25) {
+        convolve_taps(line, zero_point, t, 25);
+    } else {
+        convolve_taps(line, zero_point, t, line->tap_count);
+    }
+}
+
+#endif

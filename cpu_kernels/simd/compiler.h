@@ -1,0 +1,67 @@
+/* Helpers of the vector kernels that are the same on every instruction set. */
+#ifndef QRT_CPU_KERNELS_SIMD_COMPILER_H
+#define QRT_CPU_KERNELS_SIMD_COMPILER_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+/* For bodies that their callers specialise with constant arguments. Where the constants would not
+ * fold, or each copy would be instrumented, that only makes the build take minutes. */
+#if defined(__OPTIMIZE__) && !defined(QRT_SANITIZED)
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLL _Pragma("GCC unroll 32")
+#else
+#define INLINE static inline
+#define UNROLL
+#endif
+
+/* Hides a value from the optimiser, where it would trade one load for a shuffle or a register. */
+#define OPAQUE(value) __asm__("" : "+r"(value))
+
+INLINE size_t min_size(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
+INLINE size_t max_size(size_t a, size_t b)
+{
+    return a > b ? a : b;
+}
+
+INLINE size_t ceil_div(size_t value, size_t step)
+{
+    return (value + step - 1) / step;
+}
+
+/* Gives `bytes` that can be read: those at `at`, or near the end a copy filled up with zeros. */
+INLINE const char *readable(const char *at, size_t bytes, const void *end, char *spare)
+{
+    const size_t left = (size_t)((const char *)end - at);
+    if (__builtin_expect(bytes <= left, 1))
+        return at;
+    return memcpy(memset(spare, 0, bytes), at, left);
+}
+
+/* These take a number, because the address may lie outside any array. They are written out, because
+ * compilers drop a loop that does nothing but __builtin_prefetch(). */
+INLINE void prefetch_to_l1(uintptr_t at)
+{
+#ifdef __aarch64__
+    __asm__("prfm pldl1keep, [%0]" : : "r"(at));
+#else
+    __asm__("prefetcht0 (%0)" : : "r"(at));
+#endif
+}
+
+INLINE void prefetch_to_l2(uintptr_t at)
+{
+#ifdef __aarch64__
+    __asm__("prfm pldl2keep, [%0]" : : "r"(at));
+#else
+    __asm__("prefetcht1 (%0)" : : "r"(at));
+#endif
+}
+
+#endif
