@@ -154,7 +154,9 @@ KERNEL pool_bags(const qrt_cl_bag_call call, __global const qrt_cl_feature *rest
         return;
     features += call.first_feature;
     records += call.first_record;
-    const qrt_cl_feature f = features[feature_of(features, call.features, item / call.samples)];
+    __global const qrt_cl_feature *feature =
+        features + feature_of(features, call.features, item / call.samples);
+    const qrt_cl_feature f = *feature;
     const uint nth = item - f.first_slice * call.samples, part = nth % f.slices;
     const uint sample = call.first_sample + nth / f.slices, bag = f.position * call.batch + sample;
     const uint begin = bag_start(call, offsets, bag), end = bag_start(call, offsets, bag + 1);
@@ -233,14 +235,15 @@ KERNEL pool_bags(const qrt_cl_bag_call call, __global const qrt_cl_feature *rest
         }
     }
 
-    if (part == 0 && (bad_weight || (outside && !f.skip_record)))
+    /* These fields are loaded only now, since keeping them through the loop spills on Iris Xe. */
+    if (part == 0 && (bad_weight || (outside && !feature->skip_record)))
         atomic_or(records, 1);
     else if (part == 0 && outside)
-        atomic_add(records + f.skip_record, outside);
+        atomic_add(records + feature->skip_record, outside);
     if (call.is_mean && counted) {
         const float share = DIVIDE(1.0f, (float)counted);
         UNROLL for (int j = 0; j < COLUMNS; j++) sums[j] *= share;
     }
-    store_columns(call, out, sample * call.out_stride + f.column + part * COLUMNS, sums,
-                  (int)(f.dim - part * COLUMNS));
+    store_columns(call, out, sample * call.out_stride + feature->column + part * COLUMNS, sums,
+                  (int)(feature->dim - part * COLUMNS));
 }

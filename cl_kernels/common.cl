@@ -1,4 +1,5 @@
-/* Starts every program. The host defines GROUP_SIZE, and EXACT_DIVIDE where the device has it. */
+/* Starts every program. The host defines GROUP_SIZE, LAUNCH_ITEMS, and EXACT_DIVIDE where the
+ * device has it. */
 #pragma OPENCL FP_CONTRACT OFF
 
 #define KERNEL __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void
@@ -25,15 +26,25 @@ typedef ulong uint64_t;
 #define U2 10
 #define B8 11
 
-/* Correctly rounded. Rounding a double quotient or root to float gives the same result. */
-#ifdef EXACT_DIVIDE
-#define DIVIDE(a, b) ((a) / (b))
-#define ROOT(a) sqrt(a)
-#else
-#pragma OPENCL EXTENSION cl_khr_fp64 : enable
-#define DIVIDE(a, b) ((float)((double)(a) / (double)(b)))
-#define ROOT(a) ((float)sqrt((double)(a)))
-#endif
+#include "rounding.cl"
+
+/* Drivers count work-items in 32 bits, so the host cuts a long range into launches of LAUNCH_ITEMS,
+ * and numbers those in the second dimension. To a kernel they look like one range, except
+ * that get_global_size() is of one launch: kernels that stride by it have far fewer work-items. */
+INLINE ulong item_in_range(void)
+{
+    return (ulong)get_global_id(1) * LAUNCH_ITEMS + get_global_id(0);
+}
+
+INLINE ulong group_in_range(void)
+{
+    return (ulong)get_global_id(1) * (LAUNCH_ITEMS / (uint)get_local_size(0)) + get_group_id(0);
+}
+
+#undef get_global_id
+#undef get_group_id
+#define get_global_id(dimension) item_in_range()
+#define get_group_id(dimension) group_in_range()
 
 /* Adding this rounds a small float to an integer, and leaves it in the low bits. GPUs add several
  * times faster than they convert. */

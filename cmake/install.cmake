@@ -9,7 +9,7 @@ if(NOT QRT_JANSSON_ARCHIVE)
   list(PREPEND static_dependencies jansson)
 endif()
 if(QRT_OPENCL)
-  list(PREPEND static_dependencies clblast OpenCL)
+  list(PREPEND static_dependencies clblast OpenCL ${CMAKE_DL_LIBS})
 endif()
 target_link_libraries(qrt_static INTERFACE "$<INSTALL_INTERFACE:${static_dependencies}>")
 

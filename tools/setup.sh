@@ -38,7 +38,8 @@ need() {
 need_build_tools() {
   # Beside a GPU's driver, PoCL could take the name opencl:0.
   local driver=()
-  compgen -G '/etc/OpenCL/vendors/*.icd' >/dev/null || driver=(pocl-opencl-icd)
+  compgen -G '/etc/OpenCL/vendors/*.icd' >/dev/null || [[ ${OCL_ICD_VENDORS:-} ]] ||
+    driver=(pocl-opencl-icd)
   need cc:gcc libc6-dev cmake:cmake ninja:ninja-build ccache:ccache pkg-config:pkg-config \
     libjansson-dev libxxhash-dev libcmocka-dev ocl-icd-opencl-dev libclblast-dev \
     "${driver[@]}" "$@"

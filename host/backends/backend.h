@@ -2,6 +2,7 @@
 #ifndef QRT_BACKENDS_BACKEND_H
 #define QRT_BACKENDS_BACKEND_H
 
+#include "core/text.h"
 #include "ops/op.h"
 
 /* One run of an op. The tensors lie on the queue's device, laid out as the op's class asks, and
@@ -42,14 +43,18 @@ void qrt_cpu_set_threads(qrt_device *cpu, int threads);
 int qrt_cpu_threads(const qrt_device *cpu);
 
 /* Starts the drivers, stores the usable devices from `first` on, and returns the new count.
- * Contexts share these devices, and with them their programs and their copies of tables. */
-size_t qrt_opencl_discover(qrt_device **devices, size_t first, size_t capacity);
+ * Contexts share these devices, and with them their programs and their copies of tables.
+ * `skipped` gets a line for each device or driver that is there but cannot be used. */
+size_t qrt_opencl_discover(qrt_device **devices, size_t first, size_t capacity, qrt_text *skipped);
 
 /* The same for the devices of the app's cl_context. `*count` goes in as the first free place. */
 qrt_status qrt_opencl_adopt_context(void *native_context, qrt_device **devices, size_t *count,
                                     size_t capacity);
 
-/* Fails in the child of a fork, where the parent's drivers do not work. */
+/* See qrt_stop_devices(). */
+void qrt_opencl_stop(void);
+
+/* Fails after that, and in the child of a fork, where the parent's drivers do not work. */
 qrt_status qrt_opencl_check_process(void);
 
 /* The time that the costs predict for `work` on one thread or one GPU, without launch. */

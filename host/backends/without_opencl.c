@@ -3,9 +3,10 @@
 
 const qrt_backend qrt_opencl_backend = {"opencl", (const qrt_backend_row[]){{0}}};
 
-size_t qrt_opencl_discover(qrt_device **devices, size_t first, size_t capacity)
+size_t qrt_opencl_discover(qrt_device **devices, size_t first, size_t capacity, qrt_text *skipped)
 {
     (void)devices;
+    (void)skipped;
     (void)capacity;
     return first;
 }
@@ -19,6 +20,10 @@ qrt_status qrt_opencl_adopt_context(void *native_context, qrt_device **devices, 
     (void)count;
     (void)capacity;
     return qrt_opencl_check_process();
+}
+
+void qrt_opencl_stop(void)
+{
 }
 
 qrt_status qrt_opencl_check_process(void)

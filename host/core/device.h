@@ -35,6 +35,8 @@ typedef struct qrt_queue {
      * the host after `finish`. */
     uint32_t *records;
     size_t record_capacity, records_used;
+    /* The latest op failed because its kernel does not build, or work, on this device. */
+    bool lacks_kernel;
 } qrt_queue;
 
 /* Asks how many codes equal either of `ends`, in `rows` runs of a tensor. All else is in elements.
@@ -53,6 +55,8 @@ typedef struct qrt_device_ops {
     /* The rest is NULL for a device that works in host memory, on the calling thread. */
     /* Fails while the device can take no work. */
     qrt_status (*check)(qrt_device *device);
+    /* Replaces the rates of memory, rows and values with measured ones. */
+    qrt_status (*measure_rates)(qrt_device *device, double deadline_seconds, qrt_costs *costs);
     qrt_status (*alloc)(qrt_device *device, size_t bytes, void **memory);
     /* Retains the app's own memory, and gives its size. */
     qrt_status (*adopt)(qrt_device *device, void *memory, size_t *bytes);
@@ -80,8 +84,10 @@ struct qrt_device {
     const qrt_device_ops *ops;
     const struct qrt_backend *backend;
     qrt_device_info info;
-    size_t index;                    /* Among the devices of any context. */
-    qrt_costs costs;                 /* Unless a context has others. */
+    size_t index;             /* Among the devices of any context. */
+    qrt_costs costs;          /* The defaults. Profiles state sizes of work in these. */
+    qrt_costs measured_costs; /* A GPU's, once `is_measured`. */
+    atomic_bool is_measured;
     qrt_tuning tuning;               /* Of its OpenCL kernels. */
     size_t alignment;                /* That kernels need of a tensor's first element. */
     _Atomic uint64_t resident_bytes; /* Taken by mirrors of tables. */

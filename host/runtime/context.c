@@ -1,5 +1,6 @@
 #include "runtime/context.h"
 
+#include "runtime/health.h"
 #include "runtime/profile.h"
 
 #include <stdio.h>
@@ -97,6 +98,22 @@ int qrt_context_threads(const qrt_context *context)
     return context ? qrt_cpu_threads(context->devices[QRT_CPU_INDEX]) : 0;
 }
 
+static void discover(qrt_context *context)
+{
+    pthread_mutex_lock(&context->discovery_lock);
+    const bool is_first = !context->device_count;
+    if (is_first) {
+        qrt_text skipped = qrt_text_over(context->skipped_devices, sizeof context->skipped_devices);
+        const size_t count = qrt_opencl_discover(context->devices, QRT_FIRST_OPENCL_INDEX,
+                                                 QRT_MAX_DEVICES, &skipped);
+        qrt_context_load_saved_profiles(context, count);
+        context->device_count = count;
+    }
+    pthread_mutex_unlock(&context->discovery_lock);
+    if (is_first)
+        qrt_log_lines(context, context->skipped_devices);
+}
+
 size_t qrt_device_count(qrt_context *context)
 {
     if (!context)
@@ -106,17 +123,19 @@ size_t qrt_device_count(qrt_context *context)
     if (!context->device_count && qrt_opencl_backend.rows->op &&
         qrt_opencl_check_process() != QRT_OK)
         context->device_count = QRT_FIRST_OPENCL_INDEX;
-    if (!context->device_count) {
-        pthread_mutex_lock(&context->discovery_lock);
-        if (!context->device_count) {
-            const size_t count =
-                qrt_opencl_discover(context->devices, QRT_FIRST_OPENCL_INDEX, QRT_MAX_DEVICES);
-            qrt_context_load_saved_profiles(context, count);
-            context->device_count = count;
-        }
-        pthread_mutex_unlock(&context->discovery_lock);
-    }
+    if (!context->device_count)
+        discover(context);
     return context->device_count;
+}
+
+const char *qrt_skipped_devices(qrt_context *context)
+{
+    return qrt_device_count(context) ? context->skipped_devices : "";
+}
+
+void qrt_stop_devices(void)
+{
+    qrt_opencl_stop();
 }
 
 const qrt_device_info *qrt_device_describe(qrt_context *context, size_t index)
@@ -147,10 +166,16 @@ qrt_status qrt_context_device(qrt_context *context, const char *name, qrt_device
                         "the device is \"%s\"; devices are named reference, cpu and opencl:N",
                         name);
     QRT_TRY(qrt_opencl_check_process());
+    char message[QRT_MESSAGE_BYTES];
+    qrt_text text = qrt_text_over(message, sizeof message);
+    const char *skipped = context->skipped_devices;
     if (count == QRT_FIRST_OPENCL_INDEX)
-        return qrt_fail(QRT_ERR_DEVICE, "%s is missing: no OpenCL platform has a device", name);
-    return qrt_fail(QRT_ERR_DEVICE, "%s is missing: the last device is %s", name,
-                    context->devices[count - 1]->info.name);
+        qrt_text_add(&text, "no OpenCL platform has a %sdevice", *skipped ? "usable " : "");
+    else
+        qrt_text_add(&text, "the last device is %s", context->devices[count - 1]->info.name);
+    if (*skipped) /* Without its last newline. */
+        qrt_text_add(&text, "\n%.*s", (int)strlen(skipped) - 1, skipped);
+    return qrt_fail(QRT_ERR_DEVICE, "%s is missing: %s", name, message);
 }
 
 qrt_status qrt_context_opencl_device(qrt_context *context, const char *device, qrt_device **out)

@@ -10,7 +10,11 @@
 #define QRT_MAX_DEVICES 66
 enum { QRT_REFERENCE_INDEX, QRT_CPU_INDEX, QRT_FIRST_OPENCL_INDEX };
 
+#define QRT_OP_SET_WORDS 4
+
 typedef struct qrt_faults {
+    _Atomic uint64_t
+        ops_without_kernel[QRT_OP_SET_WORDS]; /* A bit for each of the backend's ops. */
     _Atomic uint64_t fallbacks;
     _Atomic double paused_until, pause_seconds; /* For uploads; 0 until one has failed. */
 } qrt_faults;
@@ -20,6 +24,7 @@ struct qrt_context {
     qrt_device *devices[QRT_MAX_DEVICES];
     atomic_size_t device_count; /* 0 until the OpenCL drivers have been asked. */
     pthread_mutex_t discovery_lock;
+    char skipped_devices[2048];
     qrt_costs costs[QRT_MAX_DEVICES];    /* A size of 0 leaves the device's own. */
     atomic_bool failed[QRT_MAX_DEVICES]; /* The driver refused work, so "auto" passes it over. */
     _Atomic(qrt_profile *) profiles[QRT_MAX_DEVICES]; /* Saved ones, loaded with the drivers. */
@@ -35,10 +40,20 @@ struct qrt_context {
     qrt_device *forced; /* From QRT_DEVICE, or NULL. */
 };
 
+/* The first call for a GPU may take a moment. */
+const qrt_costs *qrt_measured_costs(const qrt_context *context, const qrt_device *gpu);
+
+/* Leaving aside those that the caller or a profile gives. */
+static inline const qrt_costs *qrt_own_costs(const qrt_context *context, const qrt_device *device)
+{
+    return device->info.kind == QRT_DEVICE_GPU ? qrt_measured_costs(context, device)
+                                               : &device->costs;
+}
+
 static inline const qrt_costs *qrt_costs_of(const qrt_context *context, const qrt_device *device)
 {
     const qrt_costs *given = &context->costs[device->index];
-    return given->size ? given : &device->costs;
+    return given->size ? given : qrt_own_costs(context, device);
 }
 
 qrt_status qrt_check_threads(int threads);

@@ -210,6 +210,8 @@ qrt_status qrt_run_as_decided(qrt_stream *stream, const qrt_call *call,
         staged[i] = call->inputs[i];
     QRT_TRY(qrt_stream_reserve(stream));
     const qrt_status status = stage_and_start(stream, call, decision, &launch);
+    if (status == QRT_ERR_UNSUPPORTED)
+        qrt_note_lacking_kernel(stream, decision->device, call->op);
     for (size_t i = 0; i < call->input_count; i++)
         if (launch.inputs[i] != call->inputs[i])
             qrt_tensor_release(launch.inputs[i]);

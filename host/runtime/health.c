@@ -2,8 +2,10 @@
 
 #include "core/process.h"
 #include "runtime/registry.h"
+#include "runtime/stream.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #define FIRST_PAUSE_SECONDS 10.0
 #define LONGEST_PAUSE_SECONDS 600.0
@@ -42,6 +44,44 @@ void qrt_report_fallback(qrt_context *context, const qrt_device *device, qrt_sta
     qrt_set_error("%s", cause); /* The callback may have called us. */
 }
 
+void qrt_log_lines(const qrt_context *context, const char *text)
+{
+    while (context->log && *text) {
+        char line[QRT_MESSAGE_BYTES];
+        const size_t length = strcspn(text, "\n");
+        snprintf(line, sizeof line, "%.*s", (int)length, text);
+        context->log(context->log_user, line);
+        text += length + (text[length] == '\n');
+    }
+}
+
+/* The op's place in `ops_without_kernel`. */
+static size_t bit_of(const qrt_device *device, const qrt_op *op)
+{
+    const qrt_backend *backend = device->backend;
+    return (size_t)(qrt_registry_row_of(backend, op) - backend->rows) %
+           ((size_t)64 * QRT_OP_SET_WORDS);
+}
+
+void qrt_note_lacking_kernel(qrt_stream *stream, const qrt_device *device, const qrt_op *op)
+{
+    for (qrt_queue *queue = stream->queues; queue; queue = queue->next) {
+        if (queue->lacks_kernel && queue->device == device) {
+            const size_t bit = bit_of(device, op);
+            stream->context->faults[device->index].ops_without_kernel[bit / 64] |= (uint64_t)1
+                                                                                   << bit % 64;
+            stream->context->revision++;
+        }
+        queue->lacks_kernel = false;
+    }
+}
+
+static bool lacks_kernel(const qrt_context *context, const qrt_device *device, const qrt_op *op)
+{
+    const size_t bit = bit_of(device, op);
+    return context->faults[device->index].ops_without_kernel[bit / 64] >> bit % 64 & 1;
+}
+
 void qrt_pause_uploads(qrt_context *context, const qrt_device *device)
 {
     qrt_faults *faults = &context->faults[device->index];
@@ -68,7 +108,7 @@ uint64_t qrt_placement_stamp(const qrt_context *context)
 
 bool qrt_auto_avoids(const qrt_context *context, const qrt_device *device, const qrt_op *op)
 {
-    return context->failed[device->index] ||
+    return context->failed[device->index] || lacks_kernel(context, device, op) ||
            (qrt_uploads_are_paused(context, device) && qrt_registry_must_prepare(device, op));
 }
 
@@ -93,6 +133,8 @@ qrt_status qrt_device_revive(qrt_context *context, const char *device)
     qrt_faults *faults = &context->faults[found->index];
     faults->paused_until = 0;
     faults->pause_seconds = 0;
+    for (size_t i = 0; i < QRT_OP_SET_WORDS; i++)
+        faults->ops_without_kernel[i] = 0;
     context->failed[found->index] = false;
     context->revision++;
     return QRT_OK;

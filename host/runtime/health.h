@@ -14,6 +14,13 @@ static inline bool qrt_is_fault(qrt_status status)
  * Counts and logs that, and after a driver error has "auto" pass the device over. */
 void qrt_report_fallback(qrt_context *context, const qrt_device *device, qrt_status failure);
 
+/* Gives the log each line of `text`. */
+void qrt_log_lines(const qrt_context *context, const char *text);
+
+/* For after an op has failed on `device`. If that was for want of a working kernel, "auto" keeps
+ * this kind of op off the device until it is revived. Other ops still go there. */
+void qrt_note_lacking_kernel(qrt_stream *stream, const qrt_device *device, const qrt_op *op);
+
 /* The device ran out of memory for an op's tables or weights. Trying again costs an upload, so
  * "auto" leaves that for a while, which grows with each failure. */
 void qrt_pause_uploads(qrt_context *context, const qrt_device *device);
@@ -23,7 +30,8 @@ bool qrt_uploads_are_paused(const qrt_context *context, const qrt_device *device
 /* Changes when "auto" may choose otherwise: costs are new, or a device has become usable. */
 uint64_t qrt_placement_stamp(const qrt_context *context);
 
-/* True if the device has failed, or the op needs an upload while those are paused. */
+/* True if the device has failed or has no working kernel for the op, or if the op needs an upload
+ * while those are paused. */
 bool qrt_auto_avoids(const qrt_context *context, const qrt_device *device, const qrt_op *op);
 
 #endif

@@ -37,10 +37,12 @@ qrt_status qrt_profile_open(qrt_context *context, const char *device, qrt_profil
         return qrt_fail(QRT_ERR_ARGUMENT,
                         "the device is reference; only cpu and opencl:N have profiles");
     char path[PATH_MAX];
-    QRT_TRY(qrt_profile_find_path(found, path));
+    QRT_TRY(qrt_device_cache_path(found, "profiles", path));
     QRT_TRY(create(found, path, out));
-    if (qrt_profile_read(*out) != QRT_OK)
+    if (qrt_profile_read(*out) != QRT_OK) {
         clear(*out);
+        (*out)->costs = *qrt_own_costs(context, found);
+    }
     return QRT_OK;
 }
 
@@ -106,7 +108,7 @@ static qrt_profile *load_saved(qrt_device *device)
 {
     char path[PATH_MAX];
     qrt_profile *profile;
-    if (qrt_profile_find_path(device, path) != QRT_OK || access(path, R_OK) != 0 ||
+    if (qrt_device_cache_path(device, "profiles", path) != QRT_OK || access(path, R_OK) != 0 ||
         create(device, path, &profile) != QRT_OK)
         return NULL;
     if (qrt_profile_read(profile) == QRT_OK)

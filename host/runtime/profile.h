@@ -5,6 +5,7 @@
 #include "core/device.h"
 #include "runtime/curves.h"
 
+#include <jansson.h>
 #include <limits.h>
 
 struct qrt_profile {
@@ -19,8 +20,14 @@ struct qrt_profile {
 
 bool qrt_devices_share_a_profile(const qrt_device *a, const qrt_device *b);
 
-/* Fails if there is no cache directory. */
-qrt_status qrt_profile_find_path(const qrt_device *device, char path[PATH_MAX]);
+/* The file for this kind of device in one of the cache's folders. Fails if there is no cache. */
+qrt_status qrt_device_cache_path(const qrt_device *device, const char *folder, char path[PATH_MAX]);
+
+/* On failure `*out` is NULL. */
+qrt_status qrt_read_cached_json(const char *path, size_t limit, json_t **out);
+
+/* Takes over `document`, which is NULL if memory ran out. */
+qrt_status qrt_write_cached_json(const char *path, json_t *document);
 
 /* Fills an empty profile from its file. On failure it may hold a part. */
 qrt_status qrt_profile_read(qrt_profile *profile);

@@ -34,13 +34,34 @@ bool qrt_devices_share_a_profile(const qrt_device *a, const qrt_device *b)
     return strcmp(key_of(a).text, key_of(b).text) == 0;
 }
 
-qrt_status qrt_profile_find_path(const qrt_device *device, char path[PATH_MAX])
+qrt_status qrt_device_cache_path(const qrt_device *device, const char *folder, char path[PATH_MAX])
 {
     const profile_key key = key_of(device);
     char name[64];
     (void)snprintf(name, sizeof name, "%s-%s.json", device->info.backend,
                    qrt_checksum_of(XXH3_64bits(key.text, strlen(key.text))).digits);
-    return qrt_disk_cache_path("profiles", name, path);
+    return qrt_disk_cache_path(folder, name, path);
+}
+
+qrt_status qrt_read_cached_json(const char *path, size_t limit, json_t **out)
+{
+    char *text;
+    size_t bytes;
+    *out = NULL;
+    qrt_status status = qrt_disk_cache_read(path, limit, &text, &bytes);
+    if (status == QRT_OK)
+        status = qrt_json_parse(text, bytes, "profile", out);
+    free(text);
+    return status;
+}
+
+qrt_status qrt_write_cached_json(const char *path, json_t *document)
+{
+    size_t bytes;
+    char *text = qrt_json_print(document, &bytes);
+    const qrt_status status = text ? qrt_disk_cache_write(path, text, bytes) : qrt_fail_memory();
+    free(text);
+    return status;
 }
 
 static qrt_status fail_damaged(void)
@@ -104,16 +125,11 @@ static qrt_status read_document(qrt_profile *profile, json_t *document)
 
 qrt_status qrt_profile_read(qrt_profile *profile)
 {
-    char *text;
-    size_t bytes;
-    json_t *document = NULL;
-    qrt_status status = qrt_disk_cache_read(profile->path, MOST_FILE_BYTES, &text, &bytes);
-    if (status == QRT_OK)
-        status = qrt_json_parse(text, bytes, "profile", &document);
+    json_t *document;
+    qrt_status status = qrt_read_cached_json(profile->path, MOST_FILE_BYTES, &document);
     if (status == QRT_OK)
         status = read_document(profile, document);
     json_decref(document);
-    free(text);
     return status;
 }
 
@@ -153,10 +169,5 @@ static json_t *document_of(const qrt_profile *profile)
 qrt_status qrt_profile_save(const qrt_profile *profile)
 {
     QRT_REQUIRE(profile);
-    size_t bytes;
-    char *text = qrt_json_print(document_of(profile), &bytes);
-    const qrt_status status =
-        text ? qrt_disk_cache_write(profile->path, text, bytes) : qrt_fail_memory();
-    free(text);
-    return status;
+    return qrt_write_cached_json(profile->path, document_of(profile));
 }

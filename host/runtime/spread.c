@@ -108,7 +108,7 @@ double qrt_spread_seconds(qrt_context *context, const qrt_spread *spread, const 
 bool qrt_part_is_ready(const qrt_context *context, const qrt_group_part *part)
 {
     const qrt_device *device = context->devices[part->device_index];
-    return !qrt_device_is_host(device) && !context->failed[part->device_index] &&
+    return !qrt_device_is_host(device) && !qrt_auto_avoids(context, device, part->op) &&
            !qrt_registry_must_prepare(device, part->op);
 }
 

@@ -207,6 +207,39 @@ test_inspects_a_model() {
     grep -q 'this is a model' err
 }
 
+# As in a container, a library has the name of NVIDIA's driver, and the loader has not been told.
+mount_nvidia_driver() {
+    [[ $(qrt devices) != *NVIDIA* ]] || exit 77
+    mkdir lib
+    ln -s "$(ldd "$(command -v qrt)" | awk '$1 ~ /^libm\.so/ { print $3 }')" lib/libnvidia-opencl.so.1
+    export LD_LIBRARY_PATH=$PWD/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+}
+
+test_opencl_driver_that_is_not_registered() {
+    mount_nvidia_driver
+    unset OCL_ICD_VENDORS
+    exits 0 qrt devices
+    grep -q 'not registered.*echo libnvidia-opencl.so.1 > /etc/OpenCL/vendors/nvidia.icd$' out
+    halves | npy '<f2' False 1,4 >w.npy
+    OCL_ICD_VENDORS=$PWD/lib exits 1 qrt quantize w.npy -o t --device opencl:0
+    grep -q "NVIDIA's OpenCL driver is installed.*OCL_ICD_VENDORS" err
+}
+
+test_scripts_register_the_opencl_driver() {
+    unset OCL_ICD_VENDORS
+    source "$data/../../tools/drivers.sh"
+    mount_nvidia_driver
+    XDG_CACHE_HOME=$PWD register_nvidia_driver 2>err
+    [ "$(cat "$OCL_ICD_VENDORS/nvidia.icd")" = libnvidia-opencl.so.1 ]
+}
+
+test_gpu_report_refuses_an_opencl_cpu_that_was_not_named() {
+    [[ $(qrt devices) != *" GPU "* ]] || exit 77
+    exits 1 "$data/../../tools/gpu-report"
+    grep -q 'no GPU' err
+    only_files err out
+}
+
 test_opencl_gives_the_same_bytes() {
     [[ ${QRT_REQUIRE_OPENCL:-} == 1 || $(qrt devices) == *opencl:0* ]] || exit 77
     weights >w.npy

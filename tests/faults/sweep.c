@@ -31,6 +31,8 @@ static void check_failure(const job *j, const injection *kind, qrt_status status
     const bool of_driver = kind->only[0] == 'c';
     if (!faults.has_struck || (of_driver && strcmp(j->device, "auto") == 0))
         assert_succeeds(status);
+    else if (kind->breaks_device && strcmp(kind->only, "clBuildProgram") == 0)
+        assert_refused(status, QRT_ERR_UNSUPPORTED, "could not compile");
     else if (of_driver)
         assert_refused(status, kind->breaks_device ? QRT_ERR_DEVICE : QRT_ERR_MEMORY, j->device);
     else

@@ -116,6 +116,45 @@ def test_exit_with_live_objects_and_a_busy_daemon_thread():
     assert printed == "True"
 
 
+@pytest.mark.parametrize("delay", [0.1, 0.2, 0.3, 0.5])
+def test_exit_while_daemon_threads_wait_on_a_first_compile(opencl, tmp_path, delay):
+    script = f"""
+        import ctypes, threading, time, numpy as np, qrt
+        # A slow exit handler, which runs after the driver's own, gives the threads time to crash.
+        libc = ctypes.CDLL(None)
+        libc["__cxa_atexit"](libc.sleep, ctypes.c_void_p(1), None)
+        qrt.devices()
+
+        def work():
+            while True:
+                qrt.quantize(np.ones(9, np.float32), 1, 0, device="{opencl}")
+
+        for _ in range(3):
+            threading.Thread(target=work, daemon=True).start()
+        time.sleep({delay})
+    """
+    run_python(script, POCL_CACHE_DIR=str(tmp_path))
+
+
+@pytest.mark.parametrize(("parent", "child"), [("cpu", "opencl:0"), ("auto", "before a fork")])
+def test_a_child_has_opencl_only_if_the_parent_kept_to_the_cpu(opencl, parent, child):
+    printed = run_python(f"""
+        import os, numpy as np, qrt
+        table = qrt.Table.quantize(np.ones((20_000, 64), np.float32), device="{parent}")
+        qrt.embedding_bag(table, np.zeros((5000, 50), np.int32), mode="sum", device="{parent}")
+        if os.fork() == 0:
+            try:
+                qrt.embedding(table, [1], device="{opencl}")
+                print(qrt.last_placement().device)
+            except Exception as error:
+                print(error)
+        else:
+            os.wait()
+    """)
+    assert child in printed
+    assert ("fork" in printed) == (parent == "auto")
+
+
 @pytest.mark.parametrize("view", [lambda q: q.codes, np.asarray, np.from_dlpack])
 def test_a_view_keeps_the_array_alive_and_no_longer(view):
     codes = np.arange(4, dtype=np.uint8)

@@ -10,7 +10,7 @@ target_link_libraries(unit_support PUBLIC qrt::qrt_static PkgConfig::CMOCKA m)
 
 file(GLOB tests CONFIGURE_DEPENDS test_*.c)
 if(NOT QRT_OPENCL)
-  list(FILTER tests EXCLUDE REGEX "/test_(opencl_assembly|program_cache)\\.c$")
+  list(FILTER tests EXCLUDE REGEX "/test_(opencl_assembly|opencl_clblast|opencl_drivers|program_cache)\\.c$")
 endif()
 foreach(source ${tests})
   get_filename_component(name ${source} NAME_WE)

@@ -1,6 +1,7 @@
 /* Compiled programs on disk. Each test has a cache directory of its own. */
 #include "interpose.h"
 #include "support_files.h"
+#include "support_groups.h"
 
 #include "io/disk_cache.h"
 
@@ -15,6 +16,7 @@
 static struct {
     int sources, binaries;
     bool refuses_binaries, is_newer;
+    size_t devices, built_for; /* If there are several, the answers follow the specification. */
 } driver;
 
 INTERPOSED cl_program clCreateProgramWithSource(cl_context context, cl_uint count,
@@ -49,12 +51,31 @@ INTERPOSED cl_int clGetDeviceInfo(cl_device_id device, cl_device_info param_name
     return result;
 }
 
-/* Runs a kernel on a device that has built nothing yet, and counts how it got its program. */
-static void assert_builds(int sources, int binaries)
+/* PoCL answers only for the device that the program was built for. */
+INTERPOSED cl_int clGetProgramInfo(cl_program program, cl_program_info param_name,
+                                   size_t param_value_size, void *param_value,
+                                   size_t *param_value_size_ret)
 {
-    void *state = "opencl:0";
+    if (!driver.devices ||
+        (param_name != CL_PROGRAM_BINARY_SIZES && param_name != CL_PROGRAM_BINARIES))
+        return REAL(clGetProgramInfo)(program, param_name, param_value_size, param_value,
+                                      param_value_size_ret);
+    const size_t bytes = driver.devices * sizeof(size_t);
+    if (param_value_size < bytes)
+        return CL_INVALID_VALUE;
+    if (param_value_size_ret)
+        *param_value_size_ret = bytes;
+    if (param_name == CL_PROGRAM_BINARY_SIZES)
+        memset(param_value, 0, bytes);
+    return REAL(clGetProgramInfo)(program, param_name, sizeof(size_t),
+                                  (size_t *)param_value + driver.built_for, NULL);
+}
+
+/* Runs a kernel on a device that has built nothing yet, and counts how it got its program. Closes
+ * the stream. */
+static void assert_stream_builds(void *state, int sources, int binaries)
+{
     driver.sources = driver.binaries = 0;
-    assert_int_equal(open_stream(&state), 0);
     qrt_stream *s = stream_of(&state);
     qrt_tensor *half = NULL;
     assert_succeeds(qrt_cast(s, FLOATS(1.5f), QRT_FLOAT16, &half));
@@ -62,6 +83,13 @@ static void assert_builds(int sources, int binaries)
     assert_int_equal(close_stream(&state), 0);
     assert_int_equal(driver.sources, sources);
     assert_int_equal(driver.binaries, binaries);
+}
+
+static void assert_builds(int sources, int binaries)
+{
+    void *state = "opencl:0";
+    assert_int_equal(open_stream(&state), 0);
+    assert_stream_builds(state, sources, binaries);
 }
 
 static const char *only_program(void)
@@ -87,6 +115,36 @@ static void a_program_is_compiled_once_for_each_driver(void **state)
     driver.refuses_binaries = true;
     assert_builds(1, 1);
     driver.refuses_binaries = false;
+}
+
+static void each_device_of_an_apps_context_keeps_its_program(void **state)
+{
+    (void)state;
+    qrt_context_release(context_with_gpus(2));
+    cl_platform_id platforms[16];
+    cl_device_id devices[2];
+    cl_uint platform_count, count = 0;
+    assert_int_equal(clGetPlatformIDs(LENGTH(platforms), platforms, &platform_count), 0);
+    for (cl_uint i = 0; i < platform_count && count < 2; i++)
+        clGetDeviceIDs(platforms[i], CL_DEVICE_TYPE_ALL, 2, devices, &count);
+    cl_context both = clCreateContext(NULL, 2, devices, NULL, NULL, NULL);
+    assert_non_null(both);
+    /* Each device as PoCL answers, then as the specification says; each time compiled, then loaded.
+     */
+    for (size_t i = 0; i < 8; i++) {
+        qrt_context *context;
+        qrt_stream *s;
+        driver.built_for = i / 2 % 2;
+        driver.devices = i / 4 * 2;
+        setenv("QRT_CACHE_DIR", (char[]){(char)('a' + i / 2), '\0'}, 1);
+        assert_succeeds(
+            qrt_context_create(QRT_PARAMS(qrt_context_params, .opencl_context = both), &context));
+        assert_succeeds(qrt_stream_create(context, driver.built_for ? "opencl:1" : "opencl:0", &s));
+        qrt_context_release(context);
+        assert_stream_builds(s, i % 2 == 0, i % 2 == 1);
+    }
+    driver.devices = 0;
+    clReleaseContext(both);
 }
 
 static void a_damaged_program_never_reaches_the_driver(void **state)
@@ -165,8 +223,10 @@ static void the_directory_follows_the_environment(void **state)
 
 int main(void)
 {
+    ask_for_two_devices();
     const struct CMUnitTest tests[] = {
         FILE_TEST(a_program_is_compiled_once_for_each_driver),
+        FILE_TEST(each_device_of_an_apps_context_keeps_its_program),
         FILE_TEST(a_damaged_program_never_reaches_the_driver),
         FILE_TEST(a_cache_that_cannot_be_written_only_costs_time),
         FILE_TEST(the_oldest_programs_make_room),

@@ -24,5 +24,8 @@ void devices_command(int argc, char **argv, FILE *results)
         grid_add(&g, "%s", device->driver);
     }
     grid_finish(&g, results);
+    const char *skipped = qrt_skipped_devices(context);
+    if (*skipped)
+        (void)fprintf(results, "\n%s", skipped);
     qrt_context_release(context);
 }

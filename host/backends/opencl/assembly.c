@@ -23,20 +23,14 @@ size_t qrt_cl_tiled_variant(qrt_cl_product_kind kind, qrt_cl_tiles tiles, qrt_cl
     return qrt_cl_apply_tiles(tiles, out);
 }
 
-static uint32_t next_word(uint64_t *state)
-{
-    *state = *state * 6364136223846793005u + 1442695040888963407u;
-    return (uint32_t)(*state >> 32);
-}
-
 static void draw(trial *t)
 {
     uint64_t state = 1;
     for (size_t word = 0; word < WORDS; word++) {
         for (size_t row = 0; row < ROWS; row++)
-            t->x[row][word] = next_word(&state);
+            t->x[row][word] = qrt_cl_random_word(&state);
         for (size_t output = 0; output < OUTPUTS; output++)
-            t->weights[word][output] = next_word(&state);
+            t->weights[word][output] = qrt_cl_random_word(&state);
     }
     for (size_t output = 0; output < OUTPUTS; output++)
         t->constants[0][output] = 1;
@@ -94,6 +88,7 @@ static qrt_status run_trials(qrt_queue *queue, trial *t)
         const qrt_status status = multiply(queue, kind, t, t->got);
         if (status == QRT_ERR_MEMORY) /* That says nothing of the kernel. */
             return status;
+        queue->lacks_kernel = false; /* The op has the portable one. */
         device->has_product[kind] =
             status == QRT_OK && memcmp(t->got, t->wanted, sizeof t->got) == 0;
     }

@@ -1,15 +1,28 @@
 /* An OpenCL device's context and memory. */
 #include "backends/opencl/opencl.h"
 
-qrt_status qrt_cl_check(const qrt_cl_device *device, const char *call, cl_int result)
+static qrt_status check(const qrt_cl_device *device, const char *call, cl_int result, bool memory)
 {
     if (result == CL_SUCCESS)
         return QRT_OK;
-    const bool memory =
-        result == CL_MEM_OBJECT_ALLOCATION_FAILURE || result == CL_OUT_OF_HOST_MEMORY;
+    memory |= result == CL_MEM_OBJECT_ALLOCATION_FAILURE || result == CL_OUT_OF_HOST_MEMORY;
     return qrt_fail(memory ? QRT_ERR_MEMORY : QRT_ERR_DEVICE,
                     "%s: %s failed with OpenCL error %d%s", device->name, call, result,
                     memory ? ", out of memory" : "");
+}
+
+/* Intel's GPU driver answers CL_OUT_OF_RESOURCES both when memory runs out and when the GPU hangs.
+ * The first shows when work is submitted, and the second when it is waited for. */
+qrt_status qrt_cl_check(const qrt_cl_device *device, const char *call, cl_int result)
+{
+    return check(device, call, result,
+                 result == CL_OUT_OF_RESOURCES && device->vendor == QRT_CL_INTEL &&
+                     device->base.info.kind == QRT_DEVICE_GPU);
+}
+
+qrt_status qrt_cl_check_wait(const qrt_cl_device *device, const char *call, cl_int result)
+{
+    return check(device, call, result, false);
 }
 
 qrt_status qrt_cl_context(qrt_cl_device *device, cl_context *out)
@@ -18,11 +31,13 @@ qrt_status qrt_cl_context(qrt_cl_device *device, cl_context *out)
     if ((*out = device->context)) /* The lock may be held for as long as a build takes. */
         return QRT_OK;
     cl_int result = CL_SUCCESS;
+    QRT_TRY(qrt_cl_enter_driver());
     pthread_mutex_lock(&device->lock);
     if (!device->context)
         device->context = clCreateContext(NULL, 1, &device->id, NULL, NULL, &result);
     *out = device->context;
     pthread_mutex_unlock(&device->lock);
+    qrt_cl_leave_driver();
     return qrt_cl_check(device, "clCreateContext", result);
 }
 
@@ -98,7 +113,10 @@ static void destroy(qrt_device *base)
 {
     qrt_cl_device *device = (qrt_cl_device *)base;
     qrt_cl_forget_device(device);
-    qrt_cl_release_clblast(device);
+    if (device->used_clblast && qrt_cl_enter_driver() == QRT_OK) {
+        qrt_cl_clear_clblast();
+        qrt_cl_leave_driver();
+    }
     qrt_cl_release_programs(device);
     if (device->context && qrt_cl_usable())
         clReleaseContext(device->context);
@@ -111,6 +129,7 @@ const qrt_device_ops qrt_cl_device_ops = {
     .open_queue = qrt_cl_open_queue,
     .close_queue = qrt_cl_close_queue,
     .check = qrt_cl_check_device,
+    .measure_rates = qrt_cl_measure_rates,
     .alloc = alloc,
     .adopt = adopt,
     .free = release_memory,

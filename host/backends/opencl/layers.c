@@ -85,6 +85,8 @@ qrt_status qrt_cl_prepare_layer(qrt_queue *queue, const qrt_op *base, qrt_cached
         const bool mma = device->has_product[QRT_CL_MMA] &&
                          qrt_tuned(&queue->device->tuning, QRT_TUNE_TENSOR_CORES);
         layer.largest_tiles_product = mma ? QRT_CL_MMA : layer.product;
+    } else {
+        QRT_TRY(qrt_cl_prepare_clblast(device));
     }
     QRT_TRY(qrt_cl_weights_for(device, op->weights, &layer.weights));
     QRT_TRY(upload_constants(device, op, &layer));
@@ -235,6 +237,10 @@ static qrt_status run_floats_slab(layer_run *run)
                               {NULL, 1, channels}};
     size_t working;
     QRT_TRY(qrt_cl_product_bytes(run->queue, &product, &working));
+    if (working) {
+        QRT_TRY(qrt_cl_prove_clblast(run->queue));
+        QRT_TRY(qrt_cl_product_bytes(run->queue, &product, &working));
+    }
     const size_t sums_at = qrt_round_up(working + 1, 4 * QRT_CACHE_LINE) / sizeof(float);
     const size_t rows_at = sums_at + qrt_round_up(pixels * channels, QRT_CACHE_LINE);
     const size_t floats = rows_at + (in_place ? 0 : pixels * product.a.pitch);

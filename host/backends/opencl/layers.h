@@ -22,6 +22,13 @@ static inline const char *qrt_cl_product_option(qrt_cl_product_kind kind)
 /* The kernel of layer_tiles.cl. Returns its work-items. */
 size_t qrt_cl_tiled_variant(qrt_cl_product_kind kind, qrt_cl_tiles tiles, qrt_cl_variant *out);
 
+/* For the inputs of trials. */
+static inline uint32_t qrt_cl_random_word(uint64_t *state)
+{
+    *state = *state * 6364136223846793005u + 1442695040888963407u;
+    return (uint32_t)(*state >> 32);
+}
+
 /* Settles the device's `has_product`, once. The caller holds its `prepare_lock`. */
 qrt_status qrt_cl_try_assembly(qrt_queue *queue);
 
@@ -57,6 +64,17 @@ qrt_status qrt_cl_product_bytes(qrt_queue *queue, const qrt_cl_product *product,
 
 /* Uses that many bytes at the start of `working`. */
 qrt_status qrt_cl_multiply(qrt_queue *queue, const qrt_cl_product *product, cl_mem working);
+
+/* Sets the parameters of the kernel for large products, for the whole process. */
+qrt_status qrt_cl_override_gemm(const qrt_cl_device *device, size_t count, const char **names,
+                                const size_t *values);
+
+/* Comes before the device's first product. The caller holds its `prepare_lock`. */
+qrt_status qrt_cl_prepare_clblast(qrt_cl_device *device);
+
+/* Comes before a product that needs working memory, and may change how much. Fails if CLBlast gets
+ * such products wrong on this device. */
+qrt_status qrt_cl_prove_clblast(qrt_queue *queue);
 
 qrt_status qrt_cl_supports_layer(const qrt_device *device, const qrt_op *op);
 qrt_status qrt_cl_prepare_layer(qrt_queue *queue, const qrt_op *base, qrt_cached **out);

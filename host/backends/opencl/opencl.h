@@ -14,14 +14,23 @@ typedef enum qrt_cl_product_kind {
     QRT_CL_PRODUCT_KINDS
 } qrt_cl_product_kind;
 
+/* PCI vendor ids. */
+enum { QRT_CL_NVIDIA = 0x10DE, QRT_CL_INTEL = 0x8086 };
+
+typedef enum qrt_cl_verdict { QRT_CL_UNTRIED, QRT_CL_RIGHT, QRT_CL_WRONG } qrt_cl_verdict;
+
 typedef struct qrt_cl_device {
     qrt_device base;
     struct qrt_cl_device *next; /* Among the live ones. */
     cl_device_id id;
+    uint32_t vendor;
     size_t group_size, largest_group;
+    size_t launch_items; /* The most work-items in one launch: a multiple of every group size. */
     cl_context apps_context; /* Which `context` then equals, or NULL. */
     bool divides_exactly;
     bool has_untried_assembly, has_product[QRT_CL_PRODUCT_KINDS]; /* Guarded by `prepare_lock`. */
+    bool clblast_is_prepared;                                     /* Likewise. */
+    _Atomic qrt_cl_verdict clblast_verdict;                       /* On its large products. */
     atomic_bool used_clblast;
     pthread_mutex_t lock;        /* Guards the two below. */
     _Atomic(cl_context) context; /* Made on first use: on a GPU it takes time and memory. */
@@ -53,7 +62,8 @@ typedef struct qrt_cl_queue {
     bool side_is_adrift;       /* Waiting for `handle` does not cover them. */
     bool has_lost_work;        /* A wait before the finish has failed. */
     _Atomic(cl_event) overdue; /* While stalled: what the queue has yet to reach. */
-    struct qrt_cl_queue *next_stalled;
+    atomic_bool has_launched;  /* A kernel, since the last finish. */
+    struct qrt_cl_queue *next_stalled, *next_open;
     qrt_cl_pinned *staging;
     struct qrt_cl_kernel *kernels;
     cl_mem records, scratch;
@@ -71,14 +81,42 @@ static inline qrt_cl_device *qrt_cl_device_of(const qrt_queue *queue)
 
 extern const qrt_device_ops qrt_cl_device_ops;
 
-/* False in the child of a fork, where no OpenCL call is safe, not even a release. */
+/* Whether this is the child of a fork that came after the drivers had started. */
+bool qrt_cl_is_forked(void);
+
+/* False there, and after qrt_opencl_stop(). No OpenCL call is then safe, not even a release. */
 bool qrt_cl_usable(void);
+
+/* These go round calls that start a driver or may compile, so that qrt_opencl_stop() can wait for
+ * them. Entering fails unless the drivers are usable. */
+qrt_status qrt_cl_enter_driver(void);
+void qrt_cl_leave_driver(void);
+
+/* qrt_opencl_stop() also waits for the kernels of the queues that it is told of here. */
+void qrt_cl_remember_queue(qrt_cl_queue *queue);
+void qrt_cl_forget_queue(const qrt_cl_queue *queue);
+
+/* For when no platform is NVIDIA's: adds a line if its driver is installed all the same. */
+void qrt_cl_explain_missing_nvidia(qrt_text *skipped);
+
+/* Fails if the device is NVIDIA's, and the library that holds its compiler is missing. */
+qrt_status qrt_cl_check_nvidia_compiler(const qrt_cl_device *device);
 
 /* Takes a device that is being destroyed off the list of live ones. */
 void qrt_cl_forget_device(const qrt_cl_device *device);
 
 /* Turns the result of the OpenCL function `call` into a status. */
 qrt_status qrt_cl_check(const qrt_cl_device *device, const char *call, cl_int result);
+
+/* The same for a call that waits for the device. */
+qrt_status qrt_cl_check_wait(const qrt_cl_device *device, const char *call, cl_int result);
+
+/* Passes on `status`, which says that the device has no working kernel for the present op. */
+static inline qrt_status qrt_cl_lack_kernel(qrt_queue *queue, qrt_status status)
+{
+    queue->lacks_kernel = true;
+    return status;
+}
 
 qrt_status qrt_cl_context(qrt_cl_device *device, cl_context *out);
 
@@ -97,6 +135,7 @@ qrt_status qrt_cl_count_ends(qrt_queue *queue, const qrt_end_count *count, size_
 qrt_status qrt_cl_finish(qrt_queue *base);
 qrt_status qrt_cl_adopt_queue(qrt_queue *base, void *native_queue);
 qrt_status qrt_cl_check_device(qrt_device *base);
+qrt_status qrt_cl_measure_rates(qrt_device *device, double deadline_seconds, qrt_costs *costs);
 qrt_status qrt_cl_pin(qrt_queue *base, size_t bytes, void **out);
 void qrt_cl_unpin(qrt_queue *base);
 
@@ -107,6 +146,9 @@ void qrt_cl_release_blocks(qrt_cl_queue *queue, qrt_cl_pinned *block);
 /* Waits for one of the queue's two handles until its deadline. Nothing else may block. */
 qrt_status qrt_cl_wait(qrt_cl_queue *queue, cl_command_queue handle);
 qrt_status qrt_cl_wait_for_side(qrt_cl_queue *queue);
+
+/* Gives the queue that long to become idle. Any thread may call it, and it changes nothing. */
+void qrt_cl_drain(const qrt_cl_queue *queue, double seconds);
 
 /* Reads the start of a buffer after the queue's earlier work, and waits. */
 qrt_status qrt_cl_read(qrt_cl_queue *queue, cl_mem memory, size_t bytes, void *to);
@@ -125,8 +167,8 @@ void qrt_cl_collect_times(qrt_cl_queue *queue, bool finished);
 /* For timing kernels that a library enqueues: gives where the last one's event goes, or NULL. */
 qrt_status qrt_cl_time_kernels(qrt_queue *base, cl_event **last);
 
-/* CLBlast keeps its programs, and with them the context, until this clears its cache. */
-void qrt_cl_release_clblast(const qrt_cl_device *device);
+/* CLBlast keeps its programs, and with them their contexts, until this clears its cache. */
+void qrt_cl_clear_clblast(void);
 
 /* The device's side of the queue's records. */
 qrt_status qrt_cl_records(qrt_queue *base, cl_mem *out);

@@ -10,6 +10,7 @@
 
 #define SUFFIX ".program"
 #define MOST_FILE_BYTES ((size_t)64 << 20)
+#define MOST_DEVICES 64
 /* Programs for old drivers and old releases would otherwise pile up. */
 #define MOST_FOLDER_BYTES ((uint64_t)256 << 20)
 
@@ -88,20 +89,40 @@ static bool is_worth_storing(const qrt_cl_device *device)
     return !strstr(device->driver, "Portable Computing Language") || qrt_disk_cache_is_named();
 }
 
+/* A program has a binary for each device of its context, in an order of its own. PoCL instead has
+ * only the one that was built. Returns the length of the device's binary, or 0. */
+static size_t find_binary(const qrt_cl_device *device, cl_program program, size_t *place,
+                          size_t *count)
+{
+    size_t lengths[MOST_DEVICES] = {0}, bytes = 0;
+    cl_device_id ids[MOST_DEVICES] = {0};
+    if (clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof lengths, lengths, &bytes) ||
+        clGetProgramInfo(program, CL_PROGRAM_DEVICES, sizeof ids, (void *)ids, NULL))
+        return 0;
+    *count = bytes / sizeof *lengths;
+    for (*place = 0; *place < *count; ++*place)
+        if (*count == 1 || ids[*place] == device->id)
+            return lengths[*place];
+    return 0;
+}
+
 void qrt_cl_store_program(const qrt_cl_device *device, qrt_cl_program_key key, cl_program program)
 {
     char path[PATH_MAX];
-    size_t length = 0;
-    if (!is_worth_storing(device) || !find_path(key, path) ||
-        clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof length, &length, NULL) ||
-        !length || length > MOST_FILE_BYTES - sizeof(file_head))
+    size_t place, count;
+    if (!is_worth_storing(device) || !find_path(key, path))
+        return;
+    const size_t length = find_binary(device, program, &place, &count);
+    if (!length || length > MOST_FILE_BYTES - sizeof(file_head))
         return;
     const size_t bytes = sizeof(file_head) + length;
     file_head *file = qrt_calloc(bytes, 1);
     if (!file)
         return;
-    void *binary = file + 1;
-    if (!clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof binary, (void *)&binary, NULL)) {
+    void *binaries[MOST_DEVICES] = {0}; /* The driver skips the NULL ones. */
+    binaries[place] = file + 1;
+    if (!clGetProgramInfo(program, CL_PROGRAM_BINARIES, count * sizeof *binaries, (void *)binaries,
+                          NULL)) {
         file->key = key;
         file->checksum = checksum_of(file, bytes);
         if (qrt_disk_cache_write(path, file, bytes) == QRT_OK)

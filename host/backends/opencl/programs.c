@@ -29,10 +29,15 @@ static qrt_status report_build_failure(const qrt_cl_device *device, const qrt_cl
     if (!log)
         return QRT_ERR_MEMORY;
     clGetProgramBuildInfo(program->handle, device->id, CL_PROGRAM_BUILD_LOG, size, log, NULL);
-    qrt_set_error("%s could not compile %s (%s): %s", device->name, program->variant.kernel,
-                  program->variant.options, *log ? log : "the driver gave no reason");
+    /* Without its compiler, NVIDIA's driver fails every build, and logs nothing. */
+    const bool is_blank = !log[strspn(log, " \n")];
+    qrt_status status = is_blank ? qrt_cl_check_nvidia_compiler(device) : QRT_OK;
+    if (status == QRT_OK)
+        status = qrt_fail(QRT_ERR_UNSUPPORTED, "%s could not compile %s (%s): %s", device->name,
+                          program->variant.kernel, program->variant.options,
+                          is_blank ? "the driver gave no reason" : log);
     free(log);
-    return QRT_ERR_DEVICE;
+    return status;
 }
 
 static qrt_status build(const qrt_cl_device *device, qrt_cl_program *program)
@@ -42,7 +47,8 @@ static qrt_status build(const qrt_cl_device *device, qrt_cl_program *program)
                              variant->header ? (const char *)variant->header : "\n",
                              (const char *)variant->source};
     char options[256];
-    snprintf(options, sizeof options, "-cl-std=CL1.2 -w -DGROUP_SIZE=%zu %s %s", device->group_size,
+    snprintf(options, sizeof options, "-cl-std=CL1.2 -w -DGROUP_SIZE=%zu -DLAUNCH_ITEMS=%zu %s %s",
+             device->group_size, device->launch_items,
              device->divides_exactly ? "-cl-fp32-correctly-rounded-divide-sqrt -DEXACT_DIVIDE" : "",
              variant->options);
     const qrt_cl_program_key key = qrt_cl_key_of(device, sources, QRT_COUNTOF(sources), options);
@@ -98,13 +104,18 @@ qrt_status qrt_cl_kernel_for(qrt_cl_queue *queue, const qrt_cl_variant *variant,
     qrt_cl_device *device = qrt_cl_device_of(&queue->base);
     cl_program program = NULL;
     const double begun = qrt_span_begin(queue->base.tracer);
+    QRT_TRY(qrt_cl_enter_driver());
     pthread_mutex_lock(&device->lock);
     const qrt_status status = program_for(device, variant, &program);
     pthread_mutex_unlock(&device->lock);
+    cl_int result = CL_SUCCESS;
+    if (status == QRT_OK)
+        *out = clCreateKernel(program, variant->kernel, &result);
+    qrt_cl_leave_driver();
     qrt_span_end(queue->base.tracer, begun, QRT_SPAN_SETUP, "compile", &device->base, 0);
+    if (status == QRT_ERR_UNSUPPORTED)
+        return qrt_cl_lack_kernel(&queue->base, status);
     QRT_TRY(status);
-    cl_int result;
-    *out = clCreateKernel(program, variant->kernel, &result);
     QRT_TRY(qrt_cl_check(device, "clCreateKernel", result));
     qrt_cl_kernel *kernel = qrt_malloc(1, sizeof *kernel);
     if (!kernel) {

@@ -17,6 +17,7 @@ qrt_status qrt_cl_open_queue(qrt_device *base, qrt_queue **out)
     if (result == CL_SUCCESS)
         queue->side = clCreateCommandQueue(context, device->id, CL_QUEUE_PROFILING_ENABLE, &result);
     if (result == CL_SUCCESS) {
+        qrt_cl_remember_queue(queue);
         *out = &queue->base;
         return QRT_OK;
     }
@@ -55,10 +56,11 @@ void qrt_cl_close_queue(qrt_queue *base)
     /* The unmapping must not outlive the process. */
     if (usable && qrt_cl_wait(queue, queue->side) != QRT_OK && park(queue))
         return;
+    qrt_cl_forget_queue(queue);
     qrt_cl_release_kernels(queue);
     qrt_cl_free(queue->records);
     qrt_cl_free(queue->scratch);
-    if (usable) {
+    if (qrt_cl_usable()) {
         clReleaseCommandQueue(queue->side);
         clReleaseCommandQueue(queue->handle);
     }
@@ -169,10 +171,19 @@ qrt_status qrt_cl_launch_in_groups(qrt_queue *base, const qrt_cl_variant *varian
     for (size_t i = 0; i < arg_count; i++)
         QRT_TRY(check(queue, "clSetKernelArg",
                       clSetKernelArg(kernel, (cl_uint)i, args[i].size, args[i].value)));
-    const size_t global = qrt_round_up(items, group);
-    return check(queue, "clEnqueueNDRangeKernel",
-                 clEnqueueNDRangeKernel(queue->handle, kernel, 1, NULL, &global, &group, 0, NULL,
-                                        qrt_cl_time(queue, QRT_SPAN_KERNEL, variant->kernel, 0)));
+    QRT_TRY(qrt_cl_enter_driver());
+    queue->has_launched = true;
+    /* See item_in_range() in common.cl. */
+    const size_t most = qrt_cl_device_of(base)->launch_items;
+    cl_int result = CL_SUCCESS;
+    for (size_t first = 0; first < items && result == CL_SUCCESS; first += most) {
+        const size_t offset[] = {0, first / most}, local[] = {group, 1};
+        const size_t global[] = {qrt_round_up(QRT_MIN(items - first, most), group), 1};
+        result = clEnqueueNDRangeKernel(queue->handle, kernel, 2, offset, global, local, 0, NULL,
+                                        qrt_cl_time(queue, QRT_SPAN_KERNEL, variant->kernel, 0));
+    }
+    qrt_cl_leave_driver();
+    return check(queue, "clEnqueueNDRangeKernel", result);
 }
 
 qrt_status qrt_cl_records(qrt_queue *base, cl_mem *out)
@@ -250,6 +261,8 @@ qrt_status qrt_cl_finish(qrt_queue *base)
         status = qrt_fail(QRT_ERR_DEVICE, "%s failed while it had work pending",
                           base->device->info.name);
     queue->side_has_inputs = queue->side_is_adrift = queue->has_lost_work = false;
+    if (waited == QRT_OK)
+        queue->has_launched = false;
     qrt_cl_collect_times(queue, status == QRT_OK);
     if (status != QRT_OK)
         queue->records_are_stale = true;

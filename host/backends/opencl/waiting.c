@@ -33,14 +33,14 @@ static cl_int state_of(cl_event event)
     return result == CL_SUCCESS ? state : result;
 }
 
-static cl_int await(const qrt_cl_queue *queue, cl_event event)
+static cl_int await(const qrt_cl_queue *queue, cl_event event, double seconds)
 {
     const bool is_gpu = queue->base.device->info.kind == QRT_DEVICE_GPU;
     for (const double start = qrt_seconds();;) {
         /* In this order, a process that was stopped for a while does not blame the device. */
         const double waited = qrt_seconds() - start;
         const cl_int state = state_of(event);
-        if (state <= CL_COMPLETE || waited > queue->base.deadline_seconds)
+        if (state <= CL_COMPLETE || waited > seconds)
             return state;
         const double nap = QRT_MIN(waited * NAP_SHARE, LONGEST_NAP_SECONDS);
         if (waited < (is_gpu ? GPU_SPIN_SECONDS : CPU_SPIN_SECONDS))
@@ -68,17 +68,31 @@ static void stall(qrt_cl_queue *queue, cl_command_queue handle, cl_event marker)
     pthread_mutex_unlock(&lock);
 }
 
-qrt_status qrt_cl_wait(qrt_cl_queue *queue, cl_command_queue handle)
+/* Enqueues a marker, and gives its state after at most `seconds`. The caller releases it. */
+static cl_int mark_and_await(const qrt_cl_queue *queue, cl_command_queue handle, double seconds,
+                             cl_event *marker)
+{
+    cl_int result = clEnqueueMarkerWithWaitList(handle, 0, NULL, marker);
+    if (result == CL_SUCCESS)
+        result = clFlush(handle);
+    return result == CL_SUCCESS ? await(queue, *marker, seconds) : result;
+}
+
+void qrt_cl_drain(const qrt_cl_queue *queue, double seconds)
+{
+    cl_event marker = NULL;
+    mark_and_await(queue, queue->handle, seconds, &marker);
+    if (marker)
+        clReleaseEvent(marker);
+}
+
+static qrt_status wait_in_driver(qrt_cl_queue *queue, cl_command_queue handle)
 {
     const qrt_cl_device *device = qrt_cl_device_of(&queue->base);
     cl_event marker = NULL;
     cl_int result = CL_QUEUED;
     if (!queue->overdue) {
-        result = clEnqueueMarkerWithWaitList(handle, 0, NULL, &marker);
-        if (result == CL_SUCCESS)
-            result = clFlush(handle);
-        if (result == CL_SUCCESS)
-            result = await(queue, marker);
+        result = mark_and_await(queue, handle, queue->base.deadline_seconds, &marker);
         if (result > CL_COMPLETE)
             stall(queue, handle, marker);
     }
@@ -92,8 +106,16 @@ qrt_status qrt_cl_wait(qrt_cl_queue *queue, cl_command_queue handle)
     const cl_int finished = by_event ? clWaitForEvents(1, &marker) : clFinish(handle);
     if (marker)
         clReleaseEvent(marker);
-    QRT_TRY(qrt_cl_check(device, "waiting for the queue", result));
-    return qrt_cl_check(device, by_event ? "clWaitForEvents" : "clFinish", finished);
+    QRT_TRY(qrt_cl_check_wait(device, "waiting for the queue", result));
+    return qrt_cl_check_wait(device, by_event ? "clWaitForEvents" : "clFinish", finished);
+}
+
+qrt_status qrt_cl_wait(qrt_cl_queue *queue, cl_command_queue handle)
+{
+    QRT_TRY(qrt_cl_enter_driver());
+    const qrt_status status = wait_in_driver(queue, handle);
+    qrt_cl_leave_driver();
+    return status;
 }
 
 /* The caller holds the lock. */

@@ -57,6 +57,16 @@ QRT_API size_t qrt_device_count(qrt_context *context);
 /* Valid as long as the context; NULL past the last device. */
 QRT_API const qrt_device_info *qrt_device_describe(qrt_context *context, size_t index);
 
+/* Why hardware is missing from that list: a line for each OpenCL device that qrt cannot use, and
+ * for a driver that is installed but not registered. Empty if there is none. Valid as long as the
+ * context. Starts the OpenCL drivers. */
+QRT_API const char *qrt_skipped_devices(qrt_context *context);
+
+/* Call it before exit() if other threads may still be running ops: a driver that is compiling for
+ * one of them can crash the exit. Waits up to a minute for the OpenCL work in progress. From then
+ * on OpenCL devices are refused in the whole process, and "auto" uses the CPU. */
+QRT_API void qrt_stop_devices(void);
+
 QRT_END_DECLS
 
 #endif

@@ -7,7 +7,7 @@
 QRT_BEGIN_DECLS
 
 /* One device's costs. For "cpu" the rates are those of one thread. Zero keeps the default, which
- * comes from the device's properties. */
+ * for a GPU's memory, rows and values is measured on first use. */
 typedef struct qrt_costs {
     size_t size;
     double launch_seconds;            /* To start an op and wait for it. */

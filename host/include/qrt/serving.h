@@ -12,8 +12,9 @@ QRT_BEGIN_DECLS
 QRT_API qrt_status qrt_op_warm_up(qrt_stream *stream, const qrt_op *op, qrt_tensor *const *inputs,
                                   size_t input_count);
 
-/* Receives one line for each fault that the CPU made up for. It runs inside the call that met the
- * fault, on any number of threads at once, and must not use that call's stream. */
+/* Receives one line for each fault that the CPU made up for, and those of qrt_skipped_devices()
+ * when the drivers start. It runs inside the call that met the fault, on any number of threads at
+ * once, and must not use that call's stream. */
 typedef void (*qrt_log)(void *user, const char *message);
 
 /* Needs the context to itself: call it before its streams run. NULL, as at first, logs nothing. */

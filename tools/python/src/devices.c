@@ -2,6 +2,7 @@
 #include "arguments.h"
 
 #include <pthread.h>
+#include <stdlib.h>
 
 static pthread_key_t stream_key;
 static PyTypeObject *placement_type;
@@ -160,6 +161,10 @@ bool add_devices(PyObject *module)
 
     if (pthread_key_create(&stream_key, release_stream) != 0)
         return FAIL(PyExc_MemoryError, "no thread-local key is left for qrt's streams");
+    /* Daemon threads outlive the interpreter, and may be inside a driver. Python's table of exit
+     * functions is small; if it is full, the C library's is the next best. */
+    if (Py_AtExit(qrt_stop_devices) != 0)
+        (void)atexit(qrt_stop_devices);
     placement_type = PyStructSequence_NewType(&placement);
     return placement_type && PyModule_AddType(module, placement_type) == 0 &&
            PyModule_AddFunctions(module, functions) == 0;

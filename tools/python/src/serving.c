@@ -17,6 +17,8 @@ static PyObject *call_log(PyObject *text)
 
 void log_to_python(void *Py_UNUSED(user), const char *message)
 {
+    if (!Py_IsInitialized()) /* This is a daemon thread, and the process is exiting. */
+        return;
     const PyGILState_STATE gil = PyGILState_Ensure();
     is_logging = true;
     PyObject *text = PyUnicode_FromFormat("%s", message);
@@ -31,7 +33,8 @@ void log_to_python(void *Py_UNUSED(user), const char *message)
 
 static const char set_log_callback_doc[] =
     "set_log_callback(callback)\n--\n\n"
-    "Calls callback(message) whenever the CPU takes over work from a device that failed.\n\n"
+    "Calls callback(message) whenever the CPU takes over work from a device that failed,\n"
+    "and once for each OpenCL device or driver that cannot be used.\n\n"
     "It runs inside the call that met the fault, and cannot run ops. With None, as at first,\n"
     "the messages are warnings of the logger 'qrt'.";
 
