@@ -149,7 +149,7 @@ qrt_status qrt_survey_run(qrt_stream *stream, const qrt_row_run *run, void *surv
 qrt_status qrt_table_survey_add(qrt_stream *stream, qrt_table_survey *survey,
                                 const qrt_tensor *weights)
 {
-    QRT_REQUIRE(stream);
+    QRT_CLAIM_STREAM(stream);
     QRT_REQUIRE(survey);
     QRT_REQUIRE(weights);
     QRT_TRY(qrt_check_weights(&weights->info, QRT_FLOATS));

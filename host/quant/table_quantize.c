@@ -113,7 +113,7 @@ qrt_status qrt_table_quantize(qrt_stream *stream, const qrt_tensor *weights,
                               const qrt_table_params *params, qrt_table **out)
 {
     QRT_CLEAR_OUT(out);
-    QRT_REQUIRE(stream);
+    QRT_CLAIM_STREAM(stream);
     QRT_REQUIRE(weights);
     qrt_table_params p;
     QRT_TRY(qrt_read_params(params, &p, sizeof p));

@@ -37,6 +37,11 @@ static qrt_status set_up(qrt_context *context, qrt_context_params *p)
         qrt_context_load_saved_profiles(context, count);
         context->device_count = count;
     }
+    return QRT_OK;
+}
+
+static qrt_status read_placement_settings(qrt_context *context)
+{
     const char *device = setting("QRT_DEVICE"), *profile = setting("QRT_PROFILE");
     if (device && strcmp(device, "auto") != 0) {
         const qrt_status status = qrt_context_device(context, device, &context->forced);
@@ -46,9 +51,8 @@ static qrt_status set_up(qrt_context *context, qrt_context_params *p)
     return profile ? qrt_context_load_profile(context, profile) : QRT_OK;
 }
 
-qrt_status qrt_context_create(const qrt_context_params *params, qrt_context **out)
+static qrt_status create(const qrt_context_params *params, bool places_ops, qrt_context **out)
 {
-    QRT_CLEAR_OUT(out);
     qrt_context_params p;
     QRT_TRY(qrt_read_params(params, &p, sizeof p));
     QRT_TRY(qrt_check_threads(p.threads));
@@ -57,12 +61,25 @@ qrt_status qrt_context_create(const qrt_context_params *params, qrt_context **ou
         return QRT_ERR_MEMORY;
     atomic_init(&context->refs, 1);
     pthread_mutex_init(&context->discovery_lock, NULL);
-    const qrt_status status = set_up(context, &p);
+    qrt_status status = set_up(context, &p);
+    if (status == QRT_OK && places_ops)
+        status = read_placement_settings(context);
     if (status == QRT_OK)
         *out = context;
     else
         qrt_context_release(context);
     return status;
+}
+
+qrt_status qrt_context_create(const qrt_context_params *params, qrt_context **out)
+{
+    QRT_CLEAR_OUT(out);
+    return create(params, true, out);
+}
+
+qrt_status qrt_context_create_serial(qrt_context **out)
+{
+    return create(QRT_PARAMS(qrt_context_params, .threads = 1), false, out);
 }
 
 qrt_context *qrt_context_retain(qrt_context *context)

@@ -58,6 +58,9 @@ static inline const qrt_costs *qrt_costs_of(const qrt_context *context, const qr
 
 qrt_status qrt_check_threads(int threads);
 
+/* With one thread. It ignores QRT_DEVICE and QRT_PROFILE, which could start the drivers. */
+qrt_status qrt_context_create_serial(qrt_context **out);
+
 /* Looks up "reference", "cpu" or "opencl:N". The context keeps the reference. */
 qrt_status qrt_context_device(qrt_context *context, const char *name, qrt_device **out);
 

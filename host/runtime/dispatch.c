@@ -254,7 +254,7 @@ qrt_status qrt_op_enqueue(qrt_stream *stream, const qrt_op *op, qrt_tensor *cons
                           size_t input_count, qrt_tensor **output)
 {
     QRT_DEFAULT_FLOAT_MODE;
-    QRT_REQUIRE(stream);
+    QRT_CLAIM_STREAM(stream);
     QRT_REQUIRE(op);
     QRT_REQUIRE(output);
     QRT_TRY(qrt_stream_follow_trace(stream));
@@ -286,7 +286,7 @@ qrt_status qrt_op_enqueue(qrt_stream *stream, const qrt_op *op, qrt_tensor *cons
 qrt_status qrt_op_run(qrt_stream *stream, const qrt_op *op, qrt_tensor *const *inputs,
                       size_t input_count, qrt_tensor **output)
 {
-    QRT_REQUIRE(stream);
+    QRT_CLAIM_STREAM(stream);
     QRT_REQUIRE(output);
     qrt_tensor **made = *output ? NULL : output;
     return qrt_stream_conclude(stream, qrt_op_enqueue(stream, op, inputs, input_count, output),

@@ -5,7 +5,6 @@
 
 static qrt_status opencl_queue(qrt_stream *stream, const char *device, qrt_queue **out)
 {
-    QRT_REQUIRE(stream);
     qrt_device *found;
     QRT_TRY(qrt_context_opencl_device(stream->context, device, &found));
     return qrt_stream_queue(stream, found, out);
@@ -16,6 +15,7 @@ qrt_status qrt_opencl_handles(qrt_stream *stream, const char *device, void **cl_
 {
     QRT_CLEAR_OUT(cl_context);
     QRT_CLEAR_OUT(cl_queue);
+    QRT_CLAIM_STREAM(stream);
     qrt_queue *queue;
     QRT_TRY(opencl_queue(stream, device, &queue));
     queue->device->ops->native_handles(queue, cl_context, cl_queue);
@@ -25,6 +25,7 @@ qrt_status qrt_opencl_handles(qrt_stream *stream, const char *device, void **cl_
 qrt_status qrt_opencl_set_queue(qrt_stream *stream, const char *device, void *cl_queue)
 {
     QRT_REQUIRE(cl_queue);
+    QRT_CLAIM_STREAM(stream);
     qrt_queue *queue;
     QRT_TRY(opencl_queue(stream, device, &queue));
     QRT_TRY(qrt_stream_finish(stream));
@@ -36,6 +37,7 @@ qrt_status qrt_opencl_wrap(qrt_stream *stream, const char *device, const qrt_ten
 {
     QRT_CLEAR_OUT(out);
     QRT_REQUIRE(params);
+    QRT_CLAIM_STREAM(stream);
     qrt_queue *queue;
     QRT_TRY(opencl_queue(stream, device, &queue));
     return qrt_tensor_wrap_on(queue->device, params, cl_mem, byte_offset, out);

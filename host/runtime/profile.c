@@ -81,7 +81,7 @@ qrt_status qrt_profile_set_costs(qrt_profile *profile, const qrt_costs *costs)
 qrt_status qrt_profile_add_time(qrt_profile *profile, const qrt_stream *stream, double seconds)
 {
     QRT_REQUIRE(profile);
-    QRT_REQUIRE(stream);
+    QRT_CLAIM_STREAM(stream);
     const qrt_decision *latest = &stream->decision;
     const qrt_device *device = profile->device;
     if (!latest->row || latest->device != device || latest->reason == QRT_REASON_SPREAD)

@@ -26,6 +26,15 @@ qrt_status qrt_stream_create(qrt_context *context, const char *device, qrt_strea
     return status;
 }
 
+qrt_status qrt_stream_create_serial(qrt_stream **out)
+{
+    qrt_context *context;
+    QRT_TRY(qrt_context_create_serial(&context));
+    const qrt_status status = qrt_stream_create(context, "cpu", out);
+    qrt_context_release(context);
+    return status;
+}
+
 qrt_stream *qrt_stream_retain(qrt_stream *stream)
 {
     if (stream)
@@ -54,9 +63,14 @@ void qrt_stream_release(qrt_stream *stream)
     free(stream);
 }
 
+void qrt_stream_unclaim(qrt_stream *const *stream)
+{
+    qrt_guard_leave(&(*stream)->guard);
+}
+
 qrt_status qrt_stream_set_device(qrt_stream *stream, const char *device)
 {
-    QRT_REQUIRE(stream);
+    QRT_CLAIM_STREAM(stream);
     if (device && strcmp(device, "auto") != 0)
         return qrt_context_device(stream->context, device, &stream->device);
     stream->device = NULL;
@@ -65,14 +79,14 @@ qrt_status qrt_stream_set_device(qrt_stream *stream, const char *device)
 
 qrt_status qrt_stream_allow_inexact(qrt_stream *stream, bool allow)
 {
-    QRT_REQUIRE(stream);
+    QRT_CLAIM_STREAM(stream);
     stream->allows_inexact = allow;
     return QRT_OK;
 }
 
 qrt_status qrt_stream_set_threads(qrt_stream *stream, int threads)
 {
-    QRT_REQUIRE(stream);
+    QRT_CLAIM_STREAM(stream);
     QRT_TRY(qrt_check_threads(threads));
     stream->threading.threads = threads;
     return QRT_OK;
@@ -88,7 +102,7 @@ int qrt_stream_threads(const qrt_stream *stream)
 
 qrt_status qrt_stream_set_executor(qrt_stream *stream, qrt_executor executor, void *user)
 {
-    QRT_REQUIRE(stream);
+    QRT_CLAIM_STREAM(stream);
     stream->threading.executor = executor;
     stream->threading.executor_user = user;
     return QRT_OK;
@@ -96,7 +110,7 @@ qrt_status qrt_stream_set_executor(qrt_stream *stream, qrt_executor executor, vo
 
 qrt_status qrt_stream_set_timing(qrt_stream *stream, qrt_timing *totals)
 {
-    QRT_REQUIRE(stream);
+    QRT_CLAIM_STREAM(stream);
     const qrt_status status = qrt_stream_finish(stream);
     stream->timing = totals;
     for (qrt_queue *queue = stream->queues; queue; queue = queue->next)
@@ -106,7 +120,7 @@ qrt_status qrt_stream_set_timing(qrt_stream *stream, qrt_timing *totals)
 
 qrt_status qrt_stream_placement(const qrt_stream *stream, qrt_placement *out)
 {
-    QRT_REQUIRE(stream);
+    QRT_CLAIM_STREAM(stream);
     QRT_REQUIRE(out);
     if (stream->decision.reason == QRT_REASON_NONE)
         return qrt_fail(QRT_ERR_ARGUMENT, "the stream has not run an op yet");
@@ -314,7 +328,7 @@ qrt_status qrt_stream_finish(qrt_stream *stream)
 
 qrt_status qrt_stream_wait(qrt_stream *stream)
 {
-    QRT_REQUIRE(stream);
+    QRT_CLAIM_STREAM(stream);
     const qrt_status status = qrt_stream_finish(stream), deferred = stream->deferred;
     stream->deferred = QRT_OK;
     return deferred == QRT_OK ? status : qrt_fail(deferred, "%s", stream->deferred_message);

@@ -2,6 +2,7 @@
 #ifndef QRT_RUNTIME_STREAM_H
 #define QRT_RUNTIME_STREAM_H
 
+#include "core/guard.h"
 #include "runtime/journal.h"
 #include "runtime/spares.h"
 
@@ -33,6 +34,7 @@ typedef struct qrt_delivery {
 
 struct qrt_stream {
     qrt_refs refs;
+    qrt_guard guard;
     qrt_context *context;
     qrt_device *device; /* NULL for "auto". */
     bool allows_inexact;
@@ -61,6 +63,20 @@ struct qrt_stream {
     qrt_status deferred; /* The first data error since the last wait. */
     char deferred_message[QRT_MESSAGE_BYTES];
 };
+
+/* For a function that takes no stream from the app, and so cannot know its executor or its thread
+ * limit. It runs on "cpu" on the calling thread, and starts no thread or driver. */
+qrt_status qrt_stream_create_serial(qrt_stream **out);
+
+void qrt_stream_unclaim(qrt_stream *const *stream);
+
+/* Opens a public function. Keeps other threads out of the stream until the end of the block, or
+ * returns an error if it is NULL or another thread is inside. */
+#define QRT_CLAIM_STREAM(stream)                                                                   \
+    QRT_REQUIRE(stream);                                                                           \
+    QRT_TRY(qrt_guard_enter(&((qrt_stream *)(stream))->guard, "stream"));                          \
+    __attribute__((cleanup(qrt_stream_unclaim), unused)) qrt_stream *const claimed_stream =        \
+        (qrt_stream *)(stream)
 
 /* Takes up any change of the context's trace. Call it before new work. */
 static inline qrt_status qrt_stream_follow_trace(qrt_stream *stream)

@@ -20,7 +20,7 @@ qrt_status qrt_context_set_trace(qrt_context *context, qrt_trace *trace)
 
 qrt_status qrt_stream_set_trace(qrt_stream *stream, qrt_trace *trace)
 {
-    QRT_REQUIRE(stream);
+    QRT_CLAIM_STREAM(stream);
     const qrt_status status = qrt_stream_finish(stream);
     qrt_tracer *tracer = &stream->tracer;
     qrt_trace *old = tracer->trace;
@@ -36,7 +36,7 @@ qrt_status qrt_stream_set_trace(qrt_stream *stream, qrt_trace *trace)
 
 qrt_status qrt_stream_set_label(qrt_stream *stream, const char *label)
 {
-    QRT_REQUIRE(stream);
+    QRT_CLAIM_STREAM(stream);
     size_t bytes = 0;
     if (label) {
         bytes = strnlen(label, QRT_MAX_LABEL_BYTES);

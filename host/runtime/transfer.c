@@ -194,7 +194,7 @@ static qrt_status transfer_and_drain(qrt_stream *stream, const qrt_tensor *from,
 
 qrt_status qrt_tensor_copy(qrt_stream *stream, const qrt_tensor *from, qrt_tensor *to)
 {
-    QRT_REQUIRE(stream);
+    QRT_CLAIM_STREAM(stream);
     QRT_REQUIRE(from);
     QRT_REQUIRE(to);
     QRT_TRY(qrt_check_output(to, &from->info));
@@ -212,7 +212,7 @@ qrt_status qrt_tensor_to(qrt_stream *stream, const qrt_tensor *tensor, const cha
                          qrt_tensor **out)
 {
     QRT_CLEAR_OUT(out);
-    QRT_REQUIRE(stream);
+    QRT_CLAIM_STREAM(stream);
     QRT_REQUIRE(tensor);
     QRT_REQUIRE(device);
     qrt_device *target;

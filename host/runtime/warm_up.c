@@ -58,7 +58,7 @@ qrt_status qrt_op_warm_up(qrt_stream *stream, const qrt_op *op, qrt_tensor *cons
                           size_t input_count)
 {
     QRT_DEFAULT_FLOAT_MODE;
-    QRT_REQUIRE(stream);
+    QRT_CLAIM_STREAM(stream);
     QRT_REQUIRE(op);
     QRT_TRY(qrt_stream_wait(stream));
     qrt_context *context = stream->context;

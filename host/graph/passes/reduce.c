@@ -2,6 +2,7 @@
 #include "graph/node.h"
 #include "graph/passes/passes.h"
 #include "io/errors.h"
+#include "runtime/stream.h"
 
 #include <string.h>
 #include <xxhash.h>
@@ -63,7 +64,7 @@ static qrt_status compute(reducer *r, const qrt_node *node, qrt_tensor *const *o
 {
     if (node->op) {
         if (!r->stream)
-            QRT_TRY(qrt_stream_create(NULL, "cpu", &r->stream));
+            QRT_TRY(qrt_stream_create_serial(&r->stream));
         return qrt_op_run(r->stream, node->op, operands, node->operand_count, out);
     }
     qrt_result result;

@@ -2,6 +2,7 @@
 #include "core/float_mode.h"
 #include "graph/model.h"
 #include "graph/quantize/conversions.h"
+#include "runtime/stream.h"
 
 #include <qrt/quantize.h>
 #include <qrt/quantizer.h>
@@ -91,7 +92,7 @@ qrt_status qrt_model_reference(const qrt_model *model, qrt_model **out)
     QRT_REQUIRE(model);
     reference r = {.floats = qrt_calloc(model->graph->info.node_count + 1, sizeof(qrt_value))};
     qrt_graph *graph;
-    qrt_status status = r.floats ? qrt_stream_create(NULL, "cpu", &r.host) : QRT_ERR_MEMORY;
+    qrt_status status = r.floats ? qrt_stream_create_serial(&r.host) : QRT_ERR_MEMORY;
     if (status == QRT_OK)
         status = qrt_rewrite_each(model->graph, visit, &r, &graph);
     if (status == QRT_OK)

@@ -22,7 +22,7 @@ static qrt_status find_port(const qrt_graph *graph, bool input, const char *name
 
 qrt_status qrt_session_bind(qrt_session *session, const char *name, const qrt_tensor *tensor)
 {
-    QRT_REQUIRE(session);
+    QRT_CLAIM_SESSION(session);
     QRT_REQUIRE(name);
     size_t index;
     QRT_TRY(find_port(session->plan->graph, true, name, &index));
@@ -42,7 +42,7 @@ static bool can_repoint(const qrt_tensor *tensor)
 qrt_status qrt_session_bind_data(qrt_session *session, const char *name, const void *data,
                                  const int64_t *shape)
 {
-    QRT_REQUIRE(session);
+    QRT_CLAIM_SESSION(session);
     QRT_REQUIRE(name);
     const qrt_graph *graph = session->plan->graph;
     size_t index;
@@ -71,7 +71,8 @@ qrt_status qrt_session_bind_data(qrt_session *session, const char *name, const v
 
 qrt_status qrt_session_run(qrt_session *session)
 {
-    QRT_REQUIRE(session);
+    QRT_CLAIM_SESSION(session);
+    QRT_CLAIM_STREAM(session->stream);
     const qrt_graph_info *info = qrt_session_ports(session);
     qrt_release_tensors(session->latest, info->output_count);
     return qrt_session_call(session, session->bound, info->input_count, session->latest,
@@ -81,7 +82,7 @@ qrt_status qrt_session_run(qrt_session *session)
 qrt_status qrt_session_output(const qrt_session *session, const char *name, const qrt_tensor **out)
 {
     QRT_CLEAR_OUT(out);
-    QRT_REQUIRE(session);
+    QRT_CLAIM_SESSION(session);
     size_t index = 0;
     if (name)
         QRT_TRY(find_port(session->plan->graph, false, name, &index));

@@ -39,7 +39,7 @@ void qrt_pins_free(qrt_pin *pins)
 
 qrt_status qrt_session_place(qrt_session *session, const char *pattern, const char *device)
 {
-    QRT_REQUIRE(session);
+    QRT_CLAIM_SESSION(session);
     QRT_REQUIRE(pattern);
     QRT_REQUIRE(device);
     qrt_device *target = NULL;

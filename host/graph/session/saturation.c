@@ -118,11 +118,8 @@ void qrt_commit_saturation(qrt_plan *plan)
     }
 }
 
-qrt_status qrt_session_saturation(const qrt_session *session, qrt_value node, qrt_saturation *out)
+static qrt_status read_counts(const qrt_plan *plan, qrt_value node, qrt_saturation *out)
 {
-    QRT_REQUIRE(session);
-    QRT_REQUIRE(out);
-    const qrt_plan *plan = session->plan;
     QRT_TRY(qrt_check_within("the node", node, 1, (int64_t)plan->graph->info.node_count));
     const qrt_saturation_counter *counter = &plan->steps[node].saturation;
     out->is_counted = counter->makes_codes;
@@ -131,20 +128,40 @@ qrt_status qrt_session_saturation(const qrt_session *session, qrt_value node, qr
     return QRT_OK;
 }
 
-qrt_status qrt_session_reset_saturation(qrt_session *session)
+static qrt_status reset_counts(qrt_plan *plan)
 {
-    QRT_REQUIRE(session);
-    for (const qrt_value *value = session->plan->order; *value; value++) {
-        qrt_saturation_counter *counter = &session->plan->steps[*value].saturation;
+    for (const qrt_value *value = plan->order; *value; value++) {
+        qrt_saturation_counter *counter = &plan->steps[*value].saturation;
         counter->saturated = 0;
         counter->total = 0;
     }
     return QRT_OK;
 }
 
-qrt_status qrt_session_count_saturation(qrt_session *session, bool enabled)
+/* These two need the session to themselves only if a run could swap its plan for another. */
+
+qrt_status qrt_session_saturation(const qrt_session *session, qrt_value node, qrt_saturation *out)
 {
     QRT_REQUIRE(session);
+    QRT_REQUIRE(out);
+    if (!session->live)
+        return read_counts(session->plan, node, out);
+    QRT_CLAIM_SESSION(session);
+    return read_counts(session->plan, node, out);
+}
+
+qrt_status qrt_session_reset_saturation(qrt_session *session)
+{
+    QRT_REQUIRE(session);
+    if (!session->live)
+        return reset_counts(session->plan);
+    QRT_CLAIM_SESSION(session);
+    return reset_counts(session->plan);
+}
+
+qrt_status qrt_session_count_saturation(qrt_session *session, bool enabled)
+{
+    QRT_CLAIM_SESSION(session);
     session->counts_saturation = enabled;
     return QRT_OK;
 }

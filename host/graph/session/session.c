@@ -161,7 +161,8 @@ static qrt_status execute_staged(qrt_session *session, qrt_request request)
 qrt_status qrt_session_call(qrt_session *session, qrt_tensor *const *inputs, size_t input_count,
                             qrt_tensor **outputs, size_t output_count)
 {
-    QRT_REQUIRE(session);
+    QRT_CLAIM_SESSION(session);
+    QRT_CLAIM_STREAM(session->stream);
     QRT_REQUIRE(outputs);
     if (input_count)
         QRT_REQUIRE(inputs);
@@ -179,7 +180,7 @@ qrt_status qrt_session_call(qrt_session *session, qrt_tensor *const *inputs, siz
 
 qrt_status qrt_session_time_nodes(qrt_session *session, bool enabled)
 {
-    QRT_REQUIRE(session);
+    QRT_CLAIM_SESSION(session);
     session->times_nodes = enabled;
     for (const qrt_value *value = session->plan->order; enabled && *value; value++)
         session->plan->steps[*value].seconds = 0;
@@ -188,7 +189,7 @@ qrt_status qrt_session_time_nodes(qrt_session *session, bool enabled)
 
 qrt_status qrt_session_describe_node(const qrt_session *session, qrt_value node, qrt_node_run *out)
 {
-    QRT_REQUIRE(session);
+    QRT_CLAIM_SESSION(session);
     QRT_REQUIRE(out);
     const qrt_plan *plan = session->plan;
     QRT_TRY(qrt_check_within("the node", node, 1, (int64_t)plan->graph->info.node_count));

@@ -7,6 +7,7 @@
 typedef struct qrt_pin qrt_pin;
 
 struct qrt_session {
+    qrt_guard guard;
     qrt_stream *stream;
     qrt_plan *plan;
     qrt_live_model *live;
@@ -28,6 +29,19 @@ typedef struct qrt_request {
     bool ignores_bad_data; /* The inputs are made up. */
     bool is_warm_up;
 } qrt_request;
+
+static inline void qrt_session_unclaim(qrt_session *const *session)
+{
+    qrt_guard_leave(&(*session)->guard);
+}
+
+/* As QRT_CLAIM_STREAM. A function that runs the session claims its stream too, since sessions may
+ * share one. */
+#define QRT_CLAIM_SESSION(session)                                                                 \
+    QRT_REQUIRE(session);                                                                          \
+    QRT_TRY(qrt_guard_enter(&((qrt_session *)(session))->guard, "session"));                       \
+    __attribute__((cleanup(qrt_session_unclaim), unused)) qrt_session *const claimed_session =     \
+        (qrt_session *)(session)
 
 static inline const qrt_graph_info *qrt_session_ports(const qrt_session *session)
 {

@@ -89,7 +89,8 @@ static qrt_status rehearse(const rehearsal *r)
 
 qrt_status qrt_session_warm_up(qrt_session *session)
 {
-    QRT_REQUIRE(session);
+    QRT_CLAIM_SESSION(session);
+    QRT_CLAIM_STREAM(session->stream);
     QRT_TRY(qrt_session_catch_up(session));
     const qrt_graph_info *info = qrt_session_ports(session);
     const size_t count = info->input_count + info->output_count;

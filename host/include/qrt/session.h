@@ -1,5 +1,6 @@
 /* A session runs a model, for one thread at a time. It owns the memory between the nodes and shares
- * the weights. After a warm-up at its largest batch, a run on the CPU allocates nothing. */
+ * the weights. After a warm-up at its largest batch, a run on the CPU allocates nothing. While a
+ * call is in progress, those of other threads fail with QRT_ERR_ARGUMENT. */
 #ifndef QRT_SESSION_H
 #define QRT_SESSION_H
 

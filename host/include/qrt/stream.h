@@ -1,4 +1,5 @@
-/* A stream runs ops in order. It is used by one thread at a time. */
+/* A stream runs ops in order, for one thread at a time. While a call is in progress, those of other
+ * threads fail with QRT_ERR_ARGUMENT. */
 #ifndef QRT_STREAM_H
 #define QRT_STREAM_H
 
