@@ -42,6 +42,9 @@ qrt_status qrt_cpu_device_create(const qrt_context_params *params, qrt_device **
 void qrt_cpu_set_threads(qrt_device *cpu, int threads);
 int qrt_cpu_threads(const qrt_device *cpu);
 
+/* The bytes that this process may use: the machine's memory, capped by its cgroup's limit. */
+size_t qrt_usable_memory(const qrt_device *cpu);
+
 /* Starts the drivers, stores the usable devices from `first` on, and returns the new count.
  * Contexts share these devices, and with them their programs and their copies of tables.
  * `skipped` gets a line for each device or driver that is there but cannot be used. */

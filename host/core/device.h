@@ -2,7 +2,7 @@
 #ifndef QRT_CORE_DEVICE_H
 #define QRT_CORE_DEVICE_H
 
-#include "core/memory.h"
+#include "core/demand.h"
 #include "core/trace.h"
 #include "core/tuning.h"
 
@@ -51,6 +51,8 @@ typedef struct qrt_device_ops {
     void (*destroy)(qrt_device *device);
     qrt_status (*open_queue)(qrt_device *device, qrt_queue **out);
     void (*close_queue)(qrt_queue *queue);
+    /* Frees the working memory of an idle queue, where its qrt_demand says so. */
+    void (*review_memory)(qrt_queue *queue, qrt_review review);
 
     /* The rest is NULL for a device that works in host memory, on the calling thread. */
     /* Fails while the device can take no work. */

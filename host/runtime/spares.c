@@ -13,12 +13,28 @@ static bool suits(size_t capacity, size_t bytes)
     return bytes <= capacity && capacity / 2 <= bytes;
 }
 
-static qrt_buffer *take(qrt_spares *spares, size_t i)
+static qrt_spare take(qrt_spares *spares, size_t i)
 {
-    qrt_buffer *buffer = spares->buffers[i];
-    memmove(&spares->buffers[i], &spares->buffers[i + 1],
-            (--spares->count - i) * sizeof(qrt_buffer *));
-    return buffer;
+    const qrt_spare spare = spares->items[i];
+    memmove(&spares->items[i], &spares->items[i + 1], (--spares->count - i) * sizeof spare);
+    return spare;
+}
+
+/* Returns its size. */
+static size_t drop(qrt_spares *spares, size_t i)
+{
+    qrt_buffer *buffer = take(spares, i).buffer;
+    const size_t bytes = buffer->bytes;
+    qrt_buffer_release(buffer);
+    return bytes;
+}
+
+static size_t total_bytes(const qrt_spares *spares)
+{
+    size_t bytes = 0;
+    for (size_t i = 0; i < spares->count; i++)
+        bytes += spares->items[i].buffer->bytes;
+    return bytes;
 }
 
 static bool is_worth_keeping(qrt_spares *spares, size_t bytes)
@@ -35,44 +51,58 @@ static bool is_worth_keeping(qrt_spares *spares, size_t bytes)
 /* Drops the oldest buffers until one of `bytes` fits. */
 static void make_room(qrt_spares *spares, size_t bytes)
 {
-    for (size_t i = 0; i < spares->count; i++)
-        bytes += spares->buffers[i]->bytes;
-    while (spares->count == QRT_SPARE_BUFFERS || bytes > MOST_BYTES) {
-        bytes -= spares->buffers[0]->bytes;
-        qrt_buffer_release(take(spares, 0));
-    }
+    bytes += total_bytes(spares);
+    while (spares->count == QRT_SPARE_BUFFERS || bytes > MOST_BYTES)
+        bytes -= drop(spares, 0);
 }
 
 qrt_status qrt_spares_get(qrt_spares *spares, qrt_device *device, size_t bytes, qrt_buffer **out)
 {
     if (!device && bytes < LEAST_HOST_BYTES)
         return qrt_buffer_create(device, bytes, out);
-    *out = NULL;
-    for (size_t i = spares->count; i-- > 0 && !*out;) {
-        const qrt_buffer *spare = spares->buffers[i];
-        if (spare->device == device && suits(spare->bytes, bytes) && qrt_refs_unique(&spare->refs))
-            *out = take(spares, i);
+    qrt_spare spare = {0};
+    for (size_t i = spares->count; i-- > 0 && !spare.buffer;) {
+        const qrt_buffer *kept = spares->items[i].buffer;
+        if (kept->device == device && suits(kept->bytes, bytes) && qrt_refs_unique(&kept->refs))
+            spare = take(spares, i);
     }
-    if (!*out) {
+    if (!spare.buffer) {
         if (!is_worth_keeping(spares, bytes))
             return qrt_buffer_create(device, bytes, out);
         make_room(spares, bytes);
-        QRT_TRY(qrt_buffer_create(device, bytes, out));
+        QRT_TRY(qrt_buffer_create(device, bytes, &spare.buffer));
     }
-    spares->buffers[spares->count++] = qrt_buffer_retain(*out);
+    spare.idle_requests = 0;
+    spares->items[spares->count++] = spare;
+    *out = qrt_buffer_retain(spare.buffer);
     return QRT_OK;
 }
 
 bool qrt_spares_hold(const qrt_spares *spares, const qrt_buffer *buffer)
 {
     for (size_t i = 0; i < spares->count; i++)
-        if (spares->buffers[i] == buffer)
+        if (spares->items[i].buffer == buffer)
             return true;
     return false;
+}
+
+void qrt_spares_review(qrt_spares *spares, qrt_review review)
+{
+    size_t idle_bytes = 0;
+    for (size_t i = spares->count; i-- > 0;) {
+        qrt_spare *spare = &spares->items[i];
+        spare->is_reserved |= review == QRT_AFTER_WARM_UP && !spare->idle_requests;
+        spare->idle_requests += spare->idle_requests < QRT_PATIENCE;
+        if (spare->is_reserved || (review != QRT_AT_TRIM && spare->idle_requests < QRT_PATIENCE))
+            continue;
+        idle_bytes += spare->buffer->bytes;
+        if (idle_bytes > QRT_SMALL_BLOCK_BYTES)
+            idle_bytes -= drop(spares, i);
+    }
 }
 
 void qrt_spares_clear(qrt_spares *spares)
 {
     while (spares->count)
-        qrt_buffer_release(take(spares, spares->count - 1));
+        drop(spares, spares->count - 1);
 }

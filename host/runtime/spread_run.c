@@ -25,6 +25,7 @@ qrt_status qrt_stream_lane(qrt_stream *stream, size_t device_index, qrt_stream *
     if (!*slot)
         QRT_TRY(qrt_stream_create(stream->context, NULL, slot));
     qrt_stream *lane = *out = *slot;
+    stream->has_lanes = lane->is_lane = true;
     lane->device = stream->context->devices[device_index];
     lane->threading = stream->threading;
     QRT_TRY(qrt_stream_set_timing(lane, stream->timing));

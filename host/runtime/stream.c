@@ -63,9 +63,25 @@ void qrt_stream_release(qrt_stream *stream)
     free(stream);
 }
 
-void qrt_stream_unclaim(qrt_stream *const *stream)
+/* NOLINTNEXTLINE(misc-no-recursion): lanes have no lanes. */
+void qrt_stream_review_memory(qrt_stream *stream, qrt_review review)
 {
-    qrt_guard_leave(&(*stream)->guard);
+    qrt_spares_review(&stream->spares, review);
+    for (qrt_queue *queue = stream->queues; queue; queue = queue->next)
+        queue->device->ops->review_memory(queue, review);
+    for (size_t i = 0; stream->has_lanes && i < QRT_MAX_DEVICES; i++)
+        if (stream->lanes[i])
+            qrt_stream_review_memory(stream->lanes[i], review);
+    stream->has_worked = stream->has_warmed_up = false;
+}
+
+void qrt_stream_unclaim(qrt_stream *const *claimed)
+{
+    qrt_stream *stream = *claimed;
+    if (stream->guard.depth == 1 && stream->has_worked && !stream->busy && !stream->is_lane)
+        qrt_stream_review_memory(stream,
+                                 stream->has_warmed_up ? QRT_AFTER_WARM_UP : QRT_AFTER_REQUEST);
+    qrt_guard_leave(&stream->guard);
 }
 
 qrt_status qrt_stream_set_device(qrt_stream *stream, const char *device)
@@ -153,6 +169,7 @@ qrt_status qrt_stream_queue(qrt_stream *stream, qrt_device *device, qrt_queue **
 qrt_status qrt_stream_use(qrt_stream *stream, qrt_device *device, qrt_queue **out)
 {
     QRT_TRY(qrt_stream_queue(stream, device, out));
+    stream->has_worked = true;
     if (stream->busy != *out)
         QRT_TRY(qrt_stream_drain(stream));
     if (!qrt_device_is_host(device))

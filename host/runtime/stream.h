@@ -57,6 +57,11 @@ struct qrt_stream {
     qrt_spares spares;
     qrt_stream *lanes[QRT_MAX_DEVICES]; /* Run the parts of a spread table group. */
     const struct qrt_spread *spread;    /* That of the op being enqueued. */
+    bool has_lanes, is_lane;
+
+    /* A request is the app's calls up to one that leaves no work pending. Memory is reviewed then.
+     */
+    bool has_worked, has_warmed_up;
 
     bool lost_work;      /* A driver has failed pending work since the latest enqueue began. */
     bool may_retry;      /* Since then a driver has failed, but no result is lost. */
@@ -68,7 +73,10 @@ struct qrt_stream {
  * limit. It runs on "cpu" on the calling thread, and starts no thread or driver. */
 qrt_status qrt_stream_create_serial(qrt_stream **out);
 
-void qrt_stream_unclaim(qrt_stream *const *stream);
+/* Frees the working memory that core/demand.h says should go. No work is pending. */
+void qrt_stream_review_memory(qrt_stream *stream, qrt_review review);
+
+void qrt_stream_unclaim(qrt_stream *const *claimed);
 
 /* Opens a public function. Keeps other threads out of the stream until the end of the block, or
  * returns an error if it is NULL or another thread is inside. */

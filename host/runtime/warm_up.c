@@ -64,6 +64,7 @@ qrt_status qrt_op_warm_up(qrt_stream *stream, const qrt_op *op, qrt_tensor *cons
     qrt_context *context = stream->context;
     qrt_call call;
     QRT_TRY(qrt_read_call(stream, op, inputs, input_count, NULL, &call));
+    stream->has_worked = stream->has_warmed_up = true;
     if (stream->device || context->forced)
         return run_on(stream, stream->device, &call);
     /* The CPU comes last, so that bad data is reported, but only once the uploads are done. */

@@ -1,5 +1,5 @@
 /* Order, deferred errors, threads, forks and the caller's floating-point mode. */
-#include "backends/cpu/machine.h"
+#include "backends/cpu/cgroups.h"
 #include "runtime/spares.h"
 #include "support_files.h"
 
@@ -250,6 +250,20 @@ static void a_version_1_cgroup_counts_under_any_spelling(void **state)
     }
 }
 
+static void the_tightest_cgroup_memory_limit_counts(void **state)
+{
+    (void)state;
+    write_file("memberships", "7:memory:/job\n0::/inner\n", 24);
+    assert_int_equal(mkdir("inner", 0700), 0);
+    write_file("inner/memory.max", "max\n", 4);
+    assert_int_equal(qrt_cgroup_memory(".", "memberships"), INT64_MAX);
+    write_file("memory.max", "8000000000\n", 11);
+    assert_int_equal(qrt_cgroup_memory(".", "memberships"), 8000000000);
+    assert_int_equal(mkdir("memory", 0700), 0);
+    write_file("memory/memory.limit_in_bytes", "5000000000\n", 11);
+    assert_int_equal(qrt_cgroup_memory(".", "memberships"), 5000000000);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -263,6 +277,7 @@ int main(void)
         DEVICE_TEST(the_child_of_a_fork_works_on_the_cpu, "cpu"),
         cmocka_unit_test(a_very_large_buffer_is_kept_only_if_its_size_recurs),
         FILE_TEST(the_tightest_cgroup_quota_counts),
+        FILE_TEST(the_tightest_cgroup_memory_limit_counts),
         FILE_TEST(a_version_1_cgroup_counts_under_any_spelling),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

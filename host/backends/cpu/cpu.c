@@ -49,8 +49,10 @@ static void destroy(qrt_device *device)
     free(device);
 }
 
-static const qrt_device_ops ops = {
-    .destroy = destroy, .open_queue = qrt_host_open_queue, .close_queue = qrt_host_close_queue};
+static const qrt_device_ops ops = {.destroy = destroy,
+                                   .open_queue = qrt_host_open_queue,
+                                   .close_queue = qrt_host_close_queue,
+                                   .review_memory = qrt_host_review_memory};
 
 qrt_status qrt_cpu_device_create(const qrt_context_params *params, qrt_device **out)
 {

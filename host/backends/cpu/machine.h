@@ -9,11 +9,6 @@
 /* The processors that this process may use: its affinity, capped by its cgroup's quota. */
 int qrt_usable_processors(void);
 
-/* The least quota, in whole processors, of the groups that the file `memberships` lists in the
- * format of /proc/self/cgroup. The cgroup file systems are under `root`. INT_MAX if there is none.
- */
-int qrt_cgroup_quota(const char *root, const char *memberships);
-
 /* Overrides the scalar `kernels` for the named ISA, or for the best one if `*name` is NULL. Points
  * `*name` to a static copy of the name. */
 qrt_status qrt_choose_kernels(const char **name, qrt_kernels *kernels);

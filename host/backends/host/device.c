@@ -29,6 +29,7 @@ typedef struct host_queue {
     qrt_queue base;
     void *scratch;
     size_t scratch_bytes;
+    qrt_demand demand;
 } host_queue;
 
 static void name_processor(char name[64])
@@ -73,18 +74,34 @@ qrt_status qrt_host_open_queue(qrt_device *device, qrt_queue **out)
     return *out ? QRT_OK : QRT_ERR_MEMORY;
 }
 
+static void free_scratch(host_queue *host)
+{
+    qrt_data_free(host->scratch, host->scratch_bytes);
+    host->scratch = NULL;
+    host->scratch_bytes = 0;
+}
+
 void qrt_host_close_queue(qrt_queue *queue)
 {
-    free(((host_queue *)queue)->scratch);
+    free_scratch((host_queue *)queue);
     free(queue);
+}
+
+void qrt_host_review_memory(qrt_queue *queue, qrt_review review)
+{
+    host_queue *host = (host_queue *)queue;
+    if (qrt_demand_review(&host->demand, host->scratch_bytes, review))
+        free_scratch(host);
 }
 
 void *qrt_host_scratch(qrt_queue *queue, size_t bytes)
 {
     host_queue *host = (host_queue *)queue;
+    qrt_demand_note(&host->demand, bytes);
     if (bytes > host->scratch_bytes) {
-        free(host->scratch);
-        host->scratch = qrt_malloc(bytes, 1);
+        bytes = QRT_MAX(bytes, host->demand.reserved);
+        free_scratch(host);
+        host->scratch = qrt_data_alloc(bytes);
         host->scratch_bytes = host->scratch ? bytes : 0;
     }
     return host->scratch;

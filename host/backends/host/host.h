@@ -25,6 +25,7 @@ void qrt_host_device_init(qrt_host_device *device, const qrt_device_ops *ops,
 
 qrt_status qrt_host_open_queue(qrt_device *device, qrt_queue **out);
 void qrt_host_close_queue(qrt_queue *queue);
+void qrt_host_review_memory(qrt_queue *queue, qrt_review review);
 
 /* The queue's working memory, valid until the next call. NULL means QRT_ERR_MEMORY. */
 void *qrt_host_scratch(qrt_queue *queue, size_t bytes);

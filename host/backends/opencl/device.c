@@ -128,6 +128,7 @@ const qrt_device_ops qrt_cl_device_ops = {
     .destroy = destroy,
     .open_queue = qrt_cl_open_queue,
     .close_queue = qrt_cl_close_queue,
+    .review_memory = qrt_cl_review_memory,
     .check = qrt_cl_check_device,
     .measure_rates = qrt_cl_measure_rates,
     .alloc = alloc,

@@ -68,6 +68,7 @@ typedef struct qrt_cl_queue {
     struct qrt_cl_kernel *kernels;
     cl_mem records, scratch;
     size_t record_capacity, scratch_bytes;
+    qrt_demand scratch_demand, staging_demand;
     bool records_are_stale; /* They must be cleared before a kernel gets them. */
     qrt_cl_timed timed[QRT_CL_TIMED_EVENTS];
     size_t timed_count;
@@ -126,6 +127,7 @@ void qrt_cl_free(cl_mem memory);
 
 qrt_status qrt_cl_open_queue(qrt_device *base, qrt_queue **out);
 void qrt_cl_close_queue(qrt_queue *base);
+void qrt_cl_review_memory(qrt_queue *base, qrt_review review);
 qrt_status qrt_cl_upload(qrt_queue *base, const void *from, const qrt_buffer *to, size_t offset,
                          size_t bytes, bool ahead);
 qrt_status qrt_cl_download(qrt_queue *base, const qrt_buffer *from, size_t offset, void *to,

@@ -212,8 +212,10 @@ qrt_status qrt_cl_records(qrt_queue *base, cl_mem *out)
 qrt_status qrt_cl_scratch(qrt_queue *base, size_t bytes, cl_mem *out)
 {
     qrt_cl_queue *queue = (qrt_cl_queue *)base;
+    qrt_demand_note(&queue->scratch_demand, bytes);
     if (bytes > queue->scratch_bytes) {
         cl_mem scratch;
+        bytes = QRT_MAX(bytes, queue->scratch_demand.reserved);
         QRT_TRY(qrt_cl_alloc(qrt_cl_device_of(base), bytes, NULL, &scratch));
         qrt_cl_free(queue->scratch);
         queue->scratch = scratch;
@@ -221,6 +223,23 @@ qrt_status qrt_cl_scratch(qrt_queue *base, size_t bytes, cl_mem *out)
     }
     *out = queue->scratch;
     return QRT_OK;
+}
+
+void qrt_cl_review_memory(qrt_queue *base, qrt_review review)
+{
+    qrt_cl_queue *queue = (qrt_cl_queue *)base;
+    if (queue->overdue) /* The device may still be using it. */
+        return;
+    if (qrt_demand_review(&queue->scratch_demand, queue->scratch_bytes, review)) {
+        qrt_cl_free(queue->scratch);
+        queue->scratch = NULL;
+        queue->scratch_bytes = 0;
+    }
+    if (qrt_demand_review(&queue->staging_demand, queue->staging ? queue->staging->bytes : 0,
+                          review)) {
+        qrt_cl_release_blocks(queue, queue->staging);
+        queue->staging = NULL;
+    }
 }
 
 /* Starts to read the used records into `*copy`, which stays NULL if there are none. */

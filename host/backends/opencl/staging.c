@@ -47,13 +47,20 @@ void qrt_cl_release_blocks(qrt_cl_queue *queue, qrt_cl_pinned *block)
     }
 }
 
-static qrt_status add_block(qrt_cl_queue *queue, size_t least)
+static size_t bytes_in_use(const qrt_cl_queue *queue)
 {
-    size_t bytes = least;
+    size_t bytes = 0;
     for (const qrt_cl_pinned *block = queue->staging; block; block = block->older)
         bytes += block->used;
+    return bytes;
+}
+
+static qrt_status add_block(qrt_cl_queue *queue, size_t least)
+{
+    size_t bytes = least + bytes_in_use(queue);
     const size_t most = (size_t)QRT_MIN(queue->base.device->info.max_buffer_bytes, MOST_KEPT_BYTES);
     bytes = QRT_MIN(QRT_MAX(bytes + bytes / 4, LEAST_BYTES), most);
+    bytes = QRT_MAX(bytes, queue->staging_demand.reserved);
     qrt_cl_pinned *block;
     QRT_TRY(qrt_cl_pin_block(queue, QRT_MAX(bytes, least), &block));
     block->older = queue->staging;
@@ -78,6 +85,7 @@ void qrt_cl_unpin(qrt_queue *base)
     qrt_cl_pinned *newest = queue->staging;
     if (!newest || queue->overdue)
         return;
+    qrt_demand_note(&queue->staging_demand, bytes_in_use(queue));
     if (newest->bytes > MOST_KEPT_BYTES) {
         qrt_cl_release_blocks(queue, newest);
         queue->staging = NULL;

@@ -110,16 +110,47 @@ static qrt_status locate_all(qrt_plan *plan)
     return QRT_OK;
 }
 
+static size_t arena_count(const qrt_plan *plan)
+{
+    return QRT_MAX(plan->context->device_count, QRT_FIRST_OPENCL_INDEX);
+}
+
+static size_t bytes_held(const qrt_arena *arena)
+{
+    return arena->buffer ? arena->buffer->bytes : 0;
+}
+
+/* A GPU refuses what it has no room for, but the host's kernel may grant it and then kill the
+ * process. An OpenCL device that is the host's processor takes the host's memory. */
+static qrt_status check_memory_limit(const qrt_plan *plan)
+{
+    const qrt_graph_info *info = &plan->graph->info;
+    double bytes = 0;
+    for (size_t i = 0; i < arena_count(plan); i++)
+        if (plan->context->devices[i]->info.kind == QRT_DEVICE_CPU)
+            bytes += (double)plan->arenas[i].needed;
+    for (size_t i = 0; i < info->output_count; i++)
+        bytes += (double)qrt_form_bytes(&plan->steps[info->outputs[i].value].value.tensor.info);
+    if (bytes <= (double)plan->conditions.memory_limit)
+        return QRT_OK;
+    return qrt_fail(QRT_ERR_MEMORY,
+                    "this request needs %.0f bytes of memory, and the session's limit is %zu; "
+                    "send a smaller batch, or raise the limit",
+                    bytes, plan->conditions.memory_limit);
+}
+
 static qrt_status grow(qrt_plan *plan, size_t index)
 {
     qrt_arena *arena = &plan->arenas[index];
-    if (arena->needed <= (arena->buffer ? arena->buffer->bytes : 0))
+    if (arena->needed <= bytes_held(arena))
         return QRT_OK;
     qrt_device *memory = qrt_device_memory(plan->context->devices[index]);
     /* With room to spare, since bags differ a little from one request to the next. */
     size_t bytes = arena->needed + arena->needed / 4;
     if (memory && bytes > memory->info.max_buffer_bytes)
         bytes = arena->needed;
+    if (arena->needed <= arena->demand.reserved)
+        bytes = arena->demand.reserved;
     qrt_buffer_release(arena->buffer);
     arena->buffer = NULL;
     return qrt_buffer_create(memory, bytes, &arena->buffer);
@@ -133,11 +164,13 @@ static void point(qrt_plan *plan, qrt_slot *slot)
 
 qrt_status qrt_plan_memory(qrt_plan *plan)
 {
-    const size_t arenas = QRT_MAX(plan->context->device_count, QRT_FIRST_OPENCL_INDEX);
+    const size_t arenas = arena_count(plan);
     for (size_t i = 0; i < arenas; i++)
-        plan->arenas[i] = (qrt_arena){.buffer = plan->arenas[i].buffer};
+        plan->arenas[i] =
+            (qrt_arena){.buffer = plan->arenas[i].buffer, .demand = plan->arenas[i].demand};
     note_uses(plan);
     QRT_TRY(locate_all(plan));
+    QRT_TRY(check_memory_limit(plan));
     for (size_t i = 0; i < arenas; i++)
         QRT_TRY(grow(plan, i));
     for (size_t value = 1; value <= plan->graph->info.node_count; value++) {
@@ -146,4 +179,18 @@ qrt_status qrt_plan_memory(qrt_plan *plan)
             point(plan, &copy->slot);
     }
     return QRT_OK;
+}
+
+void qrt_plan_review_memory(qrt_plan *plan, qrt_review review)
+{
+    for (size_t i = 0; i < arena_count(plan); i++) {
+        qrt_arena *arena = &plan->arenas[i];
+        if (plan->is_valid)
+            qrt_demand_note(&arena->demand, arena->needed);
+        if (!qrt_demand_review(&arena->demand, bytes_held(arena), review))
+            continue;
+        qrt_buffer_release(arena->buffer);
+        arena->buffer = NULL;
+        plan->lacks_arena = true;
+    }
 }

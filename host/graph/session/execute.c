@@ -144,25 +144,6 @@ static qrt_status run_steps(qrt_session *session, const qrt_request *request, bo
     return request->ignores_bad_data && *is_unnamed ? QRT_OK : status;
 }
 
-/* Leaves in `*result` a row-major host tensor that nobody else holds. */
-static qrt_status ready_result(const qrt_form *like, qrt_tensor **result)
-{
-    qrt_form form = *like;
-    QRT_TRY(qrt_form_row_major(&form));
-    const qrt_tensor *old = *result;
-    if (!old || !qrt_refs_unique(&old->refs) || !qrt_refs_unique(&old->buffer->refs) ||
-        old->buffer->bytes < qrt_form_bytes(&form)) {
-        qrt_tensor_release(*result);
-        *result = NULL;
-        QRT_TRY(qrt_tensor_alloc(NULL, &form, result));
-    }
-    form.data = (*result)->info.data;
-    form.device = (*result)->info.device;
-    form.read_only = false;
-    (*result)->info = form;
-    return QRT_OK;
-}
-
 static qrt_status ready_outputs(qrt_session *session, qrt_tensor *const *outputs)
 {
     const qrt_plan *plan = session->plan;
@@ -172,7 +153,7 @@ static qrt_status ready_outputs(qrt_session *session, qrt_tensor *const *outputs
         if (outputs[i])
             QRT_TRY(qrt_blame(qrt_check_output(outputs[i], form), port->name));
         if (!outputs[i] || plan->written[i])
-            QRT_TRY(ready_result(form, &session->results[i]));
+            QRT_TRY(qrt_session_ready_result(session, i, form));
         if (plan->written[i])
             qrt_slot_point(plan->written[i], session->results[i]->buffer, 0);
     }
@@ -225,6 +206,8 @@ static qrt_status attempt_and_conclude(qrt_session *session, const qrt_request *
     session->plan->is_valid &= status == QRT_OK; /* Copies of constants may be lost. */
     if (status == QRT_OK && session->counts_saturation && !request->is_warm_up)
         qrt_commit_saturation(session->plan);
+    qrt_session_review_memory(session, status == QRT_OK && request->is_warm_up ? QRT_AFTER_WARM_UP
+                                                                               : QRT_AFTER_REQUEST);
     return status;
 }
 

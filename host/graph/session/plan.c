@@ -155,7 +155,7 @@ static bool still_holds(const qrt_plan *plan, const qrt_conditions *now)
     const qrt_conditions *then = &plan->conditions;
     return then->named == now->named && then->allows_inexact == now->allows_inexact &&
            then->avoids_gpus == now->avoids_gpus && then->growth == now->growth &&
-           then->threads == now->threads &&
+           then->threads == now->threads && then->memory_limit == now->memory_limit &&
            plan->placement_stamp == qrt_placement_stamp(plan->context) &&
            !(plan->uses_gpu &&
              (plan->context->failed[plan->gpu->index] || qrt_opencl_check_process() != QRT_OK));
@@ -174,9 +174,9 @@ qrt_status qrt_plan_update(qrt_plan *plan, qrt_tensor *const *inputs, qrt_tensor
         plan->is_valid &= plan->destinations[i] == memory;
         plan->destinations[i] = memory;
     }
-    if (plan->is_valid && still_holds(plan, conditions))
+    if (plan->is_valid && !plan->lacks_arena && still_holds(plan, conditions))
         return QRT_OK;
-    plan->is_valid = false;
+    plan->is_valid = plan->lacks_arena = false;
     plan->conditions = *conditions;
     plan->placement_stamp = qrt_placement_stamp(plan->context);
     QRT_TRY(qrt_plan_sizes(plan));

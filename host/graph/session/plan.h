@@ -1,5 +1,5 @@
 /* How one session runs one model on inputs of given forms. Making it anew allocates nothing, but
- * for arenas that must grow. */
+ * for arenas that must grow, or have been freed. */
 #ifndef QRT_GRAPH_SESSION_PLAN_H
 #define QRT_GRAPH_SESSION_PLAN_H
 
@@ -67,6 +67,7 @@ typedef struct qrt_arena {
     qrt_buffer *buffer;
     qrt_hole *holes; /* From the lowest. All bytes from `top` are free too. */
     size_t top, needed;
+    qrt_demand demand;
 } qrt_arena;
 
 /* What a plan depends on, beside the forms of the inputs. */
@@ -74,6 +75,7 @@ typedef struct qrt_conditions {
     qrt_device *named; /* NULL for "auto". */
     bool allows_inexact, avoids_gpus;
     int threads;
+    size_t memory_limit;
     double growth; /* Place the nodes as if the batch were this many times larger. */
 } qrt_conditions;
 
@@ -85,6 +87,7 @@ typedef struct qrt_plan {
     qrt_value *order; /* Of the nodes that are not sources, and then QRT_NO_VALUE. */
     int64_t *sizes;
     bool is_valid;
+    bool lacks_arena; /* It still describes the latest run, but cannot run again. */
     qrt_conditions conditions;
     uint64_t placement_stamp;
     qrt_device *gpu;    /* The one that "auto" compared with, or NULL. */
@@ -107,6 +110,9 @@ qrt_status qrt_plan_sizes(qrt_plan *plan);
 void qrt_plan_devices(qrt_plan *plan);
 qrt_status qrt_plan_operands(qrt_plan *plan);
 qrt_status qrt_plan_memory(qrt_plan *plan);
+
+/* Ends a run, and frees the arenas that core/demand.h says should go. */
+void qrt_plan_review_memory(qrt_plan *plan, qrt_review review);
 
 void qrt_plan_explain(const qrt_plan *plan, qrt_value value, qrt_placement *out);
 

@@ -36,12 +36,13 @@ static qrt_status set_up(qrt_session *session, const qrt_model *model)
     QRT_TRY(model ? take_model(session, model) : qrt_session_catch_up(session));
     const qrt_graph_info *info = qrt_session_ports(session);
     session->bound = qrt_calloc(info->input_count + 3 * info->output_count, sizeof(qrt_tensor *));
-    if (!session->bound)
+    session->result_demands = qrt_calloc(info->output_count, sizeof(qrt_demand));
+    if (!session->bound || !session->result_demands)
         return QRT_ERR_MEMORY;
     session->results = session->bound + info->input_count;
     session->latest = session->results + info->output_count;
     session->staged = session->latest + info->output_count;
-    return QRT_OK;
+    return qrt_session_set_memory_limit(session, 0);
 }
 
 static qrt_status create(const qrt_model *model, qrt_live_model *live, qrt_stream *stream,
@@ -95,6 +96,7 @@ void qrt_session_release(qrt_session *session)
     qrt_live_model_release(session->live);
     qrt_stream_release(session->stream);
     free(session->bound);
+    free(session->result_demands);
     free(session);
 }
 
@@ -116,6 +118,7 @@ qrt_request qrt_session_request(const qrt_session *session, qrt_tensor *const *i
                          .conditions = {.named = session->stream->device,
                                         .allows_inexact = session->stream->allows_inexact,
                                         .threads = qrt_stream_threads(session->stream),
+                                        .memory_limit = session->memory_limit,
                                         .growth = 1}};
 }
 

@@ -14,12 +14,14 @@ struct qrt_session {
     uint64_t swaps_seen;
     qrt_pin *pins;
     bool times_nodes, counts_saturation;
+    size_t memory_limit;
     qrt_watcher watcher;
     void *watcher_user;
     qrt_tensor **bound;   /* For each input. */
     qrt_tensor **results; /* For each output: the last new tensor, to use again once it is free. */
-    qrt_tensor **latest;  /* The outputs of qrt_session_run(). */
-    qrt_tensor **staged;  /* The outputs of a call that overwrites an input, until it ends. */
+    qrt_demand *result_demands;
+    qrt_tensor **latest; /* The outputs of qrt_session_run(). */
+    qrt_tensor **staged; /* The outputs of a call that overwrites an input, until it ends. */
 };
 
 typedef struct qrt_request {
@@ -56,6 +58,12 @@ qrt_request qrt_session_request(const qrt_session *session, qrt_tensor *const *i
                                 qrt_tensor **outputs);
 
 qrt_status qrt_session_execute(qrt_session *session, const qrt_request *request);
+
+/* Leaves in `results[output]` a row-major host tensor that nobody else holds. */
+qrt_status qrt_session_ready_result(qrt_session *session, size_t output, const qrt_form *like);
+
+/* Ends a run, and frees the arenas and results that core/demand.h says should go. */
+void qrt_session_review_memory(qrt_session *session, qrt_review review);
 
 /* Leaves them NULL. */
 void qrt_release_tensors(qrt_tensor **tensors, size_t count);

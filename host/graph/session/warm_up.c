@@ -103,6 +103,7 @@ qrt_status qrt_session_warm_up(qrt_session *session)
     for (size_t i = 0; i < info->input_count; i++)
         if (session->bound[i])
             r.given = session->bound;
+    session->stream->has_worked = session->stream->has_warmed_up = true;
     const qrt_status status = rehearse(&r);
     qrt_release_tensors(r.zeros, count);
     free(r.sizes);

@@ -54,8 +54,19 @@ QRT_API qrt_status qrt_session_output(const qrt_session *session, const char *na
 
 /* Compiles, packs, uploads and allocates all that a run with the bound inputs needs, and runs with
  * half of them, a quarter, and so on. If none is bound, it uses zeros at the example sizes. Under
- * "auto" it readies both the CPU and the GPU that large batches would use. */
+ * "auto" it readies both the CPU and the GPU that large batches would use. The session keeps that
+ * much memory for good. */
 QRT_API qrt_status qrt_session_warm_up(qrt_session *session);
+
+/* A run whose outputs and intermediate values need more host memory than this fails with
+ * QRT_ERR_MEMORY before it allocates. SIZE_MAX means no limit, and 0 the default: half of the
+ * machine's memory, or of the cgroup's limit if that is less. */
+QRT_API qrt_status qrt_session_set_memory_limit(qrt_session *session, size_t bytes);
+QRT_API size_t qrt_session_memory_limit(const qrt_session *session);
+
+/* Frees what the session and its stream hold beyond what warm-ups reserved. Later runs do that by
+ * themselves, so this is for a session that goes idle after large requests. */
+QRT_API qrt_status qrt_session_trim(qrt_session *session);
 
 /* Runs the nodes whose names match the shell pattern on `device`, whatever the stream says.
  * "auto" undoes that. It is an error if no node matches. */

@@ -8,10 +8,12 @@
 typedef struct pooled_session {
     struct model_object *owner;
     qrt_session *session;
+    size_t memory_limit; /* As it was last set. */
+    uint64_t latest_call;
     struct pooled_session *next_idle, *next;
 } pooled_session;
 
-/* The last three fields change, under the GIL. The others are fixed at creation. */
+/* The last four fields change, under the GIL. The others are fixed at creation. */
 typedef struct model_object {
     PyObject_HEAD
     qrt_model *handle;
@@ -19,6 +21,7 @@ typedef struct model_object {
     PyObject *names, *templates, *result; /* As qrt._structure.read() gives them. */
     PyObject *placement;                  /* A tuple of (pattern, device), or NULL. */
     pooled_session *sessions, *idle;
+    uint64_t calls;
     qrt_saturation *saturation_at_reset; /* By value, or NULL until it is needed. */
 } model_object;
 

@@ -3,7 +3,11 @@
 #include "model.h"
 #include "tensor.h"
 
+/* A session that sits out this many calls gives back its memory. */
+#define IDLE_CALLS 256
+
 static PyTypeObject *node_run_type;
+static size_t memory_limit;
 
 static void free_session(pooled_session *pooled)
 {
@@ -20,12 +24,24 @@ void release_sessions(model_object *model)
     }
 }
 
-static void give_back(pooled_session **pooled)
+/* A session frees memory when its own runs get smaller, but a burst leaves some that never run. */
+static void trim_idle_sessions(const model_object *model)
 {
-    if (!*pooled)
+    for (const pooled_session *pooled = model->idle; pooled; pooled = pooled->next_idle)
+        if (model->calls - pooled->latest_call == IDLE_CALLS)
+            qrt_session_trim(pooled->session);
+}
+
+static void give_back(pooled_session **borrowed)
+{
+    pooled_session *pooled = *borrowed;
+    if (!pooled)
         return;
-    (*pooled)->next_idle = (*pooled)->owner->idle;
-    (*pooled)->owner->idle = *pooled;
+    model_object *model = pooled->owner;
+    pooled->latest_call = ++model->calls;
+    trim_idle_sessions(model);
+    pooled->next_idle = model->idle;
+    model->idle = pooled;
 }
 #define AUTO_SESSION __attribute__((cleanup(give_back))) pooled_session *
 
@@ -86,8 +102,12 @@ static bool session_for(PyObject *self, PyObject *kwargs, pooled_session **out)
     const char *device = "auto";
     if (!to_text(option(kwargs, "device"), "device", &device))
         return false;
-    *out = borrow_session((model_object *)self);
-    return *out && direct_stream(qrt_session_stream((*out)->session), device);
+    pooled_session *pooled = *out = borrow_session((model_object *)self);
+    if (!pooled || (pooled->memory_limit != memory_limit &&
+                    !succeeded(qrt_session_set_memory_limit(pooled->session, memory_limit))))
+        return false;
+    pooled->memory_limit = memory_limit;
+    return direct_stream(qrt_session_stream(pooled->session), device);
 }
 
 static bool run(const pooled_session *pooled, const tensor_list *inputs, tensor_list *outputs)
@@ -197,8 +217,29 @@ PyObject *profile(PyObject *self, TUPLE_PARAMETERS)
     return rows && succeeded(stopped) ? Py_NewRef(rows) : NULL;
 }
 
+static const char set_memory_limit_doc[] =
+    "set_memory_limit(nbytes)\n--\n\n"
+    "Sets how much host memory the outputs and intermediate values of one model call may take.\n\n"
+    "A call that needs more raises qrt.Error at once. None, as at first, means half of the\n"
+    "machine's memory, or of the cgroup's limit if that is less.";
+
+static PyObject *set_memory_limit(PyObject *Py_UNUSED(module), FASTCALL_PARAMETERS)
+{
+    PyObject *nbytes;
+    int64_t bytes = 0;
+    if (!PARSE_FASTCALL(set_memory_limit_doc, &nbytes) ||
+        !to_int64(unless_none(nbytes), "nbytes", &bytes))
+        return NULL;
+    if (unless_none(nbytes) && bytes < 1)
+        return PyErr_Format(PyExc_ValueError, "nbytes is %lld; it must be at least 1, or None",
+                            (long long)bytes);
+    memory_limit = (size_t)bytes;
+    return Py_NewRef(Py_None);
+}
+
 bool add_model_runs(PyObject *module)
 {
+    static PyMethodDef functions[] = {FASTCALL_METHOD(set_memory_limit), {0}};
     static PyStructSequence_Field fields[] = {
         {"name", "The node's name."},
         {"op", "Its op."},
@@ -212,5 +253,6 @@ bool add_model_runs(PyObject *module)
     static PyStructSequence_Desc node_run = {"qrt.NodeRun", "How a model ran one node.", fields,
                                              COUNTOF(fields) - 1};
     node_run_type = PyStructSequence_NewType(&node_run);
-    return node_run_type && PyModule_AddType(module, node_run_type) == 0;
+    return node_run_type && PyModule_AddType(module, node_run_type) == 0 &&
+           PyModule_AddFunctions(module, functions) == 0;
 }
