@@ -39,7 +39,6 @@ void qrt_graph_release(qrt_graph *graph)
         json_decref(objects[i]);
     free(graph->nodes);
     free(graph->examples);
-    free(graph->second_examples);
     free((void *)graph->info.inputs);
     free((void *)graph->info.outputs);
     free((void *)graph->info.sizes);
@@ -91,12 +90,8 @@ qrt_status qrt_graph_add_size(qrt_graph *graph, const char *name, int64_t exampl
     const size_t count = graph->info.size_count;
     QRT_TRY(make_room(&graph->info.sizes, count, sizeof(qrt_size_info)));
     QRT_TRY(make_room(&graph->examples, count, sizeof(int64_t)));
-    QRT_TRY(make_room(&graph->second_examples, count, sizeof(int64_t)));
     QRT_TRY(enter(graph->size_numbers, "size", name, count, &name));
     ((qrt_size_info *)graph->info.sizes)[count] = (qrt_size_info){name, example};
-    /* A multiple keeps what divides it, and each size has a factor of its own. */
-    if (__builtin_mul_overflow(example, count + 2, &graph->second_examples[count]))
-        graph->second_examples[count] = example;
     graph->examples[graph->info.size_count++] = example;
     return QRT_OK;
 }
@@ -129,16 +124,6 @@ static qrt_status begin_source(qrt_graph *graph, const char *op, const char *nam
     return begin_node(graph, &(qrt_node_spec){.op = op, .name = name}, node);
 }
 
-static qrt_status input_form(const qrt_node *node, qrt_dtype dtype, const int64_t *sizes,
-                             qrt_form *out)
-{
-    qrt_form form = {.dtype = dtype, .rank = node->sizes.count};
-    QRT_TRY(qrt_sizes_evaluate(&node->sizes, sizes, form.shape));
-    QRT_TRY(qrt_form_row_major(&form));
-    *out = form;
-    return QRT_OK;
-}
-
 static qrt_status declare_input(qrt_graph *graph, qrt_node *node, qrt_dtype dtype,
                                 const char *shape)
 {
@@ -146,8 +131,10 @@ static qrt_status declare_input(qrt_graph *graph, qrt_node *node, qrt_dtype dtyp
     QRT_TRY(qrt_check_dtype("the dtype", dtype, QRT_TENSOR_DTYPES));
     QRT_TRY(qrt_check_text("the shape", shape, QRT_MAX_NAME_BYTES));
     QRT_TRY(qrt_sizes_parse(&node->sizes, shape, graph->size_numbers));
-    QRT_TRY(input_form(node, dtype, graph->examples, &node->example.info));
-    input_form(node, dtype, graph->second_examples, &node->second_example.info);
+    qrt_form *form = &node->example.info;
+    *form = (qrt_form){.dtype = dtype, .rank = node->sizes.count};
+    QRT_TRY(qrt_sizes_evaluate(&node->sizes, graph->examples, form->shape));
+    QRT_TRY(qrt_form_row_major(form));
     if (!(node->plan = qrt_copy_text(shape)))
         return QRT_ERR_MEMORY;
     qrt_port_info port = {.value = (qrt_value)graph->info.node_count + 1, .shape = node->plan};
@@ -172,7 +159,7 @@ qrt_status qrt_graph_share_constant(qrt_graph *graph, const char *name, const qr
     qrt_node *node;
     QRT_TRY(begin_source(graph, "constant", name, out, &node));
     node->info.constant = qrt_tensor_retain(tensor);
-    node->example.info = node->second_example.info = tensor->info;
+    node->example.info = tensor->info;
     return end_node(graph, node, QRT_OK, out);
 }
 

@@ -26,11 +26,8 @@ typedef struct qrt_node {
     json_t *attributes;
     qrt_size_list sizes; /* An input's shape, or the sizes among the attributes. */
     qrt_tensor example;  /* The value at the example sizes. Only a constant's has memory. */
-    /* The value at other sizes, which shows the lengths that agree only by chance. It has no dtype
-     * if the node, or one before it, refuses those sizes. */
-    qrt_tensor second_example;
-    qrt_op *op; /* NULL for sources, views and nodes that the host fills. */
-    void *plan; /* What a kind without an op has read from the attributes. */
+    qrt_op *op;          /* NULL for sources, views and nodes that the host fills. */
+    void *plan;          /* What a kind without an op has read from the attributes. */
     /* The inputs that are read at each run, in the op's order: not weights or tables. */
     qrt_value *operands;
     size_t operand_count;
@@ -39,7 +36,7 @@ typedef struct qrt_node {
 struct qrt_graph {
     qrt_graph_info info;
     qrt_node **nodes; /* By value, from 1. */
-    int64_t *examples, *second_examples;
+    int64_t *examples;
     json_t *size_numbers, *input_numbers, *output_numbers, *table_values; /* By name. */
     json_t *metadata;
 };
@@ -72,12 +69,6 @@ bool qrt_node_is(const qrt_node *node, const char *op);
 
 /* True for the name itself, and for a shell pattern that matches it. */
 bool qrt_name_matches(const char *pattern, const char *name);
-
-/* NULL if the node has no value at the second example's sizes. */
-static inline const qrt_form *qrt_second_form(const qrt_node *node)
-{
-    return node->second_example.info.dtype ? &node->second_example.info : NULL;
-}
 
 /* Input `index` of the node, or NULL if it is absent. */
 static inline const qrt_node *qrt_node_input(const qrt_graph *graph, const qrt_node *node,

@@ -2,7 +2,9 @@
 #ifndef QRT_GRAPH_KIND_H
 #define QRT_GRAPH_KIND_H
 
-#include "graph/graph.h"
+#include "graph/shapes.h"
+
+#include <qrt/embedding.h>
 
 /* A node that is being made. Its inputs are in range, and none is a table unless the kind says. */
 typedef struct qrt_draft {
@@ -74,6 +76,8 @@ struct qrt_kind {
     bool takes_tables;                /* Among the other inputs. */
     /* Reads the attributes, and makes the node's `op`, or else its `sizes` and `plan`. */
     qrt_status (*build)(const qrt_draft *draft);
+    /* Writes the result's lengths as expressions. Without it, passes can prove nothing of them. */
+    void (*shape)(const qrt_shaping *s, qrt_length *out);
 
     /* The rest is for a kind without an op. `sizes` holds the value of each of the node's. */
 
@@ -94,6 +98,9 @@ extern const qrt_kind qrt_view_kinds[], qrt_layer_kinds[], qrt_lookup_kinds[], q
 
 /* For every op of qrt_elementwise_create(). */
 extern const qrt_kind qrt_elementwise_kind;
+
+/* The number of bags, for a node whose first operands are indices and bounds. */
+qrt_length qrt_bag_count(const qrt_shaping *s, qrt_bounds kind);
 
 qrt_status qrt_find_kind(const char *op, const qrt_kind **out);
 

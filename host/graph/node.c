@@ -161,37 +161,21 @@ qrt_status qrt_node_infer(const qrt_node *node, const int64_t *graph_sizes,
     return QRT_OK;
 }
 
-static qrt_status infer_example(const qrt_node *node, const int64_t *sizes,
-                                qrt_tensor *const *operands, qrt_tensor *example)
+static qrt_status infer_example(const qrt_graph *graph, qrt_node *node)
 {
-    qrt_result result;
-    QRT_TRY(qrt_node_infer(node, sizes, operands, &result));
-    example->info = result.form;
-    example->info.data = NULL;
-    return QRT_OK;
-}
-
-static qrt_status infer_examples(const qrt_graph *graph, qrt_node *node)
-{
-    const size_t room = node->operand_count + QRT_MAX_INPUTS;
-    qrt_tensor **first = qrt_calloc(2 * room, sizeof(qrt_tensor *));
-    if (!first)
+    qrt_tensor **operands = qrt_calloc(node->operand_count + QRT_MAX_INPUTS, sizeof(qrt_tensor *));
+    if (!operands)
         return QRT_ERR_MEMORY;
-    qrt_tensor **second = first + room;
-    bool has_second = true;
-    for (size_t i = 0; i < node->operand_count; i++) {
-        qrt_node *operand = graph->nodes[node->operands[i]];
-        if (!operand)
-            continue;
-        first[i] = &operand->example;
-        second[i] = &operand->second_example;
-        has_second &= qrt_second_form(operand) != NULL;
-    }
-    const qrt_status status = infer_example(node, graph->examples, first, &node->example);
-    if (status == QRT_OK && has_second)
-        infer_example(node, graph->second_examples, second, &node->second_example);
-    free(first);
-    return status;
+    for (size_t i = 0; i < node->operand_count; i++)
+        if (node->operands[i])
+            operands[i] = &graph->nodes[node->operands[i]]->example;
+    qrt_result result;
+    const qrt_status status = qrt_node_infer(node, graph->examples, operands, &result);
+    free(operands);
+    QRT_TRY(status);
+    node->example.info = result.form;
+    node->example.info.data = NULL;
+    return QRT_OK;
 }
 
 static qrt_status check_result(const qrt_node_spec *spec, const qrt_tensor_info *form)
@@ -218,7 +202,7 @@ qrt_status qrt_node_build(const qrt_graph *graph, const qrt_node_spec *spec, qrt
         QRT_TRY(node->kind->build(&(qrt_draft){graph, spec, node}));
     if (node->op)
         QRT_TRY(check_op_inputs(node));
-    QRT_TRY(infer_examples(graph, node));
+    QRT_TRY(infer_example(graph, node));
     return check_result(spec, &node->example.info);
 }
 

@@ -39,6 +39,12 @@ qrt_status qrt_rewrite_begin(const qrt_graph *from, qrt_rewrite *rewrite)
     return status == QRT_OK ? status : qrt_rewrite_end(rewrite, status, &(qrt_graph *){NULL});
 }
 
+qrt_status qrt_rewrite_infer_shapes(qrt_rewrite *rewrite)
+{
+    return rewrite->shapes.of ? QRT_OK
+                              : qrt_shapes_infer(rewrite->from, rewrite->uses, &rewrite->shapes);
+}
+
 qrt_node_spec qrt_rewrite_spec(qrt_rewrite *rewrite, qrt_value value)
 {
     qrt_node_spec spec = qrt_spec_of(rewrite->from->nodes[value]);
@@ -92,6 +98,7 @@ qrt_status qrt_rewrite_end(qrt_rewrite *rewrite, qrt_status status, qrt_graph **
         status = qrt_graph_add_output(rewrite->to, from->outputs[i].name,
                                       rewrite->map[from->outputs[i].value]);
     free(rewrite->map);
+    qrt_shapes_clear(&rewrite->shapes);
     if (status != QRT_OK)
         qrt_graph_release(rewrite->to);
     *out = status == QRT_OK ? rewrite->to : NULL;

@@ -2,7 +2,7 @@
 #ifndef QRT_GRAPH_REWRITE_H
 #define QRT_GRAPH_REWRITE_H
 
-#include "graph/graph.h"
+#include "graph/shapes.h"
 
 /* The arrays are indexed by the values of `from`. */
 typedef struct qrt_rewrite {
@@ -12,10 +12,14 @@ typedef struct qrt_rewrite {
     uint32_t *uses;       /* By live nodes and outputs. 0 means that it is dead. */
     qrt_value *last_user; /* QRT_NO_VALUE if it is an output. */
     qrt_value *scratch;   /* Room for the inputs of any node, and 4 more. */
+    qrt_shapes shapes;    /* Of the live values, once the pass has asked for them. */
 } qrt_rewrite;
 
 /* Starts `to` with the sizes and the metadata. */
 qrt_status qrt_rewrite_begin(const qrt_graph *from, qrt_rewrite *rewrite);
+
+/* Fills in `shapes`, unless that is done. */
+qrt_status qrt_rewrite_infer_shapes(qrt_rewrite *rewrite);
 
 /* The node's spec with its inputs mapped. They lie in `scratch`. */
 qrt_node_spec qrt_rewrite_spec(qrt_rewrite *rewrite, qrt_value value);

@@ -225,6 +225,50 @@ qrt_status qrt_sizes_evaluate(const qrt_size_list *list, const int64_t *sizes, i
     return QRT_OK;
 }
 
+static qrt_length express(qrt_lengths *l, char kind, qrt_length a, qrt_length b)
+{
+    switch (kind) {
+    case '+':
+        return qrt_length_add(l, a, b);
+    case '-':
+        return qrt_length_subtract(l, a, b);
+    case '*':
+        return qrt_length_multiply(l, a, b);
+    case '/':
+        return qrt_length_divide(l, a, b);
+    case '%':
+        return qrt_length_subtract(l, a, qrt_length_multiply(l, b, qrt_length_divide(l, a, b)));
+    default:
+        return (kind == LEAST ? qrt_length_min : qrt_length_max)(l, a, b);
+    }
+}
+
+void qrt_sizes_express(const qrt_size_list *list, qrt_lengths *l, qrt_length *lengths)
+{
+    qrt_length stack[MAX_TERMS];
+    for (int index = 0; index < list->count; index++) {
+        qrt_length top = 0;
+        for (size_t i = start_of(list, index), depth = 0; i < list->ends[index]; i++) {
+            const term t = list->terms[i];
+            if (t.kind == NUMBER || t.kind == SIZE) {
+                stack[depth++] = top;
+                top = (t.kind == SIZE ? qrt_length_of_size : qrt_length_number)(l, t.value);
+            } else if (depth) {
+                top = express(l, t.kind, stack[--depth], top);
+            }
+        }
+        lengths[index] = top;
+    }
+}
+
+bool qrt_sizes_name(const qrt_size_list *list, size_t size)
+{
+    for (size_t i = 0; i < start_of(list, list->count); i++)
+        if (list->terms[i].kind == SIZE && list->terms[i].value == (int64_t)size)
+            return true;
+    return false;
+}
+
 bool qrt_sizes_are_known(const qrt_size_list *list, const int64_t *sizes)
 {
     for (size_t i = 0; i < start_of(list, list->count); i++)

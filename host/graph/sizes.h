@@ -2,7 +2,7 @@
 #ifndef QRT_GRAPH_SIZES_H
 #define QRT_GRAPH_SIZES_H
 
-#include "core/memory.h"
+#include "graph/lengths.h"
 
 #include <qrt/tensor.h>
 
@@ -32,6 +32,12 @@ qrt_status qrt_sizes_add_number(qrt_size_list *list, int64_t number);
 void qrt_sizes_clear(qrt_size_list *list);
 
 qrt_status qrt_sizes_evaluate(const qrt_size_list *list, const int64_t *sizes, int64_t *values);
+
+/* The same, for any values of the sizes. */
+void qrt_sizes_express(const qrt_size_list *list, qrt_lengths *l, qrt_length *lengths);
+
+/* True if some expression names that size. */
+bool qrt_sizes_name(const qrt_size_list *list, size_t size);
 
 bool qrt_sizes_are_known(const qrt_size_list *list, const int64_t *sizes);
 

@@ -342,3 +342,18 @@ def test_packed_tables_stand_for_weights(table):
     assert model.tables["0"].bits == 4
     rows = torch.from_dlpack(table.dequantize())
     assert_like(model([7, 49, 0]), module[1](rows[[7, 49, 0]]).detach())
+
+
+def test_too_long_a_sequence_is_told_its_limit():
+    class Positions(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.table = torch.nn.Parameter(torch.randn(16, 4))
+
+        def forward(self, x):
+            return x + self.table[: x.shape[1]]
+
+    model = qrt.from_torch(Positions(), (torch.randn(2, 5, 4),))
+    assert model(torch.randn(2, 16, 4)).shape == (2, 16, 4)
+    with pytest.raises(ValueError, match=r"x_axis1 <= 16.* but x_axis1 is 17"):
+        model(torch.randn(2, 17, 4))

@@ -34,8 +34,22 @@ static qrt_status build_elementwise(const qrt_draft *draft)
     return qrt_elementwise_create(spec->op, dtype, qparams, &p, &draft->node->op);
 }
 
-const qrt_kind qrt_elementwise_kind = {"elementwise", 1, QRT_MAX_INPUTS, QRT_ALL_INPUTS,
-                                       .build = build_elementwise};
+static void shape_broadcast(const qrt_shaping *s, qrt_length *out)
+{
+    const int rank = s->node->info.form->rank;
+    for (int axis = 0; axis < rank; axis++)
+        out[axis] = qrt_length_number(s->lengths, 1);
+    for (size_t i = 0; i < s->node->operand_count; i++) {
+        const qrt_shape *x = qrt_operand_shape(s, i);
+        qrt_length *last_axes = out + rank - x->rank;
+        for (int axis = 0; axis < x->rank; axis++)
+            last_axes[axis] = qrt_length_broadcast(s->lengths, last_axes[axis], x->lengths[axis]);
+    }
+}
+
+const qrt_kind qrt_elementwise_kind = {
+    "elementwise",           1, QRT_MAX_INPUTS, QRT_ALL_INPUTS, .build = build_elementwise,
+    .shape = shape_broadcast};
 
 static qrt_status build_quantize(const qrt_draft *draft)
 {
@@ -59,8 +73,8 @@ static qrt_status build_conversion(const qrt_draft *draft)
 }
 
 const qrt_kind qrt_conversion_kinds[] = {
-    {"quantize", 1, 1, QRT_ALL_INPUTS, .build = build_quantize},
-    {"dequantize", 1, 1, QRT_ALL_INPUTS, .build = build_conversion},
-    {"cast", 1, 1, QRT_ALL_INPUTS, .build = build_conversion},
+    {"quantize", 1, 1, QRT_ALL_INPUTS, .build = build_quantize, .shape = qrt_keep_shape},
+    {"dequantize", 1, 1, QRT_ALL_INPUTS, .build = build_conversion, .shape = qrt_keep_shape},
+    {"cast", 1, 1, QRT_ALL_INPUTS, .build = build_conversion, .shape = qrt_keep_shape},
     {0},
 };

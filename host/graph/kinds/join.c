@@ -97,6 +97,15 @@ static qrt_status infer(const qrt_node *node, const int64_t *sizes, qrt_tensor *
     return qrt_form_row_major(form);
 }
 
+static void shape(const qrt_shaping *s, qrt_length *out)
+{
+    qrt_lengths *l = s->lengths;
+    const join *j = s->node->plan;
+    const qrt_length bags = qrt_length_multiply(l, qrt_bag_count(s, j->members[0].bounds),
+                                                qrt_length_number(l, (int64_t)j->count));
+    out[0] = j->part == OFFSETS ? qrt_length_plus(l, bags, 1) : qrt_length_unknown(l);
+}
+
 /* How many of a member's indices lie in its bags. */
 static int64_t used_of(const member *m, qrt_tensor *const *inputs)
 {
@@ -207,6 +216,6 @@ static qrt_status fill(const qrt_node *node, const int64_t *sizes, qrt_tensor *c
 
 const qrt_kind qrt_join_kinds[] = {
     {"join_bags", 1, QRT_MAX_NODES, QRT_ALL_INPUTS, .takes_tables = true, .build = build,
-     .infer = infer, .fill = fill},
+     .shape = shape, .infer = infer, .fill = fill},
     {0},
 };

@@ -1,6 +1,6 @@
 /* Nodes with weights, and the other matrix product. */
 #include "graph/kind.h"
-#include "ops/weights.h"
+#include "ops/dense.h"
 
 #include <qrt/batch_norm.h>
 #include <qrt/bmm.h>
@@ -48,6 +48,19 @@ static qrt_status build_dense(const qrt_draft *draft)
     return status;
 }
 
+static void shape_conv2d(const qrt_shaping *s, qrt_length *out)
+{
+    const qrt_dense_op *op = (const qrt_dense_op *)s->node->op;
+    qrt_keep_shape(s, out);
+    out[1] = qrt_length_number(s->lengths, op->weights->info.outputs);
+    for (int i = 0; i < 2; i++) {
+        const int64_t reach = (op->weights->info.kernel[i] - 1) * op->dilation[i];
+        const qrt_length starts =
+            qrt_length_plus(s->lengths, out[2 + i], 2 * op->padding[i] - reach);
+        out[2 + i] = qrt_length_steps(s->lengths, starts, op->stride[i]);
+    }
+}
+
 static qrt_status read_batch_norm(const qrt_draft *draft, qrt_batch_norm_params *p)
 {
     *p = (qrt_batch_norm_params){.size = sizeof *p,
@@ -89,13 +102,19 @@ static qrt_status build_bmm(const qrt_draft *draft)
     return qrt_bmm_create(&draft->node->op);
 }
 
+static void shape_bmm(const qrt_shaping *s, qrt_length *out)
+{
+    qrt_keep_shape(s, out);
+    out[2] = qrt_operand_shape(s, 1)->lengths[2];
+}
+
 #define DENSE_OPERANDS (1u | 1u << QRT_DENSE_RESIDUAL)
 
 const qrt_kind qrt_layer_kinds[] = {
-    {"linear", 2, 6, DENSE_OPERANDS, .build = build_dense},
-    {"conv2d", 2, 4, DENSE_OPERANDS, .build = build_dense},
-    {"batch_norm", 3, 5, 1, .build = build_batch_norm},
-    {"scale_channels", 2, 2, 1, .build = build_scale_channels},
-    {"bmm", 2, 2, QRT_ALL_INPUTS, .build = build_bmm},
+    {"linear", 2, 6, DENSE_OPERANDS, .build = build_dense, .shape = qrt_fix_last_axis},
+    {"conv2d", 2, 4, DENSE_OPERANDS, .build = build_dense, .shape = shape_conv2d},
+    {"batch_norm", 3, 5, 1, .build = build_batch_norm, .shape = qrt_keep_shape},
+    {"scale_channels", 2, 2, 1, .build = build_scale_channels, .shape = qrt_keep_shape},
+    {"bmm", 2, 2, QRT_ALL_INPUTS, .build = build_bmm, .shape = shape_bmm},
     {0},
 };

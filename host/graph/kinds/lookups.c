@@ -1,6 +1,7 @@
 /* Nodes that fetch rows by index. */
 #include "graph/kind.h"
 #include "ops/embedding.h"
+#include "ops/rearrange.h"
 
 #include <qrt/rearrange.h>
 
@@ -83,10 +84,36 @@ static qrt_status build_index_select(const qrt_draft *draft)
     return qrt_index_select_create(x->dtype, &x->qparams, axis, &draft->node->op);
 }
 
+qrt_length qrt_bag_count(const qrt_shaping *s, qrt_bounds kind)
+{
+    const qrt_shape *bounds = qrt_operand_shape(s, QRT_INPUT_BOUNDS);
+    if (!bounds->rank)
+        return qrt_operand_shape(s, QRT_INPUT_INDICES)->lengths[0];
+    return qrt_length_plus(s->lengths, qrt_shape_count(s->lengths, bounds),
+                           -(kind == QRT_BOUNDS_OFFSETS_WITH_END));
+}
+
+static void shape_bag(const qrt_shaping *s, qrt_length *out)
+{
+    const qrt_group_op *op = (const qrt_group_op *)s->node->op;
+    out[0] = qrt_length_divide(s->lengths, qrt_bag_count(s, op->bounds),
+                               qrt_length_number(s->lengths, (int64_t)op->tables.count));
+    out[1] = qrt_length_number(s->lengths, s->node->info.form->shape[1]);
+}
+
+static void shape_index_select(const qrt_shaping *s, qrt_length *out)
+{
+    const int32_t axis = ((const qrt_index_select_op *)s->node->op)->axis;
+    qrt_keep_shape(s, out);
+    out[axis < 0 ? axis + s->node->info.form->rank : axis] = qrt_operand_shape(s, 1)->lengths[0];
+}
+
 const qrt_kind qrt_lookup_kinds[] = {
-    {"embedding", 2, 2, 1, .takes_tables = true, .build = build_embedding},
+    {"embedding", 2, 2, 1, .takes_tables = true, .build = build_embedding,
+     .shape = qrt_fix_last_axis},
     {"embedding_bag", 1, QRT_MAX_NODES, (1u << QRT_BAG_TABLES) - 1, .takes_tables = true,
-     .build = build_bag},
-    {"index_select", 2, 2, QRT_ALL_INPUTS, .build = build_index_select},
+     .build = build_bag, .shape = shape_bag},
+    {"index_select", 2, 2, QRT_ALL_INPUTS, .build = build_index_select,
+     .shape = shape_index_select},
     {0},
 };

@@ -21,6 +21,47 @@ static qrt_status view_reshaped(const qrt_node *node, const int64_t *sizes, cons
     return *needs_copy ? qrt_form_row_major(form) : QRT_OK;
 }
 
+/* Any size that might be -1 in some run does not give the length. */
+static qrt_length length_given(qrt_lengths *l, qrt_length size)
+{
+    return qrt_length_is_nonnegative(l, size) ? size : qrt_length_unknown(l);
+}
+
+static void shape_reshaped(const qrt_shaping *s, qrt_length *out)
+{
+    qrt_lengths *l = s->lengths;
+    const qrt_length one = qrt_length_number(l, 1);
+    qrt_shape from = *qrt_operand_shape(s, 0);
+    qrt_length *open = NULL, others = one;
+    for (int i = 0; i < s->node->sizes.count; i++) {
+        if (qrt_length_is(l, s->sizes[i], -1)) {
+            open = &out[i];
+            continue;
+        }
+        out[i] = length_given(l, s->sizes[i]);
+        /* A length on both sides cancels, which division would not see if it is a sum. */
+        int same = 0;
+        while (same < from.rank && from.lengths[same] != out[i])
+            same++;
+        if (same < from.rank)
+            from.lengths[same] = one;
+        else
+            others = qrt_length_multiply(l, others, out[i]);
+    }
+    if (open)
+        *open = qrt_length_divide(l, qrt_shape_count(l, &from), others);
+}
+
+static void shape_expanded(const qrt_shaping *s, qrt_length *out)
+{
+    const qrt_shape *from = qrt_operand_shape(s, 0);
+    const int rank = s->node->sizes.count, added = rank - from->rank;
+    for (int i = 0; i < rank; i++)
+        out[i] = i >= added && qrt_length_is(s->lengths, s->sizes[i], -1)
+                     ? from->lengths[i - added]
+                     : length_given(s->lengths, s->sizes[i]);
+}
+
 static qrt_status view_expanded(const qrt_node *node, const int64_t *sizes, const qrt_form *input,
                                 qrt_form *form, int64_t *offset, bool *needs_copy)
 {
@@ -74,6 +115,13 @@ static qrt_status view_permuted(const qrt_node *node, const int64_t *sizes, cons
         form->strides[i] = input->strides[order->items[i]];
     }
     return QRT_OK;
+}
+
+static void shape_permuted(const qrt_shaping *s, qrt_length *out)
+{
+    const qrt_axis_list *order = s->node->plan;
+    for (int i = 0; i < order->count; i++)
+        out[i] = qrt_operand_shape(s, 0)->lengths[order->items[i]];
 }
 
 static qrt_status build_require(const qrt_draft *draft)
@@ -145,6 +193,40 @@ static qrt_status view_sliced(const qrt_node *node, const int64_t *sizes, const 
     return QRT_OK;
 }
 
+/* As clamp_position(). */
+static qrt_length express_position(qrt_lengths *l, qrt_length position, qrt_length length)
+{
+    if (qrt_length_is_nonnegative(l, position))
+        return qrt_length_min(l, position, length);
+    if (qrt_length_is_nonnegative(l, qrt_length_subtract(l, qrt_length_number(l, -1), position)))
+        return qrt_length_max(l, qrt_length_add(l, position, length), qrt_length_number(l, 0));
+    return qrt_length_unknown(l);
+}
+
+/* As count_steps(). */
+static qrt_length express_steps(qrt_lengths *l, qrt_length low, qrt_length high, int64_t step)
+{
+    const qrt_length extent = qrt_length_subtract(l, high, low);
+    return qrt_length_steps(l, qrt_length_max(l, extent, qrt_length_number(l, 0)), step);
+}
+
+static void shape_sliced(const qrt_shaping *s, qrt_length *out)
+{
+    qrt_lengths *l = s->lengths;
+    const range *r = s->node->plan;
+    qrt_keep_shape(s, out);
+    const qrt_length begin = express_position(l, s->sizes[0], out[r->axis]);
+    const qrt_length end = express_position(l, s->sizes[1], out[r->axis]);
+    out[r->axis] = express_steps(l, begin, end, r->step);
+}
+
+static void shape_arange(const qrt_shaping *s, qrt_length *out)
+{
+    const int64_t step = ((const range *)s->node->plan)->step;
+    out[0] = step > 0 ? express_steps(s->lengths, s->sizes[0], s->sizes[1], step)
+                      : express_steps(s->lengths, s->sizes[1], s->sizes[0], -step);
+}
+
 static qrt_status infer_arange(const qrt_node *node, const int64_t *sizes,
                                qrt_tensor *const *operands, qrt_form *form)
 {
@@ -168,11 +250,17 @@ static qrt_status fill_arange(const qrt_node *node, const int64_t *sizes,
 }
 
 const qrt_kind qrt_view_kinds[] = {
-    {"reshape", 1, 1, QRT_ALL_INPUTS, .build = build_shaped, .view = view_reshaped},
-    {"expand", 1, 1, QRT_ALL_INPUTS, .build = build_shaped, .view = view_expanded},
-    {"permute", 1, 1, QRT_ALL_INPUTS, .build = build_permute, .view = view_permuted},
-    {"slice", 1, 1, QRT_ALL_INPUTS, .build = build_range, .view = view_sliced},
-    {"require", 1, 1, QRT_ALL_INPUTS, .build = build_require, .view = view_required},
-    {"arange", .build = build_range, .infer = infer_arange, .fill = fill_arange},
+    {"reshape", 1, 1, QRT_ALL_INPUTS, .build = build_shaped, .shape = shape_reshaped,
+     .view = view_reshaped},
+    {"expand", 1, 1, QRT_ALL_INPUTS, .build = build_shaped, .shape = shape_expanded,
+     .view = view_expanded},
+    {"permute", 1, 1, QRT_ALL_INPUTS, .build = build_permute, .shape = shape_permuted,
+     .view = view_permuted},
+    {"slice", 1, 1, QRT_ALL_INPUTS, .build = build_range, .shape = shape_sliced,
+     .view = view_sliced},
+    {"require", 1, 1, QRT_ALL_INPUTS, .build = build_require, .shape = qrt_keep_shape,
+     .view = view_required},
+    {"arange", .build = build_range, .shape = shape_arange, .infer = infer_arange,
+     .fill = fill_arange},
     {0},
 };

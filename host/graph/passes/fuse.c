@@ -25,16 +25,10 @@ static bool has_relu(const qrt_node *node)
     return json_is_true(qrt_attribute_of(node, "relu"));
 }
 
-static bool always_have_one_shape(const qrt_node *a, const qrt_node *b)
-{
-    const qrt_form *second_a = qrt_second_form(a), *second_b = qrt_second_form(b);
-    return qrt_form_same_shape(a->info.form, b->info.form) &&
-           (!second_a || !second_b || qrt_form_same_shape(second_a, second_b));
-}
-
 /* Whether the node's input `index` can take in the node. If so, `c` has become that chain. */
-static bool extend(const qrt_graph *graph, const qrt_node *node, size_t index, chain *c)
+static bool extend(const qrt_rewrite *rewrite, const qrt_node *node, size_t index, chain *c)
 {
+    const qrt_graph *graph = rewrite->from;
     const qrt_node *head = graph->nodes[c->head], *input = qrt_node_input(graph, node, index);
     if (qrt_node_is(node, "relu"))
         return qrt_qparams_equal(&node->info.form->qparams, &input->info.form->qparams) &&
@@ -45,7 +39,7 @@ static bool extend(const qrt_graph *graph, const qrt_node *node, size_t index, c
         return false;
     if (qrt_node_is(node, "add")) {
         c->residual = node->info.inputs[!index];
-        return always_have_one_shape(input, graph->nodes[c->residual]);
+        return qrt_shapes_are_equal(&rewrite->shapes, node->info.inputs[index], c->residual);
     }
     const qrt_node *weight = qrt_node_input(graph, head, QRT_DENSE_WEIGHT);
     return qrt_node_is(node, "batch_norm") && index == 0 && !c->norm && is_float(weight) &&
@@ -61,7 +55,7 @@ static void find_chains(const qrt_rewrite *rewrite, chain *chains)
         for (size_t i = 0; rewrite->uses[value] && i < QRT_MIN(node->operand_count, 2); i++) {
             const qrt_value input = node->info.inputs[i];
             chain longer = chains[input];
-            if (!input || rewrite->uses[input] != 1 || !extend(graph, node, i, &longer))
+            if (!input || rewrite->uses[input] != 1 || !extend(rewrite, node, i, &longer))
                 continue;
             longer.relu |= has_relu(node) || qrt_node_is(node, "relu");
             if (qrt_node_is(node, "batch_norm"))
@@ -143,6 +137,7 @@ static qrt_status add_chain(qrt_rewrite *rewrite, qrt_value value, const chain *
 static qrt_status visit(qrt_rewrite *rewrite, qrt_value value, void *user)
 {
     chain *chains = user;
+    QRT_TRY(qrt_rewrite_infer_shapes(rewrite));
     if (!chains[value].head)
         find_chains(rewrite, chains);
     if (chains[value].is_continued)

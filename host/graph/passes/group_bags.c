@@ -13,33 +13,31 @@ static const qrt_group_op *op_of(const qrt_node *lookup)
     return (const qrt_group_op *)lookup->op;
 }
 
-/* True for [batch, 1, ..., 1, dim]. */
-static bool is_row_per_sample(const qrt_form *form, int64_t dim)
+/* True if the value is [batch, 1, ..., 1, dim] at all sizes. */
+static bool is_row_per_sample(const qrt_shapes *shapes, qrt_value value, int64_t dim)
 {
-    return form->rank >= 2 && form->shape[form->rank - 1] == dim &&
-           form->count == form->shape[0] * dim;
+    const qrt_shape *shape = &shapes->of[value];
+    for (int i = 1; i < shape->rank; i++)
+        if (!qrt_length_is(&shapes->lengths, shape->lengths[i], i < shape->rank - 1 ? 1 : dim))
+            return false;
+    return shape->rank >= 2;
 }
 
-/* `given` is the lookup, or a reshape of it. */
-static bool gives_row_per_sample(const qrt_node *lookup, const qrt_node *given)
+/* The lookup of one table that gives a row for each sample of `given`, and serves nothing else. */
+static qrt_value lookup_behind(const qrt_rewrite *rewrite, qrt_value given)
 {
-    const int64_t dim = op_of(lookup)->columns[1];
-    const qrt_form *second = qrt_second_form(lookup), *second_given = qrt_second_form(given);
-    return is_row_per_sample(lookup->info.form, dim) && is_row_per_sample(given->info.form, dim) &&
-           (!second || (second_given && is_row_per_sample(second, dim) &&
-                        is_row_per_sample(second_given, dim)));
-}
-
-/* The lookup of one table that gives a row for each sample of `value`, and serves nothing else. */
-static qrt_value lookup_behind(const qrt_rewrite *rewrite, qrt_value value)
-{
-    const qrt_node *given = rewrite->from->nodes[value], *node = given;
+    qrt_value value = given;
+    const qrt_node *node = rewrite->from->nodes[value];
     while (rewrite->uses[value] == 1 && qrt_node_is(node, "reshape"))
         node = rewrite->from->nodes[value = node->info.inputs[0]];
     if (rewrite->uses[value] != 1 || !node->op || !node->kind->takes_tables ||
         op_of(node)->tables.count != 1)
         return QRT_NO_VALUE;
-    return gives_row_per_sample(node, given) ? value : QRT_NO_VALUE;
+    const int64_t dim = op_of(node)->columns[1];
+    return is_row_per_sample(&rewrite->shapes, value, dim) &&
+                   is_row_per_sample(&rewrite->shapes, given, dim)
+               ? value
+               : QRT_NO_VALUE;
 }
 
 static bool is_weighted(const qrt_node *lookup)
@@ -180,6 +178,7 @@ static qrt_status visit(qrt_rewrite *rewrite, qrt_value value, void *user)
     const bool stacks = qrt_node_is(node, "stack");
     if (!stacks && !qrt_node_is(node, "cat"))
         return qrt_rewrite_copy(rewrite, value);
+    QRT_TRY(qrt_rewrite_infer_shapes(rewrite));
     const int axis = qrt_cat_axis(node->op, form->rank);
     size_t count = node->info.input_count;
     if (stacks ? axis == 1 && form->rank == 3 : axis > 0)

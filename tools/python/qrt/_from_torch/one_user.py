@@ -59,14 +59,8 @@ class _Merger:
             x and y and self.use(x, y) for x, y in zip(paired.inputs, single.inputs, strict=True)
         ]
         shape = self.size(paired.shape, single.shape)
-        if paired.op == "add":
-            # The library fuses a sum into a layer if the example shapes are equal, as these are.
-            inputs = [x and self.expand(x, [self.widen(n, shape) for n in x.shape]) for x in inputs]
         attributes = {k: self.size(n, single.attributes[k]) for k, n in paired.attributes.items()}
         self.merged[paired] = paired.copy(inputs=tuple(inputs), shape=shape, attributes=attributes)
-
-    def widen(self, length: Size, result: tuple[Size, ...]) -> Size:
-        return self.batch if length == USERS and USERS not in result else length
 
     def use(self, paired: Value, single: Value) -> Value:
         """The merged value, with the shape that this use of it has."""

@@ -81,10 +81,24 @@ def margin(condition: Condition) -> Size:
     }[condition.rel_op]
 
 
+def _as_bound(condition: Condition) -> Condition:
+    """Slicing a table of positions gives min(512, n) == n, which people know as n <= 512."""
+    if isinstance(condition, sympy.Or):
+        return sympy.Or(*map(_as_bound, condition.args))
+    if isinstance(condition, sympy.Eq):
+        for least, length in (condition.args, reversed(condition.args)):
+            if type(least).__name__ == "Min" and length in least.args:
+                return sympy.And(*(length <= other for other in least.args if other != length))
+    return condition
+
+
 def strongest(conditions: Iterable[Condition]) -> list[Condition]:
-    """Without repeats, and without bounds that another makes needless."""
+    """Without repeats, and without conditions that another makes needless."""
     by_subject: dict[Size, tuple[Size, Condition]] = {}
-    for condition in conditions:
+    bounds = dict.fromkeys(map(_as_bound, conditions))
+    for condition in bounds:
+        if isinstance(condition, sympy.Or) and bounds.keys() & condition.args:
+            continue
         slack, subject = margin(condition).as_coeff_Add()
         if subject not in by_subject or slack < by_subject[subject][0]:
             by_subject[subject] = slack, condition
