@@ -6,6 +6,7 @@ option(QRT_TOOLS "Build qrt, qbench, qconform and the examples" ${PROJECT_IS_TOP
 option(QRT_TESTS "Build the tests, which need the tools" ${QRT_TOOLS})
 option(QRT_PYTHON "Build the Python package in python/ of the build directory" OFF)
 option(QRT_INSTALL "Generate the install rules" ${PROJECT_IS_TOP_LEVEL})
+option(QRT_EMULATE_AVX512 "Run the AVX-512 kernels on AVX2 through SIMDe, to test them" OFF)
 option(QRT_WERROR "Treat warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)

@@ -69,6 +69,17 @@ command_no-avx2() {
   compare_bits build-no-avx2
 }
 
+# Only linear and convolution layers have kernels of their own for AVX-512.
+command_avx512() {
+  local op
+  need_build_tools libsimde-dev
+  configure build-avx512 -DQRT_OPENCL=OFF -DQRT_EMULATE_AVX512=ON
+  build build-avx512 --target qconform
+  for op in linear dynamic_linear conv2d; do
+    show build-avx512/bin/qconform $op --device cpu --isa avx512-vnni
+  done
+}
+
 # Sets $sysroot to a directory with the arm64 libraries. The system's packages stay as they are.
 need_arm64_libraries() {
   sysroot=$cache/arm64
@@ -93,8 +104,12 @@ command_aarch64() {
       -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_C_COMPILER=$triple-gcc
     build build-aarch64
   )
-  test_emulated build-aarch64 qemu-aarch64 -cpu cortex-a72 -L /usr/$triple
-  compare_bits build-aarch64
+  # The first processor lacks the dot products, and the second has them.
+  QEMU_CPU=cortex-a72 test_emulated build-aarch64 qemu-aarch64 -L /usr/$triple
+  QEMU_CPU=cortex-a72 compare_bits build-aarch64
+  [[ $(QEMU_CPU=neoverse-n1 build-aarch64/bin/qrt devices) == *neon-dot* ]] ||
+    die "a processor with dot products does not use them"
+  QEMU_CPU=neoverse-n1 compare_bits build-aarch64
 }
 
 command_clang() {

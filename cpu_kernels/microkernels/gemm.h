@@ -80,7 +80,7 @@ INLINE void multiply_tile(const qrt_gemm_job *job, const tile *t, qrt_word_forma
         const char *const end = x + 4 * run;
         do {
             if (rows > 2)
-                prefetch_to_l2(ahead);
+                PREFETCH_TO_L2(ahead, 0);
             multiply_word(sums, x, row_stride, weights, panel_stride, format, rows, vectors);
             x += 4;
             weights += PANEL_BYTES;
@@ -181,6 +181,8 @@ static void multiply_pairs(const qrt_gemm_job *job)
 {
     multiply(job, QRT_WORD_PAIR);
 }
+#else
+#define multiply_pairs NULL
 #endif
 
 #endif

@@ -107,7 +107,7 @@ INLINE void quantize_row(const float_row *row, bool mapped, float inverse, int32
     for (; at + SIMD_BYTES <= row->count; at += SIMD_BYTES) {
         UNROLL
         for (size_t line = 0; line < 4 * SIMD_BYTES; line += 64)
-            prefetch_to_l1((uintptr_t)(row->x + at) + ahead + line);
+            PREFETCH_TO_L1((uintptr_t)(row->x + at) + ahead + line, 0);
         load_values(row, at, mapped, true, values);
         store_codes(to + at, values, inverse, zero_point);
     }

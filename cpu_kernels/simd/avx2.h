@@ -2,7 +2,7 @@
 #ifndef QRT_CPU_KERNELS_SIMD_AVX2_H
 #define QRT_CPU_KERNELS_SIMD_AVX2_H
 
-#include "cpu_kernels/simd/store_bytes.h"
+#include "cpu_kernels/simd/intrinsics.h"
 
 #define SIMD_BYTES ((size_t)32)
 #define SIMD_REGISTERS 16

@@ -4,7 +4,15 @@
 
 #include "cpu_kernels/simd/compiler.h"
 
+/* MULTIPLY_ADD is written out, because GCC copies and spills the sums around the intrinsics. */
+#ifdef QRT_EMULATE_AVX512
+#include "cpu_kernels/simd/avx512_emulated.h"
+#define MULTIPLY_ADD(instruction, sums, a, b, by_intrinsic) ((sums) = (simd_int)(by_intrinsic))
+#else
 #include <immintrin.h>
+#define MULTIPLY_ADD(instruction, sums, a, b, by_intrinsic)                                        \
+    __asm__(instruction " %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b))
+#endif
 
 #define SIMD_BYTES ((size_t)64)
 #define SIMD_REGISTERS 32
@@ -102,22 +110,24 @@ INLINE simd_int simd_load_word(const void *at)
     return (simd_int)_mm512_set1_epi32(word);
 }
 
-/* The products are written out, because GCC copies and spills the sums around the intrinsics. */
 INLINE simd_int simd_fma_word(simd_int sums, simd_int word, simd_int weights)
 {
-    __asm__("vfmadd231ps %2, %1, %0" : "+v"(sums) : "v"(word), "v"(weights));
+    MULTIPLY_ADD("vfmadd231ps", sums, word, weights,
+                 _mm512_fmadd_ps((__m512)word, (__m512)weights, (__m512)sums));
     return sums;
 }
 
 INLINE simd_int simd_dot_pairs_word(simd_int sums, simd_int word, simd_int weights)
 {
-    __asm__("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(word), "v"(weights));
+    MULTIPLY_ADD("vpdpwssd", sums, word, weights,
+                 _mm512_dpwssd_epi32((__m512i)sums, (__m512i)word, (__m512i)weights));
     return sums;
 }
 
 INLINE simd_int simd_dot_bytes(simd_int sums, simd_int codes, simd_int weights)
 {
-    __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(codes), "v"(weights));
+    MULTIPLY_ADD("vpdpbusd", sums, codes, weights,
+                 _mm512_dpbusd_epi32((__m512i)sums, (__m512i)codes, (__m512i)weights));
     return sums;
 }
 

@@ -9,7 +9,7 @@
 
 /* For bodies that their callers specialise with constant arguments. Where the constants would not
  * fold, or each copy would be instrumented, that only makes the build take minutes. */
-#if defined(__OPTIMIZE__) && !defined(QRT_SANITIZED)
+#if defined(__OPTIMIZE__) && !defined(QRT_SANITIZED) && !defined(QRT_EMULATE_AVX512)
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 32")
 #else
@@ -44,24 +44,14 @@ INLINE const char *readable(const char *at, size_t bytes, const void *end, char 
     return memcpy(memset(spare, 0, bytes), at, left);
 }
 
-/* These take a number, because the address may lie outside any array. They are written out, because
- * compilers drop a loop that does nothing but __builtin_prefetch(). */
-INLINE void prefetch_to_l1(uintptr_t at)
-{
+/* The address is a number, as it may lie outside any array, and the offset is a constant multiple
+ * of 8. They are written out, because compilers drop a loop of nothing but __builtin_prefetch(). */
 #ifdef __aarch64__
-    __asm__("prfm pldl1keep, [%0]" : : "r"(at));
+#define PREFETCH_TO_L1(at, offset) __asm__("prfm pldl1keep, [%0, %1]" : : "r"(at), "i"(offset))
+#define PREFETCH_TO_L2(at, offset) __asm__("prfm pldl2keep, [%0, %1]" : : "r"(at), "i"(offset))
 #else
-    __asm__("prefetcht0 (%0)" : : "r"(at));
+#define PREFETCH_TO_L1(at, offset) __asm__("prefetcht0 %c1(%0)" : : "r"(at), "i"(offset))
+#define PREFETCH_TO_L2(at, offset) __asm__("prefetcht1 %c1(%0)" : : "r"(at), "i"(offset))
 #endif
-}
-
-INLINE void prefetch_to_l2(uintptr_t at)
-{
-#ifdef __aarch64__
-    __asm__("prfm pldl2keep, [%0]" : : "r"(at));
-#else
-    __asm__("prefetcht1 (%0)" : : "r"(at));
-#endif
-}
 
 #endif

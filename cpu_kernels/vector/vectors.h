@@ -3,14 +3,12 @@
 #define QRT_CPU_KERNELS_VECTOR_VECTORS_H
 
 #include "cpu_kernels/kernels.h"
-#include "cpu_kernels/simd/store_bytes.h"
-
-#define OPAQUE_VECTOR(value) __asm__("" : "+x"(value))
+#include "cpu_kernels/simd/intrinsics.h"
 
 /* For a pass through memory. The address may lie past the array. */
 INLINE void prefetch_ahead(const void *at)
 {
-    __asm__("prefetcht0 2048(%0)" : : "r"(at));
+    PREFETCH_TO_L1(at, 2048);
 }
 
 INLINE __m256i load_256(const void *at)
@@ -46,6 +44,37 @@ INLINE __m256i lane_numbers(void)
 INLINE __m256i first_lanes(int count)
 {
     return _mm256_cmpgt_epi32(_mm256_set1_epi32(count), lane_numbers());
+}
+
+/* Short names for float arithmetic, since a vector has no operators on AArch64. */
+INLINE __m256 plus(__m256 a, __m256 b)
+{
+    return _mm256_add_ps(a, b);
+}
+
+INLINE __m256 minus(__m256 a, __m256 b)
+{
+    return _mm256_sub_ps(a, b);
+}
+
+INLINE __m256 times(__m256 a, __m256 b)
+{
+    return _mm256_mul_ps(a, b);
+}
+
+INLINE __m256 over(__m256 a, __m256 b)
+{
+    return _mm256_div_ps(a, b);
+}
+
+INLINE __m256 negate(__m256 value)
+{
+    return _mm256_xor_ps(value, _mm256_set1_ps(-0.0f));
+}
+
+INLINE __m256i complement(__m256i bits)
+{
+    return _mm256_xor_si256(bits, _mm256_set1_epi32(-1));
 }
 
 /* NaN gives `low`. */

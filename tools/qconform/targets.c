@@ -6,7 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char *const isas[] = {"scalar", "avx2", "avx2-zen", "avx-vnni", "avx512-vnni"};
+static const char *const isas[] = {"scalar",      "avx2", "avx2-zen", "avx-vnni",
+                                   "avx512-vnni", "neon", "neon-dot"};
 static const int thread_counts[] = {7, 2, 1};
 
 static void add_target(target_list *list, qrt_context *context, const char *device, const char *isa,

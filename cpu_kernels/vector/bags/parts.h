@@ -140,7 +140,7 @@ INLINE void prefetch_output(const float *out, size_t stride, size_t columns)
 {
     const uintptr_t later = (uintptr_t)out + OUTPUT_AHEAD * stride * sizeof *out;
     for (size_t at = 0; at < min_size(columns * sizeof *out, 512); at += 64)
-        __asm__("prefetcht0 (%0)" : : "r"(later + at));
+        PREFETCH_TO_L1(later + at, 0);
 }
 
 /* From both ends inwards, since in order they would set the hardware fetching the next rows. */

@@ -16,7 +16,8 @@ INLINE __m256i unit_bits(qrt_elem type)
 
 INLINE __m256 unit_values(qrt_elem type)
 {
-    const __v8si bits = (__v8si)unit_bits(type);
+    int32_t bits[8];
+    _mm256_storeu_si256((__m256i_u *)bits, unit_bits(type));
     return _mm256_setr_ps(bits[0], bits[1], bits[2], bits[3], bits[4], bits[5], bits[6], bits[7]);
 }
 
@@ -104,8 +105,8 @@ INLINE __m256 add_rows(row_walk *w, size_t i, size_t end, __m256 *sums, variant 
             __builtin_prefetch(*w->probes++);
         if (k.source != STAGED && is_coded(k.type)) {
             const __m256 weighted =
-                scale * load_params(codes + w->params_at, k.source == HALVES_IN_ROW);
-            params += weighted;
+                times(scale, load_params(codes + w->params_at, k.source == HALVES_IN_ROW));
+            params = plus(params, weighted);
             OPAQUE_VECTOR(params);
             scale = _mm256_moveldup_ps(weighted);
         }
@@ -133,14 +134,14 @@ INLINE void store_bag(row_walk *w, __m256 *sums, __m256 bias, const float *share
     const __m256i mirror = _mm256_set1_epi32((int)((2 * 127u + (k.denormal ? 53 : 0)) << 23));
     const __m256 undo =
         _mm256_castsi256_ps(_mm256_sub_epi32(mirror, _mm256_castps_si256(unit_values(k.type))));
-    bias *= _mm256_set1_ps(k.denormal ? 1 / QRT_DENORMAL_GAIN : 1);
+    bias = times(bias, _mm256_set1_ps(k.denormal ? 1 / QRT_DENORMAL_GAIN : 1));
     UNROLL
     for (size_t v = 0; v < k.vectors; v++)
         sums[v] = _mm256_fmadd_ps(sums[v], undo, bias);
     if (share) {
         UNROLL
         for (size_t v = 0; v < k.vectors; v++)
-            sums[v] *= _mm256_broadcast_ss(share);
+            sums[v] = times(sums[v], _mm256_broadcast_ss(share));
     }
     UNROLL
     for (size_t v = 0; v < k.vectors; v++) {

@@ -31,9 +31,10 @@ INLINE void take_quads(const qrt_bag_batch *batch, bool wide, int64_t bag, size_
         const __m256i end = _mm256_sub_epi64(load_indices(offsets + taken * size, wide, 4), origin);
         const __m256i rotated = _mm256_permute4x64_epi64(end, 0x93);
         const __m256i length = _mm256_sub_epi64(end, _mm256_blend_epi32(rotated, last, 0x03));
-        if (_mm256_movemask_pd(_mm256_castsi256_pd(end | length | _mm256_sub_epi64(limit, end))))
+        if (_mm256_movemask_pd(_mm256_castsi256_pd(
+                _mm256_or_si256(_mm256_or_si256(end, length), _mm256_sub_epi64(limit, end)))))
             break;
-        unlike_one |= length ^ _mm256_set1_epi64x(1);
+        unlike_one = _mm256_or_si256(unlike_one, _mm256_xor_si256(length, _mm256_set1_epi64x(1)));
         store_bytes(ends + taken,
                     _mm256_permutevar8x32_epi32(end, _mm256_slli_epi32(lane_numbers(), 1)), 16);
         last = rotated;
@@ -89,7 +90,9 @@ INLINE bool resolve_plain(const qrt_bag_table *table, const void *indices, bool 
         const __m256i index =
             load_indices(at + i * size, wide, i + 4 <= count ? 4 : (int)(count - i));
         prefetch_ahead(at + i * size);
-        signs |= _mm256_cmpeq_epi64(index, padding) | index | _mm256_sub_epi64(last, index);
+        signs = _mm256_or_si256(
+            signs, _mm256_or_si256(_mm256_or_si256(_mm256_cmpeq_epi64(index, padding), index),
+                                   _mm256_sub_epi64(last, index)));
         store_bytes(rows + i, _mm256_add_epi64(base, _mm256_mul_epu32(index, stride)), 32);
     }
     return !_mm256_movemask_pd(_mm256_castsi256_pd(signs));

@@ -6,15 +6,14 @@ INLINE __m256 decode(const uint8_t *at, qrt_elem type, bool exact_product, __m25
                      __m256 bias)
 {
     if (!is_coded(type))
-        return _mm256_add_ps(_mm256_mul_ps(scale, load_floats(at, type)), bias);
+        return plus(times(scale, load_floats(at, type)), bias);
     const int bits = (int)qrt_elem_bits(type);
     const __m256i shifts = _mm256_slli_epi32(lane_numbers(), bits / 2);
     const __m256 codes = _mm256_cvtepi32_ps(
         type == QRT_U8 ? _mm256_cvtepu8_epi32(_mm_loadu_si64(at))
                        : _mm256_and_si256(_mm256_srlv_epi32(broadcast_32(at), shifts),
                                           _mm256_set1_epi32((1 << bits) - 1)));
-    return exact_product ? _mm256_fmadd_ps(scale, codes, bias)
-                         : _mm256_add_ps(_mm256_mul_ps(scale, codes), bias);
+    return exact_product ? _mm256_fmadd_ps(scale, codes, bias) : plus(times(scale, codes), bias);
 }
 
 /* With `raise`, the output is readable to a multiple of 8. */
@@ -44,9 +43,9 @@ INLINE void each_row(const qrt_bag_table *table, const qrt_row_list *shared_list
         __m256 scale = _mm256_set1_ps(list.weights ? list.weights[i] : 1);
         __m256 bias = _mm256_setzero_ps();
         if (is_coded(type)) {
-            const __m256 params = _mm256_mul_ps(scale, load_params(row + params_at, half));
+            const __m256 params = times(scale, load_params(row + params_at, half));
             scale = _mm256_moveldup_ps(params);
-            bias = _mm256_add_ps(bias, _mm256_movehdup_ps(params));
+            bias = plus(bias, _mm256_movehdup_ps(params));
         }
         float *out = list.out + i * list.out_stride;
         if (!raise)
@@ -123,7 +122,7 @@ INLINE void emit_codes(const qrt_bag_batch *batch, const float *from, char *to, 
         UNROLL
         for (size_t v = 0; v < 4; v++)
             codes[v] = _mm256_add_epi32(
-                round_steps(_mm256_mul_ps(_mm256_loadu_ps(from + j + 8 * v), inverse)), zero_point);
+                round_steps(times(_mm256_loadu_ps(from + j + 8 * v), inverse)), zero_point);
         store_bytes(to + j, narrow_to_bytes(codes, QRT_U8), min_size(columns - j, 32));
     }
 }

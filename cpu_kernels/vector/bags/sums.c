@@ -65,7 +65,7 @@ bool qrt_plan_sums(qrt_summer *summer, qrt_tile *tile, size_t count, bool weight
     const __m256 gain = _mm256_set1_ps(denormal ? QRT_DENORMAL_GAIN : 1);
     for (size_t i = 0; i < count; i += 8)
         _mm256_storeu_ps(tile->weights + i,
-                         weighted ? _mm256_mul_ps(gain, _mm256_loadu_ps(tile->weights + i)) : gain);
+                         weighted ? times(gain, _mm256_loadu_ps(tile->weights + i)) : gain);
     return true;
 }
 

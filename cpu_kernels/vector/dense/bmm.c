@@ -37,7 +37,7 @@ INLINE const float *address(const qrt_bmm_operand *of, size_t outer, size_t dept
 /* The address may lie outside any array. */
 INLINE void prefetch(uintptr_t at)
 {
-    __asm__("prefetcht0 (%0)" : : "r"(at));
+    PREFETCH_TO_L1(at, 0);
 }
 
 INLINE void step(__m256 sums[][2], const float *const *a, ptrdiff_t a_at, const float *b, int rows,
@@ -48,9 +48,8 @@ INLINE void step(__m256 sums[][2], const float *const *a, ptrdiff_t a_at, const 
     for (int r = 0; r < rows; r++) {
         const __m256 value = _mm256_set1_ps(a[r][a_at]);
         UNROLL
-        for (int v = 0; v < vectors;
-             v++) /* Given the choice of forms, GCC moves and spills sums. */
-            __asm__("vfmadd231ps %2, %1, %0" : "+x"(sums[r][v]) : "x"(value), "x"(columns[v]));
+        for (int v = 0; v < vectors; v++)
+            sums[r][v] = fma_in_place(sums[r][v], value, columns[v]);
     }
 }
 
@@ -76,7 +75,8 @@ INLINE void multiply(tile *t, int rows, int vectors)
     const size_t lines = min_size(t->next.lines, (t->depth - 1) / STEPS_PER_FETCH);
     const uintptr_t end = t->next.at + lines * LINE_BYTES, apart = t->next.apart;
     for (uintptr_t line = t->next.at; line != end; line += LINE_BYTES) {
-        __asm__("prefetcht1 (%0)\n\tprefetcht1 (%0,%1)" : : "r"(line), "r"(apart));
+        PREFETCH_TO_L2(line, 0);
+        PREFETCH_TO_L2(line + apart, 0);
         UNROLL
         for (int k = 0; k < STEPS_PER_FETCH; k++) {
             OPAQUE(a_at);

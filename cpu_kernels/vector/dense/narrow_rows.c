@@ -77,11 +77,12 @@ INLINE void take_turn(const turn *t, size_t vectors, size_t outputs)
     uintptr_t ahead = (uintptr_t)t->x + TURN_ROWS * t->in_stride * sizeof(float);
     size_t k = 0;
     for (; k + STEP <= t->depth; k += STEP, ahead += TURN_ROWS * STEP * sizeof(float)) {
-        if (vectors == MOST_VECTORS)
-            __asm__("prefetcht1 (%0)\n\tprefetcht1 64(%0)\n\t"
-                    "prefetcht1 128(%0)\n\tprefetcht1 192(%0)"
-                    :
-                    : "r"(ahead));
+        if (vectors == MOST_VECTORS) {
+            PREFETCH_TO_L2(ahead, 0);
+            PREFETCH_TO_L2(ahead, 64);
+            PREFETCH_TO_L2(ahead, 128);
+            PREFETCH_TO_L2(ahead, 192);
+        }
         add_step(t, k, STEP, vectors, outputs, sums);
     }
     if (k < t->depth)

@@ -15,7 +15,9 @@ INLINE __m256i load_integers(const char *at, qrt_elem type)
 {
     if (type == QRT_F32) {
         const __m256 x = load_floats(at, type);
-        return (_mm256_cvttps_epi32(x) ^ BITS(IS(x, GE, splat(0x1p31f)))) & ~BITS(nans_of(x));
+        return _mm256_and_si256(
+            _mm256_xor_si256(_mm256_cvttps_epi32(x), BITS(IS(x, GE, splat(0x1p31f)))),
+            complement(BITS(nans_of(x))));
     }
     if (type == QRT_I32 || type == QRT_I64)
         return type == QRT_I32 ? load_256(at) : words_of(at, false);
@@ -51,7 +53,8 @@ INLINE bool fit_int32(const char *at, qrt_elem type)
 {
     if (type == QRT_F32)
         return !_mm256_movemask_ps(IS(magnitude(load_floats(at, type)), GE, splat(0x1p31f)));
-    const __m256i differences = words_of(at, true) ^ _mm256_srai_epi32(words_of(at, false), 31);
+    const __m256i differences =
+        _mm256_xor_si256(words_of(at, true), _mm256_srai_epi32(words_of(at, false), 31));
     return _mm256_testz_si256(differences, differences);
 }
 
@@ -60,7 +63,7 @@ INLINE void cast_eight(const char *x, char *y, qrt_elem from, qrt_elem to)
     if (from <= QRT_F64 && to <= QRT_F64) {
         store_floats(y, load_floats(x, from), to, 8);
     } else if (to == QRT_B8) {
-        store_bytes(y, to_bools(~are_zero(x, from), 4), 8);
+        store_bytes(y, to_bools(complement(are_zero(x, from)), 4), 8);
     } else if (from == QRT_I64 && to == QRT_I64) {
         memmove(y, x, 64);
     } else if (((from == QRT_I64 && to == QRT_F32) || (from == QRT_F32 && to == QRT_I64)) &&

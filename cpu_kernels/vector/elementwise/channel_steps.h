@@ -106,7 +106,7 @@ INLINE void quantize_step(mapper *m, const char *x, char *y, const constants *c)
     __m256i points[4];
     UNROLL
     for (size_t v = 0; v < 4; v++) {
-        values[v] = _mm256_mul_ps(load_floats(x + 32 * v, QRT_F32), c->factors[v]);
+        values[v] = times(load_floats(x + 32 * v, QRT_F32), c->factors[v]);
         points[v] = _mm256_castps_si256(c->terms[v]);
     }
     if (m->codes == QRT_I32) {
@@ -124,7 +124,8 @@ INLINE void quantize_step(mapper *m, const char *x, char *y, const constants *c)
     low = _mm256_adds_epi16(low, _mm256_packs_epi32(points[0], points[1]));
     high = _mm256_adds_epi16(high, _mm256_packs_epi32(points[2], points[3]));
     const __m256i lowest = _mm256_set1_epi16(m->codes == QRT_I8 ? INT8_MIN : 0);
-    m->code_bits |= _mm256_sub_epi16(low, lowest) | _mm256_sub_epi16(high, lowest);
+    m->code_bits = _mm256_or_si256(m->code_bits, _mm256_or_si256(_mm256_sub_epi16(low, lowest),
+                                                                 _mm256_sub_epi16(high, lowest)));
     store_bytes(y, order_bytes(saturate_bytes(low, high, m->codes)), 32);
 }
 
@@ -134,7 +135,7 @@ INLINE void dequantize_step(const mapper *m, const char *x, char *y, const const
     for (size_t v = 0; v < 4; v++) {
         const __m256 steps =
             load_steps(x + 8 * v * in_size(m), m->codes, _mm256_castps_si256(c->terms[v]));
-        store_floats(y + 32 * v, _mm256_mul_ps(steps, c->factors[v]), QRT_F32, 8);
+        store_floats(y + 32 * v, times(steps, c->factors[v]), QRT_F32, 8);
     }
 }
 
@@ -148,7 +149,7 @@ INLINE void float_step(map_kind kind, const char *x, char *y, const constants *c
     UNROLL
     for (size_t v = 0; v < 4; v++) {
         const __m256 value = load_floats(x + 32 * v, QRT_F32);
-        const __m256 result = kind == SCALE ? _mm256_div_ps(value * c->factors[v], c->terms[v])
+        const __m256 result = kind == SCALE ? over(times(value, c->factors[v]), c->terms[v])
                                             : _mm256_fmadd_ps(c->factors[v], value, c->terms[v]);
         store_floats(y + 32 * v, kind == RECTIFY ? rectify(result) : result, QRT_F32, 8);
     }
@@ -180,7 +181,7 @@ INLINE void advance_pipeline(mapper *m, char *y)
 
 INLINE __m256 unpack_steps(const mapper *m, const char *x, size_t v)
 {
-    return raise_bytes(flip_if_signed(load_256(x), m->codes), v) - m->raised_zero_point;
+    return minus(raise_bytes(flip_if_signed(load_256(x), m->codes), v), m->raised_zero_point);
 }
 
 INLINE void normalize_bytes(mapper *m, const char *x, char *y, const constants *c)

@@ -73,7 +73,7 @@ typedef struct exponent {
 INLINE exponent split_exponent(__m256 x)
 {
     const __m256 raised = _mm256_fmadd_ps(x, splat(QRT_LOG2_E), splat(EXP_ROUNDER));
-    const __m256 n = raised - splat(EXP_ROUNDER);
+    const __m256 n = minus(raised, splat(EXP_ROUNDER));
     return (exponent){
         _mm256_fnmadd_ps(n, splat(QRT_LN2_LOW), _mm256_fnmadd_ps(n, splat(QRT_LN2_HIGH), x)),
         raised};
@@ -89,7 +89,8 @@ INLINE __m256 whole_exponential(exponent e)
 {
     const __m256i both = _mm256_add_epi32(BITS(e.raised), _mm256_set1_epi32(127));
     const __m256i half = _mm256_srli_epi32(both, 1);
-    return POLYNOMIAL(e.r, exp_p) * power_of_two(half) * power_of_two(_mm256_sub_epi32(both, half));
+    return times(times(POLYNOMIAL(e.r, exp_p), power_of_two(half)),
+                 power_of_two(_mm256_sub_epi32(both, half)));
 }
 
 /* exp(x) + addend, for x within QRT_EXP_LIMIT. The product with 2^n is exact, so it is fused. */
@@ -104,17 +105,17 @@ INLINE __m256 split_logarithm(__m256 x, __m256 *e)
     const __m256i from_least = _mm256_add_epi32(BITS(x), _mm256_set1_epi32(0x00800000));
     const __m256 unusual = FLOATS(_mm256_cmpgt_epi32(_mm256_set1_epi32(0x01000000), from_least));
     const bool rare = _mm256_movemask_ps(unusual); /* Some value is not positive and normal. */
-    const __m256i bits = BITS(rare ? choose(unusual, x * splat(0x1p23f), x) : x);
+    const __m256i bits = BITS(rare ? choose(unusual, times(x, splat(0x1p23f)), x) : x);
     const __m256i binade =
         _mm256_srai_epi32(_mm256_sub_epi32(bits, _mm256_set1_epi32(QRT_ROOT_HALF_BITS)), 23);
-    const __m256 f = FLOATS(_mm256_sub_epi32(bits, _mm256_slli_epi32(binade, 23))) - splat(1);
+    const __m256 f = minus(FLOATS(_mm256_sub_epi32(bits, _mm256_slli_epi32(binade, 23))), splat(1));
     *e = _mm256_cvtepi32_ps(binade);
     if (rare) {
         const __m256 zero = _mm256_setzero_ps();
-        *e = choose(IS(x, LT, splat(INFINITY)), *e - _mm256_and_ps(unusual, splat(23)), x);
+        *e = choose(IS(x, LT, splat(INFINITY)), minus(*e, _mm256_and_ps(unusual, splat(23))), x);
         *e = _mm256_or_ps(choose(IS(x, EQ, zero), splat(-INFINITY), *e), IS(x, LT, zero));
     }
-    return _mm256_fmadd_ps(f * f, POLYNOMIAL(f, log_q), f);
+    return _mm256_fmadd_ps(times(f, f), POLYNOMIAL(f, log_q), f);
 }
 
 INLINE __m256 logarithm(__m256 x)
@@ -128,20 +129,21 @@ INLINE __m256 logarithm(__m256 x)
 
 INLINE __m256 logarithm_of_one_plus(__m256 x)
 {
-    const __m256 sum = splat(1) + x, lost = (x - (sum - splat(1))) / sum;
-    return logarithm(sum) + _mm256_andnot_ps(nans_of(lost), lost);
+    const __m256 sum = plus(splat(1), x), lost = over(minus(x, minus(sum, splat(1))), sum);
+    return plus(logarithm(sum), _mm256_andnot_ps(nans_of(lost), lost));
 }
 
 INLINE __m256 power(__m256 a, __m256 b)
 {
     __m256 e;
-    const __m256 size = magnitude(a), zero = _mm256_setzero_ps(), half = b * splat(0.5f);
-    const __m256 part = split_logarithm(size, &e) * splat(QRT_LOG2_E), t = b * (e + part);
-    const __m256 raised = within(t, -QRT_POW_LIMIT, QRT_POW_LIMIT) + splat(EXP_ROUNDER);
+    const __m256 size = magnitude(a), zero = _mm256_setzero_ps(), half = times(b, splat(0.5f));
+    const __m256 part = times(split_logarithm(size, &e), splat(QRT_LOG2_E)),
+                 t = times(b, plus(e, part));
+    const __m256 raised = plus(within(t, -QRT_POW_LIMIT, QRT_POW_LIMIT), splat(EXP_ROUNDER));
     const __m256 rest =
-        _mm256_fmadd_ps(b, part, _mm256_fmsub_ps(b, e, raised - splat(EXP_ROUNDER)));
-    const __m256 r =
-        _mm256_andnot_ps(IS(magnitude(t), GT, splat(QRT_POW_LIMIT)), rest * splat(QRT_LN2_HIGH));
+        _mm256_fmadd_ps(b, part, _mm256_fmsub_ps(b, e, minus(raised, splat(EXP_ROUNDER))));
+    const __m256 r = _mm256_andnot_ps(IS(magnitude(t), GT, splat(QRT_POW_LIMIT)),
+                                      times(rest, splat(QRT_LN2_HIGH)));
     const __m256 result = choose(_mm256_or_ps(IS(b, EQ, zero), IS(size, EQ, splat(1))), splat(1),
                                  whole_exponential((exponent){r, raised}));
     const __m256 whole = IS(round_even(b), EQ, b);
@@ -153,20 +155,20 @@ INLINE __m256 power(__m256 a, __m256 b)
 
 INLINE exponent begin_tanh(__m256 x)
 {
-    return split_exponent(_mm256_min_ps(splat(QRT_TANH_LIMIT), magnitude(x + x)));
+    return split_exponent(_mm256_min_ps(splat(QRT_TANH_LIMIT), magnitude(plus(x, x))));
 }
 
 INLINE __m256 finish_tanh(__m256 x, exponent e)
 {
     const __m256 two = power_of_two(BITS(e.raised));
-    const __m256 t = _mm256_fmadd_ps(_mm256_fmadd_ps(e.r * e.r, POLYNOMIAL(e.r, expm1_q), e.r), two,
-                                     two - splat(1));
-    return _mm256_or_ps(t / (t + splat(2)), sign_bit(x));
+    const __m256 t = _mm256_fmadd_ps(
+        _mm256_fmadd_ps(times(e.r, e.r), POLYNOMIAL(e.r, expm1_q), e.r), two, minus(two, splat(1)));
+    return _mm256_or_ps(over(t, plus(t, splat(2))), sign_bit(x));
 }
 
 INLINE exponent begin_sigmoid(__m256 x)
 {
-    return split_exponent(within(-x, -QRT_EXP_LIMIT, QRT_EXP_LIMIT));
+    return split_exponent(within(negate(x), -QRT_EXP_LIMIT, QRT_EXP_LIMIT));
 }
 
 /* The numerator of x * sigmoid(z). */
@@ -183,13 +185,13 @@ INLINE exponent begin_gelu(__m256 x)
 INLINE __m256 finish_gelu(__m256 x, exponent e)
 {
     const __m256 t = magnitude(x);
-    return rectify(x) -
-           _mm256_andnot_ps(IS(t, GT, splat(QRT_GELU_LIMIT)), t) * exponential_plus(e, 0);
+    return minus(rectify(x), times(_mm256_andnot_ps(IS(t, GT, splat(QRT_GELU_LIMIT)), t),
+                                   exponential_plus(e, 0)));
 }
 
 INLINE __m256 hard_sigmoid(__m256 x)
 {
-    return within(x + splat(3), 0, 6) * splat(QRT_SIXTH);
+    return times(within(plus(x, splat(3)), 0, 6), splat(QRT_SIXTH));
 }
 
 #endif

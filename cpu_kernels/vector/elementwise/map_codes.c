@@ -25,11 +25,15 @@ INLINE __m256i look_up(const uint8_t *differences, __m256i bytes)
     for (size_t row = 0; row < 8; row++) {
         UNROLL
         for (size_t h = 0; h < 2; h++)
-            halves[h] ^= _mm256_shuffle_epi8(
-                _mm256_broadcastsi128_si256(load_128(differences + 128 * h + 16 * row)), index);
+            halves[h] = _mm256_xor_si256(
+                halves[h], _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(
+                                                   load_128(differences + 128 * h + 16 * row)),
+                                               index));
         index = _mm256_sub_epi8(index, _mm256_set1_epi8(16));
         /* Or the sums are reordered and the loads come early, and both spill. */
-        __asm__("" : "+x"(halves[0]), "+x"(halves[1]), "+x"(index), "+r"(differences));
+        __asm__(""
+                : VECTOR_OPERAND(halves[0]), VECTOR_OPERAND(halves[1]), VECTOR_OPERAND(index),
+                  "+r"(differences));
     }
     return _mm256_blendv_epi8(halves[0], halves[1], bytes);
 }
@@ -46,9 +50,10 @@ INLINE partial multiply_codes(const constants *k, __m256i a, __m256i b)
         const __m256i q = _mm256_sub_epi16(
             h ? _mm256_unpackhi_epi8(b, zero) : _mm256_unpacklo_epi8(b, zero), k->zero_points[1]);
         const __m256i low = _mm256_mullo_epi16(p, q), high = _mm256_mulhi_epi16(p, q);
-        result.values[2 * h] = _mm256_cvtepi32_ps(_mm256_unpacklo_epi16(low, high)) * k->factors[0];
+        result.values[2 * h] =
+            times(_mm256_cvtepi32_ps(_mm256_unpacklo_epi16(low, high)), k->factors[0]);
         result.values[2 * h + 1] =
-            _mm256_cvtepi32_ps(_mm256_unpackhi_epi16(low, high)) * k->factors[0];
+            times(_mm256_cvtepi32_ps(_mm256_unpackhi_epi16(low, high)), k->factors[0]);
     }
     return result;
 }
@@ -66,12 +71,14 @@ INLINE partial begin_step(int kind, qrt_elem type, const constants *k, __m256i a
     partial result;
     UNROLL
     for (size_t v = 0; v < 4; v++) {
-        const __m256 first = raise_bytes(flip_if_signed(a, type), v) - k->raised_zero_points[0];
-        const __m256 second = raise_bytes(flip_if_signed(b, type), v) - k->raised_zero_points[1];
+        const __m256 first =
+            minus(raise_bytes(flip_if_signed(a, type), v), k->raised_zero_points[0]);
+        const __m256 second =
+            minus(raise_bytes(flip_if_signed(b, type), v), k->raised_zero_points[1]);
         if (kind == SUM)
-            result.values[v] = _mm256_fmadd_ps(first, k->factors[0], second * k->factors[1]);
+            result.values[v] = _mm256_fmadd_ps(first, k->factors[0], times(second, k->factors[1]));
         else
-            result.values[v] = first * k->factors[0] * k->factors[1];
+            result.values[v] = times(times(first, k->factors[0]), k->factors[1]);
     }
     return result;
 }
@@ -140,7 +147,7 @@ static void tabulate(qrt_map_args *m)
     for (int32_t i = 0; i < 256; i += 8) {
         const int32_t first = (i < signed_from ? i : i - 256) - m->zero_points[0];
         const __m256i steps = _mm256_add_epi32(lane_numbers(), _mm256_set1_epi32(first));
-        _mm256_store_ps(values + i, _mm256_cvtepi32_ps(steps) * splat(m->factors[0]));
+        _mm256_store_ps(values + i, times(_mm256_cvtepi32_ps(steps), splat(m->factors[0])));
     }
     const qrt_plane run = {(char *)values, 0, 1};
     qrt_map_args on_floats = *m;
@@ -152,7 +159,7 @@ static void tabulate(qrt_map_args *m)
         UNROLL
         for (size_t v = 0; v < 4; v++)
             codes[v] = _mm256_add_epi32(
-                round_steps(_mm256_load_ps(values + i + 8 * v) * splat(m->factors[1])),
+                round_steps(times(_mm256_load_ps(values + i + 8 * v), splat(m->factors[1]))),
                 _mm256_set1_epi32(m->out_zero_point));
         store_bytes(m->table + i, narrow_to_bytes(codes, m->type), 32);
     }
@@ -167,7 +174,9 @@ static bool is_clamp(const uint8_t *table, qrt_elem type)
                                        0x1F1E1D1C1B1A1918);
     __m256i differences = _mm256_setzero_si256();
     for (size_t i = 0; i < 256; i += 32, bytes = _mm256_add_epi8(bytes, _mm256_set1_epi8(32)))
-        differences |= load_256(table + i) ^ at_most(at_least(bytes, lowest, type), highest, type);
+        differences = _mm256_or_si256(
+            differences, _mm256_xor_si256(load_256(table + i),
+                                          at_most(at_least(bytes, lowest, type), highest, type)));
     return _mm256_testz_si256(differences, differences);
 }
 

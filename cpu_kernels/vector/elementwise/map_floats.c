@@ -17,21 +17,21 @@ INLINE __m256 apply(int kind, const constants *k, __m256 a, __m256 b)
 {
     switch (kind) {
     case QRT_FN_ADD:
-        return a + b;
+        return plus(a, b);
     case QRT_FN_SUB:
-        return a - b;
+        return minus(a, b);
     case QRT_FN_MUL:
-        return a * b;
+        return times(a, b);
     case QRT_FN_DIV:
-        return a / b;
+        return over(a, b);
     case QRT_FN_POW:
         return power(a, b);
     case QRT_FN_SQUARE:
-        return a * a;
+        return times(a, a);
     case QRT_FN_CUBE:
-        return a * a * a;
+        return times(times(a, a), a);
     case QRT_FN_PRELU:
-        return choose(IS(a, GT, splat(0)), a, a * b);
+        return choose(IS(a, GT, splat(0)), a, times(a, b));
     case QRT_FN_MAXIMUM:
         return greater_of(a, b);
     case QRT_FN_MINIMUM:
@@ -47,9 +47,9 @@ INLINE __m256 apply(int kind, const constants *k, __m256 a, __m256 b)
     case QRT_FN_SQRT:
         return _mm256_sqrt_ps(a);
     case QRT_FN_RSQRT:
-        return splat(1) / _mm256_sqrt_ps(a);
+        return over(splat(1), _mm256_sqrt_ps(a));
     case QRT_FN_HARDSWISH:
-        return a * hard_sigmoid(a);
+        return times(a, hard_sigmoid(a));
     case QRT_FN_HARDSIGMOID:
         return hard_sigmoid(a);
     default:
@@ -71,7 +71,8 @@ INLINE partial begin_step(int kind, qrt_elem type, const constants *k, __m256i f
     case QRT_FN_SILU:
         return (partial){unless_shut(a, a), begin_sigmoid(a)};
     case QRT_FN_GELU_TANH: {
-        const __m256 z = a * _mm256_fmadd_ps(a * a, splat(QRT_GELU_K3), splat(QRT_GELU_K1));
+        const __m256 z =
+            times(a, _mm256_fmadd_ps(times(a, a), splat(QRT_GELU_K3), splat(QRT_GELU_K1)));
         return (partial){unless_shut(a, z), begin_sigmoid(z)};
     }
     case QRT_FN_TANH:
@@ -90,7 +91,7 @@ INLINE __m256i finish_step(int kind, qrt_elem type, const constants *k, partial 
     if (kind == QRT_FN_EXP)
         value = whole_exponential(begun.e);
     else if (kind == QRT_FN_SIGMOID || kind == QRT_FN_SILU || kind == QRT_FN_GELU_TANH)
-        value /= exponential_plus(begun.e, 1);
+        value = over(value, exponential_plus(begun.e, 1));
     else if (kind == QRT_FN_TANH)
         value = finish_tanh(value, begun.e);
     else if (kind == QRT_FN_GELU)

@@ -7,8 +7,6 @@ typedef __m256i partial;
 
 #include "cpu_kernels/vector/elementwise/map_walk.h"
 
-typedef uint64_t four_words __attribute__((vector_size(32)));
-
 INLINE __m256i subtract(__m256i a, __m256i b, qrt_elem type)
 {
     return type == QRT_I64 ? _mm256_sub_epi64(a, b) : _mm256_sub_epi32(a, b);
@@ -16,23 +14,28 @@ INLINE __m256i subtract(__m256i a, __m256i b, qrt_elem type)
 
 INLINE __m256i multiply(__m256i a, __m256i b, qrt_elem type)
 {
-    return type == QRT_I64 ? (__m256i)((four_words)a * (four_words)b) : _mm256_mullo_epi32(a, b);
+    if (type != QRT_I64)
+        return _mm256_mullo_epi32(a, b);
+    const __m256i crossed = _mm256_add_epi64(_mm256_mul_epu32(_mm256_srli_epi64(a, 32), b),
+                                             _mm256_mul_epu32(a, _mm256_srli_epi64(b, 32)));
+    return _mm256_add_epi64(_mm256_mul_epu32(a, b), _mm256_slli_epi64(crossed, 32));
 }
 
 /* Below 2^53, a float64 quotient never rounds across an integer. */
 INLINE __m128i divide_narrow(__m128i a, __m128i b)
 {
-    return _mm256_cvttpd_epi32(_mm256_floor_pd(_mm256_cvtepi32_pd(a) / _mm256_cvtepi32_pd(b)));
+    return _mm256_cvttpd_epi32(
+        _mm256_floor_pd(_mm256_div_pd(_mm256_cvtepi32_pd(a), _mm256_cvtepi32_pd(b))));
 }
 
 static __m256i divide_singly(__m256i a, __m256i b)
 {
     for (int i = 0; i < 4; i++) {
-        const int64_t top = a[i], bottom = b[i];
+        const int64_t top = LANE(a, i), bottom = LANE(b, i);
         if (bottom == 0 || bottom == -1) /* Either could trap. */
-            a[i] = (int64_t) - (uint64_t)top;
+            LANE(a, i) = (int64_t) - (uint64_t)top;
         else
-            a[i] = top / bottom - (top % bottom != 0 && (top ^ bottom) < 0);
+            LANE(a, i) = top / bottom - (top % bottom != 0 && (top ^ bottom) < 0);
     }
     return a;
 }
@@ -44,15 +47,17 @@ INLINE __m256i floor_divide(__m256i a, __m256i b, qrt_elem type)
             divide_narrow(_mm256_extracti128_si256(a, 1), _mm256_extracti128_si256(b, 1)),
             divide_narrow(_mm256_castsi256_si128(a), _mm256_castsi256_si128(b)));
     const __m256i bias = _mm256_set1_epi64x((int64_t)1 << 50);
-    if (!_mm256_testz_si256(_mm256_add_epi64(a, bias) | _mm256_add_epi64(b, bias),
+    if (!_mm256_testz_si256(_mm256_or_si256(_mm256_add_epi64(a, bias), _mm256_add_epi64(b, bias)),
                             _mm256_set1_epi64x(-((int64_t)1 << 51))))
         return divide_singly(a, b);
     /* Near this number, a float64's low bits are the integer itself. */
     const __m256d rounder = _mm256_set1_pd(0x1.8p52);
     const __m256i bits = _mm256_castpd_si256(rounder);
-    const __m256d top = _mm256_castsi256_pd(_mm256_add_epi64(a, bits)) - rounder;
-    const __m256d bottom = _mm256_castsi256_pd(_mm256_add_epi64(b, bits)) - rounder;
-    return _mm256_sub_epi64(_mm256_castpd_si256(_mm256_floor_pd(top / bottom) + rounder), bits);
+    const __m256d top = _mm256_sub_pd(_mm256_castsi256_pd(_mm256_add_epi64(a, bits)), rounder);
+    const __m256d bottom = _mm256_sub_pd(_mm256_castsi256_pd(_mm256_add_epi64(b, bits)), rounder);
+    return _mm256_sub_epi64(
+        _mm256_castpd_si256(_mm256_add_pd(_mm256_floor_pd(_mm256_div_pd(top, bottom)), rounder)),
+        bits);
 }
 
 INLINE __m256i test(int kind, qrt_elem type, __m256i a, __m256i b)
@@ -70,15 +75,15 @@ INLINE __m256i test(int kind, qrt_elem type, __m256i a, __m256i b)
     case QRT_FN_EQ:
         return equal;
     case QRT_FN_NE:
-        return ~equal;
+        return complement(equal);
     case QRT_FN_LT:
         return are_less(a, b, type);
     case QRT_FN_LE:
-        return ~are_less(b, a, type);
+        return complement(are_less(b, a, type));
     case QRT_FN_AND:
-        return ~(a | b);
+        return complement(_mm256_or_si256(a, b));
     default:
-        return ~(a & b);
+        return complement(_mm256_and_si256(a, b));
     }
 }
 

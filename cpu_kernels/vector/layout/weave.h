@@ -33,8 +33,9 @@ INLINE size_t unweave(uint8_t size, uint8_t ways, size_t count, char *to, const 
         UNROLL
         for (size_t i = 0; i < ways; i++) {
             const char *low = from + at * ways + 16 * i;
-            picked |= pick_bytes(load_halves(low, low + (size_t)16 * ways), source % 16,
-                                 (byte_lanes)(source / 16 != (uint8_t)i));
+            picked = _mm256_or_si256(picked, pick_bytes(load_halves(low, low + (size_t)16 * ways),
+                                                        source % 16,
+                                                        (byte_lanes)(source / 16 != (uint8_t)i)));
         }
         store_bytes(to + at, picked, 32);
     }
@@ -82,8 +83,9 @@ INLINE size_t weave(uint8_t size, uint8_t ways, size_t count, char *to, const ch
             __m256i picked = _mm256_setzero_si256();
             UNROLL
             for (size_t way = 0; way < ways; way++)
-                picked |= pick_bytes(runs[way], element / ways * size + n % size,
-                                     (byte_lanes)(element % ways != (uint8_t)way));
+                picked = _mm256_or_si256(picked,
+                                         pick_bytes(runs[way], element / ways * size + n % size,
+                                                    (byte_lanes)(element % ways != (uint8_t)way)));
             char *low = to + at * ways + 16 * i;
             _mm256_storeu2_m128i((__m128i_u *)(low + (size_t)16 * ways), (__m128i_u *)low, picked);
         }

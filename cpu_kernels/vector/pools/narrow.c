@@ -23,8 +23,8 @@ INLINE void add_rows(float *sums, const float *x, size_t length, size_t rows)
         __m256 sum = _mm256_loadu_ps(sums + at);
         UNROLL
         for (size_t i = 0; i < rows; i++)
-            sum += at + LANES <= length ? _mm256_loadu_ps(x + i * length + at)
-                                        : _mm256_maskload_ps(x + i * length + at, rest);
+            sum = plus(sum, at + LANES <= length ? _mm256_loadu_ps(x + i * length + at)
+                                                 : _mm256_maskload_ps(x + i * length + at, rest));
         _mm256_storeu_ps(sums + at, sum);
     }
 }

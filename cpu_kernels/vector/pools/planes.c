@@ -42,20 +42,22 @@ static void average_whole_planes(const qrt_pool_args *a, const float *x, float *
                 UNROLL
                 for (size_t p = 0; p < LANES; p++)
                     sums[p] = _mm256_castps_si256(
-                        _mm256_castsi256_ps(sums[p]) +
-                        _mm256_maskload_ps(x + at + min_size(p, count - 1) * pixels, inside));
+                        plus(_mm256_castsi256_ps(sums[p]),
+                             _mm256_maskload_ps(x + at + min_size(p, count - 1) * pixels, inside)));
             }
             UNROLL
             for (size_t round = 0; round < 4; round++)
                 interleave(sums + round / 2 * 4, 4, sizeof(float));
             UNROLL
             for (size_t j = 0; j < 4; j++)
-                total += _mm256_castsi256_ps(_mm256_permute2x128_si256(sums[j], sums[4 + j], 0x20));
+                total = plus(total, _mm256_castsi256_ps(
+                                        _mm256_permute2x128_si256(sums[j], sums[4 + j], 0x20)));
             UNROLL
             for (size_t j = 0; j < 4; j++)
-                total += _mm256_castsi256_ps(_mm256_permute2x128_si256(sums[j], sums[4 + j], 0x31));
+                total = plus(total, _mm256_castsi256_ps(
+                                        _mm256_permute2x128_si256(sums[j], sums[4 + j], 0x31)));
         }
-        store_floats(y + first, total / _mm256_set1_ps((float)pixels), QRT_F32, count);
+        store_floats(y + first, over(total, _mm256_set1_ps((float)pixels)), QRT_F32, count);
     }
 }
 

@@ -61,7 +61,7 @@ INLINE void double_row(const char *x, char *y, size_t bytes, size_t size)
         const size_t at = min_size(i, bytes - 16);
         const __m256i wide = size == 1 ? _mm256_cvtepu8_epi16(load_128(x + at))
                                        : _mm256_cvtepu32_epi64(load_128(x + at));
-        store_bytes(y + 2 * at, wide | _mm256_slli_epi64(wide, 8 * (int)size), 32);
+        store_bytes(y + 2 * at, _mm256_or_si256(wide, _mm256_slli_epi64(wide, 8 * (int)size)), 32);
     }
 }
 

@@ -66,7 +66,7 @@ INLINE void greatest(const window *w, const char *x, qrt_elem type, size_t vecto
     UNROLL
     for (size_t v = 0; type == QRT_F32 && v < vectors; v++) /* Adding +0 makes any zero positive. */
         out[v] = _mm256_castps_si256(
-            _mm256_or_ps(_mm256_castsi256_ps(out[v]) + _mm256_setzero_ps(), nans[v]));
+            _mm256_or_ps(plus(_mm256_castsi256_ps(out[v]), _mm256_setzero_ps()), nans[v]));
 }
 
 INLINE void average_floats(const window *w, const char *x, size_t vectors, __m256i *out)
@@ -79,15 +79,15 @@ INLINE void average_floats(const window *w, const char *x, size_t vectors, __m25
         for (size_t i = 1; i < w->rows; i++) {
             UNROLL
             for (size_t v = 0; v < vectors; v++)
-                column[v] += _mm256_castsi256_ps(tap(w, x, i, j, v, vectors));
+                column[v] = plus(column[v], _mm256_castsi256_ps(tap(w, x, i, j, v, vectors)));
         }
         UNROLL
         for (size_t v = 0; v < vectors; v++)
-            sums[v] += column[v];
+            sums[v] = plus(sums[v], column[v]);
     }
     UNROLL
     for (size_t v = 0; v < vectors; v++)
-        out[v] = _mm256_castps_si256(w->keeps_sum ? sums[v] : _mm256_div_ps(sums[v], w->scale));
+        out[v] = _mm256_castps_si256(w->keeps_sum ? sums[v] : over(sums[v], w->scale));
 }
 
 /* Sums the even and the odd bytes as 16-bit words. Adding whole words gives the even ones, once
@@ -118,7 +118,7 @@ INLINE __m256i requantize(const window *w, const __m256i steps[4], qrt_elem type
     __m256i rounded[4], words[2];
     UNROLL
     for (size_t k = 0; k < 4; k++)
-        rounded[k] = _mm256_cvtps_epi32(_mm256_cvtepi32_ps(steps[k]) * w->scale);
+        rounded[k] = _mm256_cvtps_epi32(times(_mm256_cvtepi32_ps(steps[k]), w->scale));
     UNROLL
     for (size_t h = 0; h < 2; h++)
         words[h] = _mm256_adds_epi16(_mm256_packs_epi32(rounded[2 * h], rounded[2 * h + 1]),

@@ -30,8 +30,9 @@ INLINE void add_column(const window *w, const char *x, qrt_elem type, bool first
     UNROLL
     for (size_t v = 0; v < MOST_VECTORS; v++) {
         if (type == QRT_F32)
-            sums[v][0] =
-                first ? floats[v] : _mm256_castps_si256((__m256)sums[v][0] + (__m256)floats[v]);
+            sums[v][0] = first ? floats[v]
+                               : _mm256_castps_si256(plus(_mm256_castsi256_ps(sums[v][0]),
+                                                          _mm256_castsi256_ps(floats[v])));
         for (size_t odd = 0; type != QRT_F32 && odd < 2; odd++)
             sums[v][odd] = first ? codes[v][odd] : _mm256_add_epi16(sums[v][odd], codes[v][odd]);
     }
@@ -52,8 +53,9 @@ INLINE void pool_strips(const qrt_pool_args *a, const char *x, char *y, qrt_elem
                 add_column(&w, x + j * bytes + start + v * VECTOR_BYTES, type, !j, sums + v);
         for (size_t v = 0; v < vectors; v++)
             store_bytes(y + start + v * VECTOR_BYTES,
-                        type == QRT_F32 ? _mm256_castps_si256((__m256)sums[v][0] / w.scale)
-                                        : average_of_sums(&w, sums[v], type),
+                        type == QRT_F32
+                            ? _mm256_castps_si256(over(_mm256_castsi256_ps(sums[v][0]), w.scale))
+                            : average_of_sums(&w, sums[v], type),
                         32);
     }
 }

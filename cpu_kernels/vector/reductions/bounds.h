@@ -51,9 +51,9 @@ INLINE bounds bounds_of(const __m256 *x, int count, int fresh, int64_t *non_fini
     UNROLL
     for (int v = 1; v < count; v++) {
         b = join(b, (bounds){x[v], x[v]});
-        sum = _mm256_add_ps(sum, x[v]);
+        sum = plus(sum, x[v]);
     }
-    const __m256 zero = _mm256_sub_ps(sum, sum);
+    const __m256 zero = minus(sum, sum);
     if (__builtin_expect(!_mm256_movemask_ps(_mm256_cmp_ps(zero, zero, _CMP_UNORD_Q)), 1))
         return b;
     b = no_bounds();

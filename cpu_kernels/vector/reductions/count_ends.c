@@ -9,7 +9,7 @@
 /* -1 in each byte that is at an end. */
 INLINE __m256i find_ends(__m256i codes, const __m256i ends[2])
 {
-    return _mm256_cmpeq_epi8(codes, ends[0]) | _mm256_cmpeq_epi8(codes, ends[1]);
+    return _mm256_or_si256(_mm256_cmpeq_epi8(codes, ends[0]), _mm256_cmpeq_epi8(codes, ends[1]));
 }
 
 INLINE size_t count_blocks(const char *x, size_t blocks, const __m256i ends[2])
@@ -24,7 +24,7 @@ INLINE size_t count_blocks(const char *x, size_t blocks, const __m256i ends[2])
                                                              _mm256_add_epi8(found[2], found[3])));
     }
     const __m256i sums = _mm256_sad_epu8(counters, _mm256_setzero_si256());
-    return (size_t)(sums[0] + sums[1] + sums[2] + sums[3]);
+    return (size_t)(LANE(sums, 0) + LANE(sums, 1) + LANE(sums, 2) + LANE(sums, 3));
 }
 
 /* Up to 32 codes. It reads nothing at or past `limit`. */

@@ -23,7 +23,7 @@ typedef struct binner {
 INLINE __m256i slots_of(const binner *b, __m256 x, int vector)
 {
     const __m256 zero = _mm256_setzero_ps();
-    const __m256 widths = _mm256_min_ps(_mm256_mul_ps(x, b->inverse_width), b->last);
+    const __m256 widths = _mm256_min_ps(times(x, b->inverse_width), b->last);
     __m256i bin = _mm256_cvttps_epi32(_mm256_floor_ps(widths));
     /* A negative value whose product underflows to zero still belongs in bin -1. */
     const __m256i negative = _mm256_castps_si256(_mm256_cmp_ps(x, zero, _CMP_LT_OQ));

@@ -13,7 +13,7 @@ INLINE void rewrite_some(pass kind, const qrt_lines_args *a, const float *x, flo
                          size_t count, __m256 k)
 {
     __m256 value = load_some(x + i, count);
-    value = kind == EXPONENTIATE || kind == CENTER ? value - k : value * k;
+    value = kind == EXPONENTIATE || kind == CENTER ? minus(value, k) : times(value, k);
     if (kind == EXPONENTIATE) {
         const __m256 least = splat(-QRT_EXP_LIMIT);
         value = _mm256_andnot_ps(IS(value, LT, least),
@@ -51,7 +51,7 @@ void qrt_softmax_vector(const void *lines_args, size_t begin, size_t end)
         rewrite(EXPONENTIATE, a, x, y, g.count,
                 qrt_totals_vector(a, x, g.count, QRT_TOTAL_GREATEST));
         rewrite(SCALE, a, y, y, g.count,
-                splat(1) / qrt_totals_vector(a, y, g.count, QRT_TOTAL_SUM));
+                over(splat(1), qrt_totals_vector(a, y, g.count, QRT_TOTAL_SUM)));
     }
 }
 
@@ -62,10 +62,10 @@ void qrt_layer_norm_vector(const void *lines_args, size_t begin, size_t end)
         const float *x = (const float *)a->x + g.at;
         float *y = (float *)a->y + g.at;
         rewrite(CENTER, a, x, y, g.count,
-                qrt_totals_vector(a, x, g.count, QRT_TOTAL_SUM) / splat((float)a->length));
+                over(qrt_totals_vector(a, x, g.count, QRT_TOTAL_SUM), splat((float)a->length)));
         const __m256 variance =
-            qrt_totals_vector(a, y, g.count, QRT_TOTAL_NORM_2) / splat((float)a->length);
+            over(qrt_totals_vector(a, y, g.count, QRT_TOTAL_NORM_2), splat((float)a->length));
         rewrite(SCALE_AND_SHIFT, a, y, y, g.count,
-                splat(1) / _mm256_sqrt_ps(variance + splat(a->eps)));
+                over(splat(1), _mm256_sqrt_ps(plus(variance, splat(a->eps)))));
     }
 }

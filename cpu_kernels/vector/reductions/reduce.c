@@ -16,7 +16,7 @@ INLINE __m256 start_of(accumulation kind)
 
 INLINE __m256 join(accumulation kind, __m256 a, __m256 b)
 {
-    return kind == TAKING_GREATEST ? greater_of(b, a) : _mm256_add_ps(a, b);
+    return kind == TAKING_GREATEST ? greater_of(b, a) : plus(a, b);
 }
 
 /* `sign` is the bit to clear in an added value, or to flip in a compared one. */
@@ -111,9 +111,9 @@ INLINE size_t total_long_rows(accumulation kind, const qrt_lines_args *a, const 
             const __m256 each = total_rows(kind, row + first * QRT_TOTAL_BLOCK, QRT_TOTAL_BLOCK,
                                            QRT_TOTAL_BLOCK, some, sign);
             for (size_t i = 0; i < some; i++)
-                total = join(kind, total, splat(each[i]));
+                total = join(kind, total, splat(LANE(each, i)));
         }
-        (*all)[r] = total[0];
+        LANE(*all, r) = LANE(total, 0);
     }
     return blocks * QRT_TOTAL_BLOCK;
 }
@@ -146,10 +146,10 @@ INLINE __m256 conclude(const qrt_lines_args *a, __m256 all)
     if (a->is_partial)
         return all;
     if (total >= QRT_TOTAL_GREATEST)
-        return _mm256_xor_ps(all, sign_for(total)) + splat(0);
+        return plus(_mm256_xor_ps(all, sign_for(total)), splat(0));
     if (total == QRT_TOTAL_NORM_2)
         return _mm256_sqrt_ps(all);
-    return total == QRT_TOTAL_MEAN ? _mm256_div_ps(all, splat((float)a->length)) : all;
+    return total == QRT_TOTAL_MEAN ? over(all, splat((float)a->length)) : all;
 }
 
 __m256 qrt_totals_vector(const qrt_lines_args *a, const float *x, size_t count, qrt_total total)
@@ -220,7 +220,7 @@ static void reduce_wide(const qrt_lines_args *a, const float *x, float *y, size_
 
 INLINE __m256i add_any(__m256i a, __m256i b, qrt_elem type)
 {
-    return type == QRT_F32 ? BITS(FLOATS(a) + FLOATS(b)) : add_integers(a, b, type);
+    return type == QRT_F32 ? BITS(plus(FLOATS(a), FLOATS(b))) : add_integers(a, b, type);
 }
 
 /* Adds down `bytes` of columns, at most a vector. Every sum is stored at `y`, unless that is NULL.
@@ -248,7 +248,7 @@ INLINE uint64_t add_along(const char *x, size_t bytes, qrt_elem type)
     uint64_t sum = 0;
     UNROLL
     for (int i = 0; i < 4; i++)
-        sum += (uint64_t)sums[i] + (type == QRT_I32 ? (uint64_t)sums[i] >> 32 : 0);
+        sum += (uint64_t)LANE(sums, i) + (type == QRT_I32 ? (uint64_t)LANE(sums, i) >> 32 : 0);
     return sum;
 }
 

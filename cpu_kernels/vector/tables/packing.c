@@ -62,7 +62,7 @@ static __attribute__((noinline, cold)) void mark_nan_rows(const float *x, size_t
 {
     for (size_t i = 0; i < count * dim; i++)
         if (isnan(x[i]))
-            e->low[i / dim] = e->high[i / dim] = NAN;
+            LANE(e->low, i / dim) = LANE(e->high, i / dim) = NAN;
 }
 
 /* The ranges of up to eight rows, one in each lane. */
@@ -86,8 +86,8 @@ INLINE extremes find_ranges(const float *x, size_t dim, size_t count, fetcher *f
         quads[q] = _mm256_min_ps(_mm256_blend_ps(pairs[0], pairs[1], 0xF0),
                                  _mm256_permute2f128_ps(pairs[0], pairs[1], 0x21));
     }
-    const extremes e = {_mm256_shuffle_ps(quads[0], quads[1], 0x88) + ALL(0),
-                        ALL(0) - _mm256_shuffle_ps(quads[0], quads[1], 0xDD)};
+    const extremes e = {plus(_mm256_shuffle_ps(quads[0], quads[1], 0x88), ALL(0)),
+                        minus(ALL(0), _mm256_shuffle_ps(quads[0], quads[1], 0xDD))};
     if (!_mm256_movemask_ps(nan))
         return e;
     extremes marked = e;
@@ -121,13 +121,12 @@ void qrt_row_range_vector(const void *rows_args, size_t begin, size_t end)
 INLINE qrt_param_lanes min_max(__m256 low, __m256 high, __m256 top, bool half)
 {
     if (half)
-        return round_params(_mm256_div_ps(_mm256_sub_ps(high, as_stored(low, true)), top), low,
-                            true);
-    const __m256 range = _mm256_sub_ps(high, low);
+        return round_params(over(minus(high, as_stored(low, true)), top), low, true);
+    const __m256 range = minus(high, low);
     const __m256 wide = _mm256_cmp_ps(range, ALL(QRT_FIT_EPSILON_LEAST_RANGE), _CMP_GE_OQ);
-    const __m256 inverse = _mm256_div_ps(
-        top, _mm256_blendv_ps(range, _mm256_add_ps(range, ALL(QRT_FIT_EPSILON)), wide));
-    return (qrt_param_lanes){_mm256_div_ps(range, top), low,
+    const __m256 inverse =
+        over(top, _mm256_blendv_ps(range, plus(range, ALL(QRT_FIT_EPSILON)), wide));
+    return (qrt_param_lanes){over(range, top), low,
                              _mm256_andnot_ps(is_infinite(inverse), inverse)};
 }
 
@@ -139,7 +138,7 @@ INLINE __m256i pack_codes(const float *x, size_t count, size_t bits, __m256 bias
     UNROLL
     for (size_t v = 0; v < 4; v++)
         codes[v] = _mm256_cvtps_epi32(
-            _mm256_min_ps(top, (_mm256_loadu_ps(x + 8 * v % count) - bias) * inverse));
+            _mm256_min_ps(top, times(minus(_mm256_loadu_ps(x + 8 * v % count), bias), inverse)));
     const __m256i bytes = narrow_to_bytes(codes, QRT_U8);
     if (bits == 8)
         return bytes;
@@ -220,7 +219,7 @@ static void search_rows(const qrt_rows_args *a, size_t first, size_t count, __m2
 {
     for (size_t i = 0; i < count; i++)
         set_lane(lanes, i,
-                 qrt_search_row(a, a->weights + (first + i) * a->dim, low[i], high[i],
+                 qrt_search_row(a, a->weights + (first + i) * a->dim, LANE(low, i), LANE(high, i),
                                 params_in_lane(lanes, i)));
 }
 

@@ -33,21 +33,22 @@ INLINE __m256 as_stored(__m256 value, bool half)
 INLINE qrt_param_lanes round_params(__m256 scale, __m256 bias, bool half)
 {
     scale = as_stored(scale, half);
-    const __m256 inverse = _mm256_div_ps(ALL(1), scale), vanished = is_infinite(inverse);
+    const __m256 inverse = over(ALL(1), scale), vanished = is_infinite(inverse);
     return (qrt_param_lanes){_mm256_blendv_ps(scale, ALL(1), vanished), as_stored(bias, half),
                              _mm256_blendv_ps(inverse, ALL(1), vanished)};
 }
 
 INLINE qrt_row_params params_in_lane(const qrt_param_lanes *lanes, size_t lane)
 {
-    return (qrt_row_params){lanes->scale[lane], lanes->bias[lane], lanes->inverse[lane]};
+    return (qrt_row_params){LANE(lanes->scale, lane), LANE(lanes->bias, lane),
+                            LANE(lanes->inverse, lane)};
 }
 
 INLINE void set_lane(qrt_param_lanes *lanes, size_t lane, qrt_row_params params)
 {
-    lanes->scale[lane] = params.scale;
-    lanes->bias[lane] = params.bias;
-    lanes->inverse[lane] = params.inverse;
+    LANE(lanes->scale, lane) = params.scale;
+    LANE(lanes->bias, lane) = params.bias;
+    LANE(lanes->inverse, lane) = params.inverse;
 }
 
 /* Returns the parameters with the least squared error that it finds, or `min_max`. */

@@ -20,8 +20,8 @@ typedef struct lines {
 INLINE __m256 load_normalised(const row *r, size_t i)
 {
     const __m256i real = first_lanes((int)min_size(r->dim - i, 8));
-    const __m256 offsets = _mm256_sub_ps(_mm256_maskload_ps(r->x + i, real), ALL(r->low));
-    return _mm256_and_ps(_mm256_mul_ps(offsets, ALL(r->norm)), _mm256_castsi256_ps(real));
+    const __m256 offsets = minus(_mm256_maskload_ps(r->x + i, real), ALL(r->low));
+    return _mm256_and_ps(times(offsets, ALL(r->norm)), _mm256_castsi256_ps(real));
 }
 
 static void measure(row *r)
@@ -29,35 +29,37 @@ static void measure(row *r)
     __m256 sums = _mm256_setzero_ps(), squares = sums;
     for (size_t i = 0; i < r->dim; i += 8) {
         const __m256 v = load_normalised(r, i);
-        sums = _mm256_add_ps(sums, v);
+        sums = plus(sums, v);
         squares = _mm256_fmadd_ps(v, v, squares);
     }
     float sum = 0, square = 0;
     UNROLL
     for (int lane = 0; lane < 8; lane++) {
-        sum += sums[lane];
-        square += squares[lane];
+        sum += LANE(sums, lane);
+        square += LANE(squares, lane);
     }
     r->mean = sum / (float)r->dim;
-    r->deviation = sqrtf(clamp(ALL(square / (float)r->dim - r->mean * r->mean), ALL(0), ALL(1))[0]);
+    const __m256 variance = clamp(ALL(square / (float)r->dim - r->mean * r->mean), ALL(0), ALL(1));
+    r->deviation = sqrtf(LANE(variance, 0));
 }
 
 static void fill_tile(row *r, size_t first)
 {
     for (size_t i = 0; i < min_size(r->dim - first, TILE); i += 8)
-        _mm256_store_ps(r->tile + i, _mm256_sub_ps(load_normalised(r, first + i), ALL(r->mean)));
+        _mm256_store_ps(r->tile + i, minus(load_normalised(r, first + i), ALL(r->mean)));
 }
 
 static lines first_lines(const row *r, int bits)
 {
-    const __m256 blends = {QRT_FIT_BLENDS};
-    const __m256 low_shifts = {QRT_FIT_LOW_SHIFTS}, high_shifts = {QRT_FIT_HIGH_SHIFTS};
+    const __m256 blends = _mm256_setr_ps(QRT_FIT_BLENDS);
+    const __m256 low_shifts = _mm256_setr_ps(QRT_FIT_LOW_SHIFTS),
+                 high_shifts = _mm256_setr_ps(QRT_FIT_HIGH_SHIFTS);
     const __m256 reach = ALL(QRT_FIT_SPREAD(bits) * r->deviation);
     const __m256 below = ALL(r->mean), above = ALL(1 - r->mean);
-    const __m256 low = blends * (below - clamp(reach, ALL(0), below)) - below;
-    const __m256 high = above - blends * (above - clamp(reach, ALL(0), above));
-    const __m256 step = (high - low) / r->top, start = low + low_shifts * step;
-    return (lines){(high - high_shifts * step - start) / r->top, start};
+    const __m256 low = minus(times(blends, minus(below, clamp(reach, ALL(0), below))), below);
+    const __m256 high = minus(above, times(blends, minus(above, clamp(reach, ALL(0), above))));
+    const __m256 step = over(minus(high, low), r->top), start = plus(low, times(low_shifts, step));
+    return (lines){over(minus(minus(high, times(high_shifts, step)), start), r->top), start};
 }
 
 typedef struct moments {
@@ -73,16 +75,16 @@ INLINE void add_value(moments *m, const rounder *by, float value)
     const __m256 u = ALL(value);
     const __m256 code =
         round_even(clamp(_mm256_fmadd_ps(u, by->gain, by->shift), by->lowest, by->highest));
-    m->codes += code;
+    m->codes = plus(m->codes, code);
     m->squares = _mm256_fmadd_ps(code, code, m->squares);
     m->products = _mm256_fmadd_ps(code, u, m->products);
 }
 
 static lines refit(row *r, lines old, bool overshoot)
 {
-    const __m256 gain = ALL(1) / old.step, shift = -old.start * gain;
+    const __m256 gain = over(ALL(1), old.step), shift = times(negate(old.start), gain);
     const __m256 centre = round_even(clamp(shift, ALL(0), r->top));
-    const rounder by = {gain, shift - centre, -centre, r->top - centre};
+    const rounder by = {gain, minus(shift, centre), negate(centre), minus(r->top, centre)};
     moments even = {0}, odd = {0};
     for (size_t first = 0; first < r->dim; first += TILE) {
         if (r->dim > TILE)
@@ -95,11 +97,13 @@ static lines refit(row *r, lines old, bool overshoot)
         if (count % 2)
             add_value(&even, &by, r->tile[count - 1]);
     }
-    const __m256 sum = even.codes + odd.codes, mean = sum / ALL((float)r->dim);
-    const __m256 step = (even.products + odd.products) / (even.squares + odd.squares - sum * mean);
-    lines fitted = {step, -step * (mean + centre)};
+    const __m256 sum = plus(even.codes, odd.codes), mean = over(sum, ALL((float)r->dim));
+    const __m256 step = over(plus(even.products, odd.products),
+                             minus(plus(even.squares, odd.squares), times(sum, mean)));
+    lines fitted = {step, times(negate(step), plus(mean, centre))};
     if (overshoot)
-        fitted = (lines){ALL(2) * fitted.step - old.step, ALL(2) * fitted.start - old.start};
+        fitted = (lines){minus(times(ALL(2), fitted.step), old.step),
+                         minus(times(ALL(2), fitted.start), old.start)};
     const __m256 sound = _mm256_and_ps(_mm256_cmp_ps(fitted.step, ALL(0), _CMP_GT_OQ),
                                        _mm256_cmp_ps(fitted.step, ALL(2), _CMP_LT_OQ));
     return (lines){_mm256_blendv_ps(old.step, fitted.step, sound),
@@ -109,8 +113,8 @@ static lines refit(row *r, lines old, bool overshoot)
 INLINE __m256 add_error(__m256 sum, const row *r, const qrt_param_lanes *p, size_t i)
 {
     const __m256 x = ALL(r->x[i]),
-                 code = round_even(clamp((x - p->bias) * p->inverse, ALL(0), r->top));
-    const __m256 error = (p->scale * code + p->bias - x) * ALL(r->norm);
+                 code = round_even(clamp(times(minus(x, p->bias), p->inverse), ALL(0), r->top));
+    const __m256 error = times(minus(plus(times(p->scale, code), p->bias), x), ALL(r->norm));
     return _mm256_fmadd_ps(error, error, sum);
 }
 
@@ -121,7 +125,7 @@ static __m256 squared_errors(const row *r, const qrt_param_lanes *p)
         even = add_error(even, r, p, i);
         odd = add_error(odd, r, p, i + 1);
     }
-    return (r->dim % 2 ? add_error(even, r, p, r->dim - 1) : even) + odd;
+    return plus(r->dim % 2 ? add_error(even, r, p, r->dim - 1) : even, odd);
 }
 
 qrt_row_params qrt_search_row(const qrt_rows_args *args, const float *x, float low, float high,
@@ -143,16 +147,16 @@ qrt_row_params qrt_search_row(const qrt_rows_args *args, const float *x, float l
     for (int round = 1; round <= QRT_FIT_ROUNDS; round++)
         fit = refit(&r, fit, round < QRT_FIT_ROUNDS);
 
-    qrt_param_lanes lanes =
-        round_params(fit.step * ALL(range), (fit.start + ALL(r.mean)) * ALL(range) + ALL(low),
-                     args->half_params);
+    qrt_param_lanes lanes = round_params(
+        times(fit.step, ALL(range)),
+        plus(times(plus(fit.start, ALL(r.mean)), ALL(range)), ALL(low)), args->half_params);
     set_lane(&lanes, 0, min_max);
     const __m256 errors = squared_errors(&r, &lanes);
-    float least = errors[0] * QRT_FIT_MARGIN((float)r.dim);
+    float least = LANE(errors, 0) * QRT_FIT_MARGIN((float)r.dim);
     size_t best = 0;
     for (size_t lane = 1; lane < QRT_FIT_LANES; lane++) {
-        best = errors[lane] < least ? lane : best;
-        least = errors[lane] < least ? errors[lane] : least;
+        best = LANE(errors, lane) < least ? lane : best;
+        least = LANE(errors, lane) < least ? LANE(errors, lane) : least;
     }
     return params_in_lane(&lanes, best);
 }

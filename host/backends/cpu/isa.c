@@ -8,7 +8,7 @@
 #include <string.h>
 
 /* For each architecture, later ones are faster. */
-enum { SCALAR, AVX2, AVX2_ZEN, AVX_VNNI, AVX512_VNNI, ISA_COUNT };
+enum { SCALAR, AVX2, AVX2_ZEN, AVX_VNNI, AVX512_VNNI, NEON, NEON_DOT, ISA_COUNT };
 
 static const struct {
     const char *name, *needs;
@@ -18,6 +18,8 @@ static const struct {
     [AVX2_ZEN] = {"avx2-zen", "AVX2, FMA or F16C"},
     [AVX_VNNI] = {"avx-vnni", "AVX-VNNI"},
     [AVX512_VNNI] = {"avx512-vnni", "AVX-512 F, BW, DQ, VL or VNNI"},
+    [NEON] = {"neon", "AArch64's NEON"},
+    [NEON_DOT] = {"neon-dot", "AArch64's dot products"},
 };
 
 typedef struct processor {
@@ -32,6 +34,17 @@ typedef struct processor {
 #define ZEN3_FAMILY 0x19
 #define AVX_VNNI_BIT (1u << 4) /* Of EAX, in leaf 7 and subleaf 1. */
 
+static bool has_avx512_vnni(void)
+{
+#ifdef QRT_EMULATE_AVX512
+    return true;
+#else
+    return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+           __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
+           __builtin_cpu_supports("avx512vnni");
+#endif
+}
+
 static processor examine_processor(void)
 {
     unsigned signature = 0, unused, features = 0, extensions = 0;
@@ -44,15 +57,31 @@ static processor examine_processor(void)
     p.microkernels[AVX2] = p.microkernels[AVX2_ZEN] = &qrt_microkernels_avx2;
     if (extensions & AVX_VNNI_BIT)
         p.microkernels[AVX_VNNI] = &qrt_microkernels_avx_vnni;
-    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-        __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
-        __builtin_cpu_supports("avx512vnni"))
+    if (has_avx512_vnni())
         p.microkernels[AVX512_VNNI] = &qrt_microkernels_avx512_vnni;
     const unsigned family = (signature >> 8 & 0xF) + (signature >> 20 & 0xFF);
     p.fast_denormals = __builtin_cpu_is("amd") && family >= ZEN3_FAMILY;
     return p;
 }
 
+#elif defined(QRT_HAVE_NEON)
+#include <sys/auxv.h>
+
+static processor examine_processor(void)
+{
+    processor p = {.microkernels[NEON] = &qrt_microkernels_neon};
+    if (getauxval(AT_HWCAP) & HWCAP_ASIMDDP)
+        p.microkernels[NEON_DOT] = &qrt_microkernels_neon_dot;
+    return p;
+}
+#else
+static processor examine_processor(void)
+{
+    return (processor){0};
+}
+#endif
+
+#if defined(QRT_HAVE_AVX2) || defined(QRT_HAVE_NEON)
 static void override(qrt_kernels *kernels, const processor *p, int isa)
 {
     const bool zen = isa == AVX2_ZEN || (isa != AVX2 && p->fast_denormals);
@@ -85,11 +114,6 @@ static void override(qrt_kernels *kernels, const processor *p, int isa)
     kernels->count_ends = qrt_count_ends_vector;
 }
 #else
-static processor examine_processor(void)
-{
-    return (processor){0};
-}
-
 static void override(qrt_kernels *kernels, const processor *p, int isa)
 {
     (void)kernels;
@@ -129,10 +153,10 @@ qrt_status qrt_choose_kernels(const char **name, qrt_kernels *kernels)
     int isa = SCALAR;
     while (strcmp(*name, isas[isa].name) != 0)
         if (++isa == ISA_COUNT)
-            return qrt_fail(
-                QRT_ERR_ARGUMENT,
-                "the ISA is \"%s\"; it must be scalar, avx2, avx2-zen, avx-vnni or avx512-vnni",
-                *name);
+            return qrt_fail(QRT_ERR_ARGUMENT,
+                            "the ISA is \"%s\"; it must be scalar, avx2, avx2-zen, avx-vnni, "
+                            "avx512-vnni, neon or neon-dot",
+                            *name);
     *name = isas[isa].name;
     if (isa == SCALAR)
         return QRT_OK;

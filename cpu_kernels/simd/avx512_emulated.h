@@ -1,0 +1,61 @@
+/* The AVX-512 intrinsics of avx512.h on AVX2, so that any machine can test the 512-bit kernels.
+ * SIMDe has most of them, and the rest follow. */
+#ifndef QRT_CPU_KERNELS_SIMD_AVX512_EMULATED_H
+#define QRT_CPU_KERNELS_SIMD_AVX512_EMULATED_H
+
+#include "cpu_kernels/simd/compiler.h"
+
+#include <immintrin.h>
+
+#define SIMDE_ENABLE_NATIVE_ALIASES
+#include <simde/x86/avx512.h>
+
+typedef union emulated_vector {
+    __m512i integers;
+    __m512 floats;
+    __m256i integer_halves[2];
+    __m256 float_halves[2];
+    float lanes[16];
+    char bytes[64];
+} emulated_vector;
+
+INLINE __m512 emulate_masked_load(unsigned mask, const float *at)
+{
+    emulated_vector v;
+    for (int i = 0; i < 16; i++)
+        v.lanes[i] = mask >> i & 1 ? at[i] : 0;
+    return v.floats;
+}
+
+INLINE void emulate_masked_store(char *at, uint64_t mask, __m512i value)
+{
+    const emulated_vector v = {value};
+    for (int i = 0; i < 64; i++)
+        if (mask >> i & 1)
+            at[i] = v.bytes[i];
+}
+
+INLINE __m512i emulate_rounding(__m512 value)
+{
+    const emulated_vector v = {.floats = value};
+    return (emulated_vector){.integer_halves = {_mm256_cvtps_epi32(v.float_halves[0]),
+                                                _mm256_cvtps_epi32(v.float_halves[1])}}
+        .integers;
+}
+
+#define EMULATE_WIDENING(widen, codes)                                                             \
+    ((emulated_vector){.integer_halves = {widen(codes), widen(_mm_unpackhi_epi64(codes, codes))}}  \
+         .integers)
+
+#undef _mm512_maskz_loadu_ps
+#undef _mm512_mask_storeu_epi8
+#undef _mm512_cvtps_epi32
+#undef _mm512_cvtepi8_epi32
+#undef _mm512_cvtepu8_epi32
+#define _mm512_maskz_loadu_ps emulate_masked_load
+#define _mm512_mask_storeu_epi8 emulate_masked_store
+#define _mm512_cvtps_epi32 emulate_rounding
+#define _mm512_cvtepi8_epi32(codes) EMULATE_WIDENING(_mm256_cvtepi8_epi32, codes)
+#define _mm512_cvtepu8_epi32(codes) EMULATE_WIDENING(_mm256_cvtepu8_epi32, codes)
+
+#endif
