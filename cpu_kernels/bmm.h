@@ -17,6 +17,7 @@ typedef struct qrt_bmm_args {
     size_t y_batch, y_row;
     size_t batch, rows, columns, depth; /* None is zero. */
     float *scratch;                     /* Aligned to 32 bytes. */
+    const struct qrt_microkernels *microkernels;
 } qrt_bmm_args;
 
 /* b is packed in blocks of this depth and width, which are made of panels. */

@@ -15,7 +15,7 @@ static qrt_value layer(const char *op, qrt_value x, int rank, const int64_t *sha
                 VALUES(NODE(op, VALUES(x, add_constant(small_integers(&seed, rank, shape))))));
 }
 
-/* Enough that small batches take another AVX2 kernel. The scalar ones would only take long. */
+/* Enough that small batches take another kernel. The scalar ones would only take long. */
 static int64_t channels(void)
 {
 #ifdef QRT_HAVE_AVX2

@@ -140,6 +140,19 @@ def test_out_may_be_columns_of_a_wider_array_or_the_residual(rng, device):
     assert_same(wide, np.pad(want, [(0, 0), (5, 8)], constant_values=1))
 
 
+def test_threads_share_the_codes_of_a_few_long_rows(rng):
+    layer = qrt.Linear(codes(rng, (130, 8200)), 0.01)
+    x = rng.standard_normal((12, 8200), np.float32) + np.arange(12, dtype=np.float32)[:, None] / 4
+    residual = rng.standard_normal((12, 130), np.float32)
+    threads = qrt.get_num_threads()
+    qrt.set_num_threads(7)
+    try:
+        got = layer(x, residual=residual, device="cpu")
+    finally:
+        qrt.set_num_threads(threads)
+    assert_same(got, layer(x, residual=residual, device="reference"))
+
+
 def test_threads_share_a_layer_with_different_scales(rng):
     layer = qrt.Conv2d(codes(rng, (32, 32, 3, 3)), 0.001, padding=1)
     q = qrt.QTensor(codes(rng, (1, 32, 12, 12)), 0.1, 0)

@@ -2,6 +2,7 @@
  * through y from one block of depth to the next. */
 #include "cpu_kernels/bmm.h"
 
+#include "cpu_kernels/microkernels.h"
 #include "cpu_kernels/vector/vectors.h"
 
 #define TILE_ROWS 6
@@ -241,6 +242,33 @@ static size_t tile_rows(size_t left)
     return ((unsigned)left + tiles - 1) / tiles;
 }
 
+/* Gives a block's whole panels to the instruction set's own microkernel, if it has one and the rows
+ * of a suit it. Returns how many columns that has done. */
+static size_t multiply_natively(const product *p, const float *packed_b, size_t first_column,
+                                size_t width, size_t first_step)
+{
+    _Static_assert(PANEL == QRT_PANEL, "b is packed as the microkernel reads it");
+    const qrt_bmm_args *args = &p->args;
+    if (!args->microkernels->multiply[QRT_WORD_FLOAT] || p->symmetric || args->a.depth != 1 ||
+        args->a.outer < 0)
+        return 0;
+    char *y = (char *)(args->y + first_column);
+    args->microkernels->multiply[QRT_WORD_FLOAT](&(qrt_gemm_job){
+        .x = (const char *)address(&args->a, 0, first_step),
+        .weights = (const char *)packed_b,
+        .rows = args->rows,
+        .words = p->tile.depth,
+        .panels = width / PANEL,
+        .row_stride = (size_t)args->a.outer * sizeof(float),
+        .panel_stride = PANEL * p->tile.depth * sizeof(float),
+        .start = p->tile.continues ? y : NULL,
+        .sums = y,
+        .start_stride = args->y_row * sizeof(float),
+        .sums_stride = args->y_row * sizeof(float),
+    });
+    return width / PANEL * PANEL;
+}
+
 static void multiply_block(product *p, size_t first_column, size_t width, size_t first_step)
 {
     const qrt_bmm_args *args = &p->args;
@@ -252,6 +280,10 @@ static void multiply_block(product *p, size_t first_column, size_t width, size_t
     float *packed_a = args->scratch, *packed_b = packed_a + PANEL * t->depth;
     if (!in_place)
         pack(b, width, t->depth, packed_b);
+    const size_t done =
+        in_place ? 0 : multiply_natively(p, packed_b, first_column, width, first_step);
+    if (done == width)
+        return;
     t->b_depth = in_place ? b.depth : PANEL;
     for (size_t m = p->symmetric ? first_column : 0, rows; m < args->rows; m += rows) {
         rows =
@@ -263,7 +295,7 @@ static void multiply_block(product *p, size_t first_column, size_t width, size_t
             t->a = (qrt_bmm_operand){packed_a, 0, 1, PANEL};
         }
         const size_t end = p->symmetric ? min_size(width, m + 1 - first_column) : width;
-        for (size_t n = 0; n < end; n += PANEL) {
+        for (size_t n = done; n < end; n += PANEL) {
             t->b = in_place ? b.data + n : packed_b + n * t->depth;
             t->y = args->y + m * args->y_row + first_column + n;
             t->columns = min_size(width - n, PANEL);

@@ -69,6 +69,7 @@ qrt_status qrt_host_run_bmm(qrt_queue *queue, const qrt_launch *launch)
 {
     const qrt_tensor_info *y = &launch->output->info;
     bmm_job job = {.kernel = qrt_host_of(queue)->kernels.bmm, .whole = whole_product(launch)};
+    job.whole.microkernels = qrt_host_of(queue)->kernels.microkernels;
     const size_t batch = job.whole.batch, rows = job.whole.rows, columns = job.whole.columns;
     if (!job.whole.depth) {
         memset(y->data, 0, qrt_form_bytes(y));
