@@ -7,7 +7,7 @@
 #include "cpu_kernels/simd/simd.h"
 
 /* The lanes after which the weights repeat. */
-#define PERIOD (SIMD_BYTES > QRT_STRIP_LANES ? SIMD_BYTES : QRT_STRIP_LANES)
+#define PERIOD ((SIMD_BYTES + QRT_STRIP_LANES - 1) / QRT_STRIP_LANES * QRT_STRIP_LANES)
 
 /* Both are in the order that zipping leaves. */
 typedef struct strip_weights {
