@@ -115,7 +115,8 @@ typedef struct qrt_excess {
     bool reaches_limit;
 } qrt_excess;
 
-/* Counts the codes that equal either of `ends`, in `rows` runs that start `pitch` codes apart. */
+/* Counts the codes that equal either of `ends`, in `rows` runs that start `pitch` codes apart.
+ * The ends are the dtype's lowest and highest code, or one of those twice. */
 typedef struct qrt_count_args {
     const void *x;
     qrt_elem codes;

@@ -10,16 +10,17 @@
 typedef struct function_intervals {
     qrt_function function;
     qrt_interval output, responsive;
+    bool gates; /* It multiplies its input by a factor from 0 to 1. */
 } function_intervals;
 
 static const function_intervals functions[] = {
-    {QRT_FUNCTION_SIGMOID, {0, 1}, {-12, 12}},
-    {QRT_FUNCTION_HARDSIGMOID, {0, 1}, {-3, 3}},
-    {QRT_FUNCTION_TANH, {-1, 1}, {-5, 5}},
-    {QRT_FUNCTION_HARDSWISH, {-0.375f, INFINITY}, {-3, INFINITY}},
-    {QRT_FUNCTION_SILU, {-0.279f, INFINITY}, {-12, INFINITY}},
-    {QRT_FUNCTION_GELU, {-0.171f, INFINITY}, {-5, INFINITY}},
-    {QRT_FUNCTION_GELU_TANH, {-0.171f, INFINITY}, {-5, INFINITY}},
+    {QRT_FUNCTION_SIGMOID, {0, 1}, {-12, 12}, false},
+    {QRT_FUNCTION_HARDSIGMOID, {0, 1}, {-3, 3}, false},
+    {QRT_FUNCTION_TANH, {-1, 1}, {-5, 5}, false},
+    {QRT_FUNCTION_HARDSWISH, {-0.375f, INFINITY}, {-3, INFINITY}, true},
+    {QRT_FUNCTION_SILU, {-0.279f, INFINITY}, {-12, INFINITY}, true},
+    {QRT_FUNCTION_GELU, {-0.171f, INFINITY}, {-5, INFINITY}, true},
+    {QRT_FUNCTION_GELU_TANH, {-0.171f, INFINITY}, {-5, INFINITY}, true},
 };
 
 /* NULL unless the op is elementwise. */
@@ -74,7 +75,9 @@ qrt_interval qrt_op_output_interval(const qrt_op *op, qrt_interval inputs)
     const qrt_map *map = map_of(op);
     const function_intervals *known = intervals_of(map);
     qrt_interval output = QRT_EVERY_VALUE;
-    if (known)
+    if (known && known->gates)
+        output = (qrt_interval){known->output.low, fmaxf(inputs.high, 0)};
+    else if (known)
         output = known->output;
     else if (clamps(map))
         output = clamp(inputs, map->scalar, map->ceiling);

@@ -148,8 +148,9 @@ qrt_status qrt_stream_transfer_operand(qrt_stream *stream, const qrt_tensor *fro
 qrt_status qrt_stream_download(qrt_stream *stream, const qrt_tensor *from, qrt_receiver receive,
                                const void *arg);
 
-/* Adds to `*sum` how many of the codes equal either end, by the next successful wait. The tensor
- * has no negative strides, and must last until then. */
+/* Adds to `*sum` how many of the codes equal either end, by the next successful wait. The ends are
+ * the lowest and the highest code, or one of those twice. The tensor has no negative strides, and
+ * must last until then. */
 qrt_status qrt_stream_count_ends(qrt_stream *stream, const qrt_tensor *codes, const int32_t ends[2],
                                  uint64_t *sum);
 

@@ -72,6 +72,8 @@ static void ends_that_lose_nothing_do_not_count(void **state)
         {"tanh", NULL, 1.0F / 128, 128, 0, 0},
         {"hardswish", NULL, 1.0F / 16, 6, 1, 0}, /* Its least value, -0.375, is the lowest code. */
         {"hardswish", NULL, 1.0F / 16, 3, 1, 1},
+        {"hardswish", NULL, 1.0F / 64, 24, 1, 1},
+        {"hardswish", NULL, 7.9375F / 243, 12, 1, 0}, /* It reaches no higher than its input. */
         {"copy", NULL, 1.0F / 32, 128, 2, 2},
     };
     for (size_t i = 0; i < LENGTH(cases); i++) {

@@ -6,16 +6,28 @@
 /* Each block adds up to 4 to a byte counter. */
 #define MOST_BLOCKS 63
 
-/* -1 in each byte that is at an end. */
-INLINE __m256i find_ends(__m256i codes, const __m256i ends[2])
+/* `is_pair` is a constant in each caller. */
+typedef struct end_test {
+    bool is_pair;
+    __m256i operand; /* The one end, or what moves the highest code to -128. */
+} end_test;
+
+/* -1 in each byte that is at an end. In 8 bits the lowest code follows the highest, so one
+ * comparison finds both. */
+INLINE __m256i find_ends(__m256i codes, end_test ends)
 {
-    return _mm256_or_si256(_mm256_cmpeq_epi8(codes, ends[0]), _mm256_cmpeq_epi8(codes, ends[1]));
+    if (!ends.is_pair)
+        return _mm256_cmpeq_epi8(codes, ends.operand);
+    __m256i limit = _mm256_set1_epi8(INT8_MIN + 2);
+    OPAQUE_VECTOR(limit); /* GCC would make two instructions of a comparison with a constant. */
+    return _mm256_cmpgt_epi8(limit, _mm256_add_epi8(codes, ends.operand));
 }
 
-INLINE size_t count_blocks(const char *x, size_t blocks, const __m256i ends[2])
+INLINE size_t count_blocks(const char *first, size_t blocks, end_test ends)
 {
     __m256i counters = _mm256_setzero_si256();
-    for (const char *end = x + blocks * BLOCK; x < end; x += BLOCK) {
+    while (blocks--) {
+        const char *x = first + blocks * BLOCK;
         __m256i found[4];
         UNROLL
         for (size_t v = 0; v < 4; v++)
@@ -28,7 +40,7 @@ INLINE size_t count_blocks(const char *x, size_t blocks, const __m256i ends[2])
 }
 
 /* Up to 32 codes. It reads nothing at or past `limit`. */
-INLINE size_t count_few(const char *x, size_t count, const char *limit, const __m256i ends[2])
+INLINE size_t count_few(const char *x, size_t count, const char *limit, end_test ends)
 {
     __m256i codes;
     if (limit - x >= 32) {
@@ -42,21 +54,22 @@ INLINE size_t count_few(const char *x, size_t count, const char *limit, const __
     return (size_t)__builtin_popcountll(found & ((UINT64_C(1) << count) - 1));
 }
 
-INLINE size_t count_rows(const qrt_count_args *a, int32_t first_end, int32_t second_end)
+/* Backwards: the codes that were written last are still in the cache, and this leaves the first
+ * ones there for the next op. */
+INLINE size_t count_rows(const qrt_count_args *a, end_test ends)
 {
-    const __m256i ends[2] = {_mm256_set1_epi8((char)first_end), _mm256_set1_epi8((char)second_end)};
     const char *limit = (const char *)a->x + (a->rows - 1) * a->pitch + a->length;
     size_t count = 0;
-    for (size_t row = 0; row < a->rows; row++) {
+    for (size_t row = a->rows; row--;) {
         const char *x = (const char *)a->x + row * a->pitch;
-        size_t i = 0;
-        while (a->length - i >= BLOCK) {
-            const size_t blocks = min_size((a->length - i) / BLOCK, MOST_BLOCKS);
-            count += count_blocks(x + i, blocks, ends);
-            i += blocks * BLOCK;
-        }
-        for (; i < a->length; i += 32)
+        size_t left = a->length / BLOCK;
+        for (size_t i = left * BLOCK; i < a->length; i += 32)
             count += count_few(x + i, min_size(a->length - i, 32), limit, ends);
+        while (left) {
+            const size_t blocks = min_size(left, MOST_BLOCKS);
+            left -= blocks;
+            count += count_blocks(x + left * BLOCK, blocks, ends);
+        }
     }
     return count;
 }
@@ -65,7 +78,7 @@ size_t qrt_count_ends_vector(const qrt_count_args *a)
 {
     if (a->codes == QRT_I32 || !a->rows)
         return qrt_count_ends_scalar(a);
-    /* After a ReLU only one end counts, which saves half the comparisons. */
-    return a->ends[0] == a->ends[1] ? count_rows(a, a->ends[0], a->ends[0])
-                                    : count_rows(a, a->ends[0], a->ends[1]);
+    if (a->ends[0] == a->ends[1])
+        return count_rows(a, (end_test){false, _mm256_set1_epi8((char)a->ends[0])});
+    return count_rows(a, (end_test){true, _mm256_set1_epi8((char)(INT8_MIN - a->ends[1]))});
 }
