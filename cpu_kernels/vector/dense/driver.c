@@ -55,9 +55,9 @@ static double cut_blocks(const qrt_dense_args *a, const scheme *s, size_t thread
 }
 
 /* A dynamic layer's codes follow this much of the scratch. */
-static size_t block_bytes(const scheme *s, const qrt_dense_plan *plan)
+static size_t block_bytes(const scheme *s, size_t grains)
 {
-    return whole_lines(grains_in_block(s, plan) * (s->tile_bytes + s->sum_bytes) + s->spare_bytes);
+    return whole_lines(grains * (s->tile_bytes + s->sum_bytes) + s->spare_bytes);
 }
 
 qrt_dense_plan qrt_dense_plan_blocks(const qrt_dense_args *a, size_t threads)
@@ -73,9 +73,11 @@ qrt_dense_plan qrt_dense_plan_blocks(const qrt_dense_args *a, size_t threads)
             least = time;
         }
     }
-    best.scratch_bytes = block_bytes(&s, &best);
+    /* Fewer rows may be cut into larger blocks, and must find their scratch after a warm-up. */
+    const size_t most_grains = min_size(ceil_div(s.rows, s.grain), s.most_rows / s.grain);
+    best.scratch_bytes = block_bytes(&s, most_grains);
     if (qrt_dense_quantizes_rows(a))
-        best.scratch_bytes += qrt_coded_rows_bytes(a, grains_in_block(&s, &best) * s.grain);
+        best.scratch_bytes += qrt_coded_rows_bytes(a, most_grains * s.grain);
     return best;
 }
 
@@ -113,7 +115,7 @@ void qrt_dense_run_block(const qrt_dense_args *a, const qrt_dense_plan *plan, si
     qrt_dense_args coded;
     if (qrt_dense_quantizes_rows(a)) {
         const qrt_coded_rows rows = {a, block.first, block.rows,
-                                     (char *)scratch + block_bytes(&s, plan)};
+                                     (char *)scratch + block_bytes(&s, room)};
         a->microkernels->quantize_rows(&rows, 0, rows.count);
         coded = qrt_dense_over_codes(&rows);
         a = &coded;
