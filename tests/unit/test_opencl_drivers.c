@@ -1,6 +1,7 @@
 /* The ways of GPU drivers, played by whatever driver is here. */
 #include "interpose.h"
 #include "support_files.h"
+#include "support_graphs.h"
 #include "support_groups.h"
 
 #include "backends/opencl/opencl.h"
@@ -185,6 +186,23 @@ static void a_program_that_does_not_build_disables_only_its_own_ops(void **state
     assert_string_equal(latest_device(s), "opencl:0");
 }
 
+static void a_session_keeps_the_device_for_its_other_nodes(void **state)
+{
+    pretend((struct pretence){.refused_source = "multiply_batches"});
+    qrt_stream *s = *state = stream_on("auto");
+    uint64_t seed = 1;
+    start_graph();
+    const qrt_value x = add_input("x", QRT_FLOAT32, "batch, 4, 4");
+    const qrt_value product = NODE("bmm", VALUES(x, x));
+    qrt_session *session = session_of(finish_graph(NODE("relu", VALUES(product))), s);
+    qrt_tensor *input = small_integers(&seed, SHAPE(2, 4, 4));
+    for (int i = 0; i < 3; i++)
+        assert_same_values(s, CALL(session, input), evaluate_graph((int64_t[]){2}, &input, 0));
+    assert_int_equal(driver.refusals, 1);
+    assert_int_equal(driver.launches, 2); /* The CPU ran the whole of the first request. */
+    release_graph(NULL);
+}
+
 static void an_empty_log_from_nvidia_names_its_missing_compiler(void **state)
 {
     if (dlopen("libnvidia-nvvm.so.4", RTLD_LAZY))
@@ -232,7 +250,7 @@ static void out_of_resources_means_memory_only_when_intel_is_given_work(void **s
     }
 }
 
-/* As the last device has them, in a new context. */
+/* As the second device has them, if there is one, in a new context. */
 static qrt_costs costs_of(struct pretence gpu)
 {
     qrt_context *context;
@@ -243,6 +261,8 @@ static qrt_costs costs_of(struct pretence gpu)
     qrt_costs_of(context, context->devices[QRT_FIRST_OPENCL_INDEX]);
     const qrt_costs costs =
         *qrt_costs_of(context, context->devices[QRT_FIRST_OPENCL_INDEX + (count > 3)]);
+    if (context->models[QRT_FIRST_OPENCL_INDEX + 1] == QRT_FIRST_OPENCL_INDEX)
+        assert_true(driver.contexts <= 1); /* The two are identical, so one was measured. */
     qrt_context_release(context);
     return costs;
 }
@@ -390,6 +410,7 @@ int main(void)
     ask_for_two_devices();
     const struct CMUnitTest tests[] = {
         TEST(a_program_that_does_not_build_disables_only_its_own_ops),
+        TEST(a_session_keeps_the_device_for_its_other_nodes),
         TEST(an_empty_log_from_nvidia_names_its_missing_compiler),
         TEST(a_skipped_device_is_explained),
         TEST(out_of_resources_means_memory_only_when_intel_is_given_work),
