@@ -161,7 +161,7 @@ class Target:
     vendor: int
     find_spills: Callable[[Program, Path, str], list[str]]
     divides_exactly: bool = True
-    is_main: bool = True  # A vendor's second model gets a covering few of the programs.
+    is_main: bool = True  # A vendor's second model gets only a few variants, to save time.
 
 
 TARGETS = {
@@ -188,13 +188,13 @@ def faults_of(program: Program, model: str) -> list[str]:
     return [f"{model}, {program}: {fault}" for fault in faults]
 
 
-def check(model: str, everything: bool, only: str) -> bool:
+def check(model: str, only: str) -> bool:
     target = TARGETS[model]
     known = [
         each for each in programs_for(target.vendor, target.divides_exactly) if only in each.file
     ]
-    few = covering(known)
-    chosen = [p for p in known if everything or p in few or (target.is_main and not p.is_tuned)]
+    untuned = [each for each in known if not each.is_tuned]
+    chosen = known if target.is_main else covering(untuned)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         faults = [f for found in pool.map(lambda p: faults_of(p, model), chosen) for f in found]
     print(
@@ -208,11 +208,10 @@ def check(model: str, everything: bool, only: str) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--all", action="store_true", help="leave out no variant")
     parser.add_argument("--gpu", choices=TARGETS, action="append", help="by default each one")
     parser.add_argument("--only", default="", help="a part of a source file's name")
     arguments = parser.parse_args()
-    results = [check(model, arguments.all, arguments.only) for model in arguments.gpu or TARGETS]
+    results = [check(model, arguments.only) for model in arguments.gpu or TARGETS]
     return 0 if all(results) else 1
 
 

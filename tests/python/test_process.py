@@ -116,22 +116,27 @@ def test_exit_with_live_objects_and_a_busy_daemon_thread():
     assert printed == "True"
 
 
-@pytest.mark.parametrize("delay", [0.1, 0.2, 0.3, 0.5])
-def test_exit_while_daemon_threads_wait_on_a_first_compile(opencl, tmp_path, delay):
+# Files in PoCL's cache show how far it is: the program is parsed, or its kernel is being compiled.
+@pytest.mark.parametrize("progress", ["program.bc", "map_channels"])
+def test_exit_while_daemon_threads_wait_on_a_first_compile(opencl, tmp_path, progress):
     script = f"""
-        import ctypes, threading, time, numpy as np, qrt
+        import ctypes, glob, threading, numpy as np, qrt
         # A slow exit handler, which runs after the driver's own, gives the threads time to crash.
         libc = ctypes.CDLL(None)
-        libc["__cxa_atexit"](libc.sleep, ctypes.c_void_p(1), None)
+        libc["__cxa_atexit"](libc.sleep, ctypes.c_void_p(2), None)
         qrt.devices()
+
+        has_run = threading.Event()
 
         def work():
             while True:
                 qrt.quantize(np.ones(9, np.float32), 1, 0, device="{opencl}")
+                has_run.set()
 
         for _ in range(3):
             threading.Thread(target=work, daemon=True).start()
-        time.sleep({delay})
+        while not glob.glob("{tmp_path}/*/*/{progress}") and not has_run.wait(0.002):
+            pass
     """
     run_python(script, POCL_CACHE_DIR=str(tmp_path))
 

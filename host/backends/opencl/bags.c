@@ -105,12 +105,16 @@ static void choose_variant(pass *p, const qrt_device *device, const qrt_group_op
     p->group_size = (size_t)qrt_tuned(&device->tuning, QRT_TUNE_BAG_GROUP_SIZE);
     while (p->group_size > ((const qrt_cl_device *)device)->largest_group)
         p->group_size /= 2;
+    /* Calibration times plain tables. With a mapping too, 8 rows spill registers on Intel's GPUs.
+     */
+    const int tuned_rows = qrt_tuned(&device->tuning, rows_in_flight);
+    const int rows = p->indirect ? QRT_MIN(tuned_rows, 4) : tuned_rows;
     p->variant = (qrt_cl_variant){qrt_cl_source_bag_layout, qrt_cl_source_bags, "pool_bags", ""};
     snprintf(p->variant.options, sizeof p->variant.options,
              "-DTYPE=%d -DBITS=%d -DHALF_PARAMS=%d -DMAXIMUM=%d -DINDIRECT=%d -DIN_FLIGHT=%d "
              "-DBAG_GROUP=%zu",
              (int)p->dtype, bits, p->scale_dtype == QRT_FLOAT16, group->pooling == QRT_POOL_MAX,
-             p->indirect, qrt_tuned(&device->tuning, rows_in_flight), p->group_size);
+             p->indirect, rows, p->group_size);
 }
 
 static qrt_status plan(prepared_group *prepared, const qrt_device *device,
