@@ -40,6 +40,28 @@ class Program:
         return " ".join([self.file, *own])
 
 
+# Each compiler must be seen to spill on this, or its silence about the others would mean nothing.
+# The first array overflows Intel's registers. The second, with its variable index, has to lie in
+# memory, which the other two compilers report as they do a spill.
+TOO_MANY_VALUES = """
+__kernel void hoard(__global volatile float *x, int at)
+{
+    typedef int quad;
+    float held[140];
+    volatile float indexed[256];
+    x += get_global_id(0) * 140;
+#pragma unroll
+    for (int i = 0; i < 140; i++)
+        held[i] = x[i];
+    indexed[at] = x[0];
+#pragma unroll
+    for (int i = 0; i < 140; i++)
+        x[i] = held[139 - i];
+    x[0] = indexed[at + 1];
+}
+"""
+
+
 class CompileError(Exception):
     pass
 
@@ -190,6 +212,9 @@ def faults_of(program: Program, model: str) -> list[str]:
 
 def check(model: str, only: str) -> bool:
     target = TARGETS[model]
+    noticed = faults_of(Program("", ("-cl-std=CL1.2",), TOO_MANY_VALUES, False), model)
+    if len(noticed) != 2 or "hoard" not in noticed[1]:
+        sys.exit(f"a spill and a reserved name were planted, but {model} gave {noticed}")
     known = [
         each for each in programs_for(target.vendor, target.divides_exactly) if only in each.file
     ]

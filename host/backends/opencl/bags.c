@@ -105,7 +105,7 @@ static void choose_variant(pass *p, const qrt_device *device, const qrt_group_op
     p->group_size = (size_t)qrt_tuned(&device->tuning, QRT_TUNE_BAG_GROUP_SIZE);
     while (p->group_size > ((const qrt_cl_device *)device)->largest_group)
         p->group_size /= 2;
-    /* Calibration times plain tables. With a mapping too, 8 rows spill registers on Intel's GPUs.
+    /* Calibration times direct tables. For indirect ones, 8 rows spill registers on Intel GPUs.
      */
     const int tuned_rows = qrt_tuned(&device->tuning, rows_in_flight);
     const int rows = p->indirect ? QRT_MIN(tuned_rows, 4) : tuned_rows;
