@@ -1,5 +1,4 @@
-/* Starts every program. The host defines GROUP_SIZE, LAUNCH_ITEMS, and EXACT_DIVIDE where the
- * device has it. */
+/* Starts every program. The host defines GROUP_SIZE, and EXACT_DIVIDE where the device has it. */
 #pragma OPENCL FP_CONTRACT OFF
 
 #define KERNEL __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void
@@ -31,6 +30,7 @@ typedef ulong uint64_t;
 /* Drivers count work-items in 32 bits, so the host cuts a long range into launches of LAUNCH_ITEMS,
  * and numbers those in the second dimension. To a kernel they look like one range, except
  * that get_global_size() is of one launch: kernels that stride by it have far fewer work-items. */
+#ifdef LAUNCH_ITEMS
 INLINE ulong item_in_range(void)
 {
     return (ulong)get_global_id(1) * LAUNCH_ITEMS + get_global_id(0);
@@ -45,6 +45,7 @@ INLINE ulong group_in_range(void)
 #undef get_group_id
 #define get_global_id(dimension) item_in_range()
 #define get_group_id(dimension) group_in_range()
+#endif
 
 /* Adding this rounds a small float to an integer, and leaves it in the low bits. GPUs add several
  * times faster than they convert. */

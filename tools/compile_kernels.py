@@ -13,7 +13,7 @@ import sys
 import tempfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
@@ -32,10 +32,10 @@ class Program:
     file: str
     options: tuple[str, ...]
     source: str = field(repr=False)
-    is_tuned: bool  # Only a calibration would choose it.
+    is_rare: bool  # Only a calibration, or a launch of over 2^30 work-items, would choose it.
 
     def __str__(self) -> str:
-        common = ("-DGROUP_SIZE", "-DLAUNCH_ITEMS", "-DEXACT_DIVIDE")
+        common = ("-DGROUP_SIZE", "-DEXACT_DIVIDE")
         own = [each for each in self.options if each[:2] == "-D" and not each.startswith(common)]
         return " ".join([self.file, *own])
 
@@ -121,9 +121,13 @@ def programs_for(vendor: int, divides_exactly: bool) -> list[Program]:
     ]
     if not programs:
         sys.exit("list_programs found no program")
-    return sorted(
-        programs + unreached(programs), key=lambda program: (program.is_tuned, str(program))
-    )
+    programs += unreached(programs)
+    one_of_each = {program.file: program for program in reversed(programs)}
+    programs += [
+        replace(each, options=(*each.options, f"-DLAUNCH_ITEMS={2**30}"), is_rare=True)
+        for each in one_of_each.values()
+    ]
+    return sorted(programs, key=str)
 
 
 def covering(programs: list[Program]) -> list[Program]:
@@ -218,8 +222,8 @@ def check(model: str, only: str) -> bool:
     known = [
         each for each in programs_for(target.vendor, target.divides_exactly) if only in each.file
     ]
-    untuned = [each for each in known if not each.is_tuned]
-    chosen = known if target.is_main else covering(untuned)
+    usual = [each for each in known if not each.is_rare]
+    chosen = known if target.is_main else covering(usual)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         faults = [f for found in pool.map(lambda p: faults_of(p, model), chosen) for f in found]
     print(

@@ -85,7 +85,7 @@ def main() -> None:
     print("|Kernel|Registers|Stack bytes|Occupancy|Loads|Stores|\n|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         for program in programs_for(NVIDIA, True):
-            if only in program.file and not program.is_tuned:
+            if only in program.file and not program.is_rare:
                 report_kernels(program, Path(folder))
         if only in "bags.cl":
             report_sectors(Path(folder))

@@ -189,7 +189,7 @@ extern const unsigned char qrt_cl_source_checked_quantize[], qrt_cl_source_count
 typedef struct qrt_cl_variant {
     const unsigned char *header, *source; /* The header may be NULL. */
     const char *kernel;
-    char options[96];
+    char options[128];
 } qrt_cl_variant;
 
 /* The queue's own kernel object. Its program is built once per device. */

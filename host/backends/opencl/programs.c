@@ -47,8 +47,7 @@ static qrt_status build(const qrt_cl_device *device, qrt_cl_program *program)
                              variant->header ? (const char *)variant->header : "\n",
                              (const char *)variant->source};
     char options[256];
-    snprintf(options, sizeof options, "-cl-std=CL1.2 -w -DGROUP_SIZE=%zu -DLAUNCH_ITEMS=%zu %s %s",
-             device->group_size, device->launch_items,
+    snprintf(options, sizeof options, "-cl-std=CL1.2 -w -DGROUP_SIZE=%zu %s %s", device->group_size,
              device->divides_exactly ? "-cl-fp32-correctly-rounded-divide-sqrt -DEXACT_DIVIDE" : "",
              variant->options);
     const qrt_cl_program_key key = qrt_cl_key_of(device, sources, QRT_COUNTOF(sources), options);

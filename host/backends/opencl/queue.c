@@ -1,6 +1,9 @@
 /* An in-order queue: transfers, launches, and the records that kernels write. */
 #include "backends/opencl/opencl.h"
 
+#include <stdio.h>
+#include <string.h>
+
 /* A smaller upload ends before two queues could hand it over. */
 #define LEAST_AHEAD_BYTES ((size_t)16 << 10)
 
@@ -161,20 +164,30 @@ qrt_status qrt_cl_launch(qrt_queue *base, const qrt_cl_variant *variant, const q
                                    qrt_cl_device_of(base)->group_size);
 }
 
+/* See LAUNCH_ITEMS in common.cl. It costs registers, so other launches do without. */
+static qrt_status kernel_for_long_range(qrt_cl_queue *queue, qrt_cl_variant variant,
+                                        size_t launch_items, cl_kernel *out)
+{
+    const size_t used = strlen(variant.options);
+    snprintf(variant.options + used, sizeof variant.options - used, " -DLAUNCH_ITEMS=%zu",
+             launch_items);
+    return qrt_cl_kernel_for(queue, &variant, out);
+}
+
 qrt_status qrt_cl_launch_in_groups(qrt_queue *base, const qrt_cl_variant *variant,
                                    const qrt_cl_arg *args, size_t arg_count, size_t items,
                                    size_t group)
 {
     qrt_cl_queue *queue = (qrt_cl_queue *)base;
+    const size_t most = qrt_cl_device_of(base)->launch_items;
     cl_kernel kernel;
-    QRT_TRY(qrt_cl_kernel_for(queue, variant, &kernel));
+    QRT_TRY(items > most ? kernel_for_long_range(queue, *variant, most, &kernel)
+                         : qrt_cl_kernel_for(queue, variant, &kernel));
     for (size_t i = 0; i < arg_count; i++)
         QRT_TRY(check(queue, "clSetKernelArg",
                       clSetKernelArg(kernel, (cl_uint)i, args[i].size, args[i].value)));
     QRT_TRY(qrt_cl_enter_driver());
     queue->has_launched = true;
-    /* See item_in_range() in common.cl. */
-    const size_t most = qrt_cl_device_of(base)->launch_items;
     cl_int result = CL_SUCCESS;
     for (size_t first = 0; first < items && result == CL_SUCCESS; first += most) {
         const size_t offset[] = {0, first / most}, local[] = {group, 1};
