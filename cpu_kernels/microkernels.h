@@ -66,6 +66,8 @@ typedef struct qrt_microkernels {
     /* Scales the sums, adds the bias and the residual, and stores the output. */
     void (*finish)(const qrt_dense_args *args, const qrt_sum_block *block);
     qrt_depthwise_kernel depthwise;
+    /* Its weights lie as [tap][QRT_STRIP_LANES]. */
+    void (*depthwise_floats)(const qrt_tap_line *line);
 } qrt_microkernels;
 
 extern const qrt_microkernels qrt_microkernels_avx2, qrt_microkernels_avx_vnni,

@@ -1,5 +1,6 @@
 /* AVX2 has no byte dot product, so its products are the methods of avx2/. */
 #include "cpu_kernels/avx2/depthwise.h"
+#include "cpu_kernels/microkernels/depthwise_floats.h"
 #include "cpu_kernels/microkernels/finish.h"
 #include "cpu_kernels/microkernels/quantize_rows.h"
 
@@ -8,4 +9,5 @@ const qrt_microkernels qrt_microkernels_avx2 = {
     .quantize_rows = quantize_rows,
     .finish = finish,
     .depthwise = {strip_bytes, put_weight, convolve},
+    .depthwise_floats = convolve_floats,
 };

@@ -1,6 +1,7 @@
 /* The microkernels on AVX-512 with VNNI. */
 #define SIMD_AVX512
 #include "cpu_kernels/microkernels/depthwise.h"
+#include "cpu_kernels/microkernels/depthwise_floats.h"
 #include "cpu_kernels/microkernels/finish.h"
 #include "cpu_kernels/microkernels/gemm.h"
 #include "cpu_kernels/microkernels/quantize_rows.h"
@@ -11,4 +12,5 @@ const qrt_microkernels qrt_microkernels_avx512_vnni = {
     .quantize_rows = quantize_rows,
     .finish = finish,
     .depthwise = {strip_bytes, put_weight, convolve},
+    .depthwise_floats = convolve_floats,
 };

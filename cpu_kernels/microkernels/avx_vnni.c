@@ -1,5 +1,6 @@
 /* The microkernels on 256-bit VNNI. */
 #include "cpu_kernels/microkernels/depthwise.h"
+#include "cpu_kernels/microkernels/depthwise_floats.h"
 #include "cpu_kernels/microkernels/finish.h"
 #include "cpu_kernels/microkernels/gemm.h"
 #include "cpu_kernels/microkernels/quantize_rows.h"
@@ -10,4 +11,5 @@ const qrt_microkernels qrt_microkernels_avx_vnni = {
     .quantize_rows = quantize_rows,
     .finish = finish,
     .depthwise = {strip_bytes, put_weight, convolve},
+    .depthwise_floats = convolve_floats,
 };

@@ -1,5 +1,6 @@
 /* The microkernels on NEON without dot products. */
 #include "cpu_kernels/microkernels/depthwise.h"
+#include "cpu_kernels/microkernels/depthwise_floats.h"
 #include "cpu_kernels/microkernels/finish.h"
 #include "cpu_kernels/microkernels/gemm.h"
 #include "cpu_kernels/microkernels/quantize_rows.h"
@@ -11,4 +12,5 @@ const qrt_microkernels qrt_microkernels_neon = {
     .quantize_rows = quantize_rows,
     .finish = finish,
     .depthwise = {strip_bytes, put_weight, convolve},
+    .depthwise_floats = convolve_floats,
 };

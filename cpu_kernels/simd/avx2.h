@@ -7,6 +7,7 @@
 #define SIMD_BYTES ((size_t)32)
 #define SIMD_REGISTERS 16
 #define SIMD_SIGNED_CODES false
+#define SIMD_OPAQUE OPAQUE_VECTOR
 
 typedef uint32_t simd_int __attribute__((vector_size(32)));
 typedef float simd_float __attribute__((vector_size(32)));

@@ -7,9 +7,11 @@
 /* MULTIPLY_ADD is written out, because GCC copies and spills the sums around the intrinsics. */
 #ifdef QRT_EMULATE_AVX512
 #include "cpu_kernels/simd/avx512_emulated.h"
+#define SIMD_OPAQUE(value) (void)(value)
 #define MULTIPLY_ADD(instruction, sums, a, b, by_intrinsic) ((sums) = (simd_int)(by_intrinsic))
 #else
 #include <immintrin.h>
+#define SIMD_OPAQUE(value) __asm__("" : "+v"(value))
 #define MULTIPLY_ADD(instruction, sums, a, b, by_intrinsic)                                        \
     __asm__(instruction " %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b))
 #endif

@@ -7,6 +7,7 @@
 #define SIMD_BYTES ((size_t)16)
 #define SIMD_REGISTERS 32
 #define SIMD_SIGNED_CODES true
+#define SIMD_OPAQUE(value) __asm__("" : "+w"(value))
 
 typedef uint32x4_t simd_int;
 typedef float32x4_t simd_float;

@@ -3,6 +3,7 @@
  *
  * SIMD_BYTES, SIMD_REGISTERS
  * SIMD_SIGNED_CODES       whether simd_dot_bytes() takes int8 codes, and not uint8
+ * SIMD_OPAQUE             OPAQUE for a vector
  * simd_load_first         the first `count` floats and then zeros, without touching more
  * simd_fma, simd_round    rounding once, and to the nearest int32 with ties to even
  * simd_load_codes         a byte for each lane, widened

@@ -6,8 +6,6 @@
 #include "cpu_kernels/vector/dense/parts.h"
 
 #define LANES QRT_STRIP_LANES
-#define SUM_VECTORS (LANES / 8)
-#define FLOAT_STEPS 3
 #define BAND_BYTES ((size_t)128 << 10)
 #define LEAST_BAND 14
 /* Sums are finished once there are this many, so that short lines share the cost of the call. */
@@ -197,37 +195,6 @@ INLINE void find_window(const qrt_dense_args *a, const stage *s, const char *ima
     *taps = s->ring; /* It meets weights of zero. */
 }
 
-/* Float weights lie as [tap][LANES]. */
-INLINE void convolve_float_steps(const qrt_tap_line *line, size_t first, size_t steps)
-{
-    const __m256 *weights = line->weights;
-    __m256 sums[FLOAT_STEPS * SUM_VECTORS] = {0};
-    for (size_t tap = 0; tap < line->tap_count; tap++, weights += SUM_VECTORS) {
-        const __m256 *x = (const __m256 *)line->taps[tap] + first * SUM_VECTORS;
-        UNROLL
-        for (size_t v = 0; v < SUM_VECTORS; v++) {
-            __m256 weight = weights[v];
-            OPAQUE_VECTOR(weight);
-            UNROLL
-            for (size_t i = v; i < steps * SUM_VECTORS; i += SUM_VECTORS)
-                sums[i] = _mm256_fmadd_ps(x[i], weight, sums[i]);
-        }
-    }
-    __m256 *out = (__m256 *)line->sums + first * SUM_VECTORS;
-    UNROLL
-    for (size_t i = 0; i < steps * SUM_VECTORS; i++)
-        out[i] = sums[i];
-}
-
-INLINE void convolve_floats(const qrt_tap_line *line)
-{
-    size_t step = 0;
-    for (; step + FLOAT_STEPS <= line->steps; step += FLOAT_STEPS)
-        convolve_float_steps(line, step, FLOAT_STEPS);
-    for (; step < line->steps; step++)
-        convolve_float_steps(line, step, 1);
-}
-
 static void convolve_strip(const qrt_dense_args *a, const stage *s, size_t channel, size_t first,
                            size_t end)
 {
@@ -252,7 +219,7 @@ static void convolve_strip(const qrt_dense_args *a, const stage *s, size_t chann
                     taps);
         line.sums = sums + block.width * lanes;
         if (a->in_type == QRT_F32)
-            convolve_floats(&line);
+            a->microkernels->depthwise_floats(&line);
         else
             a->microkernels->depthwise.convolve(&line, kernel_zero_point(a));
         block.width += width;
