@@ -215,11 +215,13 @@ static qrt_work quantizing_work(const qrt_dense_args *args)
 }
 
 /* Each part of a dynamic layer quantizes its own rows, in its cache. Parts that share rows would
- * repeat that, so they share the codes instead, unless there are too few to repay the wait. */
+ * repeat that, so they share the codes instead, if those fit the scratch of one task and are
+ * enough to repay the wait. */
 static bool shares_codes(const qrt_queue *queue, const dense_job *job)
 {
     const qrt_work work = quantizing_work(&job->args);
-    return qrt_dense_quantizes_rows(&job->args) && job->plan.column_parts > 1 &&
+    return job->plan.column_parts > 1 &&
+           qrt_coded_rows_bytes(&job->args, job->args.pixels) <= job->plan.scratch_bytes &&
            qrt_host_task_count(queue, &work, job->args.pixels) > 1;
 }
 
@@ -241,13 +243,13 @@ static qrt_status prepare_job(qrt_queue *queue, const qrt_launch *launch,
     job->plan = method->plan(&job->args, threads);
     job->parts = job->plan.row_parts * job->plan.column_parts;
     job->tasks = QRT_MIN(threads, job->parts);
-    /* Shared codes take the scratch of some further tasks. */
-    const size_t bytes = sizeof(share) + job->plan.scratch_bytes;
-    const size_t shared =
-        shares_codes(queue, job) ? qrt_coded_rows_bytes(&job->args, job->args.pixels) : 0;
-    QRT_TRY(qrt_host_task_scratch(queue, job->tasks + qrt_ceil_div(shared, bytes), bytes,
-                                  &job->scratch));
-    job->shared_codes = shared ? qrt_scratch_of_task(job->scratch, job->tasks) : NULL;
+    /* The room for shared codes is always there, so that a smaller batch needs no more. */
+    const bool may_share = job->tasks > 1 && qrt_dense_quantizes_rows(&job->args);
+    QRT_TRY(qrt_host_task_scratch(queue, job->tasks + may_share,
+                                  sizeof(share) + job->plan.scratch_bytes, &job->scratch));
+    job->shared_codes = may_share && shares_codes(queue, job)
+                            ? qrt_scratch_of_task(job->scratch, job->tasks)
+                            : NULL;
     return QRT_OK;
 }
 
