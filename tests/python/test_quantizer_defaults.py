@@ -239,3 +239,11 @@ def test_ctrl_c_ends_a_conversion(monkeypatch):
         with pytest.raises(KeyboardInterrupt):
             quantizer.convert()
     assert all_int8(quantizer.convert())
+
+
+def test_behind_a_float_layer_one_check_will_do():
+    b = Builder()
+    x = b.op("conv2d", b.input("image", 3, 8, 8), b.constant(np.eye(3)[..., None, None]), name="a")
+    model = b.model(b.op("add", b.conv(x, 4), b.conv(b.op("sub_scalar", x, scalar=1), 4)))
+    small = qrt.quantize_model(model, batches(model), rules=[qrt.Rule("a", precision="float")])
+    assert [n.attributes.get("checked") for n in nodes_of(small, "quantize")] == [True, None]

@@ -41,12 +41,16 @@ static qrt_status make_codes(qrt_rewrite *rewrite, qrt_builder *builder, qrt_val
             qrt_quantize(builder->quantizer->host, node->constant, QRT_UINT8, qparams, &codes),
             rewrite->to, node->name, &codes, &builder->codes[v]);
     const qrt_value source = builder->plan[v].unchecked_source;
-    QRT_TRY(source && !builder->quantizer->subjects[v].asked_range
-                ? qrt_add_checked_quantize(rewrite->to, rewrite->map[v],
-                                           rewrite->from->nodes[source]->info.name, qparams,
-                                           &builder->codes[v])
-                : qrt_add_quantize(rewrite->to, rewrite->map[v], QRT_UINT8, qparams,
-                                   "for a user that takes codes", &builder->codes[v]));
+    /* Behind a layer one check will do. More would refuse ordinary data that wakes a small tensor.
+     */
+    const bool checks = source && !builder->quantizer->subjects[v].asked_range &&
+                        !(builder->plan[v].behind_layer && builder->checked[source]);
+    builder->checked[source] |= checks;
+    QRT_TRY(checks ? qrt_add_checked_quantize(rewrite->to, rewrite->map[v],
+                                              rewrite->from->nodes[source]->info.name, qparams,
+                                              &builder->codes[v])
+                   : qrt_add_quantize(rewrite->to, rewrite->map[v], QRT_UINT8, qparams,
+                                      "for a user that takes codes", &builder->codes[v]));
     builder->origins[builder->codes[v]] = builder->origins[rewrite->map[v]];
     return QRT_OK;
 }
@@ -224,12 +228,14 @@ qrt_status qrt_build(qrt_quantizer *quantizer, const qrt_choice *plan, qrt_graph
                            .plan = plan,
                            .codes = qrt_calloc(values, sizeof(qrt_value)),
                            .weights = qrt_calloc(values, sizeof(qrt_value)),
+                           .checked = qrt_calloc(values, sizeof(bool)),
                            .origins = qrt_calloc(MOST_NODES_FOR_ONE * values, sizeof(qrt_origin))};
-    const qrt_status status = builder.codes && builder.weights && builder.origins
+    const qrt_status status = builder.codes && builder.weights && builder.checked && builder.origins
                                   ? qrt_rewrite_each(quantizer->graph, visit, &builder, out)
                                   : QRT_ERR_MEMORY;
     free(builder.codes);
     free(builder.weights);
+    free(builder.checked);
     *origins = builder.origins;
     return status;
 }

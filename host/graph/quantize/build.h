@@ -24,6 +24,7 @@ typedef struct qrt_builder {
     const qrt_choice *plan;
     qrt_value *codes;   /* By the float graph's values. The rewrite's `map` has the floats. */
     qrt_value *weights; /* Likewise: int8 weights that layers can share. */
+    bool *checked;      /* Likewise: inputs and tables with a check of their range. */
     qrt_origin *origins;
 } qrt_builder;
 

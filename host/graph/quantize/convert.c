@@ -5,6 +5,10 @@
 #include "quant/observer.h"
 
 #define DEFAULT_FLOOR_DB 20
+/* A model that falls below it is lifted further. The fewest nodes that just reach a ratio are
+ * fitted to the measured batches, and trained DenseNets and MobileNets lose this much on other
+ * pictures. */
+#define LIFTED_DB (DEFAULT_FLOOR_DB + 6)
 /* Fewer held-out samples measure too roughly, and are better used for calibration. */
 #define LEAST_HELD_OUT_SAMPLES 16
 
@@ -122,7 +126,7 @@ static qrt_status lift_own_choices(conversion *c)
     if (status == QRT_OK)
         status = qrt_try(&asked, &c->options, asked.sample->count, false, &trial);
     if (status == QRT_OK && trial.snr_db < DEFAULT_FLOOR_DB)
-        status = qrt_meet_floor(&asked, DEFAULT_FLOOR_DB, trial.snr_db, &c->options);
+        status = qrt_meet_floor(&asked, LIFTED_DB, trial.snr_db, &c->options);
     qrt_baseline_clear(&asked);
     return status;
 }
@@ -137,12 +141,12 @@ static qrt_status find_best(conversion *c)
     if (quantizer->holds_out && c->best.refused_batches)
         QRT_TRY(first_attempt(c, false));
     const double given_db = quantizer->params.min_snr_db;
-    const double floor_db = given_db > 0 ? given_db : DEFAULT_FLOOR_DB;
-    if (c->best.snr_db >= floor_db)
+    if (c->best.snr_db >= (given_db > 0 ? given_db : DEFAULT_FLOOR_DB))
         return QRT_OK;
     QRT_TRY(given_db == 0 && asks_for_loss(quantizer)
                 ? lift_own_choices(c)
-                : qrt_meet_floor(&c->baseline, floor_db, c->best.snr_db, &c->options));
+                : qrt_meet_floor(&c->baseline, given_db > 0 ? given_db : LIFTED_DB, c->best.snr_db,
+                                 &c->options));
     adopt(c, (qrt_trial){0});
     return try_final(c, &c->options, &c->best);
 }

@@ -7,8 +7,10 @@
 #include <math.h>
 #include <string.h>
 
-/* New data passes the range of one channel sooner than that of a whole tensor. */
-#define HEADROOM 1.25f
+/* New data passes the range of one channel sooner than that of a whole tensor. Where rules ask for
+ * codes no floor makes up for the coarser steps, so those get less. */
+#define HEADROOM 2.0f
+#define ASKED_HEADROOM 1.25f
 /* How far from a batch norm's mean its input is taken to reach. */
 #define DEVIATIONS 6
 #define LEAST_GAIN_DB 6
@@ -120,12 +122,12 @@ static void expect_sizes(const qrt_quantizer *quantizer, const qrt_subject *subj
     }
 }
 
-static void add_observed_sizes(const qrt_subject *source, family *f)
+static void add_observed_sizes(const qrt_subject *source, float headroom, family *f)
 {
     float *sizes = floats_of(source);
     for (int64_t c = 0; c < channels_of(source); c++) {
         const qrt_channel *channel = &source->channels->items[c];
-        sizes[c] = fmaxf(sizes[c], HEADROOM * qrt_channel_size(channel));
+        sizes[c] = fmaxf(sizes[c], headroom * qrt_channel_size(channel));
         f->widest = fmaxf(f->widest, sizes[c]);
         f->widest_seen = fmaxf(f->widest_seen, qrt_channel_size(channel));
         f->is_signed |= channel->least < 0;
@@ -160,7 +162,8 @@ static qrt_status spread(qrt_quantizer *quantizer, family *families)
     for (const qrt_subject *s = end - 1; s >= first; s--) {
         expect_sizes(quantizer, s);
         if (s->family && s->channels)
-            add_observed_sizes(s, &families[s->family]);
+            add_observed_sizes(s, quantizer->asks_for_codes ? ASKED_HEADROOM : HEADROOM,
+                               &families[s->family]);
     }
     for (const qrt_subject *s = first; s < end; s++)
         if (s->family)

@@ -250,8 +250,11 @@ static void find_unchecked_source(const planner *p, qrt_value v)
     if (node->table || qrt_node_is(subject->node, "input"))
         choice->unchecked_source = v;
     for (size_t i = 0; !choice->unchecked_source && i < node->input_count; i++)
-        if (!qrt_reads_codes(subject, choice, i))
+        if (!qrt_reads_codes(subject, choice, i)) {
             choice->unchecked_source = p->plan[node->inputs[i]].unchecked_source;
+            choice->behind_layer =
+                subject->role == QRT_ROLE_LAYER || p->plan[node->inputs[i]].behind_layer;
+        }
 }
 
 static qrt_precision precision_of(const planner *p, qrt_value v)

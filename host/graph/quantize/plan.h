@@ -23,6 +23,7 @@ typedef struct qrt_choice {
     qrt_qparams qparams;              /* Of its codes, from qrt_plan_qparams(). */
     /* The model's input or table that reaches it with no check of its range on the way, if any. */
     qrt_value unchecked_source;
+    bool behind_layer; /* That source reaches it through a layer. */
 
     /* Steps on the way. */
     bool demanded;      /* A node that surely takes codes uses it. */

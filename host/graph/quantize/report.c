@@ -6,6 +6,8 @@
 
 /* An output's error starts at the first node that has this nearly as much. */
 #define NEARLY_DB 6
+/* A node with this much more, such as a gate that is nearly always shut, does not pass it on. */
+#define FAR_MORE_DB 20
 
 typedef struct ranked_node {
     double snr_db;
@@ -70,8 +72,8 @@ static const qrt_node_info *find_start(const qrt_graph *graph, qrt_value output,
     const qrt_node_info *worst = NULL;
     for (qrt_value v = 1; v <= output && !(worst && worst->snr_db <= snr_db + NEARLY_DB); v++) {
         const qrt_node *node = graph->nodes[v];
-        if (marks[v] && node->info.snr_db < (worst ? worst->snr_db : INFINITY) &&
-            rounds(graph, node))
+        if (marks[v] && !(node->info.snr_db < snr_db - FAR_MORE_DB) &&
+            node->info.snr_db < (worst ? worst->snr_db : INFINITY) && rounds(graph, node))
             worst = &node->info;
     }
     return worst;

@@ -1,7 +1,7 @@
 /* What the registry allows for each node. */
 #include "graph/quantize/quantizer.h"
 #include "ops/dense.h"
-#include "ops/elementwise.h"
+#include "ops/intervals.h"
 
 #include <qrt/weights.h>
 
@@ -83,22 +83,9 @@ static qrt_role role_of(const qrt_graph *graph, qrt_subject *subject, const op_n
 /* Codes need not be spent where their only user is flat, to well within one step of its result. */
 static void note_flat_ends(const qrt_node *user, qrt_subject *input)
 {
-    static const struct {
-        const char *op;
-        float low, high;
-    } functions[] = {{"relu", 0, INFINITY},  {"relu6", 0, 6},         {"hardswish", -3, INFINITY},
-                     {"hardsigmoid", -3, 3}, {"gelu", -5, INFINITY},  {"gelu_tanh", -5, INFINITY},
-                     {"tanh", -5, 5},        {"silu", -12, INFINITY}, {"sigmoid", -12, 12}};
-    for (size_t i = 0; i < QRT_COUNTOF(functions); i++)
-        if (qrt_node_is(user, functions[i].op)) {
-            input->low = functions[i].low;
-            input->high = functions[i].high;
-        }
-    if (qrt_node_is(user, "clamp")) {
-        const qrt_map *map = &((const qrt_elementwise_op *)user->op)->map;
-        input->low = map->scalar;
-        input->high = map->ceiling;
-    }
+    const qrt_interval responsive = qrt_op_responsive_interval(user->op);
+    input->low = responsive.low;
+    input->high = responsive.high;
 }
 
 void qrt_assign_roles(qrt_quantizer *quantizer)
