@@ -69,13 +69,13 @@ command_no-avx2() {
   compare_bits build-no-avx2
 }
 
-# Only linear and convolution layers have kernels of their own for AVX-512.
+# Only the matrix products and convolutions have kernels of their own for AVX-512.
 command_avx512() {
   local op
   need_build_tools libsimde-dev
   configure build-avx512 -DQRT_OPENCL=OFF -DQRT_EMULATE_AVX512=ON
   build build-avx512 --target qconform
-  for op in linear dynamic_linear conv2d; do
+  for op in linear dynamic_linear conv2d bmm; do
     show build-avx512/bin/qconform $op --device cpu --isa avx512-vnni
   done
 }
