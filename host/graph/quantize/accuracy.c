@@ -35,7 +35,7 @@ qrt_status qrt_excerpt_take(qrt_excerpt *excerpt, const qrt_matrix *exact, size_
         .samples = exact->tensor->info.rank ? (size_t)exact->tensor->info.shape[0] : 1,
         .exact = elements,
         .got = elements + rows * columns};
-    qrt_excerpt_read(excerpt, exact, excerpt->exact);
+    qrt_excerpt_read(excerpt, exact, elements);
     return QRT_OK;
 }
 

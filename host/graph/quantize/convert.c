@@ -160,7 +160,7 @@ qrt_status qrt_quantizer_convert(qrt_quantizer *quantizer, qrt_model **out)
     conversion c = {quantizer,
                     .options.precisions = qrt_calloc(quantizer->last + 1, sizeof(qrt_precision))};
     qrt_status status = c.options.precisions ? find_best(&c) : QRT_ERR_MEMORY;
-    if (status == QRT_OK && quantizer->sample.count)
+    if (status == QRT_OK && c.best.model && quantizer->sample.count)
         status = qrt_graph_set_metadata(c.best.model->graph, QRT_MEASURED_ON_KEY,
                                         quantizer->holds_out ? "held-out batches"
                                                              : "the calibration batches");
