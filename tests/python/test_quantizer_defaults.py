@@ -247,3 +247,39 @@ def test_behind_a_float_layer_one_check_will_do():
     model = b.model(b.op("add", b.conv(x, 4), b.conv(b.op("sub_scalar", x, scalar=1), 4)))
     small = qrt.quantize_model(model, batches(model), rules=[qrt.Rule("a", precision="float")])
     assert [n.attributes.get("checked") for n in nodes_of(small, "quantize")] == [True, None]
+
+
+def test_an_index_in_floats_is_judged_by_its_scores():
+    b = Builder()
+    signs = b.op("gt", b.linear(b.input("x", 16), 4), b.constant(0))
+    model = b.model(b.op("where", signs, b.constant(1), b.constant(0)))
+    small = qrt.quantize_model(model, batches(model, size=1024), min_snr_db=35)
+    assert all_int8(small)
+    assert f"{nodes_of(small, 'linear')[0].snr_db:.1f} dB against" in small.report().summary[0]
+
+
+@pytest.mark.parametrize("value", [0, np.nan])
+def test_a_held_out_batch_that_shows_nothing_is_not_relied_on(value):
+    model, data = mlp(), batches(mlp())
+    data[3][0][:] = value
+    assert snr_db(model, qrt.quantize_model(model, data, min_snr_db=60)) > 58
+
+
+def test_loud_samples_that_are_part_of_the_traffic_are_served():
+    model, data = convnet(), batches(convnet(), count=8)
+    for (x,) in data[:3]:
+        x[:8] *= 8
+    assert snr_db(model, qrt.quantize_model(model, data), data) > 20
+
+
+def test_data_that_varies_anywhere_is_not_constant():
+    b = Builder()
+    model = b.model(b.linear(b.input("x", 512), 4))
+    data = changed(batches(model), lambda x: x * (np.arange(512) == 0))
+    data[0][0][:] = 0
+    assert all_int8(qrt.quantize_model(model, data, rules=STATIC, sample_bytes=1))
+
+
+def test_a_second_quantization_says_what_it_was_measured_against():
+    small = qrt.quantize_model(mlp(), batches(mlp()))
+    assert "already quantized" in qrt.quantize_model(small, batches(small)).report().summary[0]

@@ -260,6 +260,8 @@ static void judge_grid(grid *g, const qrt_excerpt *excerpts, size_t count, bool 
                        qrt_accuracy *out)
 {
     fill_grid(g, excerpts, count);
+    if (isinf(least_above(g->exact, g->rows * g->columns, -INFINITY)))
+        return;
     drop_masks(g);
     const size_t judged = survey_columns(g);
     const double gain = pattern_gain(g);

@@ -90,7 +90,7 @@ typedef struct batch_run {
     qrt_quantizer *quantizer;
     bool held_out;
     double products;
-    size_t samples;      /* Along the first axis of the first output. */
+    size_t samples;      /* That are of use for measuring. */
     qrt_value first_nan; /* The first observed value that held one. */
 } batch_run;
 
@@ -109,6 +109,29 @@ static qrt_status refuse_kept_nan(const batch_run *run, const qrt_tensor *output
     return qrt_in_node(&run->quantizer->graph->nodes[run->first_nan]->info,
                        qrt_fail(QRT_ERR_ARGUMENT, "it holds NaN, which reaches an output; static "
                                                   "codes need calibration data without NaN"));
+}
+
+/* Samples whose result is NaN, or repeats the one before, show nothing of a model's error. */
+static qrt_status count_telling_samples(batch_run *run, const qrt_tensor *result)
+{
+    enum { LOOKED_AT = 16 };
+    qrt_matrix matrix;
+    const qrt_status status = qrt_matrix_open(run->quantizer->stream, result, -1, &matrix);
+    const size_t samples = result->info.rank ? (size_t)result->info.shape[0] : 1;
+    double before = 0;
+    for (size_t s = 0; status == QRT_OK && matrix.rows && s < samples; s++) {
+        const size_t length = matrix.rows / samples, count = QRT_MIN(length, LOOKED_AT);
+        double sum = 0;
+        for (size_t i = 0; i < count; i++) {
+            float value;
+            qrt_matrix_read(&matrix, s * length + qrt_spread_position(i, count, length), 1, &value);
+            sum += isfinite(value) ? value : 0;
+        }
+        run->samples += sum != before;
+        before = sum;
+    }
+    qrt_matrix_close(&matrix);
+    return status;
 }
 
 static qrt_status observe(batch_run *run, qrt_value value, const qrt_tensor *tensor)
@@ -136,10 +159,10 @@ static qrt_status watch(void *user, qrt_value value, const qrt_tensor *tensor)
     batch_run *run = user;
     const qrt_graph *graph = run->quantizer->graph;
     QRT_TRY(qrt_in_node(&graph->nodes[value]->info, observe(run, value, tensor)));
+    if (run->held_out && !run->samples && run->quantizer->subjects[value].is_judged)
+        QRT_TRY(count_telling_samples(run, tensor));
     if (!run->quantizer->subjects[value].is_output)
         return QRT_OK;
-    if (value == graph->info.outputs[0].value)
-        run->samples = tensor->info.rank ? (size_t)tensor->info.shape[0] : 1;
     return run->first_nan ? refuse_kept_nan(run, tensor) : QRT_OK;
 }
 
@@ -155,6 +178,8 @@ qrt_status qrt_quantizer_calibrate(qrt_quantizer *quantizer, qrt_tensor *const *
     if (status == QRT_OK)
         status = qrt_batch_copy(quantizer->stream, inputs, input_count,
                                 run.held_out || qrt_sample_wants(&quantizer->sample), &batch);
+    if (status == QRT_OK)
+        status = qrt_note_variation(quantizer, inputs);
     if (status == QRT_OK && !batch.is_empty) {
         if (offered)
             qrt_sample_offer(&quantizer->held_out, &batch);

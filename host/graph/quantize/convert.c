@@ -4,6 +4,8 @@
 #include "graph/quantize/trial.h"
 #include "quant/observer.h"
 
+#include <stdio.h>
+
 #define DEFAULT_FLOOR_DB 20
 /* A model that falls below it is lifted further. The fewest nodes that just reach a ratio are
  * fitted to the measured batches, and trained DenseNets and MobileNets lose this much on other
@@ -151,6 +153,16 @@ static qrt_status find_best(conversion *c)
     return try_final(c, &c->options, &c->best);
 }
 
+static qrt_status say_how_measured(const qrt_quantizer *quantizer, qrt_graph *graph)
+{
+    char text[128];
+    const bool again = qrt_graph_metadata(quantizer->graph, QRT_MEASURED_ON_KEY);
+    (void)snprintf(text, sizeof text, "%s batches%s",
+                   quantizer->holds_out ? "held-out" : "the calibration",
+                   again ? " (the \"float\" model was already quantized)" : "");
+    return qrt_graph_set_metadata(graph, QRT_MEASURED_ON_KEY, text);
+}
+
 qrt_status qrt_quantizer_convert(qrt_quantizer *quantizer, qrt_model **out)
 {
     QRT_DEFAULT_FLOAT_MODE;
@@ -161,9 +173,7 @@ qrt_status qrt_quantizer_convert(qrt_quantizer *quantizer, qrt_model **out)
                     .options.precisions = qrt_calloc(quantizer->last + 1, sizeof(qrt_precision))};
     qrt_status status = c.options.precisions ? find_best(&c) : QRT_ERR_MEMORY;
     if (status == QRT_OK && c.best.model && quantizer->sample.count)
-        status = qrt_graph_set_metadata(c.best.model->graph, QRT_MEASURED_ON_KEY,
-                                        quantizer->holds_out ? "held-out batches"
-                                                             : "the calibration batches");
+        status = say_how_measured(quantizer, c.best.model->graph);
     if (status == QRT_OK)
         *out = c.best.model;
     else

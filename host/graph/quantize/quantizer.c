@@ -22,7 +22,7 @@ static qrt_status prepare(qrt_quantizer *quantizer, qrt_stream *stream)
     quantizer->subjects = qrt_calloc(quantizer->last + 1, sizeof(qrt_subject));
     if (!quantizer->subjects)
         return QRT_ERR_MEMORY;
-    qrt_assign_roles(quantizer);
+    QRT_TRY(qrt_assign_roles(quantizer));
     QRT_TRY(qrt_apply_rules(quantizer, params));
     params->rules = NULL; /* They are the caller's. */
     QRT_TRY(qrt_session_create(quantizer->model, stream, &quantizer->session));

@@ -53,7 +53,7 @@ typedef struct qrt_subject {
     const char *why_fixed; /* NULL for a node that keeps its note. */
     uint32_t uses;         /* By nodes and as an output. */
     bool is_output;
-    bool is_judged;       /* By the floor: an output, or the floats behind one that is not float. */
+    bool is_judged;       /* By the floor: an output, or the floats behind an index or a mask. */
     bool only_max_pooled; /* Its only user is a max pool. */
     float low, high;      /* Its only user gives the same result for every value beyond these. */
 
@@ -73,6 +73,8 @@ typedef struct qrt_subject {
     qrt_stratum *strata, *pending;
     qrt_non_finite pending_non_finite;
     bool non_finite;
+    bool has_first_row;      /* Of an input of the model, */
+    uint64_t first_row_hash; /* to tell whether any other differs. */
     qrt_reservoir reservoir; /* If it is the input of a layer that can be dynamic. */
 
     /* Worked out once for each conversion. */
@@ -113,7 +115,12 @@ struct qrt_quantizer {
 };
 
 /* Gives every subject its node, role and uses. */
-void qrt_assign_roles(qrt_quantizer *quantizer);
+qrt_status qrt_assign_roles(qrt_quantizer *quantizer);
+
+/* `marks` is by value, and starts with QRT_JUDGED at some outputs. Moves that mark from an index or
+ * a mask to the floats that it comes from, and marks all that the outputs depend on. */
+enum { QRT_JUDGED = 1, QRT_FEEDS_OUTPUT = 2 };
+void qrt_mark_judged(const qrt_graph *graph, uint8_t *marks);
 
 qrt_status qrt_apply_rules(qrt_quantizer *quantizer, const qrt_quantizer_params *params);
 
@@ -127,6 +134,9 @@ qrt_status qrt_watch_run(qrt_session *session, qrt_tensor *const *inputs, size_t
 /* Calls the caller's callback, and fails if that asks to stop. */
 qrt_status qrt_report_progress(const qrt_quantizer *quantizer, const char *stage, size_t done,
                                size_t total);
+
+/* Sets `varies` for the inputs whose rows, in this batch and those before, are not all equal. */
+qrt_status qrt_note_variation(qrt_quantizer *quantizer, qrt_tensor *const *inputs);
 
 /* Sets each subject's `source` and `varies`. Fails if a static layer's input does not vary. */
 qrt_status qrt_find_constant_data(qrt_quantizer *quantizer);

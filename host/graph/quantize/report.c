@@ -48,21 +48,15 @@ static bool rounds(const qrt_graph *graph, const qrt_node *node)
            (is_layer && !qrt_is_float(qrt_node_input(graph, node, QRT_DENSE_WEIGHT)));
 }
 
-/* Marks what the output depends on, and gives its ratio: that of the worst floats behind it, if it
- * is not float itself. */
+/* Marks what the output depends on, and gives the ratio of the worst value that stands for it. */
 static double mark_sources(const qrt_graph *graph, qrt_value output, uint8_t *marks)
 {
-    enum { SOURCE = 1, JUDGED };
     double snr_db = NAN;
-    marks[output] = JUDGED;
-    for (qrt_value v = output; v >= 1; v--) {
-        const qrt_node *node = graph->nodes[v];
-        const uint8_t mark = marks[v] == JUDGED && !qrt_is_float(node) ? JUDGED : SOURCE;
-        if (marks[v] == JUDGED)
-            snr_db = fmin(snr_db, node->info.snr_db);
-        for (size_t i = 0; marks[v] && i < node->info.input_count; i++)
-            marks[node->info.inputs[i]] = QRT_MAX(marks[node->info.inputs[i]], mark);
-    }
+    marks[output] = QRT_JUDGED;
+    qrt_mark_judged(graph, marks);
+    for (qrt_value v = 1; v <= output; v++)
+        if (marks[v] & QRT_JUDGED)
+            snr_db = fmin(snr_db, graph->nodes[v]->info.snr_db);
     return snr_db;
 }
 
@@ -90,7 +84,7 @@ qrt_status qrt_model_summary(const qrt_model *model, size_t output, char *line, 
                         "needs at least 1 byte",
                         output, line_bytes, graph->info.output_count);
     const qrt_port_info *port = &graph->info.outputs[output];
-    uint8_t *marks = qrt_calloc(port->value + 1, sizeof *marks);
+    uint8_t *marks = qrt_calloc(graph->info.node_count + 1, sizeof *marks);
     if (!marks)
         return QRT_ERR_MEMORY;
     const double snr_db = mark_sources(graph, port->value, marks);

@@ -88,7 +88,21 @@ static void note_flat_ends(const qrt_node *user, qrt_subject *input)
     input->high = responsive.high;
 }
 
-void qrt_assign_roles(qrt_quantizer *quantizer)
+static qrt_status find_judged(qrt_quantizer *quantizer)
+{
+    uint8_t *marks = qrt_calloc(quantizer->last + 1, sizeof *marks);
+    if (!marks)
+        return QRT_ERR_MEMORY;
+    for (qrt_value v = 1; v <= quantizer->last; v++)
+        marks[v] = quantizer->subjects[v].is_output ? QRT_JUDGED : 0;
+    qrt_mark_judged(quantizer->graph, marks);
+    for (qrt_value v = 1; v <= quantizer->last; v++)
+        quantizer->subjects[v].is_judged = marks[v] & QRT_JUDGED;
+    free(marks);
+    return QRT_OK;
+}
+
+qrt_status qrt_assign_roles(qrt_quantizer *quantizer)
 {
     const qrt_graph *graph = quantizer->graph;
     qrt_subject *subjects = quantizer->subjects;
@@ -114,13 +128,7 @@ void qrt_assign_roles(qrt_quantizer *quantizer)
         if (strstr(node->info.op, "max_pool") && subjects[node->operands[0]].uses == 1)
             subjects[node->operands[0]].only_max_pooled = true;
     }
-    for (qrt_value v = quantizer->last; v >= 1; v--) {
-        const qrt_node *node = graph->nodes[v];
-        subjects[v].is_judged |= subjects[v].is_output;
-        for (size_t i = 0; subjects[v].is_judged && !qrt_is_float(node) && i < node->operand_count;
-             i++)
-            subjects[node->operands[i]].is_judged = true;
-    }
+    return find_judged(quantizer);
 }
 
 bool qrt_can_be_dynamic(const qrt_subject *subject)
