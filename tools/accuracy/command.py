@@ -37,9 +37,13 @@ def measure(name: str, peers: list[str], show_report: bool) -> list[str]:
     row = [name, workload.score(outputs(workload, small), exact)]
     row += [f"{int8_share(small):.0%}", f"{seconds:.0f} s"]
     for peer in peers:
-        with contextlib.redirect_stdout(sys.stderr):
-            run = PEERS[peer](workload.module, workload.calibration, workload.convolutional)
-        row.append(workload.score(outputs(workload, run), exact))
+        try:
+            with contextlib.redirect_stdout(sys.stderr):
+                run = PEERS[peer](workload.module, workload.calibration, workload.convolutional)
+            row.append(workload.score(outputs(workload, run), exact))
+        except RuntimeError as error:
+            print(f"{peer} fails on {name}: {error}", file=sys.stderr)
+            row.append("fails")
     return row
 
 
