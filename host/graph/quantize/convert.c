@@ -7,10 +7,11 @@
 #include <stdio.h>
 
 #define DEFAULT_FLOOR_DB 20
-/* A model that falls below it is lifted further. The fewest nodes that just reach a ratio are
- * fitted to the measured batches, and trained DenseNets and MobileNets lose this much on other
- * pictures. */
-#define LIFTED_DB (DEFAULT_FLOOR_DB + 6)
+/* A model that falls below it is lifted by a margin, since the fewest nodes that just reach a ratio
+ * are fitted to the measured batches. Static ranges are fitted too: trained DenseNets and
+ * MobileNets lose this much on other pictures. */
+#define DYNAMIC_MARGIN_DB 1
+#define STATIC_MARGIN_DB 6
 /* Fewer held-out samples measure too roughly, and are better used for calibration. */
 #define LEAST_HELD_OUT_SAMPLES 16
 
@@ -105,6 +106,11 @@ static qrt_status first_attempt(conversion *c, bool holds_out)
     return try_equalizing(c);
 }
 
+static double lifted_db(const qrt_quantizer *quantizer)
+{
+    return DEFAULT_FLOOR_DB + (quantizer->has_convolutions ? STATIC_MARGIN_DB : DYNAMIC_MARGIN_DB);
+}
+
 static bool asks_for_loss(const qrt_quantizer *quantizer)
 {
     for (qrt_value v = 1; v <= quantizer->last; v++) {
@@ -128,7 +134,7 @@ static qrt_status lift_own_choices(conversion *c)
     if (status == QRT_OK)
         status = qrt_try(&asked, &c->options, asked.sample->count, false, &trial);
     if (status == QRT_OK && trial.snr_db < DEFAULT_FLOOR_DB)
-        status = qrt_meet_floor(&asked, LIFTED_DB, trial.snr_db, &c->options);
+        status = qrt_meet_floor(&asked, lifted_db(c->quantizer), trial.snr_db, &c->options);
     qrt_baseline_clear(&asked);
     return status;
 }
@@ -147,8 +153,8 @@ static qrt_status find_best(conversion *c)
         return QRT_OK;
     QRT_TRY(given_db == 0 && asks_for_loss(quantizer)
                 ? lift_own_choices(c)
-                : qrt_meet_floor(&c->baseline, given_db > 0 ? given_db : LIFTED_DB, c->best.snr_db,
-                                 &c->options));
+                : qrt_meet_floor(&c->baseline, given_db > 0 ? given_db : lifted_db(c->quantizer),
+                                 c->best.snr_db, &c->options));
     adopt(c, (qrt_trial){0});
     return try_final(c, &c->options, &c->best);
 }
