@@ -43,7 +43,7 @@ typedef struct qrt_bag_table {
     qrt_elem type;
     size_t params_at;
     bool half_params;
-    float least_param, greatest_param; /* Magnitudes of the nonzero scales and biases. */
+    float min_param, max_param; /* Magnitudes of the nonzero scales and biases. */
     int64_t index_count;
     const int32_t *mapping;
     int64_t padding; /* -1 for none. */

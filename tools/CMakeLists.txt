@@ -1,6 +1,6 @@
 # Tools use the public headers only.
-include_directories(.)
-foreach(tool common cases models limits qrt qbench qconform examples)
+include_directories(. lib)
+foreach(tool lib/common lib/cases lib/model_inputs lib/limits qrt qbench qconform examples)
   add_subdirectory(${tool})
 endforeach()
 

@@ -38,7 +38,7 @@ def includes(source: Path) -> Iterator[tuple[int, Path]]:
     for number, line in enumerate(source.read_text(encoding="utf-8").splitlines(), 1):
         if match := INCLUDE.match(line):
             beside = [str(source.parent)] if match[1] == '"' else []
-            for directory in (*beside, PUBLIC, "host", "tools", "."):
+            for directory in (*beside, PUBLIC, "host", "tools", "tools/lib", "."):
                 header = Path(os.path.normpath(Path(directory, match[2])))
                 if header.is_file():
                     yield number, header

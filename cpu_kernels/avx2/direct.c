@@ -125,7 +125,7 @@ static scheme scheme_of(const qrt_dense_args *a)
                     .strip = STRIP,
                     .tile_bytes = tiles,
                     .sum_bytes = grain * STRIP * sizeof(int32_t) + room,
-                    .spare_bytes = max_size(TILE_ROWS * window, LEAST_SPARE_BYTES),
+                    .spare_bytes = max_size(TILE_ROWS * window, MIN_POOLED_BYTES),
                     .gather = gather,
                     .compute = compute};
 }

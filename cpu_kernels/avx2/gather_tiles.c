@@ -87,7 +87,7 @@ INLINE void gather(const qrt_dense_args *a, size_t group, size_t first, size_t r
     }
     /* Whole tiles at a time, so that the loads do not wait for the stores just made. */
     const size_t stride = whole_lines(bytes) + 64;
-    const size_t turn = max_size(LEAST_SPARE_BYTES / (TILE_ROWS * stride), 1) * TILE_ROWS;
+    const size_t turn = max_size(MIN_POOLED_BYTES / (TILE_ROWS * stride), 1) * TILE_ROWS;
     for (size_t done = 0; done < rows; done += turn) {
         const size_t count = min_size(turn, rows - done);
         qrt_dense_gather_plain(a, group, first + done, count, spare, stride);

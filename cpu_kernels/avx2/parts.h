@@ -108,8 +108,8 @@ void qrt_dense_split_rows(const char *tiles, size_t rows, size_t words, void *ro
 void qrt_dense_multiply_split(const product *p, void *room);
 
 /* Gathers the windows of one group's output pixels into tiles. `spare` has room for TILE_ROWS
- * windows, each 64 bytes longer than its whole cache lines, and at least LEAST_SPARE_BYTES. */
-#define LEAST_SPARE_BYTES ((size_t)6144)
+ * windows, each 64 bytes longer than its whole cache lines, and at least MIN_POOLED_BYTES. */
+#define MIN_POOLED_BYTES ((size_t)6144)
 void qrt_dense_gather(const qrt_dense_args *a, size_t group, size_t first_pixel, size_t rows,
                       char *tiles, char *spare);
 

@@ -1,4 +1,4 @@
-/* What a backend exports: one row per op, with the dtypes that it has kernels for. */
+/* What a backend exports: one kernel entry per op, with the dtypes that it has kernels for. */
 #ifndef QRT_BACKENDS_BACKEND_H
 #define QRT_BACKENDS_BACKEND_H
 
@@ -17,7 +17,7 @@ typedef struct qrt_launch {
     size_t first_record;
 } qrt_launch;
 
-typedef struct qrt_backend_row {
+typedef struct qrt_kernel_entry {
     const qrt_op_class *op;
     qrt_dtype_set dtypes;
     /* Optional. Says why this device cannot take an op that is not yet prepared for it. */
@@ -26,11 +26,11 @@ typedef struct qrt_backend_row {
     qrt_status (*prepare)(qrt_queue *queue, const qrt_op *op, qrt_cached **out);
     qrt_status (*run)(qrt_queue *queue, const qrt_launch *launch);
     qrt_dtype_set inexact; /* The dtypes for which it does not give the oracle's bits. */
-} qrt_backend_row;
+} qrt_kernel_entry;
 
 typedef struct qrt_backend {
     const char *name;
-    const qrt_backend_row *rows; /* Ends with a NULL op. */
+    const qrt_kernel_entry *entries; /* Ends with a NULL op. */
 } qrt_backend;
 
 extern const qrt_backend qrt_reference_backend, qrt_cpu_backend, qrt_opencl_backend;

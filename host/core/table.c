@@ -52,7 +52,7 @@ static qrt_rows *rows_without_data(int64_t count, size_t code_bytes, size_t para
                            .row_bytes = code_bytes + param_bytes,
                            .code_bytes = code_bytes,
                            .param_bytes = param_bytes,
-                           .least_param = 1};
+                           .min_param = 1};
     return rows;
 }
 
@@ -198,24 +198,24 @@ void qrt_table_measure(qrt_table *table, int64_t first, int64_t count)
         return;
     const float least = magnitude_value(m.least_less_one + 1, dtype);
     const float greatest = magnitude_value(m.greatest, dtype);
-    rows->least_param = QRT_MIN(least, rows->least_param);
-    rows->greatest_param = QRT_MAX(rows->greatest_param, greatest); /* NaN is kept. */
+    rows->min_param = QRT_MIN(least, rows->min_param);
+    rows->max_param = QRT_MAX(rows->max_param, greatest); /* NaN is kept. */
 }
 
 qrt_status qrt_table_seal(qrt_table **table)
 {
     qrt_table *t = *table;
     qrt_table_measure(t, 0, t->info.rows);
-    if (isfinite(t->rows->greatest_param))
+    if (isfinite(t->rows->max_param))
         return QRT_OK;
     int64_t row = -1;
-    t->rows->greatest_param = 0;
+    t->rows->max_param = 0;
     do
         qrt_table_measure(t, ++row, 1);
-    while (isfinite(t->rows->greatest_param));
+    while (isfinite(t->rows->max_param));
     qrt_set_error("row %" PRId64 " has a %s that is %s as %s; it must be finite", row,
                   t->rows->param_bytes ? "scale or bias" : "value",
-                  isnan(t->rows->greatest_param) ? "NaN" : "infinite",
+                  isnan(t->rows->max_param) ? "NaN" : "infinite",
                   qrt_dtype_name(t->rows->param_bytes ? t->info.scale_dtype : t->info.dtype));
     qrt_table_release(t);
     *table = NULL;

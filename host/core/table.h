@@ -27,7 +27,7 @@ typedef struct qrt_rows {
     size_t param_bytes; /* then its scale and bias. */
     /* The range of magnitudes among the nonzero scales and biases. It tells fast kernels whether
      * they may work at another power of two. */
-    float least_param, greatest_param;
+    float min_param, max_param;
     qrt_device_cache mirrors;
 } qrt_rows;
 

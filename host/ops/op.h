@@ -81,7 +81,7 @@ typedef struct qrt_op_class {
 struct qrt_op {
     qrt_refs refs;
     const qrt_op_class *type;
-    qrt_dtype_set dtypes; /* What a registry row must cover. 0 means the first input's dtype. */
+    qrt_dtype_set dtypes; /* What a kernel entry must cover. 0 means the first input's dtype. */
     size_t list_length;   /* If not 0, the op takes exactly this many inputs, of any name. */
     size_t record_count;
     qrt_qparams out_qparams;

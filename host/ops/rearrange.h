@@ -14,8 +14,8 @@ typedef struct qrt_cat_op {
     qrt_array in_scales, in_zero_points; /* float and int64_t; empty without qparams. */
 } qrt_cat_op;
 
-/* Elementwise ops, cat and stack are passes: one, or one for each input. */
-typedef struct qrt_pass {
+/* Elementwise ops, cat and stack run as map steps: one, or one for each input. */
+typedef struct qrt_map_step {
     qrt_map map;
     qrt_loops plan; /* A plain copy of int64 moves pairs of int32. */
     /* These two are indexed as the plan's strides. The first input stands in for absent ones. */
@@ -23,16 +23,16 @@ typedef struct qrt_pass {
     const qrt_tensor *tensors[QRT_LOOP_OPERANDS];
     int64_t to_offset; /* In bytes, from the output's first element. */
     int64_t count;     /* Of the plan's elements. It may be 0. */
-} qrt_pass;
+} qrt_map_step;
 
-static inline size_t qrt_pass_count(const qrt_op *op)
+static inline size_t qrt_map_step_count(const qrt_op *op)
 {
     return QRT_MAX(op->list_length, 1);
 }
 
-/* Call it for each pass in turn, with `*position` first at 0. */
-void qrt_plan_pass(const qrt_op *op, qrt_tensor *const *inputs, const qrt_tensor *output,
-                   size_t index, int64_t *position, qrt_pass *pass);
+/* Call it for each step in turn, with `*position` first at 0. */
+void qrt_plan_map_step(const qrt_op *op, qrt_tensor *const *inputs, const qrt_tensor *output,
+                       size_t index, int64_t *position, qrt_map_step *step);
 
 /* True if a cat or stack only copies, and each row of its output is one run of every input. Then
  * the inputs are those runs without gaps, and this gives the number of rows. */

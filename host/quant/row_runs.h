@@ -2,7 +2,7 @@
 #ifndef QRT_QUANT_ROW_RUNS_H
 #define QRT_QUANT_ROW_RUNS_H
 
-#include "runtime/stream.h"
+#include "runtime/stream/stream.h"
 
 /* A run of rows, small enough to stay in the cache from one op to the next. */
 typedef struct qrt_row_run {

@@ -42,7 +42,7 @@ static bool needs_survey(const packer *p, const qrt_row_run *run)
     if (!rows->param_bytes || p->survey->params.rounding != QRT_ROUNDING_MINMAX)
         return true;
     return p->table->info.scale_dtype == QRT_FLOAT16 ? has_doubtful_halves(rows, run)
-                                                     : rows->greatest_param >= TRUSTED_FLOAT_PARAM;
+                                                     : rows->max_param >= TRUSTED_FLOAT_PARAM;
 }
 
 static qrt_status pack_run(qrt_stream *stream, const qrt_row_run *run, void *user)
@@ -69,8 +69,8 @@ static qrt_status fill(qrt_stream *stream, qrt_table_survey *survey, const qrt_t
     const bool coded = qrt_dtype_in(info->dtype, QRT_ROW_CODES);
     const int64_t shape[] = {info->rows, coded ? (int64_t)info->row_bytes : info->dim};
     if (info->scale_dtype == QRT_FLOAT16) { /* Its whole range is narrow enough. */
-        table->rows->least_param = 0x1p-24f;
-        table->rows->greatest_param = QRT_HALF_MAX;
+        table->rows->min_param = 0x1p-24f;
+        table->rows->max_param = QRT_HALF_MAX;
     }
     packer p = {.table = table, .survey = survey};
     QRT_TRY(qrt_tensor_wrap(QRT_PARAMS(qrt_tensor_params, .dtype = coded ? QRT_UINT8 : info->dtype,

@@ -1,7 +1,7 @@
 /* The one-line calls: create the op, run it, release it. */
 #include "core/reshape.h"
 #include "core/table.h"
-#include "runtime/stream.h"
+#include "runtime/stream/stream.h"
 
 #include <qrt/qrt.h>
 

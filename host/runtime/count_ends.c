@@ -1,7 +1,7 @@
 /* Counts the codes at the ends of their range, wherever a tensor lies. */
-#include "backends/host/host.h"
+#include "backends/cpu_launch/launch.h"
 #include "core/loops.h"
-#include "runtime/stream.h"
+#include "runtime/stream/stream.h"
 
 static qrt_status count_runs(qrt_stream *stream, const qrt_end_count *count, uint64_t *sum)
 {

@@ -3,8 +3,8 @@
 #include "ops/layouts.h"
 #include "runtime/health.h"
 #include "runtime/registry.h"
-#include "runtime/spread.h"
-#include "runtime/stream.h"
+#include "runtime/spread/spread.h"
+#include "runtime/stream/stream.h"
 
 /* Earlier work may fail, then the op's own device, then the wait for what it started there. */
 #define MOST_TRIES 3
@@ -57,13 +57,13 @@ qrt_status qrt_read_call(const qrt_stream *stream, const qrt_op *op, qrt_tensor 
     return output ? qrt_check_output(output, &call->form) : QRT_OK;
 }
 
-static qrt_status prepare_anew(qrt_queue *queue, const qrt_backend_row *row, const qrt_op *op,
+static qrt_status prepare_anew(qrt_queue *queue, const qrt_kernel_entry *entry, const qrt_op *op,
                                qrt_cached **out)
 {
     qrt_device *device = queue->device;
-    if (row->supports) /* Another thread may have taken the room since placement asked. */
-        QRT_TRY(row->supports(device, op));
-    const qrt_status status = row->prepare(queue, op, out);
+    if (entry->supports) /* Another thread may have taken the room since placement asked. */
+        QRT_TRY(entry->supports(device, op));
+    const qrt_status status = entry->prepare(queue, op, out);
     if (status == QRT_OK)
         qrt_cache_add(&op->prepared, device, *out);
     else if (status == QRT_ERR_MEMORY && !qrt_device_is_host(device))
@@ -71,18 +71,18 @@ static qrt_status prepare_anew(qrt_queue *queue, const qrt_backend_row *row, con
     return status;
 }
 
-static qrt_status prepare(qrt_queue *queue, const qrt_backend_row *row, qrt_launch *launch)
+static qrt_status prepare(qrt_queue *queue, const qrt_kernel_entry *entry, qrt_launch *launch)
 {
     qrt_device *device = queue->device;
     const qrt_device_cache *cache = &launch->op->prepared;
-    if (!row->prepare || (launch->prepared = qrt_cache_find(cache, device)))
+    if (!entry->prepare || (launch->prepared = qrt_cache_find(cache, device)))
         return QRT_OK;
     const double begun = qrt_span_begin(queue->tracer);
     qrt_device_begin_preparing(device);
     qrt_cached *prepared = qrt_cache_find(cache, device);
     qrt_status status = QRT_OK;
     if (!prepared)
-        status = prepare_anew(queue, row, launch->op, &prepared);
+        status = prepare_anew(queue, entry, launch->op, &prepared);
     qrt_device_end_preparing(device);
     qrt_span_end(queue->tracer, begun, QRT_SPAN_SETUP, "prepare", device, 0);
     launch->prepared = prepared;
@@ -93,7 +93,7 @@ qrt_status qrt_stream_prepare(qrt_stream *stream, qrt_device *device, const qrt_
 {
     qrt_queue *queue;
     QRT_TRY(qrt_stream_queue(stream, device, &queue));
-    return prepare(queue, qrt_registry_row_of(device->backend, op), &(qrt_launch){.op = op});
+    return prepare(queue, qrt_registry_entry_of(device->backend, op), &(qrt_launch){.op = op});
 }
 
 static bool is_within_reach(qrt_device *device, const qrt_op *op, const qrt_tensor *tensor)
@@ -138,14 +138,14 @@ static bool can_write_directly(qrt_device *device, const qrt_call *call, const q
     return true;
 }
 
-static qrt_status start(qrt_stream *stream, qrt_queue *queue, const qrt_backend_row *row,
+static qrt_status start(qrt_stream *stream, qrt_queue *queue, const qrt_kernel_entry *entry,
                         qrt_launch *launch)
 {
     qrt_pending pending = {.op = (qrt_op *)launch->op, .first_record = launch->first_record};
     for (size_t i = 0; i < QRT_MAX_INPUTS; i++)
         pending.inputs[i] = launch->inputs[i];
     if (qrt_device_is_host(queue->device)) {
-        QRT_TRY(row->run(queue, launch));
+        QRT_TRY(entry->run(queue, launch));
         qrt_stream_settle(stream, queue, &pending);
         return QRT_OK;
     }
@@ -155,7 +155,7 @@ static qrt_status start(qrt_stream *stream, qrt_queue *queue, const qrt_backend_
     qrt_op_retain(launch->op);
     stream->pending[stream->pending_count++] = pending;
     queue->records_used += launch->op->record_count;
-    return row->run(queue, launch);
+    return entry->run(queue, launch);
 }
 
 /* No kernel runs for an empty output, so the host looks for bad data in its place. */
@@ -175,7 +175,7 @@ static qrt_status stage_and_start(qrt_stream *stream, const qrt_call *call,
     qrt_device *device = decision->device;
     qrt_queue *queue;
     QRT_TRY(qrt_stream_queue(stream, device, &queue));
-    QRT_TRY(prepare(queue, decision->row, launch));
+    QRT_TRY(prepare(queue, decision->entry, launch));
     for (size_t i = 0; i < launch->input_count; i++)
         if (launch->inputs[i])
             QRT_TRY(stage_input(stream, device, call, i, &launch->inputs[i]));
@@ -187,7 +187,7 @@ static qrt_status stage_and_start(qrt_stream *stream, const qrt_call *call,
     launch->first_record = queue->records_used;
     QRT_TRY(qrt_stream_use(stream, device, &queue));
     const size_t place = stream->pending_count;
-    qrt_status status = start(stream, queue, decision->row, launch);
+    qrt_status status = start(stream, queue, decision->entry, launch);
     if (status == QRT_OK && call->output && launch->output != call->output)
         status = qrt_stream_transfer_operand(stream, launch->output, call->output);
     if (status != QRT_OK && place < stream->pending_count)
@@ -244,7 +244,7 @@ static qrt_status try_again(qrt_stream *stream, const qrt_call *call, qrt_status
         replays = stream->replays;
         stream->may_retry = false;
         if (decision->reason == QRT_REASON_RIVAL_FAILED)
-            QRT_TRY(qrt_registry_find(decision->device, call->op, call->inputs, &decision->row));
+            QRT_TRY(qrt_registry_find(decision->device, call->op, call->inputs, &decision->entry));
         status = qrt_run_as_decided(stream, call, decision, output);
     }
     return status;

@@ -2,7 +2,7 @@
 
 #include "core/process.h"
 #include "runtime/registry.h"
-#include "runtime/stream.h"
+#include "runtime/stream/stream.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -59,7 +59,7 @@ void qrt_log_lines(const qrt_context *context, const char *text)
 static size_t bit_of(const qrt_device *device, const qrt_op *op)
 {
     const qrt_backend *backend = device->backend;
-    return (size_t)(qrt_registry_row_of(backend, op) - backend->rows) %
+    return (size_t)(qrt_registry_entry_of(backend, op) - backend->entries) %
            ((size_t)64 * QRT_OP_SET_WORDS);
 }
 

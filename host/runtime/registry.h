@@ -1,18 +1,18 @@
-/* Joins the backends' rows. */
+/* Joins the backends' entries. */
 #ifndef QRT_RUNTIME_REGISTRY_H
 #define QRT_RUNTIME_REGISTRY_H
 
 #include "backends/backend.h"
 
-/* Finds the row that runs `op` on `device`, or says why there is none. */
+/* Finds the entry that runs `op` on `device`, or says why there is none. */
 qrt_status qrt_registry_find(const qrt_device *device, const qrt_op *op, qrt_tensor *const *inputs,
-                             const qrt_backend_row **out);
+                             const qrt_kernel_entry **out);
 
 bool qrt_registry_is_inexact(const qrt_backend *backend, const qrt_op *op,
                              qrt_tensor *const *inputs);
 
-/* The row that ends the list stands for a missing one. */
-const qrt_backend_row *qrt_registry_row_of(const qrt_backend *backend, const qrt_op *op);
+/* The entry that ends the list stands for a missing one. */
+const qrt_kernel_entry *qrt_registry_entry_of(const qrt_backend *backend, const qrt_op *op);
 
 /* True if the op has constants to pack or upload before the device can run it. */
 bool qrt_registry_must_prepare(const qrt_device *device, const qrt_op *op);

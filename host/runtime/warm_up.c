@@ -2,7 +2,7 @@
 #include "core/float_mode.h"
 #include "runtime/health.h"
 #include "runtime/registry.h"
-#include "runtime/spread.h"
+#include "runtime/spread/spread.h"
 
 /* Work this many times the example's leaves launch costs out of the comparison. */
 #define LARGER 1e6

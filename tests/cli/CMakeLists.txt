@@ -1,6 +1,6 @@
 add_executable(same_as_one_call same_as_one_call.c)
 target_link_libraries(same_as_one_call PRIVATE qrt_tool_common)
-target_include_directories(same_as_one_call PRIVATE ${PROJECT_SOURCE_DIR}/tools)
+target_include_directories(same_as_one_call PRIVATE ${PROJECT_SOURCE_DIR}/tools/lib)
 
 # Each function test_NAME in the script is one test.
 set(script ${CMAKE_CURRENT_SOURCE_DIR}/test_qrt.sh)

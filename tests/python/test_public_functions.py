@@ -5,7 +5,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 # CTest runs all of these. The conformance test runs the case generators.
-TEST_FOLDERS = ["tests/unit", "tests/faults", "tests/conformance", "tests/soak", "tools/cases"]
+TEST_FOLDERS = ["tests/unit", "tests/faults", "tests/conformance", "tests/soak", "tools/lib/cases"]
 
 
 def test_a_c_test_names_every_public_function() -> None:

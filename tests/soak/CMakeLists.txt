@@ -1,5 +1,5 @@
 add_executable(soak soak.c workload.c)
 target_link_libraries(soak PRIVATE qrt_tool_common Threads::Threads)
-target_include_directories(soak PRIVATE ${PROJECT_SOURCE_DIR}/tools)
+target_include_directories(soak PRIVATE ${PROJECT_SOURCE_DIR}/tools/lib)
 add_test(NAME soak COMMAND soak --seconds 1)
 set_tests_properties(soak PROPERTIES ENVIRONMENT "POCL_DEVICES=pthread pthread")

@@ -2,7 +2,7 @@
 #include "support.h"
 
 #include "backends/cpu/machine.h"
-#include "backends/host/host.h"
+#include "backends/cpu_launch/launch.h"
 #include "cpu_kernels/microkernels.h"
 
 static qrt_microkernels sound;

@@ -1,6 +1,6 @@
 /* Tables past 2^32 elements and 4 GiB, and past the largest buffer of a device. */
 #include "core/table.h"
-#include "runtime/stream.h"
+#include "runtime/stream/stream.h"
 #include "support.h"
 
 /* Row r of a few marked ones holds r's low byte, scaled by 2, in its last column. The others are

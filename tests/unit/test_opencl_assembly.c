@@ -4,7 +4,7 @@
 #include "support.h"
 
 #include "backends/opencl/opencl.h"
-#include "runtime/stream.h"
+#include "runtime/stream/stream.h"
 
 #include <stdio.h>
 #include <stdlib.h>

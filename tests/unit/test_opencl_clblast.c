@@ -3,7 +3,7 @@
 #include "support_groups.h"
 
 #include "backends/opencl/opencl.h"
-#include "runtime/stream.h"
+#include "runtime/stream/stream.h"
 
 #include <clblast_c.h>
 #include <stdlib.h>

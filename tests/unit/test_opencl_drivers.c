@@ -5,7 +5,7 @@
 #include "support_groups.h"
 
 #include "backends/opencl/opencl.h"
-#include "runtime/stream.h"
+#include "runtime/stream/stream.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -7,7 +7,7 @@
 
 #ifdef QRT_HAVE_OPENCL
 #include "backends/opencl/opencl.h"
-#include "runtime/stream.h"
+#include "runtime/stream/stream.h"
 
 #include <dlfcn.h>
 #include <time.h>

@@ -1,5 +1,5 @@
 /* Where ops run. A cost profile makes the OpenCL device look like a GPU. */
-#include "runtime/stream.h"
+#include "runtime/stream/stream.h"
 #include "support_files.h"
 
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* Saved profiles. The times are made up, so nothing here depends on how fast anything runs. */
 #include "support_files.h"
 
-#include "runtime/stream.h"
+#include "runtime/stream/stream.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 /* Order, deferred errors, threads, forks and the caller's floating-point mode. */
 #include "backends/cpu/cgroups.h"
-#include "runtime/spares.h"
+#include "runtime/stream/buffer_pool.h"
 #include "support_files.h"
 
 #include <fenv.h>
@@ -70,14 +70,14 @@ static void a_result_still_in_use_is_not_recycled(void **state)
 static void a_very_large_buffer_is_kept_only_if_its_size_recurs(void **state)
 {
     (void)state;
-    qrt_spares spares = {0};
+    qrt_buffer_pool spares = {0};
     for (size_t request = 0; request < 3; request++) {
         qrt_buffer *buffer;
-        assert_succeeds(qrt_spares_get(&spares, NULL, (size_t)100 << 20, &buffer));
+        assert_succeeds(qrt_buffer_pool_get(&spares, NULL, (size_t)100 << 20, &buffer));
         qrt_buffer_release(buffer);
         assert_int_equal(spares.count, request > 0);
     }
-    qrt_spares_clear(&spares);
+    qrt_buffer_pool_clear(&spares);
 }
 
 /* Large enough to be shared among threads. */

@@ -1,5 +1,5 @@
 /* The planner, on described tables and GPUs. */
-#include "runtime/packer.h"
+#include "runtime/spread/bin_packing.h"
 #include "support.h"
 
 #include <math.h>

@@ -1,5 +1,5 @@
 /* Which threads may use a stream or a session, and which threads the library starts. */
-#include "runtime/stream.h"
+#include "runtime/stream/stream.h"
 #include "support_graphs.h"
 
 #include <pthread.h>

@@ -1,4 +1,4 @@
-"""The measured limits of tools/limits, through ctypes."""
+"""The measured limits of tools/lib/limits, through ctypes."""
 
 import ctypes
 import os

@@ -2,7 +2,7 @@
 #ifndef QRT_BENCH_COMMAND_H
 #define QRT_BENCH_COMMAND_H
 
-#include "models/inputs.h"
+#include "model_inputs/inputs.h"
 #include "qbench/shapes.h"
 
 typedef struct command {

@@ -2,7 +2,7 @@
 #include "qbench/model.h"
 
 #include "common/cli.h"
-#include "models/text.h"
+#include "model_inputs/text.h"
 #include "qbench/samples.h"
 
 #include <stdlib.h>

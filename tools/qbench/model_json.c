@@ -1,5 +1,5 @@
 #include "common/cli.h"
-#include "models/text.h"
+#include "model_inputs/text.h"
 #include "qbench/model.h"
 #include "qbench/report.h"
 

@@ -1,6 +1,6 @@
 #include "common/cli.h"
 #include "common/grid.h"
-#include "models/text.h"
+#include "model_inputs/text.h"
 #include "qbench/model.h"
 #include "qbench/report.h"
 

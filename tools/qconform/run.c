@@ -160,7 +160,8 @@ conform_totals conform_run(const conform_plan *plan, const target_list *targets,
         if (row.generator) {
             run_row(&row);
         } else {
-            (void)fprintf(report, "FAILED: %s has no case generator in tools/cases\n", entry.op);
+            (void)fprintf(report, "FAILED: %s has no case generator in tools/lib/cases\n",
+                          entry.op);
             row.totals.failures++;
         }
         totals.runs += row.totals.runs;

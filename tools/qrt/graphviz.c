@@ -1,8 +1,8 @@
 /* A model as a Graphviz graph: filled by dtype, and outlined by device. */
 #include "common/cli.h"
+#include "model_inputs/inputs.h"
+#include "model_inputs/text.h"
 #include "model_report.h"
-#include "models/inputs.h"
-#include "models/text.h"
 
 #include <math.h>
 #include <stdlib.h>

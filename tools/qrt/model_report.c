@@ -2,7 +2,7 @@
 
 #include "common/cli.h"
 #include "common/grid.h"
-#include "models/text.h"
+#include "model_inputs/text.h"
 
 #include <qrt/quantizer.h>
 

@@ -1,8 +1,8 @@
 /* qrt run: from npy files, through a model, to npy files. */
 #include "commands.h"
 #include "common/grid.h"
-#include "models/inputs.h"
-#include "models/text.h"
+#include "model_inputs/inputs.h"
+#include "model_inputs/text.h"
 #include "output_files.h"
 
 #include <qrt/quantize.h>

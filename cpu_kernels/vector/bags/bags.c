@@ -22,7 +22,7 @@ typedef struct pooler {
     qrt_tile tile;
     uint32_t ends[TILE_BAGS]; /* Positions in the tile. */
     float shares[TILE_BAGS];
-    /* Output that needs converting, or that the passes would overshoot, goes through `staging`. */
+    /* Output that needs converting, or that the sweeps would overshoot, goes through `staging`. */
     _Alignas(32) float total[PANEL_COLUMNS], staging[STAGING_FLOATS];
 } pooler;
 
@@ -173,7 +173,7 @@ static progress pool_tile(pooler *p, qrt_span s, int64_t begin, char *out)
     const size_t count = (size_t)(s.end - begin);
     if (load_tile(p, begin, count) != DONE)
         return BAD_DATA;
-    /* For narrow rows the passes are quicker, since their loops over columns are unrolled. */
+    /* For narrow rows the sweeps are quicker, since their loops over columns are unrolled. */
     if (s.singles && (p->table->dim > (size_t)MAX_VECTORS * 8 || qrt_sums_overshoot(&p->summer)))
         decode_tile(p, s.bags, out);
     else if (p->batch->pool == QRT_MAXIMUM && !s.singles)
@@ -221,7 +221,7 @@ static qrt_bag_outcome pool_bags(const qrt_bag_args *args, bool may_use_denormal
         p.summer.first_column = column;
         p.summer.columns = min_size(p.table->dim - column, PANEL_COLUMNS);
         p.staging_stride = (p.summer.columns + 31) / 32 * 32;
-        p.summer.pass_count = p.skipped = 0;
+        p.summer.sweep_count = p.skipped = 0;
         p.warmed_up = false;
         const progress result = pool_panel(&p, args);
         if (result == OUT_OF_RANGE)

@@ -1,4 +1,4 @@
-/* The parts of the AVX2 bag kernel. A tile of positions becomes row addresses, which passes pool.
+/* The parts of the AVX2 bag kernel. A tile of positions becomes row addresses, which sweeps pool.
  */
 #ifndef QRT_CPU_KERNELS_VECTOR_BAGS_PARTS_H
 #define QRT_CPU_KERNELS_VECTOR_BAGS_PARTS_H
@@ -12,7 +12,7 @@
 #define OUTPUT_AHEAD 8
 #define CACHED_TABLE_BYTES ((size_t)4 << 20)
 
-/* A pass keeps up to this many vectors of eight columns in registers. */
+/* A sweep keeps up to this many vectors of eight columns in registers. */
 #define MAX_VECTORS 12
 
 /* A position that adds nothing points to the table's row of zeros. */
@@ -44,10 +44,10 @@ qrt_span qrt_take_bags(const qrt_bag_batch *batch, int64_t bag, size_t most, int
 qrt_bag_outcome qrt_resolve_tile(const qrt_bag_table *table, const qrt_bag_batch *batch,
                                  int64_t first, size_t count, size_t ahead, qrt_tile *tile);
 
-/* Consecutive bags, for the passes over their columns.
+/* Consecutive bags, for the sweeps over their columns.
  *
  * Narrow rows are pooled directly. Wide ones are staged first, a chunk of rows at a time: their
- * scales and biases are read once, and their prefetches are listed row by row for the passes to
+ * scales and biases are read once, and their prefetches are listed row by row for the sweeps to
  * share. Fetching a row's lines together, at an even pace, is what keeps the memory busy. */
 typedef struct qrt_bag_run {
     const uint8_t *const *rows;
@@ -63,16 +63,16 @@ typedef struct qrt_bag_run {
     /* Staged runs only. A bag longer than a chunk takes several. */
     const float *biases;          /* Each bag's sum of them. */
     const uint8_t *const *probes; /* The addresses still to prefetch. */
-    float *carry;                 /* The sums between chunks, in the passes' own form. */
+    float *carry;                 /* The sums between chunks, in the sweeps' own form. */
     bool resumes, finishes;
 } qrt_bag_run;
 
-typedef struct qrt_pass qrt_pass;
-typedef void (*qrt_pass_kernel)(qrt_bag_run *run, const qrt_pass *pass);
+typedef struct qrt_bag_sweep qrt_bag_sweep;
+typedef void (*qrt_sweep_kernel)(qrt_bag_run *run, const qrt_bag_sweep *sweep);
 
-/* Passes take whole groups of vectors. So that none overshoots, the last may overlap another. */
-struct qrt_pass {
-    qrt_pass_kernel kernel;
+/* Sweeps take whole groups of vectors. So that none overshoots, the last may overlap another. */
+struct qrt_bag_sweep {
+    qrt_sweep_kernel kernel;
     size_t codes_at;    /* In a row. */
     size_t column;      /* In `out` and `carry`. */
     size_t last_column; /* Of its last group, from `column`. */
@@ -83,14 +83,14 @@ INLINE size_t group_vectors(qrt_elem type)
     return type == QRT_U8 ? 1 : 2;
 }
 
-/* Passes that read codes as denormals skip their conversion. Weights carry this gain, which brings
+/* Sweeps that read codes as denormals skip their conversion. Weights carry this gain, which brings
  * the products back to normal numbers. */
 #define QRT_DENORMAL_GAIN 0x1p96f
 
-qrt_pass_kernel qrt_find_pass(const qrt_bag_table *table, size_t vectors, bool staged,
-                              bool denormal);
+qrt_sweep_kernel qrt_find_sweep(const qrt_bag_table *table, size_t vectors, bool staged,
+                                bool denormal);
 
-/* How many addresses a staged pass prefetches for each row that it pools. */
+/* How many addresses a staged sweep prefetches for each row that it pools. */
 INLINE size_t probes_per_step(qrt_elem type, size_t vectors)
 {
     return (vectors * qrt_elem_bits(type) + 8 + 63) / 64;

@@ -1,6 +1,6 @@
 #include "cpu_kernels/vector/bags/sums.h"
 
-#define MAX_DIRECT_PASSES 3
+#define MAX_DIRECT_SWEEPS 3
 #define DIRECT_RUN_BYTES 12288u
 
 /* Spreads the probes evenly over the panel's bytes of a row: staging fetches its first, and the
@@ -19,20 +19,20 @@ static void plan_probes(qrt_summer *s)
     }
 }
 
-/* Staging costs about what a few passes save by not reading float32 scales from a cache. */
+/* Staging costs about what a few sweeps save by not reading float32 scales from a cache. */
 static bool is_worth_staging(const qrt_bag_table *table)
 {
-    const size_t direct_passes = is_cached(table) && !table->half_params ? MAX_DIRECT_PASSES : 1;
-    return table->dim > direct_passes * MAX_VECTORS * 8;
+    const size_t direct_sweeps = is_cached(table) && !table->half_params ? MAX_DIRECT_SWEEPS : 1;
+    return table->dim > direct_sweeps * MAX_VECTORS * 8;
 }
 
-static void plan_passes(qrt_summer *s, bool denormal)
+static void plan_sweeps(qrt_summer *s, bool denormal)
 {
     const qrt_elem type = s->table->type;
     const uint32_t group = 8 * (uint32_t)group_vectors(type);
     const uint32_t groups = ((uint32_t)s->columns + group - 1) / group;
     const uint32_t count = ((uint32_t)s->columns + MAX_VECTORS * 8 - 1) / (MAX_VECTORS * 8);
-    s->pass_count = count;
+    s->sweep_count = count;
     s->denormal = denormal;
     s->staged = is_worth_staging(s->table);
     s->probe_count = 0;
@@ -40,9 +40,9 @@ static void plan_passes(qrt_summer *s, bool denormal)
     for (uint32_t i = 0; i < count; i++) {
         const size_t width = (size_t)(groups / count + (i < groups % count)) * group;
         const size_t kept = qrt_sums_overshoot(s) ? width : min_size(width, s->columns - column);
-        s->passes[i] =
-            (qrt_pass){qrt_find_pass(s->table, width / 8, s->staged, denormal),
-                       (s->first_column + column) * qrt_elem_bits(type) / 8, column, kept - group};
+        s->sweeps[i] = (qrt_bag_sweep){qrt_find_sweep(s->table, width / 8, s->staged, denormal),
+                                       (s->first_column + column) * qrt_elem_bits(type) / 8, column,
+                                       kept - group};
         s->probe_count += probes_per_step(type, width / 8);
         column += width;
     }
@@ -53,15 +53,15 @@ static void plan_passes(qrt_summer *s, bool denormal)
 bool qrt_plan_sums(qrt_summer *summer, qrt_tile *tile, size_t count, bool weighted)
 {
     const qrt_bag_table *table = summer->table;
-    const double greatest = (double)table->greatest_param * tile->greatest_weight;
-    const double least = (double)table->least_param * tile->least_weight;
+    const double greatest = (double)table->max_param * tile->greatest_weight;
+    const double least = (double)table->min_param * tile->least_weight;
     if (is_coded(table->type) && greatest >= 0x1p92)
         return false;
     /* Within these bounds the gain overflows nothing, and the scaled sums keep all their bits. */
     const bool denormal = summer->may_use_denormals && is_coded(table->type) && greatest < 0x1p26 &&
                           least >= 0x1p-72 && tile->greatest_weight < 0x1p31f;
-    if (!summer->pass_count || denormal != summer->denormal)
-        plan_passes(summer, denormal);
+    if (!summer->sweep_count || denormal != summer->denormal)
+        plan_sweeps(summer, denormal);
     const __m256 gain = _mm256_set1_ps(denormal ? QRT_DENORMAL_GAIN : 1);
     for (size_t i = 0; i < count; i += 8)
         _mm256_storeu_ps(tile->weights + i,
@@ -75,7 +75,7 @@ INLINE void stage_rows(qrt_summer *s, const qrt_bag_run *run, qrt_elem source)
     const uint8_t *const *rows = run->rows;
     const float *weights = run->factors;
     const size_t params_at = run->params_at, probe_count = s->probe_count;
-    const size_t first_byte = s->passes[0].codes_at;
+    const size_t first_byte = s->sweeps[0].codes_at;
     const __m256i first_offsets = load_256(s->probe_offsets);
     const uint8_t **probes = s->probes;
     for (size_t bag = 0, i = run->begin; bag < run->bag_count; bag++) {
@@ -100,10 +100,10 @@ INLINE void stage_rows(qrt_summer *s, const qrt_bag_run *run, qrt_elem source)
     }
 }
 
-static void run_passes(const qrt_summer *s, qrt_bag_run *run)
+static void run_sweeps(const qrt_summer *s, qrt_bag_run *run)
 {
-    for (size_t i = 0; i < s->pass_count; i++)
-        s->passes[i].kernel(run, &s->passes[i]);
+    for (size_t i = 0; i < s->sweep_count; i++)
+        s->sweeps[i].kernel(run, &s->sweeps[i]);
 }
 
 static void run_staged(qrt_summer *s, const qrt_tile *tile, qrt_bag_run *run)
@@ -117,7 +117,7 @@ static void run_staged(qrt_summer *s, const qrt_tile *tile, qrt_bag_run *run)
         stage_rows(s, run, QRT_F32);
     run->factors = s->scales;
     run->probes = s->probes;
-    run_passes(s, run);
+    run_sweeps(s, run);
 }
 
 void qrt_sum_bags(qrt_summer *summer, const qrt_tile *tile, const qrt_bag_list *bags)
@@ -130,15 +130,15 @@ void qrt_sum_bags(qrt_summer *summer, const qrt_tile *tile, const qrt_bag_list *
                        .ahead = is_cached(summer->table) ? CACHED_AHEAD : AHEAD,
                        .biases = summer->biases,
                        .carry = summer->carry};
-    if (summer->pass_count == 1 && !summer->staged) {
+    if (summer->sweep_count == 1 && !summer->staged) {
         run.ends = bags->singles ? NULL : bags->ends;
         run.shares = bags->shares;
         run.bag_count = bags->count;
         run.out = bags->out;
-        run_passes(summer, &run);
+        run_sweeps(summer, &run);
         return;
     }
-    /* Later passes must find the rows of a run still in the first-level cache. */
+    /* Later sweeps must find the rows of a run still in the first-level cache. */
     const size_t room =
         summer->staged ? QRT_CHUNK_ROWS : DIRECT_RUN_BYTES / (uint32_t)summer->table->stride;
     for (size_t bag = 0; bag < bags->count;) {
@@ -156,7 +156,7 @@ void qrt_sum_bags(qrt_summer *summer, const qrt_tile *tile, const qrt_bag_list *
         if (summer->staged)
             run_staged(summer, tile, &run);
         else
-            run_passes(summer, &run);
+            run_sweeps(summer, &run);
         run.begin = run.ends[run.bag_count - 1];
         run.resumes = !run.finishes;
         bag += run.finishes ? run.bag_count : 0;

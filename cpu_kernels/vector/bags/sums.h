@@ -1,4 +1,4 @@
-/* Sums the bags of a tile: plans the passes over a panel of columns, and feeds them runs. */
+/* Sums the bags of a tile: plans the sweeps over a panel of columns, and feeds them runs. */
 #ifndef QRT_CPU_KERNELS_VECTOR_BAGS_SUMS_H
 #define QRT_CPU_KERNELS_VECTOR_BAGS_SUMS_H
 
@@ -6,19 +6,19 @@
 
 /* Wider tables are pooled one panel at a time, so that the buffers fit on the stack. */
 #define PANEL_COLUMNS 1152
-#define MAX_PASSES (PANEL_COLUMNS / 8 / MAX_VECTORS)
-/* A float32 panel's cache lines, one more for each pass, and room to round up to a vector. */
-#define MAX_PROBES (PANEL_COLUMNS / 16 + MAX_PASSES + 4)
+#define MAX_SWEEPS (PANEL_COLUMNS / 8 / MAX_VECTORS)
+/* A float32 panel's cache lines, one more for each sweep, and room to round up to a vector. */
+#define MAX_PROBES (PANEL_COLUMNS / 16 + MAX_SWEEPS + 4)
 
 typedef struct qrt_summer {
     const qrt_bag_table *table;
     size_t first_column, columns;
     bool may_use_denormals;
 
-    /* Planned for the current tile. `pass_count` starts at 0 for each panel. */
-    size_t pass_count, probe_count;
+    /* Planned for the current tile. `sweep_count` starts at 0 for each panel. */
+    size_t sweep_count, probe_count;
     bool staged, denormal;
-    qrt_pass passes[MAX_PASSES];
+    qrt_bag_sweep sweeps[MAX_SWEEPS];
     uint64_t probe_offsets[MAX_PROBES];
 
     float scales[QRT_BLOCK_ROWS], biases[QRT_CHUNK_ROWS];
@@ -26,14 +26,14 @@ typedef struct qrt_summer {
     _Alignas(32) float carry[PANEL_COLUMNS];
 } qrt_summer;
 
-/* Whether the passes would store past the panel's last column. */
+/* Whether the sweeps would store past the panel's last column. */
 static inline bool qrt_sums_overshoot(const qrt_summer *s)
 {
     return s->columns < 8 * group_vectors(s->table->type) ||
            s->columns * qrt_elem_bits(s->table->type) % 8;
 }
 
-/* Readies the passes and the tile's `count` weights. Returns false if the scaled sums could
+/* Readies the sweeps and the tile's `count` weights. Returns false if the scaled sums could
  * overflow. */
 bool qrt_plan_sums(qrt_summer *summer, qrt_tile *tile, size_t count, bool weighted);
 

@@ -1,7 +1,7 @@
 /* The fastest kernels for this processor, on a pool of threads. */
 #include "backends/cpu/machine.h"
 #include "backends/cpu/pool.h"
-#include "backends/host/host.h"
+#include "backends/cpu_launch/launch.h"
 #include "core/float_mode.h"
 
 #include <string.h>
@@ -9,7 +9,7 @@
 /* How much slower the scalar kernels compute, for "auto". */
 #define SCALAR_SLOWDOWN 50
 
-const qrt_backend qrt_cpu_backend = {"cpu", qrt_host_rows};
+const qrt_backend qrt_cpu_backend = {"cpu", qrt_host_entries};
 
 typedef struct cpu_device {
     qrt_host_device host;

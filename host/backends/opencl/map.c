@@ -16,7 +16,7 @@ typedef struct loop_nest {
 } loop_nest;
 
 /* Each loop holds its length, and the strides in bytes of `first` and the operands after it. */
-static loop_nest nest_of(const qrt_pass *pass, int first)
+static loop_nest nest_of(const qrt_map_step *pass, int first)
 {
     loop_nest nest = {0};
     for (int i = 0; i < pass->plan.rank; i++) {
@@ -44,7 +44,7 @@ static const char *kernel_for(const qrt_map_args *m)
     return m->inputs == 2 || m->moves_bits ? "map_bytes" : "map_by_table";
 }
 
-static qrt_status run_pass(qrt_queue *queue, const qrt_launch *launch, const qrt_pass *pass)
+static qrt_status run_pass(qrt_queue *queue, const qrt_launch *launch, const qrt_map_step *pass)
 {
     enum { SHARED_ARGS = 14 }; /* Only map_elements takes the rest. */
     qrt_map_args m;
@@ -92,12 +92,12 @@ static qrt_status run_pass(qrt_queue *queue, const qrt_launch *launch, const qrt
                          goes_by_elements(&m) ? QRT_COUNTOF(args) : SHARED_ARGS, pieces);
 }
 
-qrt_status qrt_cl_run_passes(qrt_queue *queue, const qrt_launch *launch)
+qrt_status qrt_cl_run_maps(qrt_queue *queue, const qrt_launch *launch)
 {
     int64_t position = 0;
-    for (size_t i = 0; i < qrt_pass_count(launch->op); i++) {
-        qrt_pass pass;
-        qrt_plan_pass(launch->op, launch->inputs, launch->output, i, &position, &pass);
+    for (size_t i = 0; i < qrt_map_step_count(launch->op); i++) {
+        qrt_map_step pass;
+        qrt_plan_map_step(launch->op, launch->inputs, launch->output, i, &position, &pass);
         if (pass.count)
             QRT_TRY(run_pass(queue, launch, &pass));
     }

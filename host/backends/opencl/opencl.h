@@ -56,13 +56,13 @@ typedef struct qrt_cl_pinned {
 typedef struct qrt_cl_queue {
     qrt_queue base;
     cl_command_queue handle;
-    cl_command_queue side;     /* For what need not wait for `handle`: uploads, and pinning. */
-    bool is_shared;            /* The app may have work of its own on `handle`. */
-    bool side_has_inputs;      /* For work on `handle`, since the last finish. */
-    bool side_is_adrift;       /* Waiting for `handle` does not cover them. */
-    bool has_lost_work;        /* A wait before the finish has failed. */
-    _Atomic(cl_event) overdue; /* While stalled: what the queue has yet to reach. */
-    atomic_bool has_launched;  /* A kernel, since the last finish. */
+    cl_command_queue side;      /* For what need not wait for `handle`: uploads, and pinning. */
+    bool is_shared;             /* The app may have work of its own on `handle`. */
+    bool side_has_inputs;       /* For work on `handle`, since the last finish. */
+    bool upload_barrier_failed; /* Waiting for `handle` does not cover them. */
+    bool has_lost_work;         /* A wait before the finish has failed. */
+    _Atomic(cl_event) overdue;  /* While stalled: what the queue has yet to reach. */
+    atomic_bool has_launched;   /* A kernel, since the last finish. */
     struct qrt_cl_queue *next_stalled, *next_open;
     qrt_cl_pinned *staging;
     struct qrt_cl_kernel *kernels;
@@ -227,7 +227,7 @@ qrt_status qrt_cl_run_bmm(qrt_queue *queue, const qrt_launch *launch);
 qrt_status qrt_cl_run_cast(qrt_queue *queue, const qrt_launch *launch);
 qrt_status qrt_cl_run_row_range(qrt_queue *queue, const qrt_launch *launch);
 qrt_status qrt_cl_run_pack_rows(qrt_queue *queue, const qrt_launch *launch);
-qrt_status qrt_cl_run_passes(qrt_queue *queue, const qrt_launch *launch);
+qrt_status qrt_cl_run_maps(qrt_queue *queue, const qrt_launch *launch);
 qrt_status qrt_cl_run_index_select(qrt_queue *queue, const qrt_launch *launch);
 qrt_status qrt_cl_run_lines(qrt_queue *queue, const qrt_launch *launch);
 qrt_status qrt_cl_run_resize(qrt_queue *queue, const qrt_launch *launch);

@@ -121,7 +121,7 @@ static qrt_status join_side(qrt_cl_queue *queue, cl_event upload)
     if (status == QRT_OK)
         status = check(queue, "clEnqueueBarrierWithWaitList",
                        clEnqueueBarrierWithWaitList(queue->handle, 1, &upload, NULL));
-    queue->side_is_adrift |= status != QRT_OK;
+    queue->upload_barrier_failed |= status != QRT_OK;
     return status;
 }
 
@@ -284,7 +284,7 @@ qrt_status qrt_cl_finish(qrt_queue *base)
     QRT_TRY(qrt_opencl_check_process());
     void *records = NULL;
     qrt_status status = request_records(queue, &records);
-    if (queue->side_is_adrift)
+    if (queue->upload_barrier_failed)
         qrt_cl_wait_for_side(queue);
     const qrt_status waited = qrt_cl_wait(queue, queue->handle);
     if (waited != QRT_OK)
@@ -292,7 +292,7 @@ qrt_status qrt_cl_finish(qrt_queue *base)
     else if (status == QRT_OK && queue->has_lost_work)
         status = qrt_fail(QRT_ERR_DEVICE, "%s failed while it had work pending",
                           base->device->info.name);
-    queue->side_has_inputs = queue->side_is_adrift = queue->has_lost_work = false;
+    queue->side_has_inputs = queue->upload_barrier_failed = queue->has_lost_work = false;
     if (waited == QRT_OK)
         queue->has_launched = false;
     qrt_cl_collect_times(queue, status == QRT_OK);

@@ -2,7 +2,7 @@
 #ifndef QRT_GRAPH_QUANTIZE_BUILD_H
 #define QRT_GRAPH_QUANTIZE_BUILD_H
 
-#include "graph/quantize/plan.h"
+#include "graph/quantize/choices.h"
 #include "graph/rewrite.h"
 
 /* What a value of the quantized graph stands for. */

@@ -1,6 +1,6 @@
 /* Watches the float model run. */
 #include "core/float_mode.h"
-#include "graph/quantize/plan.h"
+#include "graph/quantize/choices.h"
 #include "graph/quantize/strata.h"
 #include "quant/observer.h"
 
@@ -49,7 +49,7 @@ static void place_reservoirs(qrt_quantizer *quantizer)
 static qrt_status find_asked_ranges(qrt_quantizer *quantizer)
 {
     qrt_choice *plan;
-    QRT_TRY(qrt_plan(quantizer, &(qrt_options){.only_as_asked = true}, &plan));
+    QRT_TRY(qrt_choose_precisions(quantizer, &(qrt_options){.only_as_asked = true}, &plan));
     for (qrt_value v = 1; v <= quantizer->last; v++) {
         qrt_subject *subject = &quantizer->subjects[v];
         subject->asked_range = subject->has_own_observer || qrt_has_codes(&plan[v]);
@@ -63,7 +63,7 @@ qrt_status qrt_place_observers(qrt_quantizer *quantizer)
     QRT_TRY(find_asked_ranges(quantizer));
     place_reservoirs(quantizer);
     qrt_choice *plan;
-    qrt_status status = qrt_plan(quantizer, &(qrt_options){0}, &plan);
+    qrt_status status = qrt_choose_precisions(quantizer, &(qrt_options){0}, &plan);
     for (qrt_value v = 1; v <= quantizer->last && status == QRT_OK; v++) {
         qrt_subject *subject = &quantizer->subjects[v];
         if (qrt_has_codes(&plan[v]) || subject->asked_range)

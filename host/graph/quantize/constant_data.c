@@ -1,6 +1,6 @@
 /* Finds the values that calibration data leaves constant, such as a batch of ones or of black
  * images does. They tell nothing of the ranges to come. */
-#include "graph/quantize/plan.h"
+#include "graph/quantize/choices.h"
 
 #include <xxhash.h>
 

@@ -100,7 +100,7 @@ static qrt_status first_attempt(conversion *c, bool holds_out)
             QRT_TRY(qrt_strata_merge(quantizer, &quantizer->subjects[v]));
     QRT_TRY(qrt_read_observers(quantizer));
     QRT_TRY(qrt_choose_balances(quantizer));
-    QRT_TRY(qrt_spread_families(quantizer));
+    QRT_TRY(qrt_propagate_families(quantizer));
     QRT_TRY(qrt_baseline_record(quantizer, NULL, &c->baseline));
     QRT_TRY(try_final(c, &c->options, &c->best));
     return try_equalizing(c);

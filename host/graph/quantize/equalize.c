@@ -1,7 +1,7 @@
 /* Decides which static layers get an equalized input, from the error that calibration predicts. */
+#include "graph/quantize/choices.h"
 #include "graph/quantize/headroom.h"
 #include "graph/quantize/layer_weights.h"
-#include "graph/quantize/plan.h"
 #include "quant/observer.h"
 
 #include <qrt/equalization.h>

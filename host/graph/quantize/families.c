@@ -1,7 +1,7 @@
 /* A family is a set of values that layers make, that pools and concatenations pass on, and that
  * only batch norms read, such as a dense block's. Each channel can then have a scale of its own for
  * free: the layers multiply by it, and the batch norms divide. */
-#include "graph/quantize/plan.h"
+#include "graph/quantize/choices.h"
 #include "quant/observer.h"
 
 #include <math.h>
@@ -182,7 +182,7 @@ static qrt_status spread(qrt_quantizer *quantizer, family *families)
     return QRT_OK;
 }
 
-qrt_status qrt_spread_families(qrt_quantizer *quantizer)
+qrt_status qrt_propagate_families(qrt_quantizer *quantizer)
 {
     family *families = qrt_calloc(quantizer->last + 1, sizeof *families);
     const qrt_status status = families ? spread(quantizer, families) : QRT_ERR_MEMORY;

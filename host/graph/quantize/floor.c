@@ -45,7 +45,7 @@ static qrt_status find_candidates(search *s)
 {
     const qrt_quantizer *quantizer = s->baseline->quantizer;
     qrt_choice *plan;
-    QRT_TRY(qrt_plan(quantizer, s->options, &plan));
+    QRT_TRY(qrt_choose_precisions(quantizer, s->options, &plan));
     for (qrt_value v = 1; v <= quantizer->last; v++)
         if (is_candidate(quantizer, &quantizer->subjects[v], &plan[v]))
             s->candidates[s->count++] = v;

@@ -2,7 +2,7 @@
 #include "core/float_mode.h"
 #include "graph/quantize/strata.h"
 #include "quant/observer.h"
-#include "runtime/stream.h"
+#include "runtime/stream/stream.h"
 
 #include <math.h>
 

@@ -151,7 +151,7 @@ qrt_status qrt_choose_balances(qrt_quantizer *quantizer);
 qrt_status qrt_find_families(qrt_quantizer *quantizer);
 
 /* Sets the `spread` of all in each family whose channels differ much. */
-qrt_status qrt_spread_families(qrt_quantizer *quantizer);
+qrt_status qrt_propagate_families(qrt_quantizer *quantizer);
 
 /* Sets the subject's `table` and its ratio, unless it has them. */
 qrt_status qrt_quantize_table_of(qrt_quantizer *quantizer, qrt_subject *subject, int32_t bits);

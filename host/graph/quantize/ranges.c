@@ -1,7 +1,7 @@
 /* From observers to qparams. Values that only move into one another share theirs, which then cover
  * the range of each, so that no codes are rounded twice. */
+#include "graph/quantize/choices.h"
 #include "graph/quantize/headroom.h"
-#include "graph/quantize/plan.h"
 #include "quant/observer.h"
 
 #include <float.h>

@@ -2,7 +2,7 @@
 #include "core/float_mode.h"
 #include "graph/model.h"
 #include "graph/quantize/conversions.h"
-#include "runtime/stream.h"
+#include "runtime/stream/stream.h"
 
 #include <qrt/quantize.h>
 #include <qrt/quantizer.h>

@@ -118,7 +118,7 @@ static qrt_status build_model(qrt_quantizer *quantizer, const qrt_options *optio
 {
     qrt_choice *plan;
     qrt_graph *graph;
-    qrt_status status = qrt_plan(quantizer, options, &plan);
+    qrt_status status = qrt_choose_precisions(quantizer, options, &plan);
     if (status == QRT_OK)
         status = qrt_plan_qparams(quantizer, plan);
     if (status == QRT_OK)

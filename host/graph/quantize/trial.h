@@ -3,7 +3,7 @@
 #define QRT_GRAPH_QUANTIZE_TRIAL_H
 
 #include "graph/quantize/accuracy.h"
-#include "graph/quantize/plan.h"
+#include "graph/quantize/choices.h"
 
 /* An excerpt of each float value, for each batch. */
 typedef struct qrt_baseline {

@@ -6,7 +6,7 @@
 #include "graph/model.h"
 #include "graph/node.h"
 #include "graph/session/saturation.h"
-#include "runtime/stream.h"
+#include "runtime/stream/stream.h"
 
 /* Free bytes of an arena. */
 typedef struct qrt_hole {

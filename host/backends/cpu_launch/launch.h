@@ -1,0 +1,87 @@
+/* What "reference" and "cpu" share: both hand host memory to a table of kernels. */
+#ifndef QRT_BACKENDS_CPU_LAUNCH_LAUNCH_H
+#define QRT_BACKENDS_CPU_LAUNCH_LAUNCH_H
+
+#include "backends/backend.h"
+#include "cpu_kernels/kernels.h"
+
+typedef void (*qrt_task)(void *arg, size_t index);
+
+typedef struct qrt_host_device {
+    qrt_device base;
+    qrt_kernels kernels;
+    atomic_int threads;
+    /* Calls task(arg, i) for every i below `count`. NULL on a device with one thread. */
+    void (*parallel_for)(qrt_queue *queue, qrt_task task, void *arg, size_t count);
+    char hardware[64];
+} qrt_host_device;
+
+extern const qrt_kernels qrt_scalar_kernels;
+extern const qrt_kernel_entry qrt_host_entries[];
+
+/* Starts with the scalar kernels and one thread. */
+void qrt_host_device_init(qrt_host_device *device, const qrt_device_ops *ops,
+                          const qrt_backend *backend);
+
+qrt_status qrt_host_open_queue(qrt_device *device, qrt_queue **out);
+void qrt_host_close_queue(qrt_queue *queue);
+void qrt_host_review_memory(qrt_queue *queue, qrt_review review);
+
+/* The queue's working memory, valid until the next call. NULL means QRT_ERR_MEMORY. */
+void *qrt_host_scratch(qrt_queue *queue, size_t bytes);
+
+typedef struct qrt_task_scratch {
+    char *first;
+    size_t step;
+} qrt_task_scratch;
+
+/* The same memory, as `bytes` for each task, aligned to cache lines. */
+qrt_status qrt_host_task_scratch(qrt_queue *queue, size_t tasks, size_t bytes,
+                                 qrt_task_scratch *out);
+
+static inline void *qrt_scratch_of_task(qrt_task_scratch scratch, size_t task)
+{
+    return scratch.first + task * scratch.step;
+}
+
+static inline qrt_host_device *qrt_host_of(const qrt_queue *queue)
+{
+    return (qrt_host_device *)queue->device;
+}
+
+static inline size_t qrt_host_threads(const qrt_queue *queue)
+{
+    const qrt_host_device *device = qrt_host_of(queue);
+    const int own = device->parallel_for ? queue->threading->threads : 0;
+    return (size_t)(own ? own : device->threads);
+}
+
+/* How many tasks the work is worth, at most `limit`. 1 keeps it on the calling thread. */
+size_t qrt_host_task_count(const qrt_queue *queue, const qrt_work *work, size_t limit);
+
+/* Runs the tasks, and adds their time to the queue's timing. */
+void qrt_host_run_tasks(qrt_queue *queue, qrt_task task, void *arg, size_t count);
+
+/* Runs the kernel over [0, count), cut at multiples of `grain`. */
+void qrt_host_run_range(qrt_queue *queue, const qrt_work *work, qrt_range_kernel kernel,
+                        const void *args, size_t count, size_t grain);
+
+/* Copies between any layouts of one shape, at any alignment. The two must not overlap. */
+void qrt_host_copy(qrt_queue *queue, const qrt_tensor *from, const qrt_tensor *to);
+
+uint64_t qrt_host_count_ends(qrt_queue *queue, const qrt_end_count *count);
+
+/* The second pass of a checked quantize that has clipped something. */
+void qrt_host_check_samples(qrt_queue *queue, const qrt_launch *launch);
+
+qrt_status qrt_host_run_bmm(qrt_queue *queue, const qrt_launch *launch);
+qrt_status qrt_host_run_bags(qrt_queue *queue, const qrt_launch *launch);
+qrt_status qrt_host_run_dense(qrt_queue *queue, const qrt_launch *launch);
+qrt_status qrt_host_run_maps(qrt_queue *queue, const qrt_launch *launch);
+qrt_status qrt_host_run_cat(qrt_queue *queue, const qrt_launch *launch);
+qrt_status qrt_host_run_index_select(qrt_queue *queue, const qrt_launch *launch);
+qrt_status qrt_host_run_lines(qrt_queue *queue, const qrt_launch *launch);
+qrt_status qrt_host_run_pool(qrt_queue *queue, const qrt_launch *launch);
+qrt_status qrt_host_run_statistics(qrt_queue *queue, const qrt_launch *launch);
+
+#endif

@@ -1,0 +1,117 @@
+/* index_select on the host: checks the indices, and turns them into offsets for the kernel. */
+#include "backends/cpu_launch/launch.h"
+#include "core/reshape.h"
+#include "cpu_kernels/pointwise.h"
+#include "ops/rearrange.h"
+
+/* Offsets that are used only once are found this many at a time, by the task that needs them. */
+#define PIECE 1024
+/* Starting a copy costs about as much as moving this many elements. */
+#define COPY_START_ELEMENTS 256
+
+typedef struct select_job {
+    qrt_range_kernel kernel;
+    qrt_select_args args;
+    const qrt_tensor_info *indices;
+    atomic_bool met_bad_index;
+} select_job;
+
+/* False if an index is out of range. */
+static bool find_offsets(const select_job *job, size_t first, size_t count, size_t *offsets)
+{
+    const void *indices = job->indices->data;
+    const qrt_dtype dtype = job->indices->dtype;
+    const size_t length = job->args.length, run_bytes = job->args.run_bytes;
+    for (size_t i = 0; i < count; i++) {
+        const size_t index = (size_t)qrt_integer_at(indices, dtype, (int64_t)(first + i));
+        if (index >= length)
+            return false;
+        offsets[i] = index * run_bytes;
+    }
+    return true;
+}
+
+static void select_in_pieces(const void *arg, size_t begin, size_t end)
+{
+    select_job *job = (select_job *)arg;
+    size_t offsets[PIECE];
+    qrt_select_args piece = job->args;
+    piece.offsets = offsets;
+    for (; begin < end; begin += PIECE) {
+        piece.y = job->args.y + begin * piece.run_bytes;
+        piece.count = QRT_MIN(end - begin, PIECE);
+        if (!find_offsets(job, begin, piece.count, offsets)) {
+            job->met_bad_index = true;
+            return;
+        }
+        job->kernel(&piece, 0, piece.count);
+    }
+}
+
+/* For a few slices of a strided input. False if an index is out of range. */
+static bool copy_slices(qrt_queue *queue, const qrt_launch *launch, int axis)
+{
+    const qrt_tensor_info *x = &launch->inputs[0]->info, *y = &launch->output->info;
+    const int64_t size = (int64_t)qrt_dtype_bytes(x->dtype);
+    qrt_tensor from = {.info = *x}, to = {.info = *y};
+    qrt_form_slice(&from.info, axis, 0, 1, 1);
+    qrt_form_slice(&to.info, axis, 0, 1, 1);
+    const qrt_tensor_info *indices = &launch->inputs[1]->info;
+    for (int64_t i = 0; i < indices->count; i++) {
+        const int64_t index = qrt_integer_at(indices->data, indices->dtype, i);
+        if (index < 0 || index >= x->shape[axis])
+            return false;
+        from.info.data = (char *)x->data + index * x->strides[axis] * size;
+        to.info.data = (char *)y->data + i * y->strides[axis] * size;
+        qrt_host_copy(queue, &from, &to);
+    }
+    return true;
+}
+
+/* `offsets` has room for every index, unless `outer` is 1. False if an index is out of range. */
+static bool select_runs(qrt_queue *queue, const qrt_launch *launch, qrt_selection selection,
+                        const char *x, size_t *offsets)
+{
+    const qrt_tensor_info *indices = &launch->inputs[1]->info;
+    const size_t count = (size_t)indices->count;
+    select_job job = {.kernel = qrt_host_of(queue)->kernels.select,
+                      .args = {x, launch->output->info.data, offsets, selection.length, count,
+                               selection.run_bytes},
+                      .indices = indices};
+    if (selection.outer == 1) {
+        qrt_host_run_range(queue, &launch->work, select_in_pieces, &job, count, 1);
+        return !job.met_bad_index;
+    }
+    if (!find_offsets(&job, 0, count, offsets))
+        return false;
+    qrt_host_run_range(queue, &launch->work, job.kernel, &job.args, selection.outer * count, 1);
+    return true;
+}
+
+qrt_status qrt_host_run_index_select(qrt_queue *queue, const qrt_launch *launch)
+{
+    const qrt_tensor *x = launch->inputs[0];
+    const qrt_selection selection = qrt_selection_of(launch->op, &x->info);
+    const int64_t count = launch->inputs[1]->info.count;
+    const bool is_strided = !qrt_form_is_row_major(&x->info);
+    bool is_good;
+    if (is_strided && (x->info.count - launch->output->info.count) / COPY_START_ELEMENTS > count) {
+        is_good = copy_slices(queue, launch, selection.axis);
+    } else {
+        const size_t offset_bytes = selection.outer == 1 ? 0 : (size_t)count * sizeof(size_t);
+        const size_t bytes = offset_bytes + (is_strided ? qrt_form_bytes(&x->info) : 0);
+        void *scratch = qrt_host_scratch(queue, bytes);
+        if (bytes && !scratch)
+            return QRT_ERR_MEMORY;
+        qrt_tensor gathered = {.info = x->info};
+        if (is_strided && x->info.count) {
+            QRT_TRY(qrt_form_row_major(&gathered.info));
+            gathered.info.data = (char *)scratch + offset_bytes;
+            qrt_host_copy(queue, x, &gathered);
+        }
+        is_good = select_runs(queue, launch, selection, gathered.info.data, scratch);
+    }
+    if (!is_good)
+        queue->records[launch->first_record] = 1;
+    return QRT_OK;
+}

@@ -1,2 +1,0 @@
-add_library(qrt_tool_models STATIC generate.c input_files.c lookups.c probe.c sizes.c text.c)
-target_link_libraries(qrt_tool_models PUBLIC qrt_tool_common PkgConfig::JANSSON)
