@@ -9,7 +9,8 @@ symbolic.py   what keeps lengths symbolic meanwhile
 mutation.py   whether writes in place must be undone first
 translate.py  an FX graph of ATen ops to Values, through lowerings/ and builder.py
 one_user.py   one graph for N users or for one, when the example cannot tell which is meant
-emit.py       Values to a qrt.Graph
+
+Values, the generic lowerings and the step from Values to a qrt.Graph are in qrt._importer.
 """
 
 import warnings

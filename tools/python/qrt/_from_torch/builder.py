@@ -1,58 +1,38 @@
-"""What lowerings make Values with. Each method works out the shape of its result."""
+"""The importer's Builder, with what PyTorch says of the op that is being lowered."""
 
-import math
 from collections.abc import Sequence
-from itertools import zip_longest
-from typing import Any, TypeAlias
+from typing import Any
 
 import torch
 
-from .sizes import Condition, Size, Symbol, size_of, substitute, symbols_of
-from .values import UnsupportedError, Value, dtype_name
-
-Operand: TypeAlias = Any  # A Value, a Python number or a Size.
-
-# The attributes that may vary with the sizes.
-_SIZED = {"shape", "begin", "end"}
-_COMPARISONS = {"eq", "ne", "lt", "le", "gt", "ge"}
+from .._importer import builder
+from .._importer.sizes import Size, Symbol, substitute
+from .._importer.values import Value, dtype_name
+from .sizes import size_of
 
 
-def broadcast(*shapes: Sequence[Size]) -> tuple[Size, ...]:
-    columns = zip_longest(*map(reversed, shapes), fillvalue=1)
-    return tuple(next((n for n in column if n != 1), 1) for column in columns)[::-1]
-
-
-def replaced(shape: Sequence[Size], axis: int, *lengths: Size) -> tuple[Size, ...]:
-    axis %= len(shape)
-    return (*shape[:axis], *lengths, *shape[axis + 1 :])
-
-
-class Builder:
+class Builder(builder.Builder):
     def __init__(self, examples: dict[Symbol, int], batches: Sequence[Symbol] = ()) -> None:
-        self.examples = examples
+        super().__init__(examples)
         self.batches = batches  # The inputs' leading sizes, the likeliest batch first.
         self.learned: dict[Symbol, Size] = {}  # What PyTorch left open, since it saw no constants.
-        self.fixed: set[Symbol] = set()
-        self.conditions: list[Condition] = []  # What lowerings assume of sizes.
-        self.path = ""  # Of the module whose op is being lowered.
-        self.node: Any = None  # That op in the FX graph.
-        self.result: Any = None  # What PyTorch says of that op's result: a fake tensor, or several.
-        self._tables: dict[Value, Value] = {}
+        self.node: Any = None  # The op in the FX graph.
+        self.result: Any = None  # What PyTorch says of its result: a fake tensor, or several.
+
+    def begin(self, node: torch.fx.Node, path: str) -> None:
+        self.node, self.result, self.path = node, node.meta.get("val"), path
+        if isinstance(self._first_result(), torch.Tensor):
+            self.dtype = dtype_name(self._first_result().dtype)
+
+    def _first_result(self) -> Any:
+        return (
+            next(iter(self.result), None) if isinstance(self.result, list | tuple) else self.result
+        )
 
     @property
     def shape(self) -> tuple[Size, ...]:
         """Of the op's result, or of its first."""
-        first = self.result[0] if isinstance(self.result, list | tuple) else self.result
-        return tuple(map(self.size, first.shape))
-
-    @property
-    def dtype(self) -> str:
-        return dtype_name(self.result.dtype)
-
-    def require(self, condition: Condition) -> None:
-        """The model will refuse other sizes. PyTorch has checked one that is constant."""
-        if symbols_of(condition):
-            self.conditions.append(condition)
+        return tuple(map(self.size, self._first_result().shape))
 
     def size(self, traced: Any) -> Size:
         return substitute(size_of(traced), self.learned)
@@ -66,171 +46,3 @@ class Builder:
             self.learn(getattr(traced, "shape", None), known.shape)
         elif getattr(symbol := size_of(traced), "is_Symbol", False) and symbol not in self.examples:
             self.learned.setdefault(symbol, known)
-
-    def fix(self, size: Any) -> Any:
-        """Gives the example's value of a size, or of a list. The model will accept no other."""
-        if isinstance(size, list | tuple):
-            return [self.fix(part) for part in size]
-        if not symbols_of(size) <= self.examples.keys():
-            raise UnsupportedError("with a length that depends on the data")
-        self.fixed |= symbols_of(size)
-        return substitute(size, self.examples)
-
-    def add(
-        self,
-        op: str,
-        inputs: Sequence[Value | None],
-        like: Sequence[Size] | None = None,
-        dtype: str | None = None,
-        /,
-        **attributes: Any,
-    ) -> Value:
-        """A node whose result has the shape `like`. That and dtype default to the first input's."""
-        first: Any = inputs[0] if inputs else None
-        settled = {
-            key: value if key in _SIZED else self.fix(value)
-            for key, value in attributes.items()
-            if value is not None
-        }
-        shape = tuple(map(size_of, first.shape if like is None else like))
-        return Value(op, tuple(inputs), shape, dtype or first.dtype, self.path, settled)
-
-    def unsupported(self, problem: str) -> Value:
-        """For one of several results, which is an error only if it is used."""
-        return Value("unsupported", (), (), "float32", self.path, problem=problem)
-
-    def constant(self, data: torch.Tensor, name: str = "") -> Value:
-        name = name or self.path or "constant"
-        return Value("constant", (), tuple(data.shape), dtype_name(data.dtype), name, data=data)
-
-    def scalar(self, number: float, dtype: str) -> Value:
-        return self.constant(torch.tensor(number, device="cpu").to(getattr(torch, dtype)))
-
-    def table(self, weight: Value) -> Value:
-        """The table that a weight is looked up in. It has the name of the weight's module."""
-        if weight not in self._tables:
-            if weight.table is None and not weight.is_constant:
-                raise UnsupportedError("with a weight that is computed at run time")
-            name = weight.name.removesuffix(".weight")
-            while any(name == other.name for other in self._tables.values()):
-                name += "_"
-            self._tables[weight] = weight.copy(op="table", name=name, problem="")
-        return self._tables[weight]
-
-    def reshape(self, x: Value, shape: Sequence[Size]) -> Value:
-        shape = tuple(map(size_of, shape))
-        if shape == x.shape:
-            return x
-        if x.is_constant and not symbols_of(*shape):
-            return self.constant(x.data.reshape(shape), x.name)
-        return self.add("reshape", [x], shape, shape=list(shape))
-
-    def unsqueeze(self, x: Value, axis: int) -> Value:
-        axis %= x.rank + 1
-        return self.reshape(x, (*x.shape[:axis], 1, *x.shape[axis:]))
-
-    def flatten(self, x: Value) -> Value:
-        return self.reshape(x, [math.prod(x.shape)])
-
-    def permute(self, x: Value, order: Sequence[int]) -> Value:
-        order = [axis % x.rank for axis in order]
-        if order == sorted(order):
-            return x
-        if x.is_constant:
-            return self.constant(x.data.permute(order), x.name)
-        return self.add("permute", [x], [x.shape[axis] for axis in order], order=order)
-
-    def transpose(self, x: Value, first: int = -2, second: int = -1) -> Value:
-        order = list(range(x.rank))
-        if order:
-            order[first], order[second] = order[second], order[first]
-        return self.permute(x, order)
-
-    def expand(self, x: Value, shape: Sequence[Size]) -> Value:
-        return x if tuple(shape) == x.shape else self.add("expand", [x], shape, shape=list(shape))
-
-    def narrow(self, x: Value, axis: int, begin: Size, length: Size) -> Value:
-        """`begin` is not negative."""
-        if length == x.shape[axis]:
-            return x
-        shape = replaced(x.shape, axis, length)
-        return self.add("slice", [x], shape, axis=axis % x.rank, begin=begin, end=begin + length)
-
-    def cat(self, parts: Sequence[Value], axis: int) -> Value:
-        parts = [part for part in parts if part.shape[axis] != 0] or parts[:1]
-        if len(parts) == 1:
-            return parts[0]
-        shape = replaced(parts[0].shape, axis, sum(part.shape[axis] for part in parts))
-        return self.add("cat", parts, shape, axis=axis % len(shape))
-
-    def take(self, x: Value, axis: int, indices: Value) -> Value:
-        """The indices have any rank, and their axes replace `axis`."""
-        flat = self.flatten(indices)
-        shape = replaced(x.shape, axis, *flat.shape)
-        taken = self.add("index_select", [x, flat], shape, axis=axis % x.rank)
-        return self.reshape(taken, replaced(x.shape, axis, *indices.shape))
-
-    def arange(self, length: Size, begin: Size = 0) -> Value:
-        if not symbols_of(length, begin):
-            return self.constant(torch.arange(begin, begin + length, device="cpu"))
-        return self.add("arange", [], [length], "int64", begin=begin, end=begin + length)
-
-    def cast(self, x: Operand, dtype: str) -> Value:
-        """Also makes a Value of rank 0 from a number or a size."""
-        if not isinstance(x, Value):
-            return self.cast(self._compute(x), dtype) if symbols_of(x) else self.scalar(x, dtype)
-        if x.dtype == dtype:
-            return x
-        if x.is_constant:
-            return self.constant(x.data.to(getattr(torch, dtype)), x.name)
-        if dtype in ("uint8", "int8", "int16"):
-            raise UnsupportedError(f"giving {dtype}")
-        cast = self.add("cast", [x], None, dtype)
-        cast.options["dtype"] = dtype
-        return cast
-
-    def _compute(self, size: Size) -> Operand:
-        if size.is_integer:
-            return self.reshape(self.arange(1, size), ())
-        kind = type(size).__name__
-        op = {"Add": "add", "Mul": "mul", "IntTrueDiv": "div", "FloatTrueDiv": "div"}.get(kind)
-        op = "pow" if kind in ("Pow", "FloatPow") else op
-        if not op and kind not in ("ToFloat", "OpaqueUnaryFn_sqrt"):
-            return self.fix(size)
-        result, *others = (self.cast(size_of(part), "float32") for part in size.args)
-        for other in others:
-            result = self.binary(str(op), result, other)
-        return self.add("sqrt", [result]) if kind.endswith("sqrt") else result
-
-    def binary(self, op: str, a: Operand, b: Operand, dtype: str | None = None) -> Value:
-        """Computes in `dtype`: by default that of the first operand that is a Value."""
-        dtype = dtype or (a if isinstance(a, Value) else b).dtype
-        if dtype == "float32":
-            if op in ("add", "sub", "mul", "div", "pow") and _is_finite_number(b):
-                return self.add(f"{op}_scalar", [self.cast(a, dtype)], scalar=float(b))
-            if op in ("add", "sub", "mul", "div") and _is_finite_number(a):
-                reverse = "r" if op in ("sub", "div") else ""
-                return self.add(f"{reverse}{op}_scalar", [self.cast(b, dtype)], scalar=float(a))
-        a, b = self.cast(a, dtype), self.cast(b, dtype)
-        result = "bool" if op in _COMPARISONS else dtype
-        return self.add(op, [a, b], broadcast(a.shape, b.shape), result)
-
-    def scaled(self, x: Value, factor: Operand) -> Value:
-        return x if factor == 1 else self.binary("mul", x, factor)
-
-    def where(self, condition: Value, a: Operand, b: Operand, dtype: str = "float32") -> Value:
-        inputs = [self.cast(condition, "bool"), self.cast(a, dtype), self.cast(b, dtype)]
-        return self.add("where", inputs, broadcast(*(x.shape for x in inputs)), dtype)
-
-    def reduce(self, op: str, x: Value, axes: Any, keepdim: bool = False, **more: Any) -> Value:
-        """`axes` is one, a list, or None or empty for all."""
-        if x.rank == 0:
-            return self.reduce(op, self.reshape(x, [1]), None, **more)
-        listed = [axes] if isinstance(axes, int) else axes or range(x.rank)
-        axes = sorted(axis % x.rank for axis in listed)
-        shape = [1 if i in axes else n for i, n in enumerate(x.shape) if keepdim or i not in axes]
-        return self.add(op, [x], shape, axes=axes, keepdim=bool(keepdim), **more)
-
-
-def _is_finite_number(x: Operand) -> bool:
-    return isinstance(x, int | float) and abs(x) <= torch.finfo(torch.float32).max

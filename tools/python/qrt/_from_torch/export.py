@@ -10,11 +10,12 @@ import torch
 from torch.fx.experimental import _config as shape_config
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
+from .._importer.sizes import Condition, Symbol, symbols_of
 from .._qrt import Error
 from .._structure import Template
 from .call import Call, Leaves, Shape
 from .lowerings import find_lowering
-from .sizes import Condition, Symbol, only_excludes_short, size_of, symbols_of
+from .sizes import only_excludes_short, size_of
 from .symbolic import watch_sizes
 from .tracing import Traced, restored
 

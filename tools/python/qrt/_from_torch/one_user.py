@@ -7,12 +7,13 @@ a new size that is either makes one graph of both.
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import sympy
-import torch
 
-from .sizes import Size, Symbol, size_of, substitute, symbols_of
-from .translation import USERS, Translation
-from .values import Value, needed_for
+from .._importer.sizes import Size, Symbol, substitute, symbols_of
+from .._importer.translation import USERS, Translation
+from .._importer.values import Value, needed_for
+from .sizes import size_of
 
 
 class _DifferentError(Exception):
@@ -79,7 +80,7 @@ def _are_alike(a: Value, b: Value) -> bool:
     if outline(a) != outline(b):
         return False
     return (
-        torch.equal(a.data, b.data)
+        a.data is b.data or np.array_equal(a.array, b.array)
         if a.is_constant and b.is_constant
         else a.op != "constant" or a.data is b.data
     )

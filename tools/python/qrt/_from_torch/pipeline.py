@@ -7,19 +7,20 @@ from collections.abc import Mapping, Sequence
 import sympy
 import torch
 
+from .._importer.emit import emit, refuse
+from .._importer.sizes import Symbol, holds, substitute, symbols_of
+from .._importer.translation import Translation
+from .._importer.values import Value, dtype_name
 from .._qrt import Model, Table
 from .builder import Builder
 from .call import Call, Shape
-from .emit import emit, refuse
 from .export import Export, export
 from .growth import Axis, grow, one_side, shrunk
 from .mutation import has_hidden_writes
 from .one_user import allow_one_user
-from .sizes import Symbol, holds, size_of, substitute, symbols_of
+from .sizes import size_of
 from .tracing import Traced, prepared
 from .translate import translate
-from .translation import Translation
-from .values import Value, dtype_name
 
 # Tracing changes PyTorch's global state.
 _tracing = threading.RLock()

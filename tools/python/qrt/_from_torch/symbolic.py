@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 import torch
 from torch.nn import functional
 
-from .sizes import Condition, size_of, symbols_of
+from .._importer.sizes import Condition, symbols_of
+from .sizes import size_of
 
 _Result = TypeVar("_Result")
 _Namespace = dict[str, Any]

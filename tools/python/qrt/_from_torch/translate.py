@@ -9,12 +9,13 @@ import torch
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx.node import map_aggregate, map_arg
 
+from .._importer.sizes import Size, symbols_of
+from .._importer.values import UnsupportedError, Value, dtype_name
 from .._qrt import Table
 from .builder import Builder
 from .lowerings import find_lowering
-from .sizes import Size, size_of, symbols_of
+from .sizes import size_of
 from .tracing import Traced
-from .values import UnsupportedError, Value, dtype_name
 
 _NUMBERS = (torch.SymInt, torch.SymFloat, torch.SymBool, int, float)
 # Their tables are the library's to fold, and may be stand-ins without values.
@@ -61,9 +62,11 @@ def _path(traced_path: str) -> str:
 
 def _weight(b: Builder, data: torch.Tensor, name: str, table: Table | None) -> Value:
     if table is None:
-        return b.constant(data.detach(), name)
+        return b.constant(data.detach().cpu(), name)
     problem = "a use other than lookups of a weight that `tables` replaces"
-    return Value("unsupported", (), data.shape, "float32", name, table=table, problem=problem)
+    return Value(
+        "unsupported", (), tuple(data.shape), "float32", name, table=table, problem=problem
+    )
 
 
 def _needed_nodes(graph: torch.fx.Graph, outputs: Sequence[torch.fx.Node]) -> list[torch.fx.Node]:
@@ -76,9 +79,8 @@ def _needed_nodes(graph: torch.fx.Graph, outputs: Sequence[torch.fx.Node]) -> li
 
 def lower(b: Builder, node: torch.fx.Node, args: Any, kwargs: Any) -> Any:
     """What one node gives: a Value, a list of them, or a number."""
-    b.node, b.result = node, node.meta.get("val")
     stack = node.meta.get("nn_module_stack")
-    b.path = _path(next(reversed(stack.values()))[0]) if stack else ""
+    b.begin(node, _path(next(reversed(stack.values()))[0]) if stack else "")
     operands: list[Any] = []
     map_aggregate((args, kwargs), operands.append)
     if isinstance(b.result, _NUMBERS) and _are_known(b, [b.size(b.result)]):
@@ -155,11 +157,13 @@ def _is_constant(target: Any, operands: Sequence[Any]) -> bool:
 def _fold(b: Builder, op: Any, args: Any, kwargs: Any, name: str) -> Any:
     def data_of(x: Any) -> Any:
         if not isinstance(x, Value):
-            return x
+            return torch.device("cpu") if isinstance(x, torch.device) else x
+        if not isinstance(x.data, torch.Tensor):
+            return torch.from_numpy(x.array.copy())
         return x.data.clone() if op._schema.is_mutable else x.data
 
     def value_of(result: Any) -> Any:
-        return b.constant(result, name) if isinstance(result, torch.Tensor) else result
+        return b.constant(result.cpu(), name) if isinstance(result, torch.Tensor) else result
 
     return map_aggregate(
         op(*map_aggregate(args, data_of), **map_aggregate(kwargs, data_of)), value_of

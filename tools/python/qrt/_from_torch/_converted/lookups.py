@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch.ao.nn import quantized
 
+from ..._importer.emit import refuse
 from ..._qrt import Table
-from ..emit import refuse
 from .codes import noted
 
 

@@ -9,8 +9,9 @@ from torch.fx.node import map_aggregate
 from torch.nn import functional
 from torch.utils.weak import WeakTensorKeyDictionary
 
-from ..emit import refuse
-from .codes import LIMITS, Qparams, noted
+from ..._importer.codes import LIMITS, Qparams
+from ..._importer.emit import refuse
+from .codes import noted
 from .weights import Weights
 
 _DTYPES = {torch.quint8: "uint8", torch.qint8: "int8"}

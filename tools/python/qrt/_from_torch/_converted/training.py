@@ -9,7 +9,7 @@ from torch.ao import quantization
 from torch.ao.quantization import quantize_fx
 from torch.ao.quantization.quantization_mappings import get_embedding_static_quant_module_mappings
 
-from .codes import LIMITS, Qparams
+from ..._importer.codes import LIMITS, Qparams
 
 
 def converted_copy(module: torch.nn.Module) -> torch.nn.Module:

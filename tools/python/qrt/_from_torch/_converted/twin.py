@@ -9,8 +9,8 @@ from torch.ao.nn import quantized
 from torch.ao.nn.quantized.reference.modules.utils import ReferenceQuantizedModule
 from torch.ao.quantization import FakeQuantizeBase, ObserverBase
 
+from ..._importer.emit import refuse
 from ..._qrt import Table
-from ..emit import refuse
 from .lookups import float_lookup, table_of
 from .ops import InFloats, takes_qparams
 from .prelu import PReLU

@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from ..builder import Builder, Operand
-from ..sizes import Size, symbols_of
-from ..values import Value
+from ..._importer.builder import Operand
+from ..._importer.sizes import Size, symbols_of
+from ..._importer.values import Value
+from ..builder import Builder
 from .registry import lowers
 
 

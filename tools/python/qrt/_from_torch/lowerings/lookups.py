@@ -2,19 +2,18 @@
 
 from typing import Any
 
+from ..._importer.lowerings.lookups import embedding
+from ..._importer.values import Value
 from ..builder import Builder
-from ..values import Value
 from .registry import lowers
 
 _MODES = ("sum", "mean", "max")
 
 
 @lowers("embedding")
-def embedding(b: Builder, weight: Value, indices: Value, *_: Any) -> Value:
+def embedding_with_options(b: Builder, weight: Value, indices: Value, *_: Any) -> Value:
     """PyTorch's padding_idx only stops gradients here: that row is read like any other."""
-    if weight.table is None and not weight.is_constant:
-        return b.take(weight, 0, indices)
-    return b.add("embedding", [indices, b.table(weight)], b.shape, "float32")
+    return embedding(b, weight, indices)
 
 
 def _bag(

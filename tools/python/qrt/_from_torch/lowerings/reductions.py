@@ -1,92 +1,44 @@
 """Ops along axes."""
 
-import math
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
-from ..builder import Builder, replaced
-from ..values import UnsupportedError, Value
+from ..._importer.lowerings.reductions import (
+    all_true,
+    any_true,
+    cumsum,
+    log_softmax,
+    mean,
+    norm,
+    position,
+    product,
+    reduction,
+    softmax,
+    variance,
+)
+from ..._importer.values import Value
+from ..builder import Builder
 from .registry import lowers
 
-_MOST_FACTORS = 64
-
-
-def _reduce(
-    op: str, b: Builder, x: Value, dim: Any = None, keepdim: bool = False, **_: Any
-) -> Value:
-    return b.reduce(op, b.cast(x, b.dtype), dim, keepdim)
-
-
-lowers("sum")(partial(_reduce, "sum"))
-lowers("amax max.default")(partial(_reduce, "amax"))
-lowers("amin min.default")(partial(_reduce, "amin"))
-
-
-@lowers("mean")
-def mean(b: Builder, x: Value, dim: Any = None, keepdim: bool = False, **_: Any) -> Value:
-    """Over an image it is a pooling, which can stay quantized and keeps the layout."""
-    if x.rank == 4 and x.dtype == "float32" and sorted(axis % 4 for axis in dim or ()) == [2, 3]:
-        pooled = b.add("adaptive_avg_pool2d", [x], (*x.shape[:2], 1, 1), output_size=[1, 1])
-        return b.reshape(pooled, b.shape)
-    return _reduce("mean", b, x, dim, keepdim)
-
-
-def _position(
-    op: str, b: Builder, x: Value, dim: int | None = None, keepdim: bool = False
-) -> Value:
-    """Of the first extreme value, or of the first NaN."""
-    if dim is None:
-        return b.reshape(_position(op, b, b.flatten(x), 0), b.shape)
-    length = x.shape[dim]
-    is_extreme = b.binary("eq", x, b.reduce(op, x, dim, True))
-    found = b.binary("logical_or", is_extreme, b.binary("ne", x, x))
-    positions = b.reshape(b.arange(length), replaced((1,) * x.rank, dim, length))
-    b.require(length <= 2**24)
-    if isinstance(length, int) and length > 2**24:
-        raise UnsupportedError("over more than 2^24 values")
-    return b.cast(b.reduce("amin", b.where(found, positions, math.inf), dim, keepdim), "int64")
+lowers("sum")(partial(reduction, "sum"))
+lowers("amax max.default")(partial(reduction, "amax"))
+lowers("amin min.default")(partial(reduction, "amin"))
+lowers("mean")(mean)
 
 
 def _extreme(op: str, b: Builder, x: Value, dim: int, keepdim: bool = False) -> list[Value]:
-    return [b.reduce(op, x, dim, keepdim), _position(op, b, x, dim, keepdim)]
+    return [b.reduce(op, x, dim, keepdim), position(op, b, x, dim, keepdim)]
 
 
 for _word in ("max", "min"):
-    lowers(f"arg{_word}")(partial(_position, f"a{_word}"))
+    lowers(f"arg{_word}")(partial(position, f"a{_word}"))
     lowers(f"{_word}.dim")(partial(_extreme, f"a{_word}"))
 
 
-@lowers("prod.dim_int")
-def product(b: Builder, x: Value, dim: int, keepdim: bool = False, dtype: Any = None) -> Value:
-    x, length = b.cast(x, b.dtype), b.fix(x.shape[dim])
-    if not 0 < length <= _MOST_FACTORS:
-        raise UnsupportedError(f"of other than 1 to {_MOST_FACTORS} factors")
-    factors = [b.narrow(x, dim, i, 1) for i in range(length)]
-    return b.reshape(reduce(partial(b.binary, "mul"), factors), b.shape)
-
-
-@lowers("any")
-def any_true(b: Builder, x: Value, dim: Any = None, keepdim: bool = False) -> Value:
-    return b.binary("gt", b.reduce("sum", b.cast(b.cast(x, "bool"), "int64"), dim, keepdim), 0)
-
-
-@lowers("all")
-def all_true(b: Builder, x: Value, dim: Any = None, keepdim: bool = False) -> Value:
-    return b.binary("eq", any_true(b, b.binary("eq", x, False, "bool"), dim, keepdim), False)
-
-
-@lowers("linalg_vector_norm norm.Scalar norm.ScalarOpt_dim")
-def norm(
-    b: Builder, x: Value, ord: float | None = 2, dim: Any = None, keepdim: bool = False, **_: Any
-) -> Value:
-    if ord is None or ord in (1, 2):
-        return b.reduce("norm", x, dim, keepdim, p=int(ord or 2))
-    size = b.add("abs", [x])
-    if math.isinf(ord):
-        return b.reduce("amax" if ord > 0 else "amin", size, dim, keepdim)
-    if ord == 0:
-        return b.reduce("sum", b.cast(b.binary("ne", x, 0), "float32"), dim, keepdim)
-    return b.binary("pow", b.reduce("sum", b.binary("pow", size, ord), dim, keepdim), 1 / ord)
+lowers("prod.dim_int")(product)
+lowers("any")(any_true)
+lowers("all")(all_true)
+lowers("linalg_vector_norm norm.Scalar norm.ScalarOpt_dim")(norm)
 
 
 @lowers("cdist")
@@ -108,15 +60,7 @@ def cosine_similarity(b: Builder, x1: Value, x2: Value, dim: int = 1, eps: float
     return b.reduce("sum", b.binary("mul", unit(x1), unit(x2)), axis)
 
 
-@lowers("var.correction")
-def variance(
-    b: Builder, x: Value, dim: Any = None, correction: float | None = None, keepdim: bool = False
-) -> Value:
-    centred = b.binary("sub", x, b.reduce("mean", x, dim, True))
-    squares = b.reduce("sum", b.binary("pow", centred, 2), dim, keepdim)
-    count = math.prod(x.shape[axis] for axis in dim or range(x.rank))
-    freedom = count - (1 if correction is None else correction)
-    return b.binary("div", squares, b.add("relu", [b.cast(freedom, "float32")]))
+lowers("var.correction")(variance)
 
 
 @lowers("std.correction")
@@ -124,20 +68,6 @@ def deviation(b: Builder, x: Value, dim: Any = None, **options: Any) -> Value:
     return b.add("sqrt", [variance(b, x, dim, **options)])
 
 
-@lowers("cumsum")
-def cumsum(b: Builder, x: Value, dim: int, dtype: Any = None) -> Value:
-    return b.add("cumsum", [b.cast(x, b.dtype)], axis=dim)
-
-
-@lowers("softmax _softmax")
-def softmax(b: Builder, x: Value, dim: int, dtype: Any = None) -> Value:
-    return b.add("softmax", [b.cast(x, "float32")], axis=dim)
-
-
-@lowers("log_softmax _log_softmax")
-def log_softmax(b: Builder, x: Value, dim: int, dtype: Any = None) -> Value:
-    x = b.cast(x, "float32")
-    shifted = b.binary("sub", x, b.reduce("amax", x, dim, True))
-    return b.binary(
-        "sub", shifted, b.add("log", [b.reduce("sum", b.add("exp", [shifted]), dim, True)])
-    )
+lowers("cumsum")(cumsum)
+lowers("softmax _softmax")(softmax)
+lowers("log_softmax _log_softmax")(log_softmax)

@@ -5,9 +5,9 @@ from typing import Any
 import sympy
 import torch
 
+from ..._importer.sizes import symbols_of
+from ..._importer.values import Value
 from ..builder import Builder
-from ..sizes import symbols_of
-from ..values import Value
 from .registry import lowers
 
 _ROW_WISE = {

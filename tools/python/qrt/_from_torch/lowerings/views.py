@@ -3,11 +3,20 @@
 from collections.abc import Sequence
 from typing import Any
 
-from torch.utils._sympy.functions import FloorDiv, PythonMod
+from torch.utils._sympy.functions import FloorDiv
 
-from ..builder import Builder, replaced
-from ..sizes import Size, size_of, symbols_of
-from ..values import UnsupportedError, Value
+from ..._importer.lowerings.views import (
+    move_axes,
+    narrow,
+    repeat,
+    repeat_each,
+    select,
+    slice_scatter,
+)
+from ..._importer.sizes import Size
+from ..._importer.values import UnsupportedError, Value
+from ..builder import Builder
+from ..sizes import size_of
 from .registry import lowers
 
 _TO_THE_END = 2**62
@@ -46,18 +55,7 @@ def reverse_axes(b: Builder, x: Value) -> Value:
     return b.permute(x, range(x.rank)[::-1])
 
 
-@lowers("movedim moveaxis")
-def move_axes(b: Builder, x: Value, source: Any, destination: Any) -> Value:
-    pairs = (
-        [(destination, source)]
-        if isinstance(source, int)
-        else zip(destination, source, strict=True)
-    )
-    moves = sorted((to % x.rank, axis % x.rank) for to, axis in pairs)
-    order = [axis for axis in range(x.rank) if all(axis != moved for _, moved in moves)]
-    for to, axis in moves:
-        order.insert(to, axis)
-    return b.permute(x, order)
+lowers("movedim moveaxis")(move_axes)
 
 
 @lowers("slice")
@@ -70,26 +68,8 @@ def slice_axis(
     return b.add("slice", [x], b.shape, axis=dim % x.rank, begin=start, end=end, step=step)
 
 
-def from_start(x: Value, axis: int, index: Size) -> Size:
-    """The position that an index means, which counts from the end if it is negative."""
-    if not symbols_of(index):
-        return index + x.shape[axis] if index < 0 else index
-    return index if index.is_nonnegative else PythonMod(index, x.shape[axis])
-
-
-@lowers("narrow")
-def narrow(b: Builder, x: Value, dim: int, start: Size, length: Size) -> Value:
-    if isinstance(start, Value):
-        raise UnsupportedError("with a tensor as its start")
-    if start not in (0, -1) or length != 1:  # One step of an empty axis fails by its shape.
-        b.require(x.shape[dim] + start >= 0)
-        b.require(start + length <= x.shape[dim])
-    return b.narrow(x, dim, from_start(x, dim, start), length)
-
-
-@lowers("select")
-def select(b: Builder, x: Value, dim: int, index: Size) -> Value:
-    return b.reshape(narrow(b, x, dim, index, 1), replaced(x.shape, dim))
+lowers("narrow")(narrow)
+lowers("select")(select)
 
 
 @lowers("unbind")
@@ -133,25 +113,8 @@ def stack(b: Builder, tensors: Sequence[Value], dim: int = 0) -> Value:
     return b.add("stack", [b.cast(x, b.dtype) for x in tensors], b.shape, axis=dim % len(b.shape))
 
 
-@lowers("repeat tile")
-def repeat(b: Builder, x: Value, repeats: Sequence[Size]) -> Value:
-    rank = len(b.shape)
-    lengths = (1,) * (rank - x.rank) + x.shape
-    counts = [1] * (rank - len(repeats)) + list(repeats)
-    narrow_shape: list[Size] = []
-    wide_shape: list[Size] = []
-    for count, length in zip(counts, lengths, strict=True):
-        both = count != 1 and length != 1
-        narrow_shape += [1, length] if both else [length]
-        wide_shape += [count, length] if both else [count * length]
-    return b.reshape(b.expand(b.reshape(x, narrow_shape), wide_shape), b.shape)
-
-
-@lowers("repeat_interleave.self_int")
-def repeat_each(b: Builder, x: Value, repeats: Size, dim: int | None = None, **_: Any) -> Value:
-    x, axis = (b.flatten(x), 0) if dim is None else (x, dim % x.rank)
-    copies = b.expand(b.unsqueeze(x, axis + 1), replaced(x.shape, axis, x.shape[axis], repeats))
-    return b.reshape(copies, replaced(x.shape, axis, x.shape[axis] * repeats))
+lowers("repeat tile")(repeat)
+lowers("repeat_interleave.self_int")(repeat_each)
 
 
 @lowers("copy")
@@ -159,26 +122,7 @@ def copy(b: Builder, _: Value, source: Value, non_blocking: bool = False) -> Val
     return b.expand(b.cast(source, b.dtype), b.shape)
 
 
-@lowers("slice_scatter")
-def slice_scatter(
-    b: Builder,
-    x: Value,
-    source: Value,
-    dim: int = 0,
-    start: Size = None,
-    end: Size = None,
-    step: Size = 1,
-) -> Value:
-    """What `x[:, start:end] = source` becomes."""
-    if step != 1:
-        raise UnsupportedError("with a step")
-    whole, length = x.shape[dim], source.shape[dim]
-    if length == whole:
-        return b.cast(source, x.dtype)
-    start = b.fix(start or 0)
-    begin = min(start, b.fix(whole)) if start >= 0 else max(b.fix(whole) + start, 0)
-    after = b.narrow(x, dim, begin + length, whole - begin - length)
-    return b.cat([b.narrow(x, dim, 0, begin), b.cast(source, x.dtype), after], dim)
+lowers("slice_scatter")(slice_scatter)
 
 
 @lowers("select_scatter")

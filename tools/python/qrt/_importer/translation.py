@@ -1,4 +1,4 @@
-"""A translated module: its Values, and which of their sizes may vary."""
+"""A translated model: its Values, and which of their sizes may vary."""
 
 from dataclasses import dataclass, field
 
@@ -29,6 +29,7 @@ class Translation:
     examples: dict[Symbol, int]
     conditions: list[Condition]
     fixed: set[Symbol] = field(default_factory=set)  # They keep their example values.
+    source: str = "module"  # What errors call the thing that was translated.
 
     def problems(self) -> list[tuple[str, str]]:
         values = needed_for(self.outputs.values())

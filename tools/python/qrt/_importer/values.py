@@ -5,9 +5,11 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any
 
-import torch
+import numpy as np
+from numpy.typing import NDArray
 
-from .._qrt import Table
+from .. import _interop
+from .._qrt import QTensor, Table, Tensor
 from .sizes import Size
 
 _serials = count()
@@ -28,7 +30,7 @@ class Value:
     name: str
     attributes: dict[str, Any] = field(default_factory=dict)
     options: dict[str, Any] = field(default_factory=dict)  # Keywords for Graph.add_node().
-    data: Any = None  # The torch.Tensor of a constant or a float table, or a qrt.QTensor.
+    data: Any = None  # Of a constant or a float table: a QTensor, or any array in host memory.
     table: Table | None = None  # Of a "table", or of the "unsupported" weight that stands for one.
     problem: str = ""  # Of an "unsupported" value.
     serial: int = field(default_factory=lambda: next(_serials))
@@ -42,12 +44,24 @@ class Value:
 
     @property
     def is_constant(self) -> bool:
-        return self.op == "constant" and isinstance(self.data, torch.Tensor)
+        return self.op == "constant" and not isinstance(self.data, QTensor)
+
+    @property
+    def array(self) -> NDArray[Any]:
+        """A constant's data, whichever framework holds them. NumPy has no bfloat16."""
+        if isinstance(self.data, np.ndarray) or stored_dtype(self.data) != "bfloat16":
+            return np.asarray(self.data)
+        return Tensor(self.data).numpy()
 
 
-def dtype_name(dtype: torch.dtype) -> str:
+def stored_dtype(data: Any) -> str:
+    return _interop.dtype_name(data.dtype, "data")
+
+
+def dtype_name(dtype: Any) -> str:
     """Graphs compute all floats in float32."""
-    return "float32" if dtype.is_floating_point else str(dtype).removeprefix("torch.")
+    name = _interop.dtype_name(dtype, "dtype")
+    return "float32" if "float" in name else name
 
 
 def needed_for(outputs: Iterable[Value]) -> list[Value]:

@@ -7,7 +7,6 @@ from textwrap import shorten
 from typing import Any
 
 import sympy
-import torch
 
 from .. import _structure
 from .._qrt import Error, Graph, Table
@@ -20,22 +19,22 @@ from .sizes import (
     symbols_of,
 )
 from .translation import USERS, Translation
-from .values import Value, needed_for
+from .values import Value, needed_for, stored_dtype
 
 _MOST_PATHS = 8
 _LONGEST_NAME = 200
 
 
-def refuse(problems: Iterable[tuple[str, str]]) -> Error:
+def refuse(problems: Iterable[tuple[str, str]], source: str = "module") -> Error:
     """One error for all, each with the paths of its modules."""
     paths: dict[str, dict[str, None]] = defaultdict(dict)
     for problem, path in problems:
-        paths[problem][path or "the top module"] = None
+        paths[problem][path or f"the top {source}"] = None
     lines = []
     for problem, places in paths.items():
         more = f" and {len(places) - _MOST_PATHS} more" if len(places) > _MOST_PATHS else ""
         lines.append(f"  {problem}: in {', '.join(list(places)[:_MOST_PATHS])}{more}")
-    return Error("\n".join(["the module uses what qrt does not support:", *lines]))
+    return Error("\n".join([f"the {source} uses what qrt does not support:", *lines]))
 
 
 def _name_sizes(t: Translation) -> dict[Symbol, str]:
@@ -79,7 +78,7 @@ def emit(t: Translation, parameters: dict[str, _structure.Template]) -> Graph:
             reason = str(error).removeprefix(f'{value.op} "{value.name or value.op}": ')
             problems.append((f"{value.op} ({reason})", value.name))
     if problems:
-        raise refuse(problems)
+        raise refuse(problems, t.source)
 
     outputs = [numbers[value] for value in t.outputs.values()]
     for condition in strongest(t.open_conditions()):
@@ -94,14 +93,14 @@ def emit(t: Translation, parameters: dict[str, _structure.Template]) -> Graph:
     return graph
 
 
-def _float_table(weight: torch.Tensor) -> Table:
-    is_narrow = weight.dtype in (torch.float16, torch.bfloat16)
-    return Table.quantize(weight.cpu(), dtype=weight.dtype if is_narrow else "float32")
+def _float_table(weight: Any) -> Table:
+    dtype = stored_dtype(weight)
+    return Table.quantize(weight, dtype=dtype if dtype in ("float16", "bfloat16") else "float32")
 
 
 def _add(graph: Graph, value: Value, inputs: Sequence[int | None], attributes: Any) -> int:
     if value.op == "table":
         return graph.add_table(value.name, value.table or _float_table(value.data))
     if value.op == "constant":
-        return graph.add_constant(value.name, value.data.cpu() if value.is_constant else value.data)
+        return graph.add_constant(value.name, value.data)
     return graph.add_node(value.op, inputs, attributes, name=value.name or None, **value.options)

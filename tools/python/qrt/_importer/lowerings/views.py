@@ -1,0 +1,82 @@
+"""Ops that rename, cut or join elements."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ..builder import Builder, replaced
+from ..sizes import Size, floor_mod, symbols_of
+from ..values import UnsupportedError, Value
+
+
+def move_axes(b: Builder, x: Value, source: Any, destination: Any) -> Value:
+    pairs = (
+        [(destination, source)]
+        if isinstance(source, int)
+        else zip(destination, source, strict=True)
+    )
+    moves = sorted((to % x.rank, axis % x.rank) for to, axis in pairs)
+    order = [axis for axis in range(x.rank) if all(axis != moved for _, moved in moves)]
+    for to, axis in moves:
+        order.insert(to, axis)
+    return b.permute(x, order)
+
+
+def from_start(x: Value, axis: int, index: Size) -> Size:
+    """The position that an index means, which counts from the end if it is negative."""
+    if not symbols_of(index):
+        return index + x.shape[axis] if index < 0 else index
+    return index if index.is_nonnegative else floor_mod(index, x.shape[axis])
+
+
+def narrow(b: Builder, x: Value, dim: int, start: Size, length: Size) -> Value:
+    if isinstance(start, Value):
+        raise UnsupportedError("with a tensor as its start")
+    if start not in (0, -1) or length != 1:  # One step of an empty axis fails by its shape.
+        b.require(x.shape[dim] + start >= 0)
+        b.require(start + length <= x.shape[dim])
+    return b.narrow(x, dim, from_start(x, dim, start), length)
+
+
+def select(b: Builder, x: Value, dim: int, index: Size) -> Value:
+    return b.reshape(narrow(b, x, dim, index, 1), replaced(x.shape, dim))
+
+
+def repeat(b: Builder, x: Value, repeats: Sequence[Size]) -> Value:
+    rank = max(x.rank, len(repeats))
+    lengths = (1,) * (rank - x.rank) + x.shape
+    counts = [1] * (rank - len(repeats)) + list(repeats)
+    narrow_shape: list[Size] = []
+    wide_shape: list[Size] = []
+    for count, length in zip(counts, lengths, strict=True):
+        both = count != 1 and length != 1
+        narrow_shape += [1, length] if both else [length]
+        wide_shape += [count, length] if both else [count * length]
+    shape = [count * length for count, length in zip(counts, lengths, strict=True)]
+    return b.reshape(b.expand(b.reshape(x, narrow_shape), wide_shape), shape)
+
+
+def repeat_each(b: Builder, x: Value, repeats: Size, dim: int | None = None, **_: Any) -> Value:
+    x, axis = (b.flatten(x), 0) if dim is None else (x, dim % x.rank)
+    copies = b.expand(b.unsqueeze(x, axis + 1), replaced(x.shape, axis, x.shape[axis], repeats))
+    return b.reshape(copies, replaced(x.shape, axis, x.shape[axis] * repeats))
+
+
+def slice_scatter(
+    b: Builder,
+    x: Value,
+    source: Value,
+    dim: int = 0,
+    start: Size = None,
+    end: Size = None,
+    step: Size = 1,
+) -> Value:
+    """What `x[:, start:end] = source` becomes."""
+    if step != 1:
+        raise UnsupportedError("with a step")
+    whole, length = x.shape[dim], source.shape[dim]
+    if length == whole:
+        return b.cast(source, x.dtype)
+    start = b.fix(start or 0)
+    begin = min(start, b.fix(whole)) if start >= 0 else max(b.fix(whole) + start, 0)
+    after = b.narrow(x, dim, begin + length, whole - begin - length)
+    return b.cat([b.narrow(x, dim, 0, begin), b.cast(source, x.dtype), after], dim)
