@@ -26,6 +26,8 @@ MAY_INCLUDE = {layer: set(STACK[:i]) for i, layer in enumerate(STACK)} | {
 MAY_INCLUDE["host/backends"] |= {"cpu_kernels", "cl_kernels"}
 for layer in ("host/backends", "host/runtime", "host/graph"):
     MAY_INCLUDE[layer] |= {"host/io"}
+# It holds only names and constants.
+LIST_OF_OPS = Path("host/ops/list.h")
 INCLUDE = re.compile(r'\s*#\s*include\s*(["<])(.+?)[">]')
 
 
@@ -52,6 +54,8 @@ def faults() -> Iterator[str]:
                 continue
             layer = layer_of(source)
             for number, header in includes(source):
+                if header == LIST_OF_OPS and layer == "tools":
+                    continue
                 if layer_of(header) not in {layer, *MAY_INCLUDE.get(layer, ())}:
                     yield f"{source}:{number}: {layer} may not include {header}"
 

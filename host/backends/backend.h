@@ -1,4 +1,4 @@
-/* What a backend exports: one kernel entry per op, with the dtypes that it has kernels for. */
+/* What a backend exports: one kernel entry per op. */
 #ifndef QRT_BACKENDS_BACKEND_H
 #define QRT_BACKENDS_BACKEND_H
 
@@ -17,20 +17,21 @@ typedef struct qrt_launch {
     size_t first_record;
 } qrt_launch;
 
+/* A launcher, which ops/list.h names for each op. */
 typedef struct qrt_kernel_entry {
-    const qrt_op_class *op;
-    qrt_dtype_set dtypes;
     /* Optional. Says why this device cannot take an op that is not yet prepared for it. */
     qrt_status (*supports)(const qrt_device *device, const qrt_op *op);
     /* Optional. Runs once per op and device, under the device's `prepare_lock`. */
     qrt_status (*prepare)(qrt_queue *queue, const qrt_op *op, qrt_cached **out);
     qrt_status (*run)(qrt_queue *queue, const qrt_launch *launch);
-    qrt_dtype_set inexact; /* The dtypes for which it does not give the oracle's bits. */
+    qrt_dtype_set lacks; /* Dtypes of its ops' classes for which it has no kernel. */
+    /* Optional. The dtypes for which that op does not get the oracle's bits. */
+    qrt_dtype_set (*inexact)(const qrt_op_class *type);
 } qrt_kernel_entry;
 
 typedef struct qrt_backend {
     const char *name;
-    const qrt_kernel_entry *entries; /* Ends with a NULL op. */
+    const qrt_kernel_entry *const *entries; /* As qrt_op_classes. NULL if it is not built. */
 } qrt_backend;
 
 extern const qrt_backend qrt_reference_backend, qrt_cpu_backend, qrt_opencl_backend;

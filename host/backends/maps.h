@@ -22,15 +22,16 @@ static inline void qrt_shorten_power(qrt_map_args *args)
     }
 }
 
-#define QRT_KERNEL_OF(id, name, signature, kernel, ...) QRT_FN_##kernel,
-
 static inline void qrt_set_map_args(const qrt_map *map, const qrt_op *op, qrt_map_args *args)
 {
-    static const qrt_fn kernels[] = {QRT_EVERY_FUNCTION(QRT_KERNEL_OF)};
+    static const qrt_fn kernels[] = {
+#define QRT_FUNCTION(name, id, signature, kernel, ...) QRT_FN_##kernel,
+#include "ops/list.h"
+    };
     args->function = kernels[map->function];
     args->type = map->moves_bits && map->dtype == QRT_INT64 ? QRT_I32 : (qrt_elem)map->dtype;
     args->inputs = QRT_INPUTS_OF(map->signature);
-    args->swapped = map->signature == QRT_SWAPPED_UNARY || map->signature == QRT_SWAPPED_TEST;
+    args->swapped = map->signature == QRT_SWAPPED_SCALAR || map->signature == QRT_SWAPPED_TEST;
     args->relu = map->relu;
     args->moves_bits = map->moves_bits;
     args->scalar = map->scalar;

@@ -24,7 +24,7 @@ static inline qrt_resize_args qrt_resize_args_of(const qrt_launch *launch)
         const int axis = !channels_last || !i ? i : i % (x->rank - 1) + 1;
         *next = (qrt_resized_axis){x->shape[axis], y->shape[axis],
                                    op->amount_storage[x->rank - 1 - axis][0], 0};
-        if (op->base.type == &qrt_upsample_class && axis >= 2)
+        if (op->base.type == &qrt_upsample_nearest2d_class && axis >= 2)
             next->scale = qrt_upsample_scale(op, axis - 2, next->from, next->to);
         if (i && qrt_axis_is_kept(next) && qrt_axis_is_kept(next - 1))
             next[-1].from = next[-1].to = next[-1].to * next->to;

@@ -7,13 +7,12 @@
 
 static inline qrt_total qrt_total_of(const qrt_lines_op *op)
 {
-    const qrt_total totals[] = {[QRT_REDUCE_SUM] = QRT_TOTAL_SUM,
-                                [QRT_REDUCE_MEAN] = QRT_TOTAL_MEAN,
-                                [QRT_REDUCE_AMAX] = QRT_TOTAL_GREATEST,
-                                [QRT_REDUCE_AMIN] = QRT_TOTAL_LEAST,
-                                [QRT_REDUCE_NORM] =
-                                    op->p == 1 ? QRT_TOTAL_NORM_1 : QRT_TOTAL_NORM_2};
-    return totals[op->reduces ? op->base.type - qrt_reduce_classes : QRT_REDUCE_SUM];
+    const qrt_op_class *type = op->base.type;
+    if (type == &qrt_norm_class)
+        return op->p == 1 ? QRT_TOTAL_NORM_1 : QRT_TOTAL_NORM_2;
+    if (type == &qrt_amax_class || type == &qrt_amin_class)
+        return type == &qrt_amax_class ? QRT_TOTAL_GREATEST : QRT_TOTAL_LEAST;
+    return type == &qrt_mean_class ? QRT_TOTAL_MEAN : QRT_TOTAL_SUM;
 }
 
 #endif

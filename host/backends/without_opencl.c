@@ -1,8 +1,6 @@
 /* The OpenCL backend of a build with QRT_OPENCL=OFF: no kernels and no devices. */
 #include "backends/backend.h"
 
-const qrt_backend qrt_opencl_backend = {"opencl", (const qrt_kernel_entry[]){{0}}};
-
 size_t qrt_opencl_discover(qrt_device **devices, size_t first, size_t capacity, qrt_text *skipped)
 {
     (void)devices;

@@ -67,6 +67,18 @@ qrt_status qrt_node_set_note(qrt_node *node, const char *note);
 
 bool qrt_node_is(const qrt_node *node, const char *op);
 
+/* For its traits. A node without an op has none. */
+static inline const qrt_op_class *qrt_class_of(const qrt_node *node)
+{
+    static const qrt_op_class none;
+    return node->op ? node->op->type : &none;
+}
+
+static inline bool qrt_node_is_layer(const qrt_node *node)
+{
+    return qrt_class_of(node)->role == QRT_ROLE_LAYER;
+}
+
 /* True for the name itself, and for a shell pattern that matches it. */
 bool qrt_name_matches(const char *pattern, const char *name);
 

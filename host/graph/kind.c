@@ -1,10 +1,37 @@
 #include "graph/kind.h"
 
 #include "core/text.h"
-#include "ops/elementwise.h"
+#include "ops/schema.h"
 
 #include <math.h>
 #include <string.h>
+
+static qrt_status build_from_schema(const qrt_draft *draft)
+{
+    const qrt_node_spec *spec = draft->spec;
+    const qrt_op_class *type = qrt_find_op_class(spec->op);
+    qrt_op_setup setup = {.out_qparams = spec->qparams};
+    for (size_t i = 0; i < QRT_MAX_INPUTS; i++)
+        if (qrt_node_input(draft->graph, draft->node, i))
+            qrt_setup_input(&setup, i, qrt_draft_form(draft, i));
+        else if (i < (size_t)type->required_inputs)
+            return qrt_fail(QRT_ERR_ARGUMENT, "input %zu is missing", i);
+    qrt_op *op = qrt_op_with_defaults(type);
+    if (!op)
+        return QRT_ERR_MEMORY;
+    qrt_field fields[QRT_MAX_ATTRIBUTES + 1] = {0}, *field = fields;
+    for (const qrt_attribute *each = type->attributes; each && each->name; each++)
+        if (each->use != QRT_DERIVED) {
+            *field++ =
+                (qrt_field){each->name, (qrt_field_type)each->type, (char *)op + each->offset,
+                            each->use == QRT_REQUIRED, each->names};
+            setup.given |= (uint32_t)qrt_has_member(spec->attributes, each->name)
+                           << (each - type->attributes);
+        }
+    const qrt_status status = qrt_read_fields(draft, fields);
+    return status == QRT_OK ? qrt_op_init(op, &setup, &draft->node->op)
+                            : qrt_op_complete(status, op, &draft->node->op);
+}
 
 qrt_status qrt_find_kind(const char *op, const qrt_kind **out)
 {
@@ -15,11 +42,11 @@ qrt_status qrt_find_kind(const char *op, const qrt_kind **out)
         for (*out = families[i]; (*out)->name; ++*out)
             if (strcmp(op, (*out)->name) == 0)
                 return QRT_OK;
-    *out = &qrt_elementwise_kind;
-    for (size_t i = 0; i < QRT_FUNCTION_COUNT; i++)
-        if (strcmp(op, qrt_function_classes[i].name) == 0)
-            return QRT_OK;
-    return qrt_fail(QRT_ERR_UNSUPPORTED, "graphs have no such op");
+    static const qrt_kind described = {"", 1, QRT_MAX_INPUTS, QRT_ALL_INPUTS,
+                                       .build = build_from_schema};
+    const qrt_op_class *type = qrt_find_op_class(op);
+    *out = &described;
+    return type && type->size ? QRT_OK : qrt_fail(QRT_ERR_UNSUPPORTED, "graphs have no such op");
 }
 
 static bool read_integer(const json_t *value, int32_t *to)

@@ -1,4 +1,5 @@
-/* What a family of ops supplies so that graphs can hold it. kinds/ has the families. */
+/* How graphs hold a node. One kind serves every op that has a schema. kinds/ has the others: views,
+ * nodes that the host fills, and ops that are made from weights, tables or lists of inputs. */
 #ifndef QRT_GRAPH_KIND_H
 #define QRT_GRAPH_KIND_H
 
@@ -14,19 +15,14 @@ typedef struct qrt_draft {
 } qrt_draft;
 
 typedef enum qrt_field_type {
-    QRT_FIELD_BOOL,
-    QRT_FIELD_INTEGER, /* An int32_t. */
-    QRT_FIELD_PAIR,    /* Two of them, or one for both. */
-    QRT_FIELD_LIST,    /* A qrt_axis_list. */
-    QRT_FIELD_FLOAT,
-    QRT_FIELD_ENUM, /* An int, named by `names`, which ends with NULL. */
-    QRT_FIELD_JSON  /* A const json_t *, for the kind to read. */
+    QRT_FIELD_BOOL = QRT_ATTRIBUTE_BOOL,
+    QRT_FIELD_INTEGER = QRT_ATTRIBUTE_INTEGER,
+    QRT_FIELD_PAIR = QRT_ATTRIBUTE_PAIR,
+    QRT_FIELD_LIST = QRT_ATTRIBUTE_LIST,
+    QRT_FIELD_FLOAT = QRT_ATTRIBUTE_FLOAT,
+    QRT_FIELD_ENUM = QRT_ATTRIBUTE_ENUM,
+    QRT_FIELD_JSON /* A const json_t *, for the kind to read. */
 } qrt_field_type;
-
-typedef struct qrt_axis_list {
-    int count;
-    int32_t items[QRT_MAX_RANK];
-} qrt_axis_list;
 
 /* An attribute, and where to store it. One that is absent or null leaves `to` alone. */
 typedef struct qrt_field {
@@ -66,7 +62,7 @@ qrt_status qrt_draft_constant(const qrt_draft *draft, size_t input, const char *
 qrt_status qrt_draft_floats(const qrt_draft *draft, size_t input, const char *what, int64_t count,
                             const float **out);
 
-/* But for tables. */
+/* Every input except a table is read at each run. */
 #define QRT_ALL_INPUTS UINT32_MAX
 
 struct qrt_kind {
@@ -76,7 +72,7 @@ struct qrt_kind {
     bool takes_tables;                /* Among the other inputs. */
     /* Reads the attributes, and makes the node's `op`, or else its `sizes` and `plan`. */
     qrt_status (*build)(const qrt_draft *draft);
-    /* Writes the result's lengths as expressions. Without it, passes can prove nothing of them. */
+    /* As in qrt_op_class, whose rule serves where this is NULL. */
     void (*shape)(const qrt_shaping *s, qrt_length *out);
 
     /* The rest is for a kind without an op. `sizes` holds the value of each of the node's. */
@@ -95,9 +91,6 @@ struct qrt_kind {
 /* Each list ends with a NULL name. */
 extern const qrt_kind qrt_view_kinds[], qrt_layer_kinds[], qrt_lookup_kinds[], qrt_join_kinds[],
     qrt_conversion_kinds[], qrt_axis_kinds[];
-
-/* For every op of qrt_elementwise_create(). */
-extern const qrt_kind qrt_elementwise_kind;
 
 /* The number of bags, for a node whose first operands are indices and bounds. */
 qrt_length qrt_bag_count(const qrt_shaping *s, qrt_bounds kind);

@@ -58,8 +58,8 @@ static void find_index_values(const qrt_graph *graph, bool *takes_any_width)
         const qrt_node *node = graph->nodes[value];
         for (size_t i = 0; i < node->operand_count; i++)
             takes_any_width[node->operands[i]] &= node->info.is_view ? takes_any_width[value]
-                                                  : qrt_node_is(node, "index_select")
-                                                      ? i == 1
+                                                  : qrt_class_of(node)->index_inputs
+                                                      ? qrt_class_of(node)->index_inputs >> i & 1
                                                       : node->kind->takes_tables;
     }
 }

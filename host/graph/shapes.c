@@ -5,26 +5,6 @@
 
 #include <string.h>
 
-qrt_length qrt_shape_count(qrt_lengths *l, const qrt_shape *shape)
-{
-    qrt_length count = qrt_length_number(l, 1);
-    for (int i = 0; i < shape->rank; i++)
-        count = qrt_length_multiply(l, count, shape->lengths[i]);
-    return count;
-}
-
-void qrt_keep_shape(const qrt_shaping *s, qrt_length *out)
-{
-    memcpy(out, qrt_operand_shape(s, 0)->lengths, QRT_MAX_RANK * sizeof *out);
-}
-
-void qrt_fix_last_axis(const qrt_shaping *s, qrt_length *out)
-{
-    const qrt_form *form = s->node->info.form;
-    qrt_keep_shape(s, out);
-    out[form->rank - 1] = qrt_length_number(s->lengths, form->shape[form->rank - 1]);
-}
-
 static bool has_example_shape(const qrt_shapes *shapes, const qrt_graph *graph, qrt_value value)
 {
     const qrt_shape *shape = &shapes->of[value];
@@ -49,7 +29,9 @@ static void infer_node(qrt_shapes *shapes, const qrt_graph *graph, qrt_value val
     qrt_lengths *l = &shapes->lengths;
     const qrt_node *node = graph->nodes[value];
     qrt_shape *shape = &shapes->of[value];
-    qrt_shaping s = {l, node, shapes->of, {0}};
+    qrt_shaping s = {l,           node->op,       node->info.form,
+                     shapes->of,  node->operands, node->operand_count,
+                     .node = node};
     qrt_sizes_express(&node->sizes, l, s.sizes);
     shape->rank = node->info.form->rank;
     if (is_fixed(shapes, graph, node))
@@ -59,6 +41,8 @@ static void infer_node(qrt_shapes *shapes, const qrt_graph *graph, qrt_value val
         memcpy(shape->lengths, s.sizes, sizeof s.sizes);
     else if (node->kind->shape)
         node->kind->shape(&s, shape->lengths);
+    else if (qrt_class_of(node)->shape)
+        qrt_class_of(node)->shape(&s, shape->lengths);
     else
         for (int i = 0; i < shape->rank; i++)
             shape->lengths[i] = qrt_length_unknown(l);

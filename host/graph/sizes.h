@@ -2,7 +2,7 @@
 #ifndef QRT_GRAPH_SIZES_H
 #define QRT_GRAPH_SIZES_H
 
-#include "graph/lengths.h"
+#include "ops/lengths.h"
 
 #include <qrt/tensor.h>
 

@@ -130,17 +130,21 @@ static qrt_status infer(const qrt_op *op, qrt_tensor *const *inputs, qrt_form *o
 }
 
 static const qrt_attribute attributes[] = {
-    {"dtype", QRT_ATTRIBUTE_DTYPE, offsetof(qrt_channel_op, dtype), NULL},
-    {"in_qparams", QRT_ATTRIBUTE_QPARAMS, offsetof(qrt_channel_op, in_qparams), NULL},
-    {"out_qparams", QRT_ATTRIBUTE_QPARAMS, offsetof(qrt_op, out_qparams), NULL},
-    {"relu", QRT_ATTRIBUTE_BOOL, offsetof(qrt_channel_op, relu), NULL},
-    {"alpha", QRT_ATTRIBUTE_FLOATS, offsetof(qrt_channel_op, factors), NULL},
-    {"beta", QRT_ATTRIBUTE_FLOATS, offsetof(qrt_channel_op, terms), NULL},
+    {"dtype", QRT_ATTRIBUTE_DTYPE, .offset = offsetof(qrt_channel_op, dtype)},
+    {"in_qparams", QRT_ATTRIBUTE_QPARAMS, .offset = offsetof(qrt_channel_op, in_qparams)},
+    {"out_qparams", QRT_ATTRIBUTE_QPARAMS, .offset = offsetof(qrt_op, out_qparams)},
+    {"relu", QRT_ATTRIBUTE_BOOL, .offset = offsetof(qrt_channel_op, relu)},
+    {"alpha", QRT_ATTRIBUTE_FLOATS, .offset = offsetof(qrt_channel_op, factors)},
+    {"beta", QRT_ATTRIBUTE_FLOATS, .offset = offsetof(qrt_channel_op, terms)},
     {0},
 };
 
 const qrt_op_class qrt_batch_norm_class = {
     .name = "batch_norm",
+    .dtypes = QRT_NORMALIZED_DTYPES,
+    .role = QRT_ROLE_NORM,
+    .fuses_relu = true,
+    .channels_second = true,
     .attributes = attributes,
     .input_names = {"x"},
     .required_inputs = 1,

@@ -1,8 +1,9 @@
-#include "ops/bmm.h"
-
 #include "core/text.h"
+#include "ops/shaping.h"
 
 #include <qrt/bmm.h>
+
+extern const qrt_op_class qrt_bmm_class;
 
 qrt_status qrt_bmm_create(qrt_op **out)
 {
@@ -26,6 +27,12 @@ static qrt_status infer(const qrt_op *op, qrt_tensor *const *inputs, qrt_form *o
     return qrt_form_row_major(output);
 }
 
+static void shape(const qrt_shaping *s, qrt_length *out)
+{
+    qrt_keep_shape(s, out);
+    out[2] = qrt_operand_shape(s, 1)->lengths[2];
+}
+
 static qrt_work work(const qrt_op *op, qrt_tensor *const *inputs, const qrt_form *output)
 {
     (void)op;
@@ -38,9 +45,14 @@ static qrt_work work(const qrt_op *op, qrt_tensor *const *inputs, const qrt_form
 
 const qrt_op_class qrt_bmm_class = {
     .name = "bmm",
+    .doc = "Multiplies [B, M, K] by [B, K, N] in float32, with the same bits on every device.\n\n"
+           "Transposed views are read in place. Other float dtypes are first cast to float32.",
+    .dtypes = QRT_SET(QRT_FLOAT32),
     .input_names = {"a", "b"},
     .required_inputs = 2,
     .operands = QRT_STRIDED_INPUTS,
+    .size = sizeof(qrt_op),
+    .shape = shape,
     .infer = infer,
     .work = work,
 };

@@ -1,8 +1,8 @@
-#include "ops/cast.h"
-
 #include "ops/operands.h"
 
 #include <qrt/quantize.h>
+
+extern const qrt_op_class qrt_cast_class;
 
 typedef struct cast_op {
     qrt_op base;
@@ -39,8 +39,9 @@ static qrt_status infer(const qrt_op *op, qrt_tensor *const *inputs, qrt_form *o
 
 const qrt_op_class qrt_cast_class = {
     .name = "cast",
+    .dtypes = QRT_TENSOR_DTYPES,
     .attributes =
-        (const qrt_attribute[]){{"to", QRT_ATTRIBUTE_DTYPE, offsetof(cast_op, to), NULL}, {0}},
+        (const qrt_attribute[]){{"to", QRT_ATTRIBUTE_DTYPE, .offset = offsetof(cast_op, to)}, {0}},
     .input_names = {"x"},
     .required_inputs = 1,
     .operands = QRT_ELEMENTWISE,

@@ -113,21 +113,27 @@ static qrt_status infer_stack(const qrt_op *base, qrt_tensor *const *inputs, qrt
 }
 
 static const qrt_attribute attributes[] = {
-    {"dtype", QRT_ATTRIBUTE_DTYPE, offsetof(qrt_cat_op, dtype), NULL},
-    {"axis", QRT_ATTRIBUTE_INTEGER, offsetof(qrt_cat_op, axis), NULL},
-    {"in_scales", QRT_ATTRIBUTE_FLOATS, offsetof(qrt_cat_op, in_scales), NULL},
-    {"in_zero_points", QRT_ATTRIBUTE_INTEGERS, offsetof(qrt_cat_op, in_zero_points), NULL},
-    {"out_qparams", QRT_ATTRIBUTE_QPARAMS, offsetof(qrt_op, out_qparams), NULL},
+    {"dtype", QRT_ATTRIBUTE_DTYPE, .offset = offsetof(qrt_cat_op, dtype)},
+    {"axis", QRT_ATTRIBUTE_INTEGER, .offset = offsetof(qrt_cat_op, axis)},
+    {"in_scales", QRT_ATTRIBUTE_FLOATS, .offset = offsetof(qrt_cat_op, in_scales)},
+    {"in_zero_points", QRT_ATTRIBUTE_INTEGERS, .offset = offsetof(qrt_cat_op, in_zero_points)},
+    {"out_qparams", QRT_ATTRIBUTE_QPARAMS, .offset = offsetof(qrt_op, out_qparams)},
     {0},
 };
 
 const qrt_op_class qrt_cat_class = {.name = "cat",
+                                    .dtypes = QRT_MOVED_DTYPES,
+                                    .role = QRT_ROLE_JOIN,
+                                    .moves_values = true,
                                     .attributes = attributes,
                                     .operands = QRT_ANY_APART,
                                     .infer = infer_cat,
                                     .work = qrt_moving_work};
 
 const qrt_op_class qrt_stack_class = {.name = "stack",
+                                      .dtypes = QRT_MOVED_DTYPES,
+                                      .role = QRT_ROLE_JOIN,
+                                      .moves_values = true,
                                       .attributes = attributes,
                                       .operands = QRT_ANY_APART,
                                       .infer = infer_stack,

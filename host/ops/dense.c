@@ -281,7 +281,7 @@ static void destroy(qrt_op *op)
 
 #define ATTRIBUTE(name, type, field)                                                               \
     {                                                                                              \
-        (name), QRT_ATTRIBUTE_##type, offsetof(qrt_dense_op, field), NULL                          \
+        (name), QRT_ATTRIBUTE_##type, .offset = offsetof(qrt_dense_op, field)                      \
     }
 #define COMMON_ATTRIBUTES                                                                          \
     ATTRIBUTE("weights", WEIGHTS, weights), ATTRIBUTE("in_dtype", DTYPE, in_dtype),                \
@@ -306,13 +306,17 @@ static const qrt_attribute conv2d_attributes[] = {
     {0},
 };
 
-#define DENSE_CLASS(title, list, rule)                                                             \
+#define DENSE_CLASS(title, list, rule, ...)                                                        \
     {                                                                                              \
         .name = (title), .attributes = (list), .input_names = {"x", "residual"},                   \
-        .required_inputs = 1, .operands = (rule), .infer = infer, .work = work, .destroy = destroy \
+        .required_inputs = 1, .operands = (rule), .infer = infer, .work = work,                    \
+        .destroy = destroy, .role = QRT_ROLE_LAYER, .fuses_relu = true, __VA_ARGS__                \
     }
 
-const qrt_op_class qrt_linear_class = DENSE_CLASS("linear", linear_attributes, QRT_PITCHED_ROWS);
-const qrt_op_class qrt_dynamic_linear_class =
-    DENSE_CLASS("dynamic_linear", dynamic_linear_attributes, QRT_PITCHED_ROWS);
-const qrt_op_class qrt_conv2d_class = DENSE_CLASS("conv2d", conv2d_attributes, QRT_CHANNELS_LAST);
+const qrt_op_class qrt_linear_class =
+    DENSE_CLASS("linear", linear_attributes, QRT_PITCHED_ROWS, .dtypes = QRT_DENSE_DTYPES);
+const qrt_op_class qrt_dynamic_linear_class = DENSE_CLASS(
+    "dynamic_linear", dynamic_linear_attributes, QRT_PITCHED_ROWS, .dtypes = QRT_SET(QRT_FLOAT32));
+const qrt_op_class qrt_conv2d_class =
+    DENSE_CLASS("conv2d", conv2d_attributes, QRT_CHANNELS_LAST, .dtypes = QRT_DENSE_DTYPES,
+                .channels_second = true);

@@ -1,23 +1,27 @@
 #include "ops/elementwise.h"
 
-#include "core/float_mode.h"
 #include "core/text.h"
+#include "ops/schema.h"
+#include "ops/shaping.h"
 
 #include <qrt/elementwise.h>
 
 #include <math.h>
-#include <string.h>
 
 typedef enum output_default { NEEDED, KEPT, UNIT, SIGNED_UNIT } output_default;
 
-#define TRAITS(id, name, signature, kernel, dtypes, output, arithmetic)                            \
-    {QRT_##signature, dtypes, output, arithmetic},
 static const struct {
     qrt_signature signature;
-    qrt_dtype_set dtypes;
     output_default output;
     int arithmetic;
-} traits[] = {QRT_EVERY_FUNCTION(TRAITS)};
+} traits[] = {
+#define QRT_FUNCTION(name, id, signature, kernel, dtypes, output, arithmetic, ...)                 \
+    {QRT_##signature, output, arithmetic},
+#include "ops/list.h"
+};
+
+/* Among the given attributes of "clamp". */
+enum { HAS_MIN = 1, HAS_MAX = 2 };
 
 static bool is_unary(const qrt_map *map)
 {
@@ -56,74 +60,81 @@ qrt_status qrt_map_fold(qrt_map *map, const qrt_qparams *output)
     return qrt_check_folded(map->factors[1]);
 }
 
-static qrt_status find_function(const char *name, qrt_function *out)
+static qrt_status take_bounds(qrt_map *map, uint32_t given)
 {
-    for (*out = 0; *out < QRT_FUNCTION_COUNT; ++*out)
-        if (*name == *qrt_function_classes[*out].name &&
-            strcmp(name, qrt_function_classes[*out].name) == 0)
-            return QRT_OK;
-    return qrt_fail(QRT_ERR_ARGUMENT, "there is no elementwise op named \"%.64s\"", name);
-}
-
-static qrt_status take_bounds(const qrt_elementwise_params *p, qrt_map *map)
-{
-    const bool bounded = p->has_min || p->has_max;
-    if (bounded != (map->function == QRT_FUNCTION_CLAMP))
-        return qrt_fail(QRT_ERR_ARGUMENT, "%s %s min or max",
-                        qrt_function_classes[map->function].name, bounded ? "takes no" : "needs a");
     if (map->function == QRT_FUNCTION_RELU || map->function == QRT_FUNCTION_RELU6) {
         map->scalar = 0;
         map->ceiling = map->function == QRT_FUNCTION_RELU ? INFINITY : 6;
-    } else if (bounded) {
-        map->scalar = p->has_min ? p->min : -INFINITY;
-        map->ceiling = p->has_max ? p->max : INFINITY;
-        if (isnan(map->scalar) || isnan(map->ceiling))
-            return qrt_fail(QRT_ERR_ARGUMENT, "min is %g and max is %g; neither may be NaN",
-                            map->scalar, map->ceiling);
     }
+    if (map->signature != QRT_CLAMP)
+        return QRT_OK;
+    if (!(given & (HAS_MIN | HAS_MAX)))
+        return qrt_fail(QRT_ERR_ARGUMENT, "clamp needs a min or max");
+    if (isnan(map->scalar) || isnan(map->ceiling))
+        return qrt_fail(QRT_ERR_ARGUMENT, "min is %g and max is %g; neither may be NaN",
+                        map->scalar, map->ceiling);
     return QRT_OK;
+}
+
+static qrt_status init(qrt_op *op, const qrt_op_setup *setup)
+{
+    qrt_map *map = &((qrt_elementwise_op *)op)->map;
+    map->function = (qrt_function)(op->type - qrt_function_classes);
+    map->signature = traits[map->function].signature;
+    const qrt_dtype dtype = map->dtype = setup->dtypes[map->signature == QRT_CHOICE];
+    if (map->relu &&
+        (gives_bool(map) || map->signature == QRT_CHOICE || map->signature == QRT_DIVISION))
+        return qrt_fail(QRT_ERR_ARGUMENT, "%s takes no relu", op->type->name);
+    QRT_TRY(qrt_check_dtype("the input's dtype", dtype,
+                            op->type->dtypes & (map->relu ? QRT_COMPUTED_DTYPES : ~0u)));
+    QRT_TRY(take_bounds(map, setup->given));
+    for (int i = 0; i <= !is_unary(map); i++) {
+        if (i && map->signature != QRT_CHOICE)
+            QRT_TRY(qrt_check_dtype("input b's dtype", setup->dtypes[i], QRT_SET(dtype)));
+        QRT_TRY(qrt_take_qparams(operand_name(map, i), dtype, &setup->qparams[i],
+                                 map->function != QRT_FUNCTION_COPY || map->relu,
+                                 &map->in_qparams[i]));
+    }
+    op->dtypes = QRT_SET(dtype);
+    op->record_count = map->signature == QRT_DIVISION;
+
+    const qrt_qparams unit = {.scale = 0x1p-8f, .zero_point = qrt_dtypes[dtype].lowest};
+    const qrt_qparams signed_unit = {.scale = 0x1p-7f, .zero_point = unit.zero_point + 128};
+    const qrt_qparams *const defaults[] = {
+        [NEEDED] = NULL, [KEPT] = map->in_qparams, [UNIT] = &unit, [SIGNED_UNIT] = &signed_unit};
+    QRT_TRY(qrt_take_out_qparams(dtype, map->in_qparams, setup->out_qparams.scale,
+                                 setup->out_qparams.zero_point,
+                                 defaults[traits[map->function].output], &op->out_qparams));
+    return qrt_map_fold(map, &op->out_qparams);
 }
 
 qrt_status qrt_elementwise_create(const char *name, qrt_dtype dtype, const qrt_qparams *inputs,
                                   const qrt_elementwise_params *params, qrt_op **out)
 {
-    QRT_DEFAULT_FLOAT_MODE;
     QRT_CLEAR_OUT(out);
     QRT_REQUIRE(name);
     qrt_elementwise_params p;
     QRT_TRY(qrt_read_params(params, &p, sizeof p));
-    qrt_map map = {.dtype = dtype, .relu = p.relu, .scalar = p.scalar};
-    QRT_TRY(find_function(name, &map.function));
-    const qrt_op_class *type = &qrt_function_classes[map.function];
-    map.signature = traits[map.function].signature;
-    if (p.relu &&
-        (gives_bool(&map) || map.signature == QRT_CHOICE || map.signature == QRT_DIVISION))
-        return qrt_fail(QRT_ERR_ARGUMENT, "%s takes no relu", type->name);
-    QRT_TRY(qrt_check_dtype("the input's dtype", dtype,
-                            traits[map.function].dtypes & (p.relu ? QRT_COMPUTED_DTYPES : ~0u)));
-    QRT_TRY(take_bounds(&p, &map));
-    for (int i = 0; i <= !is_unary(&map); i++)
-        QRT_TRY(qrt_take_qparams(operand_name(&map, i), dtype, inputs ? &inputs[i] : NULL,
-                                 map.function != QRT_FUNCTION_COPY || p.relu, &map.in_qparams[i]));
-
-    const qrt_qparams unit = {.scale = 0x1p-8f, .zero_point = qrt_dtypes[dtype].lowest};
-    const qrt_qparams signed_unit = {.scale = 0x1p-7f, .zero_point = unit.zero_point + 128};
-    const qrt_qparams *const defaults[] = {
-        [NEEDED] = NULL, [KEPT] = map.in_qparams, [UNIT] = &unit, [SIGNED_UNIT] = &signed_unit};
-    qrt_qparams output;
-    QRT_TRY(qrt_take_out_qparams(dtype, map.in_qparams, p.out_scale, p.out_zero_point,
-                                 defaults[traits[map.function].output], &output));
-    QRT_TRY(qrt_map_fold(&map, &output));
-
-    qrt_elementwise_op *op = qrt_op_alloc(type, sizeof *op);
+    const qrt_op_class *type = qrt_find_op_class(name);
+    if (!type || type->init != init)
+        return qrt_fail(QRT_ERR_ARGUMENT, "there is no elementwise op named \"%.64s\"", name);
+    qrt_op_setup setup = {{dtype, dtype},
+                          .out_qparams = {.scale = p.out_scale, .zero_point = p.out_zero_point},
+                          .given = (p.has_min ? HAS_MIN : 0) | (p.has_max ? HAS_MAX : 0)};
+    const bool clamps = type == &qrt_function_classes[QRT_FUNCTION_CLAMP];
+    if (setup.given && !clamps)
+        return qrt_fail(QRT_ERR_ARGUMENT, "%s takes no min or max", name);
+    for (int i = 0; inputs && i < QRT_MIN(type->required_inputs, 2); i++)
+        setup.qparams[i] = inputs[i];
+    qrt_elementwise_op *op = qrt_op_with_defaults(type);
     if (!op)
         return QRT_ERR_MEMORY;
-    op->base.dtypes = QRT_SET(dtype);
-    op->base.record_count = map.signature == QRT_DIVISION;
-    op->base.out_qparams = output;
-    op->map = map;
-    *out = &op->base;
-    return QRT_OK;
+    op->map.relu = p.relu;
+    if (!clamps || p.has_min)
+        op->map.scalar = clamps ? p.min : p.scalar;
+    if (p.has_max)
+        op->map.ceiling = p.max;
+    return qrt_op_init(&op->base, &setup, out);
 }
 
 /* Widens the shape of `output` so that `x` broadcasts to it. */
@@ -189,34 +200,33 @@ static qrt_status find_zero_divisor(const qrt_op *op, qrt_tensor *const *inputs)
     return QRT_OK;
 }
 
-#define FIELD(name) offsetof(qrt_elementwise_op, map.name), NULL
-#define SHARED_ATTRIBUTES                                                                          \
-    {"dtype", QRT_ATTRIBUTE_DTYPE, FIELD(dtype)}, {"relu", QRT_ATTRIBUTE_BOOL, FIELD(relu)},       \
-    {                                                                                              \
-        "out_qparams", QRT_ATTRIBUTE_QPARAMS, offsetof(qrt_op, out_qparams), NULL                  \
-    }
+/* clang-format off */
+#define FIELD(name, type, field, ...) {name, QRT_ATTRIBUTE_##type, offsetof(qrt_elementwise_op, map.field), __VA_ARGS__}
+#define SHARED_ATTRIBUTES \
+    FIELD("relu", BOOL, relu, .use = QRT_FUSED), \
+    FIELD("dtype", DTYPE, dtype, .use = QRT_DERIVED), \
+    {"out_qparams", QRT_ATTRIBUTE_QPARAMS, .offset = offsetof(qrt_op, out_qparams)}
+#define QPARAMS_OF(name, input) FIELD(name, QPARAMS, in_qparams[input], .use = QRT_DERIVED)
+/* clang-format on */
 
-static const qrt_attribute unary_attributes[] = {
+/* An op without a scalar starts at the second. */
+static const qrt_attribute scalar_attributes[] = {
+    FIELD("scalar", FLOAT, scalar, .use = QRT_REQUIRED),
     SHARED_ATTRIBUTES,
-    {"in_qparams", QRT_ATTRIBUTE_QPARAMS, FIELD(in_qparams[0])},
-    {"scalar", QRT_ATTRIBUTE_FLOAT, FIELD(scalar)},
+    QPARAMS_OF("in_qparams", 0),
     {0},
 };
 
 static const qrt_attribute clamp_attributes[] = {
+    FIELD("min", FLOAT, scalar, QRT_OPTIONAL, .fallback = -INFINITY),
+    FIELD("max", FLOAT, ceiling, QRT_OPTIONAL, .fallback = INFINITY),
     SHARED_ATTRIBUTES,
-    {"in_qparams", QRT_ATTRIBUTE_QPARAMS, FIELD(in_qparams[0])},
-    {"min", QRT_ATTRIBUTE_FLOAT, FIELD(scalar)},
-    {"max", QRT_ATTRIBUTE_FLOAT, FIELD(ceiling)},
+    QPARAMS_OF("in_qparams", 0),
     {0},
 };
 
 static const qrt_attribute binary_attributes[] = {
-    SHARED_ATTRIBUTES,
-    {"a_qparams", QRT_ATTRIBUTE_QPARAMS, FIELD(in_qparams[0])},
-    {"b_qparams", QRT_ATTRIBUTE_QPARAMS, FIELD(in_qparams[1])},
-    {0},
-};
+    SHARED_ATTRIBUTES, QPARAMS_OF("a_qparams", 0), QPARAMS_OF("b_qparams", 1), {0}};
 
 #define ONE_INPUT(list)                                                                            \
     .attributes = (list), .input_names = {"x"}, .required_inputs = 1, .operands = QRT_ANY_STRIDES
@@ -224,8 +234,9 @@ static const qrt_attribute binary_attributes[] = {
     .attributes = binary_attributes, .input_names = {"a", "b"}, .required_inputs = 2,              \
     .operands = (rule)
 
-#define UNARY_FIELDS ONE_INPUT(unary_attributes)
-#define SWAPPED_UNARY_FIELDS UNARY_FIELDS
+#define UNARY_FIELDS ONE_INPUT(scalar_attributes + 1)
+#define SCALAR_FIELDS ONE_INPUT(scalar_attributes)
+#define SWAPPED_SCALAR_FIELDS SCALAR_FIELDS
 #define CLAMP_FIELDS ONE_INPUT(clamp_attributes)
 #define BINARY_FIELDS TWO_INPUTS(QRT_ANY_STRIDES)
 #define DIVISION_FIELDS TWO_INPUTS(QRT_ROW_MAJOR), .diagnose = find_zero_divisor
@@ -235,7 +246,33 @@ static const qrt_attribute binary_attributes[] = {
     .attributes = binary_attributes, .input_names = {"condition", "a", "b"}, .required_inputs = 3, \
     .operands = QRT_ANY_STRIDES
 
-#define CLASS(id, op_name, signature, ...)                                                         \
-    {.name = (op_name), signature##_FIELDS, .infer = infer, .work = work},
+/* For the fields in list.h. */
+#define GATE(least, flat_below)                                                                    \
+    .gates = true, .output = {least, INFINITY}, .responsive = {flat_below, INFINITY}
+#define BROADCASTS "\n\nArrays have one dtype, and broadcast as in NumPy. Either may be a number."
+#define NEEDS_QPARAMS "\n\nA QTensor needs the scale and zero point of the result."
+#define KEEPS_QPARAMS "\n\nA QTensor keeps its scale and zero point unless others are given."
+#define UNIT_QPARAMS "\n\nFor a QTensor the default scale is 1 / 256, from the lowest code."
+#define SIGNED_UNIT_QPARAMS "\n\nFor a QTensor the default scale is 1 / 128, round the middle code."
 
-const qrt_op_class qrt_function_classes[] = {QRT_EVERY_FUNCTION(CLASS)};
+#define TAKES_CODES(dtypes) (((dtypes)&QRT_BYTE_CODES) != 0)
+#define ROLE(function, dtypes)                                                                     \
+    (!TAKES_CODES(dtypes)              ? QRT_ROLE_FIXED                                            \
+     : (function) == QRT_FUNCTION_COPY ? QRT_ROLE_MOVER                                            \
+                                       : QRT_ROLE_FUNCTION)
+
+const qrt_op_class qrt_function_classes[] = {
+#define QRT_FUNCTION(op_name, id, signature, kernel, set, output, arithmetic, ...)                 \
+    {.name = #op_name,                                                                             \
+     .dtypes = QRT_##set##_DTYPES,                                                                 \
+     signature##_FIELDS,                                                                           \
+     .size = sizeof(qrt_elementwise_op),                                                           \
+     .init = init,                                                                                 \
+     .shape = qrt_broadcast_shape,                                                                 \
+     .role = ROLE(QRT_FUNCTION_##id, QRT_##set##_DTYPES),                                          \
+     .requantizes = TAKES_CODES(QRT_##set##_DTYPES),                                               \
+     .infer = infer,                                                                               \
+     .work = work,                                                                                 \
+     __VA_ARGS__},
+#include "ops/list.h"
+};

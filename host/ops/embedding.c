@@ -269,17 +269,21 @@ static void collect(const qrt_op *op, const uint32_t *records)
 }
 
 static const qrt_attribute attributes[] = {
-    {"pooling", QRT_ATTRIBUTE_ENUM, offsetof(qrt_group_op, pooling), qrt_pooling_names},
-    {"bounds", QRT_ATTRIBUTE_ENUM, offsetof(qrt_group_op, bounds), qrt_bounds_names},
-    {"tables", QRT_ATTRIBUTE_TABLES, offsetof(qrt_group_op, tables), NULL},
-    {"padding_idx", QRT_ATTRIBUTE_INTEGERS, offsetof(qrt_group_op, padding), NULL},
-    {"out_dtype", QRT_ATTRIBUTE_DTYPE, offsetof(qrt_group_op, out_dtype), NULL},
-    {"out_qparams", QRT_ATTRIBUTE_QPARAMS, offsetof(qrt_op, out_qparams), NULL},
+    {"pooling", QRT_ATTRIBUTE_ENUM, .offset = offsetof(qrt_group_op, pooling),
+     .names = qrt_pooling_names},
+    {"bounds", QRT_ATTRIBUTE_ENUM, .offset = offsetof(qrt_group_op, bounds),
+     .names = qrt_bounds_names},
+    {"tables", QRT_ATTRIBUTE_TABLES, .offset = offsetof(qrt_group_op, tables)},
+    {"padding_idx", QRT_ATTRIBUTE_INTEGERS, .offset = offsetof(qrt_group_op, padding)},
+    {"out_dtype", QRT_ATTRIBUTE_DTYPE, .offset = offsetof(qrt_group_op, out_dtype)},
+    {"out_qparams", QRT_ATTRIBUTE_QPARAMS, .offset = offsetof(qrt_op, out_qparams)},
     {0},
 };
 
 const qrt_op_class qrt_embedding_bag_class = {
     .name = "embedding_bag",
+    .dtypes = QRT_TABLE_DTYPES,
+    .role = QRT_ROLE_LOOKUP,
     .attributes = attributes,
     .input_names = {"indices", "offsets", "per-sample weights"},
     .required_inputs = 1,
@@ -293,6 +297,8 @@ const qrt_op_class qrt_embedding_bag_class = {
 
 const qrt_op_class qrt_embedding_class = {
     .name = "embedding",
+    .dtypes = QRT_TABLE_DTYPES,
+    .role = QRT_ROLE_LOOKUP,
     .attributes = attributes + 2, /* Without pooling and bounds. */
     .input_names = {"indices"},
     .required_inputs = 1,

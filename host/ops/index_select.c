@@ -1,24 +1,34 @@
 #include "core/text.h"
 #include "ops/rearrange.h"
+#include "ops/shaping.h"
 
 #include <qrt/rearrange.h>
+
+static qrt_status init(qrt_op *op, const qrt_op_setup *setup)
+{
+    const qrt_dtype dtype = ((qrt_index_select_op *)op)->dtype = setup->dtypes[0];
+    op->record_count = 1;
+    QRT_TRY(qrt_check_dtype("the input's dtype", dtype, op->type->dtypes));
+    return qrt_take_qparams("the input", dtype, setup->qparams, false, &op->out_qparams);
+}
 
 qrt_status qrt_index_select_create(qrt_dtype dtype, const qrt_qparams *input, int32_t axis,
                                    qrt_op **out)
 {
     QRT_CLEAR_OUT(out);
-    qrt_qparams qparams;
-    QRT_TRY(qrt_check_dtype("the input's dtype", dtype, QRT_MOVED_DTYPES));
-    QRT_TRY(qrt_take_qparams("the input", dtype, input, false, &qparams));
     qrt_index_select_op *op = qrt_op_alloc(&qrt_index_select_class, sizeof *op);
     if (!op)
         return QRT_ERR_MEMORY;
-    op->base.out_qparams = qparams;
-    op->base.record_count = 1;
-    op->dtype = dtype;
     op->axis = axis;
-    *out = &op->base;
-    return QRT_OK;
+    return qrt_op_init(&op->base, &(qrt_op_setup){{dtype}, .qparams = {qrt_qparams_or_none(input)}},
+                       out);
+}
+
+static void shape(const qrt_shaping *s, qrt_length *out)
+{
+    const int32_t axis = ((const qrt_index_select_op *)s->op)->axis;
+    qrt_keep_shape(s, out);
+    out[axis < 0 ? axis + s->example->rank : axis] = qrt_operand_shape(s, 1)->lengths[0];
 }
 
 qrt_selection qrt_selection_of(const qrt_op *op, const qrt_form *x)
@@ -64,16 +74,24 @@ static qrt_status diagnose(const qrt_op *op, qrt_tensor *const *inputs)
 
 const qrt_op_class qrt_index_select_class = {
     .name = "index_select",
+    .dtypes = QRT_MOVED_DTYPES,
     .attributes =
         (const qrt_attribute[]){
-            {"dtype", QRT_ATTRIBUTE_DTYPE, offsetof(qrt_index_select_op, dtype), NULL},
-            {"axis", QRT_ATTRIBUTE_INTEGER, offsetof(qrt_index_select_op, axis), NULL},
-            {"qparams", QRT_ATTRIBUTE_QPARAMS, offsetof(qrt_op, out_qparams), NULL},
+            {"dtype", QRT_ATTRIBUTE_DTYPE, .offset = offsetof(qrt_index_select_op, dtype)},
+            {"axis", QRT_ATTRIBUTE_INTEGER, .offset = offsetof(qrt_index_select_op, axis),
+             .use = QRT_REQUIRED},
+            {"qparams", QRT_ATTRIBUTE_QPARAMS, .offset = offsetof(qrt_op, out_qparams)},
             {0},
         },
     .input_names = {"x", "indices"},
     .required_inputs = 2,
     .operands = QRT_STRIDED_FIRST,
+    .size = sizeof(qrt_index_select_op),
+    .init = init,
+    .shape = shape,
+    .index_inputs = 1u << 1,
+    .role = QRT_ROLE_MOVER,
+    .moves_values = true,
     .infer = infer,
     .work = qrt_moving_work,
     .diagnose = diagnose,

@@ -6,11 +6,6 @@
 
 #include <math.h>
 
-/* Of real values, not codes. */
-typedef struct qrt_interval {
-    float low, high;
-} qrt_interval;
-
 #define QRT_EVERY_VALUE ((qrt_interval){-INFINITY, INFINITY})
 #define QRT_NO_VALUES ((qrt_interval){INFINITY, -INFINITY})
 

@@ -1,28 +1,58 @@
 #include "ops/lines.h"
 
 #include "core/text.h"
+#include "ops/schema.h"
+#include "ops/shaping.h"
 
 #include <qrt/reduce.h>
 
 #include <math.h>
 #include <string.h>
 
-static qrt_status create(const qrt_op_class *type, qrt_dtype dtype, qrt_dtype_set dtypes,
-                         const int32_t *axes, size_t axis_count, qrt_op **out)
+static qrt_status take_dtype(qrt_lines_op *op, const qrt_op_setup *setup)
 {
-    QRT_TRY(qrt_check_dtype("the input's dtype", dtype, dtypes));
-    QRT_TRY(qrt_check_within("the number of axes", (int64_t)axis_count, 0, QRT_MAX_RANK));
-    if (axis_count)
-        QRT_REQUIRE(axes);
+    op->dtype = setup->dtypes[0];
+    return qrt_check_dtype("the input's dtype", op->dtype, op->base.type->dtypes);
+}
+
+static qrt_status init_reduction(qrt_op *base, const qrt_op_setup *setup)
+{
+    qrt_lines_op *op = (qrt_lines_op *)base;
+    op->reduces = true;
+    if (base->type == &qrt_norm_class)
+        QRT_TRY(qrt_check_within("p", op->p, 1, 2));
+    return take_dtype(op, setup);
+}
+
+static qrt_status init_along_axis(qrt_op *base, const qrt_op_setup *setup)
+{
+    ((qrt_lines_op *)base)->axes.count = 1;
+    return take_dtype((qrt_lines_op *)base, setup);
+}
+
+static qrt_status init_layer_norm(qrt_op *base, const qrt_op_setup *setup)
+{
+    qrt_lines_op *op = (qrt_lines_op *)base;
+    QRT_TRY(qrt_check_within("the number of axes", op->axes.count, 1, QRT_MAX_RANK));
+    if (!(op->eps >= 0 && isfinite(op->eps)))
+        return qrt_fail(QRT_ERR_ARGUMENT, "eps is %g; it must be finite, and 0 or more", op->eps);
+    for (int32_t i = 0; i < op->axes.count; i++)
+        op->axes.items[i] = i - op->axes.count;
+    return take_dtype(op, setup);
+}
+
+/* `wanted` has the dtype and the attributes. */
+static qrt_status create(const qrt_op_class *type, const qrt_lines_op *wanted, qrt_op **out)
+{
+    QRT_CLEAR_OUT(out);
     qrt_lines_op *op = qrt_op_alloc(type, sizeof *op);
     if (!op)
         return QRT_ERR_MEMORY;
-    op->dtype = dtype;
-    op->axes = (qrt_array){op->axis_storage, axis_count};
-    for (size_t i = 0; i < axis_count; i++)
-        op->axis_storage[i] = axes[i];
-    *out = &op->base;
-    return QRT_OK;
+    op->axes = wanted->axes;
+    op->keepdim = wanted->keepdim;
+    op->p = wanted->p;
+    op->eps = wanted->eps;
+    return qrt_op_init(&op->base, &(qrt_op_setup){.dtypes = {wanted->dtype}}, out);
 }
 
 qrt_status qrt_reduce_create(const char *name, qrt_dtype dtype, const qrt_reduce_params *params,
@@ -30,60 +60,46 @@ qrt_status qrt_reduce_create(const char *name, qrt_dtype dtype, const qrt_reduce
 {
     QRT_CLEAR_OUT(out);
     QRT_REQUIRE(name);
-    int kind = 0;
-    while (strcmp(name, qrt_reduce_classes[kind].name) != 0)
-        if (++kind == QRT_REDUCE_KINDS)
-            return qrt_fail(QRT_ERR_ARGUMENT, "there is no reduction named \"%.64s\"", name);
+    const qrt_op_class *type = qrt_find_op_class(name);
+    if (!type || type->init != init_reduction)
+        return qrt_fail(QRT_ERR_ARGUMENT, "there is no reduction named \"%.64s\"", name);
     qrt_reduce_params p;
     QRT_TRY(qrt_read_params(params, &p, sizeof p));
-    if (p.p && kind != QRT_REDUCE_NORM)
+    if (p.p && type != &qrt_norm_class)
         return qrt_fail(QRT_ERR_ARGUMENT, "%s takes no p", name);
-    p.p = p.p ? p.p : 2;
-    QRT_TRY(qrt_check_within("p", p.p, 1, 2));
-    QRT_TRY(create(&qrt_reduce_classes[kind], dtype,
-                   kind == QRT_REDUCE_SUM ? QRT_NUMBER_DTYPES : QRT_FLOAT32_ONLY, p.axes,
-                   p.axis_count, out));
-    qrt_lines_op *op = (qrt_lines_op *)*out;
-    op->reduces = true;
-    op->keepdim = p.keepdim;
-    op->p = p.p;
-    return QRT_OK;
+    QRT_TRY(qrt_check_within("the number of axes", (int64_t)p.axis_count, 0, QRT_MAX_RANK));
+    qrt_lines_op wanted = {.dtype = dtype, .keepdim = p.keepdim, .p = p.p ? p.p : 2};
+    for (size_t i = 0; i < p.axis_count; i++) {
+        QRT_REQUIRE(p.axes);
+        wanted.axes.items[wanted.axes.count++] = p.axes[i];
+    }
+    return create(type, &wanted, out);
 }
 
 qrt_status qrt_cumsum_create(qrt_dtype dtype, int32_t axis, qrt_op **out)
 {
-    QRT_CLEAR_OUT(out);
-    return create(&qrt_cumsum_class, dtype, QRT_NUMBER_DTYPES, &axis, 1, out);
+    return create(&qrt_cumsum_class, &(qrt_lines_op){.dtype = dtype, .axes.items = {axis}}, out);
 }
 
 qrt_status qrt_softmax_create(int32_t axis, qrt_op **out)
 {
-    QRT_CLEAR_OUT(out);
-    return create(&qrt_softmax_class, QRT_FLOAT32, QRT_FLOAT32_ONLY, &axis, 1, out);
+    return create(&qrt_softmax_class, &(qrt_lines_op){.dtype = QRT_FLOAT32, .axes.items = {axis}},
+                  out);
 }
 
 qrt_status qrt_layer_norm_create(int32_t axis_count, float eps, qrt_op **out)
 {
-    QRT_CLEAR_OUT(out);
-    QRT_TRY(qrt_check_within("the number of axes", axis_count, 1, QRT_MAX_RANK));
-    if (!(eps >= 0 && isfinite(eps)))
-        return qrt_fail(QRT_ERR_ARGUMENT, "eps is %g; it must be finite, and 0 or more", eps);
-    int32_t axes[QRT_MAX_RANK];
-    for (int32_t i = 0; i < axis_count; i++)
-        axes[i] = i - axis_count;
-    QRT_TRY(create(&qrt_layer_norm_class, QRT_FLOAT32, QRT_FLOAT32_ONLY, axes, (size_t)axis_count,
-                   out));
-    ((qrt_lines_op *)*out)->eps = eps;
-    return QRT_OK;
+    return create(&qrt_layer_norm_class,
+                  &(qrt_lines_op){.dtype = QRT_FLOAT32, .axes.count = axis_count, .eps = eps}, out);
 }
 
 /* Gives a bit for each axis that a line runs along. */
 static qrt_status choose_axes(const qrt_lines_op *op, int rank, unsigned *chosen)
 {
     *chosen = op->axes.count ? 0 : (1u << rank) - 1;
-    for (size_t i = 0; i < op->axes.count; i++) {
+    for (int i = 0; i < op->axes.count; i++) {
         int axis;
-        QRT_TRY(qrt_resolve_axis((int32_t)op->axis_storage[i], rank, &axis));
+        QRT_TRY(qrt_resolve_axis(op->axes.items[i], rank, &axis));
         if (*chosen >> axis & 1)
             return qrt_fail(QRT_ERR_ARGUMENT, "axis %d is named twice", axis);
         *chosen |= 1u << axis;
@@ -163,13 +179,12 @@ static qrt_status infer(const qrt_op *base, qrt_tensor *const *inputs, qrt_form 
 {
     const qrt_lines_op *op = (const qrt_lines_op *)base;
     const qrt_form *x = &inputs[0]->info;
-    const bool needs_values = base->type == &qrt_reduce_classes[QRT_REDUCE_AMAX] ||
-                              base->type == &qrt_reduce_classes[QRT_REDUCE_AMIN];
+    const bool needs_values = base->type == &qrt_amax_class || base->type == &qrt_amin_class;
     unsigned chosen;
     QRT_TRY(qrt_check_operand("the input", x, op->dtype, &base->out_qparams));
     QRT_TRY(choose_axes(op, x->rank, &chosen));
-    QRT_TRY(check_parameter("the weight", inputs[1], x, (int)op->axes.count));
-    QRT_TRY(check_parameter("the bias", inputs[2], x, (int)op->axes.count));
+    QRT_TRY(check_parameter("the weight", inputs[1], x, op->axes.count));
+    QRT_TRY(check_parameter("the bias", inputs[2], x, op->axes.count));
     qrt_form_init(output, op->dtype, 0, NULL);
     for (int i = 0; i < x->rank; i++) {
         const bool reduced = op->reduces && chosen >> i & 1;
@@ -182,6 +197,19 @@ static qrt_status infer(const qrt_op *base, qrt_tensor *const *inputs, qrt_form 
     return qrt_form_row_major(output);
 }
 
+static void shape_reduction(const qrt_shaping *s, qrt_length *out)
+{
+    const qrt_lines_op *op = (const qrt_lines_op *)s->op;
+    const qrt_shape *x = qrt_operand_shape(s, 0);
+    for (int i = 0; i < x->rank; i++) {
+        bool is_reduced = !op->axes.count;
+        for (int k = 0; k < op->axes.count; k++)
+            is_reduced |= op->axes.items[k] == i || op->axes.items[k] == i - x->rank;
+        if (!is_reduced || op->keepdim)
+            *out++ = is_reduced ? qrt_length_number(s->lengths, 1) : x->lengths[i];
+    }
+}
+
 static qrt_work work(const qrt_op *op, qrt_tensor *const *inputs, const qrt_form *output)
 {
     qrt_work total = qrt_elementwise_work(op, inputs, output);
@@ -192,33 +220,59 @@ static qrt_work work(const qrt_op *op, qrt_tensor *const *inputs, const qrt_form
     return total;
 }
 
-#define FIELD(name, type)                                                                          \
-    {                                                                                              \
-#name, QRT_ATTRIBUTE_##type, offsetof(qrt_lines_op, name), NULL                            \
-    }
-#define CLASS(op_name, rule, ...)                                                                  \
-    .name = (op_name), .required_inputs = 1, .operands = (rule), .infer = infer, .work = work,     \
-    .attributes = (const qrt_attribute[])                                                          \
-    {                                                                                              \
-        FIELD(dtype, DTYPE), FIELD(axes, INTEGERS), __VA_ARGS__                                    \
-    }
-#define REDUCTION(op_name, ...)                                                                    \
-    {                                                                                              \
-        CLASS(op_name, QRT_STRIDED_INPUTS, FIELD(keepdim, BOOL), __VA_ARGS__), .input_names = {    \
-            "x"                                                                                    \
-        }                                                                                          \
-    }
+/* clang-format off */
+#define FIELD(name, type, field, ...) {name, QRT_ATTRIBUTE_##type, offsetof(qrt_lines_op, field), __VA_ARGS__}
+#define DTYPE FIELD("dtype", DTYPE, dtype, .use = QRT_DERIVED)
+/* clang-format on */
 
-const qrt_op_class qrt_reduce_classes[] = {
-    [QRT_REDUCE_SUM] = REDUCTION("sum", {0}),
-    [QRT_REDUCE_MEAN] = REDUCTION("mean", {0}),
-    [QRT_REDUCE_AMAX] = REDUCTION("amax", {0}),
-    [QRT_REDUCE_AMIN] = REDUCTION("amin", {0}),
-    [QRT_REDUCE_NORM] = REDUCTION("norm", FIELD(p, INTEGER), {0}),
+/* The other reductions start at the second. */
+static const qrt_attribute norm_attributes[] = {
+    FIELD("p", INTEGER, p, QRT_OPTIONAL, .fallback = 2),
+    FIELD("axes", LIST, axes, QRT_OPTIONAL, .note = "all", .python_name = "axis"),
+    FIELD("keepdim", BOOL, keepdim, .use = QRT_OPTIONAL),
+    DTYPE,
+    {0},
 };
 
-const qrt_op_class qrt_cumsum_class = {CLASS("cumsum", QRT_ROW_MAJOR, {0}), .input_names = {"x"}};
-const qrt_op_class qrt_softmax_class = {CLASS("softmax", QRT_ROW_MAJOR, {0}), .input_names = {"x"}};
+static const qrt_attribute axis_attributes[] = {
+    FIELD("axis", INTEGER, axes.items, .use = QRT_REQUIRED), DTYPE, {0}};
+
+static const qrt_attribute layer_norm_attributes[] = {
+    FIELD("axes", INTEGER, axes.count, QRT_OPTIONAL, 1, .note = "how many of the last"),
+    FIELD("eps", FLOAT, eps, QRT_OPTIONAL, .fallback = 1e-5),
+    DTYPE,
+    {0},
+};
+
+#define CLASS(op_name, op_dtypes, list)                                                            \
+    .name = (op_name), .dtypes = (op_dtypes), .attributes = (list), .required_inputs = 1,          \
+    .size = sizeof(qrt_lines_op), .infer = infer, .work = work
+#define REDUCTION(op_name, op_dtypes, list)                                                        \
+    CLASS(op_name, op_dtypes, list), .input_names = {"x"}, .operands = QRT_STRIDED_INPUTS,         \
+                                     .init = init_reduction, .shape = shape_reduction
+#define ALONG_AXIS(op_name, op_dtypes)                                                             \
+    CLASS(op_name, op_dtypes, axis_attributes), .input_names = {"x"}, .init = init_along_axis,     \
+                                                .shape = qrt_keep_shape
+#define OVER_AXES " over one axis, several, or by default all."
+
+const qrt_op_class qrt_sum_class = {REDUCTION("sum", QRT_NUMBER_DTYPES, norm_attributes + 1),
+                                    .doc = "The sum" OVER_AXES
+                                           " Integers keep their dtype, and wrap."};
+const qrt_op_class qrt_mean_class = {REDUCTION("mean", QRT_FLOAT32_ONLY, norm_attributes + 1),
+                                     .doc = "The mean" OVER_AXES};
+const qrt_op_class qrt_amax_class = {REDUCTION("amax", QRT_FLOAT32_ONLY, norm_attributes + 1),
+                                     .doc = "The greatest value" OVER_AXES};
+const qrt_op_class qrt_amin_class = {REDUCTION("amin", QRT_FLOAT32_ONLY, norm_attributes + 1),
+                                     .doc = "The least value" OVER_AXES};
+const qrt_op_class qrt_norm_class = {REDUCTION("norm", QRT_FLOAT32_ONLY, norm_attributes),
+                                     .doc = "The vector norm, with p of 1 or 2," OVER_AXES};
+
+const qrt_op_class qrt_cumsum_class = {
+    ALONG_AXIS("cumsum", QRT_NUMBER_DTYPES),
+    .doc = "The running sum along an axis. Integers keep their dtype, and wrap."};
+const qrt_op_class qrt_softmax_class = {
+    ALONG_AXIS("softmax", QRT_FLOAT32_ONLY), .output = {0, 1},
+    .doc = "exp(x), scaled to a sum of 1 along an axis. -inf gives 0."};
 const qrt_op_class qrt_layer_norm_class = {
-    CLASS("layer_norm", QRT_ROW_MAJOR, FIELD(eps, FLOAT), {0}),
-    .input_names = {"x", "weight", "bias"}};
+    CLASS("layer_norm", QRT_FLOAT32_ONLY, layer_norm_attributes),
+    .input_names = {"x", "weight", "bias"}, .init = init_layer_norm, .shape = qrt_keep_shape};

@@ -4,23 +4,13 @@
 
 #include "ops/operands.h"
 
-enum {
-    QRT_REDUCE_SUM,
-    QRT_REDUCE_MEAN,
-    QRT_REDUCE_AMAX,
-    QRT_REDUCE_AMIN,
-    QRT_REDUCE_NORM,
-    QRT_REDUCE_KINDS
-};
-
-extern const qrt_op_class qrt_reduce_classes[QRT_REDUCE_KINDS];
+extern const qrt_op_class qrt_mean_class, qrt_amax_class, qrt_amin_class, qrt_norm_class;
 extern const qrt_op_class qrt_cumsum_class, qrt_softmax_class, qrt_layer_norm_class;
 
 typedef struct qrt_lines_op {
     qrt_op base;
     qrt_dtype dtype;
-    qrt_array axes; /* That a line runs along, in `axis_storage`. None means all. */
-    int64_t axis_storage[QRT_MAX_RANK];
+    qrt_axis_list axes; /* That a line runs along. None means all. */
     bool reduces, keepdim;
     int32_t p;
     float eps;

@@ -1,10 +1,12 @@
 #include "ops/op.h"
 
+#include "core/float_mode.h"
 #include "core/table.h"
 #include "core/text.h"
 #include "ops/weights.h"
 
 #include <math.h>
+#include <string.h>
 
 void *qrt_op_alloc(const qrt_op_class *type, size_t bytes)
 {
@@ -23,6 +25,20 @@ qrt_status qrt_op_complete(qrt_status status, qrt_op *op, qrt_op **out)
     else
         qrt_op_release(op);
     return status;
+}
+
+qrt_status qrt_op_init(qrt_op *op, const qrt_op_setup *setup, qrt_op **out)
+{
+    QRT_DEFAULT_FLOAT_MODE;
+    return qrt_op_complete(op->type->init ? op->type->init(op, setup) : QRT_OK, op, out);
+}
+
+const qrt_attribute *qrt_find_attribute(const qrt_op_class *type, const char *name)
+{
+    for (const qrt_attribute *each = type->attributes; each && each->name; each++)
+        if (strcmp(each->name, name) == 0)
+            return each;
+    return NULL;
 }
 
 qrt_status qrt_invert_scale(float scale, float *inverse)
@@ -53,10 +69,12 @@ const char *qrt_op_name(const qrt_op *op)
     return op ? op->type->name : NULL;
 }
 
-static void format_item(qrt_text *text, qrt_attribute_type type, const void *items, size_t i)
+static void format_item(qrt_text *text, int type, const void *items, size_t i)
 {
     if (type == QRT_ATTRIBUTE_FLOATS) {
         qrt_text_add(text, "%g", ((const float *)items)[i]);
+    } else if (type == QRT_ATTRIBUTE_LIST) {
+        qrt_text_add(text, "%d", ((const int32_t *)items)[i]);
     } else if (type == QRT_ATTRIBUTE_INTEGERS) {
         qrt_text_add(text, "%" PRId64, ((const int64_t *)items)[i]);
     } else {
@@ -66,7 +84,7 @@ static void format_item(qrt_text *text, qrt_attribute_type type, const void *ite
     }
 }
 
-static void format_array(qrt_text *text, qrt_attribute_type type, const qrt_array *array)
+static void format_array(qrt_text *text, int type, const qrt_array *array)
 {
     const size_t shown = QRT_MIN(array->count, 3);
     qrt_text_add(text, "[");
@@ -113,6 +131,11 @@ static void format_value(qrt_text *text, const qrt_attribute *attribute, const v
     case QRT_ATTRIBUTE_PAIR:
         qrt_text_add(text, "(%d, %d)", ((const int32_t *)field)[0], ((const int32_t *)field)[1]);
         break;
+    case QRT_ATTRIBUTE_LIST: {
+        qrt_axis_list list = *(const qrt_axis_list *)field;
+        format_array(text, attribute->type, &(qrt_array){list.items, (size_t)list.count});
+        break;
+    }
     case QRT_ATTRIBUTE_FLOAT:
         qrt_text_add(text, "%g", *(const float *)field);
         break;

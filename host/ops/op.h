@@ -1,42 +1,37 @@
-/* What every op supplies: attributes, output shape, work, and the meaning of its records. */
+/* What every op supplies: attributes, traits, output shape, work, and the meaning of its records.
+ */
 #ifndef QRT_OPS_OP_H
 #define QRT_OPS_OP_H
 
 #include "core/device_cache.h"
 #include "core/tensor.h"
 
-#include <qrt/op.h>
+#include <qrt/schema.h>
 
 /* With names of their own. An op's list of inputs is never shorter; absent ones are NULL. */
 #define QRT_MAX_INPUTS 3
 
-typedef enum qrt_attribute_type {
-    QRT_ATTRIBUTE_BOOL,
-    QRT_ATTRIBUTE_DTYPE,
-    QRT_ATTRIBUTE_INTEGER, /* An int32_t. */
-    QRT_ATTRIBUTE_PAIR,    /* Two of them. */
-    QRT_ATTRIBUTE_FLOAT,
+/* An attribute is a field of the op's struct. Only QRT_DERIVED ones may have these types. */
+enum {
+    QRT_ATTRIBUTE_DTYPE = QRT_ATTRIBUTE_ENUM + 1,
     QRT_ATTRIBUTE_DOUBLE,
-    QRT_ATTRIBUTE_ENUM,     /* An int, named by `names`. */
     QRT_ATTRIBUTE_QPARAMS,  /* A qrt_qparams. */
     QRT_ATTRIBUTE_WEIGHTS,  /* A qrt_weights *. */
     QRT_ATTRIBUTE_FLOATS,   /* A qrt_array of float. */
     QRT_ATTRIBUTE_INTEGERS, /* A qrt_array of int64_t. */
     QRT_ATTRIBUTE_TABLES    /* A qrt_array of qrt_table *. */
-} qrt_attribute_type;
+};
+
+/* The field of a QRT_ATTRIBUTE_LIST. */
+typedef struct qrt_axis_list {
+    int32_t count;
+    int32_t items[QRT_MAX_RANK];
+} qrt_axis_list;
 
 typedef struct qrt_array {
     void *items;
     size_t count;
 } qrt_array;
-
-/* A field of the op's struct. The list ends with a NULL name. */
-typedef struct qrt_attribute {
-    const char *name;
-    qrt_attribute_type type;
-    size_t offset;
-    const char *const *names;
-} qrt_attribute;
 
 typedef struct qrt_work {
     double bytes; /* Read and written. */
@@ -60,12 +55,68 @@ typedef enum qrt_operand_rule {
     QRT_STRIDED_OUTPUT  /* Row-major, but with any distance between the rows of a 2-D output. */
 } qrt_operand_rule;
 
+/* What the quantizer may do with a value. */
+typedef enum qrt_role {
+    QRT_ROLE_FIXED, /* It stays as it is, though a float result can be quantized afterwards. */
+    QRT_ROLE_CONSTANT,
+    QRT_ROLE_TABLE,
+    QRT_ROLE_LAYER,    /* Static: takes codes, and gives codes or floats. Dynamic: floats. */
+    QRT_ROLE_LOOKUP,   /* Gives codes or floats. */
+    QRT_ROLE_NORM,     /* Batch norm. Like the rest, it gives codes if it takes them. */
+    QRT_ROLE_FUNCTION, /* Its result has qparams of its own. */
+    QRT_ROLE_MOVER,    /* Its result has its input's qparams. */
+    QRT_ROLE_JOIN      /* cat and stack. */
+} qrt_role;
+
+/* Of real values, not codes. */
+typedef struct qrt_interval {
+    float low, high;
+} qrt_interval;
+
+/* What an op is made for, besides its attributes. An absent input has no dtype. */
+typedef struct qrt_op_setup {
+    qrt_dtype dtypes[QRT_MAX_INPUTS];
+    qrt_qparams qparams[QRT_MAX_INPUTS];
+    qrt_qparams out_qparams; /* All zero selects the op's default. */
+    uint32_t given;          /* Bit i says that the caller set attribute i. */
+} qrt_op_setup;
+
+/* See shaping.h. */
+typedef uint32_t qrt_length;
+typedef struct qrt_shaping qrt_shaping;
+
+/* The one description of an op. A field left at zero is always safe. */
 typedef struct qrt_op_class {
     const char *name;
-    const qrt_attribute *attributes;
+    qrt_dtype_set dtypes;            /* That it has kernels for: its rows in the registry. */
+    const qrt_attribute *attributes; /* Ends with a NULL name. */
     const char *input_names[QRT_MAX_INPUTS];
     int required_inputs;
     qrt_operand_rule operands;
+
+    /* A class with the `size` of its op's struct has a schema. Graphs, qrt_op_create() and Python
+     * then make the op with no code of their own: they set its attributes, and call `init`. */
+    size_t size;
+    /* Optional. Checks the attributes, and folds constants. */
+    qrt_status (*init)(qrt_op *op, const qrt_op_setup *setup);
+    /* Writes the result's lengths as expressions. Without it, passes can prove nothing of them. */
+    void (*shape)(const qrt_shaping *s, qrt_length *out);
+    const char *doc, *with_values; /* These three are as in qrt_op_schema. */
+    uint32_t index_inputs;
+
+    /* Traits, for the passes and the quantizer. */
+    qrt_role role;
+    bool requantizes;        /* It heeds the setup's `out_qparams`. */
+    bool fuses_relu;         /* Its attribute "relu" takes the place of a ReLU that follows. */
+    bool channels_second;    /* Its channels are axis 1, not the last. */
+    bool moves_values;       /* It only copies, picks or averages its inputs' values, */
+    bool pools_channels;     /* within each channel, */
+    bool takes_maximum;      /* and gives the greatest. */
+    bool is_steep;           /* It magnifies the error of a small input without bound. */
+    bool gates;              /* It multiplies its input by a factor from 0 to 1. */
+    qrt_interval output;     /* Holds every result. */
+    qrt_interval responsive; /* Outside this it is flat, to well within a step of 8-bit codes. */
+
     /* Checks dtypes and shapes, and gives the form of a new output. Absent inputs are NULL. */
     qrt_status (*infer)(const qrt_op *op, qrt_tensor *const *inputs, qrt_form *output);
     qrt_work (*work)(const qrt_op *op, qrt_tensor *const *inputs, const qrt_form *output);
@@ -94,6 +145,12 @@ void *qrt_op_alloc(const qrt_op_class *type, size_t bytes);
 
 /* Ends a create function: returns the op through `out`, or releases it if `status` is an error. */
 qrt_status qrt_op_complete(qrt_status status, qrt_op *op, qrt_op **out);
+
+/* Likewise, for an op with a schema whose attributes are set: ends with its class's `init`. */
+qrt_status qrt_op_init(qrt_op *op, const qrt_op_setup *setup, qrt_op **out);
+
+/* NULL if the class has none of that name. */
+const qrt_attribute *qrt_find_attribute(const qrt_op_class *type, const char *name);
 
 /* Gives 1 / scale for a checked scale, or fails if that is not finite. */
 qrt_status qrt_invert_scale(float scale, float *inverse);

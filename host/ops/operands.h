@@ -10,6 +10,11 @@
 #define QRT_NUMBER_DTYPES (QRT_SET(QRT_FLOAT32) | QRT_INDEX_DTYPES)
 #define QRT_MOVED_DTYPES (QRT_COMPUTED_DTYPES | QRT_INDEX_DTYPES | QRT_SET(QRT_BOOL))
 
+static inline qrt_qparams qrt_qparams_or_none(const qrt_qparams *qparams)
+{
+    return qparams ? *qparams : (qrt_qparams){0};
+}
+
 /* Checks and copies the qparams of the operand `what`; NULL means none. Only 8-bit codes may have
  * them, and they must if `needed`. */
 qrt_status qrt_take_qparams(const char *what, qrt_dtype dtype, const qrt_qparams *given,

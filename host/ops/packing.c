@@ -80,6 +80,7 @@ static qrt_work work(const qrt_op *op, qrt_tensor *const *inputs, const qrt_form
 
 const qrt_op_class qrt_row_range_class = {
     .name = "row_range",
+    .dtypes = QRT_SET(QRT_FLOAT32),
     .input_names = {"weights"},
     .required_inputs = 1,
     .infer = infer_ranges,
@@ -88,11 +89,13 @@ const qrt_op_class qrt_row_range_class = {
 
 const qrt_op_class qrt_pack_rows_class = {
     .name = "pack_rows",
+    .dtypes = QRT_ROW_CODES,
     .attributes =
         (const qrt_attribute[]){
-            {"dtype", QRT_ATTRIBUTE_DTYPE, offsetof(qrt_pack_op, dtype), NULL},
-            {"scale_dtype", QRT_ATTRIBUTE_DTYPE, offsetof(qrt_pack_op, scale_dtype), NULL},
-            {"rounding", QRT_ATTRIBUTE_ENUM, offsetof(qrt_pack_op, rounding), rounding_names},
+            {"dtype", QRT_ATTRIBUTE_DTYPE, .offset = offsetof(qrt_pack_op, dtype)},
+            {"scale_dtype", QRT_ATTRIBUTE_DTYPE, .offset = offsetof(qrt_pack_op, scale_dtype)},
+            {"rounding", QRT_ATTRIBUTE_ENUM, .offset = offsetof(qrt_pack_op, rounding),
+             .names = rounding_names},
             {0},
         },
     .input_names = {"weights"},

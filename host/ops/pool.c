@@ -1,44 +1,41 @@
 #include "ops/pool.h"
 
-#include "core/float_mode.h"
 #include "core/text.h"
-
-#include <string.h>
+#include "ops/schema.h"
+#include "ops/shaping.h"
 
 /* Positions, with padding and dilation, then fit in int32. */
 #define MAX_SIDE (1 << 28)
 /* A window's codes then sum exactly in int32. */
 #define MAX_WINDOW (1 << 23)
 
-static qrt_status refuse_unused(int kind, const qrt_pool2d_params *p)
+/* The public struct has the fields of every pool. */
+static qrt_status refuse_unused(const qrt_op_class *type, const qrt_pool2d_params *p)
 {
-    const bool adaptive = kind >= QRT_ADAPTIVE_MAX_POOL;
     const struct {
         const char *name;
-        bool set, used;
+        bool set;
     } fields[] = {
-        {"kernel", p->kernel[0] || p->kernel[1], !adaptive},
-        {"stride", p->stride[0] || p->stride[1], !adaptive},
-        {"padding", p->padding[0] || p->padding[1], !adaptive},
-        {"ceil_mode", p->ceil_mode, !adaptive},
-        {"dilation", p->dilation[0] || p->dilation[1], kind == QRT_MAX_POOL},
-        {"output_size", p->output_size[0] || p->output_size[1], adaptive},
-        {"exclude_padding", p->exclude_padding, kind == QRT_AVG_POOL},
-        {"divisor", p->divisor != 0, kind == QRT_AVG_POOL},
-        {"output scale", p->out_scale != 0 || p->out_zero_point,
-         kind == QRT_AVG_POOL || kind == QRT_ADAPTIVE_AVG_POOL},
+        {"kernel", p->kernel[0] || p->kernel[1]},
+        {"stride", p->stride[0] || p->stride[1]},
+        {"padding", p->padding[0] || p->padding[1]},
+        {"ceil_mode", p->ceil_mode},
+        {"dilation", p->dilation[0] || p->dilation[1]},
+        {"output_size", p->output_size[0] || p->output_size[1]},
+        {"exclude_padding", p->exclude_padding},
+        {"divisor", p->divisor != 0},
+        {"output scale", !type->requantizes && (p->out_scale != 0 || p->out_zero_point)},
     };
     for (size_t i = 0; i < QRT_COUNTOF(fields); i++)
-        if (fields[i].set && !fields[i].used)
-            return qrt_fail(QRT_ERR_ARGUMENT, "%s takes no %s", qrt_pool_classes[kind].name,
-                            fields[i].name);
+        if (fields[i].set && !qrt_find_attribute(type, fields[i].name))
+            return qrt_fail(QRT_ERR_ARGUMENT, "%s takes no %s", type->name, fields[i].name);
     return QRT_OK;
 }
 
-static qrt_status complete_axis(int kind, qrt_pool2d_params *p, int i)
+static qrt_status complete_axis(bool adaptive, qrt_pool2d_params *p, int i)
 {
     p->dilation[i] = p->dilation[i] ? p->dilation[i] : 1;
-    if (kind >= QRT_ADAPTIVE_MAX_POOL)
+    if (adaptive)
         return qrt_check_within("output_size", p->output_size[i], 0, MAX_SIDE);
     p->stride[i] = p->stride[i] ? p->stride[i] : p->kernel[i];
     QRT_TRY(qrt_check_within("the kernel's size", p->kernel[i], 1, MAX_SIDE));
@@ -47,42 +44,43 @@ static qrt_status complete_axis(int kind, qrt_pool2d_params *p, int i)
     return qrt_check_within("the padding", p->padding[i], 0, p->kernel[i] / 2);
 }
 
+static qrt_status init(qrt_op *base, const qrt_op_setup *setup)
+{
+    qrt_pool_op *op = (qrt_pool_op *)base;
+    op->dtype = setup->dtypes[0];
+    op->average = !base->type->takes_maximum;
+    QRT_TRY(qrt_check_dtype("the input's dtype", op->dtype, base->type->dtypes));
+    for (int i = 0; i < 2; i++)
+        QRT_TRY(complete_axis(!qrt_find_attribute(base->type, "kernel"), &op->params, i));
+    QRT_TRY(qrt_check_within("the divisor", op->params.divisor, 0, INT32_MAX));
+    const qrt_qparams *from = &op->in_qparams, *to = op->average ? &setup->out_qparams : from;
+    QRT_TRY(qrt_take_qparams("the input", op->dtype, setup->qparams, op->average, &op->in_qparams));
+    QRT_TRY(
+        qrt_take_out_qparams(op->dtype, from, to->scale, to->zero_point, from, &base->out_qparams));
+    op->factor = qrt_qparams_present(from) ? from->scale / base->out_qparams.scale : 1;
+    return qrt_check_folded(op->factor);
+}
+
 qrt_status qrt_pool2d_create(const char *name, qrt_dtype dtype, const qrt_qparams *input,
                              const qrt_pool2d_params *params, qrt_op **out)
 {
-    QRT_DEFAULT_FLOAT_MODE;
     QRT_CLEAR_OUT(out);
     QRT_REQUIRE(name);
-    int kind = 0;
-    while (strcmp(name, qrt_pool_classes[kind].name) != 0)
-        if (++kind == QRT_POOL_KINDS)
-            return qrt_fail(QRT_ERR_ARGUMENT, "there is no pooling op named \"%.64s\"", name);
+    const qrt_op_class *type = qrt_find_op_class(name);
+    if (!type || type->init != init)
+        return qrt_fail(QRT_ERR_ARGUMENT, "there is no pooling op named \"%.64s\"", name);
     qrt_pool2d_params p;
     QRT_TRY(qrt_read_params(params, &p, sizeof p));
-    QRT_TRY(qrt_check_dtype("the input's dtype", dtype, QRT_COMPUTED_DTYPES));
-    QRT_TRY(refuse_unused(kind, &p));
-    QRT_TRY(complete_axis(kind, &p, 0));
-    QRT_TRY(complete_axis(kind, &p, 1));
-    QRT_TRY(qrt_check_within("the divisor", p.divisor, 0, INT32_MAX));
-
-    const bool average = kind == QRT_AVG_POOL || kind == QRT_ADAPTIVE_AVG_POOL;
-    qrt_qparams from, to;
-    QRT_TRY(qrt_take_qparams("the input", dtype, input, average, &from));
-    QRT_TRY(qrt_take_out_qparams(dtype, &from, p.out_scale, p.out_zero_point, &from, &to));
-    const float factor = qrt_qparams_present(&from) ? from.scale / to.scale : 1;
-    QRT_TRY(qrt_check_folded(factor));
-
-    qrt_pool_op *op = qrt_op_alloc(&qrt_pool_classes[kind], sizeof *op);
+    QRT_TRY(refuse_unused(type, &p));
+    qrt_pool_op *op = qrt_op_alloc(type, sizeof *op);
     if (!op)
         return QRT_ERR_MEMORY;
-    op->base.out_qparams = to;
-    op->dtype = dtype;
-    op->in_qparams = from;
     op->params = p;
-    op->average = average;
-    op->factor = factor;
-    *out = &op->base;
-    return QRT_OK;
+    const qrt_op_setup setup = {
+        {dtype},
+        {qrt_qparams_or_none(input)},
+        .out_qparams = {.scale = p.out_scale, .zero_point = p.out_zero_point}};
+    return qrt_op_init(&op->base, &setup, out);
 }
 
 static qrt_status count_windows(const qrt_pool2d_params *p, int i, int64_t side, int64_t *count)
@@ -132,6 +130,26 @@ static qrt_status infer(const qrt_op *base, qrt_tensor *const *inputs, qrt_form 
                                          : qrt_form_row_major(output);
 }
 
+static qrt_length express_windows(qrt_lengths *l, const qrt_pool2d_params *p, int i,
+                                  qrt_length side)
+{
+    if (!p->kernel[i])
+        return p->output_size[i] ? qrt_length_number(l, p->output_size[i]) : side;
+    const int64_t padding = p->padding[i], reach = (int64_t)(p->kernel[i] - 1) * p->dilation[i];
+    /* In ceil mode a window may run past the end, but not start in the padding there. */
+    const int64_t more_starts = 2 * padding - reach + (p->ceil_mode ? p->stride[i] - 1 : 0);
+    return qrt_length_steps(l, qrt_length_plus(l, side, QRT_MIN(more_starts, padding)),
+                            p->stride[i]);
+}
+
+static void shape(const qrt_shaping *s, qrt_length *out)
+{
+    const qrt_pool_op *op = (const qrt_pool_op *)s->op;
+    qrt_keep_shape(s, out);
+    for (int i = 0; i < 2; i++)
+        out[2 + i] = express_windows(s->lengths, &op->params, i, out[2 + i]);
+}
+
 static qrt_work work(const qrt_op *op, qrt_tensor *const *inputs, const qrt_form *output)
 {
     qrt_work total = qrt_elementwise_work(op, inputs, output);
@@ -141,39 +159,62 @@ static qrt_work work(const qrt_op *op, qrt_tensor *const *inputs, const qrt_form
     return total;
 }
 
-#define FIELD(name) offsetof(qrt_pool_op, name), NULL
+/* clang-format off */
+#define FIELD(name, type, ...) {#name, QRT_ATTRIBUTE_##type, offsetof(qrt_pool_op, params.name), __VA_ARGS__}
+#define WINDOW \
+    FIELD(kernel, PAIR, QRT_REQUIRED, .is_positive = true, .python_name = "kernel_size"), \
+    FIELD(stride, PAIR, QRT_OPTIONAL, .is_positive = true, .note = "the kernel"), \
+    FIELD(padding, PAIR, .use = QRT_OPTIONAL)
+#define DERIVED \
+    {"dtype", QRT_ATTRIBUTE_DTYPE, .offset = offsetof(qrt_pool_op, dtype)}, \
+    {"in_qparams", QRT_ATTRIBUTE_QPARAMS, .offset = offsetof(qrt_pool_op, in_qparams)}, \
+    {"out_qparams", QRT_ATTRIBUTE_QPARAMS, .offset = offsetof(qrt_op, out_qparams)}
+/* clang-format on */
 
-static const qrt_attribute attributes[] = {
-    {"dtype", QRT_ATTRIBUTE_DTYPE, FIELD(dtype)},
-    {"kernel", QRT_ATTRIBUTE_PAIR, FIELD(params.kernel)},
-    {"stride", QRT_ATTRIBUTE_PAIR, FIELD(params.stride)},
-    {"padding", QRT_ATTRIBUTE_PAIR, FIELD(params.padding)},
-    {"dilation", QRT_ATTRIBUTE_PAIR, FIELD(params.dilation)},
-    {"ceil_mode", QRT_ATTRIBUTE_BOOL, FIELD(params.ceil_mode)},
-    {"exclude_padding", QRT_ATTRIBUTE_BOOL, FIELD(params.exclude_padding)},
-    {"divisor", QRT_ATTRIBUTE_INTEGER, FIELD(params.divisor)},
-    {"in_qparams", QRT_ATTRIBUTE_QPARAMS, FIELD(in_qparams)},
-    {"out_qparams", QRT_ATTRIBUTE_QPARAMS, FIELD(base.out_qparams)},
+static const qrt_attribute max_attributes[] = {
+    WINDOW,
+    FIELD(dilation, PAIR, QRT_OPTIONAL, 1, .is_positive = true),
+    FIELD(ceil_mode, BOOL, .use = QRT_OPTIONAL),
+    DERIVED,
+    {0},
+};
+
+static const qrt_attribute average_attributes[] = {
+    WINDOW,
+    FIELD(ceil_mode, BOOL, .use = QRT_OPTIONAL),
+    FIELD(exclude_padding, BOOL, QRT_OPTIONAL, .python_name = "count_include_pad",
+          .is_negated = true),
+    FIELD(divisor, INTEGER, QRT_OPTIONAL, .is_positive = true, .python_name = "divisor_override",
+          .note = "the window's size"),
+    DERIVED,
     {0},
 };
 
 static const qrt_attribute adaptive_attributes[] = {
-    {"dtype", QRT_ATTRIBUTE_DTYPE, FIELD(dtype)},
-    {"output_size", QRT_ATTRIBUTE_PAIR, FIELD(params.output_size)},
-    {"in_qparams", QRT_ATTRIBUTE_QPARAMS, FIELD(in_qparams)},
-    {"out_qparams", QRT_ATTRIBUTE_QPARAMS, FIELD(base.out_qparams)},
+    FIELD(output_size, PAIR, QRT_REQUIRED, .is_positive = true, .note = "0 keeps a length"),
+    DERIVED,
     {0},
 };
 
-#define CLASS(op_name, op_attributes)                                                              \
-    {                                                                                              \
-        .name = (op_name), .attributes = (op_attributes), .input_names = {"x"},                    \
-        .required_inputs = 1, .operands = QRT_EITHER_LAYOUT, .infer = infer, .work = work          \
-    }
+#define POOL(op_name, list, text)                                                                  \
+    .name = (op_name), .attributes = (list), .dtypes = QRT_COMPUTED_DTYPES, .input_names = {"x"},  \
+    .required_inputs = 1, .operands = QRT_EITHER_LAYOUT, .size = sizeof(qrt_pool_op),              \
+    .init = init, .shape = shape, .infer = infer, .work = work, .moves_values = true,              \
+    .pools_channels = true,                                                                        \
+    .doc = text                                                                                    \
+        " of [N, C, H, W], as in PyTorch.\n\n"                                                     \
+        "`x` holds floats or is a QTensor. The result has its layout, and by default its qparams."
+#define MAXIMUM .role = QRT_ROLE_MOVER, .takes_maximum = true
+#define AVERAGE .role = QRT_ROLE_FUNCTION, .requantizes = true
 
-const qrt_op_class qrt_pool_classes[] = {
-    [QRT_MAX_POOL] = CLASS("max_pool2d", attributes),
-    [QRT_AVG_POOL] = CLASS("avg_pool2d", attributes),
-    [QRT_ADAPTIVE_MAX_POOL] = CLASS("adaptive_max_pool2d", adaptive_attributes),
-    [QRT_ADAPTIVE_AVG_POOL] = CLASS("adaptive_avg_pool2d", adaptive_attributes),
-};
+const qrt_op_class qrt_max_pool2d_class = {
+    POOL("max_pool2d", max_attributes, "The greatest value in each window"), MAXIMUM};
+const qrt_op_class qrt_avg_pool2d_class = {
+    POOL("avg_pool2d", average_attributes, "The mean of each window"), AVERAGE};
+const qrt_op_class qrt_adaptive_max_pool2d_class = {
+    POOL("adaptive_max_pool2d", adaptive_attributes,
+         "The greatest value in each of `output_size` parts"),
+    MAXIMUM};
+const qrt_op_class qrt_adaptive_avg_pool2d_class = {
+    POOL("adaptive_avg_pool2d", adaptive_attributes, "The mean of each of `output_size` parts"),
+    AVERAGE};

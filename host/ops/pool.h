@@ -6,10 +6,6 @@
 
 #include <qrt/pool.h>
 
-enum { QRT_MAX_POOL, QRT_AVG_POOL, QRT_ADAPTIVE_MAX_POOL, QRT_ADAPTIVE_AVG_POOL, QRT_POOL_KINDS };
-
-extern const qrt_op_class qrt_pool_classes[QRT_POOL_KINDS];
-
 typedef struct qrt_pool_op {
     qrt_op base;
     qrt_dtype dtype;

@@ -69,10 +69,11 @@ static qrt_status infer_dequantize(const qrt_op *op, qrt_tensor *const *inputs, 
 
 const qrt_op_class qrt_quantize_class = {
     .name = "quantize",
+    .dtypes = QRT_TENSOR_CODES,
     .attributes =
         (const qrt_attribute[]){
-            {"dtype", QRT_ATTRIBUTE_DTYPE, offsetof(qrt_channel_op, dtype), NULL},
-            {"qparams", QRT_ATTRIBUTE_QPARAMS, offsetof(qrt_op, out_qparams), NULL},
+            {"dtype", QRT_ATTRIBUTE_DTYPE, .offset = offsetof(qrt_channel_op, dtype)},
+            {"qparams", QRT_ATTRIBUTE_QPARAMS, .offset = offsetof(qrt_op, out_qparams)},
             {0},
         },
     .input_names = {"x"},
@@ -85,10 +86,11 @@ const qrt_op_class qrt_quantize_class = {
 
 const qrt_op_class qrt_dequantize_class = {
     .name = "dequantize",
+    .dtypes = QRT_TENSOR_CODES,
     .attributes =
         (const qrt_attribute[]){
-            {"dtype", QRT_ATTRIBUTE_DTYPE, offsetof(qrt_channel_op, dtype), NULL},
-            {"qparams", QRT_ATTRIBUTE_QPARAMS, offsetof(qrt_channel_op, in_qparams), NULL},
+            {"dtype", QRT_ATTRIBUTE_DTYPE, .offset = offsetof(qrt_channel_op, dtype)},
+            {"qparams", QRT_ATTRIBUTE_QPARAMS, .offset = offsetof(qrt_channel_op, in_qparams)},
             {0},
         },
     .input_names = {"x"},

@@ -102,7 +102,7 @@ qrt_status qrt_upsample_nearest2d_create(qrt_dtype dtype, const qrt_qparams *inp
                             "a scale factor is %g; it must be positive, and at most %d",
                             p.scale_factor[i], MAX_SIDE);
     qrt_resize_op *op;
-    QRT_TRY(create(&qrt_upsample_class, dtype, input, &op));
+    QRT_TRY(create(&qrt_upsample_nearest2d_class, dtype, input, &op));
     op->upsample = p;
     *out = &op->base;
     return QRT_OK;
@@ -164,7 +164,7 @@ static qrt_status infer(const qrt_op *base, qrt_tensor *const *inputs, qrt_form 
                                          : qrt_form_row_major(output);
 }
 
-#define FIELD(name) offsetof(qrt_resize_op, name), NULL
+#define FIELD(name) .offset = offsetof(qrt_resize_op, name)
 
 static const qrt_attribute pad_attributes[] = {
     {"dtype", QRT_ATTRIBUTE_DTYPE, FIELD(dtype)},
@@ -187,8 +187,9 @@ static const qrt_attribute upsample_attributes[] = {
     {                                                                                              \
         .name = (op_name), .attributes = (op_attributes), .input_names = {"x"},                    \
         .required_inputs = 1, .operands = QRT_EITHER_LAYOUT, .infer = infer,                       \
-        .work = qrt_moving_work                                                                    \
+        .work = qrt_moving_work, .dtypes = QRT_MOVED_DTYPES, .role = QRT_ROLE_MOVER,               \
+        .moves_values = true                                                                       \
     }
 
 const qrt_op_class qrt_pad_class = CLASS("pad", pad_attributes);
-const qrt_op_class qrt_upsample_class = CLASS("upsample_nearest2d", upsample_attributes);
+const qrt_op_class qrt_upsample_nearest2d_class = CLASS("upsample_nearest2d", upsample_attributes);

@@ -6,7 +6,7 @@
 
 #include <qrt/resize.h>
 
-extern const qrt_op_class qrt_pad_class, qrt_upsample_class;
+extern const qrt_op_class qrt_pad_class, qrt_upsample_nearest2d_class;
 
 typedef struct qrt_resize_op {
     qrt_op base;

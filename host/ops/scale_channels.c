@@ -49,11 +49,12 @@ static qrt_status infer(const qrt_op *op, qrt_tensor *const *inputs, qrt_form *o
 
 const qrt_op_class qrt_scale_channels_class = {
     .name = "scale_channels",
+    .dtypes = QRT_SET(QRT_FLOAT32),
     .attributes =
         (const qrt_attribute[]){
-            {"axis", QRT_ATTRIBUTE_INTEGER, offsetof(qrt_channel_op, axis), NULL},
-            {"multipliers", QRT_ATTRIBUTE_FLOATS, offsetof(qrt_channel_op, factors), NULL},
-            {"divisors", QRT_ATTRIBUTE_FLOATS, offsetof(qrt_channel_op, terms), NULL},
+            {"axis", QRT_ATTRIBUTE_INTEGER, .offset = offsetof(qrt_channel_op, axis)},
+            {"multipliers", QRT_ATTRIBUTE_FLOATS, .offset = offsetof(qrt_channel_op, factors)},
+            {"divisors", QRT_ATTRIBUTE_FLOATS, .offset = offsetof(qrt_channel_op, terms)},
             {0},
         },
     .input_names = {"x"},

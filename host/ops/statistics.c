@@ -93,10 +93,11 @@ static qrt_work work(const qrt_op *op, qrt_tensor *const *inputs, const qrt_form
                                 (op->type == &qrt_histogram_class ? COUNTING_COST : 1)};
 }
 
-#define INTEGER(field) #field, QRT_ATTRIBUTE_INTEGER, offsetof(qrt_statistics_op, field), NULL
+#define INTEGER(field) #field, QRT_ATTRIBUTE_INTEGER, .offset = offsetof(qrt_statistics_op, field)
 
 const qrt_op_class qrt_value_range_class = {
     .name = "value_range",
+    .dtypes = QRT_FLOATS,
     .attributes = (const qrt_attribute[]){{INTEGER(axis)}, {0}},
     .input_names = {"x"},
     .required_inputs = 1,
@@ -107,6 +108,7 @@ const qrt_op_class qrt_value_range_class = {
 
 const qrt_op_class qrt_histogram_class = {
     .name = "histogram",
+    .dtypes = QRT_FLOATS,
     .attributes =
         (const qrt_attribute[]){
             {INTEGER(exponent)}, {INTEGER(bins_below)}, {INTEGER(bins_above)}, {0}},

@@ -14,6 +14,17 @@ static qrt_status run_once(qrt_stream *stream, qrt_op *op, const qrt_tensor *fir
     return status;
 }
 
+qrt_status qrt_op_call(qrt_stream *stream, const qrt_op_params *params, qrt_tensor **output)
+{
+    qrt_op_params p;
+    qrt_op *op;
+    QRT_TRY(qrt_read_params(params, &p, sizeof p));
+    QRT_TRY(qrt_op_create(&p, &op));
+    const qrt_status status = qrt_op_run(stream, op, p.inputs, p.input_count, output);
+    qrt_op_release(op);
+    return status;
+}
+
 static qrt_status require_qparams(const qrt_tensor *x)
 {
     QRT_REQUIRE(x);

@@ -137,7 +137,7 @@ size_t qrt_device_count(qrt_context *context)
         return 0;
     /* In the child of a fork, a thread that is gone may hold the lock. A build without OpenCL
      * goes on, to load the profile of "cpu". */
-    if (!context->device_count && qrt_opencl_backend.entries->op &&
+    if (!context->device_count && qrt_opencl_backend.entries &&
         qrt_opencl_check_process() != QRT_OK)
         context->device_count = QRT_FIRST_OPENCL_INDEX;
     if (!context->device_count)

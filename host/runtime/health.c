@@ -1,6 +1,7 @@
 #include "runtime/health.h"
 
 #include "core/process.h"
+#include "ops/schema.h"
 #include "runtime/registry.h"
 #include "runtime/stream/stream.h"
 
@@ -56,18 +57,16 @@ void qrt_log_lines(const qrt_context *context, const char *text)
 }
 
 /* The op's place in `ops_without_kernel`. */
-static size_t bit_of(const qrt_device *device, const qrt_op *op)
+static size_t bit_of(const qrt_op *op)
 {
-    const qrt_backend *backend = device->backend;
-    return (size_t)(qrt_registry_entry_of(backend, op) - backend->entries) %
-           ((size_t)64 * QRT_OP_SET_WORDS);
+    return qrt_op_class_number(op->type) % ((size_t)64 * QRT_OP_SET_WORDS);
 }
 
 void qrt_note_lacking_kernel(qrt_stream *stream, const qrt_device *device, const qrt_op *op)
 {
     for (qrt_queue *queue = stream->queues; queue; queue = queue->next) {
         if (queue->lacks_kernel && queue->device == device) {
-            const size_t bit = bit_of(device, op);
+            const size_t bit = bit_of(op);
             stream->context->faults[device->index].ops_without_kernel[bit / 64] |= (uint64_t)1
                                                                                    << bit % 64;
             stream->context->revision++;
@@ -78,7 +77,7 @@ void qrt_note_lacking_kernel(qrt_stream *stream, const qrt_device *device, const
 
 static bool lacks_kernel(const qrt_context *context, const qrt_device *device, const qrt_op *op)
 {
-    const size_t bit = bit_of(device, op);
+    const size_t bit = bit_of(op);
     return context->faults[device->index].ops_without_kernel[bit / 64] >> bit % 64 & 1;
 }
 

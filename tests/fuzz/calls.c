@@ -315,6 +315,34 @@ static qrt_status make_histogram(call *k)
     return qrt_histogram_create(exponent, below, take_int32(c, 1, 200), &k->op);
 }
 
+/* For any op that has a schema. */
+static qrt_status make_described(call *k)
+{
+    choices *c = &k->choices;
+    qrt_op_schema schema;
+    const qrt_status status = qrt_op_describe(k->name, &schema);
+    if (status != QRT_OK)
+        return status;
+    const case_extents first = take_extents(c, 0, 4);
+    for (size_t i = 0; i < schema.input_count; i++) {
+        const case_extents extents = i && take_bool(c) ? take_extents(c, 0, 4) : first;
+        if (schema.index_inputs >> i & 1)
+            k->inputs[k->input_count++] = take_indices(c, extents, length_of(&first, -1), false);
+        else
+            add_operand(k, extents);
+    }
+    qrt_attribute_value values[QRT_MAX_ATTRIBUTES];
+    qrt_op_params p = {sizeof p, k->name, k->inputs, k->input_count, .attributes = values};
+    for (size_t i = 0; i < schema.attribute_count; i++) {
+        const qrt_attribute *each = schema.attributes[i];
+        if (each->use == QRT_REQUIRED || take_bool(c))
+            values[p.attribute_count++] =
+                (qrt_attribute_value){each->name, .number = take_int32(c, -2, 5),
+                                      .text = each->names ? each->names[0] : NULL};
+    }
+    return qrt_op_create(&p, &k->op);
+}
+
 qrt_status make_call(call *k)
 {
     static const struct {
@@ -340,5 +368,9 @@ qrt_status make_call(call *k)
     for (size_t i = 0; i < COUNT_OF(families); i++)
         if (fnmatch(families[i].names, k->name, FNM_EXTMATCH) == 0)
             return families[i].make(k);
-    return make_elementwise(k);
+#define QRT_FUNCTION(function, ...)                                                                \
+    if (strcmp(k->name, #function) == 0)                                                           \
+        return make_elementwise(k);
+#include "ops/list.h"
+    return make_described(k);
 }

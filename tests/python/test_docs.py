@@ -1,6 +1,7 @@
 """The examples and links of README.md and docs/. docs/development.md says how to write one."""
 
 import re
+import runpy
 import subprocess
 from pathlib import Path
 
@@ -75,6 +76,12 @@ def test_examples_run(page, tmp_path, monkeypatch):
             run_python(code, names, f"{page.name}, the example at line {line}")
     if page.name == "moving-a-model.md":
         check_moved_model(names, printed)
+
+
+def test_the_stub_and_the_table_of_ops_are_current():
+    current_texts = runpy.run_path(str(ROOT / "tools/describe_ops.py"))["current_texts"]
+    for path, text in current_texts():
+        assert path.read_text() == text, "run tools/describe_ops.py"
 
 
 def prose_of(page):

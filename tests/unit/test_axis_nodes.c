@@ -42,7 +42,7 @@ static void bad_attributes_are_refused(void **state)
     (void)state;
     static const char *const cases[][3] = {
         {"norm", "{\"p\": 0}", "p is 0"},
-        {"sum", "{\"p\": 2}", "takes no p"},
+        {"sum", "{\"p\": 2}", "no attribute \"p\""},
         {"softmax", "{}", "needs the attribute \"axis\""},
         {"layer_norm", "{\"axes\": 5}", "rank 4"},
         {"pad", "{\"before\": [1], \"after\": [1]}", "rank 4"},

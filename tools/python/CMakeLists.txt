@@ -5,6 +5,7 @@ file(GLOB sources CONFIGURE_DEPENDS src/*.c)
 add_library(qrt_python MODULE ${sources})
 target_link_libraries(qrt_python PRIVATE qrt::qrt Python::Module Threads::Threads)
 target_include_directories(qrt_python SYSTEM PRIVATE ${QRT_DLPACK_INCLUDE_DIR})
+target_include_directories(qrt_python PRIVATE ${PROJECT_SOURCE_DIR}/host) # For ops/list.h.
 target_compile_definitions(qrt_python PRIVATE Py_LIMITED_API=0x030B0000)
 # Python's type slots hold functions as void *, which POSIX allows and ISO C does not.
 target_compile_options(qrt_python PRIVATE -Wno-pedantic)

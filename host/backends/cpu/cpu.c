@@ -9,8 +9,6 @@
 /* How much slower the scalar kernels compute, for "auto". */
 #define SCALAR_SLOWDOWN 50
 
-const qrt_backend qrt_cpu_backend = {"cpu", qrt_host_entries};
-
 typedef struct cpu_device {
     qrt_host_device host;
     qrt_pool_handle pool;

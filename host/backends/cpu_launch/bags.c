@@ -137,7 +137,7 @@ static qrt_status lay_out_scratch(qrt_queue *queue, job *j, const qrt_tensor *bo
     return QRT_OK;
 }
 
-qrt_status qrt_host_run_bags(qrt_queue *queue, const qrt_launch *launch)
+static qrt_status run_bags(qrt_queue *queue, const qrt_launch *launch)
 {
     const qrt_group_op *group = (const qrt_group_op *)launch->op;
     const qrt_tensor_info *indices = &launch->inputs[QRT_INPUT_INDICES]->info;
@@ -183,3 +183,5 @@ qrt_status qrt_host_run_bags(qrt_queue *queue, const qrt_launch *launch)
         qrt_pool_long_bags(queue, &j, memory);
     return QRT_OK;
 }
+
+const qrt_kernel_entry qrt_host_bags_entry = {.run = run_bags};

@@ -65,7 +65,7 @@ static qrt_bmm_args whole_product(const qrt_launch *launch)
                           .depth = (size_t)a->shape[2]};
 }
 
-qrt_status qrt_host_run_bmm(qrt_queue *queue, const qrt_launch *launch)
+static qrt_status run_bmm(qrt_queue *queue, const qrt_launch *launch)
 {
     const qrt_tensor_info *y = &launch->output->info;
     bmm_job job = {.kernel = qrt_host_of(queue)->kernels.bmm, .whole = whole_product(launch)};
@@ -87,3 +87,5 @@ qrt_status qrt_host_run_bmm(qrt_queue *queue, const qrt_launch *launch)
     qrt_host_run_tasks(queue, run_parts, &job, tasks);
     return QRT_OK;
 }
+
+const qrt_kernel_entry qrt_host_bmm_entry = {.run = run_bmm};

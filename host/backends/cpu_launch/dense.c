@@ -253,7 +253,7 @@ static qrt_status prepare_job(qrt_queue *queue, const qrt_launch *launch,
     return QRT_OK;
 }
 
-qrt_status qrt_host_run_dense(qrt_queue *queue, const qrt_launch *launch)
+static qrt_status run_dense(qrt_queue *queue, const qrt_launch *launch)
 {
     const qrt_kernels *kernels = &qrt_host_of(queue)->kernels;
     dense_job job = {.args = args_of((const qrt_dense_op *)launch->op)};
@@ -279,3 +279,5 @@ qrt_status qrt_host_run_dense(qrt_queue *queue, const qrt_launch *launch)
     qrt_host_run_tasks(queue, take_parts, &job, job.tasks);
     return QRT_OK;
 }
+
+const qrt_kernel_entry qrt_host_dense_entry = {.run = run_dense};

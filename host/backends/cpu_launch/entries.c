@@ -1,18 +1,11 @@
-/* The kernel entries of the host backends, and the ops that are one kernel over a range. */
+/* The scalar kernels, and the ops that are one kernel over a range. */
 #include "backends/cpu_launch/launch.h"
 #include "backends/resizes.h"
 #include "cpu_kernels/lines.h"
 #include "cpu_kernels/pointwise.h"
-#include "ops/bmm.h"
-#include "ops/cast.h"
 #include "ops/channel_map.h"
-#include "ops/dense.h"
 #include "ops/embedding.h"
-#include "ops/lines.h"
 #include "ops/packing.h"
-#include "ops/pool.h"
-#include "ops/rearrange.h"
-#include "ops/statistics.h"
 
 #define SAME(a, b) ((int)(a) == (int)(b))
 _Static_assert(SAME(QRT_F32, QRT_FLOAT32) && SAME(QRT_F16, QRT_FLOAT16) &&
@@ -126,42 +119,9 @@ static qrt_status run_pack_rows(qrt_queue *queue, const qrt_launch *launch)
     return QRT_OK;
 }
 
-#define FUNCTION_ROW(id, name, signature, kernel, dtypes, ...)                                     \
-    {&qrt_function_classes[QRT_FUNCTION_##id], dtypes, .run = qrt_host_run_maps},
-
-const qrt_kernel_entry qrt_host_entries[] = {
-    {&qrt_embedding_bag_class, QRT_TABLE_DTYPES, .run = qrt_host_run_bags},
-    {&qrt_embedding_class, QRT_TABLE_DTYPES, .run = qrt_host_run_bags},
-    {&qrt_batch_norm_class, QRT_NORMALIZED_DTYPES, .run = run_channel_map},
-    {&qrt_linear_class, QRT_DENSE_DTYPES, .run = qrt_host_run_dense},
-    {&qrt_dynamic_linear_class, QRT_SET(QRT_FLOAT32), .run = qrt_host_run_dense},
-    {&qrt_conv2d_class, QRT_DENSE_DTYPES, .run = qrt_host_run_dense},
-    {&qrt_quantize_class, QRT_TENSOR_CODES, .run = run_channel_map},
-    {&qrt_dequantize_class, QRT_TENSOR_CODES, .run = run_channel_map},
-    {&qrt_bmm_class, QRT_SET(QRT_FLOAT32), .run = qrt_host_run_bmm},
-    {&qrt_cast_class, QRT_TENSOR_DTYPES, .run = run_cast},
-    {&qrt_row_range_class, QRT_SET(QRT_FLOAT32), .run = run_row_range},
-    {&qrt_pack_rows_class, QRT_ROW_CODES, .run = run_pack_rows},
-    {&qrt_scale_channels_class, QRT_SET(QRT_FLOAT32), .run = run_channel_map},
-    {&qrt_value_range_class, QRT_FLOATS, .run = qrt_host_run_statistics},
-    {&qrt_histogram_class, QRT_FLOATS, .run = qrt_host_run_statistics},
-    {&qrt_pool_classes[QRT_MAX_POOL], QRT_COMPUTED_DTYPES, .run = qrt_host_run_pool},
-    {&qrt_pool_classes[QRT_AVG_POOL], QRT_COMPUTED_DTYPES, .run = qrt_host_run_pool},
-    {&qrt_pool_classes[QRT_ADAPTIVE_MAX_POOL], QRT_COMPUTED_DTYPES, .run = qrt_host_run_pool},
-    {&qrt_pool_classes[QRT_ADAPTIVE_AVG_POOL], QRT_COMPUTED_DTYPES, .run = qrt_host_run_pool},
-    {&qrt_cat_class, QRT_MOVED_DTYPES, .run = qrt_host_run_cat},
-    {&qrt_stack_class, QRT_MOVED_DTYPES, .run = qrt_host_run_cat},
-    {&qrt_index_select_class, QRT_MOVED_DTYPES, .run = qrt_host_run_index_select},
-    {&qrt_reduce_classes[QRT_REDUCE_SUM], QRT_NUMBER_DTYPES, .run = qrt_host_run_lines},
-    {&qrt_reduce_classes[QRT_REDUCE_MEAN], QRT_FLOAT32_ONLY, .run = qrt_host_run_lines},
-    {&qrt_reduce_classes[QRT_REDUCE_AMAX], QRT_FLOAT32_ONLY, .run = qrt_host_run_lines},
-    {&qrt_reduce_classes[QRT_REDUCE_AMIN], QRT_FLOAT32_ONLY, .run = qrt_host_run_lines},
-    {&qrt_reduce_classes[QRT_REDUCE_NORM], QRT_FLOAT32_ONLY, .run = qrt_host_run_lines},
-    {&qrt_cumsum_class, QRT_NUMBER_DTYPES, .run = qrt_host_run_lines},
-    {&qrt_softmax_class, QRT_FLOAT32_ONLY, .run = qrt_host_run_lines},
-    {&qrt_layer_norm_class, QRT_FLOAT32_ONLY, .run = qrt_host_run_lines},
-    {&qrt_pad_class, QRT_MOVED_DTYPES, .run = run_resize},
-    {&qrt_upsample_class, QRT_MOVED_DTYPES, .run = run_resize},
-    QRT_EVERY_FUNCTION(FUNCTION_ROW) /* One for each elementwise op. */
-    {0},
-};
+const qrt_kernel_entry qrt_host_channel_map_entry = {.run = run_channel_map};
+const qrt_kernel_entry qrt_host_quantize_entry = {.run = run_channel_map};
+const qrt_kernel_entry qrt_host_cast_entry = {.run = run_cast};
+const qrt_kernel_entry qrt_host_resize_entry = {.run = run_resize};
+const qrt_kernel_entry qrt_host_row_range_entry = {.run = run_row_range};
+const qrt_kernel_entry qrt_host_pack_rows_entry = {.run = run_pack_rows};

@@ -17,7 +17,6 @@ typedef struct qrt_host_device {
 } qrt_host_device;
 
 extern const qrt_kernels qrt_scalar_kernels;
-extern const qrt_kernel_entry qrt_host_entries[];
 
 /* Starts with the scalar kernels and one thread. */
 void qrt_host_device_init(qrt_host_device *device, const qrt_device_ops *ops,
@@ -49,6 +48,15 @@ static inline qrt_host_device *qrt_host_of(const qrt_queue *queue)
     return (qrt_host_device *)queue->device;
 }
 
+/* `qrt_NAME_vector` on a device that runs vector kernels, and otherwise `qrt_NAME_scalar`. A header
+ * in cpu_kernels/ declares both. */
+#if defined(QRT_HAVE_AVX2) || defined(QRT_HAVE_NEON)
+#define QRT_KERNEL(queue, name)                                                                    \
+    (qrt_host_of(queue)->kernels.microkernels ? qrt_##name##_vector : qrt_##name##_scalar)
+#else
+#define QRT_KERNEL(queue, name) ((void)(queue), qrt_##name##_scalar)
+#endif
+
 static inline size_t qrt_host_threads(const qrt_queue *queue)
 {
     const qrt_host_device *device = qrt_host_of(queue);
@@ -73,15 +81,5 @@ uint64_t qrt_host_count_ends(qrt_queue *queue, const qrt_end_count *count);
 
 /* The second pass of a checked quantize that has clipped something. */
 void qrt_host_check_samples(qrt_queue *queue, const qrt_launch *launch);
-
-qrt_status qrt_host_run_bmm(qrt_queue *queue, const qrt_launch *launch);
-qrt_status qrt_host_run_bags(qrt_queue *queue, const qrt_launch *launch);
-qrt_status qrt_host_run_dense(qrt_queue *queue, const qrt_launch *launch);
-qrt_status qrt_host_run_maps(qrt_queue *queue, const qrt_launch *launch);
-qrt_status qrt_host_run_cat(qrt_queue *queue, const qrt_launch *launch);
-qrt_status qrt_host_run_index_select(qrt_queue *queue, const qrt_launch *launch);
-qrt_status qrt_host_run_lines(qrt_queue *queue, const qrt_launch *launch);
-qrt_status qrt_host_run_pool(qrt_queue *queue, const qrt_launch *launch);
-qrt_status qrt_host_run_statistics(qrt_queue *queue, const qrt_launch *launch);
 
 #endif

@@ -62,7 +62,7 @@ static void reduce_by_blocks(qrt_queue *queue, const qrt_work *work, const qrt_l
     }
 }
 
-qrt_status qrt_host_run_lines(qrt_queue *queue, const qrt_launch *launch)
+static qrt_status run_lines(qrt_queue *queue, const qrt_launch *launch)
 {
     const qrt_lines_op *op = (const qrt_lines_op *)launch->op;
     const qrt_tensor *weight = launch->inputs[1], *bias = launch->inputs[2];
@@ -106,3 +106,5 @@ qrt_status qrt_host_run_lines(qrt_queue *queue, const qrt_launch *launch)
                            qrt_line_groups(&args), 1);
     return QRT_OK;
 }
+
+const qrt_kernel_entry qrt_host_lines_entry = {.run = run_lines};

@@ -125,7 +125,7 @@ static void run_parts(const void *arg, size_t begin, size_t end)
             run_part(job, &job->passes[i], part);
 }
 
-qrt_status qrt_host_run_maps(qrt_queue *queue, const qrt_launch *launch)
+static qrt_status run_maps(qrt_queue *queue, const qrt_launch *launch)
 {
     const qrt_tensor_info *output = &launch->output->info;
     const qrt_op_class *type = launch->op->type;
@@ -181,14 +181,14 @@ void qrt_host_copy(qrt_queue *queue, const qrt_tensor *from, const qrt_tensor *t
     qrt_host_run_range(queue, &work, run_parts, &job, job.parts, 1);
 }
 
-qrt_status qrt_host_run_cat(qrt_queue *queue, const qrt_launch *launch)
+static qrt_status run_cat(qrt_queue *queue, const qrt_launch *launch)
 {
     const qrt_range_kernel join = qrt_host_of(queue)->kernels.join;
     const qrt_tensor_info *output = &launch->output->info;
     size_t rows;
     if (!join || !qrt_cat_is_plain(launch->op, launch->inputs, output, &rows) ||
         rows < qrt_host_task_count(queue, &launch->work, SIZE_MAX))
-        return qrt_host_run_maps(queue, launch);
+        return run_maps(queue, launch);
     qrt_joined_input *inputs = qrt_host_scratch(queue, launch->op->list_length * sizeof *inputs);
     if (!inputs)
         return QRT_ERR_MEMORY;
@@ -201,3 +201,7 @@ qrt_status qrt_host_run_cat(qrt_queue *queue, const qrt_launch *launch)
     qrt_host_run_range(queue, &launch->work, join, &args, rows, 1);
     return QRT_OK;
 }
+
+const qrt_kernel_entry qrt_host_maps_entry = {.run = run_maps};
+
+const qrt_kernel_entry qrt_host_cat_entry = {.run = run_cat};

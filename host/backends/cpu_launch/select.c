@@ -88,7 +88,7 @@ static bool select_runs(qrt_queue *queue, const qrt_launch *launch, qrt_selectio
     return true;
 }
 
-qrt_status qrt_host_run_index_select(qrt_queue *queue, const qrt_launch *launch)
+static qrt_status run_index_select(qrt_queue *queue, const qrt_launch *launch)
 {
     const qrt_tensor *x = launch->inputs[0];
     const qrt_selection selection = qrt_selection_of(launch->op, &x->info);
@@ -115,3 +115,5 @@ qrt_status qrt_host_run_index_select(qrt_queue *queue, const qrt_launch *launch)
         queue->records[launch->first_record] = 1;
     return QRT_OK;
 }
+
+const qrt_kernel_entry qrt_host_index_select_entry = {.run = run_index_select};

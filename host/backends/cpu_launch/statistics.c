@@ -85,7 +85,7 @@ static void add_result(const reduction *r, int64_t *part)
         counts_in(r->output)[i] += counts_in(part)[i];
 }
 
-qrt_status qrt_host_run_statistics(qrt_queue *queue, const qrt_launch *launch)
+static qrt_status run_statistics(qrt_queue *queue, const qrt_launch *launch)
 {
     const qrt_kernels *kernels = &qrt_host_of(queue)->kernels;
     const qrt_tensor_info *x = &launch->inputs[0]->info, *output = &launch->output->info;
@@ -119,3 +119,5 @@ qrt_status qrt_host_run_statistics(qrt_queue *queue, const qrt_launch *launch)
         add_result(&r, result_of(&r, task));
     return QRT_OK;
 }
+
+const qrt_kernel_entry qrt_host_statistics_entry = {.run = run_statistics};

@@ -17,7 +17,7 @@ static void run_task(void *arg, size_t index)
                        job->scratch + index * job->scratch_bytes);
 }
 
-qrt_status qrt_host_run_pool(qrt_queue *queue, const qrt_launch *launch)
+static qrt_status run_pool(qrt_queue *queue, const qrt_launch *launch)
 {
     pool_job job = {.kernels = &qrt_host_of(queue)->kernels, .args = qrt_pool_args_of(launch)};
     job.units = qrt_pool_groups(&job.args) * (size_t)job.args.down.count;
@@ -38,3 +38,5 @@ qrt_status qrt_host_run_pool(qrt_queue *queue, const qrt_launch *launch)
     qrt_host_run_tasks(queue, run_task, &job, tasks);
     return QRT_OK;
 }
+
+const qrt_kernel_entry qrt_host_pool_entry = {.run = run_pool};

@@ -136,7 +136,7 @@ static qrt_status plan(prepared_group *prepared, const qrt_device *device,
     return QRT_OK;
 }
 
-qrt_status qrt_cl_prepare_bags(qrt_queue *queue, const qrt_op *op, qrt_cached **out)
+static qrt_status prepare_bags(qrt_queue *queue, const qrt_op *op, qrt_cached **out)
 {
     const qrt_group_op *group = (const qrt_group_op *)op;
     QRT_TRY(qrt_cl_mirror_group(queue, group));
@@ -219,7 +219,7 @@ static qrt_status run_pass(qrt_queue *queue, const pass *p, qrt_cl_bag_call call
     return QRT_OK;
 }
 
-qrt_status qrt_cl_run_bags(qrt_queue *queue, const qrt_launch *launch)
+static qrt_status run_bags(qrt_queue *queue, const qrt_launch *launch)
 {
     const qrt_group_op *group = (const qrt_group_op *)launch->op;
     const prepared_group *prepared = (const prepared_group *)launch->prepared;
@@ -258,3 +258,5 @@ qrt_status qrt_cl_run_bags(qrt_queue *queue, const qrt_launch *launch)
         QRT_TRY(run_pass(queue, &prepared->passes[i], call, &buffers));
     return QRT_OK;
 }
+
+const qrt_kernel_entry qrt_cl_bags_entry = {qrt_cl_supports_bags, prepare_bags, .run = run_bags};

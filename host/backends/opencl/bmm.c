@@ -10,7 +10,7 @@ static cl_long4 form_of(const qrt_tensor *matrices, int outer_axis, int depth_ax
                        strides[depth_axis]}};
 }
 
-qrt_status qrt_cl_run_bmm(qrt_queue *queue, const qrt_launch *launch)
+static qrt_status run_bmm(qrt_queue *queue, const qrt_launch *launch)
 {
     const qrt_tensor *a = launch->inputs[0], *b = launch->inputs[1], *y = launch->output;
     const cl_long4 a_form = form_of(a, 1, 2), b_form = form_of(b, 2, 1);
@@ -27,3 +27,5 @@ qrt_status qrt_cl_run_bmm(qrt_queue *queue, const qrt_launch *launch)
     };
     return qrt_cl_launch(queue, &variant, args, QRT_COUNTOF(args), items);
 }
+
+const qrt_kernel_entry qrt_cl_bmm_entry = {.run = run_bmm};

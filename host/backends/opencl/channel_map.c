@@ -79,3 +79,6 @@ qrt_status qrt_cl_run_channel_map(qrt_queue *queue, const qrt_launch *launch)
     };
     return qrt_cl_launch(queue, &prepared->variant, args, QRT_COUNTOF(args), items);
 }
+
+const qrt_kernel_entry qrt_cl_channel_map_entry = {.prepare = qrt_cl_prepare_channel_map,
+                                                   .run = qrt_cl_run_channel_map};

@@ -3,7 +3,7 @@
 
 #include "backends/opencl/opencl.h"
 
-qrt_status qrt_cl_run_quantize(qrt_queue *queue, const qrt_launch *launch)
+static qrt_status run_quantize(qrt_queue *queue, const qrt_launch *launch)
 {
     if (!((const qrt_channel_op *)launch->op)->checked)
         return qrt_cl_run_channel_map(queue, launch);
@@ -41,3 +41,6 @@ qrt_status qrt_cl_run_quantize(qrt_queue *queue, const qrt_launch *launch)
     return qrt_cl_launch(queue, &variant, check_args, QRT_COUNTOF(check_args),
                          check.samples * qrt_cl_device_of(queue)->group_size);
 }
+
+const qrt_kernel_entry qrt_cl_quantize_entry = {.prepare = qrt_cl_prepare_channel_map,
+                                                .run = run_quantize};

@@ -28,7 +28,7 @@ qrt_status qrt_cl_copy(qrt_queue *queue, const qrt_tensor *from, const qrt_tenso
     return qrt_cl_launch(queue, &variant, args, QRT_COUNTOF(args), (size_t)to->info.count);
 }
 
-qrt_status qrt_cl_run_cast(qrt_queue *queue, const qrt_launch *launch)
+static qrt_status run_cast(qrt_queue *queue, const qrt_launch *launch)
 {
     const qrt_tensor *x = launch->inputs[0], *y = launch->output;
     const bool floats =
@@ -46,7 +46,7 @@ qrt_status qrt_cl_run_cast(qrt_queue *queue, const qrt_launch *launch)
                          qrt_ceil_div((size_t)x->info.count, floats ? 4 : 1));
 }
 
-qrt_status qrt_cl_run_resize(qrt_queue *queue, const qrt_launch *launch)
+static qrt_status run_resize(qrt_queue *queue, const qrt_launch *launch)
 {
     static const qrt_cl_variant variant = {NULL, qrt_cl_source_convert, "resize", ""};
     const qrt_tensor *x = launch->inputs[0], *y = launch->output;
@@ -73,3 +73,7 @@ qrt_status qrt_cl_run_resize(qrt_queue *queue, const qrt_launch *launch)
     };
     return qrt_cl_launch(queue, &variant, args, QRT_COUNTOF(args), pieces);
 }
+
+const qrt_kernel_entry qrt_cl_resize_entry = {.run = run_resize};
+
+const qrt_kernel_entry qrt_cl_cast_entry = {.lacks = QRT_SET(QRT_FLOAT64), .run = run_cast};

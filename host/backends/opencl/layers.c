@@ -28,7 +28,7 @@ typedef struct layer_run {
     qrt_cl_result result;
 } layer_run;
 
-qrt_status qrt_cl_supports_layer(const qrt_device *device, const qrt_op *op)
+static qrt_status supports_layer(const qrt_device *device, const qrt_op *op)
 {
     const qrt_weights_info *w = &((const qrt_dense_op *)op)->weights->info;
     const double bytes = qrt_cl_weights_bytes(w);
@@ -74,7 +74,7 @@ static qrt_status upload_constants(qrt_cl_device *device, const qrt_dense_op *op
     return status;
 }
 
-qrt_status qrt_cl_prepare_layer(qrt_queue *queue, const qrt_op *base, qrt_cached **out)
+static qrt_status prepare_layer(qrt_queue *queue, const qrt_op *base, qrt_cached **out)
 {
     const qrt_dense_op *op = (const qrt_dense_op *)base;
     qrt_cl_device *device = qrt_cl_device_of(queue);
@@ -325,7 +325,7 @@ static qrt_cl_result result_of(const qrt_dense_op *op, const qrt_dense_extents *
                            .residual_zero_point = op->residual_qparams.zero_point};
 }
 
-qrt_status qrt_cl_run_layer(qrt_queue *queue, const qrt_launch *launch)
+static qrt_status run_layer(qrt_queue *queue, const qrt_launch *launch)
 {
     const qrt_dense_op *op = (const qrt_dense_op *)launch->op;
     const qrt_tensor *x = launch->inputs[0], *residual = launch->inputs[1], *y = launch->output;
@@ -353,3 +353,12 @@ qrt_status qrt_cl_run_layer(qrt_queue *queue, const qrt_launch *launch)
         return run_slabs(&run, run_codes_slab);
     return multiply_codes(&run);
 }
+
+/* Float layers are CLBlast's, which sums in an order of its own. */
+static qrt_dtype_set inexact(const qrt_op_class *type)
+{
+    return type == &qrt_dynamic_linear_class ? 0 : QRT_SET(QRT_FLOAT32);
+}
+
+const qrt_kernel_entry qrt_cl_dense_entry = {supports_layer, prepare_layer, .inexact = inexact,
+                                             .run = run_layer};

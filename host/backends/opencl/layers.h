@@ -76,8 +76,4 @@ qrt_status qrt_cl_prepare_clblast(qrt_cl_device *device);
  * such products wrong on this device. */
 qrt_status qrt_cl_prove_clblast(qrt_queue *queue);
 
-qrt_status qrt_cl_supports_layer(const qrt_device *device, const qrt_op *op);
-qrt_status qrt_cl_prepare_layer(qrt_queue *queue, const qrt_op *base, qrt_cached **out);
-qrt_status qrt_cl_run_layer(qrt_queue *queue, const qrt_launch *launch);
-
 #endif

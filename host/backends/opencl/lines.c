@@ -70,7 +70,7 @@ static qrt_status reduce(qrt_queue *queue, const qrt_launch *launch, const qrt_l
                  (lines_launch){"join_blocks", totals, y, 1, args, QRT_COUNTOF(args)});
 }
 
-qrt_status qrt_cl_run_lines(qrt_queue *queue, const qrt_launch *launch)
+static qrt_status run_lines(qrt_queue *queue, const qrt_launch *launch)
 {
     const qrt_lines_op *op = (const qrt_lines_op *)launch->op;
     const qrt_tensor *x = launch->inputs[0], *weight = launch->inputs[1], *bias = launch->inputs[2];
@@ -91,3 +91,5 @@ qrt_status qrt_cl_run_lines(qrt_queue *queue, const qrt_launch *launch)
                                 norm_args,
                                 op->base.type == &qrt_layer_norm_class ? MOST_OWN_ARGS : 0});
 }
+
+const qrt_kernel_entry qrt_cl_lines_entry = {.run = run_lines};

@@ -92,7 +92,7 @@ static qrt_status run_pass(qrt_queue *queue, const qrt_launch *launch, const qrt
                          goes_by_elements(&m) ? QRT_COUNTOF(args) : SHARED_ARGS, pieces);
 }
 
-qrt_status qrt_cl_run_maps(qrt_queue *queue, const qrt_launch *launch)
+static qrt_status run_maps(qrt_queue *queue, const qrt_launch *launch)
 {
     int64_t position = 0;
     for (size_t i = 0; i < qrt_map_step_count(launch->op); i++) {
@@ -104,7 +104,7 @@ qrt_status qrt_cl_run_maps(qrt_queue *queue, const qrt_launch *launch)
     return QRT_OK;
 }
 
-qrt_status qrt_cl_run_index_select(qrt_queue *queue, const qrt_launch *launch)
+static qrt_status run_index_select(qrt_queue *queue, const qrt_launch *launch)
 {
     const qrt_tensor *x = launch->inputs[0], *indices = launch->inputs[1], *y = launch->output;
     qrt_buffer scratch = {.device = queue->device};
@@ -139,3 +139,9 @@ qrt_status qrt_cl_run_index_select(qrt_queue *queue, const qrt_launch *launch)
     const qrt_cl_variant variant = variant_of("select_runs");
     return qrt_cl_launch(queue, &variant, args, QRT_COUNTOF(args), pieces);
 }
+
+const qrt_kernel_entry qrt_cl_maps_entry = {.run = run_maps};
+
+const qrt_kernel_entry qrt_cl_index_select_entry = {.run = run_index_select};
+
+const qrt_kernel_entry qrt_cl_cat_entry = {.run = run_maps};

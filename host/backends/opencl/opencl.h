@@ -218,20 +218,7 @@ qrt_status qrt_cl_launch_in_groups(qrt_queue *base, const qrt_cl_variant *varian
                                    size_t group);
 
 qrt_status qrt_cl_supports_bags(const qrt_device *device, const qrt_op *op);
-qrt_status qrt_cl_prepare_bags(qrt_queue *queue, const qrt_op *op, qrt_cached **out);
-qrt_status qrt_cl_run_bags(qrt_queue *queue, const qrt_launch *launch);
 qrt_status qrt_cl_prepare_channel_map(qrt_queue *queue, const qrt_op *op, qrt_cached **out);
 qrt_status qrt_cl_run_channel_map(qrt_queue *queue, const qrt_launch *launch);
-qrt_status qrt_cl_run_quantize(qrt_queue *queue, const qrt_launch *launch);
-qrt_status qrt_cl_run_bmm(qrt_queue *queue, const qrt_launch *launch);
-qrt_status qrt_cl_run_cast(qrt_queue *queue, const qrt_launch *launch);
-qrt_status qrt_cl_run_row_range(qrt_queue *queue, const qrt_launch *launch);
-qrt_status qrt_cl_run_pack_rows(qrt_queue *queue, const qrt_launch *launch);
-qrt_status qrt_cl_run_maps(qrt_queue *queue, const qrt_launch *launch);
-qrt_status qrt_cl_run_index_select(qrt_queue *queue, const qrt_launch *launch);
-qrt_status qrt_cl_run_lines(qrt_queue *queue, const qrt_launch *launch);
-qrt_status qrt_cl_run_resize(qrt_queue *queue, const qrt_launch *launch);
-qrt_status qrt_cl_run_pool(qrt_queue *queue, const qrt_launch *launch);
-qrt_status qrt_cl_run_statistics(qrt_queue *queue, const qrt_launch *launch);
 
 #endif

@@ -28,13 +28,13 @@ static qrt_status find_ranges(qrt_queue *queue, const qrt_tensor *weights, cl_me
     return launch_kernel(queue, "row_range", args, QRT_COUNTOF(args), rows * lanes);
 }
 
-qrt_status qrt_cl_run_row_range(qrt_queue *queue, const qrt_launch *launch)
+static qrt_status run_row_range(qrt_queue *queue, const qrt_launch *launch)
 {
     return find_ranges(queue, launch->inputs[0], launch->output->buffer->memory,
                        (size_t)launch->output->offset / sizeof(float));
 }
 
-qrt_status qrt_cl_run_pack_rows(qrt_queue *queue, const qrt_launch *launch)
+static qrt_status run_pack_rows(qrt_queue *queue, const qrt_launch *launch)
 {
     const qrt_pack_op *op = (const qrt_pack_op *)launch->op;
     const qrt_tensor *weights = launch->inputs[0], *packed = launch->output;
@@ -63,3 +63,7 @@ qrt_status qrt_cl_run_pack_rows(qrt_queue *queue, const qrt_launch *launch)
     return launch_kernel(queue, "pack_rows", pack_args, QRT_COUNTOF(pack_args),
                          (size_t)packed->info.count);
 }
+
+const qrt_kernel_entry qrt_cl_row_range_entry = {.run = run_row_range};
+
+const qrt_kernel_entry qrt_cl_pack_rows_entry = {.run = run_pack_rows};

@@ -7,7 +7,7 @@ static cl_int8 side_of(const qrt_windows *w)
     return (cl_int8){{w->side, w->count, w->kernel, w->stride, w->padding, w->dilation}};
 }
 
-qrt_status qrt_cl_run_pool(qrt_queue *queue, const qrt_launch *launch)
+static qrt_status run_pool(qrt_queue *queue, const qrt_launch *launch)
 {
     const qrt_tensor *x = launch->inputs[0], *y = launch->output;
     const qrt_pool_args a = qrt_pool_args_of(launch);
@@ -35,3 +35,5 @@ qrt_status qrt_cl_run_pool(qrt_queue *queue, const qrt_launch *launch)
                                     a.type == QRT_F32 ? "pool_floats" : "pool_bytes", ""};
     return qrt_cl_launch(queue, &variant, args, QRT_COUNTOF(args), items);
 }
+
+const qrt_kernel_entry qrt_cl_pool_entry = {.run = run_pool};

@@ -4,6 +4,11 @@
 #include <stdio.h>
 #include <string.h>
 
+_Static_assert(QRT_FLOAT32 == 1 && QRT_FLOAT16 == 2 && QRT_BFLOAT16 == 3 && QRT_FLOAT64 == 4 &&
+                   QRT_UINT8 == 5 && QRT_INT8 == 6 && QRT_INT32 == 7 && QRT_INT64 == 8 &&
+                   QRT_UINT4 == 9 && QRT_UINT2 == 10 && QRT_BOOL == 11,
+               "common.cl must have the values of qrt_dtype");
+
 typedef struct qrt_cl_program {
     struct qrt_cl_program *next;
     qrt_cl_variant variant;

@@ -73,7 +73,7 @@ static qrt_status count_bins(qrt_queue *queue, const qrt_launch *launch)
                          items_for(queue, (size_t)x->info.count));
 }
 
-qrt_status qrt_cl_run_statistics(qrt_queue *queue, const qrt_launch *launch)
+static qrt_status run_statistics(qrt_queue *queue, const qrt_launch *launch)
 {
     const qrt_tensor *x = launch->inputs[0], *result = launch->output;
     const qrt_channel_layout layout = qrt_statistics_layout(launch->op, &x->info);
@@ -90,3 +90,5 @@ qrt_status qrt_cl_run_statistics(qrt_queue *queue, const qrt_launch *launch)
     return launch_kernel(queue, launch, "keys_to_floats", args, QRT_COUNTOF(args),
                          2 * layout.channels);
 }
+
+const qrt_kernel_entry qrt_cl_statistics_entry = {.run = run_statistics};

@@ -1,8 +1,6 @@
 /* The oracle: the scalar kernels, each called once over all of its work. */
 #include "backends/cpu_launch/launch.h"
 
-const qrt_backend qrt_reference_backend = {"reference", qrt_host_entries};
-
 static void destroy(qrt_device *device)
 {
     free(device);

@@ -1,17 +1,12 @@
-/* Nodes that work along axes. */
+/* Nodes that join or resize along axes. */
 #include "graph/kind.h"
-#include "ops/lines.h"
-#include "ops/pool.h"
 #include "ops/rearrange.h"
 #include "ops/resize.h"
 
-#include <qrt/pool.h>
 #include <qrt/rearrange.h>
-#include <qrt/reduce.h>
 #include <qrt/resize.h>
 
 #include <math.h>
-#include <string.h>
 
 static qrt_status build_cat(const qrt_draft *draft)
 {
@@ -47,95 +42,6 @@ static void shape_stack(const qrt_shaping *s, qrt_length *out)
     for (int i = 0; i < rank; i++)
         out[i] = i == axis ? qrt_length_number(s->lengths, (int64_t)s->node->operand_count)
                            : qrt_operand_shape(s, 0)->lengths[i - (i > axis)];
-}
-
-static qrt_status build_pool(const qrt_draft *draft)
-{
-    const qrt_node_spec *spec = draft->spec;
-    const qrt_tensor_info *x = qrt_draft_form(draft, 0);
-    qrt_pool2d_params p = {.size = sizeof p};
-    if (strstr(spec->op, "avg")) {
-        p.out_scale = spec->qparams.scale;
-        p.out_zero_point = spec->qparams.zero_point;
-    }
-    QRT_TRY(qrt_read_fields(
-        draft, (qrt_field[]){{"kernel", QRT_FIELD_PAIR, .to = p.kernel},
-                             {"stride", QRT_FIELD_PAIR, .to = p.stride},
-                             {"padding", QRT_FIELD_PAIR, .to = p.padding},
-                             {"dilation", QRT_FIELD_PAIR, .to = p.dilation},
-                             {"output_size", QRT_FIELD_PAIR, .to = p.output_size},
-                             {"ceil_mode", QRT_FIELD_BOOL, .to = &p.ceil_mode},
-                             {"exclude_padding", QRT_FIELD_BOOL, .to = &p.exclude_padding},
-                             {"divisor", QRT_FIELD_INTEGER, .to = &p.divisor},
-                             {0}}));
-    return qrt_pool2d_create(spec->op, x->dtype, &x->qparams, &p, &draft->node->op);
-}
-
-static qrt_length count_windows(qrt_lengths *l, const qrt_pool2d_params *p, int i, qrt_length side)
-{
-    if (!p->kernel[i])
-        return p->output_size[i] ? qrt_length_number(l, p->output_size[i]) : side;
-    const int64_t padding = p->padding[i], reach = (int64_t)(p->kernel[i] - 1) * p->dilation[i];
-    /* In ceil mode a window may run past the end, but not start in the padding there. */
-    const int64_t more_starts = 2 * padding - reach + (p->ceil_mode ? p->stride[i] - 1 : 0);
-    return qrt_length_steps(l, qrt_length_plus(l, side, QRT_MIN(more_starts, padding)),
-                            p->stride[i]);
-}
-
-static void shape_pool(const qrt_shaping *s, qrt_length *out)
-{
-    const qrt_pool_op *op = (const qrt_pool_op *)s->node->op;
-    qrt_keep_shape(s, out);
-    for (int i = 0; i < 2; i++)
-        out[2 + i] = count_windows(s->lengths, &op->params, i, out[2 + i]);
-}
-
-static qrt_status build_reduction(const qrt_draft *draft)
-{
-    qrt_axis_list axes = {0};
-    qrt_reduce_params p = {.size = sizeof p, .axes = axes.items};
-    QRT_TRY(qrt_read_fields(draft, (qrt_field[]){{"axes", QRT_FIELD_LIST, .to = &axes},
-                                                 {"keepdim", QRT_FIELD_BOOL, .to = &p.keepdim},
-                                                 {"p", QRT_FIELD_INTEGER, .to = &p.p},
-                                                 {0}}));
-    if (qrt_has_member(draft->spec->attributes, "p")) /* To the op, 0 means the default. */
-        QRT_TRY(qrt_check_within("p", p.p, 1, 2));
-    p.axis_count = (size_t)axes.count;
-    return qrt_reduce_create(draft->spec->op, qrt_draft_form(draft, 0)->dtype, &p,
-                             &draft->node->op);
-}
-
-static void shape_reduction(const qrt_shaping *s, qrt_length *out)
-{
-    const qrt_lines_op *op = (const qrt_lines_op *)s->node->op;
-    const qrt_shape *x = qrt_operand_shape(s, 0);
-    for (int i = 0; i < x->rank; i++) {
-        bool is_reduced = !op->axes.count;
-        for (size_t k = 0; k < op->axes.count; k++)
-            is_reduced |= op->axis_storage[k] == i || op->axis_storage[k] == i - x->rank;
-        if (!is_reduced || op->keepdim)
-            *out++ = is_reduced ? qrt_length_number(s->lengths, 1) : x->lengths[i];
-    }
-}
-
-static qrt_status build_along_axis(const qrt_draft *draft)
-{
-    int32_t axis = 0;
-    QRT_TRY(qrt_read_fields(
-        draft, (qrt_field[]){{"axis", QRT_FIELD_INTEGER, &axis, .required = true}, {0}}));
-    return qrt_node_is(draft->node, "softmax")
-               ? qrt_softmax_create(axis, &draft->node->op)
-               : qrt_cumsum_create(qrt_draft_form(draft, 0)->dtype, axis, &draft->node->op);
-}
-
-static qrt_status build_layer_norm(const qrt_draft *draft)
-{
-    int32_t axes = 1;
-    float eps = 1e-5f;
-    QRT_TRY(qrt_read_fields(draft, (qrt_field[]){{"axes", QRT_FIELD_INTEGER, .to = &axes},
-                                                 {"eps", QRT_FIELD_FLOAT, .to = &eps},
-                                                 {0}}));
-    return qrt_layer_norm_create(axes, eps, &draft->node->op);
 }
 
 static qrt_status build_pad(const qrt_draft *draft)
@@ -210,18 +116,6 @@ static void shape_upsample(const qrt_shaping *s, qrt_length *out)
 const qrt_kind qrt_axis_kinds[] = {
     {"cat", 1, QRT_MAX_OPERANDS, QRT_ALL_INPUTS, .build = build_cat, .shape = shape_cat},
     {"stack", 1, QRT_MAX_OPERANDS, QRT_ALL_INPUTS, .build = build_cat, .shape = shape_stack},
-    {"max_pool2d", 1, 1, QRT_ALL_INPUTS, .build = build_pool, .shape = shape_pool},
-    {"avg_pool2d", 1, 1, QRT_ALL_INPUTS, .build = build_pool, .shape = shape_pool},
-    {"adaptive_max_pool2d", 1, 1, QRT_ALL_INPUTS, .build = build_pool, .shape = shape_pool},
-    {"adaptive_avg_pool2d", 1, 1, QRT_ALL_INPUTS, .build = build_pool, .shape = shape_pool},
-    {"sum", 1, 1, QRT_ALL_INPUTS, .build = build_reduction, .shape = shape_reduction},
-    {"mean", 1, 1, QRT_ALL_INPUTS, .build = build_reduction, .shape = shape_reduction},
-    {"amax", 1, 1, QRT_ALL_INPUTS, .build = build_reduction, .shape = shape_reduction},
-    {"amin", 1, 1, QRT_ALL_INPUTS, .build = build_reduction, .shape = shape_reduction},
-    {"norm", 1, 1, QRT_ALL_INPUTS, .build = build_reduction, .shape = shape_reduction},
-    {"cumsum", 1, 1, QRT_ALL_INPUTS, .build = build_along_axis, .shape = qrt_keep_shape},
-    {"softmax", 1, 1, QRT_ALL_INPUTS, .build = build_along_axis, .shape = qrt_keep_shape},
-    {"layer_norm", 1, 3, QRT_ALL_INPUTS, .build = build_layer_norm, .shape = qrt_keep_shape},
     {"pad", 1, 1, QRT_ALL_INPUTS, .build = build_pad, .shape = shape_pad},
     {"upsample_nearest2d", 1, 1, QRT_ALL_INPUTS, .build = build_upsample, .shape = shape_upsample},
     {0},

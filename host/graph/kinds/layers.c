@@ -1,9 +1,8 @@
-/* Nodes with weights, and the other matrix product. */
+/* Nodes with weights. */
 #include "graph/kind.h"
 #include "ops/dense.h"
 
 #include <qrt/batch_norm.h>
-#include <qrt/bmm.h>
 #include <qrt/conv.h>
 #include <qrt/equalization.h>
 
@@ -96,18 +95,6 @@ static qrt_status build_scale_channels(const qrt_draft *draft)
     return qrt_scale_channels_create(axis, channels, multipliers, NULL, &draft->node->op);
 }
 
-static qrt_status build_bmm(const qrt_draft *draft)
-{
-    QRT_TRY(qrt_read_fields(draft, (qrt_field[]){{0}}));
-    return qrt_bmm_create(&draft->node->op);
-}
-
-static void shape_bmm(const qrt_shaping *s, qrt_length *out)
-{
-    qrt_keep_shape(s, out);
-    out[2] = qrt_operand_shape(s, 1)->lengths[2];
-}
-
 #define DENSE_OPERANDS (1u | 1u << QRT_DENSE_RESIDUAL)
 
 const qrt_kind qrt_layer_kinds[] = {
@@ -115,6 +102,5 @@ const qrt_kind qrt_layer_kinds[] = {
     {"conv2d", 2, 4, DENSE_OPERANDS, .build = build_dense, .shape = shape_conv2d},
     {"batch_norm", 3, 5, 1, .build = build_batch_norm, .shape = qrt_keep_shape},
     {"scale_channels", 2, 2, 1, .build = build_scale_channels, .shape = qrt_keep_shape},
-    {"bmm", 2, 2, QRT_ALL_INPUTS, .build = build_bmm, .shape = shape_bmm},
     {0},
 };

@@ -1,9 +1,6 @@
 /* Nodes that fetch rows by index. */
 #include "graph/kind.h"
 #include "ops/embedding.h"
-#include "ops/rearrange.h"
-
-#include <qrt/rearrange.h>
 
 static qrt_bag_params output_params(const qrt_node_spec *spec)
 {
@@ -75,15 +72,6 @@ static qrt_status build_bag(const qrt_draft *draft)
     return status;
 }
 
-static qrt_status build_index_select(const qrt_draft *draft)
-{
-    const qrt_tensor_info *x = qrt_draft_form(draft, 0);
-    int32_t axis = 0;
-    QRT_TRY(qrt_read_fields(
-        draft, (qrt_field[]){{"axis", QRT_FIELD_INTEGER, &axis, .required = true}, {0}}));
-    return qrt_index_select_create(x->dtype, &x->qparams, axis, &draft->node->op);
-}
-
 qrt_length qrt_bag_count(const qrt_shaping *s, qrt_bounds kind)
 {
     const qrt_shape *bounds = qrt_operand_shape(s, QRT_INPUT_BOUNDS);
@@ -101,19 +89,10 @@ static void shape_bag(const qrt_shaping *s, qrt_length *out)
     out[1] = qrt_length_number(s->lengths, s->node->info.form->shape[1]);
 }
 
-static void shape_index_select(const qrt_shaping *s, qrt_length *out)
-{
-    const int32_t axis = ((const qrt_index_select_op *)s->node->op)->axis;
-    qrt_keep_shape(s, out);
-    out[axis < 0 ? axis + s->node->info.form->rank : axis] = qrt_operand_shape(s, 1)->lengths[0];
-}
-
 const qrt_kind qrt_lookup_kinds[] = {
     {"embedding", 2, 2, 1, .takes_tables = true, .build = build_embedding,
      .shape = qrt_fix_last_axis},
     {"embedding_bag", 1, QRT_MAX_NODES, (1u << QRT_BAG_TABLES) - 1, .takes_tables = true,
      .build = build_bag, .shape = shape_bag},
-    {"index_select", 2, 2, QRT_ALL_INPUTS, .build = build_index_select,
-     .shape = shape_index_select},
     {0},
 };

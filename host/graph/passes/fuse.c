@@ -10,11 +10,6 @@ typedef struct chain {
     bool is_continued; /* A later chain holds this one. */
 } chain;
 
-static bool is_dense(const qrt_node *node)
-{
-    return qrt_node_is(node, "linear") || qrt_node_is(node, "conv2d");
-}
-
 static bool is_float(const qrt_node *node)
 {
     return node->info.form->dtype == QRT_FLOAT32;
@@ -32,9 +27,8 @@ static bool extend(const qrt_rewrite *rewrite, const qrt_node *node, size_t inde
     const qrt_node *head = graph->nodes[c->head], *input = qrt_node_input(graph, node, index);
     if (qrt_node_is(node, "relu"))
         return qrt_qparams_equal(&node->info.form->qparams, &input->info.form->qparams) &&
-               (is_dense(head) || qrt_node_is(head, "batch_norm") || qrt_node_is(head, "add") ||
-                qrt_node_is(head, "sub") || qrt_node_is(head, "mul"));
-    if (!is_dense(head) || !is_float(node) || c->relu || c->residual ||
+               qrt_class_of(head)->fuses_relu;
+    if (!qrt_node_is_layer(head) || !is_float(node) || c->relu || c->residual ||
         qrt_node_input(graph, head, QRT_DENSE_RESIDUAL))
         return false;
     if (qrt_node_is(node, "add")) {

@@ -19,14 +19,6 @@ static bool follows_inputs(qrt_role role)
     return role == QRT_ROLE_MOVER || role == QRT_ROLE_JOIN;
 }
 
-/* These magnify the error of a small input without bound. */
-static bool is_steep(const qrt_node *node)
-{
-    static const char *const ops[] = {"exp",   "log",        "log1p",       "sqrt",
-                                      "rsqrt", "pow_scalar", "rdiv_scalar", NULL};
-    return qrt_node_is_among(node, ops);
-}
-
 static bool touches_non_finite(const planner *p, qrt_value v)
 {
     const qrt_node *node = p->subjects[v].node;
@@ -48,7 +40,7 @@ static const char *obstacle(const planner *p, qrt_value v)
         return "a rule says dynamic, which only linear layers can be";
     if (touches_non_finite(p, v))
         return "calibration found NaN or infinities in its inputs or its result";
-    if (precision == QRT_PRECISION_AUTO && is_steep(subject->node))
+    if (precision == QRT_PRECISION_AUTO && qrt_class_of(subject->node)->is_steep)
         return "it would magnify the error of codes";
     if (subject->role == QRT_ROLE_LOOKUP && !p->quantizer->asks_for_codes)
         return "it writes floats, so that a table with larger values can replace its own";

@@ -29,7 +29,7 @@ static bool passes_channels(const qrt_subject *subject)
     if (subject->role == QRT_ROLE_FIXED)
         return false;
     if (!qrt_node_is(node, "cat"))
-        return strstr(node->info.op, "_pool2d");
+        return qrt_class_of(node)->pools_channels;
     const json_int_t axis = json_integer_value(json_object_get(node->attributes, "axis"));
     return axis == 1 || axis == 1 - node->info.form->rank;
 }

@@ -6,7 +6,7 @@ enum { CONTINUOUS = 4 };
 /* An index or a mask is not, even if floats hold it: its errors are rare and of any size. */
 static bool is_continuous(const qrt_node *node, const uint8_t *marks)
 {
-    if (node->info.table || qrt_node_is(node, "linear") || qrt_node_is(node, "conv2d"))
+    if (node->info.table || qrt_node_is_layer(node))
         return true;
     bool continues = qrt_node_is(node, "input");
     for (size_t i = 0; i < node->info.input_count; i++)

@@ -17,18 +17,6 @@
 /* Among the inputs of "batch_norm". */
 enum { QRT_NORM_MEAN = 1, QRT_NORM_VAR, QRT_NORM_WEIGHT };
 
-typedef enum qrt_role {
-    QRT_ROLE_FIXED, /* It stays as it is, though a float result can be quantized afterwards. */
-    QRT_ROLE_CONSTANT,
-    QRT_ROLE_TABLE,
-    QRT_ROLE_LAYER,    /* Static: takes codes, and gives codes or floats. Dynamic: floats. */
-    QRT_ROLE_LOOKUP,   /* Gives codes or floats. */
-    QRT_ROLE_NORM,     /* Batch norm. Like the rest, it gives codes if it takes them. */
-    QRT_ROLE_FUNCTION, /* Its result has qparams of its own. */
-    QRT_ROLE_MOVER,    /* Its result has its input's qparams. */
-    QRT_ROLE_JOIN      /* cat and stack. */
-} qrt_role;
-
 /* How a value would be equalized. */
 typedef struct qrt_balance {
     qrt_tensor *scales;  /* S, or NULL if it would not be. */
@@ -170,14 +158,6 @@ static inline bool qrt_is_float(const qrt_node *node)
     return node->info.form->dtype == QRT_FLOAT32 && !node->info.table;
 }
 
-/* `ops` ends with NULL. */
-static inline bool qrt_node_is_among(const qrt_node *node, const char *const *ops)
-{
-    while (*ops && !qrt_node_is(node, *ops))
-        ops++;
-    return *ops;
-}
-
 static inline qrt_value qrt_input_of(const qrt_node *node, size_t index)
 {
     return index < node->info.input_count ? node->info.inputs[index] : QRT_NO_VALUE;
@@ -209,8 +189,7 @@ static inline float qrt_value_of_code(const qrt_qparams *qparams, int32_t code)
 /* The axis along which a layer reads, or a producer writes, channels. */
 static inline int qrt_channel_axis(const qrt_node *node)
 {
-    const bool second = qrt_node_is(node, "conv2d") || qrt_node_is(node, "batch_norm");
-    return second ? 1 : node->info.form->rank - 1;
+    return qrt_class_of(node)->channels_second ? 1 : node->info.form->rank - 1;
 }
 
 #endif

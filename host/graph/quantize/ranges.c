@@ -38,9 +38,9 @@ qrt_status qrt_span_qparams(qrt_stream *stream, float low, float high, qrt_qpara
 
 static float headroom_of(const qrt_subject *subject)
 {
-    static const char *const bounded[] = {"sigmoid", "hardsigmoid", "tanh",
-                                          "relu6",   "softmax",     NULL};
-    if (subject->role == QRT_ROLE_CONSTANT || qrt_node_is_among(subject->node, bounded))
+    const qrt_interval output = qrt_class_of(subject->node)->output;
+    const bool is_bounded = output.low < output.high && isfinite(output.high - output.low);
+    if (subject->role == QRT_ROLE_CONSTANT || is_bounded)
         return 0;
     return fmaxf(qrt_headroom((double)subject->observer->tally.count),
                  subject->is_output ? LEAST_OUTPUT_HEADROOM : 0);

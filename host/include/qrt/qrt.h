@@ -28,6 +28,7 @@
 #include <qrt/rearrange.h>
 #include <qrt/reduce.h>
 #include <qrt/resize.h>
+#include <qrt/schema.h>
 #include <qrt/serving.h>
 #include <qrt/session.h>
 #include <qrt/statistics.h>

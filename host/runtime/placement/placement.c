@@ -186,6 +186,7 @@ qrt_status qrt_place(qrt_context *context, qrt_device *named, const qrt_call *ca
         *decision = (qrt_decision){.reason = QRT_REASON_FORCED, .device = context->forced};
     else
         compare(context, call, decision);
+    decision->type = call->op->type;
     decision->dtype = dtype_of(call->op, call->inputs[0]->info.dtype);
     decision->work = call->work;
     if (decision->entry)

@@ -27,7 +27,8 @@ typedef struct qrt_decision {
     bool is_of_graph; /* The choice was made for a whole graph, and the times are without transfers.
                        */
     bool is_measured; /* The rival has a saved profile. */
-    qrt_dtype dtype;  /* These two tell a profile what ran. */
+    const qrt_op_class *type; /* These three tell a profile what ran. */
+    qrt_dtype dtype;
     qrt_work work;
 } qrt_decision;
 

@@ -87,7 +87,7 @@ qrt_status qrt_profile_add_time(qrt_profile *profile, const qrt_stream *stream, 
     if (!latest->entry || latest->device != device || latest->reason == QRT_REASON_SPREAD)
         return qrt_fail(QRT_ERR_ARGUMENT, "the stream's latest op did not run on the profile's %s",
                         device->info.name);
-    const qrt_curve_key key = {latest->entry->op, latest->dtype,
+    const qrt_curve_key key = {latest->type, latest->dtype,
                                qrt_threads_on(device, stream->threading.threads)};
     const qrt_curve_point point = {qrt_predict_seconds(&device->costs, &latest->work), seconds};
     return qrt_curves_add(&profile->curves, key, point, false);

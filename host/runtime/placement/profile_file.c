@@ -3,6 +3,7 @@
 #include "io/checksum.h"
 #include "io/disk_cache.h"
 #include "io/json.h"
+#include "ops/schema.h"
 #include "runtime/placement/costs.h"
 #include "runtime/placement/profile.h"
 
@@ -96,8 +97,7 @@ static qrt_status read_curve(qrt_profile *profile, json_t *curve)
         return fail_damaged();
     QRT_TRY(qrt_dtype_from_name(dtype, &key.dtype));
     QRT_TRY(qrt_check_within("threads", key.threads, 1, QRT_MAX_THREADS));
-    for (const qrt_kernel_entry *entry = profile->device->backend->entries; entry->op; entry++)
-        key.type = strcmp(entry->op->name, op) == 0 ? entry->op : key.type;
+    key.type = qrt_find_op_class(op);
     for (size_t i = 0; key.type && i < json_array_size(points); i++) {
         qrt_curve_point point;
         QRT_TRY(read_point(points, i, &point));

@@ -216,7 +216,7 @@ static qrt_spread *retain_current(planner *p)
 
 bool qrt_choose_spread(qrt_stream *stream, const qrt_call *call, bool is_warm_up)
 {
-    static const qrt_kernel_entry spread_entry = {&qrt_embedding_bag_class, .run = qrt_run_spread};
+    static const qrt_kernel_entry spread_entry = {.run = qrt_run_spread};
     qrt_context *context = stream->context;
     const qrt_group_op *group = (const qrt_group_op *)call->op;
     qrt_device *cpu = context->devices[QRT_CPU_INDEX];

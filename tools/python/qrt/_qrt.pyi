@@ -176,10 +176,6 @@ def dequantize(q: QTensor, *, out: None = None, device: str = "auto") -> Tensor:
 @overload
 def dequantize(q: QTensor, *, out: _Out, device: str = "auto") -> _Out: ...
 @overload
-def bmm(a: _Array, b: _Array, *, out: None = None, device: str = "auto") -> Tensor: ...
-@overload
-def bmm(a: _Array, b: _Array, *, out: _Out, device: str = "auto") -> _Out: ...
-@overload
 def cast(x: _Array, dtype: _DType, *, out: None = None, device: str = "auto") -> Tensor: ...
 @overload
 def cast(x: _Array, dtype: _DType, *, out: _Out, device: str = "auto") -> _Out: ...
@@ -246,86 +242,160 @@ mul: _Binary
 div: _Binary
 pow: _Binary
 
-class _PlainBinary(Protocol):
-    def __call__(
-        self, a: _Array, b: _Array, *, out: _Writable | None = None, device: str = "auto"
-    ) -> Tensor: ...
+def _op_schemas() -> list[dict[str, Any]]: ...
 
-maximum: _PlainBinary
-minimum: _PlainBinary
-prelu: _PlainBinary
-remainder: _PlainBinary
-floor_divide: _PlainBinary
-eq: _PlainBinary
-ne: _PlainBinary
-lt: _PlainBinary
-le: _PlainBinary
-gt: _PlainBinary
-ge: _PlainBinary
-logical_and: _PlainBinary
-logical_or: _PlainBinary
-
-class _Unary(Protocol):
+# tools/describe_ops.py writes this part from the ops' schemas.
+# fmt: off
+class _LikeBmm(Protocol):
     @overload
-    def __call__(
-        self,
-        x: QTensor,
-        scale: SupportsFloat | None = None,
-        zero_point: SupportsIndex | None = None,
-        *,
-        out: _Writable | None = None,
-        device: str = "auto",
-    ) -> QTensor: ...
+    def __call__(self, a: _Array, b: _Array, *, out: None = None,
+        device: str = "auto") -> Tensor: ...
     @overload
-    def __call__(
-        self,
-        x: _Array,
-        scale: SupportsFloat | None = None,
-        zero_point: SupportsIndex | None = None,
-        *,
-        out: _Writable | None = None,
-        device: str = "auto",
-    ) -> Tensor: ...
+    def __call__(self, a: _Array, b: _Array, *, out: _Out, device: str = "auto") -> _Out: ...
 
-relu: _Unary
-relu6: _Unary
-sigmoid: _Unary
-copy: _Unary
-hardsigmoid: _Unary
-tanh: _Unary
-abs: _Unary
-exp: _Unary
-log: _Unary
-log1p: _Unary
-sqrt: _Unary
-rsqrt: _Unary
-gelu: _Unary
-gelu_tanh: _Unary
-silu: _Unary
-hardswish: _Unary
+bmm: _LikeBmm
+prelu: _LikeBmm
+maximum: _LikeBmm
+minimum: _LikeBmm
+remainder: _LikeBmm
+floor_divide: _LikeBmm
+eq: _LikeBmm
+ne: _LikeBmm
+lt: _LikeBmm
+le: _LikeBmm
+gt: _LikeBmm
+ge: _LikeBmm
+logical_and: _LikeBmm
+logical_or: _LikeBmm
 
-@overload
-def clamp(
-    x: QTensor,
-    min: SupportsFloat | None = None,
-    max: SupportsFloat | None = None,
-    scale: SupportsFloat | None = None,
-    zero_point: SupportsIndex | None = None,
-    *,
-    out: _Writable | None = None,
-    device: str = "auto",
-) -> QTensor: ...
-@overload
-def clamp(
-    x: _Array,
-    min: SupportsFloat | None = None,
-    max: SupportsFloat | None = None,
-    scale: SupportsFloat | None = None,
-    zero_point: SupportsIndex | None = None,
-    *,
-    out: _Writable | None = None,
-    device: str = "auto",
-) -> Tensor: ...
+class _LikeMaxPool2D(Protocol):
+    @overload
+    def __call__(self, x: QTensor, kernel_size: _Sizes, stride: _Sizes | None = None,
+        padding: _Sizes = 0, dilation: _Sizes = 1, ceil_mode: bool = False, *,
+        out: _Writable | None = None, device: str = "auto") -> QTensor: ...
+    @overload
+    def __call__(self, x: _Array, kernel_size: _Sizes, stride: _Sizes | None = None,
+        padding: _Sizes = 0, dilation: _Sizes = 1, ceil_mode: bool = False, *,
+        out: _Writable | None = None, device: str = "auto") -> Tensor: ...
+
+max_pool2d: _LikeMaxPool2D
+
+class _LikeAvgPool2D(Protocol):
+    @overload
+    def __call__(self, x: QTensor, kernel_size: _Sizes, stride: _Sizes | None = None,
+        padding: _Sizes = 0, ceil_mode: bool = False, count_include_pad: bool = True,
+        divisor_override: SupportsIndex | None = None, scale: SupportsFloat | None = None,
+        zero_point: SupportsIndex | None = None, *, out: _Writable | None = None,
+        device: str = "auto") -> QTensor: ...
+    @overload
+    def __call__(self, x: _Array, kernel_size: _Sizes, stride: _Sizes | None = None,
+        padding: _Sizes = 0, ceil_mode: bool = False, count_include_pad: bool = True,
+        divisor_override: SupportsIndex | None = None, scale: SupportsFloat | None = None,
+        zero_point: SupportsIndex | None = None, *, out: _Writable | None = None,
+        device: str = "auto") -> Tensor: ...
+
+avg_pool2d: _LikeAvgPool2D
+
+class _LikeAdaptiveMaxPool2D(Protocol):
+    @overload
+    def __call__(self, x: QTensor, output_size: _Sizes, *, out: _Writable | None = None,
+        device: str = "auto") -> QTensor: ...
+    @overload
+    def __call__(self, x: _Array, output_size: _Sizes, *, out: _Writable | None = None,
+        device: str = "auto") -> Tensor: ...
+
+adaptive_max_pool2d: _LikeAdaptiveMaxPool2D
+
+class _LikeAdaptiveAvgPool2D(Protocol):
+    @overload
+    def __call__(self, x: QTensor, output_size: _Sizes, scale: SupportsFloat | None = None,
+        zero_point: SupportsIndex | None = None, *, out: _Writable | None = None,
+        device: str = "auto") -> QTensor: ...
+    @overload
+    def __call__(self, x: _Array, output_size: _Sizes, scale: SupportsFloat | None = None,
+        zero_point: SupportsIndex | None = None, *, out: _Writable | None = None,
+        device: str = "auto") -> Tensor: ...
+
+adaptive_avg_pool2d: _LikeAdaptiveAvgPool2D
+
+class _LikeSum(Protocol):
+    @overload
+    def __call__(self, x: _Array, axis: _Axes | None = None, keepdim: bool = False, *,
+        out: None = None, device: str = "auto") -> Tensor: ...
+    @overload
+    def __call__(self, x: _Array, axis: _Axes | None = None, keepdim: bool = False, *, out: _Out,
+        device: str = "auto") -> _Out: ...
+
+sum: _LikeSum
+mean: _LikeSum
+amax: _LikeSum
+amin: _LikeSum
+
+class _LikeNorm(Protocol):
+    @overload
+    def __call__(self, x: _Array, p: SupportsIndex = 2, axis: _Axes | None = None,
+        keepdim: bool = False, *, out: None = None, device: str = "auto") -> Tensor: ...
+    @overload
+    def __call__(self, x: _Array, p: SupportsIndex = 2, axis: _Axes | None = None,
+        keepdim: bool = False, *, out: _Out, device: str = "auto") -> _Out: ...
+
+norm: _LikeNorm
+
+class _LikeCumsum(Protocol):
+    @overload
+    def __call__(self, x: _Array, axis: SupportsIndex, *, out: None = None,
+        device: str = "auto") -> Tensor: ...
+    @overload
+    def __call__(self, x: _Array, axis: SupportsIndex, *, out: _Out,
+        device: str = "auto") -> _Out: ...
+
+cumsum: _LikeCumsum
+softmax: _LikeCumsum
+
+class _LikeCopy(Protocol):
+    @overload
+    def __call__(self, x: QTensor, scale: SupportsFloat | None = None,
+        zero_point: SupportsIndex | None = None, *, out: _Writable | None = None,
+        device: str = "auto") -> QTensor: ...
+    @overload
+    def __call__(self, x: _Array, scale: SupportsFloat | None = None,
+        zero_point: SupportsIndex | None = None, *, out: _Writable | None = None,
+        device: str = "auto") -> Tensor: ...
+
+copy: _LikeCopy
+relu: _LikeCopy
+relu6: _LikeCopy
+abs: _LikeCopy
+exp: _LikeCopy
+log: _LikeCopy
+log1p: _LikeCopy
+sqrt: _LikeCopy
+rsqrt: _LikeCopy
+sigmoid: _LikeCopy
+tanh: _LikeCopy
+gelu: _LikeCopy
+gelu_tanh: _LikeCopy
+silu: _LikeCopy
+hardswish: _LikeCopy
+hardsigmoid: _LikeCopy
+
+class _LikeClamp(Protocol):
+    @overload
+    def __call__(self, x: QTensor, min: SupportsFloat | None = None,
+        max: SupportsFloat | None = None, scale: SupportsFloat | None = None,
+        zero_point: SupportsIndex | None = None, *, out: _Writable | None = None,
+        device: str = "auto") -> QTensor: ...
+    @overload
+    def __call__(self, x: _Array, min: SupportsFloat | None = None,
+        max: SupportsFloat | None = None, scale: SupportsFloat | None = None,
+        zero_point: SupportsIndex | None = None, *, out: _Writable | None = None,
+        device: str = "auto") -> Tensor: ...
+
+clamp: _LikeClamp
+
+# fmt: on
+# End of the generated part.
+
 @overload
 def leaky_relu(
     x: QTensor,
@@ -348,38 +418,6 @@ def leaky_relu(
 ) -> Tensor: ...
 def where(
     condition: _Array, a: _Array, b: _Array, *, out: _Writable | None = None, device: str = "auto"
-) -> Tensor: ...
-
-class _Reduction(Protocol):
-    def __call__(
-        self,
-        x: _Array,
-        axis: _Axes | None = None,
-        keepdim: bool = False,
-        *,
-        out: _Writable | None = None,
-        device: str = "auto",
-    ) -> Tensor: ...
-
-sum: _Reduction
-mean: _Reduction
-amax: _Reduction
-amin: _Reduction
-
-def norm(
-    x: _Array,
-    p: SupportsIndex = 2,
-    axis: _Axes | None = None,
-    keepdim: bool = False,
-    *,
-    out: _Writable | None = None,
-    device: str = "auto",
-) -> Tensor: ...
-def cumsum(
-    x: _Array, axis: SupportsIndex, *, out: _Writable | None = None, device: str = "auto"
-) -> Tensor: ...
-def softmax(
-    x: _Array, axis: SupportsIndex, *, out: _Writable | None = None, device: str = "auto"
 ) -> Tensor: ...
 def layer_norm(
     x: _Array,
@@ -424,88 +462,6 @@ def upsample_nearest2d(
     size: _Sizes | None = None,
     scale_factor: SupportsFloat | Sequence[SupportsFloat] | None = None,
     *,
-    out: _Writable | None = None,
-    device: str = "auto",
-) -> Tensor: ...
-@overload
-def max_pool2d(
-    x: QTensor,
-    kernel_size: _Sizes,
-    stride: _Sizes | None = None,
-    padding: _Sizes = 0,
-    dilation: _Sizes = 1,
-    ceil_mode: bool = False,
-    *,
-    out: _Writable | None = None,
-    device: str = "auto",
-) -> QTensor: ...
-@overload
-def max_pool2d(
-    x: _Array,
-    kernel_size: _Sizes,
-    stride: _Sizes | None = None,
-    padding: _Sizes = 0,
-    dilation: _Sizes = 1,
-    ceil_mode: bool = False,
-    *,
-    out: _Writable | None = None,
-    device: str = "auto",
-) -> Tensor: ...
-@overload
-def avg_pool2d(
-    x: QTensor,
-    kernel_size: _Sizes,
-    stride: _Sizes | None = None,
-    padding: _Sizes = 0,
-    ceil_mode: bool = False,
-    count_include_pad: bool = True,
-    divisor_override: SupportsIndex | None = None,
-    *,
-    scale: SupportsFloat | None = None,
-    zero_point: SupportsIndex | None = None,
-    out: _Writable | None = None,
-    device: str = "auto",
-) -> QTensor: ...
-@overload
-def avg_pool2d(
-    x: _Array,
-    kernel_size: _Sizes,
-    stride: _Sizes | None = None,
-    padding: _Sizes = 0,
-    ceil_mode: bool = False,
-    count_include_pad: bool = True,
-    divisor_override: SupportsIndex | None = None,
-    *,
-    scale: SupportsFloat | None = None,
-    zero_point: SupportsIndex | None = None,
-    out: _Writable | None = None,
-    device: str = "auto",
-) -> Tensor: ...
-@overload
-def adaptive_max_pool2d(
-    x: QTensor, output_size: _Sizes, *, out: _Writable | None = None, device: str = "auto"
-) -> QTensor: ...
-@overload
-def adaptive_max_pool2d(
-    x: _Array, output_size: _Sizes, *, out: _Writable | None = None, device: str = "auto"
-) -> Tensor: ...
-@overload
-def adaptive_avg_pool2d(
-    x: QTensor,
-    output_size: _Sizes,
-    *,
-    scale: SupportsFloat | None = None,
-    zero_point: SupportsIndex | None = None,
-    out: _Writable | None = None,
-    device: str = "auto",
-) -> QTensor: ...
-@overload
-def adaptive_avg_pool2d(
-    x: _Array,
-    output_size: _Sizes,
-    *,
-    scale: SupportsFloat | None = None,
-    zero_point: SupportsIndex | None = None,
     out: _Writable | None = None,
     device: str = "auto",
 ) -> Tensor: ...

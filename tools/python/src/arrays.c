@@ -188,3 +188,39 @@ bool to_int32_vector(PyObject *value, const char *name, int64_t count, qrt_tenso
         to[i] = from[i * step];
     return true;
 }
+
+/* Numbers have no length. Arrays have one, even those of rank 0. */
+bool is_number(PyObject *value)
+{
+    return PyNumber_Check(value) && !PyObject_TypeCheck(value, tensor_type) &&
+           !PyType_GetSlot(Py_TYPE(value), Py_mp_length);
+}
+
+/* Gives a number as a tensor of rank 0. */
+static bool to_single(PyObject *value, const char *name, qrt_dtype dtype, qrt_tensor **out)
+{
+    if (!succeeded(qrt_tensor_create(QRT_PARAMS(qrt_tensor_params, .dtype = dtype), out)))
+        return false;
+    memset(data_of(*out), 0, (size_t)qrt_dtype_bits(dtype) / 8);
+    if (dtype == QRT_INT32 || dtype == QRT_INT64)
+        return dtype == QRT_INT32 ? to_int32(value, name, data_of(*out))
+                                  : to_int64(value, name, data_of(*out));
+    if (dtype == QRT_FLOAT32)
+        return to_float(value, name, data_of(*out));
+    if (dtype == QRT_BOOL && PyBool_Check(value))
+        return to_bool(value, data_of(*out));
+    return FAIL(PyExc_TypeError, "%s is %R, which does not go with an array of %s", name, value,
+                qrt_dtype_name(dtype));
+}
+
+bool to_operands(PyObject *a, PyObject *b, const char *const names[2], qrt_tensor **first,
+                 qrt_tensor **second)
+{
+    if (is_number(b))
+        return to_values(a, names[0], first) &&
+               to_single(b, names[1], qrt_tensor_describe(*first)->dtype, second);
+    if (is_number(a))
+        return to_values(b, names[1], second) &&
+               to_single(a, names[0], qrt_tensor_describe(*second)->dtype, first);
+    return to_values(a, names[0], first) && to_values(b, names[1], second);
+}

@@ -37,6 +37,13 @@ bool to_float32_tensor(PyObject *value, const char *name, qrt_tensor **out);
 /* Casts floats to float32, and leaves codes and integers as they are. */
 bool to_values(PyObject *value, const char *name, qrt_tensor **out);
 
+/* True for one of Python's or NumPy's numbers. */
+bool is_number(PyObject *value);
+
+/* Converts two operands as to_values() does. A number takes the dtype of the other one. */
+bool to_operands(PyObject *a, PyObject *b, const char *const names[2], qrt_tensor **first,
+                 qrt_tensor **second);
+
 /* Gives aligned, adjacent float32 on the host, for a params struct. */
 bool to_float32_vector(PyObject *value, const char *name, qrt_tensor **out);
 

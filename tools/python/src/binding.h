@@ -17,12 +17,11 @@
     PART(quantize)                                                                                 \
     PART(batch_norm)                                                                               \
     PART(compare)                                                                                  \
-    PART(bmm)                                                                                      \
     PART(layers)                                                                                   \
     PART(elementwise)                                                                              \
-    PART(reduce)                                                                                   \
+    PART(layer_norm)                                                                               \
     PART(resize)                                                                                   \
-    PART(pool)                                                                                     \
+    PART(ops)                                                                                      \
     PART(rearrange)                                                                                \
     PART(table)                                                                                    \
     PART(embedding)                                                                                \

@@ -109,49 +109,18 @@ static const case_shape shapes[] = {
 static const case_shape integer_shapes[] = {{.dtype = QRT_INT64, .extents = {2, {2048, 50}}}, {0}};
 static const case_shape bool_shapes[] = {{.dtype = QRT_BOOL, .extents = {2, {2048, 50}}}, {0}};
 
-#define MEMBER(name, default_shapes, inputs) CASE_FAMILY_MEMBER(name, default_shapes, #name, inputs)
+/* By the sets of dtypes and the signatures that ops/list.h names. */
+#define MOVED_SHAPES shapes
+#define ARITHMETIC_SHAPES shapes
+#define COMPUTED_SHAPES shapes
+#define FLOAT_SHAPES (shapes + 1)
+#define NUMBER_SHAPES (shapes + 1)
+#define COMPARED_SHAPES (shapes + 1)
+#define INDEX_SHAPES integer_shapes
+#define BOOL_SHAPES bool_shapes
+enum { UNARY = 1, SCALAR = 1, SWAPPED_SCALAR = 1, CLAMP = 1 };
+enum { BINARY = 2, DIVISION = 2, TEST = 2, SWAPPED_TEST = 2, CHOICE = 3 };
 
-MEMBER(copy, shapes, 1);
-MEMBER(add, shapes, 2);
-MEMBER(sub, shapes, 2);
-MEMBER(mul, shapes, 2);
-MEMBER(div, shapes + 1, 2);
-MEMBER(pow, shapes + 1, 2);
-MEMBER(prelu, shapes + 1, 2);
-MEMBER(maximum, shapes + 1, 2);
-MEMBER(minimum, shapes + 1, 2);
-MEMBER(remainder, integer_shapes, 2);
-MEMBER(floor_divide, integer_shapes, 2);
-MEMBER(eq, shapes + 1, 2);
-MEMBER(ne, shapes + 1, 2);
-MEMBER(lt, shapes + 1, 2);
-MEMBER(le, shapes + 1, 2);
-MEMBER(gt, shapes + 1, 2);
-MEMBER(ge, shapes + 1, 2);
-MEMBER(logical_and, bool_shapes, 2);
-MEMBER(logical_or, bool_shapes, 2);
-MEMBER(where, shapes + 1, 3);
-MEMBER(add_scalar, shapes, 1);
-MEMBER(sub_scalar, shapes + 1, 1);
-MEMBER(rsub_scalar, shapes + 1, 1);
-MEMBER(mul_scalar, shapes, 1);
-MEMBER(div_scalar, shapes, 1);
-MEMBER(rdiv_scalar, shapes, 1);
-MEMBER(pow_scalar, shapes, 1);
-MEMBER(leaky_relu, shapes, 1);
-MEMBER(relu, shapes, 1);
-MEMBER(relu6, shapes, 1);
-MEMBER(clamp, shapes, 1);
-MEMBER(abs, shapes, 1);
-MEMBER(exp, shapes, 1);
-MEMBER(log, shapes, 1);
-MEMBER(log1p, shapes, 1);
-MEMBER(sqrt, shapes, 1);
-MEMBER(rsqrt, shapes, 1);
-MEMBER(sigmoid, shapes, 1);
-MEMBER(tanh, shapes, 1);
-MEMBER(gelu, shapes, 1);
-MEMBER(gelu_tanh, shapes, 1);
-MEMBER(silu, shapes, 1);
-MEMBER(hardswish, shapes, 1);
-MEMBER(hardsigmoid, shapes, 1);
+#define QRT_FUNCTION(name, id, signature, kernel, dtypes, ...)                                     \
+    CASE_FAMILY_MEMBER(name, dtypes##_SHAPES, #name, signature);
+#include "ops/list.h"

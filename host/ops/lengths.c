@@ -1,4 +1,4 @@
-#include "graph/lengths.h"
+#include "ops/lengths.h"
 
 #include <string.h>
 

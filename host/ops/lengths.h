@@ -7,11 +7,10 @@
 #define QRT_GRAPH_LENGTHS_H
 
 #include "core/memory.h"
+#include "ops/op.h"
 
 #include <jansson.h>
 #include <stdbool.h>
-
-typedef uint32_t qrt_length;
 
 /* Starts as zeros. Once memory has run out, the results mean nothing. */
 typedef struct qrt_lengths {
