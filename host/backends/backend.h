@@ -61,6 +61,16 @@ void qrt_opencl_stop(void);
 /* Fails after that, and in the child of a fork, where the parent's drivers do not work. */
 qrt_status qrt_opencl_check_process(void);
 
+/* A discrete GPU's costs until they are measured. They are cautious, since a wrong move to a device
+ * costs more than a wrong stay on the CPU. */
+static const qrt_costs qrt_typical_gpu_costs = {.size = sizeof(qrt_costs),
+                                                .launch_seconds = 20e-6,
+                                                .transfer_seconds = 10e-6,
+                                                .transfer_bytes_per_second = 10e9,
+                                                .memory_bytes_per_second = 100e9,
+                                                .rows_per_second = 500e6,
+                                                .values_per_second = 200e9};
+
 /* The time that the costs predict for `work` on one thread or one GPU, without launch. */
 static inline double qrt_predict_seconds(const qrt_costs *costs, const qrt_work *work)
 {

@@ -105,9 +105,14 @@ uint64_t qrt_placement_stamp(const qrt_context *context)
     return stamp;
 }
 
+bool qrt_device_is_working(const qrt_context *context, const qrt_device *device)
+{
+    return !context->failed[device->index] && qrt_opencl_check_process() == QRT_OK;
+}
+
 bool qrt_auto_avoids(const qrt_context *context, const qrt_device *device, const qrt_op *op)
 {
-    return context->failed[device->index] || lacks_kernel(context, device, op) ||
+    return !qrt_device_is_working(context, device) || lacks_kernel(context, device, op) ||
            (qrt_uploads_are_paused(context, device) && qrt_registry_must_prepare(device, op));
 }
 

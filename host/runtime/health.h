@@ -30,8 +30,11 @@ bool qrt_uploads_are_paused(const qrt_context *context, const qrt_device *device
 /* Changes when "auto" may choose otherwise: costs are new, or a device has become usable. */
 uint64_t qrt_placement_stamp(const qrt_context *context);
 
-/* True if the device has failed or has no working kernel for the op, or if the op needs an upload
- * while those are paused. */
+/* False if the device has failed, or if this process may no longer call its driver. */
+bool qrt_device_is_working(const qrt_context *context, const qrt_device *device);
+
+/* True if the device is not working or has no working kernel for the op, or if the op needs an
+ * upload while those are paused. */
 bool qrt_auto_avoids(const qrt_context *context, const qrt_device *device, const qrt_op *op);
 
 #endif

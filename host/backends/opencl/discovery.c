@@ -24,19 +24,18 @@ static uint64_t number(cl_device_id id, cl_device_info property)
     return value;
 }
 
-/* Cautious figures, since a wrong move to a device costs more than a wrong stay on the CPU. A GPU's
- * three rates stand only until they are measured. */
+/* A GPU's three rates stand only until they are measured. */
 static qrt_costs default_costs(const qrt_device_info *info, bool shares_host_memory)
 {
     if (info->kind == QRT_DEVICE_CPU)
         return (qrt_costs){sizeof(qrt_costs), 50e-6, 20e-6, 8e9, 1e9, 5e6, 0.2e9};
-    return (qrt_costs){.size = sizeof(qrt_costs),
-                       .launch_seconds = 20e-6,
-                       .transfer_seconds = 10e-6,
-                       .transfer_bytes_per_second = 10e9,
-                       .memory_bytes_per_second = shares_host_memory ? 25e9 : 100e9,
-                       .rows_per_second = shares_host_memory ? 100e6 : 500e6,
-                       .values_per_second = shares_host_memory ? 20e9 : 200e9};
+    qrt_costs costs = qrt_typical_gpu_costs;
+    if (shares_host_memory) {
+        costs.memory_bytes_per_second = 25e9;
+        costs.rows_per_second = 100e6;
+        costs.values_per_second = 20e9;
+    }
+    return costs;
 }
 
 static void describe(qrt_cl_device *device, cl_platform_id platform, size_t index)

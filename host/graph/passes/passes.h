@@ -5,7 +5,7 @@
 #include "graph/rewrite.h"
 
 /* Folds constants, and drops duplicates and nodes that change nothing. */
-qrt_status qrt_graph_reduce(const qrt_graph *graph, qrt_graph **out);
+qrt_status qrt_graph_fold(const qrt_graph *graph, qrt_graph **out);
 
 /* Gives layers the batch norms, residual sums and ReLUs that follow them. */
 qrt_status qrt_graph_fuse(const qrt_graph *graph, qrt_graph **out);

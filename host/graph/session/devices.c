@@ -2,7 +2,6 @@
 #include "core/text.h"
 #include "graph/kind.h"
 #include "graph/session/plan.h"
-#include "runtime/health.h"
 #include "runtime/registry.h"
 #include "runtime/spread/spread.h"
 
@@ -39,12 +38,8 @@ static double crossing(const qrt_plan *plan, const qrt_step *step, const qrt_dev
 
 static bool may_choose(const qrt_plan *plan, const qrt_step *step, const qrt_device *gpu)
 {
-    const qrt_op *op = step->node->op;
-    const qrt_kernel_entry *entry;
-    return (plan->conditions.allows_inexact ||
-            !qrt_registry_is_inexact(gpu->backend, op, step->operands)) &&
-           !step->is_spread && !qrt_auto_avoids(plan->context, gpu, op) &&
-           qrt_registry_find(gpu, op, step->operands, &entry) == QRT_OK;
+    return !step->is_spread && qrt_auto_entry(plan->context, gpu, step->node->op, step->operands,
+                                              plan->conditions.allows_inexact);
 }
 
 static void predict_sides(const qrt_plan *plan, qrt_step *step, const qrt_device *gpu)

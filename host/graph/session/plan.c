@@ -157,8 +157,7 @@ static bool still_holds(const qrt_plan *plan, const qrt_conditions *now)
            then->avoids_gpus == now->avoids_gpus && then->growth == now->growth &&
            then->threads == now->threads && then->memory_limit == now->memory_limit &&
            plan->placement_stamp == qrt_placement_stamp(plan->context) &&
-           !(plan->uses_gpu &&
-             (plan->context->failed[plan->gpu->index] || qrt_opencl_check_process() != QRT_OK));
+           !(plan->uses_gpu && !qrt_device_is_working(plan->context, plan->gpu));
 }
 
 qrt_status qrt_plan_update(qrt_plan *plan, qrt_tensor *const *inputs, qrt_tensor *const *outputs,

@@ -132,6 +132,17 @@ static bool are_alike(const qrt_context *context, size_t a, size_t b)
     return !context->has_given_costs && context->models[a] == context->models[b];
 }
 
+const qrt_kernel_entry *qrt_auto_entry(const qrt_context *context, const qrt_device *device,
+                                       const qrt_op *op, qrt_tensor *const *inputs,
+                                       bool allows_inexact)
+{
+    const qrt_kernel_entry *entry = NULL;
+    if ((allows_inexact || !qrt_registry_is_inexact(device->backend, op, inputs)) &&
+        !qrt_auto_avoids(context, device, op))
+        qrt_registry_find(device, op, inputs, &entry);
+    return entry;
+}
+
 static void compare(qrt_context *context, const qrt_call *call, qrt_decision *decision)
 {
     qrt_device *cpu = context->devices[QRT_CPU_INDEX];
@@ -164,10 +175,11 @@ static void compare(qrt_context *context, const qrt_call *call, qrt_decision *de
             continue;
         /* Only a winner is asked whether it can run the op, since that takes time. */
         if (seconds < decision->cpu_seconds) {
-            if (qrt_auto_avoids(context, device, call->op) ||
-                qrt_opencl_check_process() != QRT_OK ||
-                qrt_registry_find(device, call->op, call->inputs, &decision->entry) != QRT_OK)
+            const qrt_kernel_entry *entry =
+                qrt_auto_entry(context, device, call->op, call->inputs, call->allows_inexact);
+            if (!entry)
                 continue;
+            decision->entry = entry;
             decision->device = device;
         }
         decision->reason = QRT_REASON_COMPARED;

@@ -67,11 +67,16 @@ double qrt_predict_transfer_seconds(const qrt_context *context, const qrt_device
  * to and from the host within `cpu_seconds`. */
 bool qrt_could_a_gpu_win(const qrt_context *context, double cpu_seconds, size_t bytes_moved);
 
+/* Whether "auto" may send the op to this OpenCL device. Gives its kernel entry, or NULL. */
+const qrt_kernel_entry *qrt_auto_entry(const qrt_context *context, const qrt_device *device,
+                                       const qrt_op *op, qrt_tensor *const *inputs,
+                                       bool allows_inexact);
+
 /* `named` is NULL for "auto". */
 qrt_status qrt_place(qrt_context *context, qrt_device *named, const qrt_call *call,
                      qrt_decision *decision);
 
-/* The device of a comparison has failed, and the CPU runs the op. Leaves the row to be found. */
+/* The device of a comparison has failed, and the CPU runs the op. Leaves its entry to be found. */
 static inline void qrt_decide_on_fallback(const qrt_context *context, qrt_decision *decision)
 {
     decision->reason = QRT_REASON_RIVAL_FAILED;

@@ -1,11 +1,10 @@
 #include "runtime/spread/table_plan.h"
 
+#include "backends/backend.h"
 #include "backends/mirror_shape.h"
 #include "core/text.h"
 #include "runtime/spread/bin_packing.h"
 
-/* A GPU's memory is about this many times as fast as its bus. */
-#define MEMORY_TO_BUS 32.0
 /* A table that no sample was seen to use is still better off on a GPU. */
 #define LEAST_LOOKUPS 1e-6
 #define MOST_LOOKUPS 1e12
@@ -37,13 +36,17 @@ static qrt_pack_item *add_item(draft *d, uint64_t bytes)
     return &d->items[d->item_count++];
 }
 
-/* The CPU would read the rows. A GPU's time goes more to the indices and sums on the bus. */
+/* An item's worth is the bytes that the CPU need not read. Its load is the time that placement
+ * predicts for one sample on a typical GPU, with the indices and sums on the bus. */
 static void add_table(draft *d, size_t table, size_t row_bytes, int64_t dim, double lookups)
 {
     qrt_pack_item *item = &d->items[d->item_of[table] = d->item_count - 1];
     const double traffic = QRT_MAX(lookups, LEAST_LOOKUPS) * (double)row_bytes;
     item->worth += traffic;
-    item->load += traffic / MEMORY_TO_BUS + lookups * sizeof(int64_t) + (double)dim * sizeof(float);
+    const qrt_work work = {.bytes = traffic, .rows = lookups, .values = lookups * (double)dim};
+    const double moved = lookups * sizeof(int64_t) + (double)dim * sizeof(float);
+    item->load += qrt_predict_seconds(&qrt_typical_gpu_costs, &work) +
+                  moved / qrt_typical_gpu_costs.transfer_bytes_per_second;
 }
 
 static void add_size(qrt_text *text, double bytes)

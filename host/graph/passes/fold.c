@@ -147,7 +147,7 @@ static qrt_status visit(qrt_rewrite *rewrite, qrt_value value, void *user)
     return drop_duplicate(user, to, made);
 }
 
-qrt_status qrt_graph_reduce(const qrt_graph *graph, qrt_graph **out)
+qrt_status qrt_graph_fold(const qrt_graph *graph, qrt_graph **out)
 {
     reducer r = {.seen = json_object()};
     const qrt_status status = r.seen ? qrt_rewrite_each(graph, visit, &r, out) : qrt_fail_memory();
