@@ -199,7 +199,9 @@ static bool combine(char kind, int64_t a, int64_t b, int64_t *out)
     return true;
 }
 
-static bool evaluate(const qrt_size_list *list, int index, const int64_t *sizes, int64_t *out)
+/* With a `stride` of 0, every size has the first one's value. */
+static bool evaluate_strided(const qrt_size_list *list, int index, const int64_t *sizes,
+                             int64_t stride, int64_t *out)
 {
     /* The top of the stack is `*out`. */
     int64_t stack[MAX_TERMS];
@@ -209,12 +211,22 @@ static bool evaluate(const qrt_size_list *list, int index, const int64_t *sizes,
         const term t = list->terms[i];
         if (t.kind == NUMBER || t.kind == SIZE) {
             stack[depth++] = *out;
-            *out = t.kind == SIZE ? sizes[t.value] : t.value;
+            *out = t.kind == SIZE ? sizes[t.value * stride] : t.value;
         } else if (!depth || !combine(t.kind, stack[--depth], *out, out)) {
             return false;
         }
     }
     return true;
+}
+
+static bool evaluate(const qrt_size_list *list, int index, const int64_t *sizes, int64_t *out)
+{
+    return evaluate_strided(list, index, sizes, 1, out);
+}
+
+bool qrt_sizes_evaluate_at(const qrt_size_list *list, int64_t size, int64_t *value)
+{
+    return evaluate_strided(list, 0, &size, 0, value);
 }
 
 qrt_status qrt_sizes_evaluate(const qrt_size_list *list, const int64_t *sizes, int64_t *values)
@@ -267,6 +279,16 @@ bool qrt_sizes_name(const qrt_size_list *list, size_t size)
         if (list->terms[i].kind == SIZE && list->terms[i].value == (int64_t)size)
             return true;
     return false;
+}
+
+bool qrt_sizes_are_monotonic_in(const qrt_size_list *list, size_t size)
+{
+    size_t names = 0, remainders = 0;
+    for (size_t i = 0; i < start_of(list, list->count); i++) {
+        names += list->terms[i].kind == SIZE;
+        remainders += list->terms[i].kind == '%';
+    }
+    return names == 1 && !remainders && qrt_sizes_name(list, size);
 }
 
 bool qrt_sizes_are_known(const qrt_size_list *list, const int64_t *sizes)

@@ -33,11 +33,17 @@ void qrt_sizes_clear(qrt_size_list *list);
 
 qrt_status qrt_sizes_evaluate(const qrt_size_list *list, const int64_t *sizes, int64_t *values);
 
-/* The same, for any values of the sizes. */
+/* The first expression, with every size equal to `size`. False if it overflows. */
+bool qrt_sizes_evaluate_at(const qrt_size_list *list, int64_t size, int64_t *value);
+
+/* The expressions as lengths, which hold for any values of the sizes. */
 void qrt_sizes_express(const qrt_size_list *list, qrt_lengths *l, qrt_length *lengths);
 
 /* True if some expression names that size. */
 bool qrt_sizes_name(const qrt_size_list *list, size_t size);
+
+/* True only if the list depends on that size alone, and never both rises and falls with it. */
+bool qrt_sizes_are_monotonic_in(const qrt_size_list *list, size_t size);
 
 bool qrt_sizes_are_known(const qrt_size_list *list, const int64_t *sizes);
 

@@ -355,5 +355,5 @@ def test_too_long_a_sequence_is_told_its_limit():
 
     model = qrt.from_torch(Positions(), (torch.randn(2, 5, 4),))
     assert model(torch.randn(2, 16, 4)).shape == (2, 16, 4)
-    with pytest.raises(ValueError, match=r"x_axis1 <= 16.* but x_axis1 is 17"):
+    with pytest.raises(ValueError, match=r"x_axis1 is 17; it must be at most 16"):
         model(torch.randn(2, 17, 4))

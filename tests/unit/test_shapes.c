@@ -214,7 +214,28 @@ static void an_unmet_condition_is_reported_first(void **state)
     qrt_tensor *too_long = small_integers(&seed, SHAPE(2, 17)), *output = NULL;
     CALL(session, small_integers(&seed, SHAPE(2, 16)));
     assert_refused(qrt_session_call(session, &too_long, 1, &output, 1), QRT_ERR_ARGUMENT,
-                   "\"h <= 16\": the model holds only under this condition, but h is 17");
+                   "h is 17; it must be at most 16");
+}
+
+static void limits_come_from_monotonic_conditions(void **state)
+{
+    start_with_sizes();
+    qrt_value y = add_input("x", QRT_FLOAT32, "batch, h");
+    y = NODE("require", VALUES(y), .attributes = "{\"size\": \"20 - (h + 1) // 2\"}");
+    y = NODE("require", VALUES(y), .attributes = "{\"size\": \"2 * h - 5\"}");
+    y = NODE("require", "no gap", VALUES(y), .attributes = "{\"size\": \"h % 32 - 1\"}");
+    qrt_model *model = finish_graph(y);
+    const qrt_size_limits batch = qrt_graph_size_limits(qrt_model_graph(model), 0);
+    assert_true(batch.least == 0 && batch.most == INT64_MAX);
+    assert_string_equal(qrt_graph_input_limits(qrt_model_graph(model), 0).text,
+                        "; h >= 3; h <= 40");
+    qrt_session *session = session_of(model, stream_of(state));
+    qrt_tensor *too_short = small_integers(&seed, SHAPE(2, 2)), *output = NULL;
+    assert_refused(qrt_session_call(session, &too_short, 1, &output, 1), QRT_ERR_ARGUMENT,
+                   "h is 2; it must be at least 3");
+    qrt_tensor *in_gap = small_integers(&seed, SHAPE(2, 32));
+    assert_refused(qrt_session_call(session, &in_gap, 1, &output, 1), QRT_ERR_ARGUMENT,
+                   "\"no gap\": the model holds only under this condition, but h is 32");
 }
 
 int main(void)
@@ -225,6 +246,7 @@ int main(void)
         DEVICE_TEST(each_kind_knows_its_shape, "cpu"),
         DEVICE_TEST(a_residual_that_may_broadcast_is_not_fused, "cpu"),
         DEVICE_TEST(an_unmet_condition_is_reported_first, "cpu"),
+        DEVICE_TEST(limits_come_from_monotonic_conditions, "cpu"),
     };
     return cmocka_run_group_tests(tests, NULL, release_graph);
 }

@@ -29,7 +29,8 @@ static void print_ports(const qrt_graph *graph, const char *heading, const qrt_p
         grid_add(&g, "%u", port->value);
         grid_add(&g, "%s", qrt_dtype_name(form->dtype));
         if (port->shape)
-            grid_add(&g, "[%s]", port->shape);
+            grid_add(&g, "[%s]%s", port->shape,
+                     qrt_graph_input_limits(graph, (size_t)(port - ports)).text);
         else
             grid_add(&g, "%s", cli_format_shape(form->rank, form->shape).text);
     }

@@ -1,5 +1,6 @@
 /* Finds the graph's sizes from the shapes of its inputs. */
 #include "core/text.h"
+#include "graph/limits.h"
 #include "graph/session/plan.h"
 
 #include <string.h>
@@ -50,24 +51,6 @@ static void settle_sizes_of_empty_inputs(qrt_plan *plan)
             plan->sizes[i] = info->sizes[i].example;
 }
 
-/* Ahead of all nodes, since one that a length also upsets would fail with a less helpful message.
- */
-static qrt_status check_requirement(const qrt_plan *plan, const qrt_node *node)
-{
-    int64_t margin;
-    QRT_TRY(qrt_sizes_evaluate(&node->sizes, plan->sizes, &margin));
-    if (margin >= 0)
-        return QRT_OK;
-    const qrt_graph_info *info = &plan->graph->info;
-    char values[256];
-    qrt_text text = qrt_text_over(values, sizeof values);
-    for (size_t i = 0; i < info->size_count; i++)
-        if (qrt_sizes_name(&node->sizes, i))
-            qrt_text_add(&text, "%s %s is %" PRId64, *values ? "," : "", info->sizes[i].name,
-                         plan->sizes[i]);
-    return qrt_fail(QRT_ERR_ARGUMENT, "the model holds only under this condition, but%s", values);
-}
-
 qrt_status qrt_plan_sizes(qrt_plan *plan)
 {
     const qrt_graph_info *info = &plan->graph->info;
@@ -75,10 +58,11 @@ qrt_status qrt_plan_sizes(qrt_plan *plan)
     settle_sizes_of_empty_inputs(plan);
     for (size_t i = 0; i < info->input_count; i++)
         QRT_TRY(check_shape(plan, &info->inputs[i]));
+    /* Before any node is checked, since one that the same length upsets would say less. */
     for (const qrt_value *value = plan->order; *value; value++) {
         const qrt_node *node = plan->steps[*value].node;
         if (node->sizes.varies && qrt_node_is(node, "require"))
-            QRT_TRY(qrt_in_node(&node->info, check_requirement(plan, node)));
+            QRT_TRY(qrt_check_requirement(plan->graph, node, plan->sizes));
     }
     return QRT_OK;
 }

@@ -101,6 +101,20 @@ QRT_API const qrt_graph_info *qrt_graph_describe(const qrt_graph *graph);
 QRT_API qrt_status qrt_graph_input_shape(const qrt_graph *graph, size_t input, const int64_t *sizes,
                                          int64_t shape[QRT_MAX_RANK]);
 
+typedef struct qrt_size_limits {
+    int64_t least, most; /* 0 and INT64_MAX where there is no limit. */
+} qrt_size_limits;
+
+/* The values that size number `size` may take, by the "require" nodes that name it alone. */
+QRT_API qrt_size_limits qrt_graph_size_limits(const qrt_graph *graph, size_t size);
+
+typedef struct qrt_limits_text {
+    char text[256];
+} qrt_limits_text;
+
+/* Those limits for the sizes of an input, to print after its shape: "; length <= 512", or "". */
+QRT_API qrt_limits_text qrt_graph_input_limits(const qrt_graph *graph, size_t input);
+
 /* NULL unless `value` is 1 to `node_count`. */
 QRT_API const qrt_node_info *qrt_graph_node(const qrt_graph *graph, qrt_value value);
 

@@ -30,7 +30,9 @@ static PyObject *get_inputs(PyObject *self, void *Py_UNUSED(closure))
     for (size_t i = 0; inputs && i < ports->input_count; i++) {
         const qrt_port_info *port = &ports->inputs[i];
         const qrt_dtype dtype = qrt_graph_node(graph_of(self), port->value)->form->dtype;
-        AUTO_OBJECT form = Py_BuildValue("ss", qrt_dtype_name(dtype), port->shape);
+        const qrt_limits_text limits = qrt_graph_input_limits(graph_of(self), i);
+        AUTO_OBJECT form = Py_BuildValue("sN", qrt_dtype_name(dtype),
+                                         PyUnicode_FromFormat("%s%s", port->shape, limits.text));
         if (!form || PyDict_SetItemString(inputs, port->name, form) < 0)
             return NULL;
     }
@@ -235,7 +237,8 @@ bool add_model(PyObject *module)
     };
     static PyGetSetDef properties[] = {
         {"inputs", get_inputs,
-         .doc = "The (dtype, shape) of each input, by the name that C binds."},
+         .doc = "The (dtype, shape) of each input, by the name that C binds. Limits on its lengths "
+                "follow the shape."},
         {"outputs", get_outputs, .doc = "The names of the outputs."},
         {"tables", get_tables, .doc = "Each Table, by name."},
         {0},
