@@ -88,7 +88,7 @@ typedef struct qrt_bag_outcome {
     uint32_t skipped;
 } qrt_bag_outcome;
 
-/* Element e belongs to channel e / run % channels. The constants wrap round for 32 more entries. */
+/* Element e belongs to channel e / run % channels. The constants wrap round for 64 more entries. */
 typedef struct qrt_channel_args {
     const void *x;
     void *y; /* May be x. */

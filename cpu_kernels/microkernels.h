@@ -71,7 +71,8 @@ typedef struct qrt_microkernels {
 } qrt_microkernels;
 
 extern const qrt_microkernels qrt_microkernels_avx2, qrt_microkernels_avx_vnni,
-    qrt_microkernels_avx512_vnni, qrt_microkernels_neon, qrt_microkernels_neon_dot;
+    qrt_microkernels_avx512_vnni, qrt_microkernels_neon, qrt_microkernels_neon_dot,
+    qrt_microkernels_neon_i8mm;
 
 /* For `choose_product`. */
 qrt_dense_choice qrt_dense_choose_gemm(const qrt_dense_args *args);

@@ -69,48 +69,49 @@ command_no-avx2() {
   compare_bits build-no-avx2
 }
 
-# Only the matrix products and convolutions have kernels of their own for AVX-512.
 command_avx512() {
-  local op
   need_build_tools libsimde-dev
   configure build-avx512 -DQRT_OPENCL=OFF -DQRT_EMULATE_AVX512=ON
   build build-avx512 --target qconform
-  for op in linear dynamic_linear conv2d bmm; do
-    show build-avx512/bin/qconform $op --device cpu --isa avx512-vnni
-  done
+  show build-avx512/bin/qconform --device cpu --isa avx512-vnni
 }
 
 # Sets $sysroot to a directory with the arm64 libraries. The system's packages stay as they are.
 need_arm64_libraries() {
-  sysroot=$cache/arm64
+  sysroot=$cache/arm64-libraries
   [[ -e $sysroot/ready ]] && return
   say "Unpacking arm64 libraries in $sysroot"
   mkdir -p "$sysroot/apt/lists/partial"
   local deb apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64
     -o Dir::State="$sysroot/apt" -o Dir::Cache="$sysroot/apt" -o Dir::State::status=/dev/null)
   "${apt[@]}" update || true
-  (cd "$sysroot/apt" && "${apt[@]}" download libjansson{4,-dev} libxxhash{0,-dev} libcmocka{0,-dev})
+  (cd "$sysroot/apt" && "${apt[@]}" download libjansson{4,-dev} libxxhash{0,-dev} libcmocka{0,-dev} \
+    libclblast{1,-dev} ocl-icd-{libopencl1,opencl-dev} opencl-c-headers)
   for deb in "$sysroot"/apt/*.deb; do dpkg-deb --extract "$deb" "$sysroot"; done
   touch "$sysroot/ready"
 }
 
-command_aarch64() {
-  local triple=aarch64-linux-gnu
-  need_build_tools qemu-aarch64:qemu-user $triple-gcc:gcc-$triple libc6-dev-arm64-cross
+command_aarch64() (
+  local processor triple=aarch64-linux-gnu
+  need_build_tools qemu-aarch64:qemu-user $triple-gcc:gcc-$triple libc6-dev-arm64-cross libstdc++6-arm64-cross
   need_arm64_libraries
   (
     export PKG_CONFIG_SYSROOT_DIR=$sysroot PKG_CONFIG_LIBDIR=$sysroot/usr/lib/$triple/pkgconfig
-    configure build-aarch64 -DQRT_OPENCL=OFF -DCMAKE_SYSTEM_NAME=Linux \
+    configure build-aarch64 -DQRT_OPENCL=ON -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_FIND_ROOT_PATH="$sysroot" \
       -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_C_COMPILER=$triple-gcc
     build build-aarch64
   )
-  # The first processor lacks the dot products, and the second has them.
+  # No OpenCL driver runs under emulation, so the backend only finds that it has no device.
+  hide_opencl_drivers
+  # The first processor has neither extension.
   QEMU_CPU=cortex-a72 test_emulated build-aarch64 qemu-aarch64 -L /usr/$triple
   QEMU_CPU=cortex-a72 compare_bits build-aarch64
-  [[ $(QEMU_CPU=neoverse-n1 build-aarch64/bin/qrt devices) == *neon-dot* ]] ||
-    die "a processor with dot products does not use them"
-  QEMU_CPU=neoverse-n1 compare_bits build-aarch64
-}
+  for processor in neoverse-n1:neon-dot max:neon-i8mm; do
+    [[ $(QEMU_CPU=${processor%:*} build-aarch64/bin/qrt devices) == *${processor#*:}* ]] ||
+      die "${processor%:*} does not use ${processor#*:}"
+    QEMU_CPU=${processor%:*} compare_bits build-aarch64
+  done
+)
 
 command_clang() {
   need_build_tools clang:clang

@@ -1,5 +1,5 @@
-/* The AVX-512 intrinsics of avx512.h on AVX2, so that any machine can test the 512-bit kernels.
- * SIMDe has most of them, and the rest follow. */
+/* The AVX-512 intrinsics that the kernels use, on AVX2, so that any machine can test the 512-bit
+ * kernels. SIMDe has most of them, and the rest follow. */
 #ifndef QRT_CPU_KERNELS_SIMD_AVX512_EMULATED_H
 #define QRT_CPU_KERNELS_SIMD_AVX512_EMULATED_H
 
@@ -47,11 +47,43 @@ INLINE __m512i emulate_rounding(__m512 value)
     ((emulated_vector){.integer_halves = {widen(codes), widen(_mm_unpackhi_epi64(codes, codes))}}  \
          .integers)
 
+INLINE __m512 emulate_widening_float16(__m256i values)
+{
+    return (emulated_vector){.float_halves = {_mm256_cvtph_ps(_mm256_castsi256_si128(values)),
+                                              _mm256_cvtph_ps(_mm256_extracti128_si256(values, 1))}}
+        .floats;
+}
+
+INLINE __m512i emulate_widening_uint16(__m256i values)
+{
+    return (emulated_vector){
+        .integer_halves = {_mm256_cvtepu16_epi32(_mm256_castsi256_si128(values)),
+                           _mm256_cvtepu16_epi32(_mm256_extracti128_si256(values, 1))}}
+        .integers;
+}
+
+/* Both lanes of each pair become its first or its second. */
+INLINE __m512 emulate_duplicating(__m512 value, int second)
+{
+    emulated_vector v = {.floats = value};
+    for (int i = 0; i < 16; i += 2)
+        v.lanes[i + !second] = v.lanes[i + second];
+    return v.floats;
+}
+
+#undef _mm512_cvtph_ps
+#undef _mm512_cvtepu16_epi32
+#undef _mm512_moveldup_ps
+#undef _mm512_movehdup_ps
 #undef _mm512_maskz_loadu_ps
 #undef _mm512_mask_storeu_epi8
 #undef _mm512_cvtps_epi32
 #undef _mm512_cvtepi8_epi32
 #undef _mm512_cvtepu8_epi32
+#define _mm512_cvtph_ps emulate_widening_float16
+#define _mm512_cvtepu16_epi32 emulate_widening_uint16
+#define _mm512_moveldup_ps(value) emulate_duplicating(value, 0)
+#define _mm512_movehdup_ps(value) emulate_duplicating(value, 1)
 #define _mm512_maskz_loadu_ps emulate_masked_load
 #define _mm512_mask_storeu_epi8 emulate_masked_store
 #define _mm512_cvtps_epi32 emulate_rounding

@@ -1,4 +1,4 @@
-/* simd.h on NEON. It uses sdot where the file is compiled for it. */
+/* simd.h on NEON. It uses sdot or usdot where the file is compiled for them. */
 #ifndef QRT_CPU_KERNELS_SIMD_NEON_H
 #define QRT_CPU_KERNELS_SIMD_NEON_H
 
@@ -6,7 +6,6 @@
 
 #define SIMD_BYTES ((size_t)16)
 #define SIMD_REGISTERS 32
-#define SIMD_SIGNED_CODES true
 #define SIMD_OPAQUE(value) __asm__("" : "+w"(value))
 
 typedef uint32x4_t simd_int;
@@ -72,16 +71,27 @@ INLINE simd_int simd_fma_word(simd_int sums, simd_int word, simd_int weights)
     return sums;
 }
 
+/* usdot takes uint8 codes as they lie. Without it they are copied, with their top bits flipped. */
+#ifdef __ARM_FEATURE_MATMUL_INT8
+#define SIMD_SIGNED_CODES false
+#define DOT_BYTES "usdot %0.4s, %1.16b, %2.16b"
+#define DOT_BYTES_WORD "sudot %0.4s, %2.16b, %1.4b[0]"
+#else
+#define SIMD_SIGNED_CODES true
+#define DOT_BYTES "sdot %0.4s, %1.16b, %2.16b"
+#define DOT_BYTES_WORD "sdot %0.4s, %2.16b, %1.4b[0]"
+#endif
+
 #ifdef __ARM_FEATURE_DOTPROD
 INLINE simd_int simd_dot_bytes(simd_int sums, simd_int codes, simd_int weights)
 {
-    __asm__("sdot %0.4s, %1.16b, %2.16b" : "+w"(sums) : "w"(codes), "w"(weights));
+    __asm__(DOT_BYTES : "+w"(sums) : "w"(codes), "w"(weights));
     return sums;
 }
 
 INLINE simd_int simd_dot_bytes_word(simd_int sums, simd_int word, simd_int weights)
 {
-    __asm__("sdot %0.4s, %2.16b, %1.4b[0]" : "+w"(sums) : "w"(word), "w"(weights));
+    __asm__(DOT_BYTES_WORD : "+w"(sums) : "w"(word), "w"(weights));
     return sums;
 }
 #else

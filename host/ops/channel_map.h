@@ -11,7 +11,7 @@ extern const qrt_op_class qrt_quantize_class, qrt_dequantize_class, qrt_batch_no
 
 /* The constants go on this far past the last channel, starting over, so that a vector can span
  * pixels. */
-#define QRT_CHANNEL_WRAP 32
+#define QRT_CHANNEL_WRAP 64
 
 typedef struct qrt_channel_op {
     qrt_op base;

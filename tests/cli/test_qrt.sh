@@ -216,6 +216,7 @@ mount_nvidia_driver() {
 }
 
 test_opencl_driver_that_is_not_registered() {
+  [[ ! ${QRT_TEST_EMULATED:-} ]] || exit 77 # The stand-in driver is built for the host.
     mount_nvidia_driver
     unset OCL_ICD_VENDORS
     exits 0 qrt devices
@@ -226,6 +227,7 @@ test_opencl_driver_that_is_not_registered() {
 }
 
 test_scripts_register_the_opencl_driver() {
+  [[ ! ${QRT_TEST_EMULATED:-} ]] || exit 77
     unset OCL_ICD_VENDORS
     source "$data/../../tools/drivers.sh"
     mount_nvidia_driver

@@ -7,7 +7,7 @@
 #include <string.h>
 
 static const char *const isas[] = {"scalar",      "avx2", "avx2-zen", "avx-vnni",
-                                   "avx512-vnni", "neon", "neon-dot"};
+                                   "avx512-vnni", "neon", "neon-dot", "neon-i8mm"};
 static const int thread_counts[] = {7, 2, 1};
 
 static void add_target(target_list *list, qrt_context *context, const char *device, const char *isa,

@@ -174,7 +174,8 @@ static progress pool_tile(pooler *p, qrt_span s, int64_t begin, char *out)
     if (load_tile(p, begin, count) != DONE)
         return BAD_DATA;
     /* For narrow rows the sweeps are quicker, since their loops over columns are unrolled. */
-    if (s.singles && (p->table->dim > (size_t)MAX_VECTORS * 8 || qrt_sums_overshoot(&p->summer)))
+    if (s.singles &&
+        (p->table->dim > MAX_VECTORS * p->summer.set->lanes || qrt_sums_overshoot(&p->summer)))
         decode_tile(p, s.bags, out);
     else if (p->batch->pool == QRT_MAXIMUM && !s.singles)
         max_tile(p, s.bags, out);
@@ -207,14 +208,14 @@ static progress pool_panel(pooler *p, const qrt_bag_args *args)
     return DONE;
 }
 
-static qrt_bag_outcome pool_bags(const qrt_bag_args *args, bool may_use_denormals)
+qrt_bag_outcome qrt_pool_bags(const qrt_bag_args *args, const qrt_sweep_set *sweeps)
 {
     pooler p; /* Too large to clear on every call. */
     p.table = args->table;
     p.batch = args->batch;
     p.out_stride = args->out_stride;
     p.summer.table = args->table;
-    p.summer.may_use_denormals = may_use_denormals;
+    p.summer.set = sweeps;
     const int64_t last = qrt_bag_start(p.batch, args->first_bag + args->bag_count);
     p.last_position = (int64_t)min_size((size_t)last, (size_t)p.batch->index_count);
     for (size_t column = 0; column < p.table->dim; column += PANEL_COLUMNS) {
@@ -234,10 +235,10 @@ static qrt_bag_outcome pool_bags(const qrt_bag_args *args, bool may_use_denormal
 
 qrt_bag_outcome qrt_bags_vector(const qrt_bag_args *args)
 {
-    return pool_bags(args, false);
+    return qrt_pool_bags(args, &qrt_sweeps_256);
 }
 
 qrt_bag_outcome qrt_bags_vector_zen(const qrt_bag_args *args)
 {
-    return pool_bags(args, true);
+    return qrt_pool_bags(args, &qrt_sweeps_256_zen);
 }

@@ -1,5 +1,4 @@
-/* The parts of the AVX2 bag kernel. A tile of positions becomes row addresses, which sweeps pool.
- */
+/* The parts of the bag kernel. A tile of positions becomes row addresses, which sweeps pool. */
 #ifndef QRT_CPU_KERNELS_VECTOR_BAGS_PARTS_H
 #define QRT_CPU_KERNELS_VECTOR_BAGS_PARTS_H
 
@@ -12,7 +11,7 @@
 #define OUTPUT_AHEAD 8
 #define CACHED_TABLE_BYTES ((size_t)4 << 20)
 
-/* A sweep keeps up to this many vectors of eight columns in registers. */
+/* A sweep keeps up to this many vectors of columns in registers. */
 #define MAX_VECTORS 12
 
 /* A position that adds nothing points to the table's row of zeros. */
@@ -78,22 +77,31 @@ struct qrt_bag_sweep {
     size_t last_column; /* Of its last group, from `column`. */
 };
 
-INLINE size_t group_vectors(qrt_elem type)
+INLINE size_t group_columns(qrt_elem type, size_t lanes)
 {
-    return type == QRT_U8 ? 1 : 2;
+    return type == QRT_U8 ? lanes : 16;
 }
 
 /* Sweeps that read codes as denormals skip their conversion. Weights carry this gain, which brings
  * the products back to normal numbers. */
 #define QRT_DENORMAL_GAIN 0x1p96f
 
-qrt_sweep_kernel qrt_find_sweep(const qrt_bag_table *table, size_t vectors, bool staged,
-                                bool denormal);
+/* The sweeps of one vector width. */
+typedef struct qrt_sweep_set {
+    qrt_sweep_kernel (*find)(const qrt_bag_table *table, size_t vectors, bool staged,
+                             bool denormal);
+    size_t lanes;
+    bool may_use_denormals;
+} qrt_sweep_set;
+
+extern const qrt_sweep_set qrt_sweeps_256, qrt_sweeps_256_zen;
+
+qrt_bag_outcome qrt_pool_bags(const qrt_bag_args *args, const qrt_sweep_set *sweeps);
 
 /* How many addresses a staged sweep prefetches for each row that it pools. */
-INLINE size_t probes_per_step(qrt_elem type, size_t vectors)
+INLINE size_t probes_per_step(qrt_elem type, size_t columns)
 {
-    return (vectors * qrt_elem_bits(type) + 8 + 63) / 64;
+    return (columns / 8 * qrt_elem_bits(type) + 8 + 63) / 64;
 }
 
 static inline bool is_cached(const qrt_bag_table *table)

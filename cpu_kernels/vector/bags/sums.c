@@ -20,30 +20,31 @@ static void plan_probes(qrt_summer *s)
 }
 
 /* Staging costs about what a few sweeps save by not reading float32 scales from a cache. */
-static bool is_worth_staging(const qrt_bag_table *table)
+static bool is_worth_staging(const qrt_bag_table *table, size_t sweep_columns)
 {
     const size_t direct_sweeps = is_cached(table) && !table->half_params ? MAX_DIRECT_SWEEPS : 1;
-    return table->dim > direct_sweeps * MAX_VECTORS * 8;
+    return table->dim > direct_sweeps * sweep_columns;
 }
 
 static void plan_sweeps(qrt_summer *s, bool denormal)
 {
     const qrt_elem type = s->table->type;
-    const uint32_t group = 8 * (uint32_t)group_vectors(type);
+    const uint32_t lanes = (uint32_t)s->set->lanes, most = MAX_VECTORS * lanes;
+    const uint32_t group = (uint32_t)group_columns(type, lanes);
     const uint32_t groups = ((uint32_t)s->columns + group - 1) / group;
-    const uint32_t count = ((uint32_t)s->columns + MAX_VECTORS * 8 - 1) / (MAX_VECTORS * 8);
+    const uint32_t count = ((uint32_t)s->columns + most - 1) / most;
     s->sweep_count = count;
     s->denormal = denormal;
-    s->staged = is_worth_staging(s->table);
+    s->staged = is_worth_staging(s->table, most);
     s->probe_count = 0;
     size_t column = 0;
     for (uint32_t i = 0; i < count; i++) {
         const size_t width = (size_t)(groups / count + (i < groups % count)) * group;
         const size_t kept = qrt_sums_overshoot(s) ? width : min_size(width, s->columns - column);
-        s->sweeps[i] = (qrt_bag_sweep){qrt_find_sweep(s->table, width / 8, s->staged, denormal),
+        s->sweeps[i] = (qrt_bag_sweep){s->set->find(s->table, width / lanes, s->staged, denormal),
                                        (s->first_column + column) * qrt_elem_bits(type) / 8, column,
                                        kept - group};
-        s->probe_count += probes_per_step(type, width / 8);
+        s->probe_count += probes_per_step(type, width);
         column += width;
     }
     if (s->staged)
@@ -58,8 +59,8 @@ bool qrt_plan_sums(qrt_summer *summer, qrt_tile *tile, size_t count, bool weight
     if (is_coded(table->type) && greatest >= 0x1p92)
         return false;
     /* Within these bounds the gain overflows nothing, and the scaled sums keep all their bits. */
-    const bool denormal = summer->may_use_denormals && is_coded(table->type) && greatest < 0x1p26 &&
-                          least >= 0x1p-72 && tile->greatest_weight < 0x1p31f;
+    const bool denormal = summer->set->may_use_denormals && is_coded(table->type) &&
+                          greatest < 0x1p26 && least >= 0x1p-72 && tile->greatest_weight < 0x1p31f;
     if (!summer->sweep_count || denormal != summer->denormal)
         plan_sweeps(summer, denormal);
     const __m256 gain = _mm256_set1_ps(denormal ? QRT_DENORMAL_GAIN : 1);

@@ -13,7 +13,7 @@
 typedef struct qrt_summer {
     const qrt_bag_table *table;
     size_t first_column, columns;
-    bool may_use_denormals;
+    const qrt_sweep_set *set;
 
     /* Planned for the current tile. `sweep_count` starts at 0 for each panel. */
     size_t sweep_count, probe_count;
@@ -23,13 +23,13 @@ typedef struct qrt_summer {
 
     float scales[QRT_BLOCK_ROWS], biases[QRT_CHUNK_ROWS];
     const uint8_t *probes[QRT_CHUNK_ROWS * MAX_PROBES];
-    _Alignas(32) float carry[PANEL_COLUMNS];
+    _Alignas(64) float carry[PANEL_COLUMNS];
 } qrt_summer;
 
 /* Whether the sweeps would store past the panel's last column. */
 static inline bool qrt_sums_overshoot(const qrt_summer *s)
 {
-    return s->columns < 8 * group_vectors(s->table->type) ||
+    return s->columns < group_columns(s->table->type, s->set->lanes) ||
            s->columns * qrt_elem_bits(s->table->type) % 8;
 }
 

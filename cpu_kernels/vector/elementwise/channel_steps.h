@@ -2,12 +2,7 @@
 #ifndef QRT_CPU_KERNELS_VECTOR_ELEMENTWISE_CHANNEL_STEPS_H
 #define QRT_CPU_KERNELS_VECTOR_ELEMENTWISE_CHANNEL_STEPS_H
 
-#include "cpu_kernels/vector/vectors.h"
-
-#define STEP 32
-
-/* RECTIFY is a NORMALIZE of floats or 8-bit codes that goes no lower than zero. */
-typedef enum map_kind { QUANTIZE, DEQUANTIZE, SCALE, NORMALIZE, RECTIFY } map_kind;
+#include "cpu_kernels/vector/elementwise/channel_kinds.h"
 
 /* `kind` and `codes` are constants in every caller. */
 typedef struct mapper {
@@ -27,23 +22,59 @@ typedef struct mapper {
     __m256i bytes;
     char *values_to, *bytes_to;
     /* Unpacking bytes in their 128-bit halves gives vector v the elements 4v to 4v + 3 of each half
-     * of a step. Constants woven the same way save two permutations a step. */
-    bool woven;
+     * of a step. Constants interleaved the same way save two permutations a step. */
+    bool interleaved;
 } mapper;
 
-/* Terms are kept as bits: beta, a divisor or a zero point. */
-typedef struct constants {
-    __m256 factors[4], terms[4];
-} constants;
-
-INLINE size_t in_size(const mapper *m)
+INLINE mapper start_mapper(const qrt_channel_args *a, map_kind kind, qrt_elem codes, char *spare)
 {
-    return m->kind == QUANTIZE ? 4 : qrt_elem_bits(m->codes) / 8;
+    const int32_t to_unsigned = codes == QRT_I8 ? 128 : 0;
+    return (mapper){
+        .kind = kind,
+        .codes = codes,
+        .x = a->x,
+        .y = a->y,
+        .in_zero_point = _mm256_set1_epi32(a->in_zero_point),
+        .out_zero_point = codes == QRT_I32 ? _mm256_set1_epi32(a->out_zero_point)
+                          : kind == RECTIFY
+                              ? _mm256_set1_epi8((char)(a->out_zero_point + to_unsigned))
+                              : _mm256_set1_epi16((short)a->out_zero_point),
+        .lowest = _mm256_set1_epi32(a->lowest),
+        .raised_zero_point = _mm256_set1_ps(0x1p23f + (float)(a->in_zero_point + to_unsigned)),
+        .values_to = spare,
+        .bytes_to = spare,
+    };
 }
 
-INLINE size_t out_size(const mapper *m)
+INLINE bool has_clipped(const mapper *m)
 {
-    return m->kind == DEQUANTIZE ? 4 : qrt_elem_bits(m->codes) / 8;
+    return !_mm256_testz_si256(m->code_bits, _mm256_set1_epi16(-256));
+}
+
+/* Vector `v` of a step whose first `count` elements have one constant, and the rest another. */
+INLINE __m256 split_at(const mapper *m, int v, int count, __m256 before, __m256 after)
+{
+    const __m256i elements = m->interleaved
+                                 ? _mm256_add_epi32(_mm256_setr_epi32(0, 1, 2, 3, 16, 17, 18, 19),
+                                                    _mm256_set1_epi32(4 * v))
+                                 : _mm256_add_epi32(lane_numbers(), _mm256_set1_epi32(8 * v));
+    return _mm256_blendv_ps(
+        before, after,
+        _mm256_castsi256_ps(_mm256_sub_epi32(_mm256_set1_epi32(count - 1), elements)));
+}
+
+/* Puts each step of `count` constants in the order of unpacked bytes. */
+INLINE void reorder_constants(const mapper *m, float *array, size_t count)
+{
+    for (float *step = array; m->interleaved && step < array + count; step += STEP) {
+        __m256 v[4];
+        UNROLL
+        for (size_t i = 0; i < 4; i++)
+            v[i] = _mm256_loadu2_m128(step + 16 + 4 * i, step + 4 * i);
+        UNROLL
+        for (size_t i = 0; i < 4; i++)
+            _mm256_store_ps(step + 8 * i, v[i]);
+    }
 }
 
 INLINE __m256d widen_half(__m256i values, int half)
@@ -57,9 +88,9 @@ INLINE __m256 load_steps(const char *at, qrt_elem codes, __m256i zero_point)
 {
     if (codes != QRT_I32) {
         const __m128i bytes = _mm_loadu_si64(at);
-        const __m256i wide =
+        const __m256i widened =
             codes == QRT_U8 ? _mm256_cvtepu8_epi32(bytes) : _mm256_cvtepi8_epi32(bytes);
-        return _mm256_cvtepi32_ps(_mm256_sub_epi32(wide, zero_point));
+        return _mm256_cvtepi32_ps(_mm256_sub_epi32(widened, zero_point));
     }
     __m128 halves[2];
     UNROLL
@@ -133,25 +164,9 @@ INLINE void dequantize_step(const mapper *m, const char *x, char *y, const const
 {
     UNROLL
     for (size_t v = 0; v < 4; v++) {
-        const __m256 steps =
-            load_steps(x + 8 * v * in_size(m), m->codes, _mm256_castps_si256(c->terms[v]));
+        const __m256 steps = load_steps(x + 8 * v * in_size(m->kind, m->codes), m->codes,
+                                        _mm256_castps_si256(c->terms[v]));
         store_floats(y + 32 * v, times(steps, c->factors[v]), QRT_F32, 8);
-    }
-}
-
-INLINE void float_step(map_kind kind, const char *x, char *y, const constants *c)
-{
-    UNROLL
-    for (size_t line = 0; line < sizeof(float) * STEP; line += 64) {
-        prefetch_ahead(x + line);
-        prefetch_ahead(y + line);
-    }
-    UNROLL
-    for (size_t v = 0; v < 4; v++) {
-        const __m256 value = load_floats(x + 32 * v, QRT_F32);
-        const __m256 result = kind == SCALE ? over(times(value, c->factors[v]), c->terms[v])
-                                            : _mm256_fmadd_ps(c->factors[v], value, c->terms[v]);
-        store_floats(y + 32 * v, kind == RECTIFY ? rectify(result) : result, QRT_F32, 8);
     }
 }
 
@@ -173,7 +188,7 @@ INLINE __m256i finish_bytes(const mapper *m)
 
 INLINE void advance_pipeline(mapper *m, char *y)
 {
-    store_bytes(m->bytes_to, m->woven ? m->bytes : order_bytes(m->bytes), 32);
+    store_bytes(m->bytes_to, m->interleaved ? m->bytes : order_bytes(m->bytes), 32);
     m->bytes = finish_bytes(m);
     m->bytes_to = m->values_to;
     m->values_to = y;
@@ -189,8 +204,8 @@ INLINE void normalize_bytes(mapper *m, const char *x, char *y, const constants *
     advance_pipeline(m, y);
     UNROLL
     for (size_t v = 0; v < 4; v++) {
-        const __m256 steps =
-            m->woven ? unpack_steps(m, x, v) : load_steps(x + 8 * v, m->codes, m->in_zero_point);
+        const __m256 steps = m->interleaved ? unpack_steps(m, x, v)
+                                            : load_steps(x + 8 * v, m->codes, m->in_zero_point);
         m->values[v] = _mm256_fmadd_ps(c->factors[v], steps, c->terms[v]);
     }
 }
@@ -214,8 +229,8 @@ INLINE void flush_pipeline(mapper *m, char *spare)
 
 INLINE void map_at(mapper *m, size_t i, const constants *c)
 {
-    const char *x = m->x + i * in_size(m);
-    char *y = m->y + i * out_size(m);
+    const char *x = m->x + i * in_size(m->kind, m->codes);
+    char *y = m->y + i * out_size(m->kind, m->codes);
     if (m->kind == QUANTIZE)
         quantize_step(m, x, y, c);
     else if (m->kind == DEQUANTIZE)

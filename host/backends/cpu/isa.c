@@ -1,6 +1,7 @@
 /* Each ISA overrides the scalar kernels. This file is compiled without ISA flags. */
 #include "backends/cpu/machine.h"
 #include "core/memory.h"
+#include "cpu_kernels/avx512/kernels.h"
 #include "cpu_kernels/lines.h"
 #include "cpu_kernels/microkernels.h"
 #include "cpu_kernels/pointwise.h"
@@ -8,7 +9,7 @@
 #include <string.h>
 
 /* For each architecture, later ones are faster. */
-enum { SCALAR, AVX2, AVX2_ZEN, AVX_VNNI, AVX512_VNNI, NEON, NEON_DOT, ISA_COUNT };
+enum { SCALAR, AVX2, AVX2_ZEN, AVX_VNNI, AVX512_VNNI, NEON, NEON_DOT, NEON_I8MM, ISA_COUNT };
 
 static const struct {
     const char *name, *needs;
@@ -20,6 +21,7 @@ static const struct {
     [AVX512_VNNI] = {"avx512-vnni", "AVX-512 F, BW, DQ, VL or VNNI"},
     [NEON] = {"neon", "AArch64's NEON"},
     [NEON_DOT] = {"neon-dot", "AArch64's dot products"},
+    [NEON_I8MM] = {"neon-i8mm", "AArch64's int8 matrix extension"},
 };
 
 typedef struct processor {
@@ -72,6 +74,8 @@ static processor examine_processor(void)
     processor p = {.microkernels[NEON] = &qrt_microkernels_neon};
     if (getauxval(AT_HWCAP) & HWCAP_ASIMDDP)
         p.microkernels[NEON_DOT] = &qrt_microkernels_neon_dot;
+    if (p.microkernels[NEON_DOT] && getauxval(AT_HWCAP2) & HWCAP2_I8MM)
+        p.microkernels[NEON_I8MM] = &qrt_microkernels_neon_i8mm;
     return p;
 }
 #else
@@ -112,6 +116,14 @@ static void override(qrt_kernels *kernels, const processor *p, int isa)
     kernels->value_range = qrt_value_range_vector;
     kernels->histogram = qrt_histogram_vector;
     kernels->count_ends = qrt_count_ends_vector;
+#ifdef QRT_HAVE_AVX2
+    if (isa == AVX512_VNNI) {
+        kernels->bags = zen ? qrt_bags_avx512_zen : qrt_bags_avx512;
+        kernels->quantize = qrt_quantize_avx512;
+        kernels->dequantize = qrt_dequantize_avx512;
+        kernels->batch_norm = qrt_batch_norm_avx512;
+    }
+#endif
 }
 #else
 static void override(qrt_kernels *kernels, const processor *p, int isa)
@@ -155,7 +167,7 @@ qrt_status qrt_choose_kernels(const char **name, qrt_kernels *kernels)
         if (++isa == ISA_COUNT)
             return qrt_fail(QRT_ERR_ARGUMENT,
                             "the ISA is \"%s\"; it must be scalar, avx2, avx2-zen, avx-vnni, "
-                            "avx512-vnni, neon or neon-dot",
+                            "avx512-vnni, neon, neon-dot or neon-i8mm",
                             *name);
     *name = isas[isa].name;
     if (isa == SCALAR)

@@ -16,8 +16,8 @@ typedef struct qrt_context_params {
     qrt_executor executor; /* NULL means qrt's own pool. */
     void *executor_user;
     /* The kernels of "cpu": "scalar", "avx2", "avx2-zen", "avx-vnni", "avx512-vnni", "neon" or
-     * "neon-dot". All give the same bits. NULL means $QRT_ISA, or else the fastest for this
-     * processor. */
+     * "neon-dot", "neon-i8mm". All give the same bits. NULL means $QRT_ISA, or else the fastest for
+     * this processor. */
     const char *isa;
     /* The app's cl_context, which is retained. Its devices, in its order, are then the only
      * "opencl:N". NULL means every device of every platform, each in a context of qrt's own. */

@@ -1,0 +1,109 @@
+/* Sweeps of 512 bits. Each sums up to 192 columns of a run of bags in registers. A permutation
+ * turns 4- and 2-bit codes into floats, since it reads only the low four bits of each lane. */
+#define SIMD_AVX512
+#include "cpu_kernels/avx512/kernels.h"
+#include "cpu_kernels/vector/bags/sweep_variant.h"
+
+static const simd_int lane = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+
+INLINE simd_int broadcast_pair(const void *at)
+{
+    int64_t pair;
+    memcpy(&pair, at, sizeof pair);
+    return (simd_int)_mm512_set1_epi64(pair);
+}
+
+INLINE wide look_up(simd_int indices, wide table)
+{
+    return _mm512_permutexvar_ps((__m512i)indices, table);
+}
+
+/* At 4 bits, lanes alternate between the vector's two words. */
+INLINE wide load_values(const uint8_t *codes, size_t last_at, size_t v, variant k)
+{
+    const uint8_t *at = codes + (in_last_group(v, k) ? last_at : v * vector_bytes(k));
+    switch (k.type) {
+    case QRT_U8:
+        return simd_to_float(simd_load_codes(at, false));
+    case QRT_U4:
+        return look_up(broadcast_pair(at) >> (lane / 2 * 4), simd_to_float(lane));
+    case QRT_U2:
+        return look_up(simd_load_word(at) >> (lane * 2), simd_to_float(lane % 4));
+    case QRT_F16:
+        return _mm512_cvtph_ps(load_256(at));
+    case QRT_BF16:
+        return (wide)((simd_int)_mm512_cvtepu16_epi32(load_256(at)) << 16);
+    default:
+        return wide_load(at);
+    }
+}
+
+INLINE wide load_row_params(const uint8_t *at, variant k)
+{
+    return k.source == FLOAT16_IN_ROW ? _mm512_cvtph_ps(broadcast_32(at))
+                                      : (wide)broadcast_pair(at);
+}
+
+INLINE wide code_of_one(variant k)
+{
+    (void)k;
+    return simd_splat_float(1);
+}
+
+INLINE wide add_last_bias(wide sum, wide bias, variant k)
+{
+    (void)k;
+    return sum + bias;
+}
+
+INLINE wide in_column_order(const wide *sums, size_t v, variant k)
+{
+    return k.type == QRT_U4 ? look_up(lane % 8 * 2 + lane / 8, sums[v]) : sums[v];
+}
+
+#include "cpu_kernels/vector/bags/sweep_loops.h"
+
+#define FLOAT_SWEEPS(name, type)                                                                   \
+    SWEEPS(ALL_WIDTHS, name##_staged, type, STAGED, false)                                         \
+    SWEEPS(ALL_WIDTHS, name##_f32, type, FLOATS_IN_ROW, false)
+
+#define CODED_SWEEPS(name, type)                                                                   \
+    FLOAT_SWEEPS(name, type) SWEEPS(ALL_WIDTHS, name##_f16, type, FLOAT16_IN_ROW, false)
+
+CODED_SWEEPS(sweep_u8, QRT_U8)
+CODED_SWEEPS(sweep_u4, QRT_U4)
+CODED_SWEEPS(sweep_u2, QRT_U2)
+FLOAT_SWEEPS(sweep_f32, QRT_F32)
+FLOAT_SWEEPS(sweep_f16, QRT_F16)
+FLOAT_SWEEPS(sweep_bf16, QRT_BF16)
+
+static qrt_sweep_kernel find_sweep(const qrt_bag_table *table, size_t vectors, bool staged,
+                                   bool denormal)
+{
+    static const qrt_sweep_kernel *const by_type[][3] = {
+        [QRT_F32] = {sweep_f32_staged, sweep_f32_f32},
+        [QRT_F16] = {sweep_f16_staged, sweep_f16_f32},
+        [QRT_BF16] = {sweep_bf16_staged, sweep_bf16_f32},
+        [QRT_U8] = {sweep_u8_staged, sweep_u8_f32, sweep_u8_f16},
+        [QRT_U4] = {sweep_u4_staged, sweep_u4_f32, sweep_u4_f16},
+        [QRT_U2] = {sweep_u2_staged, sweep_u2_f32, sweep_u2_f16},
+    };
+    (void)denormal;
+    const params_source in_row = table->half_params ? FLOAT16_IN_ROW : FLOATS_IN_ROW;
+    return by_type[table->type][staged ? STAGED : in_row][vectors];
+}
+
+/* Up to this dim a row's time goes to finding it, and the 256-bit sweeps are as fast or faster. */
+#define NARROW_DIM 64
+
+static const qrt_sweep_set sweeps = {find_sweep, WIDE_LANES, .may_use_denormals = false};
+
+qrt_bag_outcome qrt_bags_avx512(const qrt_bag_args *args)
+{
+    return qrt_pool_bags(args, args->table->dim <= NARROW_DIM ? &qrt_sweeps_256 : &sweeps);
+}
+
+qrt_bag_outcome qrt_bags_avx512_zen(const qrt_bag_args *args)
+{
+    return qrt_pool_bags(args, args->table->dim <= NARROW_DIM ? &qrt_sweeps_256_zen : &sweeps);
+}

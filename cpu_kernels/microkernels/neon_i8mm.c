@@ -1,0 +1,17 @@
+/* The microkernels on NEON with usdot, from the int8 matrix extension, which the build's flags for
+ * this file select. */
+#include "cpu_kernels/microkernels/depthwise.h"
+#include "cpu_kernels/microkernels/depthwise_floats.h"
+#include "cpu_kernels/microkernels/finish.h"
+#include "cpu_kernels/microkernels/gemm.h"
+#include "cpu_kernels/microkernels/quantize_rows.h"
+
+const qrt_microkernels qrt_microkernels_neon_i8mm = {
+    .choose_product = qrt_dense_choose_gemm,
+    .multiply = {multiply_floats, multiply_bytes, multiply_pairs},
+    .signed_codes = SIMD_SIGNED_CODES,
+    .quantize_rows = quantize_rows,
+    .finish = finish,
+    .depthwise = {strip_bytes, put_weight, convolve},
+    .depthwise_floats = convolve_floats,
+};
