@@ -1,5 +1,9 @@
-/* Starts every program. The host defines GROUP_SIZE, and EXACT_DIVIDE where the device has it. */
+/* Starts every program. The host defines GROUP_SIZE, EXACT_DIVIDE where the device has it, and
+ * FLOAT64 for the ops on that dtype alone, so that the others' kernels stay small. */
 #pragma OPENCL FP_CONTRACT OFF
+#ifdef FLOAT64
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#endif
 
 #define KERNEL __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void
 #define INLINE static inline __attribute__((always_inline))

@@ -67,7 +67,7 @@ KERNEL cast_floats(__global const uchar *x, ulong x_at, __global uchar *y, ulong
     }
 }
 
-/* To or from integers and bools, one element per work-item. */
+/* To or from integers, bools and float64, one element per work-item. */
 KERNEL cast_elements(__global const uchar *x, ulong x_at, __global uchar *y, ulong y_at,
                      ulong count, uint from, uint to)
 {
@@ -75,6 +75,18 @@ KERNEL cast_elements(__global const uchar *x, ulong x_at, __global uchar *y, ulo
     if (i >= count)
         return;
     long whole = load_element(x + x_at + i * bytes_of(from), from);
+#ifdef FLOAT64
+    const double value = from == F64   ? as_double(whole)
+                         : from == F32 ? (double)as_float((int)whole)
+                                       : convert_double_rte(whole);
+    const long most = to == I32 ? INT_MAX : LONG_MAX;
+    const long beyond = isnan(value) ? 0 : value < 0 ? -most - 1 : most;
+    store_element(y + y_at + i * bytes_of(to), to,
+                  to == F64   ? as_ulong(value)
+                  : to == F32 ? as_uint(convert_float_rte(value))
+                  : to == B8  ? value != 0
+                              : (ulong)(fabs(value) < (double)most ? (long)value : beyond));
+#else
     if (from == F32) {
         const float value = as_float((int)whole);
         const long most = to == I32 ? INT_MAX : LONG_MAX;
@@ -85,6 +97,7 @@ KERNEL cast_elements(__global const uchar *x, ulong x_at, __global uchar *y, ulo
                   to == F32  ? as_uint(convert_float_rte(whole))
                   : to == B8 ? whole != 0
                              : (ulong)whole);
+#endif
 }
 
 /* A work-item makes `size` bytes of a run. Axis 0 is the innermost. See qrt_resize_args. */

@@ -73,6 +73,30 @@ INLINE void store_integer(__global uchar *y, long i, uint type, ulong value)
     store_element(y + i * bytes_of(type), type, value);
 }
 
+/* For integers and float64, as their bits. An extreme starts from a value of its line. */
+INLINE long join_elements(uint total, long all, long x)
+{
+#ifdef FLOAT64
+    const double a = as_double(all), b = as_double(x);
+    if (total == QRT_TOTAL_SUM)
+        return as_long(a + b);
+    return as_long(((total == QRT_TOTAL_LEAST ? b < a : b > a) || isnan(b) ? b : a) + 0.0);
+#else
+    if (total == QRT_TOTAL_SUM)
+        return (long)((ulong)all + (ulong)x);
+    return total == QRT_TOTAL_LEAST ? min(all, x) : max(all, x);
+#endif
+}
+
+INLINE ulong total_elements(uint total, uint type, __global const uchar *x, long at, long count,
+                            long step)
+{
+    long all = total == QRT_TOTAL_SUM ? 0 : load_integer(x, at, type);
+    for (long i = 0; i < count; i++)
+        all = join_elements(total, all, load_integer(x, at + i * step, type));
+    return (ulong)all;
+}
+
 INLINE float conclude(uint total, float all, long length)
 {
     if (total >= QRT_TOTAL_GREATEST)
@@ -99,10 +123,9 @@ KERNEL reduce_blocks(LINES_PARAMETERS, uint total, ulong blocks)
         ((__global float *)(y + y_at))[item] = blocks > 1 ? all : conclude(total, all, shape.x);
         return;
     }
-    ulong sum = 0;
-    for (long i = first; i < min(shape.x, first + QRT_TOTAL_BLOCK); i++)
-        sum += (ulong)load_integer(x + x_at, at + i * shape.w, type);
-    store_integer(y + y_at, (long)item, type, sum);
+    const long count = block + 1 < blocks ? QRT_TOTAL_BLOCK : shape.x - first;
+    store_integer(y + y_at, (long)item, type,
+                  total_elements(total, type, x + x_at, at + first * shape.w, count, shape.w));
 }
 
 KERNEL join_blocks(LINES_PARAMETERS, uint total, ulong blocks)
@@ -110,15 +133,15 @@ KERNEL join_blocks(LINES_PARAMETERS, uint total, ulong blocks)
     const ulong line = get_global_id(0);
     if (line >= lines)
         return;
+    if (type != F32) {
+        store_integer(y + y_at, (long)line, type,
+                      total_elements(total, type, x + x_at, (long)line, (long)blocks, (long)lines));
+        return;
+    }
     float all = identity_of(total);
-    ulong sum = 0;
     for (ulong i = line; i < blocks * lines; i += lines)
-        if (type == F32)
-            all = join(total, all, ((__global const float *)(x + x_at))[i]).x;
-        else
-            sum += (ulong)load_integer(x + x_at, (long)i, type);
-    store_integer(y + y_at, (long)line, type,
-                  type == F32 ? as_uint(conclude(total, all, shape.x)) : sum);
+        all = join(total, all, ((__global const float *)(x + x_at))[i]).x;
+    ((__global float *)(y + y_at))[line] = conclude(total, all, shape.x);
 }
 
 KERNEL cumsum(LINES_PARAMETERS)
@@ -130,7 +153,7 @@ KERNEL cumsum(LINES_PARAMETERS)
     for (long i = 0, at = line_start(get_global_id(0), shape); i < shape.x; i++, at += shape.w) {
         const long element = load_integer(x + x_at, at, type);
         running += as_float((int)element);
-        sum += (ulong)element;
+        sum = (ulong)join_elements(QRT_TOTAL_SUM, (long)sum, element);
         store_integer(y + y_at, at, type, type == F32 ? as_uint(running) : sum);
     }
 }

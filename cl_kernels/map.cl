@@ -217,11 +217,43 @@ INLINE ulong floor_divide(long a, long b)
     return (ulong)(cut - (cut * b != a && (a ^ b) < 0));
 }
 
-/* Floats are only compared. */
+#ifdef FLOAT64
+INLINE double apply_to_doubles(uint function, double a, double b)
+{
+    switch (function) {
+    case QRT_FN_ADD:
+        return a + b;
+    case QRT_FN_SUB:
+        return a - b;
+    case QRT_FN_MUL:
+        return a * b;
+    case QRT_FN_DIV:
+        return a / b;
+    case QRT_FN_MAXIMUM:
+        return a > b || isnan(a) ? a : b;
+    case QRT_FN_MINIMUM:
+        return a < b || isnan(a) ? a : b;
+    }
+    const double rest = fmod(a, b);
+    const bool steps_down = rest != 0 && (rest < 0) != (b < 0);
+    if (function == QRT_FN_REMAINDER)
+        return rest + (steps_down ? b : 0);
+    const double whole = rint((a - rest) / b) - (steps_down ? 1 : 0);
+    return b == 0 ? a / b : whole == 0 ? copysign(0.0, a / b) : whole;
+}
+#endif
+
+/* Float32 is only compared. An int32 has been widened, so a shift needs no limit of its own. */
 INLINE ulong apply_to_elements(uint function, uint type, long a, long b)
 {
+#ifdef FLOAT64
+    if (function < QRT_FN_EQ)
+        return as_ulong(apply_to_doubles(function, as_double(a), as_double(b)));
+    const bool less = as_double(a) < as_double(b), equal = as_double(a) == as_double(b);
+#else
     const bool less = type == F32 ? as_float((int)a) < as_float((int)b) : a < b;
     const bool equal = type == F32 ? as_float((int)a) == as_float((int)b) : a == b;
+#endif
     switch (function) {
     case QRT_FN_ADD:
         return (ulong)a + (ulong)b;
@@ -237,6 +269,18 @@ INLINE ulong apply_to_elements(uint function, uint type, long a, long b)
         return (ulong)a - floor_divide(a, b) * (ulong)b;
     case QRT_FN_FLOOR_DIVIDE:
         return floor_divide(a, b);
+    case QRT_FN_BITWISE_AND:
+        return (ulong)(a & b);
+    case QRT_FN_BITWISE_OR:
+        return (ulong)(a | b);
+    case QRT_FN_BITWISE_XOR:
+        return (ulong)(a ^ b);
+    case QRT_FN_BITWISE_NOT:
+        return (ulong)~a;
+    case QRT_FN_SHIFT_LEFT:
+        return (ulong)b < 64 ? (ulong)a << b : 0;
+    case QRT_FN_SHIFT_RIGHT:
+        return (ulong)(a >> min((ulong)b, 63UL));
     case QRT_FN_EQ:
         return equal;
     case QRT_FN_NE:
@@ -252,8 +296,8 @@ INLINE ulong apply_to_elements(uint function, uint type, long a, long b)
     }
 }
 
-/* Integers, comparisons and "where", one element to a work-item. The condition has a nest of its
- * own, where it stands for y. */
+/* Integers, float64, comparisons and "where", one element to a work-item. The condition has a nest
+ * of its own, where it stands for y. */
 KERNEL map_elements(PASS_PARAMETERS, uint type, __global const uchar *condition, ulong condition_at,
                     loop_nest condition_nest, __global uint *records, ulong record)
 {
@@ -269,7 +313,7 @@ KERNEL map_elements(PASS_PARAMETERS, uint type, __global const uchar *condition,
         return;
     }
     const long first = load_element(a + at.z, type), second = load_element(b + at.w, type);
-    if (!second && (function == QRT_FN_REMAINDER || function == QRT_FN_FLOOR_DIVIDE))
+    if (!second && type != F64 && (function == QRT_FN_REMAINDER || function == QRT_FN_FLOOR_DIVIDE))
         atomic_or(records + record, 1);
     store_element(
         y + at.y, function >= QRT_FN_EQ ? B8 : type,

@@ -30,12 +30,19 @@
     X(HARDSWISH)                                                                                   \
     X(HARDSIGMOID)
 
-/* Integers have ADD, SUB, MUL, MAXIMUM and MINIMUM too. */
+/* Integers have ADD, SUB, MUL, MAXIMUM and MINIMUM too. Float64 has those, DIV, REMAINDER and
+ * FLOOR_DIVIDE. */
 #define QRT_FN_ID(id) QRT_FN_##id,
 typedef enum qrt_fn {
-    QRT_EVERY_FLOAT_FN(QRT_FN_ID) /* The rest give no floats. */
+    QRT_EVERY_FLOAT_FN(QRT_FN_ID) /* The rest do no float32 arithmetic. */
     QRT_FN_REMAINDER,
     QRT_FN_FLOOR_DIVIDE,
+    QRT_FN_BITWISE_AND,
+    QRT_FN_BITWISE_OR,
+    QRT_FN_BITWISE_XOR,
+    QRT_FN_BITWISE_NOT,
+    QRT_FN_SHIFT_LEFT,
+    QRT_FN_SHIFT_RIGHT,
     QRT_FN_WHERE,
     QRT_FN_EQ, /* From here on, the result is a bool. */
     QRT_FN_NE,

@@ -74,14 +74,14 @@ void qrt_scale_channels_scalar(const void *channel_args, size_t begin, size_t en
     }
 }
 
-static int64_t cut_to_integer(float value, qrt_elem type)
+static int64_t cut_to_integer(double value, qrt_elem type)
 {
     const int64_t most = type == QRT_I32 ? INT32_MAX : INT64_MAX;
     if (type == QRT_B8)
         return value != 0;
     if (isnan(value))
         return 0;
-    return fabsf(value) < (float)most ? (int64_t)value : value < 0 ? -most - 1 : most;
+    return fabs(value) < (double)most ? (int64_t)value : value < 0 ? -most - 1 : most;
 }
 
 void qrt_cast_scalar(const void *cast_args, size_t begin, size_t end)
@@ -90,9 +90,12 @@ void qrt_cast_scalar(const void *cast_args, size_t begin, size_t end)
     const bool from_floats = a->from <= QRT_F64, to_floats = a->to <= QRT_F64;
     for (size_t i = begin; i < end; i++) {
         const int64_t whole = from_floats ? 0 : qrt_scalar_load_code(a->x, a->from, i);
-        const float value = from_floats ? qrt_scalar_load(a->x, a->from, i) : (float)whole;
-        if (to_floats)
-            qrt_scalar_store(a->y, a->to, i, value);
+        const double value = from_floats ? qrt_scalar_load_double(a->x, a->from, i) : (double)whole;
+        if (a->to == QRT_F64)
+            ((double *)a->y)[i] = value;
+        else if (to_floats) /* By way of `value`, an int64 would be rounded twice. */
+            qrt_scalar_store(a->y, a->to, i,
+                             from_floats ? qrt_scalar_load(a->x, a->from, i) : (float)whole);
         else
             qrt_scalar_store_integer(a->y, a->to, i,
                                      from_floats ? cut_to_integer(value, a->to) : whole);

@@ -60,14 +60,41 @@ static int64_t integer_at(line each, qrt_elem type, ptrdiff_t i)
                            : ((const int64_t *)each.x)[i * each.step];
 }
 
+static int64_t reduce_integers(line each, qrt_elem type, qrt_total total)
+{
+    int64_t all = total == QRT_TOTAL_SUM ? 0 : integer_at(each, type, 0);
+    for (ptrdiff_t i = 0; i < each.length; i++) {
+        const int64_t value = integer_at(each, type, i);
+        if (total == QRT_TOTAL_SUM)
+            all = (int64_t)((uint64_t)all + (uint64_t)value);
+        else if (total == QRT_TOTAL_LEAST ? value < all : value > all)
+            all = value;
+    }
+    return all;
+}
+
+static double reduce_doubles(line each, qrt_total total)
+{
+    const double *x = each.x;
+    double all = total == QRT_TOTAL_SUM ? 0 : x[0];
+    for (ptrdiff_t i = 0; i < each.length; i++) {
+        const double value = x[i * each.step];
+        if (total == QRT_TOTAL_SUM)
+            all += value;
+        else if ((total == QRT_TOTAL_LEAST ? value < all : value > all) || isnan(value))
+            all = value;
+    }
+    return all + 0.0;
+}
+
 static void reduce(const qrt_lines_args *a, line each)
 {
     float *y = a->y;
-    if (a->type != QRT_F32) {
-        uint64_t all = 0;
-        for (ptrdiff_t i = 0; i < each.length; i++)
-            all += (uint64_t)integer_at(each, a->type, i);
-        qrt_scalar_store_integer(a->y, a->type, each.number, (int64_t)all);
+    if (a->type == QRT_F64) {
+        ((double *)a->y)[each.number] = reduce_doubles(each, a->total);
+    } else if (a->type != QRT_F32) {
+        qrt_scalar_store_integer(a->y, a->type, each.number,
+                                 reduce_integers(each, a->type, a->total));
     } else if (a->total >= QRT_TOTAL_GREATEST) {
         y[each.number] = extreme(each.x, each.length, each.step, a->total == QRT_TOTAL_LEAST);
     } else {
@@ -88,11 +115,15 @@ static void cumsum(const qrt_lines_args *a, line each)
 {
     void *y = output_of(a, each);
     float running = 0;
+    double wide = 0;
     uint64_t whole = 0;
     for (ptrdiff_t i = 0; i < each.length; i++)
         if (a->type == QRT_F32) {
             running += ((const float *)each.x)[i * each.step];
             ((float *)y)[i * each.step] = running;
+        } else if (a->type == QRT_F64) {
+            wide += ((const double *)each.x)[i * each.step];
+            ((double *)y)[i * each.step] = wide;
         } else {
             whole += (uint64_t)integer_at(each, a->type, i);
             qrt_scalar_store_integer(y, a->type, (size_t)(i * each.step), (int64_t)whole);

@@ -31,6 +31,8 @@ static uint64_t floor_divide(int64_t a, int64_t b)
 
 static uint64_t apply_to_integers(qrt_fn function, int64_t a, int64_t b)
 {
+    /* An int32 has been widened, so counts from 32 on shift all of its own bits out too. */
+    const bool shifts_all = b < 0 || b > 63;
     switch (function) {
     case QRT_FN_ADD:
         return (uint64_t)a + (uint64_t)b;
@@ -44,17 +46,59 @@ static uint64_t apply_to_integers(qrt_fn function, int64_t a, int64_t b)
         return (uint64_t)(a < b ? a : b);
     case QRT_FN_REMAINDER:
         return (uint64_t)a - floor_divide(a, b) * (uint64_t)b;
+    case QRT_FN_BITWISE_AND:
+        return (uint64_t)a & (uint64_t)b;
+    case QRT_FN_BITWISE_OR:
+        return (uint64_t)a | (uint64_t)b;
+    case QRT_FN_BITWISE_XOR:
+        return (uint64_t)a ^ (uint64_t)b;
+    case QRT_FN_BITWISE_NOT:
+        return ~(uint64_t)a;
+    case QRT_FN_SHIFT_LEFT:
+        return shifts_all ? 0 : (uint64_t)a << b;
+    case QRT_FN_SHIFT_RIGHT:
+        return (uint64_t)(a >> (shifts_all ? 63 : b));
     default:
         return floor_divide(a, b);
+    }
+}
+
+static double divide_doubles(qrt_fn function, double a, double b)
+{
+    const double rest = fmod(a, b);
+    const bool went_up = rest != 0 && (rest < 0) != (b < 0); /* fmod() cuts towards zero. */
+    if (function == QRT_FN_REMAINDER)
+        return rest + (went_up ? b : 0);
+    const double quotient = rint((a - rest) / b) - went_up;
+    return b == 0 ? a / b : quotient == 0 ? copysign(0, a / b) : quotient;
+}
+
+static double apply_to_doubles(qrt_fn function, double a, double b)
+{
+    switch (function) {
+    case QRT_FN_ADD:
+        return a + b;
+    case QRT_FN_SUB:
+        return a - b;
+    case QRT_FN_MUL:
+        return a * b;
+    case QRT_FN_DIV:
+        return a / b;
+    case QRT_FN_MAXIMUM:
+        return a > b || isnan(a) ? a : b;
+    case QRT_FN_MINIMUM:
+        return a < b || isnan(a) ? a : b;
+    default:
+        return divide_doubles(function, a, b);
     }
 }
 
 static bool test(qrt_fn function, qrt_elem type, const char *a, const char *b)
 {
     bool less, equal;
-    if (type == QRT_F32) {
-        less = qrt_scalar_load(a, type, 0) < qrt_scalar_load(b, type, 0);
-        equal = qrt_scalar_load(a, type, 0) == qrt_scalar_load(b, type, 0);
+    if (type == QRT_F32 || type == QRT_F64) {
+        less = qrt_scalar_load_double(a, type, 0) < qrt_scalar_load_double(b, type, 0);
+        equal = qrt_scalar_load_double(a, type, 0) == qrt_scalar_load_double(b, type, 0);
     } else {
         less = qrt_scalar_load_code(a, type, 0) < qrt_scalar_load_code(b, type, 0);
         equal = qrt_scalar_load_code(a, type, 0) == qrt_scalar_load_code(b, type, 0);
@@ -86,6 +130,8 @@ static void map_element(const qrt_map_args *m, const char *a, const char *b, cha
         const float second = m->inputs == 2 ? qrt_scalar_load(b, type, 0) : m->scalar;
         const float value = apply(m, qrt_scalar_load(a, type, 0), second);
         qrt_scalar_store(y, type, 0, m->relu && value < 0 ? 0 : value);
+    } else if (type == QRT_F64) {
+        *(double *)y = apply_to_doubles(m->function, *(const double *)a, *(const double *)b);
     } else if (type == QRT_I32 || type == QRT_I64) {
         const uint64_t value = apply_to_integers(m->function, qrt_scalar_load_code(a, type, 0),
                                                  qrt_scalar_load_code(b, type, 0));

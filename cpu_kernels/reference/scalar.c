@@ -44,15 +44,10 @@ static uint16_t to_bfloat(float value)
     return (uint16_t)(kept + (dropped > 0x8000 || (dropped == 0x8000 && kept % 2)));
 }
 
-float qrt_scalar_load(const void *array, qrt_elem type, size_t i)
+static float load_narrow(const void *array, qrt_elem type, size_t i)
 {
     const size_t size = qrt_elem_bits(type) / 8;
     const char *at = (const char *)array + i * size;
-    if (type == QRT_F64) {
-        double wide;
-        memcpy(&wide, at, sizeof wide);
-        return (float)wide;
-    }
     if (type == QRT_F32) {
         float value;
         memcpy(&value, at, sizeof value);
@@ -61,6 +56,21 @@ float qrt_scalar_load(const void *array, qrt_elem type, size_t i)
     uint16_t narrow;
     memcpy(&narrow, at, sizeof narrow);
     return type == QRT_F16 ? from_half(narrow) : (float_word){.bits = (uint32_t)narrow << 16}.value;
+}
+
+double qrt_scalar_load_double(const void *array, qrt_elem type, size_t i)
+{
+    double value;
+    if (type != QRT_F64)
+        return load_narrow(array, type, i);
+    memcpy(&value, (const char *)array + i * sizeof value, sizeof value);
+    return value;
+}
+
+float qrt_scalar_load(const void *array, qrt_elem type, size_t i)
+{
+    return type == QRT_F64 ? (float)qrt_scalar_load_double(array, type, i)
+                           : load_narrow(array, type, i);
 }
 
 void qrt_scalar_store(void *array, qrt_elem type, size_t i, float value)

@@ -7,6 +7,7 @@
 float qrt_scalar_load(const void *array, qrt_elem type, size_t i);
 
 /* Rounds to nearest, ties to even. `type` is float32, float16 or bfloat16. */
+double qrt_scalar_load_double(const void *array, qrt_elem type, size_t i);
 void qrt_scalar_store(void *array, qrt_elem type, size_t i, float value);
 
 int64_t qrt_scalar_load_code(const void *array, qrt_elem type, size_t i);

@@ -24,7 +24,7 @@ typedef struct qrt_kernel_entry {
     /* Optional. Runs once per op and device, under the device's `prepare_lock`. */
     qrt_status (*prepare)(qrt_queue *queue, const qrt_op *op, qrt_cached **out);
     qrt_status (*run)(qrt_queue *queue, const qrt_launch *launch);
-    qrt_dtype_set lacks; /* Dtypes of its ops' classes for which it has no kernel. */
+    bool emulates_float64; /* It takes that dtype on a device that lacks it too. */
     /* Optional. The dtypes for which that op does not get the oracle's bits. */
     qrt_dtype_set (*inexact)(const qrt_op_class *type);
 } qrt_kernel_entry;

@@ -90,7 +90,8 @@ struct qrt_device {
     qrt_costs costs;          /* The defaults. Profiles state sizes of work in these. */
     qrt_costs measured_costs; /* A GPU's, once `is_measured`. */
     atomic_bool is_measured;
-    qrt_tuning tuning;               /* Of its OpenCL kernels. */
+    qrt_tuning tuning; /* Of its OpenCL kernels. */
+    bool lacks_float64;
     size_t alignment;                /* That kernels need of a tensor's first element. */
     _Atomic uint64_t resident_bytes; /* Taken by mirrors of tables. */
     _Atomic uint64_t table_budget;   /* The most that they may take. */

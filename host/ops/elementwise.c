@@ -96,7 +96,7 @@ static qrt_status init(qrt_op *op, const qrt_op_setup *setup)
                                  &map->in_qparams[i]));
     }
     op->dtypes = QRT_SET(dtype);
-    op->record_count = map->signature == QRT_DIVISION;
+    op->record_count = map->signature == QRT_DIVISION && map->dtype != QRT_FLOAT64;
 
     const qrt_qparams unit = {.scale = 0x1p-8f, .zero_point = qrt_dtypes[dtype].lowest};
     const qrt_qparams signed_unit = {.scale = 0x1p-7f, .zero_point = unit.zero_point + 128};
@@ -192,7 +192,7 @@ static qrt_work work(const qrt_op *op, qrt_tensor *const *inputs, const qrt_form
 static qrt_status find_zero_divisor(const qrt_op *op, qrt_tensor *const *inputs)
 {
     const qrt_tensor_info *b = &inputs[1]->info;
-    for (int64_t i = 0; i < b->count && inputs[0]->info.count; i++)
+    for (int64_t i = 0; i < b->count && inputs[0]->info.count && op->record_count; i++)
         if (!qrt_integer_at(b->data, b->dtype, i))
             return qrt_fail(QRT_ERR_ARGUMENT,
                             "element %" PRId64 " of input b is 0; %s cannot divide by it", i,

@@ -7,8 +7,10 @@
 /* With those of operands.h, these are the sets that list.h names. */
 #define QRT_FLOAT_DTYPES QRT_FLOAT32_ONLY
 #define QRT_BOOL_DTYPES QRT_SET(QRT_BOOL)
-#define QRT_ARITHMETIC_DTYPES (QRT_COMPUTED_DTYPES | QRT_INDEX_DTYPES)
-#define QRT_COMPARED_DTYPES (QRT_NUMBER_DTYPES | QRT_SET(QRT_BOOL))
+#define QRT_ARITHMETIC_DTYPES (QRT_ANY_NUMBER_DTYPES | QRT_BYTE_CODES)
+#define QRT_COMPARED_DTYPES (QRT_ANY_NUMBER_DTYPES | QRT_SET(QRT_BOOL))
+#define QRT_ANY_FLOAT_DTYPES (QRT_FLOAT32_ONLY | QRT_SET(QRT_FLOAT64))
+#define QRT_DIVIDED_DTYPES (QRT_INDEX_DTYPES | QRT_SET(QRT_FLOAT64))
 
 /* How an op takes its inputs. A swapped one gives the kernel its operands in the other order. */
 typedef enum qrt_signature {
@@ -17,7 +19,7 @@ typedef enum qrt_signature {
     QRT_SWAPPED_SCALAR,
     QRT_CLAMP, /* Unary, with bounds. */
     QRT_BINARY,
-    QRT_DIVISION, /* Binary, and the second input holds no zero. */
+    QRT_DIVISION, /* Binary, and an integer divisor holds no zero. */
     QRT_TEST,     /* Binary, and the output is bool. */
     QRT_SWAPPED_TEST,
     QRT_CHOICE /* A bool condition, then two inputs. */

@@ -255,20 +255,20 @@ static const qrt_attribute layer_norm_attributes[] = {
                                                 .shape = qrt_keep_shape
 #define OVER_AXES " over one axis, several, or by default all."
 
-const qrt_op_class qrt_sum_class = {REDUCTION("sum", QRT_NUMBER_DTYPES, norm_attributes + 1),
+const qrt_op_class qrt_sum_class = {REDUCTION("sum", QRT_ANY_NUMBER_DTYPES, norm_attributes + 1),
                                     .doc = "The sum" OVER_AXES
                                            " Integers keep their dtype, and wrap."};
 const qrt_op_class qrt_mean_class = {REDUCTION("mean", QRT_FLOAT32_ONLY, norm_attributes + 1),
                                      .doc = "The mean" OVER_AXES};
-const qrt_op_class qrt_amax_class = {REDUCTION("amax", QRT_FLOAT32_ONLY, norm_attributes + 1),
+const qrt_op_class qrt_amax_class = {REDUCTION("amax", QRT_ANY_NUMBER_DTYPES, norm_attributes + 1),
                                      .doc = "The greatest value" OVER_AXES};
-const qrt_op_class qrt_amin_class = {REDUCTION("amin", QRT_FLOAT32_ONLY, norm_attributes + 1),
+const qrt_op_class qrt_amin_class = {REDUCTION("amin", QRT_ANY_NUMBER_DTYPES, norm_attributes + 1),
                                      .doc = "The least value" OVER_AXES};
 const qrt_op_class qrt_norm_class = {REDUCTION("norm", QRT_FLOAT32_ONLY, norm_attributes),
                                      .doc = "The vector norm, with p of 1 or 2," OVER_AXES};
 
 const qrt_op_class qrt_cumsum_class = {
-    ALONG_AXIS("cumsum", QRT_NUMBER_DTYPES),
+    ALONG_AXIS("cumsum", QRT_ANY_NUMBER_DTYPES),
     .doc = "The running sum along an axis. Integers keep their dtype, and wrap."};
 const qrt_op_class qrt_softmax_class = {
     ALONG_AXIS("softmax", QRT_FLOAT32_ONLY), .output = {0, 1},

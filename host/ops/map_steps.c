@@ -42,7 +42,7 @@ void qrt_plan_map_step(const qrt_op *op, qrt_tensor *const *inputs, const qrt_te
     step->tensors[QRT_FROM] = values[0];
     step->tensors[QRT_OTHER] = values[count > 1];
     step->tensors[QRT_CONDITION] = inputs[index];
-    const int halves = step->map.moves_bits && step->map.dtype == QRT_INT64;
+    const int halves = step->map.moves_bits && qrt_dtype_bytes(step->map.dtype) == 8;
     for (int i = 0; i < QRT_LOOP_OPERANDS; i++) {
         step->element_bytes[i] = (int64_t)qrt_dtype_bytes(step->tensors[i]->info.dtype) >> halves;
         if (i != QRT_TO && i <= count)

@@ -40,6 +40,10 @@ static qrt_status encode_value(const qrt_resize_op *op, uint64_t *bits)
         *bits = word;
         return QRT_OK;
     }
+    if (op->dtype == QRT_FLOAT64) {
+        memcpy(bits, &value, sizeof value);
+        return QRT_OK;
+    }
     if (qrt_qparams_present(qparams)) {
         float inverse;
         QRT_TRY(qrt_invert_scale(qparams->scale, &inverse));

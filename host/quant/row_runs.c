@@ -7,7 +7,7 @@
 #define RUN_BYTES_PER_THREAD ((int64_t)1 << 20)
 #define MIN_RUN_ROWS_PER_THREAD 2
 
-/* OpenCL devices lack float64, so such weights are narrowed on the host on their way there. */
+/* Some OpenCL devices lack float64, so such weights are narrowed on the host on their way there. */
 static qrt_status cast_to_float32(qrt_stream *stream, const qrt_tensor *from, qrt_tensor **to)
 {
     qrt_device *named = stream->device;

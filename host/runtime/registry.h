@@ -8,6 +8,10 @@
 qrt_status qrt_registry_find(const qrt_device *device, const qrt_op *op, qrt_tensor *const *inputs,
                              const qrt_kernel_entry **out);
 
+/* Whether the op needs float64, and the device has none. */
+bool qrt_registry_lacks_float64(const qrt_device *device, const qrt_op *op,
+                                qrt_tensor *const *inputs);
+
 bool qrt_registry_is_inexact(const qrt_backend *backend, const qrt_op *op,
                              qrt_tensor *const *inputs);
 

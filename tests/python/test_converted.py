@@ -344,13 +344,16 @@ def test_the_reference_form():
     assert_like(qrt.from_torch(reference, (x,))(x), reference(x).detach())
 
 
+def test_transposed_convolution_keeps_its_output_padding():
+    x = torch.randn(2, 4, 6, 6)
+    converted = eager(Branches(up=nn.ConvTranspose2d(4, 2, 3, 2, 1, 1)), PER_TENSOR, x)
+    assert_within_a_step(qrt.from_torch(converted, (x,)), converted, x)
+
+
 def test_errors_name_what_cannot_be_imported():
     x = torch.randn(2, 4, 6, 6)
-    layers = Branches(
-        up=nn.ConvTranspose2d(4, 2, 2),
-        deep=nn.Sequential(nn.Unflatten(1, (2, 2)), nn.Conv3d(2, 2, 2)),
-    )
-    with pytest.raises(qrt.Error, match=r"(?s)transposed: in layers.up.*three dim.*layers.deep.1"):
+    layers = Branches(deep=nn.Sequential(nn.Unflatten(1, (2, 2)), nn.Conv3d(2, 2, 2)))
+    with pytest.raises(qrt.Error, match=r"(?s)three dim.*layers.deep.1"):
         qrt.from_torch(eager(layers, PER_TENSOR, x), (x,))
     with pytest.raises(qrt.Error, match="a quantized LSTM: in 0"):
         qrt.from_torch(ao.quantize_dynamic(nn.Sequential(nn.LSTM(6, 2))), (x[0],))

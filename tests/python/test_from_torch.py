@@ -271,16 +271,16 @@ def test_one_error_lists_every_unsupported_op():
         return m.body(x)[x > 0], F.dropout(x).sort().values * m.calls
 
     body = nn.Sequential(
-        nn.ConvTranspose1d(2, 2, 1),
-        nn.BatchNorm1d(2, track_running_stats=False),
-        nn.Sequential(nn.ConvTranspose1d(2, 2, 1)),
+        nn.Conv3d(3, 3, 1),
+        nn.BatchNorm2d(2, track_running_stats=False),
+        nn.Sequential(nn.Conv3d(3, 3, 1)),
     )
     with pytest.raises(qrt.Error) as caught:
-        qrt.from_torch(Module(forward, body=body, calls=torch.zeros(())), randn(3, 2, 4))
+        qrt.from_torch(Module(forward, body=body, calls=torch.zeros(())), randn(3, 2, 4, 4))
     lines = str(caught.value).splitlines()[1:]
     expected = [
         ("changes", "calls"),
-        ("transpose", "body.0, body.2.0"),
+        ("three dimensions", "body.0, body.2.0"),
         ("statistics from the batch", "body.1"),
         ("with a mask", "the top module"),
         ("stays on in eval mode", "the top module"),

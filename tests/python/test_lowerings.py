@@ -5,12 +5,13 @@ The cases of one family are the outputs of one module, since each export takes a
 
 import math
 
+import numpy as np
 import pytest
 from torch_support import Module, assert_agrees, torch
 
 import qrt
 
-nn, F = torch.nn, torch.nn.functional
+nn, F, S = torch.nn, torch.nn.functional, np.s_
 
 
 def ids(*shape):
@@ -29,6 +30,9 @@ def arithmetic(m, x, y, i):
         "slopes": (F.hardsigmoid(x), F.relu6(9 * x), F.leaky_relu(x, 0.2), m.prelu(x)),
         "clamps": (x.clamp(-0.5, 0.5), x.clamp(min=y), i.clamp(max=3), F.hardtanh(x), x.max(y)),
         "integers": (i + 2, i * i, i % 4, i // -4, i.div(4, rounding_mode="trunc"), i.fmod(4)),
+        "bits": (i & 6, i | i[:1], i ^ (i >> 1), ~i, i << 60, 1 << i, i.int() >> i.int(), i >> 70),
+        "rests": (x % 0.3, x % y, x // y, x.fmod(y), x.div(y, rounding_mode="trunc")),
+        "extremes": (i.amax(), i.amin(1), i.int().argmax(1), i.argmin(), *(i > 0).max(0)),
         "mixed": (i / 2, i * 0.5, i + x, i.abs(), i.int() + 1, x.long(), (i > 0) * x, i == 0.5),
         "logic": ((i > 0) & (x < y), (i != 0) | (x >= 0), ~(i <= 2), (i > 0) ^ (x > 0), i.bool()),
         "choices": (x.where(i > 0, y), torch.where(i > 0, 1.0, 0), i.masked_fill(x > 0, -1)),
@@ -119,6 +123,13 @@ def images(m, x):
     line = x[:, :, 0]
     return {
         "convolutions": (m.grouped(x), m.same(x), m.line(line), m.reflected(x), m.same(x[0])),
+        "transposed": (
+            m.doubling(x),
+            m.spread(x),
+            m.unstrided(x),
+            m.sparse(line),
+            m.sparse(line[0]),
+        ),
         "norms": (m.norm(x), m.norm1d(line), F.group_norm(x, 2, m.row[:4]), F.instance_norm(x)),
         "pools": (
             F.max_pool2d(x, 3, 2, 1, ceil_mode=True),
@@ -177,6 +188,10 @@ def layers():
 
 def image_layers():
     return {
+        "doubling": nn.ConvTranspose2d(4, 3, 4, 2, 1),
+        "spread": nn.ConvTranspose2d(4, 6, (3, 2), (2, 3), (2, 0), (1, 2), 2, dilation=(3, 2)),
+        "unstrided": nn.ConvTranspose2d(4, 4, (2, 3), 1, (0, 3), (0, 1), 4, False, (1, 2)),
+        "sparse": nn.ConvTranspose1d(4, 2, 2, 5, 1, 3),
         "row": torch.randn(6),
         "grouped": nn.Conv2d(4, 6, (3, 2), (2, 1), 1, (1, 2), groups=2),
         "same": nn.Conv2d(4, 2, (2, 3), padding="same", bias=False),
@@ -185,6 +200,40 @@ def image_layers():
         "norm": nn.BatchNorm2d(4, 0.1),
         "norm1d": nn.BatchNorm1d(4, affine=False),
     }
+
+
+def doubles(m, t, i):
+    """Times in seconds, whose differences float32 would lose."""
+    age = t.amax(1, keepdim=True) - t
+    return {
+        "ages": (age, age.float().log1p(), age.log1p(), t.max(1)[1], (t - t.mean(0)) / 60),
+        "clock": (t % 86400, t // 3600, t.fmod(-7), (t / 60).floor(), (t + 0.5).round() % 2),
+        "ids": (t.long() % 1000, (i + 10**12).double() - 10**12, (t + i).int(), t.cumsum(1) % 9),
+        "tests": (t > 1_800_000_040, t == t[:, :1], t.clamp(max=1_800_000_040) % 100, age.abs()),
+        "moved": (torch.cat([t, i], 1) % 99, F.pad(t, (1, 0), value=1e300) % 99, t.flip(1) - t),
+        "choices": (t.where(i > 0, m.epoch) - m.epoch, age**2, 1 / (age + 1), t.sum(1) % 99),
+    }
+
+
+def assigned(m, x, i):
+    def written(index, value):
+        y = x.clone()
+        y[index] = value
+        return y
+
+    return {
+        "ends": (written(S[:, 0], 0), written(S[:, -1], x[:, 0]), written(S[:, 1:], x[:, :-1])),
+        "ranges": (written(S[:, -3:], 2), written(S[:, 1:3, 2:], 3), written(S[2:], 4)),
+        "steps": (
+            written(S[..., ::2], 1),
+            written(S[:, 1::2], -x[:, 1::2]),
+            written(S[:, 2:9:3], 5),
+        ),
+    }
+
+
+def times(batch, length):
+    return 1_800_000_000 + torch.randint(360, (batch, length)).double() / 4, ids(batch, length)
 
 
 def rows(batch, _):
@@ -206,6 +255,7 @@ def pictures(batch, side):
         (arithmetic, layers, rows),
         (views, layers, sequences),
         (reductions, layers, sequences),
+        (doubles, lambda: {"epoch": torch.tensor(1_800_000_001.0, dtype=torch.float64)}, times),
         (products, layers, sequences),
         (rewritten, layers, sequences),
         (images, image_layers, pictures),

@@ -16,6 +16,7 @@
 static struct pretence {
     cl_uint vendor, units; /* A vendor makes the device a GPU. */
     cl_device_fp_config lacking;
+    bool lacks_float64;
     const char *refused_source; /* Programs with this text do not build, and log nothing. */
     cl_int launch_error, wait_error;
     size_t most_items;
@@ -31,6 +32,8 @@ INTERPOSED cl_int clGetDeviceInfo(cl_device_id device, cl_device_info param_name
                                                 param_value_size_ret);
     if (param_name == CL_DEVICE_SINGLE_FP_CONFIG)
         *(cl_device_fp_config *)param_value &= ~driver.lacking;
+    if (param_name == CL_DEVICE_DOUBLE_FP_CONFIG && driver.lacks_float64)
+        *(cl_device_fp_config *)param_value = 0;
     if (param_name == CL_DEVICE_VENDOR_ID && driver.vendor)
         *(cl_uint *)param_value = driver.vendor;
     if (param_name == CL_DEVICE_TYPE && driver.vendor)
@@ -201,6 +204,28 @@ static void a_session_keeps_the_device_for_its_other_nodes(void **state)
     assert_int_equal(driver.refusals, 1);
     assert_int_equal(driver.launches, 2); /* The CPU ran the whole of the first request. */
     release_graph(NULL);
+}
+
+static void a_device_without_float64_leaves_it_to_the_cpu(void **state)
+{
+    pretend((struct pretence){.lacks_float64 = true});
+    qrt_stream *s = *state = stream_on("auto"), *named;
+    int64_t id = 987654321;
+    double wide = 0;
+    qrt_tensor *x = tensor_over(QRT_INT64, &id, SHAPE(1));
+    qrt_tensor *y = tensor_over(QRT_FLOAT64, &wide, SHAPE(1));
+    assert_succeeds(qrt_cast(s, x, QRT_FLOAT64, &y));
+    assert_succeeds(qrt_elementwise(s, "add", y, y, NULL, &y));
+    assert_true(wide == 1975308642);
+    qrt_placement placement;
+    assert_succeeds(qrt_stream_placement(s, &placement));
+    assert_string_equal(placement.device, "cpu");
+    assert_non_null(strstr(placement.reason, "has no float64"));
+    assert_succeeds(cast(s));
+    assert_string_equal(latest_device(s), "opencl:0");
+    assert_succeeds(qrt_stream_create(s->context, "opencl:0", &named));
+    assert_refused(qrt_cast(named, x, QRT_FLOAT64, &y), QRT_ERR_UNSUPPORTED, "has no float64");
+    qrt_stream_release(named);
 }
 
 static void an_empty_log_from_nvidia_names_its_missing_compiler(void **state)
@@ -411,6 +436,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(a_program_that_does_not_build_disables_only_its_own_ops),
         TEST(a_session_keeps_the_device_for_its_other_nodes),
+        TEST(a_device_without_float64_leaves_it_to_the_cpu),
         TEST(an_empty_log_from_nvidia_names_its_missing_compiler),
         TEST(a_skipped_device_is_explained),
         TEST(out_of_resources_means_memory_only_when_intel_is_given_work),

@@ -47,6 +47,10 @@ INTEGER_OP(and_si256, uint32x4_t, vandq_u32(a, b))
 INTEGER_OP(or_si256, uint32x4_t, a | b)
 INTEGER_OP(xor_si256, uint32x4_t, a ^ b)
 INTEGER_OP(srlv_epi32, uint32x4_t, vshlq_u32(a, -(int32x4_t)vminq_u32(b, vdupq_n_u32(32))))
+INTEGER_OP(sllv_epi32, uint32x4_t, vshlq_u32(a, (int32x4_t)vminq_u32(b, vdupq_n_u32(32))))
+INTEGER_OP(srlv_epi64, uint64x2_t,
+           vshlq_u64(a, -(int64x2_t)(b & 63)) & vcltq_u64(b, vdupq_n_u64(64)))
+INTEGER_OP(sllv_epi64, uint64x2_t, vshlq_u64(a, (int64x2_t)b) & vcltq_u64(b, vdupq_n_u64(64)))
 
 #define _mm_xor_si128 _mm_xor_si256
 #define _mm_abs_epi8(a) ((__m128i)vabsq_s8((int8x16_t)(a)))
@@ -84,6 +88,8 @@ FLOAT_OP(xor_ps, uint32x4_t, a ^ b)
 FLOAT_OP(min_ps, float32x4_t, vbslq_f32(vcltq_f32(a, b), a, b))
 FLOAT_OP(max_ps, float32x4_t, vbslq_f32(vcgtq_f32(a, b), a, b))
 DOUBLE_OP(min_pd, vbslq_f64(vcltq_f64(a, b), a, b))
+DOUBLE_OP(max_pd, vbslq_f64(vcgtq_f64(a, b), a, b))
+DOUBLE_OP(mul_pd, vmulq_f64(a, b))
 DOUBLE_OP(add_pd, a + b)
 DOUBLE_OP(sub_pd, a - b)
 DOUBLE_OP(div_pd, a / b)
@@ -118,6 +124,14 @@ INLINE __m256 _mm256_fnmadd_ps(__m256 a, __m256 b, __m256 c)
     return (__m256){vfmsq_f32(c.low, a.low, b.low), vfmsq_f32(c.high, a.high, b.high)};
 }
 
+INLINE __m256d _mm256_fnmadd_pd(__m256d a, __m256d b, __m256d c)
+{
+    return (__m256d){vfmsq_f64(c.low, a.low, b.low), vfmsq_f64(c.high, a.high, b.high)};
+}
+
+DOUBLE_OP(pd_CMP_EQ_OQ, vceqq_f64(a, b))
+DOUBLE_OP(pd_CMP_LE_OQ, vcleq_f64(a, b))
+DOUBLE_OP(pd_CMP_LT_OQ, vcltq_f64(a, b))
 FLOAT_OP(_CMP_EQ_OQ, float32x4_t, vceqq_f32(a, b))
 FLOAT_OP(_CMP_GE_OQ, float32x4_t, vcgeq_f32(a, b))
 FLOAT_OP(_CMP_GT_OQ, float32x4_t, vcgtq_f32(a, b))
@@ -128,6 +142,7 @@ FLOAT_OP(_CMP_UNORD_Q, float32x4_t, ~(vceqq_f32(a, a) & vceqq_f32(b, b)))
 
 /* Each relation is the operation of its name above. */
 #define _mm256_cmp_ps(a, b, relation) _mm256_##relation(a, b)
+#define _mm256_cmp_pd(a, b, relation) _mm256_pd##relation(a, b)
 
 INLINE int _mm256_testz_si256(__m256i a, __m256i b)
 {

@@ -1,3 +1,4 @@
+#include "cpu_kernels/vector/elementwise/double_math.h"
 #include "cpu_kernels/vector/elementwise/float_math.h"
 #include "cpu_kernels/vector/elementwise/integer_math.h"
 
@@ -58,9 +59,63 @@ INLINE bool fit_int32(const char *at, qrt_elem type)
     return _mm256_testz_si256(differences, differences);
 }
 
+INLINE __m256i widen_to_doubles(const char *x, size_t half, qrt_elem from)
+{
+    if (from == QRT_F64)
+        return load_256(x + 32 * half);
+    if (from == QRT_F32)
+        return _mm256_castpd_si256(_mm256_cvtps_pd(_mm_castsi128_ps(load_128(x + 16 * half))));
+    if (from == QRT_I64) {
+        /* The low words go under the exponent of 2^52, and the high ones under that of 2^84. Both
+         * are exact, so only their sum is rounded. */
+        const __m256i all = load_256(x + 32 * half);
+        const __m256i low = _mm256_blend_epi32(all, splat_double(0x1p52), 0xAA);
+        const __m256i high =
+            _mm256_xor_si256(_mm256_srli_epi64(all, 32), splat_double(0x1p84 + 0x1p63));
+        return ON_DOUBLES(add, ON_DOUBLES(sub, high, splat_double(0x1p84 + 0x1p63 + 0x1p52)), low);
+    }
+    const __m256i values = load_integers(x, from);
+    return _mm256_castpd_si256(_mm256_cvtepi32_pd(half ? _mm256_extracti128_si256(values, 1)
+                                                       : _mm256_castsi256_si128(values)));
+}
+
+static void cut_doubles_singly(const double *x, char *y, qrt_elem to)
+{
+    const int64_t most = to == QRT_I64 ? INT64_MAX : INT32_MAX;
+    const size_t size = qrt_elem_bits(to) / 8;
+    for (size_t i = 0; i < 4; i++) {
+        const int64_t beyond = isnan(x[i]) ? 0 : x[i] < 0 ? -most - 1 : most;
+        const int64_t cut = fabs(x[i]) < (double)most ? (int64_t)x[i] : beyond;
+        memcpy(y + i * size, &cut, size);
+    }
+}
+
+/* Four of them, to integers or bools. */
+INLINE void cut_doubles(const char *x, char *y, qrt_elem to)
+{
+    const __m256i values = load_256(x), zero = _mm256_setzero_si256();
+    if (to == QRT_B8) {
+        store_bytes(y, to_bools(complement(DOUBLES_ARE(values, EQ, zero)), 8), 4);
+    } else if (!are_all_below(values, to == QRT_I64 ? 0x1p50 : 0x1p31)) {
+        cut_doubles_singly((const double *)x, y, to);
+    } else if (to == QRT_I32) {
+        store_bytes(y, _mm256_castsi128_si256(_mm256_cvttpd_epi32(DOUBLES(values))), 16);
+    } else {
+        const __m256i sign = are_less(values, zero, QRT_I64);
+        const __m256i size = from_doubles(_mm256_and_si256(values, _mm256_set1_epi64x(INT64_MAX)));
+        store_bytes(y, _mm256_sub_epi64(_mm256_xor_si256(size, sign), sign), 32);
+    }
+}
+
 INLINE void cast_eight(const char *x, char *y, qrt_elem from, qrt_elem to)
 {
-    if (from <= QRT_F64 && to <= QRT_F64) {
+    if (to == QRT_F64) {
+        store_bytes(y, widen_to_doubles(x, 0, from), 32);
+        store_bytes(y + 32, widen_to_doubles(x, 1, from), 32);
+    } else if (from == QRT_F64 && to > QRT_F64) {
+        cut_doubles(x, y, to);
+        cut_doubles(x + 32, y + qrt_elem_bits(to) / 2, to);
+    } else if (from <= QRT_F64 && to <= QRT_F64) {
         store_floats(y, load_floats(x, from), to, 8);
     } else if (to == QRT_B8) {
         store_bytes(y, to_bools(complement(are_zero(x, from)), 4), 8);
@@ -87,9 +142,9 @@ INLINE void cast_vectors(const char *x, char *y, size_t count, qrt_elem from, qr
 }
 
 /* clang-format off */
-#define FROM(X, type) X(type, F32) X(type, I32) X(type, I64) X(type, B8)
+#define FROM(X, type) X(type, F32) X(type, F64) X(type, I32) X(type, I64) X(type, B8)
 #define EVERY_CAST(X) \
-    X(F32, F16) X(F32, BF16) X(F16, F32) X(BF16, F32) X(F64, F32) \
+    X(F32, F16) X(F32, BF16) X(F16, F32) X(BF16, F32) FROM(X, F64) \
     FROM(X, F32) FROM(X, I32) FROM(X, I64) FROM(X, U8) FROM(X, I8) FROM(X, B8)
 /* clang-format on */
 

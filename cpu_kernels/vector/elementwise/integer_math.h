@@ -25,6 +25,13 @@ INLINE __m256i are_less(__m256i a, __m256i b, qrt_elem type)
     return type == QRT_I64 ? _mm256_cmpgt_epi64(b, a) : _mm256_cmpgt_epi32(b, a);
 }
 
+INLINE __m256i extreme_integer(bool least, __m256i a, __m256i b, qrt_elem type)
+{
+    if (type == QRT_I32)
+        return least ? _mm256_min_epi32(a, b) : _mm256_max_epi32(a, b);
+    return _mm256_blendv_epi8(a, b, least ? are_less(b, a, type) : are_less(a, b, type));
+}
+
 /* Turns a mask with lanes of `size` bytes into bools, in the low bytes. */
 INLINE __m256i to_bools(__m256i mask, size_t size)
 {

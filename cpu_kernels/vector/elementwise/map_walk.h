@@ -38,7 +38,7 @@ INLINE source source_of(const char *at, size_t mask, size_t size, __m256i *sprea
 
 INLINE size_t bytes_of(qrt_elem type)
 {
-    return type == QRT_I64 ? 8 : type == QRT_F32 || type == QRT_I32 ? 4 : 1;
+    return type == QRT_I64 || type == QRT_F64 ? 8 : type == QRT_F32 || type == QRT_I32 ? 4 : 1;
 }
 
 INLINE partial begin_at(int kind, qrt_elem type, const constants *k, source a, source b, source c,

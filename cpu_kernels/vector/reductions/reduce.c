@@ -1,4 +1,5 @@
 /* Reductions and running sums. */
+#include "cpu_kernels/vector/elementwise/double_math.h"
 #include "cpu_kernels/vector/elementwise/integer_math.h"
 #include "cpu_kernels/vector/reductions/lines.h"
 
@@ -220,68 +221,36 @@ static void reduce_wide(const qrt_lines_args *a, const float *x, float *y, size_
 
 INLINE __m256i add_any(__m256i a, __m256i b, qrt_elem type)
 {
+    if (type == QRT_F64)
+        return ON_DOUBLES(add, a, b);
     return type == QRT_F32 ? BITS(plus(FLOATS(a), FLOATS(b))) : add_integers(a, b, type);
 }
 
-/* Adds down `bytes` of columns, at most a vector. Every sum is stored at `y`, unless that is NULL.
- */
-INLINE __m256i add_down(const char *x, char *y, size_t length, ptrdiff_t step, size_t bytes,
-                        qrt_elem type)
+/* Adds down `bytes` of columns, at most a vector. Every sum is stored at `y`. */
+INLINE void add_down(const char *x, char *y, size_t length, ptrdiff_t step, size_t bytes,
+                     qrt_elem type)
 {
     const __m256i live = first_lanes((int)bytes / 4);
     __m256i sum = _mm256_setzero_si256();
     _Pragma("GCC unroll 2") for (ptrdiff_t i = 0; i < (ptrdiff_t)length; i++)
     {
         sum = add_any(sum, _mm256_maskload_epi32((const int *)(x + i * step), live), type);
-        if (y)
-            store_bytes(y + i * step, sum, bytes);
-    }
-    return sum;
-}
-
-/* Integer sums do not depend on the order. */
-INLINE uint64_t add_along(const char *x, size_t bytes, qrt_elem type)
-{
-    const __m256i sums =
-        add_integers(add_down(x, NULL, bytes / 32, 32, 32, type),
-                     add_down(x + bytes / 32 * 32, NULL, 1, 0, bytes % 32, type), type);
-    uint64_t sum = 0;
-    UNROLL
-    for (int i = 0; i < 4; i++)
-        sum += (uint64_t)LANE(sums, i) + (type == QRT_I32 ? (uint64_t)LANE(sums, i) >> 32 : 0);
-    return sum;
-}
-
-INLINE void sum_integers(const qrt_lines_args *a, line_group g, qrt_elem type)
-{
-    const size_t size = qrt_elem_bits(type) / 8;
-    const char *x = (const char *)a->x + g.at * (ptrdiff_t)size;
-    char *y = (char *)a->y + g.number * size;
-    for (size_t r = 0; a->inner == 1 && r < g.count; r++) {
-        const uint64_t sum =
-            add_along(x + (ptrdiff_t)(r * size) * a->outer_stride, a->length * size, type);
-        memcpy(y + r * size, &sum, size);
-    }
-    for (size_t at = 0; a->inner > 1 && at < g.count * size; at += 32) {
-        const size_t bytes = min_size(g.count * size - at, 32);
-        store_bytes(y + at,
-                    add_down(x + at, NULL, a->length, a->step * (ptrdiff_t)size, bytes, type),
-                    bytes);
+        store_bytes(y + i * step, sum, bytes);
     }
 }
 
 void qrt_reduce_vector(const void *lines_args, size_t begin, size_t end)
 {
     const qrt_lines_args *a = lines_args;
+    if (a->type != QRT_F32) {
+        qrt_reduce_plainly_vector(a, begin, end);
+        return;
+    }
     for (line_group g = find_group(a, begin); begin < end; begin++, g = next_group(a, g)) {
         const size_t groups =
             a->inner > 1 ? min_size(min_size((a->inner - g.in_side) / 8, end - begin), WIDE_GROUPS)
                          : 0;
-        if (a->type == QRT_I32) {
-            sum_integers(a, g, QRT_I32);
-        } else if (a->type == QRT_I64) {
-            sum_integers(a, g, QRT_I64);
-        } else if (groups >= WIDE_GROUPS / 8) {
+        if (groups >= WIDE_GROUPS / 8) {
             reduce_wide(a, (const float *)a->x + g.at, (float *)a->y + g.number, groups);
             begin += groups - 1;
             g.count = 8 * groups;
@@ -310,11 +279,14 @@ void qrt_join_blocks_vector(const qrt_lines_args *a)
 INLINE void run_along(const char *x, char *y, size_t length, qrt_elem type)
 {
     float value = 0;
+    double wide = 0;
     uint64_t whole = 0;
     _Pragma("GCC unroll 4") for (size_t i = 0; i < length; i++)
     {
         if (type == QRT_F32)
             ((float *)y)[i] = value += ((const float *)x)[i];
+        else if (type == QRT_F64)
+            ((double *)y)[i] = wide += ((const double *)x)[i];
         else if (type == QRT_I32)
             ((uint32_t *)y)[i] = (uint32_t)(whole += ((const uint32_t *)x)[i]);
         else
@@ -354,6 +326,8 @@ void qrt_cumsum_vector(const void *lines_args, size_t begin, size_t end)
     for (line_group g = find_group(a, begin); begin < end; begin++, g = next_group(a, g))
         if (a->type == QRT_F32)
             cumsum(a, g, QRT_F32);
+        else if (a->type == QRT_F64)
+            cumsum(a, g, QRT_F64);
         else if (a->type == QRT_I32)
             cumsum(a, g, QRT_I32);
         else

@@ -31,10 +31,11 @@ qrt_status qrt_cl_copy(qrt_queue *queue, const qrt_tensor *from, const qrt_tenso
 static qrt_status run_cast(qrt_queue *queue, const qrt_launch *launch)
 {
     const qrt_tensor *x = launch->inputs[0], *y = launch->output;
-    const bool floats =
-        qrt_dtype_in(x->info.dtype, QRT_FLOATS) && qrt_dtype_in(y->info.dtype, QRT_FLOATS);
-    const qrt_cl_variant variant = {NULL, qrt_cl_source_convert,
-                                    floats ? "cast_floats" : "cast_elements", ""};
+    const qrt_dtype_set dtypes = QRT_SET(x->info.dtype) | QRT_SET(y->info.dtype);
+    const bool floats = !(dtypes & ~QRT_STORED_FLOATS);
+    const qrt_cl_variant variant =
+        qrt_cl_typed_variant(qrt_cl_source_convert, floats ? "cast_floats" : "cast_elements",
+                             qrt_dtype_in(QRT_FLOAT64, dtypes));
     const qrt_cl_arg args[] = {
         QRT_CL_TENSOR(x, 1),
         QRT_CL_TENSOR(y, 1),
@@ -76,4 +77,4 @@ static qrt_status run_resize(qrt_queue *queue, const qrt_launch *launch)
 
 const qrt_kernel_entry qrt_cl_resize_entry = {.run = run_resize};
 
-const qrt_kernel_entry qrt_cl_cast_entry = {.lacks = QRT_SET(QRT_FLOAT64), .run = run_cast};
+const qrt_kernel_entry qrt_cl_cast_entry = {.run = run_cast};

@@ -60,6 +60,7 @@ static void describe(qrt_cl_device *device, cl_platform_id platform, size_t inde
     base->costs = default_costs(&base->info, number(id, CL_DEVICE_HOST_UNIFIED_MEMORY));
     base->table_budget = qrt_default_table_budget(base->info.memory_bytes);
     base->alignment = 16;
+    base->lacks_float64 = !number(id, CL_DEVICE_DOUBLE_FP_CONFIG);
     device->launch_items = LAUNCH_ITEMS;
     device->largest_group = number(id, CL_DEVICE_MAX_WORK_GROUP_SIZE);
     for (device->group_size = GROUP_SIZE; device->group_size > device->largest_group;)

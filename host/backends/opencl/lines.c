@@ -37,7 +37,8 @@ static qrt_status start(qrt_queue *queue, const qrt_lines *lines, qrt_dtype dtyp
     };
     for (size_t i = 0; i < l.own_count; i++)
         args[SHARED_ARGS + i] = l.own_args[i];
-    const qrt_cl_variant variant = {NULL, qrt_cl_source_lines, l.kernel, ""};
+    const qrt_cl_variant variant =
+        qrt_cl_typed_variant(qrt_cl_source_lines, l.kernel, dtype == QRT_FLOAT64);
     return qrt_cl_launch(queue, &variant, args, SHARED_ARGS + l.own_count,
                          count * l.items_per_line);
 }
@@ -47,7 +48,9 @@ static qrt_status reduce(qrt_queue *queue, const qrt_launch *launch, const qrt_l
                          const qrt_form *gathered)
 {
     const qrt_lines_op *op = (const qrt_lines_op *)launch->op;
-    const size_t blocks = QRT_MAX(qrt_ceil_div(lines->length, QRT_TOTAL_BLOCK), 1);
+    /* A float64 sum adds its values in turn, so a line of that dtype is one block. */
+    const size_t blocks =
+        op->dtype == QRT_FLOAT64 ? 1 : QRT_MAX(qrt_ceil_div(lines->length, QRT_TOTAL_BLOCK), 1);
     const size_t total_bytes = blocks > 1 ? blocks * qrt_form_bytes(&launch->output->info) : 0;
     place x = place_of(launch->inputs[0]), y = place_of(launch->output), totals = {0};
     if (total_bytes || gathered)

@@ -5,11 +5,6 @@
 
 #define PIECE_BYTES 16
 
-static qrt_cl_variant variant_of(const char *kernel)
-{
-    return (qrt_cl_variant){NULL, qrt_cl_source_map, kernel, ""};
-}
-
 /* Innermost first. */
 typedef struct loop_nest {
     cl_long4 loops[QRT_MAX_RANK + 1];
@@ -32,7 +27,7 @@ static loop_nest nest_of(const qrt_map_step *pass, int first)
 static bool goes_by_elements(const qrt_map_args *m)
 {
     return !m->moves_bits &&
-           (m->function >= QRT_FN_REMAINDER || m->type == QRT_I32 || m->type == QRT_I64);
+           (m->function >= QRT_FN_REMAINDER || m->type == QRT_I32 || qrt_elem_bits(m->type) == 64);
 }
 
 static const char *kernel_for(const qrt_map_args *m)
@@ -87,7 +82,8 @@ static qrt_status run_pass(qrt_queue *queue, const qrt_launch *launch, const qrt
         QRT_CL_ARG(cl_mem, records),
         QRT_CL_ARG(cl_ulong, launch->first_record),
     };
-    const qrt_cl_variant variant = variant_of(kernel_for(&m));
+    const qrt_cl_variant variant =
+        qrt_cl_typed_variant(qrt_cl_source_map, kernel_for(&m), m.type == QRT_F64);
     return qrt_cl_launch(queue, &variant, args,
                          goes_by_elements(&m) ? QRT_COUNTOF(args) : SHARED_ARGS, pieces);
 }
@@ -136,7 +132,7 @@ static qrt_status run_index_select(qrt_queue *queue, const qrt_launch *launch)
         QRT_CL_ARG(cl_mem, records),
         QRT_CL_ARG(cl_ulong, launch->first_record),
     };
-    const qrt_cl_variant variant = variant_of("select_runs");
+    const qrt_cl_variant variant = {NULL, qrt_cl_source_map, "select_runs", ""};
     return qrt_cl_launch(queue, &variant, args, QRT_COUNTOF(args), pieces);
 }
 

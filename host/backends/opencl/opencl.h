@@ -192,6 +192,14 @@ typedef struct qrt_cl_variant {
     char options[128];
 } qrt_cl_variant;
 
+/* For a kernel that takes its dtype as an argument, and has float64 in a program of its own. */
+static inline qrt_cl_variant qrt_cl_typed_variant(const unsigned char *source, const char *kernel,
+                                                  bool float64)
+{
+    return float64 ? (qrt_cl_variant){NULL, source, kernel, "-DFLOAT64"}
+                   : (qrt_cl_variant){NULL, source, kernel, ""};
+}
+
 /* The queue's own kernel object. Its program is built once per device. */
 qrt_status qrt_cl_kernel_for(qrt_cl_queue *queue, const qrt_cl_variant *variant, cl_kernel *out);
 void qrt_cl_release_kernels(qrt_cl_queue *queue);

@@ -91,4 +91,4 @@ static qrt_status run_statistics(qrt_queue *queue, const qrt_launch *launch)
                          2 * layout.channels);
 }
 
-const qrt_kernel_entry qrt_cl_statistics_entry = {.run = run_statistics};
+const qrt_kernel_entry qrt_cl_statistics_entry = {.run = run_statistics, .emulates_float64 = true};

@@ -262,6 +262,8 @@ void qrt_plan_explain(const qrt_plan *plan, qrt_value value, qrt_placement *out)
                              .rival_seconds = step->predicted[QRT_ON_GPU]};
     if (compared && isfinite(decision.rival_seconds))
         decision.rival = plan->gpu;
+    else if (compared && qrt_registry_lacks_float64(plan->gpu, step->node->op, step->operands))
+        decision.reason = QRT_REASON_NO_FLOAT64;
     else if (compared)
         decision.reason =
             !plan->conditions.allows_inexact &&

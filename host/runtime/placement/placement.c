@@ -173,6 +173,10 @@ static void compare(qrt_context *context, const qrt_call *call, qrt_decision *de
             seconds = qrt_predict_call_seconds(context, device, call);
         if (seconds >= decision->rival_seconds)
             continue;
+        if (qrt_registry_lacks_float64(device, call->op, call->inputs)) {
+            decision->reason = decision->rival ? decision->reason : QRT_REASON_NO_FLOAT64;
+            continue;
+        }
         /* Only a winner is asked whether it can run the op, since that takes time. */
         if (seconds < decision->cpu_seconds) {
             const qrt_kernel_entry *entry =
@@ -213,6 +217,7 @@ void qrt_explain_decision(const qrt_decision *decision, qrt_placement *out)
         [QRT_REASON_FORCED] = "named by QRT_DEVICE",
         [QRT_REASON_NO_GPU_COULD_WIN] = ", less than any GPU's launch and transfers",
         [QRT_REASON_NO_RIVAL] = ", and no OpenCL device can take the op",
+        [QRT_REASON_NO_FLOAT64] = ", and the OpenCL device has no float64",
         [QRT_REASON_INEXACT] = ", and OpenCL would be inexact, which is not allowed",
         [QRT_REASON_COMPARED] = ", with transfers",
         [QRT_REASON_RIVAL_FAILED] = ", which failed",

@@ -27,7 +27,7 @@ void *read_elements(qrt_stream *stream, const qrt_tensor *tensor)
 
 static bool is_nan(qrt_dtype dtype, uint64_t bits)
 {
-    if (dtype != QRT_FLOAT32 && dtype != QRT_FLOAT16 && dtype != QRT_BFLOAT16)
+    if (dtype < QRT_FLOAT32 || dtype > QRT_FLOAT64)
         return false;
     const uint64_t magnitude = UINT64_MAX >> (65 - qrt_dtype_bits(dtype));
     const uint64_t infinity = magnitude >> fraction_bits(dtype) << fraction_bits(dtype);

@@ -1,6 +1,7 @@
 #include "cases/operands.h"
 
 #include <math.h>
+#include <string.h>
 
 qrt_qparams draw_operand_qparams(case_rng *rng, qrt_dtype dtype, bool ties)
 {
@@ -28,6 +29,19 @@ static float draw_awkward(case_rng *rng)
         return draw_non_finite(rng);
     const magnitudes range = one_in(rng, 4) ? float_magnitudes(QRT_FLOAT32) : (magnitudes){-30, 30};
     return one_in(rng, 2) ? DRAW_FROM(rng, edges) : draw_signed(rng, range);
+}
+
+/* With more digits than float32 holds, and often whole, as times and ids are. */
+static double draw_double(case_rng *rng, bool awkward)
+{
+    if (awkward && one_in(rng, 24))
+        return draw_awkward(rng);
+    const magnitudes range = !awkward          ? (magnitudes){-4, 32}
+                             : one_in(rng, 24) ? float_magnitudes(QRT_FLOAT64)
+                                               : (magnitudes){-4, one_in(rng, 8) ? 66 : 4};
+    double value;
+    memcpy(&value, &(uint64_t){draw_float_bits(rng, QRT_FLOAT64, range)}, sizeof value);
+    return one_in(rng, 2) ? value : one_in(rng, 2) ? ceil(value) : ceil(value) * 0.1;
 }
 
 /* Of every magnitude and both signs, and often small enough to meet an equal. */
@@ -60,6 +74,9 @@ void add_operand(case_rng *rng, const operand *x, size_t slot, op_case *c)
         draw_plain_floats(rng, data, count);
         for (int64_t i = 0; x->awkward && i < count; i += draw_int(rng, 1, 30))
             ((float *)data)[i] = draw_awkward(rng);
+    } else if (x->dtype == QRT_FLOAT64) {
+        for (int64_t i = 0; i < count; i++)
+            ((double *)data)[i] = draw_double(rng, x->awkward);
     } else if (x->dtype == QRT_INT32 || x->dtype == QRT_INT64) {
         draw_integers(rng, x->dtype, data, count);
     } else {

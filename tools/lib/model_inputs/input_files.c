@@ -67,7 +67,7 @@ static qrt_tensor *converted(const qrt_tensor *tensor, const char *path, const q
     if (from == to)
         return qrt_tensor_retain(tensor);
     qrt_tensor *result = NULL;
-    if (to == QRT_FLOAT32) {
+    if (to == QRT_FLOAT32 || to == QRT_FLOAT64) {
         qrt_stream *stream = cli_open_stream(NULL, "cpu");
         cli_check(qrt_cast(stream, tensor, to, &result));
         qrt_stream_release(stream);

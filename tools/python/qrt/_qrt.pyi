@@ -259,6 +259,11 @@ maximum: _LikeBmm
 minimum: _LikeBmm
 remainder: _LikeBmm
 floor_divide: _LikeBmm
+bitwise_and: _LikeBmm
+bitwise_or: _LikeBmm
+bitwise_xor: _LikeBmm
+shift_left: _LikeBmm
+shift_right: _LikeBmm
 eq: _LikeBmm
 ne: _LikeBmm
 lt: _LikeBmm
@@ -378,6 +383,14 @@ gelu_tanh: _LikeCopy
 silu: _LikeCopy
 hardswish: _LikeCopy
 hardsigmoid: _LikeCopy
+
+class _LikeBitwiseNot(Protocol):
+    @overload
+    def __call__(self, x: _Array, *, out: None = None, device: str = "auto") -> Tensor: ...
+    @overload
+    def __call__(self, x: _Array, *, out: _Out, device: str = "auto") -> _Out: ...
+
+bitwise_not: _LikeBitwiseNot
 
 class _LikeClamp(Protocol):
     @overload
@@ -917,7 +930,7 @@ class Graph:
     def __new__(cls) -> Self: ...
     def add_size(self, name: str, example: SupportsIndex = 2) -> None: ...
     def add_input(self, name: str, dtype: _DType, shape: str) -> int: ...
-    def add_constant(self, name: str, data: _Array) -> int: ...
+    def add_constant(self, name: str, data: _Array, dtype: str | None = None) -> int: ...
     def add_table(self, name: str, table: Table) -> int: ...
     def add_node(
         self,

@@ -74,15 +74,19 @@ bool is_aligned(const qrt_tensor_info *info)
     return ((uintptr_t)info->data & (uintptr_t)(qrt_dtype_bits(info->dtype) / 8 - 1)) == 0;
 }
 
-bool narrow_floats(qrt_tensor **tensor)
+static bool cast_on_host(qrt_tensor **tensor, qrt_dtype dtype)
 {
-    qrt_dtype dtype = qrt_tensor_describe(*tensor)->dtype;
-    if (dtype != QRT_FLOAT16 && dtype != QRT_BFLOAT16 && dtype != QRT_FLOAT64)
-        return true;
     AUTO_TENSOR original = *tensor;
     *tensor = NULL;
     qrt_stream *stream = stream_on("cpu");
-    return stream && SUCCEEDED_WITHOUT_GIL(qrt_cast(stream, original, QRT_FLOAT32, tensor));
+    return stream && SUCCEEDED_WITHOUT_GIL(qrt_cast(stream, original, dtype, tensor));
+}
+
+bool narrow_floats(qrt_tensor **tensor)
+{
+    qrt_dtype dtype = qrt_tensor_describe(*tensor)->dtype;
+    return (dtype != QRT_FLOAT16 && dtype != QRT_BFLOAT16 && dtype != QRT_FLOAT64) ||
+           cast_on_host(tensor, QRT_FLOAT32);
 }
 
 bool to_values(PyObject *value, const char *name, qrt_tensor **out)
@@ -113,6 +117,8 @@ static bool convert_if_needed(qrt_tensor **tensor, const char *name, qrt_dtype d
     const qrt_tensor_info *info = qrt_tensor_describe(*tensor);
     if (info->dtype == dtype || info->qparams.scale != 0 || info->qparams.channels)
         return true;
+    if (dtype == QRT_FLOAT64)
+        return narrow_floats(tensor) && cast_on_host(tensor, dtype);
     if (is_integer_dtype(info->dtype) || info->dtype == QRT_BOOL)
         return convert_integers(tensor, name, dtype);
     return dtype != QRT_FLOAT32 || narrow_floats(tensor);
@@ -120,7 +126,9 @@ static bool convert_if_needed(qrt_tensor **tensor, const char *name, qrt_dtype d
 
 bool to_dtype_exactly(PyObject *value, const char *name, qrt_dtype dtype, qrt_tensor **out)
 {
-    return to_tensor(value, name, dtype == QRT_FLOAT32 ? ROLE_NUMBERS : ROLE_INDICES, out) &&
+    return to_tensor(value, name,
+                     dtype == QRT_FLOAT32 || dtype == QRT_FLOAT64 ? ROLE_NUMBERS : ROLE_INDICES,
+                     out) &&
            (!value || convert_if_needed(out, name, dtype));
 }
 

@@ -92,19 +92,31 @@ static PyObject *add_input(PyObject *self, FASTCALL_PARAMETERS)
     return PyLong_FromUnsignedLong(value);
 }
 
+static bool to_constant(PyObject *data, qrt_dtype dtype, qrt_tensor **out)
+{
+    if (!dtype)
+        return to_tensor(data, "data", ROLE_ANY, out) && narrow_floats(out);
+    if (!to_dtype_exactly(data, "data", dtype, out))
+        return false;
+    const qrt_dtype got = qrt_tensor_describe(*out)->dtype;
+    return got == dtype || FAIL(PyExc_TypeError, "data is %s, which does not convert to %s",
+                                qrt_dtype_name(got), qrt_dtype_name(dtype));
+}
+
 static const char add_constant_doc[] =
-    "add_constant($self, /, name, data)\n--\n\n"
-    "Adds a copy of an array or a QTensor. Floats become float32.";
+    "add_constant($self, /, name, data, dtype=None)\n--\n\n"
+    "Adds a copy of an array or a QTensor. Floats become float32, unless `dtype` is 'float64'.";
 
 static PyObject *add_constant(PyObject *self, FASTCALL_PARAMETERS)
 {
-    PyObject *name, *data;
+    PyObject *name, *data, *dtype;
+    qrt_dtype wanted = QRT_DTYPE_DEFAULT;
     const char *text = NULL;
     AUTO_TENSOR tensor = NULL;
     qrt_value value;
-    if (!PARSE_FASTCALL(add_constant_doc, &name, &data) || !to_text(name, "name", &text) ||
-        !to_tensor(data, "data", ROLE_ANY, &tensor) || !narrow_floats(&tensor) ||
-        !fetch_to_host(&tensor) ||
+    if (!PARSE_FASTCALL(add_constant_doc, &name, &data, &dtype) ||
+        !to_dtype(dtype, "dtype", &wanted) || !to_text(name, "name", &text) ||
+        !to_constant(data, wanted, &tensor) || !fetch_to_host(&tensor) ||
         !succeeded(qrt_graph_add_constant(graph_of(self), text, tensor, &value)))
         return NULL;
     return PyLong_FromUnsignedLong(value);

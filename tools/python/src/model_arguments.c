@@ -31,7 +31,7 @@ static bool view_input(const model_object *model, size_t port, PyObject *value, 
         qrt_graph_node(qrt_model_graph(model->handle), input->value)->form->dtype;
     if (qrt_model_takes_any_width(model->handle, port))
         return to_indices(value, input->name, &out->items[port]);
-    if (dtype == QRT_FLOAT16 || dtype == QRT_BFLOAT16 || dtype == QRT_FLOAT64)
+    if (dtype == QRT_FLOAT16 || dtype == QRT_BFLOAT16)
         return to_tensor(value, input->name, ROLE_ANY, &out->items[port]);
     return to_dtype_exactly(value, input->name, dtype, &out->items[port]);
 }

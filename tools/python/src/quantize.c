@@ -30,9 +30,9 @@ static PyObject *quantize(PyObject *Py_UNUSED(module), FASTCALL_PARAMETERS)
 static const char cast_doc[] =
     "cast(x, dtype, *, out=None, device='auto')\n--\n\n"
     "Converts any floats to 'float32', or float32 to 'float16' or 'bfloat16', ties to even.\n\n"
-    "Also converts float32, integers and bools to 'float32', 'int32', 'int64' or 'bool'. Floats "
-    "are\n"
-    "cut towards zero and saturate, and NaN gives 0.";
+    "Also converts float32, float64, integers and bools to 'float32', 'float64', 'int32', 'int64' "
+    "or\n"
+    "'bool'. Floats are cut towards zero and saturate, and NaN gives 0.";
 
 static PyObject *cast(PyObject *Py_UNUSED(module), FASTCALL_PARAMETERS)
 {

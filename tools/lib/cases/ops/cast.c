@@ -46,7 +46,7 @@ static qrt_status integer_case(case_rng *rng, const operand *x, qrt_dtype to, op
 
 static qrt_status random_case(case_source *source, qrt_dtype dtype, op_case *c)
 {
-    static const qrt_dtype others[] = {QRT_FLOAT32, QRT_INT32, QRT_INT64, QRT_BOOL};
+    static const qrt_dtype others[] = {QRT_FLOAT32, QRT_FLOAT64, QRT_INT32, QRT_INT64, QRT_BOOL};
     static const qrt_dtype narrower[] = {QRT_FLOAT16, QRT_BFLOAT16};
     case_rng *rng = &source->rng;
     const qrt_dtype to =
@@ -54,7 +54,7 @@ static qrt_status random_case(case_source *source, qrt_dtype dtype, op_case *c)
     const int rank = (int)draw_int(rng, 0, 4);
     const int64_t budget = draw_budget(source) / (is_float(dtype) ? 1 : 16) + 1;
     const case_extents extents = draw_extents(rng, rank, budget);
-    if (!is_float(dtype) || (dtype == QRT_FLOAT32 && one_in(rng, 2)))
+    if (!is_float(dtype) || (qrt_dtype_bits(dtype) > 16 && one_in(rng, 2)))
         return integer_case(rng, &(operand){dtype, extents, .awkward = true},
                             DRAW_FROM(rng, others), c);
     void *values = add_input(dtype, to, &extents, c);

@@ -22,6 +22,8 @@ static void settle_divisor(case_rng *rng, bool bad, op_case *c)
 {
     const qrt_tensor_info *b = qrt_tensor_describe(c->inputs[1]);
     const size_t size = dtype_bytes(b->dtype);
+    if (b->dtype == QRT_FLOAT64) /* It may divide by zero. */
+        return;
     for (int64_t i = 0; i < b->count; i++)
         if (memcmp((const char *)b->data + (size_t)i * size, &(int64_t){0}, size) == 0)
             store_bits(b->data, i, size, 3);
@@ -114,7 +116,9 @@ static const case_shape bool_shapes[] = {{.dtype = QRT_BOOL, .extents = {2, {204
 #define ARITHMETIC_SHAPES shapes
 #define COMPUTED_SHAPES shapes
 #define FLOAT_SHAPES (shapes + 1)
-#define NUMBER_SHAPES (shapes + 1)
+#define ANY_FLOAT_SHAPES (shapes + 1)
+#define ANY_NUMBER_SHAPES (shapes + 1)
+#define DIVIDED_SHAPES integer_shapes
 #define COMPARED_SHAPES (shapes + 1)
 #define INDEX_SHAPES integer_shapes
 #define BOOL_SHAPES bool_shapes

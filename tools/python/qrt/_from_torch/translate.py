@@ -14,6 +14,7 @@ from .._importer.values import UnsupportedError, Value, dtype_name
 from .._qrt import Table
 from .builder import Builder
 from .lowerings import find_lowering
+from .lowerings.views import cast
 from .sizes import size_of
 from .tracing import Traced
 
@@ -89,6 +90,7 @@ def lower(b: Builder, node: torch.fx.Node, args: Any, kwargs: Any) -> Any:
         return args[0][args[1]]
     values = [operand for operand in operands if isinstance(operand, Value)]
     lowering = find_lowering(node.target)
+    b.stay_narrow(values if lowering is not cast else [])
     try:
         if _is_constant(node.target, operands):
             result = _fold(b, node.target, args, kwargs, values[0].name if values else "")
@@ -102,7 +104,7 @@ def lower(b: Builder, node: torch.fx.Node, args: Any, kwargs: Any) -> Any:
         if not _are_known(b, b.shape) and all(_are_known(b, v.shape) for v in values):
             raise UnsupportedError("with a length that tracing could not work out")
         # PyTorch's word on the shape is the simplest, and ops in place keep their first dtype.
-        result = b.cast(result, b.dtype)
+        result = b.conform(result)
         if result.op != "constant" and result.serial > max((v.serial for v in values), default=-1):
             result.shape = b.shape
         return result

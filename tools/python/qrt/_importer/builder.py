@@ -15,6 +15,14 @@ Operand: TypeAlias = Any  # A Value, a Python number or a Size.
 # The attributes that may vary with the sizes.
 _SIZED = {"shape", "begin", "end"}
 _COMPARISONS = {"eq", "ne", "lt", "le", "gt", "ge"}
+_FLOAT64_OPS = {
+    *("reshape", "permute", "slice", "expand", "cat", "stack", "index_select", "pad", "copy"),
+    *("add", "sub", "mul", "div", "remainder", "floor_divide", "maximum", "minimum", *_COMPARISONS),
+    *("cast", "where", "sum", "cumsum", "amax", "amin", "upsample_nearest2d"),
+}
+_LAYERS = {"linear", "conv2d", "bmm", "embedding", "embedding_bag", "batch_norm", "layer_norm"}
+
+FLOATS = ("float32", "float64")
 
 
 def broadcast(*shapes: Sequence[Size]) -> tuple[Size, ...]:
@@ -59,7 +67,13 @@ class Builder:
         /,
         **attributes: Any,
     ) -> Value:
-        """A node whose result has the shape `like`. That and dtype default to the first input's."""
+        """A node whose result has the shape `like`. That and dtype default to the first input's.
+
+        An op that has no float64 form takes and gives float32 in its place.
+        """
+        if op not in _FLOAT64_OPS:
+            inputs = [x and self.narrowed(x) for x in inputs]
+            dtype = "float32" if dtype == "float64" else dtype
         first: Any = inputs[0] if inputs else None
         settled = {
             key: value if key in _SIZED else self.fix(value)
@@ -67,7 +81,27 @@ class Builder:
             if value is not None
         }
         shape = tuple(map(size_of, first.shape if like is None else like))
-        return Value(op, tuple(inputs), shape, dtype or first.dtype, self.path, settled)
+        value = Value(op, tuple(inputs), shape, dtype or first.dtype, self.path, settled)
+        value.follows_layer = value.dtype == "float32" and (
+            op in _LAYERS or any(x and x.follows_layer for x in inputs)
+        )
+        return value
+
+    def narrowed(self, x: Value) -> Value:
+        """As float32, if it is float64."""
+        return self.cast(x, "float32") if x.dtype == "float64" and x.op != "table" else x
+
+    def stay_narrow(self, operands: Sequence[Value]) -> None:
+        """Before an op that is no cast. Layers compute in float32, and in a float64 model so do the
+        ops that follow them, until they meet a value that is still float64."""
+        computed = [x for x in operands if x.dtype in FLOATS and not x.is_constant]
+        if self.dtype == "float64" and computed and all(x.follows_layer for x in computed):
+            self.dtype = "float32"
+
+    def conform(self, result: Value) -> Value:
+        """After an op: its result in the dtype that the source gives it, by the same rule."""
+        is_narrow = self.dtype == "float64" and result.follows_layer
+        return result if is_narrow else self.cast(result, self.dtype)
 
     def unsupported(self, problem: str) -> Value:
         """For one of several results, which is an error only if it is used."""
@@ -180,6 +214,7 @@ class Builder:
     def binary(self, op: str, a: Operand, b: Operand, dtype: str | None = None) -> Value:
         """Computes in `dtype`: by default that of the first operand that is a Value."""
         dtype = dtype or (a if isinstance(a, Value) else b).dtype
+        dtype = "float32" if dtype == "float64" and op not in _FLOAT64_OPS else dtype
         if dtype == "float32":
             if op in ("add", "sub", "mul", "div", "pow") and _is_finite_number(b):
                 return self.add(f"{op}_scalar", [self.cast(a, dtype)], scalar=float(b))
@@ -193,7 +228,10 @@ class Builder:
     def scaled(self, x: Value, factor: Operand) -> Value:
         return x if factor == 1 else self.binary("mul", x, factor)
 
-    def where(self, condition: Value, a: Operand, b: Operand, dtype: str = "float32") -> Value:
+    def where(self, condition: Value, a: Operand, b: Operand, dtype: str = "") -> Value:
+        """By default in float32, or in float64 if either choice is."""
+        is_wide = any(isinstance(x, Value) and x.dtype == "float64" for x in (a, b))
+        dtype = dtype or FLOATS[is_wide]
         inputs = [self.cast(condition, "bool"), self.cast(a, dtype), self.cast(b, dtype)]
         return self.add("where", inputs, broadcast(*(x.shape for x in inputs)), dtype)
 
@@ -203,6 +241,9 @@ class Builder:
             return self.reduce(op, self.reshape(x, [1]), None, **more)
         listed = [axes] if isinstance(axes, int) else axes or range(x.rank)
         axes = sorted(axis % x.rank for axis in listed)
+        if op == "mean" and x.dtype == "float64":
+            count = math.prod(x.shape[axis] for axis in axes)
+            return self.binary("div", self.reduce("sum", x, axes, keepdim), count)
         shape = [1 if i in axes else n for i, n in enumerate(x.shape) if keepdim or i not in axes]
         return self.add(op, [x], shape, axes=axes, keepdim=bool(keepdim), **more)
 

@@ -102,5 +102,6 @@ def _add(graph: Graph, value: Value, inputs: Sequence[int | None], attributes: A
     if value.op == "table":
         return graph.add_table(value.name, value.table or _float_table(value.data))
     if value.op == "constant":
-        return graph.add_constant(value.name, value.data)
+        is_wide = value.dtype == "float64"
+        return graph.add_constant(value.name, value.data, value.dtype if is_wide else None)
     return graph.add_node(value.op, inputs, attributes, name=value.name or None, **value.options)

@@ -33,6 +33,7 @@ class Value:
     data: Any = None  # Of a constant or a float table: a QTensor, or any array in host memory.
     table: Table | None = None  # Of a "table", or of the "unsupported" weight that stands for one.
     problem: str = ""  # Of an "unsupported" value.
+    follows_layer: bool = False  # It is float32, and a layer has had a part in it.
     serial: int = field(default_factory=lambda: next(_serials))
 
     def copy(self, **changes: Any) -> "Value":
@@ -59,9 +60,9 @@ def stored_dtype(data: Any) -> str:
 
 
 def dtype_name(dtype: Any) -> str:
-    """Graphs compute all floats in float32."""
+    """Graphs compute narrower floats in float32."""
     name = _interop.dtype_name(dtype, "dtype")
-    return "float32" if "float" in name else name
+    return "float32" if "float" in name and name != "float64" else name
 
 
 def needed_for(outputs: Iterable[Value]) -> list[Value]:

@@ -23,6 +23,7 @@ class Weights(torch.nn.Module):
             weight, bias = packed.unpack()
             self.window = (packed.stride(), packed.padding(), packed.dilation())
             self.groups, self.transposed = packed.groups(), packed.transpose()
+            self.output_padding = packed.output_padding()
         self.register_buffer("bias", None if bias is None else bias.detach())
         self.has_codes = weight.is_quantized and not self.transposed and weight.ndim <= 4
         if self.has_codes:
@@ -74,5 +75,5 @@ class Weights(torch.nn.Module):
 
     def convolve(self, x: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
         stride, padding, dilation = self.window
-        options = (stride, padding, dilation, self.transposed, [0] * len(stride), self.groups)
+        options = (stride, padding, dilation, self.transposed, self.output_padding, self.groups)
         return noted(torch.convolution(x, values, self.bias, *options), self.note)

@@ -95,6 +95,9 @@ for _word, _op in {"and": "logical_and", "or": "logical_or", "xor": "ne", "not":
     lowers(f"logical_{_word}")(partial(logical, _op, False))
     lowers(f"bitwise_{_word} __{_word}__ __i{_word}__")(partial(logical, _op, True))
 
+for _side in ("left", "right"):
+    _names = f"bitwise_{_side}_shift __{_side[0]}shift__ __i{_side[0]}shift__"
+    lowers(_names)(partial(arithmetic, f"shift_{_side}"))
 
 lowers("isnan")(isnan)
 lowers("isinf")(isinf)

@@ -7,6 +7,7 @@ from ..._importer.lowerings.reductions import (
     all_true,
     any_true,
     cumsum,
+    extreme,
     log_softmax,
     mean,
     norm,
@@ -21,13 +22,13 @@ from ..builder import Builder
 from .registry import lowers
 
 lowers("sum")(partial(reduction, "sum"))
-lowers("amax max.default")(partial(reduction, "amax"))
-lowers("amin min.default")(partial(reduction, "amin"))
+lowers("amax max.default")(partial(extreme, "amax"))
+lowers("amin min.default")(partial(extreme, "amin"))
 lowers("mean")(mean)
 
 
 def _extreme(op: str, b: Builder, x: Value, dim: int, keepdim: bool = False) -> list[Value]:
-    return [b.reduce(op, x, dim, keepdim), position(op, b, x, dim, keepdim)]
+    return [b.cast(extreme(op, b, x, dim, keepdim), x.dtype), position(op, b, x, dim, keepdim)]
 
 
 for _word in ("max", "min"):

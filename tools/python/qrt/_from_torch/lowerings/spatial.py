@@ -6,18 +6,20 @@ from typing import Any
 import torch
 
 from ..._importer.lowerings.spatial import Sizes, avg_pool, conv, max_pool, on_images, pad, pair
-from ..._importer.values import UnsupportedError, Value
+from ..._importer.lowerings.transposed_conv import conv_transpose
+from ..._importer.values import Value
 from ..builder import Builder
 from .registry import lowers
 
 lowers("conv1d conv2d")(conv)
+lowers("conv_transpose1d conv_transpose2d")(conv_transpose)
 
 
 @lowers("convolution")
 def convolution(b: Builder, *args: Any) -> Value:
-    x, weight, bias, stride, padding, dilation, transposed, _, groups = args
+    x, weight, bias, stride, padding, dilation, transposed, output_padding, groups = args
     if transposed:
-        raise UnsupportedError("that is transposed")
+        return conv_transpose(b, x, weight, bias, stride, padding, output_padding, groups, dilation)
     return conv(b, x, weight, bias, stride, padding, dilation, groups)
 
 

@@ -23,10 +23,13 @@ _TO_THE_END = 2**62
 
 
 @lowers("alias clone contiguous detach lift_fresh_copy positive resolve_conj resolve_neg")
-@lowers("to _to_copy type_as prims::convert_element_type")
 def same(b: Builder, x: Value, *_: Any, **__: Any) -> Value:
-    """Every result is cast to the dtype that PyTorch gives it."""
     return x
+
+
+@lowers("to _to_copy type_as prims::convert_element_type")
+def cast(b: Builder, x: Value, *_: Any, **__: Any) -> Value:
+    return b.cast(x, b.dtype)
 
 
 @lowers("view _unsafe_view reshape view_as reshape_as flatten unflatten unsqueeze ravel")

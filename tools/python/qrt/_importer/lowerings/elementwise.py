@@ -2,20 +2,26 @@
 
 import math
 
-from ..builder import Builder, Operand
+from ..builder import FLOATS, Builder, Operand
 from ..sizes import symbols_of
 from ..values import UnsupportedError, Value
 
-_WHOLE_FLOATS = 2.0**23  # From here on, every float32 is an integer.
+_WHOLE_FROM = {"float32": 2.0**23, "float64": 2.0**52}  # From here on, each is an integer.
 
 
 def unary(op: str, b: Builder, x: Value) -> Value:
+    if op in ("sin", "cos") and x.dtype == "float64":  # A large angle would not survive narrowing.
+        x = b.binary("sub", b.binary("remainder", b.binary("add", x, math.pi), math.tau), math.pi)
     return b.add(op, [b.cast(x, "float32")])
 
 
 def _working_dtype(b: Builder) -> str:
     """The library's 8-bit values are codes, so small integers and flags are widened."""
-    return b.dtype if b.dtype in ("float32", "int64") else "int32"
+    return b.dtype if b.dtype in (*FLOATS, "int64") else "int32"
+
+
+def _float_dtype(b: Builder) -> str:
+    return b.dtype if b.dtype in FLOATS else "float32"
 
 
 def arithmetic(op: str, b: Builder, x: Operand, y: Operand, alpha: Operand = 1) -> Value:
@@ -30,11 +36,11 @@ def neg(b: Builder, x: Value) -> Value:
 
 
 def reciprocal(b: Builder, x: Value) -> Value:
-    return b.binary("div", 1, x, "float32")
+    return div(b, 1, x)
 
 
 def power(b: Builder, x: Operand, exponent: Operand) -> Value:
-    if b.dtype == "float32":
+    if b.dtype == "float32" or (b.dtype == "float64" and exponent != 2):
         return b.binary("pow", x, exponent, "float32")
     if exponent != 2:
         raise UnsupportedError("of integers")
@@ -42,7 +48,10 @@ def power(b: Builder, x: Operand, exponent: Operand) -> Value:
 
 
 def absolute(b: Builder, x: Value) -> Value:
-    return b.add("abs", [x]) if x.dtype == "float32" else arithmetic("maximum", b, x, neg(b, x))
+    if x.dtype == "float32":
+        return b.add("abs", [x])
+    x = b.cast(x, x.dtype if x.dtype in ("float64", "int64") else "int32")
+    return b.binary("maximum", x, b.binary("sub", 0, x))
 
 
 def sign(b: Builder, x: Value) -> Value:
@@ -50,9 +59,10 @@ def sign(b: Builder, x: Value) -> Value:
 
 
 def trunc(b: Builder, x: Value) -> Value:
-    if x.dtype != "float32":
+    if x.dtype not in FLOATS:
         return x
-    return b.where(b.binary("lt", b.add("abs", [x]), _WHOLE_FLOATS), b.cast(x, "int32"), x)
+    whole = b.cast(x, "int32" if x.dtype == "float32" else "int64")
+    return b.where(b.binary("lt", absolute(b, x), _WHOLE_FROM[x.dtype]), whole, x)
 
 
 def floor(b: Builder, x: Value) -> Value:
@@ -66,22 +76,25 @@ def ceil(b: Builder, x: Value) -> Value:
 
 
 def round_to_even(b: Builder, x: Value) -> Value:
-    if x.dtype != "float32":
+    if x.dtype not in FLOATS:
         return x
-    size = b.add("abs", [x])
-    nearest = b.binary("sub", b.binary("add", size, _WHOLE_FLOATS), _WHOLE_FLOATS)
-    return b.where(b.binary("lt", size, _WHOLE_FLOATS), b.binary("mul", nearest, sign(b, x)), x)
+    size, large = absolute(b, x), _WHOLE_FROM[x.dtype]
+    nearest = b.binary("sub", b.binary("add", size, large), large)
+    return b.where(b.binary("lt", size, large), b.binary("mul", nearest, sign(b, x)), x)
 
 
 def integer_division(op: str, b: Builder, x: Operand, y: Operand) -> Value:
-    if b.dtype == "float32":
-        raise UnsupportedError("of floats")
+    """The op is "remainder" or "floor_divide", whose only float form is for float64."""
+    if b.dtype in FLOATS:
+        return b.cast(b.binary(op, b.cast(x, b.dtype), b.cast(y, b.dtype), "float64"), b.dtype)
     return arithmetic(op, b, x, y)
 
 
 def div(b: Builder, x: Operand, y: Operand, rounding_mode: str | None = None) -> Value:
     if rounding_mode is None:
-        return b.binary("div", x, y, "float32")
+        return b.binary("div", x, y, _float_dtype(b))
+    if rounding_mode == "trunc" and b.dtype in FLOATS:
+        return trunc(b, div(b, x, y))
     below = integer_division("floor_divide", b, x, y)
     if rounding_mode == "floor":
         return below
@@ -90,24 +103,28 @@ def div(b: Builder, x: Operand, y: Operand, rounding_mode: str | None = None) ->
 
 
 def fmod(b: Builder, x: Value, y: Operand) -> Value:
-    return arithmetic("sub", b, x, arithmetic("mul", b, div(b, x, y, "trunc"), y))
+    if b.dtype not in FLOATS:
+        return arithmetic("sub", b, x, arithmetic("mul", b, div(b, x, y, "trunc"), y))
+    sizes = (absolute(b, b.cast(operand, b.dtype)) for operand in (x, y))
+    return b.binary("mul", integer_division("remainder", b, *sizes), sign(b, x))
 
 
 def compare(op: str, b: Builder, x: Operand, y: Operand) -> Value:
-    def dtype_of(operand: Operand) -> str:
-        if isinstance(operand, Value):
-            return operand.dtype
-        if symbols_of(operand):
-            return "int64" if operand.is_integer else "float32"
-        return "float32" if isinstance(operand, float) else "int64"
-
-    return b.binary(op, x, y, "float32" if "float32" in map(dtype_of, (x, y)) else "int64")
+    """In the widest float of the operands that have axes, or else of the others, as in PyTorch."""
+    values = [v for v in (x, y) if isinstance(v, Value) and v.dtype in FLOATS]
+    if values:
+        return b.binary(op, x, y, max(values, key=lambda v: (v.rank > 0, v.dtype)).dtype)
+    is_float = any(isinstance(n, float) or (symbols_of(n) and not n.is_integer) for n in (x, y))
+    return b.binary(op, x, y, "float32" if is_float else "int64")
 
 
-def logical(op: str, is_bitwise: bool, b: Builder, x: Value, y: Operand = False) -> Value:
-    if is_bitwise and b.dtype != "bool":
-        raise UnsupportedError("of integers")
-    return b.binary(op, x, y, "bool")
+def logical(op: str, is_bitwise: bool, b: Builder, x: Operand, y: Operand = False) -> Value:
+    """The op is that for bools: "logical_and", "logical_or", "ne" for xor, or "eq" for not."""
+    if not is_bitwise or b.dtype == "bool":
+        return b.binary(op, x, y, "bool")
+    if op == "eq":
+        return b.add("bitwise_not", [b.cast(x, _working_dtype(b))])
+    return arithmetic("bitwise_xor" if op == "ne" else op.replace("logical", "bitwise"), b, x, y)
 
 
 def isnan(b: Builder, x: Value) -> Value:
@@ -115,7 +132,7 @@ def isnan(b: Builder, x: Value) -> Value:
 
 
 def isinf(b: Builder, x: Value) -> Value:
-    return b.binary("eq", unary("abs", b, x), math.inf)
+    return compare("eq", b, absolute(b, x), math.inf)
 
 
 def clamp(b: Builder, x: Value, min: Operand = None, max: Operand = None) -> Value:

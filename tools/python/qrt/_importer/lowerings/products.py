@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from ..builder import Builder, broadcast
+from ..builder import FLOATS, Builder, broadcast
 from ..sizes import Size
 from ..values import UnsupportedError, Value
 from .indexing import diagonal_mask
@@ -26,7 +26,7 @@ def linear(b: Builder, x: Value, weight: Value, bias: Value | None = None) -> Va
 
 
 def matmul(b: Builder, x: Value, y: Value) -> Value:
-    if x.dtype != "float32":
+    if x.dtype not in FLOATS:
         raise UnsupportedError("of integers")
     if y.rank == 1:
         column = matmul(b, x, b.unsqueeze(y, 1))

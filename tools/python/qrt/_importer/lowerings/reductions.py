@@ -4,7 +4,7 @@ import math
 from functools import partial, reduce
 from typing import Any
 
-from ..builder import Builder, replaced
+from ..builder import FLOATS, Builder, replaced
 from ..values import UnsupportedError, Value
 
 _MOST_FACTORS = 64
@@ -14,6 +14,11 @@ def reduction(
     op: str, b: Builder, x: Value, dim: Any = None, keepdim: bool = False, **_: Any
 ) -> Value:
     return b.reduce(op, b.cast(x, b.dtype), dim, keepdim)
+
+
+def extreme(op: str, b: Builder, x: Value, dim: Any = None, keepdim: bool = False) -> Value:
+    """The op is "amax" or "amin". Bools and small integers give int32."""
+    return b.reduce(op, x if x.dtype in (*FLOATS, "int64") else b.cast(x, "int32"), dim, keepdim)
 
 
 def mean(b: Builder, x: Value, dim: Any = None, keepdim: bool = False, **_: Any) -> Value:
@@ -29,13 +34,11 @@ def position(op: str, b: Builder, x: Value, dim: int | None = None, keepdim: boo
     if dim is None:
         return b.reshape(position(op, b, b.flatten(x), 0), (1,) * x.rank if keepdim else ())
     length = x.shape[dim]
-    is_extreme = b.binary("eq", x, b.reduce(op, x, dim, True))
-    found = b.binary("logical_or", is_extreme, b.binary("ne", x, x))
+    found = b.binary("eq", extreme(op, b, x, dim, True), x)
+    if x.dtype in FLOATS:
+        found = b.binary("logical_or", found, b.binary("ne", x, x))
     positions = b.reshape(b.arange(length), replaced((1,) * x.rank, dim, length))
-    b.require(length <= 2**24)
-    if isinstance(length, int) and length > 2**24:
-        raise UnsupportedError("over more than 2^24 values")
-    return b.cast(b.reduce("amin", b.where(found, positions, math.inf), dim, keepdim), "int64")
+    return b.reduce("amin", b.where(found, positions, length, "int64"), dim, keepdim)
 
 
 def product(b: Builder, x: Value, dim: int, keepdim: bool = False, dtype: Any = None) -> Value:

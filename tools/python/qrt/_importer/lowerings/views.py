@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..builder import Builder, replaced
-from ..sizes import Size, floor_mod, symbols_of
+from ..sizes import Size, floor_mod, least, most, substitute, symbols_of
 from ..values import UnsupportedError, Value
 
 
@@ -70,13 +70,27 @@ def slice_scatter(
     end: Size = None,
     step: Size = 1,
 ) -> Value:
-    """What `x[:, start:end] = source` becomes."""
-    if step != 1:
-        raise UnsupportedError("with a step")
-    whole, length = x.shape[dim], source.shape[dim]
+    """What `x[:, start:end:step] = source` becomes. The source's length stands for the end."""
+    whole, length, source = x.shape[dim], source.shape[dim], b.cast(source, x.dtype)
     if length == whole:
-        return b.cast(source, x.dtype)
-    start = b.fix(start or 0)
-    begin = min(start, b.fix(whole)) if start >= 0 else max(b.fix(whole) + start, 0)
-    after = b.narrow(x, dim, begin + length, whole - begin - length)
-    return b.cat([b.narrow(x, dim, 0, begin), b.cast(source, x.dtype), after], dim)
+        return source
+    begin = _slice_start(b, start or 0, whole)
+    if step == 1:
+        after = b.narrow(x, dim, begin + length, whole - begin - length)
+        return b.cat([b.narrow(x, dim, 0, begin), source, after], dim)
+    # Each position is taken from x, or from the source that is joined to its end.
+    positions = b.arange(whole)
+    distances = b.binary("sub", positions, begin)
+    numbers = b.binary("floor_divide", distances, step)
+    nearest = b.binary("maximum", b.binary("minimum", numbers, length - 1), 0)
+    is_written = b.binary("eq", b.binary("mul", nearest, step), distances)
+    is_written = b.binary("logical_and", is_written, b.binary("lt", nearest, length))
+    indices = b.where(is_written, b.binary("add", numbers, whole), positions, "int64")
+    return b.take(b.cat([x, source], dim), dim, indices)
+
+
+def _slice_start(b: Builder, start: Size, whole: Size) -> Size:
+    """Clamped as in Python. One that varies keeps the sign that it has in the example."""
+    from_end = substitute(start, b.examples) < 0
+    b.require(start < 0 if from_end else start >= 0)
+    return most(whole + start, 0) if from_end else least(start, whole)
