@@ -55,7 +55,7 @@ qrt_status qrt_shapes_infer(const qrt_graph *graph, const uint32_t *uses, qrt_sh
     if (!(shapes->of = qrt_calloc(graph->info.node_count + 1, sizeof *shapes->of)))
         return QRT_ERR_MEMORY;
     for (qrt_value value = 1; value <= graph->info.node_count; value++)
-        if (uses[value])
+        if (!uses || uses[value])
             infer_node(shapes, graph, value);
     return shapes->lengths.lacks_memory ? qrt_fail_memory() : QRT_OK;
 }

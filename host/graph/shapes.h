@@ -11,7 +11,8 @@ typedef struct qrt_shapes {
     qrt_shape *of; /* By value. */
 } qrt_shapes;
 
-/* Infers the values whose `uses` are not 0. Clear the shapes afterwards, also on failure. */
+/* Infers the values whose `uses` are not 0, or all for NULL. Clear the shapes afterwards, also on
+ * failure. */
 qrt_status qrt_shapes_infer(const qrt_graph *graph, const uint32_t *uses, qrt_shapes *shapes);
 void qrt_shapes_clear(qrt_shapes *shapes);
 

@@ -145,6 +145,7 @@ const qrt_op_class qrt_batch_norm_class = {
     .role = QRT_ROLE_NORM,
     .fuses_relu = true,
     .channels_second = true,
+    .independent_axis = qrt_first_axis,
     .attributes = attributes,
     .input_names = {"x"},
     .required_inputs = 1,

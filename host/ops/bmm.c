@@ -53,6 +53,7 @@ const qrt_op_class qrt_bmm_class = {
     .operands = QRT_STRIDED_INPUTS,
     .size = sizeof(qrt_op),
     .shape = shape,
+    .independent_axis = qrt_first_axis,
     .infer = infer,
     .work = work,
 };

@@ -47,6 +47,7 @@ const qrt_op_class qrt_cast_class = {
     .input_names = {"x"},
     .required_inputs = 1,
     .operands = QRT_ELEMENTWISE,
+    .independent_axis = qrt_every_axis,
     .infer = infer,
     .work = qrt_elementwise_work,
 };

@@ -112,6 +112,13 @@ static qrt_status infer_stack(const qrt_op *base, qrt_tensor *const *inputs, qrt
     return qrt_form_row_major(output);
 }
 
+static int independent_axis(const qrt_op *op, const qrt_axis_query *query)
+{
+    const int joined = qrt_cat_axis(op, query->output_rank);
+    const int axis = query->axis + (query->output_rank > query->rank && query->axis >= joined);
+    return axis == joined ? QRT_NO_AXIS : axis;
+}
+
 static const qrt_attribute attributes[] = {
     {"dtype", QRT_ATTRIBUTE_DTYPE, .offset = offsetof(qrt_cat_op, dtype)},
     {"axis", QRT_ATTRIBUTE_INTEGER, .offset = offsetof(qrt_cat_op, axis)},
@@ -128,6 +135,7 @@ const qrt_op_class qrt_cat_class = {.name = "cat",
                                     .attributes = attributes,
                                     .operands = QRT_ANY_APART,
                                     .infer = infer_cat,
+                                    .independent_axis = independent_axis,
                                     .work = qrt_moving_work};
 
 const qrt_op_class qrt_stack_class = {.name = "stack",
@@ -137,4 +145,5 @@ const qrt_op_class qrt_stack_class = {.name = "stack",
                                       .attributes = attributes,
                                       .operands = QRT_ANY_APART,
                                       .infer = infer_stack,
+                                      .independent_axis = independent_axis,
                                       .work = qrt_moving_work};

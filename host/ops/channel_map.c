@@ -40,3 +40,13 @@ qrt_status qrt_channel_op_check_codes(const qrt_channel_op *op, const qrt_tensor
 {
     return qrt_check_operand("the input", codes, op->dtype, &op->in_qparams);
 }
+
+/* A checked quantize judges all that lies within one position of the first axis together. */
+int qrt_channel_op_independent_axis(const qrt_op *op, const qrt_axis_query *query)
+{
+    const qrt_channel_op *map = (const qrt_channel_op *)op;
+    const bool is_channel = map->factors.count > 1 &&
+                            (map->axis == query->axis || map->axis == query->axis - query->rank);
+    const bool is_judged = map->checked && (query->axis > 0 || query->rank < 2);
+    return is_channel || is_judged ? QRT_NO_AXIS : query->axis;
+}

@@ -34,6 +34,8 @@ void qrt_channel_op_wrap(qrt_channel_op *op);
 /* Checks the dtype of the codes, and their qparams if they have any. */
 qrt_status qrt_channel_op_check_codes(const qrt_channel_op *op, const qrt_tensor_info *codes);
 
+int qrt_channel_op_independent_axis(const qrt_op *op, const qrt_axis_query *query);
+
 /* In a gapless tensor, element e has channel e / run % channels. This is that run. */
 static inline int64_t qrt_channel_run(const qrt_channel_op *op, const qrt_form *form)
 {

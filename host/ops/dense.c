@@ -314,9 +314,11 @@ static const qrt_attribute conv2d_attributes[] = {
     }
 
 const qrt_op_class qrt_linear_class =
-    DENSE_CLASS("linear", linear_attributes, QRT_PITCHED_ROWS, .dtypes = QRT_DENSE_DTYPES);
-const qrt_op_class qrt_dynamic_linear_class = DENSE_CLASS(
-    "dynamic_linear", dynamic_linear_attributes, QRT_PITCHED_ROWS, .dtypes = QRT_SET(QRT_FLOAT32));
+    DENSE_CLASS("linear", linear_attributes, QRT_PITCHED_ROWS, .dtypes = QRT_DENSE_DTYPES,
+                .independent_axis = qrt_leading_axes);
+const qrt_op_class qrt_dynamic_linear_class =
+    DENSE_CLASS("dynamic_linear", dynamic_linear_attributes, QRT_PITCHED_ROWS,
+                .dtypes = QRT_SET(QRT_FLOAT32), .independent_axis = qrt_leading_axes);
 const qrt_op_class qrt_conv2d_class =
     DENSE_CLASS("conv2d", conv2d_attributes, QRT_CHANNELS_LAST, .dtypes = QRT_DENSE_DTYPES,
-                .channels_second = true);
+                .channels_second = true, .independent_axis = qrt_first_axis);

@@ -268,6 +268,7 @@ const qrt_op_class qrt_function_classes[] = {
      signature##_FIELDS,                                                                           \
      .size = sizeof(qrt_elementwise_op),                                                           \
      .init = init,                                                                                 \
+     .independent_axis = qrt_every_axis,                                                           \
      .shape = qrt_broadcast_shape,                                                                 \
      .role = ROLE(QRT_FUNCTION_##id, QRT_##set##_DTYPES),                                          \
      .requantizes = TAKES_CODES(QRT_##set##_DTYPES),                                               \

@@ -304,6 +304,7 @@ const qrt_op_class qrt_embedding_class = {
     .required_inputs = 1,
     .operands = QRT_STRIDED_OUTPUT,
     .infer = infer_rows,
+    .independent_axis = qrt_leading_axes,
     .work = work,
     .diagnose = qrt_group_diagnose,
     .collect = collect,

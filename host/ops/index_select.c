@@ -72,6 +72,15 @@ static qrt_status diagnose(const qrt_op *op, qrt_tensor *const *inputs)
     return QRT_OK;
 }
 
+static int independent_axis(const qrt_op *op, const qrt_axis_query *query)
+{
+    const int32_t given = ((const qrt_index_select_op *)op)->axis;
+    const int selected = given < 0 ? given + query->output_rank : given;
+    if (query->input == 1)
+        return selected;
+    return query->axis == selected ? QRT_NO_AXIS : query->axis;
+}
+
 const qrt_op_class qrt_index_select_class = {
     .name = "index_select",
     .dtypes = QRT_MOVED_DTYPES,
@@ -92,6 +101,7 @@ const qrt_op_class qrt_index_select_class = {
     .index_inputs = 1u << 1,
     .role = QRT_ROLE_MOVER,
     .moves_values = true,
+    .independent_axis = independent_axis,
     .infer = infer,
     .work = qrt_moving_work,
     .diagnose = diagnose,

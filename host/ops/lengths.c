@@ -128,7 +128,7 @@ static form as_atom(const qrt_lengths *l, qrt_length length)
     return p.term_count == 1 ? lone_atom(l, p.terms) : zero.form;
 }
 
-static bool as_number(const qrt_lengths *l, qrt_length length, int64_t *number)
+bool qrt_length_as_number(const qrt_lengths *l, qrt_length length, int64_t *number)
 {
     const form *p = &entry_of(l, length)->form;
     *number = p->terms[0].coefficient;
@@ -142,7 +142,7 @@ qrt_length qrt_length_number(qrt_lengths *l, int64_t number)
 
 qrt_length qrt_length_of_size(qrt_lengths *l, int64_t size)
 {
-    return atom(l, SIZE, (qrt_length)size, 0, true);
+    return atom(l, SIZE, (qrt_length)(l->same_as ? l->same_as[size] : (size_t)size), 0, true);
 }
 
 qrt_length qrt_length_unknown(qrt_lengths *l)
@@ -153,12 +153,35 @@ qrt_length qrt_length_unknown(qrt_lengths *l)
 bool qrt_length_is(const qrt_lengths *l, qrt_length length, int64_t number)
 {
     int64_t value;
-    return as_number(l, length, &value) && value == number;
+    return qrt_length_as_number(l, length, &value) && value == number;
 }
 
 bool qrt_length_is_nonnegative(const qrt_lengths *l, qrt_length length)
 {
     return entry_of(l, length)->is_nonnegative;
+}
+
+/* Deeper lengths than this count as dependent. That bounds the stack and the time. */
+#define MOST_DEPTH 12
+
+// NOLINTNEXTLINE(misc-no-recursion): `depth` bounds it.
+static bool depends(const qrt_lengths *l, qrt_length handle, const bool *sizes, int depth)
+{
+    const form *f = &entry_of(l, handle)->form;
+    if (f->kind == SIZE || f->kind == UNKNOWN || depth == MOST_DEPTH)
+        return f->kind != SIZE || sizes[f->a];
+    if (f->kind != POLYNOMIAL)
+        return depends(l, f->a, sizes, depth + 1) || depends(l, f->b, sizes, depth + 1);
+    for (const term *t = f->terms; t < f->terms + f->term_count; t++)
+        for (size_t i = 0; i < MOST_FACTORS && t->atoms[i]; i++)
+            if (depends(l, t->atoms[i], sizes, depth + 1))
+                return true;
+    return false;
+}
+
+bool qrt_length_depends(const qrt_lengths *l, qrt_length length, const bool *sizes)
+{
+    return depends(l, length, sizes, 0);
 }
 
 void qrt_length_assume_nonnegative(qrt_lengths *l, qrt_length length)
@@ -277,7 +300,7 @@ qrt_length qrt_length_divide(qrt_lengths *l, qrt_length a, qrt_length b)
     divide_terms(&p, divisor.terms, &whole, &rest);
     qrt_length left = store_polynomial(l, &rest);
     int64_t number;
-    if (!left || (as_number(l, left, &number) && !divisor.terms[0].atoms[0]))
+    if (!left || (qrt_length_as_number(l, left, &number) && !divisor.terms[0].atoms[0]))
         return store_polynomial(l, &whole);
     /* (x // c + y) // b is (x + c * y) // (c * b), which is how PyTorch spells two strides. */
     const form inner = lone_atom(l, &rest.terms[rest.term_count - 1]);
@@ -316,13 +339,13 @@ static bool absorbs(const qrt_lengths *l, qrt_length a, qrt_length b)
 {
     const form own = as_atom(l, a), other = as_atom(l, b);
     int64_t number;
-    if (a == b || qrt_length_is(l, b, 1) || (as_number(l, a, &number) && number != 1))
+    if (a == b || qrt_length_is(l, b, 1) || (qrt_length_as_number(l, a, &number) && number != 1))
         return true;
     if (own.kind == BROADCAST && (own.a == b || own.b == b))
         return true;
     /* A slice of a table of positions is min(a, rows). If `a` is 1, that is too. */
     return other.kind == MINIMUM && (other.a == a || other.b == a) &&
-           as_number(l, other.a == a ? other.b : other.a, &number) && number >= 1;
+           qrt_length_as_number(l, other.a == a ? other.b : other.a, &number) && number >= 1;
 }
 
 qrt_length qrt_length_broadcast(qrt_lengths *l, qrt_length a, qrt_length b)

@@ -16,7 +16,8 @@
 typedef struct qrt_lengths {
     struct qrt_length_entry *entries; /* By handle. */
     size_t count, capacity;
-    json_t *handles; /* By the bytes of an entry's form. */
+    json_t *handles;       /* By the bytes of an entry's form. */
+    const size_t *same_as; /* By size: the one that it is assumed to equal. May be NULL. */
     bool lacks_memory;
 } qrt_lengths;
 
@@ -53,7 +54,11 @@ static inline qrt_length qrt_length_steps(qrt_lengths *l, qrt_length extent, int
 
 /* These are false where they cannot tell. */
 bool qrt_length_is(const qrt_lengths *l, qrt_length length, int64_t number);
+bool qrt_length_as_number(const qrt_lengths *l, qrt_length length, int64_t *number);
 bool qrt_length_is_nonnegative(const qrt_lengths *l, qrt_length length);
+
+/* False only if it cannot change with any size that is marked in `sizes`. */
+bool qrt_length_depends(const qrt_lengths *l, qrt_length length, const bool *sizes);
 
 /* For the length of an axis, since no run succeeds with a negative one. */
 void qrt_length_assume_nonnegative(qrt_lengths *l, qrt_length length);

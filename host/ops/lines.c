@@ -197,14 +197,31 @@ static qrt_status infer(const qrt_op *base, qrt_tensor *const *inputs, qrt_form 
     return qrt_form_row_major(output);
 }
 
+static bool runs_along(const qrt_lines_op *op, int axis, int rank)
+{
+    bool is_chosen = !op->axes.count;
+    for (int k = 0; k < op->axes.count; k++)
+        is_chosen |= op->axes.items[k] == axis || op->axes.items[k] == axis - rank;
+    return is_chosen;
+}
+
+static int independent_axis(const qrt_op *base, const qrt_axis_query *query)
+{
+    const qrt_lines_op *op = (const qrt_lines_op *)base;
+    if (query->input > 0 || runs_along(op, query->axis, query->rank))
+        return QRT_NO_AXIS;
+    int axis = query->axis;
+    for (int i = 0; op->reduces && !op->keepdim && i < query->axis; i++)
+        axis -= runs_along(op, i, query->rank);
+    return axis;
+}
+
 static void shape_reduction(const qrt_shaping *s, qrt_length *out)
 {
     const qrt_lines_op *op = (const qrt_lines_op *)s->op;
     const qrt_shape *x = qrt_operand_shape(s, 0);
     for (int i = 0; i < x->rank; i++) {
-        bool is_reduced = !op->axes.count;
-        for (int k = 0; k < op->axes.count; k++)
-            is_reduced |= op->axes.items[k] == i || op->axes.items[k] == i - x->rank;
+        const bool is_reduced = runs_along(op, i, x->rank);
         if (!is_reduced || op->keepdim)
             *out++ = is_reduced ? qrt_length_number(s->lengths, 1) : x->lengths[i];
     }
@@ -246,7 +263,8 @@ static const qrt_attribute layer_norm_attributes[] = {
 
 #define CLASS(op_name, op_dtypes, list)                                                            \
     .name = (op_name), .dtypes = (op_dtypes), .attributes = (list), .required_inputs = 1,          \
-    .size = sizeof(qrt_lines_op), .infer = infer, .work = work
+    .size = sizeof(qrt_lines_op), .infer = infer, .work = work,                                    \
+    .independent_axis = independent_axis
 #define REDUCTION(op_name, op_dtypes, list)                                                        \
     CLASS(op_name, op_dtypes, list), .input_names = {"x"}, .operands = QRT_STRIDED_INPUTS,         \
                                      .init = init_reduction, .shape = shape_reduction

@@ -85,6 +85,21 @@ typedef struct qrt_op_setup {
 typedef uint32_t qrt_length;
 typedef struct qrt_shaping qrt_shaping;
 
+/* One axis of one of an op's inputs. */
+typedef struct qrt_axis_query {
+    size_t input;
+    int axis, rank, output_rank;
+} qrt_axis_query;
+
+#define QRT_NO_AXIS (-1)
+
+/* Rules for a class's `independent_axis`. Every axis, of inputs that broadcast: */
+int qrt_every_axis(const qrt_op *op, const qrt_axis_query *query);
+/* The first axis of each input, which is also the output's first: */
+int qrt_first_axis(const qrt_op *op, const qrt_axis_query *query);
+/* Each axis that comes before the output's last: */
+int qrt_leading_axes(const qrt_op *op, const qrt_axis_query *query);
+
 /* The one description of an op. A field left at zero is always safe. */
 typedef struct qrt_op_class {
     const char *name;
@@ -116,6 +131,10 @@ typedef struct qrt_op_class {
     bool gates;              /* It multiplies its input by a factor from 0 to 1. */
     qrt_interval output;     /* Holds every result. */
     qrt_interval responsive; /* Outside this it is flat, to well within a step of 8-bit codes. */
+    /* Gives the output's axis whose position i is computed from position i of the query's axis and
+     * from no other, in a way that depends neither on i nor on the length. Else QRT_NO_AXIS.
+     * Without it, requests are not joined across the op. */
+    int (*independent_axis)(const qrt_op *op, const qrt_axis_query *query);
 
     /* Checks dtypes and shapes, and gives the form of a new output. Absent inputs are NULL. */
     qrt_status (*infer)(const qrt_op *op, qrt_tensor *const *inputs, qrt_form *output);

@@ -200,7 +200,7 @@ static const qrt_attribute adaptive_attributes[] = {
     .name = (op_name), .attributes = (list), .dtypes = QRT_COMPUTED_DTYPES, .input_names = {"x"},  \
     .required_inputs = 1, .operands = QRT_EITHER_LAYOUT, .size = sizeof(qrt_pool_op),              \
     .init = init, .shape = shape, .infer = infer, .work = work, .moves_values = true,              \
-    .pools_channels = true,                                                                        \
+    .pools_channels = true, .independent_axis = qrt_first_axis,                                    \
     .doc = text                                                                                    \
         " of [N, C, H, W], as in PyTorch.\n\n"                                                     \
         "`x` holds floats or is a QTensor. The result has its layout, and by default its qparams."

@@ -79,6 +79,7 @@ const qrt_op_class qrt_quantize_class = {
     .input_names = {"x"},
     .required_inputs = 1,
     .operands = QRT_ELEMENTWISE,
+    .independent_axis = qrt_channel_op_independent_axis,
     .infer = infer_quantize,
     .work = qrt_elementwise_work,
     .diagnose = qrt_diagnose_quantize,
@@ -96,6 +97,7 @@ const qrt_op_class qrt_dequantize_class = {
     .input_names = {"x"},
     .required_inputs = 1,
     .operands = QRT_ELEMENTWISE,
+    .independent_axis = qrt_channel_op_independent_axis,
     .infer = infer_dequantize,
     .work = qrt_elementwise_work,
 };

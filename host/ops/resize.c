@@ -187,13 +187,21 @@ static const qrt_attribute upsample_attributes[] = {
     {0},
 };
 
-#define CLASS(op_name, op_attributes)                                                              \
+static int unpadded_axis(const qrt_op *op, const qrt_axis_query *query)
+{
+    const int64_t *amounts =
+        ((const qrt_resize_op *)op)->amount_storage[query->rank - 1 - query->axis];
+    return amounts[0] || amounts[1] ? QRT_NO_AXIS : query->axis;
+}
+
+#define CLASS(op_name, op_attributes, axis_rule)                                                   \
     {                                                                                              \
         .name = (op_name), .attributes = (op_attributes), .input_names = {"x"},                    \
         .required_inputs = 1, .operands = QRT_EITHER_LAYOUT, .infer = infer,                       \
         .work = qrt_moving_work, .dtypes = QRT_MOVED_DTYPES, .role = QRT_ROLE_MOVER,               \
-        .moves_values = true                                                                       \
+        .moves_values = true, .independent_axis = (axis_rule)                                      \
     }
 
-const qrt_op_class qrt_pad_class = CLASS("pad", pad_attributes);
-const qrt_op_class qrt_upsample_nearest2d_class = CLASS("upsample_nearest2d", upsample_attributes);
+const qrt_op_class qrt_pad_class = CLASS("pad", pad_attributes, unpadded_axis);
+const qrt_op_class qrt_upsample_nearest2d_class =
+    CLASS("upsample_nearest2d", upsample_attributes, qrt_first_axis);

@@ -60,6 +60,7 @@ const qrt_op_class qrt_scale_channels_class = {
     .input_names = {"x"},
     .required_inputs = 1,
     .operands = QRT_ELEMENTWISE,
+    .independent_axis = qrt_channel_op_independent_axis,
     .infer = infer,
     .work = qrt_elementwise_work,
 };

@@ -34,3 +34,21 @@ void qrt_broadcast_shape(const qrt_shaping *s, qrt_length *out)
             last_axes[axis] = qrt_length_broadcast(s->lengths, last_axes[axis], x->lengths[axis]);
     }
 }
+
+int qrt_every_axis(const qrt_op *op, const qrt_axis_query *query)
+{
+    (void)op;
+    return query->axis + query->output_rank - query->rank;
+}
+
+int qrt_first_axis(const qrt_op *op, const qrt_axis_query *query)
+{
+    (void)op;
+    return query->axis == 0 ? 0 : QRT_NO_AXIS;
+}
+
+int qrt_leading_axes(const qrt_op *op, const qrt_axis_query *query)
+{
+    (void)op;
+    return query->axis < query->output_rank - 1 ? query->axis : QRT_NO_AXIS;
+}

@@ -59,6 +59,10 @@ qrt_request qrt_session_request(const qrt_session *session, qrt_tensor *const *i
 
 qrt_status qrt_session_execute(qrt_session *session, const qrt_request *request);
 
+/* Warms up with the `given` inputs, or if those are NULL with zeros at these sizes. */
+qrt_status qrt_session_rehearse(qrt_session *session, qrt_tensor *const *given,
+                                const int64_t *sizes);
+
 /* Leaves in `results[output]` a row-major host tensor that nobody else holds. */
 qrt_status qrt_session_ready_result(qrt_session *session, size_t output, const qrt_form *like);
 

@@ -10,8 +10,9 @@ typedef struct rehearsal {
     qrt_session *session;
     const qrt_graph *graph;
     qrt_tensor *const *given; /* The bound inputs, or NULL. */
+    const int64_t *usual;     /* The sizes, where no inputs are bound. */
     qrt_tensor **zeros, **outputs;
-    int64_t *sizes; /* That the first axes of the zeros follow. */
+    int64_t *sizes; /* That the zeros follow: only along their first axes, if inputs are bound. */
 } rehearsal;
 
 static qrt_status make_zeros(const rehearsal *r)
@@ -23,7 +24,7 @@ static qrt_status make_zeros(const rehearsal *r)
         qrt_form form = r->given ? r->given[i]->info : *input->info.form;
         int64_t shape[QRT_MAX_RANK] = {0};
         QRT_TRY(qrt_sizes_evaluate(&input->sizes, r->sizes, shape));
-        form.shape[0] = shape[0];
+        memcpy(form.shape, shape, r->given ? sizeof *shape : sizeof shape);
         QRT_TRY(qrt_form_row_major(&form));
         QRT_TRY(qrt_tensor_alloc(NULL, &form, &r->zeros[i]));
         memset(r->zeros[i]->info.data, 0, qrt_form_bytes(&form));
@@ -71,7 +72,7 @@ static qrt_status run_smaller_batches(const rehearsal *r, bool avoids_gpus)
 static qrt_status run_usual_batch(const rehearsal *r, bool avoids_gpus, double growth)
 {
     for (size_t i = 0; i < r->graph->info.size_count; i++)
-        r->sizes[i] = r->graph->examples[i];
+        r->sizes[i] = r->usual[i];
     if (!r->given)
         QRT_TRY(make_zeros(r));
     return run(r, r->given ? r->given : r->zeros, avoids_gpus, growth);
@@ -87,25 +88,33 @@ static qrt_status rehearse(const rehearsal *r)
     return run_usual_batch(r, false, 1);
 }
 
-qrt_status qrt_session_warm_up(qrt_session *session)
+qrt_status qrt_session_rehearse(qrt_session *session, qrt_tensor *const *given,
+                                const int64_t *sizes)
 {
-    QRT_CLAIM_SESSION(session);
-    QRT_CLAIM_STREAM(session->stream);
-    QRT_TRY(qrt_session_catch_up(session));
     const qrt_graph_info *info = qrt_session_ports(session);
     const size_t count = info->input_count + info->output_count;
-    rehearsal r = {.session = session, .graph = session->plan->graph};
+    rehearsal r = {
+        .session = session, .graph = session->plan->graph, .given = given, .usual = sizes};
     r.sizes = qrt_calloc(1, info->size_count * sizeof *r.sizes + count * sizeof(qrt_tensor *));
     if (!r.sizes)
         return QRT_ERR_MEMORY;
     r.zeros = (qrt_tensor **)(r.sizes + info->size_count);
     r.outputs = r.zeros + info->input_count;
-    for (size_t i = 0; i < info->input_count; i++)
-        if (session->bound[i])
-            r.given = session->bound;
     session->stream->has_worked = session->stream->has_warmed_up = true;
     const qrt_status status = rehearse(&r);
     qrt_release_tensors(r.zeros, count);
     free(r.sizes);
     return status;
+}
+
+qrt_status qrt_session_warm_up(qrt_session *session)
+{
+    QRT_CLAIM_SESSION(session);
+    QRT_CLAIM_STREAM(session->stream);
+    QRT_TRY(qrt_session_catch_up(session));
+    qrt_tensor *const *given = NULL;
+    for (size_t i = 0; i < qrt_session_ports(session)->input_count; i++)
+        if (session->bound[i])
+            given = session->bound;
+    return qrt_session_rehearse(session, given, session->plan->graph->examples);
 }

@@ -4,6 +4,7 @@
 
 #include <qrt/base.h>
 #include <qrt/batch_norm.h>
+#include <qrt/batcher.h>
 #include <qrt/bmm.h>
 #include <qrt/compare.h>
 #include <qrt/context.h>

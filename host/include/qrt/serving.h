@@ -38,6 +38,10 @@ typedef struct qrt_health {
 /* For "opencl:N". Any thread may ask at any time. */
 QRT_API qrt_status qrt_device_health(qrt_context *context, const char *device, qrt_health *out);
 
+/* As qrt_stream_set_timing(), but with totals for each of the first `count` devices, in the order
+ * of qrt_device_describe(). Later devices are not timed. */
+QRT_API qrt_status qrt_stream_time_devices(qrt_stream *stream, qrt_timing *totals, size_t count);
+
 /* Lets "auto" use "opencl:N" again after a failure. Refused while the device is still stuck. */
 QRT_API qrt_status qrt_device_revive(qrt_context *context, const char *device);
 

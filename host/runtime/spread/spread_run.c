@@ -28,7 +28,7 @@ qrt_status qrt_stream_lane(qrt_stream *stream, size_t device_index, qrt_stream *
     stream->has_lanes = lane->is_lane = true;
     lane->device = stream->context->devices[device_index];
     lane->threading = stream->threading;
-    QRT_TRY(qrt_stream_set_timing(lane, stream->timing));
+    QRT_TRY(qrt_stream_time(lane, stream->timing, stream->timed_devices));
     if (lane->tracer.trace != stream->tracer.trace)
         QRT_TRY(qrt_stream_set_trace(lane, stream->tracer.trace));
     return qrt_stream_set_label(lane, stream->tracer.label);

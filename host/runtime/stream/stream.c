@@ -124,14 +124,27 @@ qrt_status qrt_stream_set_executor(qrt_stream *stream, qrt_executor executor, vo
     return QRT_OK;
 }
 
-qrt_status qrt_stream_set_timing(qrt_stream *stream, qrt_timing *totals)
+qrt_status qrt_stream_time(qrt_stream *stream, qrt_timing *totals, size_t timed_devices)
 {
     QRT_CLAIM_STREAM(stream);
     const qrt_status status = qrt_stream_finish(stream);
     stream->timing = totals;
+    stream->timed_devices = timed_devices;
     for (qrt_queue *queue = stream->queues; queue; queue = queue->next)
-        queue->timing = totals;
+        queue->timing = qrt_stream_timing(stream, queue->device->index);
     return status;
+}
+
+qrt_status qrt_stream_set_timing(qrt_stream *stream, qrt_timing *totals)
+{
+    QRT_REQUIRE(stream);
+    return qrt_stream_time(stream, totals, 0);
+}
+
+qrt_status qrt_stream_time_devices(qrt_stream *stream, qrt_timing *totals, size_t count)
+{
+    QRT_REQUIRE(stream);
+    return qrt_stream_time(stream, count ? totals : NULL, count);
 }
 
 qrt_status qrt_stream_placement(const qrt_stream *stream, qrt_placement *out)
@@ -155,7 +168,7 @@ qrt_status qrt_stream_queue(qrt_stream *stream, qrt_device *device, qrt_queue **
         QRT_TRY(device->ops->open_queue(device, &queue));
         queue->device = qrt_device_retain(device);
         queue->stream = stream;
-        queue->timing = stream->timing;
+        queue->timing = qrt_stream_timing(stream, device->index);
         queue->tracer = &stream->tracer;
         queue->threading = &stream->threading;
         queue->next = stream->queues;

@@ -41,6 +41,7 @@ struct qrt_stream {
     qrt_threading threading;
     qrt_decision decision;
     qrt_timing *timing;
+    size_t timed_devices; /* The length of `timing`, or 0 if all devices share its one total. */
     qrt_tracer tracer;
     qrt_queue *queues;
 
@@ -91,6 +92,16 @@ static inline qrt_status qrt_stream_follow_trace(qrt_stream *stream)
 {
     const bool current = stream->tracer.is_own || stream->tracer.trace == stream->context->trace;
     return current ? QRT_OK : qrt_stream_set_trace(stream, NULL);
+}
+
+qrt_status qrt_stream_time(qrt_stream *stream, qrt_timing *totals, size_t timed_devices);
+
+/* Where the times of that device are added, or NULL. */
+static inline qrt_timing *qrt_stream_timing(const qrt_stream *stream, size_t device_index)
+{
+    if (!stream->timing || !stream->timed_devices)
+        return stream->timing;
+    return device_index < stream->timed_devices ? stream->timing + device_index : NULL;
 }
 
 /* Opens the queue for `device` on first use. */

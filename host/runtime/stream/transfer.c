@@ -8,7 +8,7 @@
 static void copy_pinned(const qrt_stream *stream, const qrt_tensor_info *from,
                         const qrt_tensor_info *to)
 {
-    qrt_timing *timing = stream->timing;
+    qrt_timing *timing = qrt_stream_timing(stream, QRT_CPU_INDEX);
     const double begun = timing ? qrt_seconds() : qrt_span_begin(&stream->tracer);
     qrt_strided_copy(from, to);
     if (timing)
