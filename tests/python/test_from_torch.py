@@ -97,7 +97,7 @@ def test_table_major_offsets_at_batch_1():
     for batch in (1, 6):
         assert_agrees(model, module, *inputs(batch))
     with pytest.raises(ValueError, match="batch"):
-        model(*inputs(1)[:2], inputs(2)[2])
+        model(*inputs(3)[:2], inputs(2)[2])
 
 
 def test_bags_keep_their_lengths_in_the_example_of_a_batch_of_1():
@@ -309,7 +309,7 @@ BAD_CALLS = [
     (lambda t: qrt.from_torch(nn.ReLU(), ({IDS},)), TypeError, "input is a set"),
     (lambda t: qrt.from_torch(nn.Linear(5, 3), randn(2, 4)), RuntimeError, r"\[2, 4\]"),
     (lambda t: qrt.from_torch(on_meta(), IDS), ValueError, "0.weight: on the meta device"),
-    (lambda t: qrt.from_torch(on_meta(), IDS, tables={"2": t}), ValueError, r"are \['0'\]"),
+    (lambda t: qrt.from_torch(on_meta(), IDS, tables={"2": t}), ValueError, r"are \['0', '1'\]"),
     (lambda t: qrt.from_torch(on_meta(), IDS, tables={"1": t}), ValueError, r"is \[2, 12\]"),
     (lambda t: qrt.from_torch(on_meta(), IDS, tables={"0": IDS}), TypeError, "must be a qrt.Table"),
     (

@@ -46,6 +46,26 @@ static PyObject *conform(PyObject *template, PyObject *value, PyObject *paramete
 static bool flatten(const model_object *model, PyObject *template, PyObject *value,
                     PyObject *parameter, tensor_list *out);
 
+/* Whether an argument, or a part of one, may be left out because it holds no tensor. */
+static bool is_constant(PyObject *template)
+{
+    if (template == Py_None || PyLong_CheckExact(template))
+        return template == Py_None;
+    if (PyTuple_CheckExact(template)) {
+        for (Py_ssize_t i = 0; i < Py_SIZE(template); i++)
+            if (!is_constant(PyTuple_GetItem(template, i)))
+                return false;
+        return true;
+    }
+    if (!PyDict_CheckExact(template))
+        return PyObject_HasAttrString(template, "value"); /* A Fixed has one, and an Object none. */
+    PyObject *part;
+    for (Py_ssize_t at = 0; PyDict_Next(template, &at, NULL, &part);)
+        if (!is_constant(part))
+            return false;
+    return true;
+}
+
 static bool flatten_sequence(const model_object *model, PyObject *template, PyObject *value,
                              PyObject *parameter, tensor_list *out)
 {
@@ -70,9 +90,9 @@ static bool flatten_dict(const model_object *model, PyObject *template, PyObject
     PyObject *key, *part;
     for (Py_ssize_t at = 0; items && PyDict_Next(template, &at, &key, &part);) {
         AUTO_OBJECT item = Py_XNewRef(PyDict_GetItem(items, key));
-        if (!item)
+        if (!item && !is_constant(part))
             return FAIL(PyExc_ValueError, "%U lacks the key %R", parameter, key);
-        if (!flatten(model, part, item, parameter, out))
+        if (item && !flatten(model, part, item, parameter, out))
             return false;
     }
     return items != NULL;
@@ -89,8 +109,9 @@ static bool flatten(const model_object *model, PyObject *template, PyObject *val
         return flatten_dict(model, template, value, parameter, out);
     if (template == Py_None && value == Py_None)
         return true;
-    AUTO_OBJECT same = conform(template, value, parameter);
-    return same != NULL;
+    AUTO_OBJECT items = conform(template, value, parameter);
+    AUTO_OBJECT parts = items ? PyObject_GetAttrString(template, "parts") : NULL;
+    return parts && flatten(model, parts, items, parameter, out);
 }
 
 static PyObject *nest(PyObject *template, const tensor_list *outputs)
@@ -107,8 +128,13 @@ static PyObject *nest(PyObject *template, const tensor_list *outputs)
         }
         return Py_XNewRef(dict);
     }
-    if (!PyTuple_CheckExact(template) && !PyList_CheckExact(template))
-        return template == Py_None ? Py_NewRef(Py_None) : PyObject_GetAttrString(template, "value");
+    if (template == Py_None)
+        return Py_NewRef(Py_None);
+    if (!PyTuple_CheckExact(template) && !PyList_CheckExact(template)) {
+        AUTO_OBJECT parts = PyObject_GetAttrString(template, "parts");
+        AUTO_OBJECT items = parts ? nest(parts, outputs) : NULL;
+        return items ? PyObject_CallMethod(template, "fill", "(O)", items) : NULL;
+    }
     AUTO_OBJECT list = PyList_New(0);
     for (Py_ssize_t i = 0; list && i < Py_SIZE(template); i++) {
         AUTO_OBJECT part = PySequence_GetItem(template, i);
@@ -167,9 +193,7 @@ bool flatten_arguments(PyObject *model, TUPLE_PARAMETERS, const char *const *opt
                             : kwargs && !is_option(name, options)
                                 ? Py_XNewRef(PyDict_GetItem(kwargs, name))
                                 : NULL;
-        const bool is_fixed = !PyLong_CheckExact(template) && !PyTuple_CheckExact(template) &&
-                              !PyDict_CheckExact(template);
-        if (!value && !is_fixed)
+        if (!value && !is_constant(template))
             return FAIL(PyExc_TypeError, "the input %R is missing; the model takes %R", name,
                         self->names);
         if (value && !flatten(self, template, value, name, out))

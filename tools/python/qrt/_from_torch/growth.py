@@ -76,7 +76,7 @@ def shrunk(call: Call, grown: Sequence[Shape], axes: Collection[Axis]) -> list[S
 
 
 def _holds_ids(call: Call, number: int) -> bool:
-    return not call.leaves.tensors[number].is_floating_point()
+    return not call.tensors[number].is_floating_point()
 
 
 def _larger_batches(call: Call, free: Lengths, batch: int) -> Iterator[Lengths]:

@@ -1,15 +1,16 @@
 """Finds writes in place that can be seen other than through their own result."""
 
 from collections import defaultdict
+from typing import Any
 
 import torch
 from torch.multiprocessing.reductions import StorageWeakRef
 
 
-def _written(node: torch.fx.Node) -> list[torch.fx.Node]:
-    schema = getattr(node.target, "_schema", None)
-    given = dict(zip((a.name for a in schema.arguments), node.args, strict=False)) if schema else {}
-    given |= node.kwargs
+def written_arguments(op: Any, args: Any, kwargs: Any) -> list[Any]:
+    schema = getattr(op, "_schema", None)
+    given = dict(zip((a.name for a in schema.arguments), args, strict=False)) if schema else {}
+    given |= kwargs
     return [
         given[argument.name]
         for argument in (schema.arguments if schema else ())
@@ -17,14 +18,18 @@ def _written(node: torch.fx.Node) -> list[torch.fx.Node]:
     ]
 
 
-def has_hidden_writes(program: torch.export.ExportedProgram) -> bool:
-    """If not, `x.relu_()` and the like can be read as `x.relu()`."""
+def has_hidden_writes(program: torch.export.ExportedProgram, knows_views: bool) -> bool:
+    """If not, `x.relu_()` and the like can be read as `x.relu()`.
+
+    A program from a file has forgotten which of its tensors share memory.
+    """
     position = {node: i for i, node in enumerate(program.graph.nodes)}
     inputs = set(program.graph_signature.user_inputs)
     sharing: dict[StorageWeakRef, list[torch.fx.Node]] = defaultdict(list)
     for node in program.graph.nodes:
-        for target in _written(node):
-            if not node.args or target is not node.args[0] or not isinstance(target, torch.fx.Node):
+        for target in written_arguments(node.target, node.args, node.kwargs):
+            is_first = node.args and target is node.args[0] and isinstance(target, torch.fx.Node)
+            if not knows_views or not is_first:
                 return True
             for alias in sharing[StorageWeakRef(target.meta["val"].untyped_storage())]:
                 is_state = alias.op == "placeholder" and alias.name not in inputs

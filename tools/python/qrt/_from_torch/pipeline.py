@@ -1,8 +1,11 @@
 """The steps from a float module to a Model."""
 
-import threading
+import math
 import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from importlib import import_module
 
 import sympy
 import torch
@@ -10,44 +13,110 @@ import torch
 from .._importer.emit import emit, refuse
 from .._importer.sizes import Symbol, holds, substitute, symbols_of
 from .._importer.translation import Translation
-from .._importer.values import Value, dtype_name
-from .._qrt import Model, Table
+from .._importer.values import Value, dtype_name, needed_for
+from .._qrt import Error, Model, Table
+from . import torchao
 from .builder import Builder
 from .call import Call, Shape
-from .export import Export, export
+from .export import Export, explained, export
 from .growth import Axis, grow, one_side, shrunk
+from .kinds import has_torchrec
 from .mutation import has_hidden_writes
 from .one_user import allow_one_user
 from .sizes import size_of
-from .tracing import Traced, prepared
-from .translate import translate
-
-# Tracing changes PyTorch's global state.
-_tracing = threading.RLock()
+from .source import Source
+from .tracing import StandIns, Traced, prepared, restored
+from .translate import Lowered, translate
 
 
-def translate_module(module: torch.nn.Module, call: Call, tables: Mapping[str, Table]) -> Model:
+class _ShortcutError(Exception):
+    """The module computes something else for a length of 1."""
+
+
+def translate_module(
+    module: torch.nn.Module, call: Call, tables: Mapping[str, Table], source: Source
+) -> Model:
     traced = Traced(module, call)
-    kept: set[Axis] = set()
-    with _tracing, prepared(module, tables) as stand_ins, warnings.catch_warnings():
+    with suppress(_ShortcutError):
+        return finish(call, source, *_trace(traced, call, tables, source))
+    traced.trusts_shortcuts = False
+    return finish(call, source, *_trace(traced, call, tables, source))
+
+
+def _trace(
+    traced: Traced, call: Call, tables: Mapping[str, Table], source: Source
+) -> tuple[Lowered, Translation]:
+    module, kept = traced.module, set[Axis]()
+    with ExitStack() as stack:
+        stack.enter_context(warnings.catch_warnings())
         # Recurrent layers keep a list of their own weights up to date.
         warnings.filterwarnings("ignore", r"The tensor attributes? \S*\._flat_weights")
+        stack.enter_context(restored(module))
+        if has_torchrec(module):
+            tables = {**import_module(".torchrec", __package__).adapt(module), **tables}
+        stand_ins = stack.enter_context(prepared(module, tables)) | torchao.adapt(module)
+        # If the module fails on the example itself, its own exception says most.
+        if not source.failure:
+            stack.enter_context(explained("torch.export cannot trace the module"))
         while True:
             shapes = grow(traced, call, kept)
-            translation = _translate_shapes(traced, call, shapes, stand_ins)
-            if not (overgrown := _overgrown(translation, call.shapes, shapes)):
+            lowered = translate_export(export(traced, call, shapes), call, stand_ins)
+            if not (overgrown := _overgrown(lowered.translation, call.shapes, shapes)):
                 break
             kept |= one_side(traced, call, shapes, overgrown) or overgrown
+        translation = lowered.translation
         if user := one_side(traced, call, shapes, _grown_batch(translation, call.shapes, shapes)):
-            single = _translate_shapes(traced, call, shrunk(call, shapes, user), stand_ins)
-            translation = allow_one_user(translation, single) or translation
-    if not any(symbols_of(*map(translation.settle, x.shape[:1])) for x in translation.inputs):
+            single = export(traced, call, shrunk(call, shapes, user))
+            merged = allow_one_user(
+                translation, translate_export(single, call, stand_ins).translation
+            )
+            translation = merged or translation
+    return lowered, translation
+
+
+def finish(call: Call, source: Source, lowered: Lowered, t: Translation | None = None) -> Model:
+    """Makes the model, of `t` if that is given, and compares it with its source."""
+    t = t or lowered.translation
+    if not any(symbols_of(*map(t.settle, x.shape[:1])) for x in t.inputs):
         warnings.warn(
             "the module fixes the first length of every input, so the model takes no other batch "
-            "size. Look for a constant in a reshape, or for int(), range() or `if` on that length",
-            stacklevel=4,
+            "size. Look for a constant in a reshape, for int(), range() or `if` on that length, "
+            "or for a torch.export without dynamic_shapes",
+            stacklevel=6,
         )
-    return Model(emit(translation, call.templates))
+    shortcuts = lowered.export.undecided(lowered.export.shortcuts)
+    trials = [_cut(t, call, symbol) for symbol in symbols_of(*shortcuts)]
+    for each in {id(each): each for each in (t, lowered.translation)}.values():
+        _flatten_lengths(each, call)
+    with explained("the graph cannot be built"):
+        model = Model(emit(t, call.templates))
+    # Hugging Face's code takes shortcuts for a sequence of one token, which give the same result.
+    # The path of longer sequences serves that length too, if a trial bears this out.
+    if not all(source.agrees(model, lowered, tensors) for tensors in trials):
+        raise _ShortcutError
+    source.check(model, lowered)
+    return model
+
+
+def _cut(t: Translation, call: Call, symbol: Symbol) -> list[torch.Tensor]:
+    """The example, with only the first step of each axis that has this length."""
+    return [
+        tensor[tuple(slice(1 if size == symbol else None) for size in x.shape)]
+        for x, tensor in zip(t.inputs, call.tensors, strict=True)
+    ]
+
+
+def _flatten_lengths(t: Translation, call: Call) -> None:
+    """The lengths of a KeyedJaggedTensor were traced in rows. See jagged.argument_parts()."""
+    for number in call.leaves.lengths:
+        rows = t.inputs[number]
+        flat = replace(rows, shape=(math.prod(rows.shape),), serial=-1)
+        rows.op, rows.inputs, rows.attributes = "reshape", (flat,), {"shape": list(rows.shape)}
+        t.inputs[number] = flat
+        values = needed_for(t.outputs.values())
+        same = {x: flat for x in values if (x.op, x.inputs, x.rank) == ("reshape", (rows,), 1)}
+        for value in values:
+            value.inputs = tuple(x and same.get(x, x) for x in value.inputs)
 
 
 def _grown_batch(t: Translation, example: Sequence[Shape], grown: Sequence[Shape]) -> set[Axis]:
@@ -56,23 +125,28 @@ def _grown_batch(t: Translation, example: Sequence[Shape], grown: Sequence[Shape
     return axes if all(example[i][0] != grown[i][0] for i, _ in axes) else set()
 
 
-def _translate_shapes(
-    traced: Traced, call: Call, shapes: Sequence[Shape], stand_ins: dict[int, Table]
-) -> Translation:
-    exported = export(traced, call, shapes)
+def translate_export(exported: Export, call: Call, stand_ins: StandIns) -> Lowered:
     # Decomposing traces again, so it is left to the modules that need it.
-    translation = None
-    if not has_hidden_writes(exported.program):
-        translation = _translate_export(exported, call, stand_ins)
-    if translation is None or translation.problems():
-        translation = _translate_export(exported.decomposed(), call, stand_ins)
-    if problems := translation.problems():
+    lowered = None
+    if not has_hidden_writes(exported.program, knows_views=exported.prefix == Traced.PREFIX):
+        lowered = _lower(exported, call, stand_ins)
+    if lowered is None or lowered.translation.problems():
+        try:
+            with explained("torch.export cannot simplify the module's ops"):
+                simpler = exported.decomposed()
+        except Error:
+            if lowered is None:
+                raise
+        else:
+            lowered = _lower(simpler, call, stand_ins)
+    assert lowered
+    if problems := lowered.translation.problems():
         raise refuse(problems)
-    translation.fix_what_cannot_vary()
-    return translation
+    lowered.translation.fix_what_cannot_vary()
+    return lowered
 
 
-def _translate_export(exported: Export, call: Call, stand_ins: dict[int, Table]) -> Translation:
+def _lower(exported: Export, call: Call, stand_ins: StandIns) -> Lowered:
     fakes = [node.meta["val"] for node in exported.inputs()]
     inputs = [
         Value("input", (), tuple(map(size_of, fake.shape)), dtype_name(fake.dtype), name)
@@ -80,10 +154,10 @@ def _translate_export(exported: Export, call: Call, stand_ins: dict[int, Table])
     ]
     examples = exported.examples()
     b = Builder(examples, _batches(inputs, examples, call.shapes))
-    outputs = translate(b, exported.program, inputs, stand_ins)
-    named = dict(zip(exported.output_names, outputs, strict=True))
+    outputs, values = translate(b, exported, inputs, stand_ins)
     conditions = exported.conditions() + b.conditions
-    return Translation(inputs, named, exported.result, b.examples, conditions, b.fixed)
+    translation = Translation(inputs, outputs, exported.result, b.examples, conditions, b.fixed)
+    return Lowered(translation, exported, values, b.rounds)
 
 
 def _batches(

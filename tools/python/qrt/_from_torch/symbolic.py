@@ -1,18 +1,17 @@
 """Keeps sizes symbolic where tracing would fix them, and notes what the module asks of them."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
-from typing import Any, TypeVar
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
+import sympy
 import torch
 from torch.nn import functional
 
+from .._importer.emit import refuse
 from .._importer.sizes import Condition, symbols_of
 from .sizes import size_of
-
-_Result = TypeVar("_Result")
-_Namespace = dict[str, Any]
 
 _POOLS = {
     getattr(functional, f"{kind}_pool{axes}d"): (kind, axes)
@@ -35,25 +34,36 @@ torch.library.register_fake(
 )
 
 
-def _callers() -> Iterator[_Namespace]:
-    """The globals of each function on the stack, from the innermost that is not in this file."""
-    frame = inspect.currentframe()
-    while frame:
-        if frame.f_globals is not globals():
-            yield frame.f_globals
+@torch.library.impl("qrt::bag_rows", "default")
+def _(weight: Any, indices: Any, mode: str, weights: Any, padding_idx: int | None) -> Any:
+    options = {"mode": mode, "per_sample_weights": weights, "padding_idx": padding_idx}
+    return functional.embedding_bag(indices, weight, **options)
+
+
+class Test(NamedTuple):
+    condition: Condition
+    package: str  # Of the code that asked.
+
+
+def _asker() -> str | None:
+    """The package of the Python code that is testing a size, as `if` does, if any is."""
+    frame: Any = inspect.currentframe()
+    while frame and frame.f_code is not torch.SymBool.__bool__.__code__:
+        if frame.f_globals is not globals() and _package(frame) != "torch":
+            return None
         frame = frame.f_back
+    # SymInt.__bool__, in torch's own namespace, only passes the question on.
+    while frame and any(frame.f_globals is names for names in (globals(), vars(torch))):
+        frame = frame.f_back
+    return frame and _package(frame)
 
 
-def _is_torch(namespace: Mapping[str, Any]) -> bool:
-    return str(namespace.get("__name__")).partition(".")[0] == "torch"
+def _package(frame: Any) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
 
 
-class _PlainLen(BaseException):
-    """Code with these globals called len(), which can only give a plain int."""
-
-
-def _symbolic_len(value: Any) -> Any:
-    return value.shape[0] if isinstance(value, torch.Tensor) and value.dim() else len(value)
+class PlainLen(BaseException):
+    """The module called len() on a tensor whose length varies. See symbolic_len.py."""
 
 
 def _renormed(weight: Any, most: float, p: float) -> Any:
@@ -132,8 +142,9 @@ def _pool(function: Any, args: Any, kwargs: Any) -> Any:
 class KeepSizesSymbolic(torch.overrides.TorchFunctionMode):
     """Any such mode also keeps nn.MultiheadAttention off its fused path."""
 
-    def __init__(self, inputs: Sequence[torch.Tensor]) -> None:
+    def __init__(self, inputs: Sequence[torch.Tensor], stops_at_len: bool) -> None:
         super().__init__()
+        self._stops_at_len = stops_at_len
         self._lengths = [length for x in inputs for length in x.shape]
 
     def _fix(self, sizes: Sequence[Any]) -> None:
@@ -153,6 +164,8 @@ class KeepSizesSymbolic(torch.overrides.TorchFunctionMode):
             args, kwargs = (args[0], weight), kwargs | {"max_norm": None}
         if function == torch.Tensor.data.__get__:  # It would become a constant without values.
             return args[0].detach()
+        if function == torch.Tensor.data.__set__:  # Tracing would drop it.
+            raise refuse([("an assignment to a tensor's `.data`", "")])
         if function is functional.embedding_bag:
             return _bag(*args, **kwargs)
         self._fix(_plain_sizes(function, args, kwargs))
@@ -162,38 +175,35 @@ class KeepSizesSymbolic(torch.overrides.TorchFunctionMode):
             args, kwargs = args[:3], kwargs | {"compute_mode": "donot_use_mm_for_euclid_dist"}
         if function in _POOLS:
             return _pool(function, args, kwargs)
-        if function is torch.Tensor.__len__ and any(
-            isinstance(n, torch.SymInt) for n in args[0].shape[:1]
-        ):
-            caller = next(namespace for namespace in _callers() if not _is_torch(namespace))
-            if "len" not in caller:
-                raise _PlainLen(caller)
+        is_len = function is torch.Tensor.__len__ and self._stops_at_len
+        if is_len and any(isinstance(n, torch.SymInt) for n in args[0].shape[:1]):
+            raise PlainLen
         return function(*args, **kwargs)
 
 
-def watch_sizes(trace: Callable[[], _Result]) -> tuple[_Result, list[Condition]]:
-    """Traces, and gives what the module's own code found true of sizes.
+@contextmanager
+def watched(inputs: Sequence[torch.Tensor]) -> Iterator[list[Test]]:
+    """Gives what the module's own code finds true of these inputs' sizes.
 
     PyTorch's list of guards will not do: it leaves out a test that one of its ops made earlier,
-    and those of its ops are mostly about memory layout.
+    and those of its ops are mostly about memory layout. The ShapeEnv, which answers each test,
+    belongs to this one trace.
     """
-    conditions: list[Condition] = []
-    decide = torch.SymBool.__bool__
+    tests: list[Test] = []
+    envs = [n.node.shape_env for x in inputs for n in x.shape if isinstance(n, torch.SymInt)]
+    if not envs:
+        yield tests
+        return
+    evaluate = envs[0].evaluate_sym_node
 
-    def record(test: torch.SymBool) -> bool:
-        holds = bool(decide(test))
-        # SymInt.__bool__, in torch's own namespace, only passes the question on.
-        if not _is_torch(next(caller for caller in _callers() if caller is not vars(torch))):
-            conditions.append(size_of(test if holds else torch.sym_not(test)))
-        return holds
+    def record(node: Any, *args: Any, **kwargs: Any) -> Any:
+        answer = evaluate(node, *args, **kwargs)
+        if (asker := _asker()) not in (None, "torch"):
+            tests.append(Test(node.expr if answer else sympy.Not(node.expr), asker))
+        return answer
 
-    with ExitStack() as stack:
-        torch.SymBool.__bool__ = record
-        stack.callback(setattr, torch.SymBool, "__bool__", decide)
-        while True:
-            try:
-                return trace(), conditions
-            except _PlainLen as call:
-                call.args[0]["len"] = _symbolic_len
-                stack.callback(call.args[0].pop, "len")
-                conditions.clear()
+    envs[0].evaluate_sym_node = record
+    try:
+        yield tests
+    finally:
+        del envs[0].evaluate_sym_node

@@ -5,13 +5,22 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
-from .._qrt import Table
-from .call import Call, Leaves, Shape
-from .symbolic import KeepSizesSymbolic
+from .._qrt import Table, embedding
+from .call import Call, Result, Shape
+from .scaled import Scaled
+from .symbolic import KeepSizesSymbolic, Test, watched
+
+# What weights stand for, by their id().
+StandIns = dict[int, Table | Scaled]
+
+
+# The floats of packed tables are made, to compare the model with its module, up to this many.
+_MOST_FLOATS = 1 << 26
 
 
 class Traced(torch.nn.Module):
@@ -24,23 +33,24 @@ class Traced(torch.nn.Module):
         self.module = module
         self.training = False
         self._call = call
-        self.on_result: Callable[[Any], list[torch.Tensor]] = _tensors_of
+        self.has_symbolic_len = False
+        self.trusts_shortcuts = True  # See pipeline.finish().
+        self.report: Callable[[Result, list[Test]], None] = lambda *_: None
 
     def forward(self, tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
-        with KeepSizesSymbolic(tensors):
-            return self.on_result(self._call.run(self.module, tensors))
+        with watched(tensors) as tests, KeepSizesSymbolic(tensors, not self.has_symbolic_len):
+            result = self._call.run(self.module, tensors)
+        self.report(result, tests)
+        return result.tensors
 
     def rehearse(self, shapes: Sequence[Shape]) -> None:
         """Runs on tensors without data, and so raises what the module would for these shapes."""
         fakes = FakeTensorMode(allow_non_fake_inputs=True, shape_env=ShapeEnv(), static_shapes=True)
         with restored(self), fakes:
+            for part in self.modules():  # `self.calls += 1` would change a real one.
+                real = {name: x for name, x in part._buffers.items() if x is not None}
+                part._buffers.update({name: fakes.from_tensor(x) for name, x in real.items()})
             self(self._call.blanks(shapes))
-
-
-def _tensors_of(result: Any) -> list[torch.Tensor]:
-    leaves = Leaves()
-    leaves.add_result(result)
-    return leaves.tensors
 
 
 @contextmanager
@@ -63,7 +73,7 @@ def restored(module: torch.nn.Module) -> Iterator[None]:
 
 
 @contextmanager
-def _silenced(name: str) -> Iterator[None]:
+def silenced(name: str) -> Iterator[None]:
     logger = logging.getLogger(name)
     was_disabled, logger.disabled = logger.disabled, True
     try:
@@ -73,14 +83,15 @@ def _silenced(name: str) -> Iterator[None]:
 
 
 @contextmanager
-def prepared(module: torch.nn.Module, tables: Mapping[str, Table]) -> Iterator[dict[int, Table]]:
+def prepared(module: torch.nn.Module, tables: Mapping[str, Table]) -> Iterator[StandIns]:
     """Sets eval mode, and gives each table by the id() of the weight that stands in for it."""
     with (
         restored(module),
         torch.no_grad(),
-        # These log tracebacks for errors that are handled.
-        _silenced("torch._subclasses.fake_tensor"),
-        _silenced("torch.fx.experimental.symbolic_shapes"),
+        # These log tracebacks for errors that are handled, and advice that does not apply.
+        silenced("torch._subclasses.fake_tensor"),
+        silenced("torch.fx.experimental.symbolic_shapes"),
+        silenced("torchrec.sparse.jagged_tensor"),
     ):
         for part in module.modules():
             part.training = False
@@ -89,32 +100,48 @@ def prepared(module: torch.nn.Module, tables: Mapping[str, Table]) -> Iterator[d
         yield stand_ins
 
 
-def _stand_in(module: torch.nn.Module, tables: Mapping[str, Table]) -> dict[int, Table]:
+def weight_of(weights: Mapping[str, Any], path: str, table: Table) -> torch.Tensor:
+    """The weight that an item of `tables` replaces."""
+    if not isinstance(table, Table):
+        raise TypeError(f"tables[{path!r}] must be a qrt.Table, not {type(table).__name__}")
+    weight = weights.get(f"{path}.weight".lstrip("."), weights.get(path))
+    if weight is None:
+        known = [name.removesuffix(".weight") for name, x in weights.items() if x.dim() == 2]
+        raise ValueError(f"tables has {path!r}, but the module's matrices are {known}")
+    if tuple(weight.shape) != (table.index_count, table.dim):
+        raise ValueError(
+            f"tables[{path!r}] takes {table.index_count} indices and has dim {table.dim}; "
+            f"the module's weight is {list(weight.shape)}"
+        )
+    return weight
+
+
+def have_floats(tables: Mapping[str, Table]) -> bool:
+    """Whether the weights that stand in for these hold their values."""
+    sizes = [x.index_count * x.dim for x in tables.values() if isinstance(x, Table)]
+    return sum(sizes) <= _MOST_FLOATS
+
+
+def _stand_in(module: torch.nn.Module, tables: Mapping[str, Table]) -> StandIns:
     weights = dict(module.named_parameters(remove_duplicate=False))
-    replacements, stand_ins = {}, {}
-    for path, table in tables.items():
-        if not isinstance(table, Table):
-            raise TypeError(f"tables[{path!r}] must be a qrt.Table, not {type(table).__name__}")
-        weight = weights.get(f"{path}.weight".lstrip("."), weights.get(path))
-        if weight is None:
-            known = [
-                name
-                for name, part in module.named_modules()
-                if isinstance(part, torch.nn.Embedding | torch.nn.EmbeddingBag)
-            ]
-            raise ValueError(f"tables has {path!r}, but the module's tables are {known}")
-        if tuple(weight.shape) != (table.index_count, table.dim):
-            raise ValueError(
-                f"tables[{path!r}] takes {table.index_count} indices and has dim {table.dim}; "
-                f"the module's weight is {list(weight.shape)}"
-            )
-        one = torch.zeros((), dtype=weight.dtype, device="cpu" if weight.is_meta else weight.device)
-        replacements[id(weight)] = torch.nn.Parameter(one.expand(weight.shape), requires_grad=False)
-        stand_ins[id(replacements[id(weight)])] = table
+    replaced = {path: weight_of(weights, path, table) for path, table in tables.items()}
+    replacements, stand_ins, are_small = {}, StandIns(), have_floats(tables)
+    for path, weight in replaced.items():
+        floats = torch.zeros((), device="cpu")
+        if are_small:
+            ids = np.arange(len(weight))
+            floats = torch.from_dlpack(embedding(tables[path], ids, device="cpu"))
+        floats = floats.to("cpu" if weight.is_meta else weight.device, weight.dtype)
+        replacements[id(weight)] = torch.nn.Parameter(floats.expand(weight.shape), False)
+        stand_ins[id(replacements[id(weight)])] = tables[path]
+    replace_parameters(module, replacements)
+    return stand_ins
+
+
+def replace_parameters(module: torch.nn.Module, by_id: Mapping[int, torch.Tensor]) -> None:
     for part in module.modules():
         for name, weight in part._parameters.items():
-            part._parameters[name] = replacements.get(id(weight), weight)
-    return stand_ins
+            part._parameters[name] = by_id.get(id(weight), weight)
 
 
 def _refuse_meta(module: torch.nn.Module) -> None:

@@ -3,70 +3,98 @@
 import inspect
 import operator
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx.node import map_aggregate, map_arg
 
 from .._importer.sizes import Size, symbols_of
+from .._importer.translation import Translation
 from .._importer.values import UnsupportedError, Value, dtype_name
-from .._qrt import Table
+from .._qrt import Error, Table
 from .builder import Builder
+from .export import Export
 from .lowerings import find_lowering
 from .lowerings.views import cast
+from .scaled import Scaled
 from .sizes import size_of
-from .tracing import Traced
+from .tracing import StandIns
 
 _NUMBERS = (torch.SymInt, torch.SymFloat, torch.SymBool, int, float)
 # Their tables are the library's to fold, and may be stand-ins without values.
 _NEVER_FOLDED = ("embedding", "bag_rows")
 
 
+@dataclass
+class Lowered:
+    """A translation, with what each node of the program that it needed has become."""
+
+    translation: Translation
+    export: Export
+    values: dict[torch.fx.Node, Any]
+    rounds: bool  # Whether the source rounds to codes where the model may not.
+
+    def path_of(self, node: torch.fx.Node) -> str:
+        return _path_of(self.export, node)
+
+    def feeds(self, tensors: Sequence[torch.Tensor]) -> dict[torch.fx.Node, Any]:
+        """What the program's placeholders hold, if these are its inputs."""
+        return _fixed_inputs(self.export) | dict(zip(self.export.inputs(), tensors, strict=True))
+
+
 def translate(
-    b: Builder,
-    program: torch.export.ExportedProgram,
-    inputs: Sequence[Value],
-    stand_ins: dict[int, Table],
-) -> list[Value]:
-    """The outputs. What cannot be translated is among their inputs, as "unsupported" Values."""
-    state = {**program.state_dict, **program.constants}
-    signature = program.graph_signature
-    user_inputs, weights = iter(inputs), dict[int, Value]()
-    known: dict[torch.fx.Node, Any] = {}
-    placeholders = program.graph.find_nodes(op="placeholder")
-    for node, spec in zip(placeholders, signature.input_specs, strict=True):
-        if spec.kind == InputKind.USER_INPUT:
-            known[node] = next(user_inputs)
-            continue
-        data = state.get(spec.target)
-        if isinstance(data, torch.Tensor) and id(data) not in weights:
-            weights[id(data)] = _weight(b, data, _path(spec.target), stand_ins.get(id(data)))
-        known[node] = weights.get(id(data))
+    b: Builder, export: Export, inputs: Sequence[Value], stand_ins: StandIns
+) -> tuple[dict[str, Value], dict[torch.fx.Node, Any]]:
+    """The outputs, and what each node gives.
 
-    results = list(zip(program.graph.output_node().args[0], signature.output_specs, strict=True))
-    outputs = [node for node, spec in results if spec.kind == OutputKind.USER_OUTPUT]
-    changed = {spec.target for _, spec in results if spec.kind.name.endswith("R_MUTATION")}
-    for node, spec in zip(placeholders, signature.input_specs, strict=True):
+    What cannot be translated is among the outputs' inputs, as "unsupported" Values.
+    """
+    known, weights = _fixed_inputs(export), dict[int, Value]()
+    changed = {spec.target for _, spec in export.results() if spec.kind.name.endswith("R_MUTATION")}
+    for node, spec in export.placeholders():
+        data, name = known[node], export.path(spec.target or node.name)
         if spec.target in changed:
-            known[node] = _unsupported(node, _path(spec.target), "state that forward() changes", [])
+            known[node] = _unsupported(node, name, "state that forward() changes", [])
+        elif isinstance(data, torch.Tensor) and node.users:
+            if id(data) not in weights:
+                weights[id(data)] = _weight(b, data, name, stand_ins.get(id(data)))
+            known[node] = weights[id(data)]
+    known |= zip(export.inputs(), inputs, strict=True)
 
-    for node in _needed_nodes(program.graph, outputs):
+    results = export.user_outputs()
+    outputs = {name: results[place] for name, place in export.output_places.items()}
+    values = {}
+    for node in _needed_nodes(export.program.graph, list(outputs.values())):
         if node not in known:
+            b.begin(node, _path_of(export, node))
             known[node] = lower(b, node, *map_arg((node.args, node.kwargs), known.__getitem__))
-    return [known[node] for node in outputs]
+        values[node] = known[node]
+    return {name: known[node] for name, node in outputs.items()}, values
 
 
-def _path(traced_path: str) -> str:
-    return f"{traced_path}.".removeprefix(Traced.PREFIX).removesuffix(".")
+def _fixed_inputs(export: Export) -> dict[torch.fx.Node, Any]:
+    """Weights, and the arguments that are no tensors."""
+    state = {**export.program.state_dict, **export.program.constants}
+    return {
+        node: state.get(spec.target, getattr(spec.arg, "value", None))
+        for node, spec in export.placeholders()
+    }
 
 
-def _weight(b: Builder, data: torch.Tensor, name: str, table: Table | None) -> Value:
-    if table is None:
+def _path_of(export: Export, node: torch.fx.Node) -> str:
+    stack = node.meta.get("nn_module_stack")
+    return export.path(next(reversed(stack.values()))[0]) if stack else ""
+
+
+def _weight(b: Builder, data: torch.Tensor, name: str, stand_in: Table | Scaled | None) -> Value:
+    if stand_in is None:
         return b.constant(data.detach().cpu(), name)
+    if isinstance(stand_in, Scaled):
+        return b.scaled_constant(stand_in, name)
     problem = "a use other than lookups of a weight that `tables` replaces"
     return Value(
-        "unsupported", (), tuple(data.shape), "float32", name, table=table, problem=problem
+        "unsupported", (), tuple(data.shape), "float32", name, table=stand_in, problem=problem
     )
 
 
@@ -80,8 +108,6 @@ def _needed_nodes(graph: torch.fx.Graph, outputs: Sequence[torch.fx.Node]) -> li
 
 def lower(b: Builder, node: torch.fx.Node, args: Any, kwargs: Any) -> Any:
     """What one node gives: a Value, a list of them, or a number."""
-    stack = node.meta.get("nn_module_stack")
-    b.begin(node, _path(next(reversed(stack.values()))[0]) if stack else "")
     operands: list[Any] = []
     map_aggregate((args, kwargs), operands.append)
     if isinstance(b.result, _NUMBERS) and _are_known(b, [b.size(b.result)]):
@@ -91,9 +117,13 @@ def lower(b: Builder, node: torch.fx.Node, args: Any, kwargs: Any) -> Any:
     values = [operand for operand in operands if isinstance(operand, Value)]
     lowering = find_lowering(node.target)
     b.stay_narrow(values if lowering is not cast else [])
+    if _takes_unknown_number(values):
+        return _unsupported(node, b.path, "", values)
     try:
         if _is_constant(node.target, operands):
             result = _fold(b, node.target, args, kwargs, values[0].name if values else "")
+            if node.target is torch.ops.aten._to_copy.default:
+                b.share_scales(values[0], result)
         elif lowering and _accepts(lowering, b, args, kwargs):
             result = lowering(b, *args, **kwargs)
         else:
@@ -109,10 +139,17 @@ def lower(b: Builder, node: torch.fx.Node, args: Any, kwargs: Any) -> Any:
             result.shape = b.shape
         return result
     except UnsupportedError as error:
-        # Arithmetic on an unknown number is not to blame, if what gave the number is.
-        follows = values and getattr(node.target, "__module__", "") == "_operator"
-        problem = "" if follows else f"{_name_of(node)} {error}".strip()
-        return _unsupported(node, b.path, problem, [v for v in values if v.table is None])
+        problem = f"{_name_of(node)} {error}".strip()
+    except (Error, MemoryError):
+        raise
+    except Exception as error:  # A lowering met a form of its op that it did not foresee.
+        problem = f"{_name_of(node)} with these arguments ({type(error).__name__}: {error})"
+    return _unsupported(node, b.path, problem, [v for v in values if v.table is None])
+
+
+def _takes_unknown_number(values: Sequence[Value]) -> bool:
+    """Such as one from item(). What gave the number is to blame, and not this node."""
+    return any(value.op == "unsupported" and value.options.get("is_number") for value in values)
 
 
 def _are_known(b: Builder, sizes: Sequence[Size]) -> bool:
@@ -141,7 +178,8 @@ def _unsupported(node: torch.fx.Node, path: str, problem: str, inputs: Sequence[
         is_tensor = isinstance(result, torch.Tensor)
         shape = tuple(map(size_of, result.shape)) if is_tensor else ()
         dtype = dtype_name(result.dtype) if is_tensor else "int64"
-        return Value("unsupported", tuple(inputs), shape, dtype, path, problem=problem)
+        options = {"is_number": isinstance(result, _NUMBERS)}
+        return Value("unsupported", tuple(inputs), shape, dtype, path, {}, options, problem=problem)
 
     return stand_for(node.meta.get("val"))
 

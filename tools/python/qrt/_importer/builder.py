@@ -167,10 +167,30 @@ class Builder:
 
     def cat(self, parts: Sequence[Value], axis: int) -> Value:
         parts = [part for part in parts if part.shape[axis] != 0] or parts[:1]
+        parts = self._rejoined(parts, axis)
         if len(parts) == 1:
             return parts[0]
         shape = replaced(parts[0].shape, axis, sum(part.shape[axis] for part in parts))
         return self.add("cat", parts, shape, axis=axis % len(shape))
+
+    def _rejoined(self, parts: Sequence[Value], axis: int) -> list[Value]:
+        """Neighbours that were cut from one value become one slice again, or that value."""
+
+        def bounds(x: Value) -> Any:
+            is_cut = x.op == "slice" and x.attributes.keys() == {"axis", "begin", "end"}
+            begin, end = x.attributes.get("begin"), x.attributes.get("end")
+            if not is_cut or x.attributes["axis"] != axis % x.rank or symbols_of(begin, end):
+                return None
+            return (x.inputs[0], begin, end) if 0 <= begin == end - x.shape[axis] else None
+
+        joined = [parts[0]]
+        for part in parts[1:]:
+            last, this = bounds(joined[-1]), bounds(part)
+            if last and this and last[0] is this[0] and last[2] == this[1]:
+                joined[-1] = self.narrow(last[0], axis, last[1], this[2] - last[1])
+            else:
+                joined.append(part)
+        return joined
 
     def take(self, x: Value, axis: int, indices: Value) -> Value:
         """The indices have any rank, and their axes replace `axis`."""

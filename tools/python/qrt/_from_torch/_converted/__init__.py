@@ -17,31 +17,20 @@ import warnings
 from collections.abc import Mapping
 
 import torch
-from torch.ao.quantization import FakeQuantizeBase, ObserverBase
 
 from ..._qrt import Model, Table
 from ..call import Call
 from ..pipeline import translate_module
-from .ops import takes_qparams
+from ..source import Source
 from .training import converted_copy
-from .twin import Twin, is_converted_class
+from .twin import Twin
 
 _MOST_PATHS = 8
 
 
-def is_quantized(module: torch.nn.Module) -> bool:
-    return any(
-        is_converted_class(type(part))
-        or isinstance(part, FakeQuantizeBase | ObserverBase)
-        or (
-            isinstance(part, torch.fx.GraphModule)
-            and any(takes_qparams(node.target) for node in part.graph.nodes)
-        )
-        for part in module.modules()
-    )
-
-
-def convert_quantized(module: torch.nn.Module, call: Call, tables: Mapping[str, Table]) -> Model:
+def convert_quantized(
+    module: torch.nn.Module, call: Call, tables: Mapping[str, Table], source: Source
+) -> Model:
     for name, tensor in zip(call.leaves.names, call.leaves.tensors, strict=True):
         if tensor.is_quantized:
             raise TypeError(
@@ -50,8 +39,9 @@ def convert_quantized(module: torch.nn.Module, call: Call, tables: Mapping[str, 
             )
     with torch.inference_mode(False):  # There, tensors do not know whether they are views.
         twin = Twin(converted_copy(module), module)
-        model = translate_module(twin.module, call, {**twin.tables, **tables})
+        source = source if twin.runs_in_pytorch else Source(call, None)
+        model = translate_module(twin.module, call, {**twin.tables, **tables}, source)
     for text, paths in twin.surprises.items():
         more = f" and {len(paths) - _MOST_PATHS} more" if len(paths) > _MOST_PATHS else ""
-        warnings.warn(f"{', '.join(paths[:_MOST_PATHS])}{more}: {text}", stacklevel=4)
+        warnings.warn(f"{', '.join(paths[:_MOST_PATHS])}{more}: {text}", stacklevel=5)
     return model

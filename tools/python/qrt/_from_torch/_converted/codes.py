@@ -4,22 +4,34 @@ from typing import Any
 
 import torch
 
-from ..._importer.codes import on_codes, rounded
+from ..._importer.codes import LIMITS, on_codes, rounded
 from ..._importer.values import Value
 from ..._qrt import QTensor
 from ..builder import Builder
 from ..lowerings import lowers
 
 
-def _define(name: str, arguments: str, fake: Any = lambda x, *_: torch.empty_like(x)) -> None:
+def _define(name: str, arguments: str, compute: Any) -> None:
+    """`compute` serves only to find the node to blame for a model that differs."""
     torch.library.define(f"qrt::{name}", f"({arguments}) -> Tensor")
-    torch.library.register_fake(f"qrt::{name}", fake)
+    torch.library.impl(f"qrt::{name}", "default", compute)
+    torch.library.register_fake(
+        f"qrt::{name}", lambda x, *_: torch.empty_like(x, dtype=torch.float32)
+    )
 
 
-_define("rounded", "Tensor x, float scale, int zero_point, str dtype")
-_define("on_codes", "Tensor layer")
-_define("noted", "Tensor x, str note")
-_define("weights", "Tensor codes, Tensor scales", lambda codes, _: codes.float())
+def _round(x: torch.Tensor, scale: float, zero_point: int, dtype: str) -> torch.Tensor:
+    return torch.fake_quantize_per_tensor_affine(x, scale, zero_point, *LIMITS[dtype])
+
+
+def _dequantize(codes: torch.Tensor, scales: torch.Tensor) -> torch.Tensor:
+    return codes * scales.reshape(-1, *[1] * (codes.dim() - 1))
+
+
+_define("rounded", "Tensor x, float scale, int zero_point, str dtype", _round)
+_define("on_codes", "Tensor layer", torch.clone)
+_define("noted", "Tensor x, str note", lambda x, _: x.clone())
+_define("weights", "Tensor codes, Tensor scales", _dequantize)
 
 
 def noted(x: torch.Tensor, note: str) -> torch.Tensor:

@@ -11,6 +11,7 @@ from torch.utils.weak import WeakTensorKeyDictionary
 
 from ..._importer.codes import LIMITS, Qparams
 from ..._importer.emit import refuse
+from ..kinds import quantized_name
 from .codes import noted
 from .weights import Weights
 
@@ -54,16 +55,6 @@ _IN_FLOATS: dict[str, Callable[..., Any]] = {
     "group_norm": functional.group_norm,
     "instance_norm": _instance_norm,
 } | dict.fromkeys(["batch_norm", "batch_norm1d", "batch_norm2d", "batch_norm3d"], _batch_norm)
-
-
-def _quantized_name(function: Any) -> str:
-    """ "add" for torch.ops.quantized.add, and "" for any other function."""
-    name = getattr(getattr(function, "overloadpacket", function), "_qualified_op_name", "")
-    return name.removeprefix("quantized::") if name.startswith("quantized::") else ""
-
-
-def takes_qparams(function: Any) -> bool:
-    return function is torch.quantize_per_tensor or bool(_quantized_name(function))
 
 
 def _bind(name: str, args: Any, kwargs: Any) -> tuple[list[Any], tuple[Any, ...]]:
@@ -111,7 +102,7 @@ class InFloats(torch.overrides.TorchFunctionMode):
         if function is torch.quantize_per_tensor:
             return self._quantize(*args, **kwargs)
         q = self._first_qparams((args, kwargs))
-        if name := _quantized_name(function):
+        if name := quantized_name(function):
             return self._run_quantized(name, args, kwargs, q)
         name = getattr(function, "__name__", "")
         if name == "dequantize":

@@ -11,8 +11,9 @@ from torch.ao.quantization import FakeQuantizeBase, ObserverBase
 
 from ..._importer.emit import refuse
 from ..._qrt import Table
+from ..kinds import is_converted_class, takes_qparams
 from .lookups import float_lookup, table_of
-from .ops import InFloats, takes_qparams
+from .ops import InFloats
 from .prelu import PReLU
 from .training import FrozenFakeQuantize
 from .weights import Weights
@@ -20,20 +21,12 @@ from .weights import Weights
 _PACKED = ("LinearPackedParamsBase", "Conv2dPackedParamsBase", "Conv3dPackedParamsBase")
 
 
-def is_converted_class(kind: type) -> bool:
-    return any(
-        base.__module__.startswith("torch.ao.nn.")
-        and "quantized" in base.__module__.split(".")
-        and not base.__name__.endswith("FloatFunctional")
-        for base in kind.__mro__
-    )
-
-
 class Twin:
     def __init__(self, converted: torch.nn.Module, original: torch.nn.Module) -> None:
         """They differ if the original had fake quantization."""
         self.tables: dict[str, Table] = {}
         self.surprises: dict[str, list[str]] = defaultdict(list)  # The paths that each concerns.
+        self.runs_in_pytorch = True  # Its 4-bit Embedding gives rows of no elements.
         self._originals = dict(original.named_modules())
         self._copies: dict[torch.nn.Module, torch.nn.Module] = {}
         self._problems: list[tuple[str, str]] = []
@@ -56,6 +49,8 @@ class Twin:
     def _make(self, module: torch.nn.Module, path: str) -> torch.nn.Module:
         if isinstance(module, quantized.Embedding):
             self.tables[path] = table_of(module, path)
+            is_bag = isinstance(module, quantized.EmbeddingBag)
+            self.runs_in_pytorch &= is_bag or self.tables[path].bits == 8
             twin = float_lookup(module, self.tables[path], self._originals.get(path))
             self._report(getattr(twin, "note", ""), path)
             return twin
