@@ -81,3 +81,22 @@ need_venv() {
   "$venv/bin/python" -m pip install --quiet "$@"
   touch "$venv/ready"
 }
+
+# need_torch VERSION REQUIREMENT... [-- REQUIREMENT...]: sets $torch_env to a conda environment
+# with that PyTorch. Requirements after -- are installed without their own. conda-forge's PyTorch is
+# a fraction of the size of the default wheel, which brings CUDA.
+need_torch() {
+  local wanted="$*" whole=()
+  torch_env=$cache/torch-$1
+  grep -qsxF "$wanted" "$torch_env/ready" && return
+  say "Installing PyTorch $wanted in $torch_env"
+  rm -rf "$torch_env"
+  micromamba create --yes --quiet --prefix "$torch_env" --channel conda-forge \
+    python=3.13 "pytorch-cpu=$1" numpy pip
+  shift
+  while (($#)) && [[ $1 != -- ]]; do whole+=("$1") && shift; done
+  local pip=("$torch_env/bin/python" -m pip install --quiet --no-compile --root-user-action=ignore)
+  "${pip[@]}" "${whole[@]}"
+  (($# < 2)) || "${pip[@]}" --no-deps "${@:2}"
+  echo "$wanted" >"$torch_env/ready"
+}

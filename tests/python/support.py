@@ -16,7 +16,7 @@ import qrt
 
 
 def import_torch(name: str = "torch") -> ModuleType:
-    """A module of PyTorch or FBGEMM. Without it the test skips, unless QRT_REQUIRE_TORCH is 1."""
+    """PyTorch, or a library on it. Without it the test skips, unless QRT_REQUIRE_TORCH is 1."""
     if os.environ.get("QRT_REQUIRE_TORCH") == "1":
         return importlib.import_module(name)
     return pytest.importorskip(name, reason=f"{name} is not installed")

@@ -43,8 +43,8 @@ def run_python(code, names, where):
     program = compile(code, where, "exec")
     if code.startswith("# Fragment"):
         return
-    if "import torch" in code:
-        import_torch()
+    for library in re.findall(r"^(?:import|from) (torch\w*|transformers)", code, re.M):
+        import_torch(library)
     if "from safetensors" in code:
         pytest.importorskip("safetensors")
     exec(program, names)

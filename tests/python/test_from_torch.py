@@ -215,8 +215,8 @@ def test_a_branch_on_a_size_is_refused_where_it_would_differ():
     module = Module(forward, top=nn.Linear(2, 2))
     model = qrt.from_torch(module, randn(3, 6, 2))
     assert_agrees(model, module, randn(2, 4, 2))
-    for shape, condition in (((1, 6, 2), "!= 1"), ((3, 3, 2), "> 3")):
-        with pytest.raises(ValueError, match=f"{condition}.*condition"):
+    for shape, condition in (((1, 6, 2), "!= 1.*condition"), ((3, 3, 2), "at least 4")):
+        with pytest.raises(ValueError, match=condition):
             model(randn(shape))
 
     with pytest.warns(UserWarning, match="no other batch size"):

@@ -178,7 +178,7 @@ class Builder:
 
         def bounds(x: Value) -> Any:
             is_cut = x.op == "slice" and x.attributes.keys() == {"axis", "begin", "end"}
-            begin, end = x.attributes.get("begin"), x.attributes.get("end")
+            begin, end = x.attributes.get("begin", 0), x.attributes.get("end", 0)
             if not is_cut or x.attributes["axis"] != axis % x.rank or symbols_of(begin, end):
                 return None
             return (x.inputs[0], begin, end) if 0 <= begin == end - x.shape[axis] else None
