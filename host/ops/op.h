@@ -116,8 +116,9 @@ typedef struct qrt_op_class {
     qrt_status (*init)(qrt_op *op, const qrt_op_setup *setup);
     /* Writes the result's lengths as expressions. Without it, passes can prove nothing of them. */
     void (*shape)(const qrt_shaping *s, qrt_length *out);
-    const char *doc, *with_values; /* These three are as in qrt_op_schema. */
+    const char *doc, *with_values; /* These four are as in qrt_op_schema. */
     uint32_t index_inputs;
+    bool keeps_float64;
 
     /* Traits, for the passes and the quantizer. */
     qrt_role role;

@@ -51,6 +51,7 @@ qrt_status qrt_op_describe(const char *name, qrt_op_schema *out)
                            .inputs = type->input_names,
                            .required_inputs = (size_t)type->required_inputs,
                            .index_inputs = type->index_inputs,
+                           .keeps_float64 = type->keeps_float64,
                            .takes_codes = type->role != QRT_ROLE_FIXED,
                            .takes_qparams = type->requantizes};
     while (out->input_count < QRT_MAX_INPUTS && type->input_names[out->input_count])

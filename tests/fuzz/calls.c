@@ -368,9 +368,8 @@ qrt_status make_call(call *k)
     for (size_t i = 0; i < COUNT_OF(families); i++)
         if (fnmatch(families[i].names, k->name, FNM_EXTMATCH) == 0)
             return families[i].make(k);
-#define QRT_FUNCTION(function, ...)                                                                \
-    if (strcmp(k->name, #function) == 0)                                                           \
-        return make_elementwise(k);
+    bool is_elementwise = false;
+#define QRT_FUNCTION(function, ...) is_elementwise |= strcmp(k->name, #function) == 0;
 #include "ops/list.h"
-    return make_described(k);
+    return is_elementwise ? make_elementwise(k) : make_described(k);
 }

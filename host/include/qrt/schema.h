@@ -80,6 +80,7 @@ typedef struct qrt_op_schema {
     const char *const *inputs;
     size_t input_count, required_inputs;
     uint32_t index_inputs; /* Bit i says that input i holds positions. */
+    bool keeps_float64;    /* Python passes that dtype on, where it would narrow it to float32. */
     bool takes_codes;      /* It gives 8-bit codes for 8-bit codes, */
     bool takes_qparams;    /* and the caller may choose the result's scale and zero point. */
     const qrt_attribute *attributes[QRT_MAX_ATTRIBUTES];

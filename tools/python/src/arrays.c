@@ -232,3 +232,8 @@ bool to_operands(PyObject *a, PyObject *b, const char *const names[2], qrt_tenso
                to_single(a, names[0], qrt_tensor_describe(*second)->dtype, first);
     return to_values(a, names[0], first) && to_values(b, names[1], second);
 }
+
+bool is_array(PyObject *value)
+{
+    return !is_number(value) && !PyList_Check(value) && !PyTuple_Check(value);
+}

@@ -40,6 +40,9 @@ bool to_values(PyObject *value, const char *name, qrt_tensor **out);
 /* True for one of Python's or NumPy's numbers. */
 bool is_number(PyObject *value);
 
+/* False for those, and for lists and tuples: for whatever has no dtype of its own. */
+bool is_array(PyObject *value);
+
 /* Converts two operands as to_values() does. A number takes the dtype of the other one. */
 bool to_operands(PyObject *a, PyObject *b, const char *const names[2], qrt_tensor **first,
                  qrt_tensor **second);

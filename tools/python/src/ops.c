@@ -78,14 +78,38 @@ static void drop_call(call *c)
         drop_tensor(&c->inputs[i]);
 }
 
+/* A list keeps the dtype that NumPy gives it, and only 16-bit floats are cast. */
+static bool to_exact_values(PyObject *value, const char *name, qrt_tensor **out)
+{
+    return to_tensor(value, name, ROLE_ANY, out) &&
+           (!value || qrt_tensor_describe(*out)->dtype == QRT_FLOAT64 || narrow_floats(out));
+}
+
+/* What is not an array takes the dtype of the other operand. */
+static bool to_exact_operands(const char *const *names, PyObject *const *given, qrt_tensor **inputs)
+{
+    const int lead = is_array(given[1]) || is_number(given[0]), other = !lead;
+    return to_exact_values(given[lead], names[lead], &inputs[lead]) &&
+           (is_array(given[other])
+                ? to_exact_values(given[other], names[other], &inputs[other])
+                : to_dtype_exactly(given[other], names[other],
+                                   qrt_tensor_describe(inputs[lead])->dtype, &inputs[other]));
+}
+
 static bool to_inputs(const qrt_op_schema *schema, PyObject *const *given, qrt_tensor **inputs)
 {
     if (schema->required_inputs == 2 && schema->input_count == 2 && !schema->index_inputs)
-        return to_operands(given[0], given[1], schema->inputs, &inputs[0], &inputs[1]);
-    for (size_t i = 0; i < schema->input_count; i++)
-        if (!(schema->index_inputs >> i & 1 ? to_positions : to_values)(given[i], schema->inputs[i],
-                                                                        &inputs[i]))
+        return schema->keeps_float64
+                   ? to_exact_operands(schema->inputs, given, inputs)
+                   : to_operands(given[0], given[1], schema->inputs, &inputs[0], &inputs[1]);
+    for (size_t i = 0; i < schema->input_count; i++) {
+        bool (*const convert)(PyObject *, const char *, qrt_tensor **) =
+            schema->index_inputs >> i & 1 ? to_positions
+            : schema->keeps_float64       ? to_exact_values
+                                          : to_values;
+        if (!convert(given[i], schema->inputs[i], &inputs[i]))
             return false;
+    }
     return true;
 }
 
@@ -114,7 +138,7 @@ static PyObject *add_values(const qrt_op_schema *schema, const call *c, qrt_tens
 static PyObject *run(function *f, FASTCALL_PARAMETERS)
 {
     const qrt_op_schema *schema = &f->schema;
-    PyObject *given[MAX_PARAMETERS], **slots[MAX_PARAMETERS];
+    PyObject *given[MAX_PARAMETERS] = {0}, **slots[MAX_PARAMETERS];
     for (int i = 0; i < f->parameters.count; i++)
         slots[i] = &given[i];
     if (!parse_fastcall(&f->parameters, slots, args, arg_count, keywords))
