@@ -323,6 +323,16 @@ class _LikeAdaptiveAvgPool2D(Protocol):
 
 adaptive_avg_pool2d: _LikeAdaptiveAvgPool2D
 
+class _LikeTakeAlongAxis(Protocol):
+    @overload
+    def __call__(self, x: QTensor, indices: _Array, axis: SupportsIndex = -1, *,
+        out: _Writable | None = None, device: str = "auto") -> QTensor: ...
+    @overload
+    def __call__(self, x: _Array, indices: _Array, axis: SupportsIndex = -1, *,
+        out: _Writable | None = None, device: str = "auto") -> Tensor: ...
+
+take_along_axis: _LikeTakeAlongAxis
+
 class _LikeSum(Protocol):
     @overload
     def __call__(self, x: _Array, axis: _Axes | None = None, keepdim: bool = False, *,

@@ -15,7 +15,7 @@ from .values import Value
 LIMITS = {"uint8": (0, 255), "int8": (-128, 127)}
 # They choose elements, and so give the same values on codes as on floats.
 _EXACT = {"reshape", "permute", "slice", "expand", "index_select", "upsample_nearest2d"}
-_EXACT |= {"max_pool2d", "adaptive_max_pool2d", "relu", "pad"}
+_EXACT |= {"max_pool2d", "adaptive_max_pool2d", "relu", "pad", "take_along_axis"}
 # They round their result to codes themselves, and read codes in every input or only in the first.
 _JOINS = {"cat", "stack"}
 _OF_ALL_INPUTS = {"add", "sub", "mul", *_JOINS}

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..builder import Builder, broadcast, replaced
+from ..builder import Builder, broadcast
 from ..sizes import Size, symbols_of
 from ..values import UnsupportedError, Value
 
@@ -73,12 +73,12 @@ def index(b: Builder, x: Value, indices: Sequence[Value | None]) -> Value:
 
 
 def gather(b: Builder, x: Value, dim: int, index: Value, sparse_grad: bool = False) -> Value:
-    ones = (1,) * x.rank
-    indices = [
-        index if axis == dim % x.rank else b.reshape(b.arange(n), replaced(ones, axis, n))
-        for axis, n in enumerate(index.shape)
-    ]
-    return b.take(b.flatten(x), 0, flat_index(b, indices, x.shape))
+    if x.rank == 0 or index.rank == 0:
+        return b.take(b.flatten(x), 0, index)
+    for axis, length in enumerate(index.shape):
+        if axis != dim % x.rank:
+            x = b.narrow(x, axis, 0, length)
+    return b.add("take_along_axis", [x, index], index.shape, axis=dim % x.rank)
 
 
 def flip(b: Builder, x: Value, dims: Sequence[int]) -> Value:
