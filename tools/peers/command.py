@@ -30,6 +30,7 @@ from . import (
     packing,
     pointwise,
     report,
+    sorting,
     whole_models,
 )
 from .harness import Case, Result, Setting, measure
@@ -45,6 +46,7 @@ FAMILIES: dict[str, Callable[[Setting], Iterator[Case]]] = {
     "quantize": conversions.cases,
     "pointwise": pointwise.cases,
     "functions": functions.cases,
+    "sorting": sorting.cases,
     "corners": corners.cases,
     "packing": packing.cases,
     "rounding": packing.rounding_cases,

@@ -333,6 +333,12 @@ class _LikeTakeAlongAxis(Protocol):
 
 take_along_axis: _LikeTakeAlongAxis
 
+class _LikeTopk(Protocol):
+    def __call__(self, x: _Array, k: SupportsIndex, axis: SupportsIndex = -1, largest: bool = True,
+        *, device: str = "auto") -> tuple[Tensor, Tensor]: ...
+
+topk: _LikeTopk
+
 class _LikeSum(Protocol):
     @overload
     def __call__(self, x: _Array, axis: _Axes | None = None, keepdim: bool = False, *,

@@ -17,6 +17,7 @@ from ..._importer.lowerings.reductions import (
     softmax,
     variance,
 )
+from ..._importer.lowerings.sorting import topk
 from ..._importer.values import Value
 from ..builder import Builder
 from .registry import lowers
@@ -72,3 +73,5 @@ def deviation(b: Builder, x: Value, dim: Any = None, **options: Any) -> Value:
 lowers("cumsum")(cumsum)
 lowers("softmax _softmax")(softmax)
 lowers("log_softmax _log_softmax")(log_softmax)
+
+lowers("topk")(topk)

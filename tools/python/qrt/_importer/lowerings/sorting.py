@@ -1,0 +1,24 @@
+"""Ops that put values in order."""
+
+from ..builder import Builder, replaced
+from ..sizes import Size
+from ..values import Value
+
+
+def _comparable(b: Builder, x: Value) -> Value:
+    return x if x.dtype in ("float32", "float64", "int32", "int64") else b.cast(x, "int32")
+
+
+def _with_values(b: Builder, x: Value, dim: int, positions: Value) -> list[Value]:
+    return [b.add("take_along_axis", [x, positions], positions.shape, axis=dim), positions]
+
+
+def topk(
+    b: Builder, x: Value, k: Size, dim: int = -1, largest: bool = True, sorted: bool = True
+) -> list[Value]:
+    """Gives the values and their positions. They are always sorted."""
+    if x.rank == 0:
+        return [x, b.scalar(0, "int64")]
+    shape, keys = replaced(x.shape, dim, k), _comparable(b, x)
+    positions = b.add("topk", [keys], shape, "int64", k=k, axis=dim, largest=bool(largest))
+    return _with_values(b, x, dim, positions)
