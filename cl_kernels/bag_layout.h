@@ -2,6 +2,10 @@
 #ifndef QRT_CL_KERNELS_BAG_LAYOUT_H
 #define QRT_CL_KERNELS_BAG_LAYOUT_H
 
+#ifndef __OPENCL_VERSION__
+#include <stdint.h>
+#endif
+
 /* A launch reaches its tables through this many buffers, and one table spans at most half. */
 #define QRT_BAG_BUFFERS 16
 #define QRT_MAX_SEGMENTS (QRT_BAG_BUFFERS / 2)
@@ -9,14 +13,24 @@
 /* A work-item sums one slice of a row's columns, and reads it with one load. */
 #define QRT_SLICE_BYTES(bits) ((bits) >= 8 ? 16 : 2 * (bits))
 
-/* Row r lies in buffer `first_buffer + (r >> shift)`. */
-typedef struct qrt_cl_rows {
+/* Place p of a store lies in buffer `first_buffer + (p >> shift)`. */
+typedef struct qrt_cl_places {
     uint64_t offset; /* In each of those buffers. */
     uint32_t first_buffer, shift;
+} qrt_cl_places;
+
+/* One version of some rows. If any is patched, the buffer `directory` holds two words for every 32
+ * rows: a bit for each patched row, and which word of the buffer has the first one's slot. */
+typedef struct qrt_cl_rows {
+    qrt_cl_places home, log;
+    uint32_t is_patched, directory;
 } qrt_cl_rows;
 
 typedef struct qrt_cl_feature {
-    qrt_cl_rows rows, mapping;
+    qrt_cl_rows rows, index; /* The index is a mapping, or the buckets of keys. */
+    uint64_t seed, padding_key;
+    uint32_t bucket_count; /* 0 without keys. */
+    uint32_t default_row;
     uint64_t column;              /* In an output row. */
     uint32_t first_slice, slices; /* Counted over the features of the launch. */
     uint32_t dim, stride, params_at;

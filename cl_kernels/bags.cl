@@ -2,7 +2,8 @@
  * neighbours read one row together, and each keeps several rows in flight.
  *
  * TYPE and BITS give the table type, HALF_PARAMS its scales, MAXIMUM the pooling, and INDIRECT
- * whether any table has a mapping or spans buffers. IN_FLIGHT and BAG_GROUP are tuned. */
+ * whether any table has a mapping or spans buffers. PATCHED and KEYED say whether any has
+ * patched rows or keys. IN_FLIGHT and BAG_GROUP are tuned. */
 
 #define CHUNK_ROWS 32
 #define BLOCK_ROWS 1024
@@ -13,27 +14,24 @@
 #undef GROUP_SIZE
 #define GROUP_SIZE BAG_GROUP
 
-typedef __global const uchar *restrict bytes;
+#include "../cpu_kernels/key_buckets.h"
+#include "table_rows.cl"
 
-#define BUFFERS(prefix)                                                                            \
-    prefix b0, prefix b1, prefix b2, prefix b3, prefix b4, prefix b5, prefix b6, prefix b7,        \
-        prefix b8, prefix b9, prefix b10, prefix b11, prefix b12, prefix b13, prefix b14,          \
-        prefix b15
-
-/* Selects, since an array of pointers would leave the registers. */
-#define PICK_OF_4(i, a, b, c, d) ((i)&2 ? ((i)&1 ? d : c) : ((i)&1 ? b : a))
-
-INLINE __global const uchar *buffer_at(uint i, BUFFERS(bytes))
+/* UINT_MAX for an unknown key. */
+INLINE uint find_key(__global const qrt_cl_feature *f, ulong key, BUFFERS(bytes))
 {
-    return PICK_OF_4(i >> 2, PICK_OF_4(i, b0, b1, b2, b3), PICK_OF_4(i, b4, b5, b6, b7),
-                     PICK_OF_4(i, b8, b9, b10, b11), PICK_OF_4(i, b12, b13, b14, b15));
-}
-
-INLINE __global const uchar *row_at(qrt_cl_rows rows, uint row, uint stride, BUFFERS(bytes))
-{
-    const uint segment = INDIRECT ? row >> rows.shift : 0;
-    return buffer_at(rows.first_buffer + segment, BUFFERS()) + rows.offset +
-           (ulong)(row - (segment << rows.shift)) * stride;
+    uint at = qrt_first_bucket(key, f->seed, f->bucket_count), found = 0;
+    LOOP for (uint step = 0; step < f->bucket_count; step++)
+    {
+        __global const qrt_key_bucket *bucket =
+            (__global const qrt_key_bucket *)row_at(f->index, at, sizeof *bucket, BUFFERS());
+        UNROLL for (int i = 0; i < QRT_BUCKET_KEYS; i++) found |=
+            bucket->keys[i] == key ? bucket->rows[i] : 0;
+        if (found || !bucket->passed)
+            break;
+        at = qrt_next_bucket(at, f->bucket_count);
+    }
+    return found - 1;
 }
 
 typedef struct slice {
@@ -178,6 +176,17 @@ KERNEL pool_bags(const qrt_cl_bag_call call, __global const qrt_cl_feature *rest
             const uint position = min(first + k, end - 1);
             rows[k] = load_position((__global const uint *)(indices + call.indices_at),
                                     call.wide_indices, position);
+            if (KEYED && f.bucket_count) {
+                bytes keys = indices + call.indices_at;
+                const long key = call.wide_indices ? ((__global const long *)keys)[position]
+                                                   : ((__global const int *)keys)[position];
+                const bool pads = key >= 0 && (ulong)key == feature->padding_key;
+                rows[k] = pads ? UINT_MAX : find_key(feature, (ulong)key, BUFFERS());
+                if (!pads && rows[k] == UINT_MAX) {
+                    outside += first + k < end;
+                    rows[k] = feature->default_row;
+                }
+            }
             row_weights[k] = call.is_weighted
                                  ? ((__global const float *)(weights + call.weights_at))[position]
                                  : 1.0f;
@@ -187,12 +196,12 @@ KERNEL pool_bags(const qrt_cl_bag_call call, __global const qrt_cl_feature *rest
         {
             const bool present = first + k < end, inside = rows[k] < f.index_count;
             const bool counts = present && inside && rows[k] != f.padding;
-            outside += present && !inside;
+            outside += present && !inside && !(KEYED && f.bucket_count);
             counted += counts;
             if (!counts)
                 rows[k] = UINT_MAX;
             else if (INDIRECT && f.is_mapped)
-                rows[k] = *(__global const uint *)row_at(f.mapping, rows[k], 4, BUFFERS());
+                rows[k] = *(__global const uint *)place_at(f.index.home, rows[k], 4, BUFFERS());
             /* Row 0 always exists, and loading it keeps the loads free of branches. */
             slices[k] =
                 load_slice(row_at(f.rows, rows[k] == UINT_MAX ? 0 : rows[k], f.stride, BUFFERS()),

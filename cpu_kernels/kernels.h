@@ -3,6 +3,7 @@
 #define QRT_CPU_KERNELS_KERNELS_H
 
 #include "cpu_kernels/bmm.h"
+#include "cpu_kernels/key_index.h"
 
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -38,7 +39,8 @@ static inline size_t qrt_elem_bits(qrt_elem type)
 typedef enum qrt_pool { QRT_SUM, QRT_MEAN, QRT_MAXIMUM } qrt_pool;
 
 typedef struct qrt_bag_table {
-    const uint8_t *rows; /* Followed by a row of zeros and 64 readable bytes. */
+    qrt_row_map rows;
+    const uint8_t *zero_row; /* For positions that add nothing. */
     size_t row_count, stride, dim;
     qrt_elem type;
     size_t params_at;
@@ -46,7 +48,9 @@ typedef struct qrt_bag_table {
     float min_param, max_param; /* Magnitudes of the nonzero scales and biases. */
     int64_t index_count;
     const int32_t *mapping;
-    int64_t padding; /* -1 for none. */
+    qrt_key_index keys;  /* If it has buckets, the indices are keys. */
+    int64_t default_row; /* For unknown keys, or -1. */
+    int64_t padding;     /* -1 for none. */
     bool skip_bad_indices;
 } qrt_bag_table;
 
@@ -85,7 +89,7 @@ typedef struct qrt_bag_args {
 
 typedef struct qrt_bag_outcome {
     bool bad_data;
-    uint32_t skipped;
+    uint32_t skipped; /* Or, for unknown keys, served by the default row. */
 } qrt_bag_outcome;
 
 /* Element e belongs to channel e / run % channels. The constants wrap round for 64 more entries. */

@@ -28,6 +28,8 @@ for layer in ("host/backends", "host/runtime", "host/graph"):
     MAY_INCLUDE[layer] |= {"host/io"}
 # It holds only names and constants.
 LIST_OF_OPS = Path("host/ops/list.h")
+# How a table lies in memory. The core writes what kernels read.
+STORAGE = {f"cpu_kernels/{name}.h" for name in ("row_map", "key_index")}
 INCLUDE = re.compile(r'\s*#\s*include\s*(["<])(.+?)[">]')
 
 
@@ -55,6 +57,8 @@ def faults() -> Iterator[str]:
             layer = layer_of(source)
             for number, header in includes(source):
                 if header == LIST_OF_OPS and layer == "tools":
+                    continue
+                if layer == "host/core" and str(header) in STORAGE:
                     continue
                 if layer_of(header) not in {layer, *MAY_INCLUDE.get(layer, ())}:
                     yield f"{source}:{number}: {layer} may not include {header}"

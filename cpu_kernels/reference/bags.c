@@ -20,15 +20,20 @@ static lookup look_up(const qrt_bag_table *table, const qrt_bag_batch *batch, in
 {
     const int64_t index = qrt_scalar_load_code(
         batch->indices, batch->wide_indices ? QRT_I64 : QRT_I32, (size_t)position);
-    if (index < 0 || index >= table->index_count)
-        return (lookup){.skipped = table->skip_bad_indices, .bad = !table->skip_bad_indices};
-    if (index == table->padding)
+    if (index >= 0 && index == table->padding)
         return (lookup){0};
-    const int64_t row = table->mapping ? table->mapping[index] : index;
+    int64_t row = table->keys.bucket_count ? qrt_find_key(&table->keys, index) : index;
+    const bool outside = row < 0 || row >= table->index_count;
+    if (outside && table->default_row < 0)
+        return (lookup){.skipped = table->skip_bad_indices, .bad = !table->skip_bad_indices};
+    if (outside)
+        row = table->default_row;
+    else if (table->mapping)
+        row = table->mapping[index];
     if (row < 0)
         return (lookup){.counts = true};
     const float weight = batch->weights ? batch->weights[position] : 1;
-    return (lookup){table->rows + (size_t)row * table->stride, weight, true, false,
+    return (lookup){qrt_row_at(&table->rows, (size_t)row), weight, true, outside,
                     !isfinite(weight)};
 }
 

@@ -14,6 +14,11 @@ typedef struct qrt_mirror_shape {
     uint64_t bytes;
 } qrt_mirror_shape;
 
+static inline uint64_t qrt_mirror_bytes(uint64_t rows, size_t stride)
+{
+    return rows * stride + -(rows * stride) % QRT_MIRROR_ALIGNMENT;
+}
+
 /* GPUs fetch whole sectors. Rows that would straddle one too many are padded, if by a third at
  * most. */
 static inline size_t qrt_avoid_extra_sectors(size_t row, size_t stride)
@@ -25,16 +30,17 @@ static inline size_t qrt_avoid_extra_sectors(size_t row, size_t stride)
     return straddles && 3 * padded <= 4 * stride ? padded : stride;
 }
 
-/* Reads only the count and the sizes of `rows`. `load_bytes` is the widest load of their codes. */
+/* Of the homes of `rows`, which may be only a count and sizes. `load_bytes` is the widest load of
+ * their codes. */
 static inline qrt_mirror_shape qrt_shape_for_loads(const qrt_rows *rows, size_t load_bytes)
 {
     const size_t params = rows->param_bytes;
-    qrt_mirror_shape m = {.rows = QRT_MAX((uint64_t)rows->count, 1),
+    qrt_mirror_shape m = {.rows =
+                              QRT_MAX(rows->home ? rows->home->capacity : (uint64_t)rows->count, 1),
                           .params_at = qrt_round_up(rows->code_bytes, QRT_MAX(params, 1))};
     m.stride = qrt_round_up(m.params_at + params, QRT_MAX(load_bytes, params));
     m.stride = qrt_avoid_extra_sectors(m.params_at + params, m.stride);
-    m.bytes = m.rows * m.stride;
-    m.bytes += -m.bytes % QRT_MIRROR_ALIGNMENT;
+    m.bytes = qrt_mirror_bytes(m.rows, m.stride);
     return m;
 }
 
@@ -43,9 +49,15 @@ static inline qrt_mirror_shape qrt_shape_of_rows(const qrt_rows *rows, qrt_dtype
     return qrt_shape_for_loads(rows, QRT_SLICE_BYTES((size_t)qrt_dtype_bits(dtype)));
 }
 
-static inline qrt_mirror_shape qrt_shape_of_mapping(const qrt_rows *mapping)
+/* What lookups read before the rows: a mapping, the buckets of keys, or NULL. */
+static inline const qrt_rows *qrt_index_of(const qrt_table *table)
 {
-    return qrt_shape_for_loads(mapping, sizeof(int32_t));
+    return table->mapping ? table->mapping : table->keys.buckets;
+}
+
+static inline qrt_mirror_shape qrt_shape_of_index(const qrt_rows *index)
+{
+    return qrt_shape_for_loads(index, sizeof(int32_t));
 }
 
 #endif

@@ -1,9 +1,8 @@
 #include "core/table.h"
 
-#include "core/tensor.h"
+#include "core/dtype.h"
 
 #include <math.h>
-#include <sys/mman.h>
 
 qrt_dtype qrt_default_scale_dtype(qrt_dtype dtype)
 {
@@ -38,75 +37,38 @@ size_t qrt_row_bytes(qrt_dtype dtype, qrt_dtype scale_dtype, int64_t dim)
     return qrt_code_bytes(dtype, dim) + 2 * qrt_dtype_bytes(scale_dtype);
 }
 
-static size_t allocated_bytes(const qrt_rows *rows)
-{
-    return ((size_t)rows->count + 1) * rows->row_bytes + QRT_ROW_SLACK;
-}
-
-static qrt_rows *rows_without_data(int64_t count, size_t code_bytes, size_t param_bytes)
-{
-    qrt_rows *rows = qrt_malloc(1, sizeof *rows);
-    if (rows)
-        *rows = (qrt_rows){.refs = 1,
-                           .count = count,
-                           .row_bytes = code_bytes + param_bytes,
-                           .code_bytes = code_bytes,
-                           .param_bytes = param_bytes,
-                           .min_param = 1};
-    return rows;
-}
-
-static qrt_status rows_create(int64_t count, size_t code_bytes, size_t param_bytes, qrt_rows **out)
-{
-    qrt_rows *rows = rows_without_data(count, code_bytes, param_bytes);
-    if (!rows)
-        return QRT_ERR_MEMORY;
-    rows->data = qrt_data_alloc(allocated_bytes(rows));
-    if (!rows->data) {
-        free(rows);
-        return QRT_ERR_MEMORY;
-    }
-    memset(rows->data + (size_t)count * rows->row_bytes, 0, rows->row_bytes + QRT_ROW_SLACK);
-    *out = rows;
-    return QRT_OK;
-}
-
-static qrt_rows *rows_retain(qrt_rows *rows)
-{
-    if (rows)
-        qrt_refs_add(&rows->refs);
-    return rows;
-}
-
-static void rows_release(qrt_rows *rows)
-{
-    if (!rows || !qrt_refs_drop(&rows->refs))
-        return;
-    qrt_cache_clear(&rows->mirrors);
-    if (rows->pages.start)
-        munmap(rows->pages.start, rows->pages.bytes);
-    else
-        qrt_data_free(rows->data, allocated_bytes(rows));
-    free(rows);
-}
-
-/* Takes over the references to `rows` and `mapping`, also on failure. */
-static qrt_status table_over(const qrt_table_info *info, qrt_rows *rows, qrt_rows *mapping,
-                             qrt_table **out)
+qrt_status qrt_table_assemble(const qrt_table *parts, qrt_table **out)
 {
     qrt_table *table = qrt_malloc(1, sizeof *table);
-    if (!table) {
-        rows_release(rows);
-        rows_release(mapping);
+    qrt_misses *misses = !table || parts->misses ? parts->misses : qrt_calloc(1, sizeof *misses);
+    if (!table || !misses) {
+        free(table);
         return QRT_ERR_MEMORY;
     }
-    *table = (qrt_table){.refs = 1, .info = *info, .rows = rows, .mapping = mapping};
-    table->info.row_bytes = rows->row_bytes;
-    table->info.data = rows->data;
-    table->info.index_count = mapping ? mapping->count : rows->count;
-    table->info.mapping = mapping ? (const void *)mapping->data : NULL;
+    qrt_refs_add(&misses->refs);
+    *table = qrt_table_parts(parts);
+    atomic_init(&table->refs, 1);
+    table->misses = misses;
+    const qrt_rows *rows = qrt_rows_retain(table->rows), *mapping = qrt_rows_retain(table->mapping);
+    table->keys = qrt_keys_retain(&parts->keys);
+    qrt_table_info *info = &table->info;
+    info->rows = rows->count;
+    info->row_bytes = rows->row_bytes;
+    info->data = rows->data;
+    info->index_count = mapping ? mapping->count : rows->count;
+    info->mapping = mapping ? (const void *)mapping->data : NULL;
+    info->has_keys = table->keys.buckets != NULL;
+    info->default_row = info->has_keys ? info->default_row : -1;
     *out = table;
     return QRT_OK;
+}
+
+/* Takes over the reference to `rows`, also on failure. */
+static qrt_status table_over(const qrt_table_info *info, qrt_rows *rows, qrt_table **out)
+{
+    const qrt_status status = qrt_table_assemble(&(qrt_table){.info = *info, .rows = rows}, out);
+    qrt_rows_release(rows);
+    return status;
 }
 
 qrt_status qrt_check_table_size(int64_t rows, int64_t dim)
@@ -127,25 +89,20 @@ qrt_status qrt_table_alloc(int64_t rows, int64_t dim, qrt_dtype dtype, qrt_dtype
     QRT_TRY(qrt_settle_table_dtypes(&dtype, &scale_dtype));
     QRT_TRY(qrt_check_table_size(rows, dim));
     qrt_rows *storage;
-    QRT_TRY(
-        rows_create(rows, qrt_code_bytes(dtype, dim), 2 * qrt_dtype_bytes(scale_dtype), &storage));
+    QRT_TRY(qrt_rows_create(rows, 0, qrt_code_bytes(dtype, dim), 2 * qrt_dtype_bytes(scale_dtype),
+                            &storage));
     const qrt_table_info info = {
         .rows = rows, .dim = dim, .dtype = dtype, .scale_dtype = scale_dtype};
-    return table_over(&info, storage, NULL, out);
+    return table_over(&info, storage, out);
 }
 
 qrt_status qrt_table_over_pages(const qrt_table_info *form, qrt_pages pages, uint8_t *data,
                                 qrt_table **out)
 {
-    qrt_rows *rows = rows_without_data(form->rows, qrt_code_bytes(form->dtype, form->dim),
-                                       2 * qrt_dtype_bytes(form->scale_dtype));
-    if (!rows) {
-        munmap(pages.start, pages.bytes);
-        return QRT_ERR_MEMORY;
-    }
-    rows->pages = pages;
-    rows->data = data;
-    return table_over(form, rows, NULL, out);
+    qrt_rows *rows;
+    QRT_TRY(qrt_rows_over_pages(form->rows, qrt_code_bytes(form->dtype, form->dim),
+                                2 * qrt_dtype_bytes(form->scale_dtype), pages, data, &rows));
+    return table_over(form, rows, out);
 }
 
 /* Magnitudes order as their bits do. Less one, zero wraps to the top and leaves the minimum. */
@@ -222,57 +179,10 @@ qrt_status qrt_table_seal(qrt_table **table)
     return QRT_ERR_ARGUMENT;
 }
 
-static qrt_status copy_mapping(const qrt_tensor_info *from, int64_t row_count, qrt_rows **out)
+const void *qrt_table_row(const qrt_table *table, int64_t row)
 {
-    if (from->count > QRT_MAX_ROWS)
-        return qrt_fail(QRT_ERR_ARGUMENT, "the mapping has %" PRId64 " entries; the limit is %d",
-                        from->count, QRT_MAX_ROWS);
-    QRT_TRY(rows_create(from->count, sizeof(int32_t), 0, out));
-    int32_t *to = (void *)(*out)->data;
-    for (int64_t i = 0; i < from->count; i++) {
-        const int64_t row = qrt_integer_at(from->data, from->dtype, i);
-        if (row < -1 || row >= row_count) {
-            rows_release(*out);
-            return qrt_fail(QRT_ERR_INDEX,
-                            "mapping[%" PRId64 "] is %" PRId64 "; the table has %" PRId64
-                            " rows, and -1 marks a removed one",
-                            i, row, row_count);
-        }
-        to[i] = (int32_t)row;
-    }
-    return QRT_OK;
-}
-
-qrt_status qrt_table_with_lookup(const qrt_table *table, const qrt_lookup_params *params,
-                                 qrt_table **out)
-{
-    QRT_CLEAR_OUT(out);
-    QRT_REQUIRE(table);
-    qrt_lookup_params p;
-    QRT_TRY(qrt_read_params(params, &p, sizeof p));
-    qrt_rows *mapping = NULL;
-    if (p.mapping) {
-        qrt_tensor *array;
-        QRT_TRY(qrt_tensor_host_array("the mapping", p.mapping, 1, QRT_INDEX_DTYPES, &array));
-        const qrt_status status = copy_mapping(&array->info, table->info.rows, &mapping);
-        qrt_tensor_release(array);
-        QRT_TRY(status);
-    } else {
-        mapping = rows_retain(table->mapping);
-    }
-    QRT_TRY(table_over(&table->info, rows_retain(table->rows), mapping, out));
-    (*out)->info.skip_bad_indices = p.skip_bad_indices;
-    return QRT_OK;
-}
-
-qrt_status qrt_table_unmapped(const qrt_table *table, qrt_table **out)
-{
-    return table_over(&table->info, rows_retain(table->rows), NULL, out);
-}
-
-uint64_t qrt_table_skipped(const qrt_table *table)
-{
-    return table ? atomic_load(&((qrt_table *)table)->skipped) : 0;
+    return table && row >= 0 && row < table->info.rows ? qrt_row_at(&table->rows->map, (size_t)row)
+                                                       : NULL;
 }
 
 const qrt_table_info *qrt_table_describe(const qrt_table *table)
@@ -291,7 +201,10 @@ void qrt_table_release(qrt_table *table)
 {
     if (!table || !qrt_refs_drop(&table->refs))
         return;
-    rows_release(table->rows);
-    rows_release(table->mapping);
+    qrt_rows_release(table->rows);
+    qrt_rows_release(table->mapping);
+    qrt_keys_release(&table->keys);
+    if (qrt_refs_drop(&table->misses->refs))
+        free(table->misses);
     free(table);
 }

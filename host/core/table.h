@@ -2,42 +2,68 @@
 #ifndef QRT_CORE_TABLE_H
 #define QRT_CORE_TABLE_H
 
-#include "core/device_cache.h"
 #include "core/half.h"
+#include "core/keys.h"
+#include "core/rows.h"
 
 #include <qrt/table.h>
 
-/* A row of zeros follows the last row, for skipped indices. Kernels may read this far past it. */
-#define QRT_ROW_SLACK 64
-
-/* Memory from mmap(). */
-typedef struct qrt_pages {
-    void *start;
-    size_t bytes;
-} qrt_pages;
-
-/* Immutable host rows, shared by tables and mirrored on devices. A mapping has 4-byte rows. */
-typedef struct qrt_rows {
+/* How many indices or keys were outside a table. Its versions share one. */
+typedef struct qrt_misses {
     qrt_refs refs;
-    uint8_t *data;
-    qrt_pages pages; /* Hold `data` if it is mapped from a file. */
-    int64_t count;
-    size_t row_bytes;
-    size_t code_bytes;  /* A row's start, */
-    size_t param_bytes; /* then its scale and bias. */
-    /* The range of magnitudes among the nonzero scales and biases. It tells fast kernels whether
-     * they may work at another power of two. */
-    float min_param, max_param;
-    qrt_device_cache mirrors;
-} qrt_rows;
+    _Atomic uint64_t count;
+} qrt_misses;
 
 struct qrt_table {
     qrt_refs refs;
     qrt_table_info info;
     qrt_rows *rows;
-    qrt_rows *mapping;
-    _Atomic uint64_t skipped;
+    qrt_rows *mapping; /* int32, always in one piece. */
+    qrt_keys keys;
+    qrt_misses *misses;
+    uint64_t updates;
+    _Atomic uint64_t row_hashes; /* Their sum, or 0 until it is needed: see table_digest.h. */
 };
+
+/* Whether an index out of range, or an unknown key, is counted and is no error. */
+static inline bool qrt_table_counts_misses(const qrt_table_info *info)
+{
+    return info->skip_bad_indices || info->default_row >= 0;
+}
+
+/* The stored row of an index or a key. -1 if it is outside the table, or its row was pruned. */
+static inline int64_t qrt_table_row_of(const qrt_table *table, int64_t id)
+{
+    if (table->info.has_keys)
+        return qrt_find_key(&table->keys.index, id);
+    if (id < 0 || id >= table->info.index_count)
+        return -1;
+    return table->mapping ? table->info.mapping[id] : id;
+}
+
+/* Whether an index is in range, or a key is known. */
+static inline bool qrt_table_knows(const qrt_table *table, int64_t id)
+{
+    return table->info.has_keys ? qrt_find_key(&table->keys.index, id) >= 0
+                                : id >= 0 && id < table->info.index_count;
+}
+
+/* A table with its own references to the rows, mapping, keys and misses of `parts`, whose info
+ * gives the dim, the dtypes, `skip_bad_indices` and, with keys, the default row. NULL misses start
+ * a new count. */
+qrt_status qrt_table_assemble(const qrt_table *parts, qrt_table **out);
+
+/* What qrt_table_assemble() needs to make the same table again. It holds no references. */
+static inline qrt_table qrt_table_parts(const qrt_table *table)
+{
+    return (qrt_table){.info = table->info,
+                       .rows = table->rows,
+                       .mapping = table->mapping,
+                       .keys = table->keys,
+                       .misses = table->misses,
+                       .updates = table->updates,
+                       .row_hashes = atomic_load(&((qrt_table *)table)->row_hashes)};
+}
 
 /* float32 at 8 bits, float16 below, and QRT_DTYPE_DEFAULT for float tables. */
 qrt_dtype qrt_default_scale_dtype(qrt_dtype dtype);
@@ -78,6 +104,11 @@ void qrt_table_measure(qrt_table *table, int64_t first, int64_t count);
 /* Refuses scales, biases or float values that are not finite. On failure it releases the table
  * and sets `*table` to NULL. */
 qrt_status qrt_table_seal(qrt_table **table);
+
+/* The rows of `table` under the mapping or keys, and the other lookup settings, of `model`, which
+ * has as many rows. */
+qrt_status qrt_table_with_lookup_of(const qrt_table *table, const qrt_table *model,
+                                    qrt_table **out);
 
 /* The same rows, indexed directly. */
 qrt_status qrt_table_unmapped(const qrt_table *table, qrt_table **out);

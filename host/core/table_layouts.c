@@ -56,11 +56,11 @@ static bool store_params(uint8_t *at, qrt_dtype scale_dtype, const float params[
     return qrt_half_to_float(halves[0]) == params[0] && qrt_half_to_float(halves[1]) == params[1];
 }
 
-/* Returns the first row whose scale or bias would change, or the number of rows. */
-static int64_t move_rows(const qrt_rows *shape, const uint8_t *from, const row_layout *source,
-                         uint8_t *to, const row_layout *target)
+/* Returns the first of `count` rows whose scale or bias would change, or else `count`. */
+static int64_t move_rows(const qrt_rows *shape, int64_t count, const uint8_t *from,
+                         const row_layout *source, uint8_t *to, const row_layout *target)
 {
-    for (int64_t row = 0; row < shape->count; row++, from += source->stride, to += target->stride) {
+    for (int64_t row = 0; row < count; row++, from += source->stride, to += target->stride) {
         memcpy(to + target->codes_at, from + source->codes_at, shape->code_bytes);
         if (source->scale_dtype == target->scale_dtype) {
             memcpy(to + target->params_at, from + source->params_at, shape->param_bytes);
@@ -71,7 +71,7 @@ static int64_t move_rows(const qrt_rows *shape, const uint8_t *from, const row_l
         if (!store_params(to + target->params_at, target->scale_dtype, params))
             return row;
     }
-    return shape->count;
+    return count;
 }
 
 /* Allocates a table whose rows take `row_bytes` each, of which `other_bytes` are not codes. */
@@ -119,7 +119,7 @@ qrt_status qrt_table_from_packed(const qrt_tensor *rows, const qrt_packed_params
         const row_layout source =
             describe(p.layout, p.scale_dtype, storage->code_bytes, (size_t)packed->info.shape[1]);
         const row_layout target = native_layout(*out);
-        move_rows(storage, packed->info.data, &source, storage->data, &target);
+        move_rows(storage, storage->count, packed->info.data, &source, storage->data, &target);
     }
     qrt_tensor_release(packed);
     QRT_TRY(status);
@@ -154,7 +154,13 @@ qrt_status qrt_table_to_packed(const qrt_table *table, qrt_layout layout, size_t
         QRT_PARAMS(qrt_tensor_params, .dtype = QRT_UINT8, .rank = 2, .shape = shape), out));
     if (target.stride > used)
         memset((*out)->info.data, 0, qrt_form_bytes(&(*out)->info));
-    const int64_t row = move_rows(table->rows, info->data, &source, (*out)->info.data, &target);
+    const qrt_row_map *map = &table->rows->map;
+    int64_t row = 0;
+    for (int64_t end = 0; row == end && row < info->rows;) {
+        end += (int64_t)qrt_run_length(map, (size_t)row, (size_t)info->rows);
+        row += move_rows(table->rows, end - row, qrt_row_at(map, (size_t)row), &source,
+                         (uint8_t *)(*out)->info.data + (size_t)row * target.stride, &target);
+    }
     if (row == info->rows)
         return QRT_OK;
     qrt_tensor_release(*out);

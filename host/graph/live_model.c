@@ -60,7 +60,7 @@ qrt_status qrt_live_model_swap(qrt_live_model *live, const qrt_model *model)
     QRT_REQUIRE(live);
     QRT_REQUIRE(model);
     /* Another swap may come between, but its model has the same ports. */
-    qrt_model *old = qrt_live_model_poll(live, &(uint64_t){0});
+    qrt_model *old = qrt_live_model_current(live);
     qrt_status status = check_ports(old->graph, model->graph, true);
     if (status == QRT_OK)
         status = check_ports(old->graph, model->graph, false);
@@ -72,6 +72,33 @@ qrt_status qrt_live_model_swap(qrt_live_model *live, const qrt_model *model)
     live->swaps++;
     qrt_handover_unlock(&live->handover);
     qrt_model_release(old);
+    return QRT_OK;
+}
+
+qrt_model *qrt_live_model_current(qrt_live_model *live)
+{
+    return live ? qrt_live_model_poll(live, &(uint64_t){0}) : NULL;
+}
+
+qrt_status qrt_live_model_apply(qrt_live_model *live, const qrt_delta *delta)
+{
+    QRT_REQUIRE(live);
+    for (bool swapped = false; !swapped;) {
+        uint64_t seen = 0;
+        qrt_model *old = qrt_live_model_poll(live, &seen), *updated;
+        const qrt_status status = qrt_model_apply(old, delta, &updated);
+        qrt_model_release(old);
+        QRT_TRY(status);
+        qrt_handover_lock(&live->handover);
+        swapped = live->swaps == seen;
+        old = swapped ? live->model : updated;
+        if (swapped) {
+            live->model = updated;
+            live->swaps++;
+        }
+        qrt_handover_unlock(&live->handover);
+        qrt_model_release(old);
+    }
     return QRT_OK;
 }
 

@@ -16,6 +16,7 @@ void qrt_catalog_clear(qrt_catalog *catalog)
     qrt_named_list_clear(&catalog->tables);
     qrt_named_list_clear(&catalog->metadata);
     json_decref(catalog->graph);
+    json_decref(catalog->delta);
     while (catalog->blocks) {
         struct qrt_catalog_block *block = catalog->blocks;
         catalog->blocks = block->next;

@@ -14,6 +14,7 @@
 /* A file takes the oldest version that can hold it, so that more readers open it. */
 #define QRT_TABLES_VERSION 1
 #define QRT_MODEL_VERSION 2
+#define QRT_UPDATES_VERSION 3 /* Keys, counts of updates, and deltas. */
 
 typedef struct qrt_entry {
     qrt_file_tensor tensor;
@@ -32,6 +33,7 @@ typedef struct qrt_catalog {
     qrt_named_list tables;   /* qrt_file_table */
     qrt_named_list metadata; /* qrt_file_metadata */
     json_t *graph;           /* Of a model file, for host/graph/ to read. */
+    json_t *delta;           /* Of a delta file, for delta_file.c to read. */
     struct qrt_catalog_block *blocks;
 } qrt_catalog;
 
@@ -49,7 +51,7 @@ qrt_status qrt_count_stored_bytes(qrt_file_tensor *tensor);
 qrt_status qrt_catalog_add_tensor(qrt_catalog *catalog, const char *name, qrt_dtype dtype,
                                   const int64_t *shape, int rank, qrt_entry **out);
 
-/* Adds a copy of `table`, whose rows and mapping are tensors of this catalog. */
+/* Adds a copy of `table`, whose rows, mapping and keys are tensors of this catalog. */
 qrt_status qrt_catalog_add_table(qrt_catalog *catalog, const qrt_file_table *table);
 
 qrt_status qrt_catalog_add_metadata(qrt_catalog *catalog, const char *key, const char *value);

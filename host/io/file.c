@@ -49,6 +49,7 @@ static qrt_status open_file(qrt_file *file, const char *path)
     file->info.metadata_count = file->catalog.metadata.count;
     file->info.bytes = file->source.bytes;
     file->info.is_model = file->catalog.graph != NULL;
+    file->info.is_delta = file->catalog.delta != NULL;
     for (size_t i = 0; i < file->shards.count; i++)
         file->info.bytes += ((const qrt_shard *)file->shards.items[i])->source.bytes;
     return QRT_OK;
@@ -209,22 +210,40 @@ static qrt_status copy_rows(const qrt_file_table *stored, qrt_table **out)
     return qrt_entry_read(qrt_entry_of(stored->rows), 0, (*out)->rows->data, stored->rows->bytes);
 }
 
+qrt_status qrt_read_stored_rows(const qrt_file_table *stored, qrt_table **out)
+{
+    *out = NULL;
+    const qrt_status status = copy_rows(stored, out);
+    if (status == QRT_OK)
+        return qrt_table_seal(out);
+    qrt_table_release(*out);
+    *out = NULL;
+    return status;
+}
+
 qrt_status qrt_read_stored_table(const qrt_file *file, const qrt_file_table *stored,
                                  qrt_table **out)
 {
     qrt_table *table = NULL;
-    qrt_tensor *mapping = NULL;
+    qrt_tensor *mapping = NULL, *keys = NULL;
     qrt_status status =
         file->maps_tables ? qrt_map_rows(stored, &table) : copy_rows(stored, &table);
     if (status == QRT_OK)
         status = qrt_table_seal(&table);
     if (status == QRT_OK && stored->mapping)
         status = qrt_read_stored_tensor(stored->mapping, &mapping);
+    if (status == QRT_OK && stored->keys)
+        status = qrt_read_stored_tensor(stored->keys, &keys);
     if (status == QRT_OK)
-        status = qrt_table_with_lookup(table,
-                                       QRT_PARAMS(qrt_lookup_params, .mapping = mapping,
-                                                  .skip_bad_indices = stored->skip_bad_indices),
-                                       out);
+        status =
+            qrt_table_with_lookup(table,
+                                  QRT_PARAMS(qrt_lookup_params, .mapping = mapping,
+                                             .skip_bad_indices = stored->skip_bad_indices,
+                                             .keys = keys, .default_row = &stored->default_row),
+                                  out);
+    if (status == QRT_OK)
+        (*out)->updates = stored->updates;
+    qrt_tensor_release(keys);
     qrt_tensor_release(mapping);
     qrt_table_release(table);
     return qrt_as_file_error(status);
@@ -232,6 +251,9 @@ qrt_status qrt_read_stored_table(const qrt_file *file, const qrt_file_table *sto
 
 static qrt_status choose_and_read_table(const qrt_file *file, const char *name, qrt_table **out)
 {
+    if (file->info.is_delta)
+        return qrt_fail(QRT_ERR_FORMAT, "this is a delta, not a table; load it with "
+                                        "qrt_delta_load() or qrt.Delta.load(), and apply it");
     if (file->catalog.tables.count == 0 && file->info.is_model)
         return qrt_fail(QRT_ERR_FORMAT, "this is a model, and it has no table; load it with "
                                         "qrt_model_load() or qrt.load()");

@@ -9,6 +9,7 @@ const char *qrt_file_path(const qrt_file *file);
 
 /* Unlike the public calls, these leave the path out of their messages. */
 qrt_status qrt_read_stored_tensor(const qrt_file_tensor *stored, qrt_tensor **out);
+qrt_status qrt_read_stored_rows(const qrt_file_table *stored, qrt_table **out); /* Copies them. */
 qrt_status qrt_read_stored_table(const qrt_file *file, const qrt_file_table *stored,
                                  qrt_table **out);
 

@@ -1,6 +1,7 @@
 /* The public writer. The header's size is known before its checksums, so it is written last. */
 #include "io/file_writer.h"
 
+#include "core/table.h"
 #include "io/checksum.h"
 #include "io/safetensors.h"
 #include "io/sink.h"
@@ -14,8 +15,9 @@ typedef struct pending {
     qrt_entry *entry;
     uint64_t written;
     XXH3_state_t *block_hash;
-    const void *data; /* NULL for rows that the caller will append. */
-    qrt_table *owner; /* Of `data`, unless that is borrowed. */
+    /* Both are NULL for rows that the caller will append. */
+    const void *data; /* Borrowed. */
+    qrt_rows *rows;   /* Retained. */
 } pending;
 
 struct qrt_file_writer {
@@ -54,7 +56,7 @@ void qrt_file_writer_release(qrt_file_writer *writer)
     for (size_t i = 0; i < writer->tensors.count; i++) {
         pending *tensor = writer->tensors.items[i];
         XXH3_freeState(tensor->block_hash);
-        qrt_table_release(tensor->owner);
+        qrt_rows_release(tensor->rows);
     }
     qrt_named_list_clear(&writer->tensors);
     qrt_catalog_clear(&writer->catalog);
@@ -88,8 +90,8 @@ static qrt_status check_name(const char *name)
 }
 
 static qrt_status add_tensor(qrt_file_writer *writer, const char *name, qrt_dtype dtype,
-                             const int64_t *shape, int rank, const qrt_table *owner,
-                             const void *data, const qrt_file_tensor **out)
+                             const int64_t *shape, int rank, const qrt_rows *rows, const void *data,
+                             const qrt_file_tensor **out)
 {
     qrt_entry *entry = NULL;
     QRT_TRY(qrt_catalog_add_tensor(&writer->catalog, name, dtype, shape, rank, &entry));
@@ -104,9 +106,23 @@ static qrt_status add_tensor(qrt_file_writer *writer, const char *name, qrt_dtyp
     memset(entry->checksums, '0', digits);
     *tensor = (pending){.name = entry->tensor.name, .entry = entry, .data = data};
     QRT_TRY(qrt_named_list_add(&writer->tensors, tensor, "tensor"));
-    tensor->owner = owner ? qrt_table_retain(owner) : NULL;
+    tensor->rows = qrt_rows_retain(rows);
     *out = &entry->tensor;
     return QRT_OK;
+}
+
+static void need_version(qrt_file_writer *writer, int version)
+{
+    writer->catalog.version = QRT_MAX(writer->catalog.version, version);
+}
+
+/* Adds a table's mapping or keys, as the tensor NAME.`part`. */
+static qrt_status add_index(qrt_file_writer *writer, const char *name, const char *part,
+                            qrt_dtype dtype, const qrt_rows *index, const qrt_file_tensor **out)
+{
+    char full_name[QRT_MAX_STORED_NAME + sizeof ".mapping"];
+    (void)snprintf(full_name, sizeof full_name, "%s.%s", name, part);
+    return add_tensor(writer, full_name, dtype, &index->count, 1, index, NULL, out);
 }
 
 /* `owner` is the whole table that `info` describes, or NULL for a planned one. */
@@ -120,17 +136,20 @@ static qrt_status add_table(qrt_file_writer *writer, const char *name, const qrt
                             .dim = info->dim,
                             .dtype = info->dtype,
                             .scale_dtype = info->scale_dtype,
-                            .skip_bad_indices = info->skip_bad_indices};
+                            .skip_bad_indices = info->skip_bad_indices,
+                            .default_row = owner ? info->default_row : -1,
+                            .updates = owner ? owner->updates : 0};
     qrt_dtype dtype = QRT_DTYPE_DEFAULT;
     int64_t shape[2] = {info->rows, 0};
     QRT_TRY(qrt_table_stored_form(&table, info->rows, &dtype, &shape[1]));
-    QRT_TRY(add_tensor(writer, name, dtype, shape, 2, owner, info->data, &table.rows));
-    if (info->mapping) {
-        char mapping_name[QRT_MAX_STORED_NAME + sizeof ".mapping"];
-        (void)snprintf(mapping_name, sizeof mapping_name, "%s.mapping", name);
-        QRT_TRY(add_tensor(writer, mapping_name, QRT_INT32, &info->index_count, 1, owner,
-                           info->mapping, &table.mapping));
-    }
+    QRT_TRY(
+        add_tensor(writer, name, dtype, shape, 2, owner ? owner->rows : NULL, NULL, &table.rows));
+    if (owner && info->mapping)
+        QRT_TRY(add_index(writer, name, "mapping", QRT_INT32, owner->mapping, &table.mapping));
+    if (owner && info->has_keys)
+        QRT_TRY(add_index(writer, name, "keys", QRT_INT64, owner->keys.by_row, &table.keys));
+    if (table.keys || table.updates)
+        need_version(writer, QRT_UPDATES_VERSION);
     return qrt_catalog_add_table(&writer->catalog, &table);
 }
 
@@ -168,7 +187,13 @@ qrt_status qrt_file_writer_tensor(qrt_file_writer *writer, const char **name, qr
 void qrt_file_writer_graph(qrt_file_writer *writer, json_t *graph)
 {
     writer->catalog.graph = json_incref(graph);
-    writer->catalog.version = QRT_MODEL_VERSION;
+    need_version(writer, QRT_MODEL_VERSION);
+}
+
+void qrt_file_writer_delta(qrt_file_writer *writer, json_t *delta)
+{
+    writer->catalog.delta = json_incref(delta);
+    need_version(writer, QRT_UPDATES_VERSION);
 }
 
 qrt_status qrt_file_writer_add(qrt_file_writer *writer, const char *name, const qrt_table *table)
@@ -227,13 +252,30 @@ static qrt_status write_data(qrt_file_writer *writer, pending *tensor, const uin
     return QRT_OK;
 }
 
+/* Rows that updates have left in pieces are gathered first, so that each write is large. */
+static qrt_status write_rows(qrt_file_writer *writer, pending *tensor, const qrt_rows *rows)
+{
+    const size_t count = (size_t)rows->count, step = QRT_BLOCK_BYTES / rows->row_bytes + 1;
+    if (rows->data)
+        return write_data(writer, tensor, rows->data, count * rows->row_bytes);
+    uint8_t *gathered = qrt_malloc(QRT_MIN(step, count), rows->row_bytes);
+    qrt_status status = gathered ? QRT_OK : QRT_ERR_MEMORY;
+    for (size_t first = 0; first < count && status == QRT_OK; first += step) {
+        const size_t taken = QRT_MIN(step, count - first);
+        qrt_rows_read(rows, first, taken, gathered);
+        status = write_data(writer, tensor, gathered, taken * rows->row_bytes);
+    }
+    free(gathered);
+    return status;
+}
+
 static qrt_status append(qrt_file_writer *writer, const char *name, const qrt_table *run)
 {
     if (!name || !run)
         return qrt_fail(QRT_ERR_ARGUMENT, "%s is NULL", name ? "run" : "name");
     const qrt_file_table *table = qrt_named_list_get(&writer->catalog.tables, name);
     pending *rows = qrt_named_list_get(&writer->tensors, name);
-    if (!table || rows->owner)
+    if (!table || rows->rows)
         return qrt_fail(QRT_ERR_ARGUMENT, "no table named \"%s\" was planned", name);
     const qrt_table_info *info = qrt_table_describe(run);
     if (info->dim != table->dim || info->dtype != table->dtype ||
@@ -246,6 +288,8 @@ static qrt_status append(qrt_file_writer *writer, const char *name, const qrt_ta
                         table->rows->shape[1] * qrt_dtype_bits(table->rows->dtype) / 8);
     if (info->mapping)
         return qrt_fail(QRT_ERR_ARGUMENT, "the run is pruned; add a pruned table whole");
+    if (info->has_keys)
+        return qrt_fail(QRT_ERR_ARGUMENT, "the run has keys; add a table with keys whole");
     const size_t bytes = (size_t)info->rows * info->row_bytes;
     const uint64_t room = table->rows->bytes - rows->written;
     if (bytes > room)
@@ -253,7 +297,7 @@ static qrt_status append(qrt_file_writer *writer, const char *name, const qrt_ta
                         "the run has %" PRId64 " rows; \"%s\" lacks only %" PRIu64, info->rows,
                         name, room / info->row_bytes);
     QRT_TRY(fix_layout(writer));
-    return write_data(writer, rows, info->data, bytes);
+    return write_rows(writer, rows, run->rows);
 }
 
 qrt_status qrt_file_writer_append(qrt_file_writer *writer, const char *name, const qrt_table *run)
@@ -268,6 +312,8 @@ static qrt_status commit(qrt_file_writer *writer)
     for (size_t i = 0; i < writer->tensors.count; i++) {
         pending *tensor = writer->tensors.items[i];
         const qrt_file_tensor *stored = &tensor->entry->tensor;
+        if (tensor->rows)
+            QRT_TRY(write_rows(writer, tensor, tensor->rows));
         if (tensor->data)
             QRT_TRY(write_data(writer, tensor, tensor->data, stored->bytes));
         if (tensor->written != stored->bytes)

@@ -1,4 +1,4 @@
-/* What a model adds to a file of tables. These leave the path out of their messages. */
+/* What a model or a delta adds to a file of tables. These leave the path out of their messages. */
 #ifndef QRT_IO_FILE_WRITER_H
 #define QRT_IO_FILE_WRITER_H
 
@@ -16,5 +16,8 @@ qrt_status qrt_file_writer_tensor(qrt_file_writer *writer, const char **name, qr
 
 /* Makes it a model file. Retains the graph. */
 void qrt_file_writer_graph(qrt_file_writer *writer, json_t *graph);
+
+/* Makes it a delta file. Retains the record. */
+void qrt_file_writer_delta(qrt_file_writer *writer, json_t *delta);
 
 #endif

@@ -54,7 +54,7 @@ static qrt_status parse_tensor(qrt_catalog *catalog, qrt_entry *entry, const jso
     return entry->checksums ? QRT_OK : QRT_ERR_MEMORY;
 }
 
-static qrt_status check_tensors_of(qrt_file_table *table, bool pruned)
+static qrt_status check_tensors_of(qrt_file_table *table, bool pruned, bool keyed)
 {
     const qrt_file_tensor *rows = table->rows, *mapping = table->mapping;
     if (!rows || rows->rank != 2)
@@ -71,23 +71,30 @@ static qrt_status check_tensors_of(qrt_file_table *table, bool pruned)
                         qrt_dtype_name(dtype), columns);
     if (pruned && (!mapping || mapping->dtype != QRT_INT32 || mapping->rank != 1))
         return qrt_fail(QRT_ERR_FORMAT, "its mapping must be an int32 tensor of rank 1");
+    if (keyed && (!table->keys || table->keys->dtype != QRT_INT64 || table->keys->rank != 1))
+        return qrt_fail(QRT_ERR_FORMAT, "its keys must be an int64 tensor of rank 1");
     return QRT_OK;
 }
 
 static qrt_status parse_table(qrt_catalog *catalog, json_t *record)
 {
     qrt_file_table table = {0};
-    const char *dtype = NULL, *scale_dtype = NULL, *rows = NULL, *mapping = NULL;
-    json_int_t dim = 0;
+    const char *dtype = NULL, *scale_dtype = NULL, *rows = NULL, *mapping = NULL, *keys = NULL;
+    json_int_t dim = 0, default_row = -1, updates = 0;
     int skip = 0;
     json_error_t error = {0};
     /* Strict: a member that we do not know could change what the rows mean. */
-    if (json_unpack_ex(record, &error, JSON_STRICT, "{s:s, s:s, s?s, s:I, s:s, s?s, s?b}", "name",
-                       &table.name, "dtype", &dtype, "scale_dtype", &scale_dtype, "dim", &dim,
-                       "rows", &rows, "mapping", &mapping, "skip_bad_indices", &skip) != 0)
+    if (json_unpack_ex(record, &error, JSON_STRICT,
+                       "{s:s, s:s, s?s, s:I, s:s, s?s, s?b, s?s, s?I, s?I}", "name", &table.name,
+                       "dtype", &dtype, "scale_dtype", &scale_dtype, "dim", &dim, "rows", &rows,
+                       "mapping", &mapping, "skip_bad_indices", &skip, "keys", &keys, "default_row",
+                       &default_row, "updates", &updates) != 0)
         return qrt_fail_unpacking(&error, "a table of the manifest");
     table.dim = dim;
     table.skip_bad_indices = skip;
+    table.default_row = default_row;
+    table.updates = (uint64_t)updates;
+    table.keys = keys ? qrt_named_list_get(&catalog->tensors, keys) : NULL;
     table.rows = qrt_named_list_get(&catalog->tensors, rows);
     table.mapping = mapping ? qrt_named_list_get(&catalog->tensors, mapping) : NULL;
 
@@ -95,7 +102,7 @@ static qrt_status parse_table(qrt_catalog *catalog, json_t *record)
     if (status == QRT_OK && scale_dtype)
         status = qrt_dtype_from_name(scale_dtype, &table.scale_dtype);
     if (status == QRT_OK)
-        status = check_tensors_of(&table, mapping != NULL);
+        status = check_tensors_of(&table, mapping != NULL, keys != NULL);
     QRT_TRY(qrt_blame(status, table.name));
     return qrt_catalog_add_table(catalog, &table);
 }
@@ -136,9 +143,11 @@ static qrt_status parse_members(const json_t *manifest, qrt_catalog *catalog)
     }
     for (size_t i = 0; i < json_array_size(tables); i++)
         QRT_TRY(parse_table(catalog, json_array_get(tables, i)));
-    return catalog->version < QRT_MODEL_VERSION
-               ? QRT_OK
-               : keep_graph(json_object_get(manifest, "graph"), catalog);
+    json_t *graph = json_object_get(manifest, "graph");
+    if (catalog->version < QRT_UPDATES_VERSION)
+        return catalog->version == QRT_MODEL_VERSION ? keep_graph(graph, catalog) : QRT_OK;
+    catalog->delta = json_incref(json_object_get(manifest, "delta"));
+    return graph ? keep_graph(graph, catalog) : QRT_OK;
 }
 
 qrt_status qrt_manifest_parse(const json_t *metadata, qrt_catalog *catalog)
@@ -176,6 +185,12 @@ static json_t *table_record(const qrt_file_table *table)
         failed |= json_object_set_new(record, "mapping", json_string(table->mapping->name));
     if (table->skip_bad_indices)
         failed |= json_object_set_new(record, "skip_bad_indices", json_true());
+    if (table->keys)
+        failed |= json_object_set_new(record, "keys", json_string(table->keys->name));
+    if (table->default_row >= 0)
+        failed |= json_object_set_new(record, "default_row", json_integer(table->default_row));
+    if (table->updates)
+        failed |= json_object_set_new(record, "updates", json_integer((json_int_t)table->updates));
     return qrt_json_unless(failed, record);
 }
 
@@ -190,8 +205,8 @@ json_t *qrt_manifest_metadata(const qrt_catalog *catalog)
         failed |= json_object_set_new(tensors, entry->tensor.name,
                                       tensor_record(&entry->tensor, entry->checksums));
     }
-    json_t *manifest = json_pack("{s:o, s:o, s:O*}", "tables", tables, "tensors", tensors, "graph",
-                                 catalog->graph);
+    json_t *manifest = json_pack("{s:o, s:o, s:O*, s:O*}", "tables", tables, "tensors", tensors,
+                                 "graph", catalog->graph, "delta", catalog->delta);
     size_t bytes = 0;
     char *text = qrt_json_print(qrt_json_unless(failed, manifest), &bytes);
     if (!text)

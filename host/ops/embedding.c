@@ -44,7 +44,12 @@ static qrt_status add_feature(qrt_group_op *group, qrt_table *table, int64_t pad
     if (!table)
         return qrt_fail(QRT_ERR_ARGUMENT, "table %zu is NULL", feature);
     const qrt_table_info *info = &table->info;
-    if (padding != QRT_NO_PADDING && (padding < -info->index_count || padding >= info->index_count))
+    if (padding != QRT_NO_PADDING && info->has_keys && padding < 0)
+        return qrt_fail(QRT_ERR_ARGUMENT,
+                        "padding_idx is %" PRId64 "; for a table with keys it is a key, 0 or more",
+                        padding);
+    if (padding != QRT_NO_PADDING && !info->has_keys &&
+        (padding < -info->index_count || padding >= info->index_count))
         return qrt_fail(QRT_ERR_ARGUMENT,
                         "padding_idx is %" PRId64 "; the table has %" PRId64 " rows", padding,
                         info->index_count);
@@ -56,9 +61,10 @@ static qrt_status add_feature(qrt_group_op *group, qrt_table *table, int64_t pad
     group->padding.count = ++group->tables.count;
     group->columns[feature + 1] = group->columns[feature] + info->dim;
     group->base.dtypes |= QRT_SET(info->dtype);
-    if (info->skip_bad_indices)
+    if (qrt_table_counts_misses(info))
         group->base.record_count = 1 + count;
-    group->mean_row_bytes += (double)info->row_bytes / (double)count;
+    const size_t bucket_bytes = info->has_keys ? sizeof(qrt_key_bucket) : 0;
+    group->mean_row_bytes += (double)(info->row_bytes + bucket_bytes) / (double)count;
     if ((size_t)info->rows * info->row_bytes > CACHED_TABLE_BYTES)
         group->uncached_share += 1 / (double)count;
     return QRT_OK;
@@ -265,7 +271,7 @@ static void collect(const qrt_op *op, const uint32_t *records)
 {
     for (size_t i = 1; i < op->record_count; i++)
         if (records[i])
-            qrt_group_table((const qrt_group_op *)op, i - 1)->skipped += records[i];
+            qrt_group_table((const qrt_group_op *)op, i - 1)->misses->count += records[i];
 }
 
 static const qrt_attribute attributes[] = {

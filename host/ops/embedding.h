@@ -14,11 +14,11 @@ extern const char *const qrt_pooling_names[], *const qrt_bounds_names[];
 
 enum { QRT_INPUT_INDICES, QRT_INPUT_BOUNDS, QRT_INPUT_WEIGHTS };
 
-/* Record 0 flags bad data. If any table skips bad indices, record 1 + i counts those of table i. */
+/* Record 0 flags bad data. If any table counts its misses, record 1 + i counts those of table i. */
 typedef struct qrt_group_op {
     qrt_op base;
     qrt_array tables;  /* qrt_table *, one per feature. */
-    qrt_array padding; /* int64_t per feature: an index, or -1. */
+    qrt_array padding; /* int64_t per feature: an index or a key, or -1. */
     int64_t *columns;  /* Where each feature starts in an output row, then the row's width. */
     qrt_pooling pooling;
     qrt_bounds bounds;

@@ -67,10 +67,13 @@ qrt_status qrt_check_bounds_data(qrt_bounds kind, const qrt_form *bounds, int64_
 static qrt_status check_position(const qrt_group_op *group, qrt_tensor *const *inputs,
                                  size_t feature, int64_t position)
 {
-    const qrt_table_info *table = &qrt_group_table(group, feature)->info;
+    const qrt_table *whole = qrt_group_table(group, feature);
+    const qrt_table_info *table = &whole->info;
     const qrt_tensor *indices = inputs[QRT_INPUT_INDICES], *weights = inputs[QRT_INPUT_WEIGHTS];
     const int64_t index = integer(indices, position);
-    if (index < 0 || index >= table->index_count) {
+    if (index >= 0 && index == qrt_group_padding(group, feature))
+        return QRT_OK;
+    if (table->default_row < 0 && !qrt_table_knows(whole, index)) {
         if (table->skip_bad_indices)
             return QRT_OK;
         char name[32];
@@ -79,13 +82,16 @@ static qrt_status check_position(const qrt_group_op *group, qrt_tensor *const *i
             qrt_text_add(&text, "table %zu", feature);
         else
             qrt_text_add(&text, "the table");
+        if (table->has_keys)
+            return qrt_fail(QRT_ERR_INDEX,
+                            "indices%s is %" PRId64 ", an unknown key: %s has no default row",
+                            subscript(&indices->info, position).data, index, name);
         return qrt_fail(QRT_ERR_INDEX,
                         "indices%s is %" PRId64 ", out of range: %s has %" PRId64 " %s",
                         subscript(&indices->info, position).data, index, name, table->index_count,
                         table->mapping ? "mapped indices" : "rows");
     }
-    if (!weights || index == qrt_group_padding(group, feature) ||
-        (table->mapping && table->mapping[index] < 0))
+    if (!weights || (table->mapping && table->mapping[index] < 0))
         return QRT_OK;
     const float weight = ((const float *)weights->info.data)[position];
     if (isfinite(weight))

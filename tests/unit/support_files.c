@@ -119,7 +119,13 @@ void assert_tables_equal(const qrt_table *a, const qrt_table *b)
     assert_int_equal(x->scale_dtype, y->scale_dtype);
     assert_int_equal(x->index_count, y->index_count);
     assert_int_equal(x->skip_bad_indices, y->skip_bad_indices);
-    assert_int_equal(memcmp(x->data, y->data, (size_t)x->rows * x->row_bytes), 0);
+    assert_int_equal(x->has_keys, y->has_keys);
+    assert_int_equal(x->default_row, y->default_row);
+    for (int64_t row = 0; row < x->rows; row++)
+        if (memcmp(qrt_table_row(a, row), qrt_table_row(b, row), x->row_bytes) != 0 ||
+            (x->has_keys &&
+             qrt_key_of_row(&a->keys, (size_t)row) != qrt_key_of_row(&b->keys, (size_t)row)))
+            fail_msg("the tables differ in row %" PRId64, row);
     assert_int_equal(!x->mapping, !y->mapping);
     if (x->mapping)
         assert_memory_equal(x->mapping, y->mapping, (size_t)x->index_count * sizeof(int32_t));

@@ -65,10 +65,12 @@ static double tuned_touch(probe *p)
     return median_of(touch_once, p, p->b->command->repeats);
 }
 
-/* NULL if the op has no tables, or if a mapping stands between indices and rows. */
+/* NULL if the op has no tables, or if their rows do not lie where the indices point. */
 static qrt_limits_lookup *list_lookups(const op_case *c)
 {
-    if (!c->feature_count || qrt_table_describe(c->features[0].table)->mapping)
+    const qrt_table_info *first =
+        c->feature_count ? qrt_table_describe(c->features[0].table) : NULL;
+    if (!first || first->mapping || first->has_keys || !first->data)
         return NULL;
     const qrt_tensor_info *indices = qrt_tensor_describe(c->inputs[0]);
     const size_t index_bytes = dtype_bytes(indices->dtype);

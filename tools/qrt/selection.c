@@ -83,10 +83,12 @@ static void refuse_index_rules(const qrt_file *file, const char *path, selection
     const qrt_file_table *table = NULL;
     for (size_t i = 0; (table = qrt_file_table_at(file, i)); i++)
         for (size_t j = 0; j < chosen.count; j++)
-            if (table->rows == chosen.tensors[j] && (table->mapping || table->skip_bad_indices))
-                cli_fail("%s: table '%s' would lose its mapping or skip policy; quantize it first "
-                         "and add those afterwards",
-                         path, table->name);
+            if (table->rows == chosen.tensors[j] &&
+                (table->mapping || table->keys || table->skip_bad_indices))
+                cli_fail(
+                    "%s: table '%s' would lose its mapping, keys or skip policy; quantize it first "
+                    "and add those afterwards",
+                    path, table->name);
 }
 
 selection select_tensors(const qrt_file *file, const char *path, const char *const *names,

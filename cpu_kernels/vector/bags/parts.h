@@ -25,7 +25,7 @@ typedef struct qrt_tile {
 
 static inline const uint8_t *qrt_zero_row(const qrt_bag_table *table)
 {
-    return table->rows + table->row_count * table->stride;
+    return table->zero_row;
 }
 
 typedef struct qrt_span {

@@ -3,10 +3,17 @@
 
 #include <float.h>
 
+/* The buckets of keys are prefetched this many positions ahead. */
+#define KEYS_AHEAD 32
+
+INLINE int64_t integer_at(const void *integers, bool wide, size_t i)
+{
+    return wide ? ((const int64_t *)integers)[i] : ((const int32_t *)integers)[i];
+}
+
 INLINE int64_t index_at(const qrt_bag_batch *batch, int64_t position)
 {
-    return batch->wide_indices ? ((const int64_t *)batch->indices)[position]
-                               : ((const int32_t *)batch->indices)[position];
+    return integer_at(batch->indices, batch->wide_indices, (size_t)position);
 }
 
 INLINE __m256i load_indices(const char *at, bool wide, int count)
@@ -80,7 +87,7 @@ INLINE bool resolve_plain(const qrt_bag_table *table, const void *indices, bool 
 {
     const size_t size = wide ? 8 : 4;
     const char *at = (const char *)indices + (size_t)first * size;
-    const __m256i base = _mm256_set1_epi64x((long long)(uintptr_t)table->rows);
+    const __m256i base = _mm256_set1_epi64x((long long)(uintptr_t)table->rows.home);
     const __m256i stride = _mm256_set1_epi64x((long long)table->stride);
     const __m256i last = _mm256_set1_epi64x(table->index_count - 1);
     const __m256i padding = _mm256_set1_epi64x(table->padding);
@@ -98,11 +105,45 @@ INLINE bool resolve_plain(const qrt_bag_table *table, const void *indices, bool 
     return !_mm256_movemask_pd(_mm256_castsi256_pd(signs));
 }
 
-static bool try_plain(const qrt_bag_table *table, const qrt_bag_batch *batch, int64_t first,
+/* Points the positions whose rows are patched at the log. Each step is a loop of its own without
+ * branches, so that its cache misses overlap. The indices are in range. */
+INLINE void follow_patches(const qrt_row_map *shared_map, const void *indices, bool wide,
+                           size_t count, const uint8_t **rows)
+{
+    const qrt_row_map map = *shared_map;
+    uint16_t hits[QRT_BLOCK_ROWS + 1];
+    size_t hit_count = 0;
+    _Pragma("GCC unroll 4") for (size_t i = 0; i < count; i++)
+    {
+        const size_t row = (size_t)integer_at(indices, wide, i);
+        hits[hit_count] = (uint16_t)i;
+        hit_count += map.patched[row / 64] >> row % 64 & 1;
+    }
+    const uint32_t *slots[QRT_BLOCK_ROWS];
+    for (size_t i = 0; i < hit_count; i++) {
+        slots[i] = qrt_slot_of(&map, (size_t)integer_at(indices, wide, hits[i]));
+        __builtin_prefetch(slots[i]);
+    }
+    for (size_t i = 0; i < hit_count; i++)
+        rows[hits[i]] = map.log + *slots[i] * map.stride;
+}
+
+INLINE bool try_plain_as(const qrt_bag_table *table, const void *indices, bool wide, int64_t first,
+                         size_t count, const uint8_t **rows)
+{
+    if (!resolve_plain(table, indices, wide, first, count, rows))
+        return false;
+    if (table->rows.patched)
+        follow_patches(&table->rows, (const char *)indices + first * (wide ? 8 : 4), wide, count,
+                       rows);
+    return true;
+}
+
+static bool try_plain(const qrt_bag_table *table, const void *indices, bool wide, int64_t first,
                       size_t count, const uint8_t **rows)
 {
-    return batch->wide_indices ? resolve_plain(table, batch->indices, true, first, count, rows)
-                               : resolve_plain(table, batch->indices, false, first, count, rows);
+    return wide ? try_plain_as(table, indices, true, first, count, rows)
+                : try_plain_as(table, indices, false, first, count, rows);
 }
 
 /* Returns how many indices are out of range. */
@@ -119,12 +160,89 @@ static uint32_t resolve_with_gaps(const qrt_bag_table *table, const qrt_bag_batc
         /* The entry after a mapping's last is readable, and -1 is past every row as unsigned. */
         size_t row = counts ? (size_t)index : (size_t)t.index_count;
         if (t.mapping)
-            row = min_size((uint32_t)t.mapping[row] | ((uint32_t)counts - 1), t.row_count);
-        rows[i] = t.rows + row * t.stride;
+            row = (uint32_t)t.mapping[row];
+        rows[i] = counts && row < t.row_count ? qrt_row_at(&t.rows, row) : t.zero_row;
         uncounted[i] = !counts;
         outside += !inside;
     }
     return outside;
+}
+
+/* 1 more than the key's row, or 0 if the bucket lacks it. */
+INLINE uint32_t match_key(const qrt_key_bucket *bucket, uint64_t key)
+{
+    const __m256i equal =
+        _mm256_cmpeq_epi64(load_256(bucket->keys), _mm256_set1_epi64x((long long)key));
+    /* A free place may still hold a removed key, so a miss here proves nothing. */
+    const unsigned places = (unsigned)_mm256_movemask_pd(_mm256_castsi256_pd(equal)) | 16;
+    const int place = __builtin_ctz(places);
+    return bucket->rows[place] & -(uint32_t)(bucket->keys[place] == key);
+}
+
+/* Gives each key's row, or -1. First buckets are prefetched well ahead. The few keys that need
+ * another look wait until the end, and their second buckets are fetched meanwhile. */
+static void find_keys(const qrt_key_index *shared_index, const qrt_bag_batch *batch, int64_t first,
+                      size_t count, int32_t *found)
+{
+    const qrt_key_index index = *shared_index;
+    const void *keys = (const char *)batch->indices + first * (batch->wide_indices ? 8 : 4);
+    const bool wide = batch->wide_indices;
+    const qrt_key_bucket *buckets[QRT_BLOCK_ROWS];
+    uint16_t again[QRT_BLOCK_ROWS + 1];
+    size_t again_count = 0;
+    for (size_t i = 0; i < count + KEYS_AHEAD; i++) {
+        if (i < count) {
+            const uint64_t key = (uint64_t)integer_at(keys, wide, i);
+            buckets[i] =
+                qrt_bucket_at(&index, qrt_first_bucket(key, index.seed, index.bucket_count));
+            __builtin_prefetch(buckets[i]);
+        }
+        if (i < KEYS_AHEAD)
+            continue;
+        const size_t at = i - KEYS_AHEAD;
+        const uint32_t match = match_key(buckets[at], (uint64_t)integer_at(keys, wide, at));
+        found[at] = (int32_t)match - 1;
+        again[again_count] = (uint16_t)at;
+        again_count += !match;
+        __builtin_prefetch(buckets[at] + (!match & (buckets[at]->passed != 0)));
+    }
+    for (size_t i = 0; i < again_count; i++)
+        found[again[i]] = (int32_t)qrt_find_key(&index, integer_at(keys, wide, again[i]));
+}
+
+/* Returns whether any position may add nothing. `*unknown` counts the unknown keys. */
+static bool resolve_keys(const qrt_bag_table *table, const qrt_bag_batch *batch, int64_t first,
+                         size_t count, const uint8_t **rows, bool *uncounted, uint32_t *unknown)
+{
+    int32_t found[QRT_BLOCK_ROWS];
+    find_keys(&table->keys, batch, first, count, found);
+    qrt_bag_table direct = *table;
+    direct.padding = -1;
+    if (table->padding < 0 && try_plain(&direct, found, false, 0, count, rows))
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        const bool pads =
+            table->padding >= 0 && index_at(batch, first + (int64_t)i) == table->padding;
+        *unknown += !pads & (found[i] < 0);
+        found[i] = pads ? -1 : found[i] < 0 ? (int32_t)table->default_row : found[i];
+    }
+    if (try_plain(&direct, found, false, 0, count, rows))
+        return false;
+    resolve_with_gaps(&direct, &(qrt_bag_batch){.indices = found}, 0, count, rows, uncounted);
+    return true;
+}
+
+/* Returns whether any position may add nothing, and only then fills in `uncounted`. */
+static bool resolve_rows(const qrt_bag_table *table, const qrt_bag_batch *batch, int64_t first,
+                         size_t count, const uint8_t **rows, bool *uncounted, uint32_t *outside)
+{
+    if (table->keys.bucket_count)
+        return resolve_keys(table, batch, first, count, rows, uncounted, outside);
+    if (!table->mapping &&
+        try_plain(table, batch->indices, batch->wide_indices, first, count, rows))
+        return false;
+    *outside = resolve_with_gaps(table, batch, first, count, rows, uncounted);
+    return true;
 }
 
 INLINE uint32_t reduce_lanes(__m256i lanes, bool greatest)
@@ -173,20 +291,16 @@ qrt_bag_outcome qrt_resolve_tile(const qrt_bag_table *table, const qrt_bag_batch
                                  int64_t first, size_t count, size_t ahead, qrt_tile *tile)
 {
     qrt_bag_outcome outcome = {0};
-    tile->has_gaps = table->mapping || !try_plain(table, batch, first, count, tile->rows);
-    if (tile->has_gaps) {
-        outcome.skipped =
-            resolve_with_gaps(table, batch, first, count, tile->rows, tile->uncounted);
-        outcome.bad_data = outcome.skipped && !table->skip_bad_indices;
-    }
-    const __m256i filler = _mm256_set1_epi64x((long long)(uintptr_t)table->rows);
+    tile->has_gaps =
+        resolve_rows(table, batch, first, count, tile->rows, tile->uncounted, &outcome.skipped);
+    outcome.bad_data = outcome.skipped && !table->skip_bad_indices && table->default_row < 0;
+    const __m256i filler = _mm256_set1_epi64x((long long)(uintptr_t)table->rows.home);
     for (size_t i = 0; ahead < RESOLVED_AHEAD && i < RESOLVED_AHEAD; i += 4)
         store_bytes(tile->rows + count + i, filler, 32);
     bool unused[RESOLVED_AHEAD];
-    if (table->mapping)
-        resolve_with_gaps(table, batch, first + (int64_t)count, ahead, tile->rows + count, unused);
-    else if (ahead)
-        try_plain(table, batch, first + (int64_t)count, ahead, tile->rows + count);
+    if (ahead)
+        resolve_rows(table, batch, first + (int64_t)count, ahead, tile->rows + count, unused,
+                     &(uint32_t){0});
 
     tile->least_weight = tile->greatest_weight = 1;
     if (batch->weights)

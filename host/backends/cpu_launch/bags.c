@@ -10,7 +10,8 @@ static qrt_bag_table describe_table(const qrt_group_op *group, size_t feature)
 {
     const qrt_table *table = qrt_group_table(group, feature);
     const qrt_table_info *info = &table->info;
-    return (qrt_bag_table){.rows = info->data,
+    return (qrt_bag_table){.rows = table->rows->map,
+                           .zero_row = qrt_row_of_zeros(table->rows),
                            .row_count = (size_t)info->rows,
                            .stride = info->row_bytes,
                            .dim = (size_t)info->dim,
@@ -21,6 +22,8 @@ static qrt_bag_table describe_table(const qrt_group_op *group, size_t feature)
                            .max_param = table->rows->max_param,
                            .index_count = info->index_count,
                            .mapping = info->mapping,
+                           .keys = table->keys.index,
+                           .default_row = info->default_row,
                            .padding = qrt_group_padding(group, feature),
                            .skip_bad_indices = info->skip_bad_indices};
 }

@@ -61,10 +61,13 @@ size_t qrt_find_long_bags(qrt_bag_job *job, size_t threads, int64_t list[QRT_MAX
 static int64_t count_for_mean(const long_bag *b, int64_t begin, int64_t end)
 {
     const qrt_dtype dtype = b->blocks.wide_indices ? QRT_INT64 : QRT_INT32;
+    const qrt_table *table =
+        qrt_group_table(b->job->group, (size_t)(b->bag / b->job->bags_per_feature));
     int64_t counted = 0;
     for (int64_t position = begin; position < end; position++) {
         const int64_t index = qrt_integer_at(b->blocks.indices, dtype, position);
-        counted += index >= 0 && index < b->table.index_count && index != b->table.padding;
+        counted += (index < 0 || index != b->table.padding) &&
+                   (b->table.default_row >= 0 || qrt_table_knows(table, index));
     }
     return counted;
 }

@@ -1,5 +1,6 @@
 /* Sorts a table group into one launch of bags.cl per table type. */
 #include "backends/opencl/mirror.h"
+#include "ops/embedding.h"
 
 #include <stdio.h>
 
@@ -9,10 +10,9 @@
 /* Features of one table type whose buffers fit in a launch's arguments. */
 typedef struct pass {
     qrt_dtype dtype, scale_dtype;
-    bool indirect;
+    bool has_keys;
     uint32_t first_feature, features, slices;
-    cl_mem buffers[QRT_BAG_BUFFERS]; /* Borrowed from the mirrors, which the op's tables keep. */
-    uint32_t buffer_count;
+    qrt_cl_binding binding;
     qrt_cl_variant variant;
     size_t group_size;
 } pass;
@@ -32,22 +32,6 @@ static void destroy(qrt_cached *cached)
     free(prepared);
 }
 
-/* Returns false if the pass has no room for the mirror's buffers. */
-static bool bind(pass *p, const qrt_cl_mirror *mirror, qrt_cl_rows *rows)
-{
-    uint32_t slot = 0;
-    while (slot < p->buffer_count && p->buffers[slot] != mirror->segments[0])
-        slot++;
-    if (slot + mirror->segment_count > QRT_BAG_BUFFERS)
-        return false;
-    for (size_t i = 0; i < mirror->segment_count; i++)
-        p->buffers[slot + i] = mirror->segments[i];
-    p->buffer_count = QRT_MAX(p->buffer_count, slot + (uint32_t)mirror->segment_count);
-    p->indirect |= mirror->segment_count > 1;
-    *rows = (qrt_cl_rows){mirror->offset, slot, mirror->shift};
-    return true;
-}
-
 /* Returns false, with the pass as it was, if the feature does not fit in it. */
 static bool join(pass *p, const qrt_device *device, const qrt_group_op *group, size_t position,
                  qrt_cl_feature *feature)
@@ -64,18 +48,24 @@ static bool join(pass *p, const qrt_device *device, const qrt_group_op *group, s
         .stride = (uint32_t)mirror->stride,
         .params_at = (uint32_t)mirror->params_at,
         .index_count = (uint32_t)info->index_count,
-        .padding = (uint32_t)qrt_group_padding(group, position),
+        .padding = info->has_keys ? UINT32_MAX : (uint32_t)qrt_group_padding(group, position),
+        .padding_key = (uint64_t)qrt_group_padding(group, position),
+        .seed = table->keys.index.seed,
+        .bucket_count = table->keys.index.bucket_count,
+        .default_row = (uint32_t)info->default_row,
         .is_mapped = table->mapping != NULL,
-        .skip_record = info->skip_bad_indices ? 1 + (uint32_t)position : 0,
+        .skip_record = qrt_table_counts_misses(info) ? 1 + (uint32_t)position : 0,
         .position = (uint32_t)position,
     };
+    const qrt_rows *index = qrt_index_of(table);
     pass joined = *p;
     if (info->dtype != p->dtype || info->scale_dtype != p->scale_dtype ||
-        feature->slices > MAX_ITEMS - p->slices || !bind(&joined, mirror, &feature->rows) ||
-        (table->mapping &&
-         !bind(&joined, qrt_cl_mirror_of(table->mapping, device), &feature->mapping)))
+        feature->slices > MAX_ITEMS - p->slices ||
+        !qrt_cl_bind_rows(&joined.binding, table->rows, device, &feature->rows) ||
+        (index && !qrt_cl_bind_rows(&joined.binding, index, device, &feature->index)))
         return false;
-    joined.indirect |= feature->is_mapped;
+    joined.binding.is_indirect |= index != NULL;
+    joined.has_keys |= info->has_keys;
     joined.features++;
     joined.slices += feature->slices;
     *p = joined;
@@ -108,13 +98,17 @@ static void choose_variant(pass *p, const qrt_device *device, const qrt_group_op
     /* Calibration times direct tables. For indirect ones, 8 rows spill registers on Intel GPUs.
      */
     const int tuned_rows = qrt_tuned(&device->tuning, rows_in_flight);
-    const int rows = p->indirect ? QRT_MIN(tuned_rows, 4) : tuned_rows;
+    /* Keys and patched rows share one variant, so that there are fewer to compile. */
+    const bool searches = p->has_keys || p->binding.is_patched;
+    const int rows = searches                 ? QRT_MIN(tuned_rows, 2)
+                     : p->binding.is_indirect ? QRT_MIN(tuned_rows, 4)
+                                              : tuned_rows;
     p->variant = (qrt_cl_variant){qrt_cl_source_bag_layout, qrt_cl_source_bags, "pool_bags", ""};
     snprintf(p->variant.options, sizeof p->variant.options,
              "-DTYPE=%d -DBITS=%d -DHALF_PARAMS=%d -DMAXIMUM=%d -DINDIRECT=%d -DIN_FLIGHT=%d "
-             "-DBAG_GROUP=%zu",
+             "-DBAG_GROUP=%zu -DPATCHED=%d -DKEYED=%d",
              (int)p->dtype, bits, p->scale_dtype == QRT_FLOAT16, group->pooling == QRT_POOL_MAX,
-             p->indirect, rows, p->group_size);
+             searches || p->binding.is_indirect, rows, p->group_size, searches, searches);
 }
 
 static qrt_status plan(prepared_group *prepared, const qrt_device *device,
@@ -136,10 +130,16 @@ static qrt_status plan(prepared_group *prepared, const qrt_device *device,
     return QRT_OK;
 }
 
+static qrt_status supports_bags(const qrt_device *device, const qrt_op *op)
+{
+    const qrt_group_op *group = (const qrt_group_op *)op;
+    return qrt_cl_check_table_room(device, group->tables.items, group->tables.count);
+}
+
 static qrt_status prepare_bags(qrt_queue *queue, const qrt_op *op, qrt_cached **out)
 {
     const qrt_group_op *group = (const qrt_group_op *)op;
-    QRT_TRY(qrt_cl_mirror_group(queue, group));
+    QRT_TRY(qrt_cl_mirror_tables(queue, group->tables.items, group->tables.count));
     prepared_group *prepared = qrt_calloc(1, sizeof *prepared);
     if (!prepared)
         return QRT_ERR_MEMORY;
@@ -207,7 +207,7 @@ static qrt_status run_pass(qrt_queue *queue, const pass *p, qrt_cl_bag_call call
         QRT_CL_ARG(cl_mem, buffers->records),
     };
     for (size_t i = 0; i < QRT_BAG_BUFFERS; i++)
-        args[OTHER_ARGS + i] = (qrt_cl_arg){sizeof(cl_mem), &p->buffers[i]};
+        args[OTHER_ARGS + i] = (qrt_cl_arg){sizeof(cl_mem), &p->binding.buffers[i]};
     call.first_feature = p->first_feature;
     call.features = p->features;
     call.slices = p->slices;
@@ -259,4 +259,4 @@ static qrt_status run_bags(qrt_queue *queue, const qrt_launch *launch)
     return QRT_OK;
 }
 
-const qrt_kernel_entry qrt_cl_bags_entry = {qrt_cl_supports_bags, prepare_bags, .run = run_bags};
+const qrt_kernel_entry qrt_cl_bags_entry = {supports_bags, prepare_bags, .run = run_bags};

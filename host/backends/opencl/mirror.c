@@ -1,14 +1,13 @@
 #include "backends/opencl/mirror.h"
 
-#include "backends/mirror_shape.h"
-
 #define UPLOAD_BYTES ((size_t)8 << 20)
 /* A mirror that takes this share of the budget has a buffer to itself, so that replacing its table
  * gives the memory back. */
 #define LARGE_SHARE 8
 
 typedef struct wanted {
-    const qrt_rows *rows;
+    const qrt_rows *rows; /* A version that reads the store. */
+    const qrt_store *store;
     qrt_mirror_shape shape;
 } wanted;
 
@@ -17,30 +16,50 @@ static int by_size(const void *a, const void *b)
     const wanted *left = a, *right = b;
     if (left->shape.bytes != right->shape.bytes)
         return left->shape.bytes > right->shape.bytes ? 1 : -1;
-    return ((uintptr_t)left->rows > (uintptr_t)right->rows) -
-           ((uintptr_t)left->rows < (uintptr_t)right->rows);
+    return ((uintptr_t)left->store > (uintptr_t)right->store) -
+           ((uintptr_t)left->store < (uintptr_t)right->store);
 }
 
-/* Lists, once each, the rows and mappings that have no mirror on the device. */
-static qrt_status list_wanted(const qrt_device *device, const qrt_group_op *group, wanted **out,
-                              size_t *count)
+/* A version's homes, and its log if it has one. Returns how many that is. */
+static size_t stores_of(const qrt_rows *rows, qrt_mirror_shape shape, wanted stores[2])
 {
-    wanted *list = qrt_malloc(2 * group->tables.count, sizeof *list);
+    stores[0] = (wanted){rows, rows->home, shape};
+    if (!rows->log)
+        return 1;
+    shape.rows = rows->log->capacity;
+    shape.bytes = qrt_mirror_bytes(shape.rows, shape.stride);
+    stores[1] = (wanted){rows, rows->log, shape};
+    return 2;
+}
+
+#define TABLE_STORES 4
+
+static size_t stores_of_table(const qrt_table *table, wanted stores[TABLE_STORES])
+{
+    const qrt_rows *index = qrt_index_of(table);
+    const size_t count =
+        stores_of(table->rows, qrt_shape_of_rows(table->rows, table->info.dtype), stores);
+    return count + (index ? stores_of(index, qrt_shape_of_index(index), stores + count) : 0);
+}
+
+/* Lists, once each, the stores that have no mirror on the device. */
+static qrt_status list_wanted(const qrt_device *device, qrt_table *const *tables,
+                              size_t table_count, wanted **out, size_t *count)
+{
+    wanted *list = qrt_malloc(TABLE_STORES * table_count, sizeof *list);
     if (!list)
         return QRT_ERR_MEMORY;
     size_t listed = 0;
-    for (size_t i = 0; i < group->tables.count; i++) {
-        const qrt_table *table = qrt_group_table(group, i);
-        if (!qrt_cl_mirror_of(table->rows, device))
-            list[listed++] =
-                (wanted){table->rows, qrt_shape_of_rows(table->rows, table->info.dtype)};
-        if (table->mapping && !qrt_cl_mirror_of(table->mapping, device))
-            list[listed++] = (wanted){table->mapping, qrt_shape_of_mapping(table->mapping)};
+    for (size_t i = 0; i < table_count; i++) {
+        wanted stores[TABLE_STORES];
+        for (size_t j = 0, end = stores_of_table(tables[i], stores); j < end; j++)
+            if (!qrt_cl_mirror_of_store(stores[j].store, device))
+                list[listed++] = stores[j];
     }
     qsort(list, listed, sizeof *list, by_size);
     *count = 0;
     for (size_t i = 0; i < listed; i++)
-        if (i == 0 || list[i].rows != list[i - 1].rows)
+        if (i == 0 || list[i].store != list[i - 1].store)
             list[(*count)++] = list[i];
     *out = list;
     return QRT_OK;
@@ -60,17 +79,37 @@ static qrt_cl_mirror lay_out(const qrt_device *device, const wanted *w)
     return m;
 }
 
-qrt_status qrt_cl_supports_bags(const qrt_device *device, const qrt_op *op)
+/* How many of a launch's buffers the table takes. Adds the directories that it lacks to `bytes`. */
+static size_t count_buffers(const qrt_device *device, const qrt_table *table, size_t *bytes)
+{
+    wanted stores[TABLE_STORES];
+    size_t buffers = 0;
+    for (size_t i = 0, end = stores_of_table(table, stores); i < end; i++) {
+        const qrt_rows *rows = stores[i].rows;
+        const bool is_log = stores[i].store == rows->log;
+        buffers += lay_out(device, &stores[i]).segment_count + is_log;
+        if (is_log && !qrt_cache_find(&rows->mirrors, device))
+            *bytes += qrt_cl_directory_bytes(rows);
+    }
+    return buffers;
+}
+
+qrt_status qrt_cl_check_table_room(const qrt_device *device, qrt_table *const *tables,
+                                   size_t table_count)
 {
     wanted *list;
-    size_t count, bytes = 0, segments = 0;
-    QRT_TRY(list_wanted(device, (const qrt_group_op *)op, &list, &count));
+    size_t count, bytes = 0, segments = 0, buffers = 0;
+    QRT_TRY(list_wanted(device, tables, table_count, &list, &count));
     for (size_t i = 0; i < count; i++) {
         const qrt_cl_mirror m = lay_out(device, &list[i]);
         bytes += m.bytes;
         segments = QRT_MAX(segments, m.segment_count);
     }
     free(list);
+    for (size_t i = 0; i < table_count; i++) {
+        const size_t taken = count_buffers(device, tables[i], &bytes);
+        buffers = QRT_MAX(buffers, taken);
+    }
     const uint64_t room = qrt_device_table_room(device);
     if (bytes > room)
         return qrt_fail(QRT_ERR_MEMORY,
@@ -80,6 +119,11 @@ qrt_status qrt_cl_supports_bags(const qrt_device *device, const qrt_op *op)
     if (segments > QRT_MAX_SEGMENTS)
         return qrt_fail(QRT_ERR_MEMORY, "a table would span %zu buffers of %s; the limit is %d",
                         segments, device->info.name, QRT_MAX_SEGMENTS);
+    if (buffers > QRT_BAG_BUFFERS)
+        return qrt_fail(QRT_ERR_MEMORY,
+                        "a table with its updates and keys would span %zu buffers of %s; the "
+                        "limit is %d",
+                        buffers, device->info.name, QRT_BAG_BUFFERS);
     return QRT_OK;
 }
 
@@ -106,6 +150,7 @@ static void destroy(qrt_cached *cached)
     for (size_t i = 0; !mirror->slab && i < mirror->segment_count; i++)
         qrt_cl_free(mirror->segments[i]);
     cached->device->resident_bytes -= mirror->own_bytes;
+    free((void *)mirror->copy.stale);
     free(cached);
 }
 
@@ -121,11 +166,11 @@ static qrt_status write_rows(const shipment *s, const qrt_rows *rows, const qrt_
                              size_t first, size_t count)
 {
     char *staging = s->staging->data;
-    for (size_t i = 0; i < count; i++) {
-        const uint8_t *from = rows->data + (first + i) * rows->row_bytes;
-        memcpy(staging + i * m->stride, from, rows->code_bytes);
-        memcpy(staging + i * m->stride + m->params_at, from + rows->code_bytes, rows->param_bytes);
-    }
+    for (size_t i = 0; i < count; i++)
+        qrt_cl_pad_row(m, rows,
+                       first + i < (size_t)rows->count ? qrt_row_at(&rows->map, first + i)
+                                                       : qrt_row_of_zeros(rows),
+                       staging + i * m->stride);
     const size_t segment = first >> m->shift, row = first - (segment << m->shift);
     QRT_TRY(qrt_cl_check(qrt_cl_device_of(&s->queue->base), "clEnqueueWriteBuffer",
                          clEnqueueWriteBuffer(s->queue->side, m->segments[segment], CL_FALSE,
@@ -187,6 +232,18 @@ static qrt_status place(qrt_cl_device *device, const wanted *list, size_t count,
     return QRT_OK;
 }
 
+/* Fills in the homes that the version reads. The others, and the slots of a log, start stale. */
+static qrt_status fill(const shipment *s, const wanted *w, qrt_cl_mirror *m)
+{
+    const size_t words = qrt_bitmap_words(w->store->capacity);
+    const bool is_home = w->store == w->rows->home;
+    if (!(m->copy.stale = qrt_malloc(words, sizeof *m->copy.stale)))
+        return QRT_ERR_MEMORY;
+    for (size_t word = 0; word < words; word++)
+        atomic_init(&m->copy.stale[word], is_home ? ~qrt_rows_at_home(w->rows, word) : UINT64_MAX);
+    return is_home ? upload(s, w, m) : QRT_OK;
+}
+
 static qrt_status add_mirror(shipment *s, const wanted *list, size_t count)
 {
     qrt_queue *queue = &s->queue->base;
@@ -194,14 +251,14 @@ static qrt_status add_mirror(shipment *s, const wanted *list, size_t count)
     if (!mirror)
         return QRT_ERR_MEMORY;
     *mirror = lay_out(queue->device, list);
-    mirror->base = (qrt_cached){.device = queue->device, .destroy = destroy};
+    mirror->copy.base = (qrt_cached){.device = queue->device, .destroy = destroy};
     qrt_status status = place(qrt_cl_device_of(queue), list, count, &s->current, mirror);
     if (status == QRT_OK)
-        status = upload(s, list, mirror);
+        status = fill(s, list, mirror);
     if (status == QRT_OK)
-        qrt_cache_add(&list->rows->mirrors, queue->device, &mirror->base);
+        qrt_cache_add(&list->store->copies, queue->device, &mirror->copy.base);
     else
-        destroy(&mirror->base);
+        destroy(&mirror->copy.base);
     return status;
 }
 
@@ -215,11 +272,11 @@ static size_t staging_bytes(const qrt_device *device, const wanted *list, size_t
     return (size_t)bytes;
 }
 
-qrt_status qrt_cl_mirror_group(qrt_queue *queue, const qrt_group_op *group)
+qrt_status qrt_cl_mirror_tables(qrt_queue *queue, qrt_table *const *tables, size_t table_count)
 {
     wanted *list;
     size_t count;
-    QRT_TRY(list_wanted(queue->device, group, &list, &count));
+    QRT_TRY(list_wanted(queue->device, tables, table_count, &list, &count));
     shipment s = {(qrt_cl_queue *)queue, NULL, NULL};
     qrt_status status = QRT_OK;
     if (count)
@@ -230,5 +287,44 @@ qrt_status qrt_cl_mirror_group(qrt_queue *queue, const qrt_group_op *group)
     /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it does not follow reference counts. */
     release_slab(queue->device, s.current);
     free(list);
+    for (size_t i = 0; i < table_count && status == QRT_OK; i++) {
+        status = qrt_cl_refresh(queue, tables[i]->rows);
+        if (status == QRT_OK && qrt_index_of(tables[i]))
+            status = qrt_cl_refresh(queue, qrt_index_of(tables[i]));
+    }
     return status;
+}
+
+/* Gives the place of the first buffer. Returns false if the launch has no room for them. */
+static bool bind_buffers(qrt_cl_binding *b, const cl_mem *buffers, size_t count, uint32_t *first)
+{
+    uint32_t at = 0;
+    while (at < b->count && b->buffers[at] != buffers[0])
+        at++;
+    if (at + count > QRT_BAG_BUFFERS)
+        return false;
+    for (size_t i = 0; i < count; i++)
+        b->buffers[at + i] = buffers[i];
+    b->count = QRT_MAX(b->count, at + (uint32_t)count);
+    b->is_indirect |= count > 1;
+    *first = at;
+    return true;
+}
+
+static bool bind_store(qrt_cl_binding *b, const qrt_cl_mirror *m, qrt_cl_places *out)
+{
+    *out = (qrt_cl_places){.offset = m->offset, .shift = m->shift};
+    return bind_buffers(b, m->segments, m->segment_count, &out->first_buffer);
+}
+
+bool qrt_cl_bind_rows(qrt_cl_binding *binding, const qrt_rows *rows, const qrt_device *device,
+                      qrt_cl_rows *out)
+{
+    *out = (qrt_cl_rows){.is_patched = rows->log != NULL};
+    binding->is_patched |= out->is_patched;
+    const qrt_cl_version *version = (const qrt_cl_version *)qrt_cache_find(&rows->mirrors, device);
+    return bind_store(binding, qrt_cl_mirror_of(rows, device), &out->home) &&
+           (!rows->log ||
+            (bind_store(binding, qrt_cl_mirror_of_store(rows->log, device), &out->log) &&
+             bind_buffers(binding, &version->directory, 1, &out->directory)));
 }

@@ -225,7 +225,6 @@ qrt_status qrt_cl_launch_in_groups(qrt_queue *base, const qrt_cl_variant *varian
                                    const qrt_cl_arg *args, size_t arg_count, size_t items,
                                    size_t group);
 
-qrt_status qrt_cl_supports_bags(const qrt_device *device, const qrt_op *op);
 qrt_status qrt_cl_prepare_channel_map(qrt_queue *queue, const qrt_op *op, qrt_cached **out);
 qrt_status qrt_cl_run_channel_map(qrt_queue *queue, const qrt_launch *launch);
 

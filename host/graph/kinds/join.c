@@ -13,11 +13,12 @@ enum { INDICES, OFFSETS, WEIGHTS };
 typedef struct member {
     const char *name; /* In the node's attributes. */
     qrt_bounds bounds;
-    const qrt_table_info *table;
+    const qrt_table *table;
 } member;
 
 typedef struct join {
     int part;
+    qrt_dtype dtype; /* Of the output. Keys need all their 64 bits. */
     size_t count;
     member members[];
 } join;
@@ -26,7 +27,7 @@ static qrt_status read_member(const json_t *object, const qrt_node *table, membe
 {
     if (!table || !table->info.table)
         return qrt_fail(QRT_ERR_TYPE, "its last inputs must be the bags' tables");
-    m->table = &table->info.table->info;
+    m->table = table->info.table;
     const json_t *name = NULL;
     QRT_TRY(qrt_read_object(
         object, (qrt_field[]){{"name", QRT_FIELD_JSON, &name, .required = true},
@@ -56,6 +57,10 @@ static qrt_status build(const qrt_draft *draft)
         QRT_TRY(read_member(json_array_get(bags, i),
                             qrt_node_input(draft->graph, draft->node, QRT_BAG_TABLES * count + i),
                             &j->members[i]));
+    j->dtype = part == WEIGHTS ? QRT_FLOAT32 : QRT_INT32;
+    for (size_t i = 0; i < count && part == INDICES; i++)
+        if (j->members[i].table->info.has_keys)
+            j->dtype = QRT_INT64;
     return QRT_OK;
 }
 
@@ -93,7 +98,7 @@ static qrt_status infer(const qrt_node *node, const int64_t *sizes, qrt_tensor *
     QRT_TRY(qrt_check_within("the number of indices", indices, 0, QRT_MAX_INDICES));
     QRT_TRY(qrt_check_within("the batch", batch, 0, QRT_MAX_INDICES));
     const int64_t length = j->part == OFFSETS ? batch * (int64_t)j->count + 1 : indices;
-    qrt_form_init(form, j->part == WEIGHTS ? QRT_FLOAT32 : QRT_INT32, 1, &length);
+    qrt_form_init(form, j->dtype, 1, &length);
     return qrt_form_row_major(form);
 }
 
@@ -147,29 +152,40 @@ narrow(const void *from, qrt_dtype dtype, int64_t stride, int64_t count, int64_t
     return !(signs >> 63);
 }
 
-static qrt_status join_indices(const member *m, const qrt_form *run, int64_t first, int32_t *to)
+/* The group looks for unknown keys, which would cost as much here again. */
+static qrt_status join_indices(const member *m, const qrt_form *run, int64_t first, qrt_dtype dtype,
+                               void *to)
 {
-    const int64_t stride = run->strides[0], rows = m->table->index_count;
-    const bool valid = run->dtype == QRT_INT64 && stride == 1
-                           ? narrow(run->data, QRT_INT64, 1, run->count, rows, to)
-                           : narrow(run->data, run->dtype, stride, run->count, rows, to);
+    const qrt_table_info *table = &m->table->info;
+    const int64_t stride = run->strides[0], rows = table->index_count;
+    bool valid = table->has_keys;
+    if (dtype == QRT_INT64)
+        for (int64_t i = 0; i < run->count; i++)
+            ((int64_t *)to)[i] = qrt_vector_integer(run, i);
+    else
+        valid = run->dtype == QRT_INT64 && stride == 1
+                    ? narrow(run->data, QRT_INT64, 1, run->count, rows, to)
+                    : narrow(run->data, run->dtype, stride, run->count, rows, to);
     for (int64_t i = 0; !valid && i < run->count; i++) {
         const int64_t index = qrt_vector_integer(run, i);
         if (index >= 0 && index < rows)
             continue;
-        if (!m->table->skip_bad_indices)
+        if (!table->skip_bad_indices)
             return qrt_fail(QRT_ERR_INDEX,
                             "indices[%" PRId64 "] is %" PRId64
                             ", out of range: the table has %" PRId64 " rows",
                             first + i, index, rows);
-        to[i] = -1;
+        if (dtype == QRT_INT32)
+            ((int32_t *)to)[i] = -1;
     }
     return QRT_OK;
 }
 
 /* Copies the first `used` indices or weights, as runs of one stride. */
-static qrt_status join_items(const member *m, const qrt_form *items, int64_t used, int32_t *to)
+static qrt_status join_items(const member *m, const qrt_form *items, int64_t used, qrt_dtype dtype,
+                             char *to)
 {
+    const int64_t size = (int64_t)qrt_dtype_bytes(dtype);
     qrt_form run = *items;
     const bool by_rows = items->rank == 2 && items->shape[1] > 1 &&
                          items->strides[0] != items->strides[1] * items->shape[1];
@@ -179,9 +195,10 @@ static qrt_status join_items(const member *m, const qrt_form *items, int64_t use
     for (int64_t row = 0, done = 0; done < used; row++, done += run.count) {
         run.data = (char *)items->data + row * row_bytes;
         if (items->dtype != QRT_FLOAT32)
-            QRT_TRY(join_indices(m, &run, done, to + done));
+            QRT_TRY(join_indices(m, &run, done, dtype, to + done * size));
         for (int64_t i = 0; items->dtype == QRT_FLOAT32 && i < run.count; i++)
-            memcpy(to + done + i, (const float *)run.data + i * run.strides[0], sizeof(float));
+            memcpy(to + (done + i) * size, (const float *)run.data + i * run.strides[0],
+                   sizeof(float));
     }
     return QRT_OK;
 }
@@ -192,7 +209,9 @@ static qrt_status fill(const qrt_node *node, const int64_t *sizes, qrt_tensor *c
     (void)sizes;
     const join *j = node->plan;
     const int64_t batch = batch_of(j->members, operands);
-    int32_t *to = output->info.data;
+    const size_t size = qrt_dtype_bytes(j->dtype);
+    int32_t *offsets = output->info.data;
+    char *to = output->info.data;
     int64_t start = 0;
     for (size_t i = 0; i < j->count; i++) {
         const member *m = &j->members[i];
@@ -200,17 +219,18 @@ static qrt_status fill(const qrt_node *node, const int64_t *sizes, qrt_tensor *c
         const int64_t used = used_of(m, inputs);
         const qrt_tensor *items =
             inputs[j->part == WEIGHTS ? QRT_INPUT_WEIGHTS : QRT_INPUT_INDICES];
-        const qrt_status status = j->part == OFFSETS
-                                      ? join_offsets(m, inputs, start, to + (int64_t)i * batch)
-                                      : join_items(m, &items->info, used, to + start);
+        const qrt_status status =
+            j->part == OFFSETS
+                ? join_offsets(m, inputs, start, offsets + (int64_t)i * batch)
+                : join_items(m, &items->info, used, j->dtype, to + (size_t)start * size);
         if (status != QRT_OK)
             return qrt_blame(status, m->name);
         start += used;
     }
     if (j->part == OFFSETS)
-        to[output->info.count - 1] = (int32_t)start;
+        offsets[output->info.count - 1] = (int32_t)start;
     else
-        memset(to + start, 0, (size_t)(output->info.count - start) * sizeof *to);
+        memset(to + (size_t)start * size, 0, (size_t)(output->info.count - start) * size);
     return QRT_OK;
 }
 

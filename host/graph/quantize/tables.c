@@ -4,6 +4,7 @@
 #include "graph/quantize/quantizer.h"
 
 #include <qrt/embedding.h>
+#include <qrt/update.h>
 
 #include <math.h>
 
@@ -30,21 +31,6 @@ static qrt_status pack(qrt_stream *stream, const qrt_table_info *from, int32_t b
     return status;
 }
 
-static qrt_status keep_index_rules(const qrt_table_info *from, const qrt_table *packed,
-                                   qrt_table **out)
-{
-    qrt_tensor *mapping = NULL;
-    if (from->mapping)
-        QRT_TRY(qrt_tensor_wrap_vector(QRT_INT32, from->mapping, from->index_count, &mapping));
-    const qrt_status status =
-        qrt_table_with_lookup(packed,
-                              QRT_PARAMS(qrt_lookup_params, .mapping = mapping,
-                                         .skip_bad_indices = from->skip_bad_indices),
-                              out);
-    qrt_tensor_release(mapping);
-    return status;
-}
-
 static qrt_status compare_rows(qrt_stream *stream, const qrt_table *exact, const qrt_table *packed,
                                double *snr_db)
 {
@@ -52,8 +38,10 @@ static qrt_status compare_rows(qrt_stream *stream, const qrt_table *exact, const
     const int64_t fitting = QRT_MIN(MOST_MEASURED_VALUES / info->dim + 1, MOST_MEASURED_ROWS);
     const int64_t count = QRT_MIN(fitting, info->index_count);
     int64_t spread[MOST_MEASURED_ROWS];
-    for (int64_t i = 0; i < count; i++)
-        spread[i] = i * info->index_count / count;
+    for (int64_t i = 0; i < count; i++) {
+        const int64_t index = i * info->index_count / count;
+        spread[i] = info->has_keys ? qrt_key_of_row(&exact->keys, (size_t)index) : index;
+    }
     qrt_tensor *indices, *want = NULL, *got = NULL;
     QRT_TRY(qrt_tensor_wrap_vector(QRT_INT64, spread, count, &indices));
     qrt_status status = qrt_embedding(stream, exact, indices, &want);
@@ -81,10 +69,12 @@ qrt_status qrt_quantize_table_of(qrt_quantizer *quantizer, qrt_subject *subject,
     if (subject->table)
         return QRT_OK;
     const qrt_table *exact = subject->node->info.table;
-    qrt_table *packed = NULL, *table = NULL;
-    qrt_status status = pack(quantizer->stream, &exact->info, bits, &packed);
+    qrt_table *whole, *packed = NULL, *table = NULL;
+    QRT_TRY(qrt_table_compact(exact, &whole));
+    qrt_status status = pack(quantizer->stream, &whole->info, bits, &packed);
+    qrt_table_release(whole);
     if (status == QRT_OK)
-        status = keep_index_rules(&exact->info, packed, &table);
+        status = qrt_table_with_lookup_of(packed, exact, &table);
     if (status == QRT_OK)
         status = compare_rows(quantizer->host, exact, table, &subject->table_snr_db);
     if (status == QRT_OK)

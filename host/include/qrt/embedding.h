@@ -26,7 +26,8 @@ typedef struct qrt_bag_params {
     qrt_pooling pooling;
     qrt_bounds bounds;
     /* For each table, an index to leave out of its bags and of the mean's count, or QRT_NO_PADDING.
-     * Negative values count from the end. NULL means none. */
+     * Negative values count from the end. For a table with keys it is a key, 0 or more, which the
+     * table need not have. NULL means none. */
     const int64_t *padding_idx;
     qrt_dtype out_dtype; /* QRT_FLOAT32 (default), QRT_FLOAT16, QRT_BFLOAT16 or QRT_UINT8. */
     float out_scale;     /* QRT_UINT8 only. */

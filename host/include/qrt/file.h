@@ -8,13 +8,13 @@
 QRT_BEGIN_DECLS
 
 /* The newest format version that this library reads. */
-#define QRT_FILE_VERSION 2
+#define QRT_FILE_VERSION 3
 
 /* Copies a table out of a file and verifies its checksums. A NULL `name` means the file's only
  * table; with several, the error lists them. */
 QRT_API qrt_status qrt_table_load(const char *path, const char *name, qrt_table **out);
 
-/* Writes a file of one table, with its mapping and skip policy. A NULL `name` means "table".
+/* Writes a file of one table, with its lookup settings. A NULL `name` means "table".
  * Whatever happens, `path` holds either its old contents or the whole new file. */
 QRT_API qrt_status qrt_table_save(const qrt_table *table, const char *path, const char *name);
 
@@ -36,6 +36,7 @@ typedef struct qrt_file_info {
     uint64_t bytes;        /* With all its shards. */
     size_t tensor_count, table_count, metadata_count;
     bool is_model; /* It has a graph, for qrt_file_read_model(). */
+    bool is_delta; /* For qrt_file_read_delta(). It then lists no table. */
 } qrt_file_info;
 
 typedef struct qrt_file_tensor {
@@ -55,6 +56,9 @@ typedef struct qrt_file_table {
     const qrt_file_tensor *rows;    /* shape[0] counts the rows. */
     const qrt_file_tensor *mapping; /* NULL unless the table is pruned. */
     bool skip_bad_indices;
+    const qrt_file_tensor *keys; /* NULL unless it has keys. */
+    int64_t default_row;         /* Or -1. */
+    uint64_t updates;            /* As in qrt_table_version. */
 } qrt_file_table;
 
 typedef struct qrt_file_metadata {

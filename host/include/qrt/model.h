@@ -2,6 +2,7 @@
 #ifndef QRT_MODEL_H
 #define QRT_MODEL_H
 
+#include <qrt/delta.h>
 #include <qrt/file.h>
 #include <qrt/graph.h>
 
@@ -35,6 +36,15 @@ QRT_API bool qrt_model_takes_any_width(const qrt_model *model, size_t input);
 QRT_API qrt_status qrt_model_with_table(const qrt_model *model, const char *name,
                                         const qrt_table *table, qrt_model **out);
 
+/* The model's table of that name, valid as long as the model. NULL if it has none. */
+QRT_API const qrt_table *qrt_model_table(const qrt_model *model, const char *name);
+
+/* Applies the delta to the table that it names, and gives the model with the result. */
+QRT_API qrt_status qrt_model_apply(const qrt_model *model, const qrt_delta *delta, qrt_model **out);
+
+/* The sum of qrt_table_unknown_keys() over the model's tables. Any thread may ask at any time. */
+QRT_API uint64_t qrt_model_unknown_keys(const qrt_model *model);
+
 /* Holds the model that a server answers with. Sessions that follow it take up a new model at their
  * next run, and a run in progress finishes with the old one. Any thread can use it. */
 typedef struct qrt_live_model qrt_live_model;
@@ -43,6 +53,12 @@ QRT_API qrt_status qrt_live_model_create(const qrt_model *model, qrt_live_model 
 
 /* The new model has the same inputs and outputs: names, order, dtypes and ranks. */
 QRT_API qrt_status qrt_live_model_swap(qrt_live_model *live, const qrt_model *model);
+
+/* A new reference to the model that it holds now. */
+QRT_API qrt_model *qrt_live_model_current(qrt_live_model *live);
+
+/* Swaps in the result of qrt_model_apply(). Calls on several threads lose none of their updates. */
+QRT_API qrt_status qrt_live_model_apply(qrt_live_model *live, const qrt_delta *delta);
 
 QRT_API qrt_live_model *qrt_live_model_retain(qrt_live_model *live);
 QRT_API void qrt_live_model_release(qrt_live_model *live);

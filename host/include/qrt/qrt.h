@@ -9,6 +9,7 @@
 #include <qrt/compare.h>
 #include <qrt/context.h>
 #include <qrt/conv.h>
+#include <qrt/delta.h>
 #include <qrt/dtype.h>
 #include <qrt/elementwise.h>
 #include <qrt/embedding.h>
@@ -39,6 +40,7 @@
 #include <qrt/table_plan.h>
 #include <qrt/tensor.h>
 #include <qrt/trace.h>
+#include <qrt/update.h>
 #include <qrt/weights.h>
 
 #endif

@@ -16,10 +16,14 @@ typedef struct qrt_table_info {
     qrt_dtype dtype;       /* QRT_UINT8, QRT_UINT4, QRT_UINT2, or a float type of 16 or 32 bits. */
     qrt_dtype scale_dtype; /* QRT_FLOAT32 or QRT_FLOAT16; QRT_DTYPE_DEFAULT in a float table. */
     size_t row_bytes;
-    const void *data;       /* rows * row_bytes, in QRT_LAYOUT_NATIVE. */
+    /* rows * row_bytes, in QRT_LAYOUT_NATIVE. NULL if an update has left the rows in several
+     * pieces: see qrt_table_row() and qrt_table_compact(). */
+    const void *data;
     int64_t index_count;    /* Indices lie in [0, index_count): `rows`, or the mapping's length. */
     const int32_t *mapping; /* The row of each index, or -1. NULL unless the table is pruned. */
     bool skip_bad_indices;
+    bool has_keys;       /* Lookups then take keys, not indices. */
+    int64_t default_row; /* That an unknown key reads, or -1. */
 } qrt_table_info;
 
 typedef enum qrt_rounding {
@@ -101,14 +105,36 @@ typedef struct qrt_lookup_params {
      * -1 for a removed row. Checked and copied. NULL keeps the table's own mapping, if any. */
     const qrt_tensor *mapping;
     bool skip_bad_indices; /* Skip and count indices out of range, where the default is to fail. */
+    /* int32 or int64 [rows] on the host, all distinct: row i answers to keys[i]. Pass uint64 keys,
+     * here and in lookups, as int64 with the same bits. Checked and copied. NULL keeps the table's
+     * own keys, if any. A table has keys or a mapping, so giving one drops the other. */
+    const qrt_tensor *keys;
+    /* The row that an unknown key reads, or -1 to treat such a key as an index out of range. NULL
+     * keeps the table's own, unless the keys are replaced. */
+    const int64_t *default_row;
 } qrt_lookup_params;
 
 /* Makes a table that shares these rows, and their copies on devices, under other index rules. */
 QRT_API qrt_status qrt_table_with_lookup(const qrt_table *table, const qrt_lookup_params *params,
                                          qrt_table **out);
 
-/* How many indices `skip_bad_indices` has skipped in the ops that have been waited for. */
+/* How many indices `skip_bad_indices` has skipped in the ops that have been waited for. The
+ * versions that updates make of a table share its count. */
 QRT_API uint64_t qrt_table_skipped(const qrt_table *table);
+
+/* Likewise, how many unknown keys have read the default row or been skipped. */
+QRT_API uint64_t qrt_table_unknown_keys(const qrt_table *table);
+
+/* The `row_bytes` of a stored row, valid as long as the table. NULL if there is no such row. */
+QRT_API const void *qrt_table_row(const qrt_table *table, int64_t row);
+
+/* Gives a new int64 [rows] host tensor: the key of each row. */
+QRT_API qrt_status qrt_table_keys(const qrt_table *table, qrt_tensor **out);
+
+/* Gives a new int64 host tensor with the stored row of each index or key of a host vector, or -1
+ * where it has none of its own. Counts nothing. */
+QRT_API qrt_status qrt_table_find_rows(const qrt_table *table, const qrt_tensor *ids,
+                                       qrt_tensor **out);
 
 /* Valid as long as the table. */
 QRT_API const qrt_table_info *qrt_table_describe(const qrt_table *table);

@@ -195,8 +195,8 @@ static int by_storage(const void *a, const void *b)
 {
     const qrt_table *left = ((const feature *)a)->table, *right = ((const feature *)b)->table;
     const bool same_rows = left->rows == right->rows;
-    const uintptr_t x = (uintptr_t)(same_rows ? left->mapping : left->rows);
-    const uintptr_t y = (uintptr_t)(same_rows ? right->mapping : right->rows);
+    const uintptr_t x = (uintptr_t)(same_rows ? qrt_index_of(left) : left->rows);
+    const uintptr_t y = (uintptr_t)(same_rows ? qrt_index_of(right) : right->rows);
     return (x > y) - (x < y);
 }
 
@@ -208,7 +208,7 @@ static void add_rows(draft *d, const qrt_gpu_set *set, const qrt_rows *rows, uin
     for (size_t gpu = 0; gpu < set->count; gpu++) {
         if (!qrt_gpu_set_has(set, gpu))
             continue;
-        const bool is_there = qrt_cache_find(&rows->mirrors, set->devices[gpu]);
+        const bool is_there = qrt_cache_find(&rows->home->copies, set->devices[gpu]);
         if (is_there && !item->bytes && item->bin == QRT_NO_BIN)
             item->bin = (int)gpu;
         if (is_there)
@@ -231,9 +231,9 @@ static void add_sharers(draft *d, const feature *first, const feature *end, cons
     add_item(d, 0);
     add_rows(d, set, owner->rows, qrt_shape_of_rows(owner->rows, owner->info.dtype).bytes, missing);
     for (const feature *f = first; f < end && f->table->rows == owner->rows; f++) {
-        const qrt_rows *mapping = f->table->mapping;
-        if (mapping && (f == first || mapping != f[-1].table->mapping))
-            add_rows(d, set, mapping, qrt_shape_of_mapping(mapping).bytes, missing);
+        const qrt_rows *mapping = qrt_index_of(f->table);
+        if (mapping && (f == first || mapping != qrt_index_of(f[-1].table)))
+            add_rows(d, set, mapping, qrt_shape_of_index(mapping).bytes, missing);
         add_table(d, f->position, owner->info.row_bytes, owner->info.dim,
                   lookups ? lookups[f->position] : 1);
     }

@@ -42,12 +42,17 @@ static int64_t draw_end(case_rng *rng, int64_t count)
     return one_in(rng, 2) ? 0 : count - 1;
 }
 
+static bool takes_any_index(const qrt_table_info *table)
+{
+    return table->skip_bad_indices || table->default_row >= 0;
+}
+
 void fill_nasty_indices(case_rng *rng, op_case *c)
 {
     const qrt_tensor_info *indices = qrt_tensor_describe(c->inputs[0]);
     for (const case_feature *f = c->features; f < c->features + c->feature_count; f++) {
         const qrt_table_info *table = qrt_table_describe(f->table);
-        const int bad_chances = table->skip_bad_indices ? (int)draw_size(rng, 1, 200) : 0;
+        const int bad_chances = takes_any_index(table) ? (int)draw_size(rng, 1, 200) : 0;
         for (int64_t i = 0; i < f->index_count; i++) {
             int64_t index = one_in(rng, 8) ? draw_end(rng, table->index_count)
                                            : draw_int(rng, 0, table->index_count - 1);
@@ -64,7 +69,7 @@ void spoil_indices(case_rng *rng, op_case *c)
     for (int64_t left = draw_size(rng, 1, 8); left; left--) {
         const case_feature *f = &c->features[draw_int(rng, 0, (int64_t)c->feature_count - 1)];
         const qrt_table_info *table = qrt_table_describe(f->table);
-        if (!f->index_count || table->skip_bad_indices)
+        if (!f->index_count || takes_any_index(table))
             continue;
         const int64_t position =
             one_in(rng, 4) ? draw_end(rng, f->index_count) : draw_int(rng, 0, f->index_count - 1);
@@ -78,7 +83,8 @@ int64_t draw_padding(case_rng *rng, const qrt_table *table)
 {
     const int64_t count = qrt_table_describe(table)->index_count;
     const int64_t choices[] = {QRT_NO_PADDING, 0, count - 1, -1, -count, count / 2};
-    return DRAW_FROM(rng, choices);
+    const int64_t keys[] = {QRT_NO_PADDING, 0, count - 1, count};
+    return qrt_table_describe(table)->has_keys ? DRAW_FROM(rng, keys) : DRAW_FROM(rng, choices);
 }
 
 void draw_output_type(case_rng *rng, qrt_bag_params *params)

@@ -2,6 +2,8 @@
 
 #include "common/cli.h"
 
+#include <qrt/update.h>
+
 #include <inttypes.h>
 
 typedef struct table_recipe {
@@ -109,6 +111,45 @@ static qrt_table *with_lookup(case_rng *rng, qrt_table *table, bool pruned, bool
     return result;
 }
 
+/* Each version is made while the one before it lives, so some rows are patched and some go home. */
+static qrt_table *with_updates(case_rng *rng, qrt_table *table, table_recipe recipe)
+{
+    const int64_t count = recipe.rows;
+    for (int64_t left = draw_int(rng, 1, 3); left; left--) {
+        op_case holder = {0};
+        recipe.rows = draw_size(rng, 1, count / 3 + 1);
+        int32_t *ids = case_add_input(&holder, 0, QRT_INT32, &(case_extents){1, {recipe.rows}});
+        for (int64_t i = 0; i < recipe.rows; i++)
+            ids[i] = (int32_t)draw_int(rng, 0, count - 1);
+        qrt_table *rows = make_table(rng, &recipe), *older = table;
+        cli_check(qrt_table_with_packed_rows(older, holder.inputs[0], rows, &table));
+        qrt_table_release(older);
+        qrt_table_release(rows);
+        case_release(&holder);
+    }
+    return table;
+}
+
+/* The keys are the rows' numbers in another order, so that an index in range is a known key. */
+static qrt_table *with_keys(case_rng *rng, qrt_table *table, bool skipping)
+{
+    const int64_t rows = qrt_table_describe(table)->rows, turn = draw_int(rng, 0, rows - 1);
+    const int64_t default_row = one_in(rng, 2) ? draw_int(rng, 0, rows - 1) : -1;
+    op_case holder = {0};
+    int64_t *keys = case_add_input(&holder, 0, QRT_INT64, &(case_extents){1, {rows}});
+    for (int64_t i = 0; i < rows; i++)
+        keys[i] = (rows - i + turn) % rows;
+    qrt_table *result = NULL;
+    cli_check(
+        qrt_table_with_lookup(table,
+                              QRT_PARAMS(qrt_lookup_params, .keys = holder.inputs[0],
+                                         .default_row = &default_row, .skip_bad_indices = skipping),
+                              &result));
+    case_release(&holder);
+    qrt_table_release(table);
+    return result;
+}
+
 qrt_table *nasty_table(case_source *source, qrt_dtype dtype, int64_t dim, int most_exponent)
 {
     case_rng *rng = &source->rng;
@@ -126,6 +167,10 @@ qrt_table *nasty_table(case_source *source, qrt_dtype dtype, int64_t dim, int mo
     qrt_table *table = make_table(rng, &recipe);
     const bool pruned = one_in(rng, 6);
     const bool skipping = one_in(rng, 6);
+    if (one_in(rng, 6))
+        table = with_updates(rng, table, recipe);
+    if (!pruned && one_in(rng, 6))
+        return with_keys(rng, table, skipping);
     return pruned || skipping ? with_lookup(rng, table, pruned, skipping) : table;
 }
 
@@ -136,6 +181,7 @@ void describe_table(op_case *c, const qrt_table *table)
                   qrt_dtype_name(info->dtype));
     if (info->scale_dtype)
         case_describe(c, "/%s", qrt_dtype_name(info->scale_dtype));
-    case_describe(c, "%s%s", info->mapping ? " pruned" : "",
-                  info->skip_bad_indices ? " skipping" : "");
+    case_describe(c, "%s%s%s%s%s", info->data ? "" : " updated", info->has_keys ? " keyed" : "",
+                  info->default_row < 0 ? "" : " with a default row",
+                  info->mapping ? " pruned" : "", info->skip_bad_indices ? " skipping" : "");
 }

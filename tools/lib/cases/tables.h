@@ -11,7 +11,7 @@
 qrt_table *plain_table(case_rng *rng, qrt_dtype dtype, int64_t rows, int64_t dim);
 
 /* A table with either scale dtype, values of any kind below 2^(`most_exponent` + 10), and
- * sometimes a mapping or the policy that skips bad indices. */
+ * sometimes updated rows, a mapping, keys or the policy that skips bad indices. */
 qrt_table *nasty_table(case_source *source, qrt_dtype dtype, int64_t dim, int most_exponent);
 
 /* Adds what the table is to the case's description. */

@@ -1,6 +1,8 @@
 """What the extension asks of NumPy and of foreign objects. Ordinary arrays never come here."""
 
+import tempfile
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -8,7 +10,7 @@ from numpy.typing import NDArray
 
 from . import _qrt
 
-Role = Literal["any", "floats", "numbers", "indices", "bytes", "output"]
+Role = Literal["any", "floats", "numbers", "indices", "keys", "bytes", "output"]
 Reduced = tuple[Callable[..., object], tuple[object, ...]]
 
 _DTYPES = ("float32", "float16", "bfloat16", "float64", "uint8", "int8", "int32", "int64", "bool")
@@ -30,6 +32,8 @@ def adapt(value: Any, name: str, role: Role) -> object:
         array = np.asarray(value)
     except ValueError as error:
         raise ValueError(f"{name} is not an array: {error}") from None
+    if role == "keys":
+        array, role = _as_key_bits(value, array), "indices"
     if isinstance(value, list | tuple | range | int | float):
         array = _settle_dtype(array, name, role)
     elif array.dtype.kind in "OU" and array is not value:
@@ -47,6 +51,17 @@ def adapt(value: Any, name: str, role: Role) -> object:
     return np.require(array, native, "C")
 
 
+def _as_key_bits(value: Any, array: NDArray[Any]) -> NDArray[Any]:
+    """Turns uint64 into the int64 of the same bits."""
+    if isinstance(value, list | tuple) and array.dtype.kind == "f":
+        # NumPy makes floats of a list that has integers on both sides of 2**63.
+        numbers = np.array(value, object)
+        if all(isinstance(number, int | np.integer) for number in numbers.flat):
+            bits = [int(number) % 2**64 for number in numbers.flat]
+            array = np.array(bits, np.uint64).reshape(array.shape)
+    return array.astype(np.int64) if array.dtype.name == "uint64" else array
+
+
 def _settle_dtype(array: NDArray[Any], name: str, role: Role) -> NDArray[Any]:
     """Gives Python's numbers the dtype that the argument wants, if that loses nothing."""
     integers = array.dtype.kind in "iu" or array.size == 0
@@ -61,7 +76,7 @@ def _is_widened(array: Any, role: Role) -> bool:
     """Whether these are ids or a mask in an integer type that qrt lacks."""
     dtype = getattr(array, "dtype", "")
     spelled = getattr(dtype, "name", str(dtype).removeprefix("torch."))
-    return role in ("numbers", "indices") and spelled in OTHER_INTEGERS
+    return role in ("numbers", "indices", "keys") and spelled in OTHER_INTEGERS
 
 
 def _convert_exactly(array: NDArray[Any], name: str, dtype: type) -> NDArray[Any]:
@@ -167,12 +182,24 @@ def _rebuild_bfloat16(widened: NDArray[np.float32]) -> object:
 
 def reduce_table(table: _qrt.Table) -> Reduced:
     """How pickle and copy rebuild a Table."""
+    if table.version.updates:  # Only a file carries this count, by which deltas know their base.
+        with tempfile.TemporaryDirectory() as folder:
+            table.save(path := Path(folder, "table"))
+            return _load_table, (path.read_bytes(),)
     layout = {"dim": table.dim, "dtype": table.dtype, "scale_dtype": table.scale_dtype}
     lookup = {
         "compressed_indices_mapping": table.compressed_indices_mapping,
         "skip_bad_indices": table.skip_bad_indices,
+        "keys": table.keys,
+        "default_row": table.default_row,
     }
     return _rebuild_table, (table.to_packed("native"), layout, lookup)
+
+
+def _load_table(contents: bytes) -> object:
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "table")).write_bytes(contents)
+        return _qrt.Table.load(path)
 
 
 def _rebuild_table(rows: _qrt.Tensor, layout: dict[str, Any], lookup: dict[str, Any]) -> object:

@@ -21,6 +21,7 @@ bool to_tensor(PyObject *value, const char *name, array_role role, qrt_tensor **
     static const char *const role_names[] = {
         [ROLE_ANY] = "any",     [ROLE_FLOATS] = "floats", [ROLE_INDICES] = "indices",
         [ROLE_BYTES] = "bytes", [ROLE_OUTPUT] = "output", [ROLE_NUMBERS] = "numbers",
+        [ROLE_KEYS] = "keys",
     };
     if (!value)
         return true;
@@ -143,9 +144,20 @@ bool to_indices(PyObject *value, const char *name, qrt_tensor **out)
     return to_tensor(value, name, ROLE_INDICES, out) && (!value || widen_indices(out, name));
 }
 
+bool to_keys(PyObject *value, const char *name, bool any_width, qrt_tensor **out)
+{
+    return to_tensor(value, name, ROLE_KEYS, out) &&
+           (any_width ? widen_indices(out, name) : convert_if_needed(out, name, QRT_INT64));
+}
+
 bool to_positions(PyObject *value, const char *name, qrt_tensor **out)
 {
-    return to_tensor(value, name, ROLE_INDICES, out) &&
+    return to_ids(value, name, false, out);
+}
+
+bool to_ids(PyObject *value, const char *name, bool are_keys, qrt_tensor **out)
+{
+    return to_tensor(value, name, are_keys ? ROLE_KEYS : ROLE_INDICES, out) &&
            (!value || qrt_tensor_describe(*out)->dtype == QRT_BOOL || widen_indices(out, name));
 }
 

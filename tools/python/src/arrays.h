@@ -11,6 +11,7 @@ typedef enum array_role {
     ROLE_FLOATS,  /* float64. */
     ROLE_NUMBERS, /* float64. */
     ROLE_INDICES, /* int64. */
+    ROLE_KEYS,    /* int64, which also takes the bits of uint64. */
     ROLE_BYTES,   /* uint8. */
     ROLE_OUTPUT   /* Only what can be written in place. */
 } array_role;
@@ -30,6 +31,13 @@ bool to_indices(PyObject *value, const char *name, qrt_tensor **out);
 
 /* The same, but it leaves bools to be refused, where they would be meant as a selecting mask. */
 bool to_positions(PyObject *value, const char *name, qrt_tensor **out);
+
+/* Like to_positions() unless they `are_keys`. Keys may also be uint64, whose bits are kept. */
+bool to_ids(PyObject *value, const char *name, bool are_keys, qrt_tensor **out);
+
+/* For what may hold keys: like to_indices(), or for int64 alone, but it keeps the bits of uint64.
+ */
+bool to_keys(PyObject *value, const char *name, bool any_width, qrt_tensor **out);
 
 /* Casts the other float dtypes. */
 bool to_float32_tensor(PyObject *value, const char *name, qrt_tensor **out);

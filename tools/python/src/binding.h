@@ -24,6 +24,7 @@
     PART(ops)                                                                                      \
     PART(rearrange)                                                                                \
     PART(table)                                                                                    \
+    PART(delta)                                                                                    \
     PART(embedding)                                                                                \
     PART(table_group)                                                                              \
     PART(table_plan)                                                                               \

@@ -82,6 +82,14 @@ static bool find_op(op_cache *ops, lookup_kind kind, qrt_bag_params params, PyOb
     return ok;
 }
 
+static bool read_indices(const op_cache *ops, PyObject *value, qrt_tensor **out)
+{
+    for (size_t i = 0; i < ops->table_count; i++)
+        if (qrt_table_describe(ops->tables[i])->has_keys)
+            return to_keys(value, "indices", true, out);
+    return to_indices(value, "indices", out);
+}
+
 PyObject *run_lookup(op_cache *ops, lookup_kind kind, bool offsets_have_end,
                      const lookup_arguments *a)
 {
@@ -91,8 +99,7 @@ PyObject *run_lookup(op_cache *ops, lookup_kind kind, bool offsets_have_end,
     AUTO_TENSOR weights = NULL;
     AUTO_TENSOR output = NULL;
     AUTO_OP op = NULL;
-    if (!read_pooling(a, offsets_have_end, &params) ||
-        !to_indices(a->indices, "indices", &indices) ||
+    if (!read_pooling(a, offsets_have_end, &params) || !read_indices(ops, a->indices, &indices) ||
         !to_indices(a->offsets, "offsets", &bounds) ||
         !to_indices(a->lengths, "lengths", &bounds) ||
         !to_dtype_exactly(a->weights, "per_sample_weights", QRT_FLOAT32, &weights) ||

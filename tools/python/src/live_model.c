@@ -61,9 +61,31 @@ static PyObject *swap(PyObject *object, FASTCALL_PARAMETERS)
     return previous;
 }
 
+static const char apply_doc[] =
+    "apply($self, /, delta)\n--\n\n"
+    "Swaps in the current model with the Delta applied. A refused delta changes nothing.";
+
+static PyObject *apply(PyObject *object, FASTCALL_PARAMETERS)
+{
+    live_object *self = (live_object *)object;
+    PyObject *delta;
+    if (!PARSE_FASTCALL(apply_doc, &delta))
+        return NULL;
+    for (;;) {
+        AUTO_OBJECT before = get_model(object, NULL);
+        AUTO_OBJECT after = apply_to_model(before, delta);
+        if (!after)
+            return NULL;
+        if (self->model != before) /* Another thread has swapped meanwhile. */
+            continue;
+        AUTO_OBJECT previous = swap(object, &after, 1, NULL);
+        return previous ? Py_NewRef(Py_None) : NULL;
+    }
+}
+
 bool add_live_model(PyObject *module)
 {
-    static PyMethodDef methods[] = {FASTCALL_METHOD(swap), {0}};
+    static PyMethodDef methods[] = {FASTCALL_METHOD(swap), FASTCALL_METHOD(apply), {0}};
     static PyGetSetDef properties[] = {{"model", get_model, .doc = "The current Model."}, {0}};
     static PyType_Slot slots[] = {
         {Py_tp_doc, (void *)live_doc},

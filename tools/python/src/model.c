@@ -69,6 +69,9 @@ PyObject *adopt_model(qrt_model *model)
     model_object *self = (model_object *)object;
     self->handle = model;
     self->ports = qrt_graph_describe(graph_of(object));
+    const qrt_node_info *node;
+    for (qrt_value value = 1; (node = qrt_graph_node(graph_of(object), value)); value++)
+        self->has_keys |= node->table && qrt_table_describe(node->table)->has_keys;
     AUTO_OBJECT inputs = port_names(self->ports->inputs, self->ports->input_count);
     AUTO_OBJECT structure =
         inputs ? CALL_MODULE("qrt._structure", "read", "zOn",
@@ -192,6 +195,31 @@ static PyObject *with_table(PyObject *self, FASTCALL_PARAMETERS)
     return adopt_placed(model, ((model_object *)self)->placement);
 }
 
+PyObject *apply_to_model(PyObject *self, PyObject *delta)
+{
+    const qrt_delta *handle;
+    qrt_model *model;
+    if (!to_delta(delta, &handle) ||
+        !SUCCEEDED_WITHOUT_GIL(qrt_model_apply(model_of(self), handle, &model)))
+        return NULL;
+    return adopt_placed(model, ((model_object *)self)->placement);
+}
+
+static const char apply_doc[] =
+    "apply($self, /, delta)\n--\n\n"
+    "The same model with the Delta applied to the table that it names. It shares all else.";
+
+static PyObject *apply(PyObject *self, FASTCALL_PARAMETERS)
+{
+    PyObject *delta;
+    return PARSE_FASTCALL(apply_doc, &delta) ? apply_to_model(self, delta) : NULL;
+}
+
+static PyObject *get_unknown_keys(PyObject *self, void *Py_UNUSED(closure))
+{
+    return PyLong_FromUnsignedLongLong(qrt_model_unknown_keys(model_of(self)));
+}
+
 static const char with_placement_doc[] =
     "with_placement($self, /, devices)\n--\n\n"
     "The same model with some nodes on fixed devices, whatever a call's `device` says.\n\n"
@@ -229,6 +257,7 @@ bool add_model(PyObject *module)
         FASTCALL_METHOD(metadata),
         FASTCALL_METHOD(saturation),
         FASTCALL_METHOD(with_table),
+        FASTCALL_METHOD(apply),
         FASTCALL_METHOD(with_placement),
         METHOD("save", save_model, FASTCALL),
         METHOD("warm_up", warm_up, METH_VARARGS | METH_KEYWORDS),
@@ -241,6 +270,7 @@ bool add_model(PyObject *module)
                 "follow the shape."},
         {"outputs", get_outputs, .doc = "The names of the outputs."},
         {"tables", get_tables, .doc = "Each Table, by name."},
+        {"unknown_keys", get_unknown_keys, .doc = "The sum of its tables' unknown_keys."},
         {0},
     };
     static PyType_Slot slots[] = {

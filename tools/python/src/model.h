@@ -20,6 +20,7 @@ typedef struct model_object {
     const qrt_graph_info *ports;
     PyObject *names, *templates, *result; /* As qrt._structure.read() gives them. */
     PyObject *placement;                  /* A tuple of (pattern, device), or NULL. */
+    bool has_keys;                        /* Some table has. */
     pooled_session *sessions, *idle;
     uint64_t calls;
     qrt_saturation *saturation_at_reset; /* By value, or NULL until it is needed. */
@@ -60,6 +61,9 @@ bool flatten_batch(PyObject *model, PyObject *batch, tensor_list *out);
 
 /* The outputs, nested as the module returned them. */
 PyObject *nest_outputs(PyObject *model, const tensor_list *outputs);
+
+/* The Model with a qrt.Delta applied. */
+PyObject *apply_to_model(PyObject *self, PyObject *delta);
 
 /* model_files.c */
 PyObject *save_model(PyObject *self, FASTCALL_PARAMETERS);

@@ -29,7 +29,10 @@ static bool view_input(const model_object *model, size_t port, PyObject *value, 
     const qrt_port_info *input = &model->ports->inputs[port];
     const qrt_dtype dtype =
         qrt_graph_node(qrt_model_graph(model->handle), input->value)->form->dtype;
-    if (qrt_model_takes_any_width(model->handle, port))
+    const bool any_width = qrt_model_takes_any_width(model->handle, port);
+    if (model->has_keys && (any_width || dtype == QRT_INT64))
+        return to_keys(value, input->name, any_width, &out->items[port]);
+    if (any_width)
         return to_indices(value, input->name, &out->items[port]);
     if (dtype == QRT_FLOAT16 || dtype == QRT_BFLOAT16)
         return to_tensor(value, input->name, ROLE_ANY, &out->items[port]);

@@ -42,7 +42,8 @@ static void table_dealloc(PyObject *self)
 static size_t bytes_held(const qrt_table_info *info)
 {
     size_t mapping_bytes = info->mapping ? (size_t)info->index_count * sizeof *info->mapping : 0;
-    return (size_t)info->rows * info->row_bytes + mapping_bytes;
+    size_t key_bytes = info->has_keys ? sizeof(int64_t) : 0;
+    return (size_t)info->rows * (info->row_bytes + key_bytes) + mapping_bytes;
 }
 
 TABLE_PROPERTY(rows, PyLong_FromLongLong(info->rows))
@@ -62,6 +63,33 @@ TABLE_PROPERTY(skip_bad_indices, PyBool_FromLong(info->skip_bad_indices))
 static PyObject *get_skipped(PyObject *self, void *Py_UNUSED(closure))
 {
     return PyLong_FromUnsignedLongLong(qrt_table_skipped(table_of(self)));
+}
+
+TABLE_PROPERTY(default_row,
+               info->default_row < 0 ? Py_NewRef(Py_None) : PyLong_FromLongLong(info->default_row))
+
+static PyObject *get_unknown_keys(PyObject *self, void *Py_UNUSED(closure))
+{
+    return PyLong_FromUnsignedLongLong(qrt_table_unknown_keys(table_of(self)));
+}
+
+static PyObject *get_keys(PyObject *self, void *Py_UNUSED(closure))
+{
+    if (!qrt_table_describe(table_of(self))->has_keys)
+        return Py_NewRef(Py_None);
+    AUTO_TENSOR keys = NULL;
+    if (!SUCCEEDED_WITHOUT_GIL(qrt_table_keys(table_of(self), &keys)))
+        return NULL;
+    const qrt_tensor_info *info = qrt_tensor_describe(keys);
+    return new_numpy_vector(QRT_INT64, info->data, info->count);
+}
+
+static PyObject *get_version(PyObject *self, void *Py_UNUSED(closure))
+{
+    qrt_table_version version;
+    return SUCCEEDED_WITHOUT_GIL(qrt_table_get_version(table_of(self), &version))
+               ? new_version(version)
+               : NULL;
 }
 
 static PyObject *table_repr(PyObject *self)
@@ -84,11 +112,15 @@ bool add_table(PyObject *module)
         {"bits", get_bits, .doc = "The bits of one value: 2, 4, 8, 16 or 32."},
         {"dtype", get_dtype, .doc = "The type of a value, such as 'uint4' or 'bfloat16'."},
         {"scale_dtype", get_scale_dtype, .doc = "'float32' or 'float16'; None in a float table."},
-        {"nbytes", get_nbytes, .doc = "The host memory of the rows and of the mapping."},
+        {"nbytes", get_nbytes, .doc = "The size of the rows, and of the mapping or keys."},
         {"index_count", get_index_count, .doc = "Indices lie in range(index_count)."},
         {"compressed_indices_mapping", get_mapping, .doc = "A copy of the mapping, or None."},
         {"skip_bad_indices", get_skip_bad_indices, .doc = "Whether lookups skip bad indices."},
         {"skipped", get_skipped, .doc = "How many indices lookups have skipped."},
+        {"keys", get_keys, .doc = "A copy of each row's key as int64, or None."},
+        {"default_row", get_default_row, .doc = "The row that an unknown key reads, or None."},
+        {"unknown_keys", get_unknown_keys, .doc = "How many unknown keys lookups have answered."},
+        {"version", get_version, .doc = "The TableVersion. The first use reads every row."},
         {0},
     };
     static PyType_Slot slots[] = {

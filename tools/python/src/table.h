@@ -24,6 +24,20 @@ PyObject *adopt_table(qrt_table *table);
 
 bool check_table(PyObject *value, const char *name);
 
+/* table_updates.c */
+PyObject *with_rows(PyObject *self, FASTCALL_PARAMETERS);
+PyObject *append_rows(PyObject *self, FASTCALL_PARAMETERS);
+PyObject *without_keys(PyObject *self, FASTCALL_PARAMETERS);
+PyObject *apply_to_table(PyObject *self, FASTCALL_PARAMETERS);
+PyObject *compact(PyObject *self, PyObject *nothing);
+PyObject *find_rows(PyObject *self, FASTCALL_PARAMETERS);
+extern const char with_rows_doc[], append_rows_doc[], without_keys_doc[], apply_to_table_doc[],
+    compact_doc[], find_rows_doc[];
+
+/* delta.c. The handle lives as long as `value`. */
+bool to_delta(PyObject *value, const qrt_delta **out);
+PyObject *new_version(qrt_table_version version);
+
 /* From `bits`, `dtype`, or both if they agree. */
 bool to_table_dtype(PyObject *bits, PyObject *dtype, qrt_dtype *out);
 

@@ -129,23 +129,31 @@ static PyObject *from_codes(PyObject *Py_UNUSED(type), FASTCALL_PARAMETERS)
 }
 
 static const char with_lookup_doc[] =
-    "with_lookup($self, /, *, compressed_indices_mapping=None, skip_bad_indices=None)\n--\n\n"
+    "with_lookup($self, /, *, compressed_indices_mapping=None, skip_bad_indices=None, "
+    "keys=None, default_row=None)\n--\n\n"
     "A table that shares these rows under other index rules. None keeps this table's rule.\n\n"
     "The mapping of a pruned table holds the row of each index, or -1 for a removed row. With\n"
-    "`skip_bad_indices`, lookups skip an index out of range and count it in `skipped`.";
+    "`skip_bad_indices`, lookups skip an index out of range and count it in `skipped`.\n\n"
+    "With `keys`, distinct int64 or uint64, row i answers to keys[i]. An unknown key reads row\n"
+    "`default_row`, or else is an index out of range. New keys, or -1, drop the default row.";
 
 static PyObject *with_lookup(PyObject *self, FASTCALL_PARAMETERS)
 {
-    PyObject *mapping, *skip;
+    PyObject *mapping, *skip, *keys, *default_row;
+    int64_t row = -1;
+    AUTO_TENSOR key_list = NULL;
     qrt_lookup_params params = {.size = sizeof params,
                                 .skip_bad_indices =
                                     qrt_table_describe(table_of(self))->skip_bad_indices};
     AUTO_TENSOR rows = NULL;
-    if (!PARSE_FASTCALL(with_lookup_doc, &mapping, &skip) ||
-        !to_bool(skip, &params.skip_bad_indices) ||
+    if (!PARSE_FASTCALL(with_lookup_doc, &mapping, &skip, &keys, &default_row) ||
+        !to_ids(keys, "keys", true, &key_list) || !fetch_to_host(&key_list) ||
+        !to_int64(default_row, "default_row", &row) || !to_bool(skip, &params.skip_bad_indices) ||
         !to_positions(mapping, "compressed_indices_mapping", &rows) || !fetch_to_host(&rows))
         return NULL;
     params.mapping = rows;
+    params.keys = key_list;
+    params.default_row = default_row ? &row : NULL;
 
     qrt_table *table;
     if (!SUCCEEDED_WITHOUT_GIL(qrt_table_with_lookup(table_of(self), &params, &table)))
@@ -258,6 +266,12 @@ PyMethodDef table_methods[] = {
     METHOD("from_codes", from_codes, FASTCALL | METH_STATIC),
     METHOD("load", load, FASTCALL | METH_STATIC),
     FASTCALL_METHOD(with_lookup),
+    FASTCALL_METHOD(with_rows),
+    METHOD("append", append_rows, FASTCALL),
+    FASTCALL_METHOD(without_keys),
+    METHOD("apply", apply_to_table, FASTCALL),
+    NOARGS_METHOD(compact),
+    FASTCALL_METHOD(find_rows),
     FASTCALL_METHOD(to_packed),
     FASTCALL_METHOD(dequantize),
     FASTCALL_METHOD(save),
