@@ -8,6 +8,7 @@
 #define FROM_PICKLE                                                                                \
     "a Python pickle, which qrt never opens because it can run code; load it in Python and save "  \
     "the weights with safetensors.torch.save_file() or numpy.save()"
+#define CONVERT "make a qrt model of it with \"qrt convert FILE -o OUT\", or in Python with "
 #define WEB_PAGE "a web page, perhaps from a failed download; download the file itself"
 
 static const struct {
@@ -46,6 +47,26 @@ static bool opens_object(const char *text)
     return text[strspn(text, " \t\r\n")] == '{';
 }
 
+/* A protobuf whose first field is the small number ir_version, and whose next is one of a model's.
+ */
+static bool is_onnx(const char *start)
+{
+    return start[0] == '\x08' && start[1] > 0 && start[1] < 64 && start[2] &&
+           strchr("\x12\x1a\x22\x28\x32\x3a\x42", start[2]);
+}
+
+/* A zip archive whose first entry is one that torch.export.save() writes. */
+static bool is_pt2(const char *start)
+{
+    static const char *const entries[] = {"/data/weights/", "/data/constants/", "/archive_format",
+                                          "/models/", "serialized_exported_program"};
+    const char *first_name = start + 30;
+    for (size_t i = 0; starts_with(start, "PK\3\4") && i < QRT_COUNTOF(entries); i++)
+        if (strstr(first_name, entries[i]))
+            return true;
+    return false;
+}
+
 qrt_status qrt_identify(const qrt_source *source, qrt_container *out)
 {
     if (source->bytes == 0)
@@ -63,6 +84,11 @@ qrt_status qrt_identify(const qrt_source *source, qrt_container *out)
         *out = is_json ? QRT_CONTAINER_SHARD_INDEX : QRT_CONTAINER_NPY;
         return QRT_OK;
     }
+    if (is_onnx(start))
+        return qrt_fail(QRT_ERR_FORMAT, "this is an ONNX model; " CONVERT "qrt.from_onnx()");
+    if (is_pt2(start))
+        return qrt_fail(QRT_ERR_FORMAT,
+                        "this is a .pt2 file from torch.export; " CONVERT "qrt.from_torch()");
     for (size_t i = 0; i < QRT_COUNTOF(strangers); i++)
         if (starts_with(start, strangers[i].magic))
             return qrt_fail(QRT_ERR_FORMAT, "this is %s", strangers[i].what);

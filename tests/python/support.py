@@ -99,3 +99,8 @@ def unaligned(array):
 def laid_out(x, last):
     """The same values, with channels last in memory if `last`."""
     return np.moveaxis(np.moveaxis(x, 1, -1).copy(), -1, 1) if last else x
+
+
+def import_onnx(name: str = "onnx") -> ModuleType:
+    """A module of onnx or of ONNX Runtime. Without it the test skips."""
+    return pytest.importorskip(name, reason=f"{name} is not installed")

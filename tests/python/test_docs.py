@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import assert_same, import_torch
+from support import assert_same, import_onnx, import_torch
 
 import qrt
 
@@ -45,6 +45,8 @@ def run_python(code, names, where):
         return
     for library in re.findall(r"^(?:import|from) (torch\w*|transformers)", code, re.M):
         import_torch(library)
+    if "import onnx" in code:
+        import_onnx()
     if "from safetensors" in code:
         pytest.importorskip("safetensors")
     exec(program, names)

@@ -29,6 +29,8 @@ static void other_kinds_of_file_are_named(void **state)
         {"cnumpy.core.multiarray\n", "pickle"},
         {"PK\3\4", "npz"},
         {"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"},
+        {"\x08\x0a\x12\x07pytorch", "an ONNX model; make a qrt model of it with \"qrt convert"},
+        {"PK\3\4..........................m/data/weights/weight_0", "a .pt2 file"},
         {"GGUF\3", "GGUF"},
         {"<!DOCTYPE html>", "web page"},
         {"{\"model_type\": \"bert\"}", "weight_map"},

@@ -27,6 +27,7 @@ from . import (
     functions,
     gpu,
     groups,
+    onnx_models,
     packing,
     pointwise,
     report,
@@ -54,6 +55,7 @@ FAMILIES: dict[str, Callable[[Setting], Iterator[Case]]] = {
     "observer_error": calibration.accuracy_cases,
     "equalization": calibration.equalization_cases,
     "models": whole_models.cases,
+    "onnx": onnx_models.cases,
     "gpu": gpu.cases,
 }
 

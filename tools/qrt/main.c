@@ -6,6 +6,7 @@
 static const char help[] =
     "Usage: qrt devices\n"
     "       qrt quantize IN -o OUT [options]\n"
+    "       qrt convert MODEL -o OUT [--calibration DATA.npz] [--table-bits 8|4|2]\n"
     "       qrt inspect FILE [--no-verify | --dot [--device D] [--batch N]]\n"
     "       qrt run MODEL --input NAME=FILE.npy... -o DIR [--device D]\n"
     "       qrt --help | --version\n"
@@ -13,7 +14,9 @@ static const char help[] =
     "devices   Lists the devices that can run ops.\n"
     "quantize  Makes a table file from the weights in a safetensors file, the index\n"
     "          of a sharded one, or an npy file.\n"
-    "inspect   Lists what such a file, a table file or a model holds, and verifies\n"
+    "convert   Makes a quantized model file from an ONNX or .pt2 file, and prints\n"
+    "          its accuracy on DATA, which has an array for each input.\n"
+    "inspect   Lists what a file of weights, a table file or a model holds, and verifies\n"
     "          checksums. With --dot it writes a model as Graphviz instead.\n"
     "run       Runs a model on npy files, and writes DIR/NAME.npy for each output.\n"
     "\n"
@@ -34,10 +37,8 @@ static const struct {
     const char *name;
     void (*run)(int argc, char **argv, FILE *results);
 } commands[] = {
-    {"devices", devices_command},
-    {"quantize", quantize_command},
-    {"inspect", inspect_command},
-    {"run", run_command},
+    {"devices", devices_command}, {"quantize", quantize_command}, {"convert", convert_command},
+    {"inspect", inspect_command}, {"run", run_command},
 };
 
 int next_option(int argc, char **argv, const char *short_options, const struct option *options,
@@ -70,12 +71,13 @@ int main(int argc, char **argv)
     }
     const int first = optind;
     if (first >= argc)
-        cli_usage_error("name a command: devices, quantize, inspect or run");
+        cli_usage_error("name a command: devices, quantize, convert, inspect or run");
     for (size_t i = 0; i < sizeof commands / sizeof *commands; i++)
         if (strcmp(argv[first], commands[i].name) == 0) {
             optind = 0; /* Restarts getopt_long(). */
             commands[i].run(argc - first, argv + first, results);
             return cli_finish(CLI_SUCCESS);
         }
-    cli_usage_error("unknown command '%s'; use devices, quantize, inspect or run", argv[first]);
+    cli_usage_error("unknown command '%s'; use devices, quantize, convert, inspect or run",
+                    argv[first]);
 }

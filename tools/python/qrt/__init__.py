@@ -7,6 +7,7 @@ Inputs are NumPy arrays, PyTorch tensors, lists, or anything with the buffer pro
 Bad arguments raise ValueError, IndexError or TypeError; other failures raise qrt.Error.
 """
 
+from ._onnx_entry import from_onnx as from_onnx
 from ._qrt import *  # noqa: F403
 from ._qrt import __version__ as __version__
 from ._torch_entry import from_torch as from_torch

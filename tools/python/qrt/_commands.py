@@ -15,6 +15,7 @@ def _become(name: str) -> NoReturn:
 
 
 def qrt() -> NoReturn:
+    os.environ.setdefault("QRT_PYTHON", sys.executable)  # For `qrt convert`.
     _become("qrt")
 
 

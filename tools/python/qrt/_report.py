@@ -3,7 +3,7 @@
 from ._qrt import Node
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
     """Names may come from a file, and must not drive the terminal."""
     return text if text.isprintable() else repr(text)
 
@@ -18,7 +18,7 @@ class Report(list[Node]):
         rows = [("SNR, dB", "dtype", "op", "name", "why")]
         for node in self:
             ratio = "" if node.snr_db is None else f"{node.snr_db:.1f}"
-            rows.append((ratio, node.dtype, node.op, _plain(node.name), _plain(node.note)))
+            rows.append((ratio, node.dtype, node.op, plain(node.name), plain(node.note)))
         widths = [max(len(row[column]) for row in rows) for column in range(4)]
         line = "{:>{}}  {:{}}  {:{}}  {:{}}  {}"
         table = (
@@ -27,6 +27,6 @@ class Report(list[Node]):
             ).rstrip()
             for ratio, dtype, op, name, why in rows
         )
-        return "\n".join([*map(_plain, self.summary), "", *table])
+        return "\n".join([*map(plain, self.summary), "", *table])
 
     __repr__ = __str__

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._qrt import Error, Model
+from .codes import LIMITS
 from .emit import emit
 from .translation import Translation
 from .values import Value
@@ -70,7 +71,8 @@ def difference(got: Array, expected: Array, tolerance: Tolerance, floor: float =
     if got.shape != expected.shape:
         return f"has shape {list(got.shape)} where the source has {list(expected.shape)}"
     wrong = got != expected
-    if got.dtype.kind == "f" and wrong.any():
+    is_rounded = got.dtype.kind == "f" or (tolerance.on_average and got.dtype.name in LIMITS)
+    if is_rounded and wrong.any():
         with np.errstate(all="ignore"):
             ours, theirs = got.astype(np.float64), expected.astype(np.float64)
             ordinary = np.abs(theirs) < _HUGE

@@ -156,11 +156,13 @@ def gelu(b: Builder, x: Value, approximate: str = "none") -> Value:
 
 
 def expm1(b: Builder, x: Value) -> Value:
-    return b.binary("sub", unary("exp", b, x), 1)
+    """As tanh(x / 2) * (exp(x) + 1), since exp(x) - 1 would lose small values."""
+    slope = unary("tanh", b, b.binary("mul", x, 0.5, "float32"))
+    return b.binary("mul", slope, b.binary("add", unary("exp", b, x), 1))
 
 
 def elu(b: Builder, x: Value, alpha: float = 1, scale: float = 1, input_scale: float = 1) -> Value:
-    below = b.binary("mul", expm1(b, b.scaled(x, input_scale)), alpha)
+    below = b.binary("mul", b.binary("sub", unary("exp", b, b.scaled(x, input_scale)), 1), alpha)
     return b.scaled(b.where(b.binary("gt", x, 0), x, below), scale)
 
 

@@ -13,7 +13,7 @@ from ..values import Value
 Optional = Value | None
 
 
-def _affine(b: Builder, x: Value, weight: Optional, bias: Optional, shape: Sequence[Size]) -> Value:
+def affine(b: Builder, x: Value, weight: Optional, bias: Optional, shape: Sequence[Size]) -> Value:
     for op, operand in (("mul", weight), ("add", bias)):
         x = b.binary(op, x, b.reshape(operand, shape)) if operand else x
     return x
@@ -23,7 +23,7 @@ def _are_constant(*values: Optional) -> bool:
     return all(value.is_constant for value in values if value)
 
 
-def _per_channel(x: Value) -> tuple[Size, ...]:
+def per_channel(x: Value) -> tuple[Size, ...]:
     return (x.shape[1],) + (1,) * (x.rank - 2)
 
 
@@ -33,7 +33,7 @@ def normalize_channels(
     """A batch norm with the statistics that training left."""
     if _are_constant(weight, bias):
         return b.add("batch_norm", [x, mean, var, weight, bias], eps=eps)
-    return _affine(b, b.add("batch_norm", [x, mean, var], eps=eps), weight, bias, _per_channel(x))
+    return affine(b, b.add("batch_norm", [x, mean, var], eps=eps), weight, bias, per_channel(x))
 
 
 def layer_norm(
@@ -47,7 +47,7 @@ def layer_norm(
 ) -> Value:
     if _are_constant(weight, bias):
         return b.add("layer_norm", [x, weight, bias], axes=len(shape), eps=eps)
-    return _affine(b, b.add("layer_norm", [x], axes=len(shape), eps=eps), weight, bias, shape)
+    return affine(b, b.add("layer_norm", [x], axes=len(shape), eps=eps), weight, bias, shape)
 
 
 def group_norm(
@@ -61,7 +61,7 @@ def group_norm(
 ) -> Value:
     length = b.fix(x.shape[1]) // groups * math.prod(x.shape[2:])
     normed = b.add("layer_norm", [b.reshape(x, (x.shape[0], groups, length))], eps=eps)
-    return _affine(b, b.reshape(normed, x.shape), weight, bias, _per_channel(x))
+    return affine(b, b.reshape(normed, x.shape), weight, bias, per_channel(x))
 
 
 def rms_norm(
@@ -70,4 +70,4 @@ def rms_norm(
     power = b.reduce("mean", b.binary("pow", x, 2), range(-len(shape), 0), True)
     eps = float(np.finfo(np.float32).eps) if eps is None else eps
     normed = b.binary("mul", x, b.add("rsqrt", [b.binary("add", power, eps)]))
-    return _affine(b, normed, weight, None, shape)
+    return affine(b, normed, weight, None, shape)

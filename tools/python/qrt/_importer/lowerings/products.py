@@ -61,7 +61,7 @@ def addmm(b: Builder, bias: Value, x: Value, y: Value, beta: float = 1, alpha: f
 Labelled = tuple[Value, list[str]]
 
 
-def _labels(term: str, rank: int) -> list[str]:
+def labels_of(term: str, rank: int) -> list[str]:
     """The axes under an ellipsis are labelled by their distance from its end."""
     before, ellipsis, after = term.partition("...")
     hidden = rank - len(before) - len(after) if ellipsis else 0
@@ -109,7 +109,7 @@ def einsum(b: Builder, equation: str, tensors: Sequence[Value], path: Any = None
     operands: list[Labelled] = []
     lengths: dict[str, Size] = {}
     for x, term in zip(tensors, terms.split(","), strict=True):
-        labels = _labels(term, x.rank)
+        labels = labels_of(term, x.rank)
         if len(set(labels)) < len(labels):
             raise UnsupportedError("of a diagonal")
         # Axes of length 1 are dropped, which lets them broadcast.
@@ -117,7 +117,7 @@ def einsum(b: Builder, equation: str, tensors: Sequence[Value], path: Any = None
         operands.append((b.reshape(x, list(kept.values())), list(kept)))
         lengths = dict.fromkeys(labels, 1) | lengths | kept
     hidden = sum(not label.isalpha() for label in lengths)
-    wanted = _labels(result, hidden + sum(map(str.isalpha, result)))
+    wanted = labels_of(result, hidden + sum(map(str.isalpha, result)))
     product, *others = operands
     while others:
         operand = others.pop(0)

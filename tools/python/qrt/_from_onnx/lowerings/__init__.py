@@ -1,0 +1,29 @@
+"""ONNX's operators as graph nodes. Importing a family registers it."""
+
+from . import (
+    classical,
+    control,
+    elementwise,
+    indexing,
+    layers,
+    quantized,
+    reductions,
+    resize,
+    spatial,
+    views,
+)
+from .registry import find_lowering
+
+__all__ = [
+    "classical",
+    "control",
+    "elementwise",
+    "find_lowering",
+    "indexing",
+    "layers",
+    "quantized",
+    "reductions",
+    "resize",
+    "spatial",
+    "views",
+]

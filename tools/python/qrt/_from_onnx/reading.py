@@ -1,0 +1,107 @@
+"""Reads an ONNX file, and says what is wrong with one that cannot be read."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import onnx
+from google.protobuf.message import DecodeError
+from onnx.inliner import inline_local_functions
+
+from .._qrt import Error
+
+
+def read(path: str, outputs: Sequence[str] | None) -> onnx.ModelProto:
+    """With its external data, and with only the nodes that the chosen outputs need."""
+    try:
+        model = onnx.load(path, format="protobuf", load_external_data=False)
+    except DecodeError:
+        model = None
+    if model is None or not model.graph.output or not model.opset_import:
+        raise Error(f"{path} is not an ONNX model, or is damaged or cut short")
+    if model.functions:
+        try:
+            model = inline_local_functions(model)
+        except (RuntimeError, ValueError, onnx.checker.ValidationError) as error:
+            raise Error(f"{path} has functions that cannot be read: {error}") from None
+    _load_external_data(model, path)
+    if outputs is not None:
+        _select(model.graph, outputs)
+    for node in nodes_within(model.graph):
+        node.domain = "" if node.domain == "ai.onnx" else node.domain
+        if node.op_type == "ZipMap":  # It makes a dict of each row, and a model gives the rows.
+            node.op_type, node.domain = "Identity", ""
+            del node.attribute[:]
+    _prune(model.graph)
+    return model
+
+
+def _load_external_data(model: onnx.ModelProto, path: str) -> None:
+    try:
+        onnx.load_external_data_for_model(model, str(Path(path).parent))
+    except (OSError, ValueError, RuntimeError, onnx.checker.ValidationError) as error:
+        raise Error(
+            f"{path} keeps its weights in another file, which must lie beside it and be no link: "
+            f"{error}"
+        ) from None
+
+
+def _select(graph: onnx.GraphProto, outputs: Sequence[str]) -> None:
+    offered = {output.name: output for output in graph.output}
+    if isinstance(outputs, str) or not outputs or not offered.keys() >= set(outputs):
+        raise ValueError(f"outputs is {outputs!r}; it must be a list of some of {list(offered)}")
+    del graph.output[:]
+    graph.output.extend(offered[name] for name in outputs)
+
+
+def _prune(graph: onnx.GraphProto) -> None:
+    needed = {output.name for output in graph.output}
+    for number in reversed(range(len(graph.node))):
+        node = graph.node[number]
+        if needed.isdisjoint(filter(None, node.output)):
+            del graph.node[number]
+        else:
+            needed.update(names_read([node]))
+
+
+def subgraphs(node: onnx.NodeProto) -> list[onnx.GraphProto]:
+    return [attribute.g for attribute in node.attribute if attribute.HasField("g")]
+
+
+def nodes_within(graph: Any) -> Iterator[onnx.NodeProto]:
+    """Those of its subgraphs too."""
+    for node in graph.node:
+        yield node
+        for subgraph in subgraphs(node):
+            yield from nodes_within(subgraph)
+
+
+def names_read(nodes: Iterable[onnx.NodeProto]) -> Iterator[str]:
+    """Once for each use, also in subgraphs."""
+    for node in nodes:
+        yield from node.input
+        for subgraph in subgraphs(node):
+            yield from names_read(subgraph.node)
+            yield from (output.name for output in subgraph.output)
+
+
+def opsets_of(proto: Any) -> dict[str, int]:
+    """The version of each domain that a model or a function uses."""
+    return {"" if o.domain == "ai.onnx" else o.domain: o.version for o in proto.opset_import}
+
+
+def type_name(element_type: int) -> str:
+    """NumPy's name for one of ONNX's element types."""
+    if element_type == onnx.TensorProto.STRING:
+        return "string"
+    if element_type not in onnx.helper.get_all_tensor_dtypes():
+        return f"element type {element_type}"
+    return str(onnx.helper.tensor_dtype_to_np_dtype(element_type).name)
+
+
+def declared_type(port: onnx.ValueInfoProto) -> str:
+    """The name of its element type, or of its kind if it is no tensor."""
+    kind = port.type.WhichOneof("value") or "unknown_type"
+    if kind == "tensor_type":
+        return type_name(port.type.tensor_type.elem_type)
+    return str(kind).removesuffix("_type")
