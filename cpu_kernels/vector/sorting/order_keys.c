@@ -52,8 +52,8 @@ INLINE void rank_block(const int32_t *keys, size_t count, size_t first, size_t v
     UNROLL
     for (size_t v = 0; v < vectors; v++)
         store_bytes(found + 8 * v, ranks[v], 32);
-    for (size_t i = first; i < end; i++)
-        order[found[i - first]] = (uint32_t)i;
+    for (size_t i = 0; i < 8 * vectors && first + i < count; i++)
+        order[found[i]] = (uint32_t)(first + i);
 }
 
 INLINE size_t digit_of(uint64_t item, size_t pass, size_t bits)
