@@ -16,6 +16,11 @@ INLINE float4 horner_3(float4 x, float4 c2, float c1, float c0)
     return fused(fused(c2, x, c1), x, c0);
 }
 
+INLINE float4 horner_4(float4 x, float4 c3, float c2, float c1, float c0)
+{
+    return horner_3(x, fused(c3, x, c2), c1, c0);
+}
+
 INLINE float4 horner_5(float4 x, float4 c4, float c3, float c2, float c1, float c0)
 {
     return horner_3(x, horner_3(x, c4, c3, c2), c1, c0);
@@ -126,6 +131,51 @@ INLINE float4 hyperbolic_tangent(float4 x)
     const float4 two = as_float4(as_uint4(raised) << 23);
     const float4 t = fused(fused(r * r, horner_5(r, QRT_EXPM1_Q), r), two, two - 1.0f);
     return copysign(divide(t, t + 2.0f), x);
+}
+
+__constant uint inverse_pi_words[] = {QRT_INVERSE_PI_WORDS};
+
+/* The 32 bits of 1 / pi from that place on. */
+INLINE ulong inverse_pi_bits(uint place)
+{
+    return upsample(inverse_pi_words[place / 32], inverse_pi_words[place / 32 + 1]) << place % 32 >>
+           32;
+}
+
+/* Gives r, where the angle, plus pi / 2 for a cosine, is n * pi + r. It is negated if n is odd. */
+INLINE float reduce_large_angle(float size, bool cosine)
+{
+    const ulong m = (as_uint(size) & 0x7FFFFF) | 0x800000;
+    const uint place = (as_uint(size) >> 23) - (150 - 31);
+    const ulong t = (m * inverse_pi_bits(place) << 32) + m * inverse_pi_bits(place + 32) +
+                    (m * inverse_pi_bits(place + 64) >> 32) + (cosine ? 1UL << 62 : 0) +
+                    (1UL << 30);
+    const int high = as_int((uint)(t >> 31)), low = (int)(t & INT_MAX) - (1 << 30);
+    const float r = fma((float)high, QRT_PI_HIGH * 0x1p-32f, (float)low * (QRT_PI_HIGH * 0x1p-63f));
+    return isinf(size) ? NAN : (t ^ t << 1) >> 63 ? -r : r;
+}
+
+INLINE float4 sine(float4 x, bool cosine)
+{
+    float4 size = fabs(x);
+    const float4 raised =
+        cosine ? fused(size, QRT_INVERSE_PI, 0.5f) + ROUNDER : fused(size, QRT_INVERSE_PI, ROUNDER);
+    const float4 n = raised - ROUNDER - (cosine ? 0.5f : 0.0f);
+    float4 r = fused(-n, QRT_PI_LOW, fused(-n, QRT_PI_MIDDLE, fused(-n, QRT_PI_HIGH, size)));
+    const int4 is_large = size >= QRT_ANGLE_LIMIT;
+    if (any(is_large)) {
+        /* The lanes go round, so that one copy of the code serves all four. */
+        LOOP for (int i = 0; i < 4; i++)
+        {
+            r = (float4)(r.yzw,
+                         size.x >= QRT_ANGLE_LIMIT ? reduce_large_angle(size.x, cosine) : r.x);
+            size = size.yzwx;
+        }
+    }
+    const float4 square = r * r;
+    const float4 value = within(fused(square * r, horner_4(square, QRT_SINE_Q), r), -1.0f, 1.0f);
+    const uint4 odd = as_uint4(raised) << 31 & ~as_uint4(is_large);
+    return as_float4(as_uint4(value) ^ odd ^ (as_uint4(x) & (cosine ? 0u : 0x80000000u)));
 }
 
 INLINE float4 times_sigmoid(float4 x, float4 z)

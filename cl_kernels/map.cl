@@ -46,6 +46,9 @@ INLINE float4 apply(uint function, uint swapped, float4 first, float4 second, fl
         return divide(1.0f, 1.0f + exponential(-a));
     case QRT_FN_TANH:
         return hyperbolic_tangent(a);
+    case QRT_FN_SIN:
+    case QRT_FN_COS:
+        return sine(a, function == QRT_FN_COS);
     case QRT_FN_GELU:
         return gelu(a);
     case QRT_FN_GELU_TANH:

@@ -24,6 +24,8 @@
     X(RSQRT)                                                                                       \
     X(SIGMOID)                                                                                     \
     X(TANH)                                                                                        \
+    X(SIN)                                                                                         \
+    X(COS)                                                                                         \
     X(GELU)                                                                                        \
     X(GELU_TANH)                                                                                   \
     X(SILU)                                                                                        \
@@ -100,6 +102,20 @@ typedef enum qrt_total {
 /* gelu_tanh(x) = x * sigmoid(k1 x + k3 x^3). */
 #define QRT_GELU_K1 1.5957691216f
 #define QRT_GELU_K3 0.0713548163f
+
+/* The sine of an angle n * pi + r is that of r, negated if n is odd. Below the limit, n * pi is
+ * subtracted in three parts. */
+#define QRT_ANGLE_LIMIT 0x1p20f
+#define QRT_INVERSE_PI 0x1.45f306p-2f
+#define QRT_PI_HIGH 0x1.921fb6p+1f
+#define QRT_PI_MIDDLE (-0x1.777a5cp-24f)
+#define QRT_PI_LOW (-0x1.ee59dap-49f)
+/* From there on, the angle is multiplied by these bits of 1 / pi, whose point follows the first
+ * word. */
+#define QRT_INVERSE_PI_WORDS                                                                       \
+    0, 0x517CC1B7, 0x27220A94, 0xFE13ABE8, 0xFA9A6EE0, 0x6DB14ACC, 0x9E21C820, 0xFF28B1D5
+/* sin(r) = r + r^3 * q(r^2), for r up to a little past pi / 2. */
+#define QRT_SINE_Q 0x1.5c0b48p-19f, -0x1.9f51b4p-13f, 0x1.110e32p-7f, -0x1.555548p-3f
 
 #define QRT_SIXTH 0x1.555556p-3f
 

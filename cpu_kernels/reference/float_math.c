@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 static float horner(float x, const float *coefficients, size_t count)
 {
@@ -100,6 +101,52 @@ static float hyperbolic_tangent(float x)
     return copysignf(t / (t + 2), x);
 }
 
+/* These two give r, where the angle, plus pi / 2 for a cosine, is n * pi + r. */
+static float split_small_angle(float angle, bool cosine, bool *is_odd)
+{
+    const float whole = cosine ? rintf(fmaf(angle, QRT_INVERSE_PI, 0.5f))
+                               : fmaf(angle, QRT_INVERSE_PI, 0x1.8p23f) - 0x1.8p23f;
+    const float n = cosine ? whole - 0.5f : whole;
+    *is_odd = (int)whole % 2;
+    return fmaf(-n, QRT_PI_LOW, fmaf(-n, QRT_PI_MIDDLE, fmaf(-n, QRT_PI_HIGH, angle)));
+}
+
+/* The 32 bits of 1 / pi that start with the one worth 2^-first. */
+static uint64_t inverse_pi_bits(int first)
+{
+    static const uint32_t words[] = {QRT_INVERSE_PI_WORDS};
+    const int place = first + 31;
+    const uint64_t both = (uint64_t)words[place / 32] << 32 | words[place / 32 + 1];
+    return both << place % 32 >> 32;
+}
+
+static float split_large_angle(float angle, bool cosine, bool *is_odd)
+{
+    int e;
+    const uint64_t m = (uint64_t)ldexpf(frexpf(angle, &e), 24);
+    e -= 24;
+    /* The angle over pi, modulo 2, in units of 2^-63. */
+    uint64_t t = (m * inverse_pi_bits(e) << 32) + m * inverse_pi_bits(e + 32) +
+                 (m * inverse_pi_bits(e + 64) >> 32);
+    t += (cosine ? 1ull << 62 : 0) + (1ull << 62) + (1ull << 30);
+    *is_odd = t >> 63;
+    const int64_t high = (int64_t)(t >> 31 & UINT32_MAX) - (1LL << 31),
+                  low = (int64_t)(t & INT32_MAX) - (1 << 30);
+    return fmaf((float)high, QRT_PI_HIGH * 0x1p-32f, (float)low * (QRT_PI_HIGH * 0x1p-63f));
+}
+
+static float sine(float x, bool cosine)
+{
+    if (!isfinite(x))
+        return NAN;
+    bool is_odd;
+    const float angle = fabsf(x);
+    const float r = angle < QRT_ANGLE_LIMIT ? split_small_angle(angle, cosine, &is_odd)
+                                            : split_large_angle(angle, cosine, &is_odd);
+    const float value = within(fmaf(r * r * r, POLYNOMIAL(r * r, QRT_SINE_Q), r), -1, 1);
+    return is_odd != (!cosine && signbit(x)) ? -value : value;
+}
+
 static float times_sigmoid(float x, float z)
 {
     return z < -QRT_EXP_LIMIT ? 0 : x / (1 + qrt_scalar_exponential(-z));
@@ -157,6 +204,9 @@ float qrt_scalar_apply(qrt_fn function, float a, float b, float ceiling)
         return 1 / (1 + qrt_scalar_exponential(-a));
     case QRT_FN_TANH:
         return hyperbolic_tangent(a);
+    case QRT_FN_SIN:
+    case QRT_FN_COS:
+        return sine(a, function == QRT_FN_COS);
     case QRT_FN_GELU:
         return gelu(a);
     case QRT_FN_GELU_TANH:

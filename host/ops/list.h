@@ -97,6 +97,8 @@ QRT_FUNCTION(sqrt, SQRT, UNARY, SQRT, COMPUTED, NEEDED, 4, .is_steep = true, .do
 QRT_FUNCTION(rsqrt, RSQRT, UNARY, RSQRT, COMPUTED, NEEDED, 7, .is_steep = true, .doc = "1 / sqrt(x)." NEEDS_QPARAMS)
 QRT_FUNCTION(sigmoid, SIGMOID, UNARY, SIGMOID, COMPUTED, UNIT, 6, .output = {0, 1}, .responsive = {-12, 12}, .doc = "1 / (1 + exp(-x))." UNIT_QPARAMS)
 QRT_FUNCTION(tanh, TANH, UNARY, TANH, COMPUTED, SIGNED_UNIT, 8, .output = {-1, 1}, .responsive = {-5, 5}, .doc = "The hyperbolic tangent." SIGNED_UNIT_QPARAMS)
+QRT_FUNCTION(sin, SIN, UNARY, SIN, COMPUTED, NEEDED, 7, .is_steep = true, .output = {-1, 1}, .doc = "The sine of an angle in radians, of any size." NEEDS_QPARAMS)
+QRT_FUNCTION(cos, COS, UNARY, COS, COMPUTED, NEEDED, 7, .is_steep = true, .output = {-1, 1}, .doc = "The cosine of an angle in radians, of any size." NEEDS_QPARAMS)
 QRT_FUNCTION(gelu, GELU, UNARY, GELU, COMPUTED, NEEDED, 12, GATE(-0.171f, -5), .doc = "x times the normal distribution function of x." NEEDS_QPARAMS)
 QRT_FUNCTION(gelu_tanh, GELU_TANH, UNARY, GELU_TANH, COMPUTED, NEEDED, 9, GATE(-0.171f, -5), .doc = "The tanh approximation of gelu." NEEDS_QPARAMS)
 QRT_FUNCTION(silu, SILU, UNARY, SILU, COMPUTED, NEEDED, 7, GATE(-0.279f, -12), .doc = "x * sigmoid(x)." NEEDS_QPARAMS)

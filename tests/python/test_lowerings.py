@@ -24,6 +24,7 @@ def arithmetic(m, x, y, i):
         "numbers": (2 - x, x - 1, 3 / (x * x + 1), -x, x**3, 2**x, x.square(), x + math.inf),
         "sizes": (x / x.size(0), x * x.size(0) ** -0.5, i + x.size(0), x / len(x)),
         "unary": (x.tanh(), x.exp(), x.abs().log1p(), (x * x + 1).rsqrt(), (x * x + 1).log2()),
+        "angles": (x.sin(), (x * 1e5).cos(), i.sin(), (x.double() * 1e9).cos().float()),
         "more": (x.erf(), (x / 300).erf(), x.expm1(), x.sign(), (3 * x).floor(), (3 * x).ceil()),
         "rounded": ((x * 3).round(), (i / 2).round(), (1 / i).isinf(), torch.bucketize(i, m.steps)),
         "activations": (F.gelu(x), F.gelu(x, approximate="tanh"), F.silu(x), F.hardswish(3 * x)),

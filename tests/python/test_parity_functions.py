@@ -30,6 +30,8 @@ FUNCTIONS = [
     ("log", torch.log, 2e-7, 0),
     ("log1p", torch.log1p, 3e-7, 0),
     ("tanh", torch.tanh, 3e-7, 0),
+    ("sin", torch.sin, 3e-7, 0),
+    ("cos", torch.cos, 3e-7, 0),
     ("silu", F.silu, 4e-7, 2e-36),
     ("gelu", F.gelu, 3e-7, 1e-7),
     ("gelu_tanh", lambda x: F.gelu(x, approximate="tanh"), 4e-7, 1e-7),
@@ -51,6 +53,26 @@ def test_error_bounds(device, op, truth, relative, absolute):
     # PyTorch multiplies an infinity by zero there, where the limit is 0 or x.
     x = SWEEP[~np.isinf(SWEEP)] if op.startswith(("gelu", "silu")) else SWEEP
     assert_near(getattr(qrt, op)(x, device=device), truth(T(x).double()), relative, absolute)
+
+
+def test_angles_near_multiples_of_a_quarter_turn(device):
+    """There the result is tiny, and shows each bit of pi that is missing."""
+    turns = np.concatenate([np.arange(3000), np.geomspace(3000, 1e7, 20_000).round()])
+    nearest_of_all = [
+        16367173 * 2.0**72,
+        16367173 * 2.0**73,
+        10741887 * 2.0**11,
+        16573937 * 2.0**-16,
+    ]
+    x = np.float32([*(turns * np.pi / 2), *nearest_of_all, 2**20, 2**20 - 0.0625])
+    for op, truth in ((qrt.sin, torch.sin), (qrt.cos, torch.cos)):
+        got = op(x, device=device)
+        assert_near(got, truth(T(x).double()), 3e-7, 0)
+        assert np.abs(got).max() == 1
+        assert_same(got, op(x, device="reference"))
+    zeros = np.float32([0, -0.0])
+    assert_same(np.signbit(qrt.sin(zeros, device=device)), np.signbit(zeros))
+    assert qrt.cos(zeros, device=device).tolist() == [1, 1]
 
 
 def test_gates_at_infinity(device):

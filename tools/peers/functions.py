@@ -23,6 +23,8 @@ ACTIVATIONS: dict[str, tuple[Callable[..., Any], str]] = {
     "sqrt": (torch.sqrt, "Sqrt"),
     "rsqrt": (torch.rsqrt, ""),
     "tanh": (torch.tanh, "Tanh"),
+    "sin": (torch.sin, "Sin"),
+    "cos": (torch.cos, "Cos"),
     "gelu": (F.gelu, ""),
     "gelu_tanh": (partial(F.gelu, approximate="tanh"), ""),
     "silu": (F.silu, ""),
@@ -49,6 +51,15 @@ def activation(kind: Kind, op: str, shape: Shape) -> Race:
         return Race(partial(qrt.hardswish, x.ours, *OUT), quantized, {})
     others = kind.onnx(node, x.onnx) if node and not kind.codes else {}
     return Race(partial(getattr(qrt, op), x.ours), partial(theirs, x.torch), others)
+
+
+def angles(kind: Kind, op: str, shape: Shape, greatest: float) -> Race:
+    """Those of rotary embeddings reach the length of the sequence."""
+    x = plain(np.random.default_rng(0).uniform(0, greatest, shape).astype(np.float32))
+    theirs, node = ACTIVATIONS[op]
+    return Race(
+        partial(getattr(qrt, op), x.ours), partial(theirs, x.torch), kind.onnx(node, x.onnx)
+    )
 
 
 def pair(kind: Kind, op: str, shape: Shape, other: Shape) -> Race:
@@ -132,6 +143,7 @@ def upsample(kind: Kind, shape: Shape) -> Race:
 
 RACES: Races = (
     *(("f", activation, (op, (256, 512))) for op in ACTIVATIONS),
+    *(("f", angles, ("sin", (256, 512), greatest)) for greatest in (1e5, 1e9)),
     ("Q", activation, ("hardswish", (1, 16, 112, 112))),
     ("Q", activation, ("hardswish", (1, 576, 7, 7))),
     ("q", activation, ("hardsigmoid", (1, 576))),

@@ -1,14 +1,16 @@
 /* The elementwise functions from floats to floats. */
 #include "cpu_kernels/vector/elementwise/float_math.h"
+#include "cpu_kernels/vector/elementwise/sine.h"
 
 typedef struct constants {
     __m256 floor, ceiling;
 } constants;
 
-/* The result, unless the function has an exponential to finish. */
+/* The result, unless the function has an exponential or a sine to finish. */
 typedef struct partial {
     __m256 x;
     exponent e;
+    angle angle;
 } partial;
 
 #include "cpu_kernels/vector/elementwise/map_walk.h"
@@ -65,20 +67,23 @@ INLINE partial begin_step(int kind, qrt_elem type, const constants *k, __m256i f
     const __m256 a = FLOATS(first);
     switch (kind) {
     case QRT_FN_EXP:
-        return (partial){a, split_exponent(within(a, QRT_EXP_LEAST, QRT_EXP_MOST))};
+        return (partial){a, .e = split_exponent(within(a, QRT_EXP_LEAST, QRT_EXP_MOST))};
     case QRT_FN_SIGMOID:
-        return (partial){splat(1), begin_sigmoid(a)};
+        return (partial){splat(1), .e = begin_sigmoid(a)};
     case QRT_FN_SILU:
-        return (partial){unless_shut(a, a), begin_sigmoid(a)};
+        return (partial){unless_shut(a, a), .e = begin_sigmoid(a)};
     case QRT_FN_GELU_TANH: {
         const __m256 z =
             times(a, _mm256_fmadd_ps(times(a, a), splat(QRT_GELU_K3), splat(QRT_GELU_K1)));
-        return (partial){unless_shut(a, z), begin_sigmoid(z)};
+        return (partial){unless_shut(a, z), .e = begin_sigmoid(z)};
     }
     case QRT_FN_TANH:
-        return (partial){a, begin_tanh(a)};
+        return (partial){a, .e = begin_tanh(a)};
+    case QRT_FN_SIN:
+    case QRT_FN_COS:
+        return (partial){.angle = split_angle(a, kind == QRT_FN_COS)};
     case QRT_FN_GELU:
-        return (partial){a, begin_gelu(a)};
+        return (partial){a, .e = begin_gelu(a)};
     default:
         return (partial){.x = apply(kind, k, a, FLOATS(second))};
     }
@@ -94,6 +99,8 @@ INLINE __m256i finish_step(int kind, qrt_elem type, const constants *k, partial 
         value = over(value, exponential_plus(begun.e, 1));
     else if (kind == QRT_FN_TANH)
         value = finish_tanh(value, begun.e);
+    else if (kind == QRT_FN_SIN || kind == QRT_FN_COS)
+        value = finish_sine(begun.angle);
     else if (kind == QRT_FN_GELU)
         value = finish_gelu(value, begun.e);
     return BITS(kind == QRT_FN_EXP || kind == QRT_FN_SIGMOID ? value

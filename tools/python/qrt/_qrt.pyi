@@ -394,6 +394,8 @@ sqrt: _LikeCopy
 rsqrt: _LikeCopy
 sigmoid: _LikeCopy
 tanh: _LikeCopy
+sin: _LikeCopy
+cos: _LikeCopy
 gelu: _LikeCopy
 gelu_tanh: _LikeCopy
 silu: _LikeCopy

@@ -38,6 +38,8 @@ from .registry import lowers
 for _op in (
     "sigmoid",
     "tanh",
+    "sin",
+    "cos",
     "silu",
     "hardswish",
     "hardsigmoid",
