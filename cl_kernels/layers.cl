@@ -1,5 +1,6 @@
 /* What the kernels of linear and conv2d share: the window, 8-bit products and the epilogue.
  * docs/dense.md has the formulas. */
+#include "dot_bytes.cl"
 #include "layer_layout.h"
 
 /* Every layer kernel takes these. `constants` holds the alphas, padded to a multiple of 4, then
@@ -58,19 +59,6 @@ INLINE uint4 fetch_chunk(__global const uchar *x, const qrt_cl_source *s, window
     if (find_tap(s, w, t.y, t.x, &at) && t.y < s->height.kernel_size)
         return *(__global const uint4 *)(x + s->at + at + (ulong)group * s->inputs + t.channel);
     return s->zero;
-}
-
-/* Adds the products of four uint8 and four int8. */
-INLINE int dot_bytes(uint codes, uint weights, int sum)
-{
-#ifdef DP4A
-    __asm__("dp4a.u32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(codes), "r"(weights));
-#else
-    UNROLL
-    for (int i = 0; i < 4; i++)
-        sum += (int)(codes >> 8 * i & 255) * (as_int(weights << (24 - 8 * i)) >> 24);
-#endif
-    return sum;
 }
 
 INLINE int4 add_codes(uint codes, uint4 weights, int4 sums)

@@ -4,6 +4,7 @@
 #define QRT_CPU_KERNELS_MICROKERNELS_H
 
 #include "cpu_kernels/dense.h"
+#include "cpu_kernels/scan.h"
 
 /* A product is counted in words of four bytes, which hold one of these. */
 typedef enum qrt_word_format {
@@ -68,6 +69,7 @@ typedef struct qrt_microkernels {
     qrt_depthwise_kernel depthwise;
     /* Its weights lie as [tap][QRT_STRIP_LANES]. */
     void (*depthwise_floats)(const qrt_tap_line *line);
+    qrt_scan_kernel scan;
 } qrt_microkernels;
 
 extern const qrt_microkernels qrt_microkernels_avx2, qrt_microkernels_avx_vnni,

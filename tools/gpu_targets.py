@@ -36,14 +36,16 @@ def read(path: Path, key: str) -> list[Any]:
         return []
 
 
-def limit_rows(data: Path, pattern: str, op: str, limit: str) -> Iterator[Row]:
+def limit_rows(
+    data: Path, pattern: str, op: str, limit: str, target: float = 0.85
+) -> Iterator[Row]:
     for path in sorted(data.glob(pattern)):
         cases = read(path, "cases")
         if not cases:
-            yield Row(f"{op}, {path.stem}", limit, None, 0.85, "{:.0%}")
+            yield Row(f"{op}, {path.stem}", limit, None, target, "{:.0%}")
         for case in cases:
             share = case["results"][0].get("fraction_of_limit")
-            yield Row(f"{op}, {case['case']}", limit, share, 0.85, "{:.0%}")
+            yield Row(f"{op}, {case['case']}", limit, share, target, "{:.0%}")
 
 
 def peer_rows(data: Path, op: str, peer: str | None, target: float | None) -> Iterator[Row]:
@@ -80,6 +82,7 @@ def sweep_rows(path: Path, work: str, target: float) -> Iterator[Row]:
 def rows(data: Path) -> Iterator[Row]:
     yield from limit_rows(data, "bags-*.json", "embedding_bag", "of touching the rows")
     yield from peer_rows(data, "embedding_bag", None, 2)
+    yield from limit_rows(data, "search-*.json", "search", "of reading the table", 0.8)
     yield from limit_rows(data, "norm-*.json", "batch_norm", "of a copy")
     yield from peer_rows(data, "batch_norm", "torch fp16", 1.8)
     codes, floats = data / "linear-uint8.json", data / "linear-float32.json"

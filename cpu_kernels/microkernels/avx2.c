@@ -1,8 +1,10 @@
 /* AVX2 has no byte dot product, so its products are the methods of avx2/. */
+#define SIMD_HAS_BYTE_DOTS 0
 #include "cpu_kernels/avx2/depthwise.h"
 #include "cpu_kernels/microkernels/depthwise_floats.h"
 #include "cpu_kernels/microkernels/finish.h"
 #include "cpu_kernels/microkernels/quantize_rows.h"
+#include "cpu_kernels/microkernels/scan.h"
 
 const qrt_microkernels qrt_microkernels_avx2 = {
     .choose_product = qrt_dense_choose_avx2,
@@ -10,4 +12,5 @@ const qrt_microkernels qrt_microkernels_avx2 = {
     .finish = finish,
     .depthwise = {strip_bytes, put_weight, convolve},
     .depthwise_floats = convolve_floats,
+    .scan = {start_scan, run_scan},
 };

@@ -4,6 +4,7 @@
 #include "cpu_kernels/microkernels/finish.h"
 #include "cpu_kernels/microkernels/gemm.h"
 #include "cpu_kernels/microkernels/quantize_rows.h"
+#include "cpu_kernels/microkernels/scan.h"
 
 const qrt_microkernels qrt_microkernels_neon = {
     .choose_product = qrt_dense_choose_gemm,
@@ -13,4 +14,5 @@ const qrt_microkernels qrt_microkernels_neon = {
     .finish = finish,
     .depthwise = {strip_bytes, put_weight, convolve},
     .depthwise_floats = convolve_floats,
+    .scan = {start_scan, run_scan},
 };

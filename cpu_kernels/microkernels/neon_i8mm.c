@@ -5,6 +5,7 @@
 #include "cpu_kernels/microkernels/finish.h"
 #include "cpu_kernels/microkernels/gemm.h"
 #include "cpu_kernels/microkernels/quantize_rows.h"
+#include "cpu_kernels/microkernels/scan.h"
 
 const qrt_microkernels qrt_microkernels_neon_i8mm = {
     .choose_product = qrt_dense_choose_gemm,
@@ -14,4 +15,5 @@ const qrt_microkernels qrt_microkernels_neon_i8mm = {
     .finish = finish,
     .depthwise = {strip_bytes, put_weight, convolve},
     .depthwise_floats = convolve_floats,
+    .scan = {start_scan, run_scan},
 };

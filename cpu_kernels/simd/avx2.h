@@ -138,4 +138,41 @@ INLINE void simd_order_quarters(const simd_int in[4], simd_int out[4])
     }
 }
 
+INLINE simd_int simd_zip_words(simd_int a, simd_int b, bool high)
+{
+    return (simd_int)(high ? _mm256_unpackhi_epi32((__m256i)a, (__m256i)b)
+                           : _mm256_unpacklo_epi32((__m256i)a, (__m256i)b));
+}
+
+INLINE simd_int simd_zip_doubles(simd_int a, simd_int b, bool high)
+{
+    return (simd_int)(high ? _mm256_unpackhi_epi64((__m256i)a, (__m256i)b)
+                           : _mm256_unpacklo_epi64((__m256i)a, (__m256i)b));
+}
+
+INLINE simd_int simd_load_quads(const uint8_t *at, size_t stride)
+{
+    return (simd_int)_mm256_loadu2_m128i((const __m128i_u *)(at + stride), (const __m128i_u *)at);
+}
+
+INLINE uint32_t simd_not_at_most(simd_float a, simd_float b)
+{
+    return (uint32_t)_mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_NLE_UQ));
+}
+
+/* simd_dot_bytes() without VNNI, for products that fit int16 in pairs. */
+INLINE simd_int simd_dot_small_bytes(simd_int sums, simd_int codes, simd_int weights)
+{
+    const __m256i pairs = _mm256_maddubs_epi16((__m256i)codes, (__m256i)weights);
+    return sums + (simd_int)_mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
+}
+
+/* sums + the products of each lane's two odd or two even codes and its two int16. */
+INLINE simd_int simd_dot_spread_bytes(simd_int sums, simd_int codes, bool odd, simd_int weights)
+{
+    const __m256i spread =
+        odd ? _mm256_srli_epi16((__m256i)codes, 8) : (__m256i)(codes & 0x00FF00FF);
+    return sums + (simd_int)_mm256_madd_epi16(spread, (__m256i)weights);
+}
+
 #endif

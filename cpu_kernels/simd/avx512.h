@@ -159,4 +159,30 @@ INLINE void simd_order_quarters(const simd_int in[4], simd_int out[4])
     out[3] = (simd_int)_mm512_shuffle_i32x4(back01, back23, 0xDD);
 }
 
+INLINE simd_int simd_zip_words(simd_int a, simd_int b, bool high)
+{
+    return (simd_int)(high ? _mm512_unpackhi_epi32((__m512i)a, (__m512i)b)
+                           : _mm512_unpacklo_epi32((__m512i)a, (__m512i)b));
+}
+
+INLINE simd_int simd_zip_doubles(simd_int a, simd_int b, bool high)
+{
+    return (simd_int)(high ? _mm512_unpackhi_epi64((__m512i)a, (__m512i)b)
+                           : _mm512_unpacklo_epi64((__m512i)a, (__m512i)b));
+}
+
+INLINE simd_int simd_load_quads(const uint8_t *at, size_t stride)
+{
+    __m512i quads = _mm512_castsi128_si512(_mm_loadu_si128((const __m128i_u *)at));
+    quads = _mm512_inserti32x4(quads, _mm_loadu_si128((const __m128i_u *)(at + stride)), 1);
+    quads = _mm512_inserti32x4(quads, _mm_loadu_si128((const __m128i_u *)(at + 2 * stride)), 2);
+    quads = _mm512_inserti32x4(quads, _mm_loadu_si128((const __m128i_u *)(at + 3 * stride)), 3);
+    return (simd_int)quads;
+}
+
+INLINE uint32_t simd_not_at_most(simd_float a, simd_float b)
+{
+    return _mm512_cmp_ps_mask(a, b, _CMP_NLE_UQ);
+}
+
 #endif

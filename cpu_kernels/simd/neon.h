@@ -124,4 +124,26 @@ INLINE void simd_order_quarters(const simd_int in[4], simd_int out[4])
     memcpy(out, in, 4 * sizeof *in);
 }
 
+INLINE simd_int simd_zip_words(simd_int a, simd_int b, bool high)
+{
+    return high ? vzip2q_u32(a, b) : vzip1q_u32(a, b);
+}
+
+INLINE simd_int simd_zip_doubles(simd_int a, simd_int b, bool high)
+{
+    return (simd_int)(high ? vzip2q_u64((uint64x2_t)a, (uint64x2_t)b)
+                           : vzip1q_u64((uint64x2_t)a, (uint64x2_t)b));
+}
+
+INLINE simd_int simd_load_quads(const uint8_t *at, size_t stride)
+{
+    (void)stride;
+    return (simd_int)vld1q_u8(at);
+}
+
+INLINE uint32_t simd_not_at_most(simd_float a, simd_float b)
+{
+    return vaddvq_u32(vbicq_u32((simd_int){1, 2, 4, 8}, vcleq_f32(a, b)));
+}
+
 #endif

@@ -19,6 +19,9 @@
  * simd_dot_bytes_word     sums + the products of the word's four codes and each lane's four int8
  * simd_dot_bytes          the same, with codes of its own for each lane
  * simd_zip_bytes, simd_zip_pairs   interleave the low or high halves of each 16 bytes
+ * simd_zip_words, simd_zip_doubles the same, four and eight bytes at a time
+ * simd_load_quads         each 16 bytes of the vector from `stride` bytes after the last
+ * simd_not_at_most        a bit for each lane where a > b, or either is NaN
  * simd_order_quarters     puts four vectors that were zipped twice back in the order of the bytes
  */
 #ifndef QRT_CPU_KERNELS_SIMD_SIMD_H
@@ -32,6 +35,11 @@
 #include "cpu_kernels/simd/avx512.h"
 #else
 #include "cpu_kernels/simd/avx2.h"
+#endif
+
+/* The file for plain AVX2 sets this to 0. */
+#ifndef SIMD_HAS_BYTE_DOTS
+#define SIMD_HAS_BYTE_DOTS 1
 #endif
 
 #define SIMD_LANES (SIMD_BYTES / 4)

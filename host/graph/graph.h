@@ -18,6 +18,8 @@ enum {
     QRT_DENSE_INPUT_SHIFT
 };
 enum { QRT_BAG_TABLES = 3 };
+/* Among the inputs of "table_product", "search" and "read_hits". */
+enum { QRT_SCAN_TABLE = 1 };
 
 /* It does not move or change once it is in a graph, but for `info.snr_db` and its note. */
 typedef struct qrt_node {

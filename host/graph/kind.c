@@ -35,9 +35,9 @@ static qrt_status build_from_schema(const qrt_draft *draft)
 
 qrt_status qrt_find_kind(const char *op, const qrt_kind **out)
 {
-    static const qrt_kind *const families[] = {qrt_view_kinds,       qrt_layer_kinds,
-                                               qrt_lookup_kinds,     qrt_join_kinds,
-                                               qrt_conversion_kinds, qrt_axis_kinds};
+    static const qrt_kind *const families[] = {
+        qrt_view_kinds, qrt_layer_kinds,      qrt_lookup_kinds, qrt_search_kinds,
+        qrt_join_kinds, qrt_conversion_kinds, qrt_axis_kinds};
     for (size_t i = 0; i < QRT_COUNTOF(families); i++)
         for (*out = families[i]; (*out)->name; ++*out)
             if (strcmp(op, (*out)->name) == 0)

@@ -89,8 +89,8 @@ struct qrt_kind {
 };
 
 /* Each list ends with a NULL name. */
-extern const qrt_kind qrt_view_kinds[], qrt_layer_kinds[], qrt_lookup_kinds[], qrt_join_kinds[],
-    qrt_conversion_kinds[], qrt_axis_kinds[];
+extern const qrt_kind qrt_view_kinds[], qrt_layer_kinds[], qrt_lookup_kinds[], qrt_search_kinds[],
+    qrt_join_kinds[], qrt_conversion_kinds[], qrt_axis_kinds[];
 
 /* The number of bags, for a node whose first operands are indices and bounds. */
 qrt_length qrt_bag_count(const qrt_shaping *s, qrt_bounds kind);

@@ -130,6 +130,32 @@ static qrt_status replace_table(qrt_rewrite *rewrite, qrt_value value, void *use
                                &rewrite->map[value]);
 }
 
+/* Importers name what they fold from a table's weight after that weight. */
+static qrt_status check_no_copy(const qrt_graph *graph, const qrt_node_info *table)
+{
+    const size_t length = strlen(table->name);
+    for (qrt_value value = 1; value <= graph->info.node_count; value++) {
+        const qrt_node_info *node = &graph->nodes[value]->info;
+        if (node->constant && strncmp(node->name, table->name, length) == 0 &&
+            strcmp(node->name + length, ".weight") == 0)
+            return qrt_in_node(
+                table, qrt_fail(QRT_ERR_UNSUPPORTED,
+                                "the model also holds a constant made from its weight, which a new "
+                                "table would leave stale. If that is the head of a language model, "
+                                "give the float model a packed table before quantizing it"));
+    }
+    return QRT_OK;
+}
+
+static qrt_status swap_table(const qrt_graph *from, const char *name, const qrt_table *table,
+                             qrt_graph **out)
+{
+    const json_t *found = json_object_get(from->table_values, name);
+    replacement r = {(qrt_value)json_integer_value(found), table};
+    QRT_TRY(qrt_rewrite_each(from, replace_table, &r, out));
+    return check_no_copy(*out, &from->nodes[r.value]->info);
+}
+
 qrt_status qrt_model_with_table(const qrt_model *model, const char *name, const qrt_table *table,
                                 qrt_model **out)
 {
@@ -140,13 +166,18 @@ qrt_status qrt_model_with_table(const qrt_model *model, const char *name, const 
     const json_t *found = json_object_get(model->graph->table_values, name);
     if (!found)
         return qrt_blame(qrt_fail(QRT_ERR_ARGUMENT, "the model has no table of that name"), name);
-    replacement r = {(qrt_value)json_integer_value(found), table};
-    const qrt_node_info *old = &model->graph->nodes[r.value]->info;
+    const qrt_value value = (qrt_value)json_integer_value(found);
+    const qrt_node_info *old = &model->graph->nodes[value]->info;
     if (old->table->info.dim != table->info.dim)
         return qrt_in_node(old, qrt_fail(QRT_ERR_ARGUMENT,
                                          "its dim is %" PRId64 ", and the new table's %" PRId64,
                                          old->table->info.dim, table->info.dim));
-    qrt_graph *graph;
-    QRT_TRY(qrt_rewrite_each(model->graph, replace_table, &r, &graph));
-    return qrt_model_adopt(graph, out);
+    qrt_graph *tied, *graph = NULL;
+    QRT_TRY(qrt_graph_tie_table(model->graph, value, &tied));
+    const qrt_status status = swap_table(tied, name, table, &graph);
+    qrt_graph_release(tied);
+    if (status == QRT_OK)
+        return qrt_model_adopt(graph, out);
+    qrt_graph_release(graph);
+    return status;
 }

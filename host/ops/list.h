@@ -19,6 +19,9 @@
 /* clang-format off */
 QRT_OP(embedding_bag, bags)
 QRT_OP(embedding, bags)
+QRT_OP(table_product, scan)
+QRT_OP(search, scan)
+QRT_OP(read_hits, read_hits)
 QRT_OP(batch_norm, channel_map)
 QRT_OP(linear, dense)
 QRT_OP(dynamic_linear, dense)

@@ -52,6 +52,14 @@ qrt_status qrt_embedding(qrt_stream *stream, const qrt_table *table, const qrt_t
     return run_once(stream, op, indices, NULL, NULL, output);
 }
 
+qrt_status qrt_table_product(qrt_stream *stream, const qrt_table *table, const qrt_tensor *queries,
+                             qrt_tensor **output)
+{
+    qrt_op *op;
+    QRT_TRY(qrt_table_product_create(table, &op));
+    return run_once(stream, op, queries, NULL, NULL, output);
+}
+
 qrt_status qrt_table_dequantize(qrt_stream *stream, const qrt_table *table, qrt_tensor **output)
 {
     QRT_REQUIRE(table);

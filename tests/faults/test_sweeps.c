@@ -212,6 +212,36 @@ static qrt_status run_swapped_model(const job *j, void *result)
     return status;
 }
 
+/* With exclusions, so that a device takes every step. */
+static qrt_status run_search(const job *j, void *result)
+{
+    enum { K = 3 };
+    static float x[GROUP_DIM] = {1, -2, 3};
+    static int32_t seen[] = {5, 9};
+    qrt_stream *s = NULL;
+    qrt_table *table = NULL;
+    qrt_tensor *queries = NULL, *exclude = NULL, *scores = NULL, *ids = NULL;
+    qrt_status status = qrt_stream_create(j->context, j->device, &s);
+    THEN(unpack_table(j, 0, &table));
+    THEN(qrt_tensor_wrap_vector(QRT_FLOAT32, x, GROUP_DIM, &queries));
+    THEN(qrt_tensor_wrap_vector(QRT_INT32, seen, LENGTH(seen), &exclude));
+    THEN(qrt_search(s, table, queries, K, exclude, NULL, &scores, &ids));
+    THEN(qrt_tensor_read(s, ids, result, sizeof(int64_t[K])));
+    qrt_tensor *const made[] = {queries, exclude, scores, ids};
+    for (size_t i = 0; i < LENGTH(made); i++)
+        qrt_tensor_release(made[i]);
+    qrt_table_release(table);
+    qrt_stream_release(s);
+    return status;
+}
+
+static void a_search(void **state)
+{
+    (void)state;
+    sweep_job(run_search, "cpu", QRT_DEFAULT_BUDGET);
+    sweep_job(run_search, "opencl:0", QRT_DEFAULT_BUDGET);
+}
+
 static void a_model_on_each_device(void **state)
 {
     (void)state;
@@ -290,10 +320,15 @@ int main(void)
     ask_for_two_devices();
     const struct CMUnitTest from_scratch[] = {SWEEP(contexts_and_programs)};
     const struct CMUnitTest tests[] = {
-        SWEEP(a_chain_under_auto),      SWEEP(a_chain_on_a_named_device),
-        SWEEP(a_warm_up_and_a_request), SWEEP(a_group_on_two_devices_and_the_cpu),
-        SWEEP(mapped_memory),           SWEEP(a_model_on_each_device),
-        SWEEP(a_model_from_a_file),     SWEEP(a_model_that_is_warmed_up_and_swapped),
+        SWEEP(a_chain_under_auto),
+        SWEEP(a_chain_on_a_named_device),
+        SWEEP(a_warm_up_and_a_request),
+        SWEEP(a_group_on_two_devices_and_the_cpu),
+        SWEEP(mapped_memory),
+        SWEEP(a_model_on_each_device),
+        SWEEP(a_model_from_a_file),
+        SWEEP(a_model_that_is_warmed_up_and_swapped),
+        SWEEP(a_search),
     };
     const int failures = cmocka_run_group_tests(from_scratch, NULL, NULL);
     return failures + run_keeping_devices(tests);

@@ -319,12 +319,12 @@ BAD_CALLS = [
     ),
     (
         lambda t: qrt.from_torch(
-            Module(lambda m, x: m.net[0](x) @ m.net[0].weight.T, net=on_meta()),
+            Module(lambda m, x: m.net[0](x) + m.net[0].weight.sum(), net=on_meta()),
             IDS,
             tables={"net.0": t},
         ),
         qrt.Error,
-        "other than lookups.*net.0.weight",
+        "other than lookups and products.*net.0.weight",
     ),
 ]
 

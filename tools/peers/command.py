@@ -31,6 +31,7 @@ from . import (
     packing,
     pointwise,
     report,
+    search,
     sorting,
     whole_models,
 )
@@ -40,6 +41,8 @@ from .limits import Limits
 FAMILIES: dict[str, Callable[[Setting], Iterator[Case]]] = {
     "bags": bags.cases,
     "groups": groups.cases,
+    "search": search.cases,
+    "search_recall": search.recall_cases,
     "batch_norm": batch_norm.cases,
     "bmm": bmm.cases,
     "dense": dense.cases,

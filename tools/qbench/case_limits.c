@@ -124,5 +124,8 @@ limit_times measure_limits(benchmark *b, qrt_stream *stream, const result *r)
 double fraction_of_limit(const benchmark *b, const result *r)
 {
     const double seconds = r->on_opencl ? r->kernel : r->median;
-    return seconds > 0 ? (b->c.feature_count ? r->limits.touch : r->limits.copy) / seconds : 0;
+    const double limit = b->c.feature_count ? r->limits.touch
+                         : b->c.scanned     ? r->limits.read
+                                            : r->limits.copy;
+    return seconds > 0 ? limit / seconds : 0;
 }

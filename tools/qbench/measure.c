@@ -21,6 +21,12 @@ void benchmark_prepare(benchmark *b)
         const case_feature *f = &c->features[i];
         b->bytes += (size_t)f->index_count * qrt_table_describe(f->table)->row_bytes;
     }
+    if (c->scanned) {
+        const qrt_table_info *table = qrt_table_describe(c->scanned);
+        b->unit = "scores";
+        b->items = b->items / table->dim * table->index_count;
+        b->bytes += (size_t)table->index_count * table->row_bytes;
+    }
 }
 
 void benchmark_refresh(benchmark *b)

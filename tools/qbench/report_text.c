@@ -45,7 +45,9 @@ static void add(FILE *out, const benchmark *b, const result *results, size_t cou
                   cli_format_bytes(b->bytes).text);
     (void)fprintf(out, COLUMNS, "device", "median", "p99", "kernel", "transfer", rate, "GB/s",
                   "speed-up", "copy GB/s", "read GB/s", "touch",
-                  b->c.feature_count ? "of touch" : "of copy");
+                  b->c.feature_count ? "of touch"
+                  : b->c.scanned     ? "of read"
+                                     : "of copy");
     for (size_t i = 0; i < count; i++)
         print_result(out, b, &results[i]);
     (void)fflush(out);

@@ -30,7 +30,7 @@ static qrt_value lookup_behind(const qrt_rewrite *rewrite, qrt_value given)
     const qrt_node *node = rewrite->from->nodes[value];
     while (rewrite->uses[value] == 1 && qrt_node_is(node, "reshape"))
         node = rewrite->from->nodes[value = node->info.inputs[0]];
-    if (rewrite->uses[value] != 1 || !node->op || !node->kind->takes_tables ||
+    if (rewrite->uses[value] != 1 || qrt_class_of(node)->role != QRT_ROLE_LOOKUP ||
         op_of(node)->tables.count != 1)
         return QRT_NO_VALUE;
     const int64_t dim = op_of(node)->columns[1];

@@ -7,6 +7,15 @@
 /* Folds constants, and drops duplicates and nodes that change nothing. */
 qrt_status qrt_graph_fold(const qrt_graph *graph, qrt_graph **out);
 
+/* Makes a layer whose weight is a copy of a float table multiply by the table itself. */
+qrt_status qrt_graph_tie_weights(const qrt_graph *graph, qrt_graph **out);
+
+/* The same for one table, and also for the heads of language models, which that leaves alone. */
+qrt_status qrt_graph_tie_table(const qrt_graph *graph, qrt_value table, qrt_graph **out);
+
+/* Makes a search of a product whose only readers are a topk and its values. */
+qrt_status qrt_graph_fuse_search(const qrt_graph *graph, qrt_graph **out);
+
 /* Gives layers the batch norms, residual sums and ReLUs that follow them. */
 qrt_status qrt_graph_fuse(const qrt_graph *graph, qrt_graph **out);
 

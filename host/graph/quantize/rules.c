@@ -1,6 +1,8 @@
 /* From the caller's rules to each node's settings. */
 #include "graph/quantize/quantizer.h"
 
+#include <string.h>
+
 /* A value's histograms take 32 bytes a bin, which adds up in a large graph. */
 #define LARGE_GRAPH_NODES 2048
 #define LARGE_GRAPH_BINS 512
@@ -33,7 +35,10 @@ static qrt_status settle_observer(const qrt_observer_params *given, qrt_observer
 
 static bool matches(const qrt_quantize_rule *rule, const qrt_node *node)
 {
-    return (!rule->op || qrt_node_is(node, rule->op)) &&
+    /* A product with a table was a linear layer to the user. */
+    const bool was_linear = qrt_node_is(node, "table_product") || qrt_node_is(node, "search");
+    return (!rule->op || qrt_node_is(node, rule->op) ||
+            (was_linear && strcmp(rule->op, "linear") == 0)) &&
            (!rule->name || qrt_name_matches(rule->name, node->info.name));
 }
 

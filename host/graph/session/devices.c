@@ -164,7 +164,7 @@ static void find_spread_lookups(qrt_plan *plan)
     for (const qrt_value *value = plan->order; *value; value++) {
         qrt_step *step = &plan->steps[*value];
         const qrt_node *node = step->node;
-        step->is_spread = node->op && node->kind->takes_tables && !step->pinned &&
+        step->is_spread = qrt_class_of(node)->role == QRT_ROLE_LOOKUP && !step->pinned &&
                           (!fit || qrt_context_spreads(plan->context, node->op));
     }
 }

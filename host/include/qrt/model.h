@@ -32,7 +32,9 @@ QRT_API const qrt_graph *qrt_model_graph(const qrt_model *model);
  * only as indices, offsets or lengths. */
 QRT_API bool qrt_model_takes_any_width(const qrt_model *model, size_t input);
 
-/* The same model with another table of the same dim under `name`. It shares all else. */
+/* The same model with another table of the same dim under `name`. It shares all else.
+ * The table reaches every use, including products. A model that also holds a constant made from the
+ * old rows is refused: see docs/search.md. */
 QRT_API qrt_status qrt_model_with_table(const qrt_model *model, const char *name,
                                         const qrt_table *table, qrt_model **out);
 

@@ -31,6 +31,7 @@
 #include <qrt/reduce.h>
 #include <qrt/resize.h>
 #include <qrt/schema.h>
+#include <qrt/search.h>
 #include <qrt/serving.h>
 #include <qrt/session.h>
 #include <qrt/statistics.h>

@@ -11,6 +11,7 @@ void case_release(op_case *c)
 {
     qrt_op_release(c->op);
     qrt_op_release(c->error_bound);
+    qrt_table_release(c->scanned);
     for (size_t i = 0; i < c->input_count; i++)
         qrt_tensor_release(c->inputs[i]);
     for (size_t i = 0; i < c->feature_count; i++)

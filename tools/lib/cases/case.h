@@ -22,6 +22,7 @@ typedef struct op_case {
     size_t input_count;
     case_feature *features;
     size_t feature_count;
+    qrt_table *scanned; /* A table of which the op reads every row. */
     /* For an op with inexact rows. From the magnitudes of the first input it gives how far each
      * result may lie from the oracle's, before the last rounding. */
     qrt_op *error_bound;

@@ -1,7 +1,7 @@
 """What the extension asks of NumPy and of foreign objects. Ordinary arrays never come here."""
 
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from pathlib import Path
 from typing import Any, Literal
 
@@ -60,6 +60,25 @@ def _as_key_bits(value: Any, array: NDArray[Any]) -> NDArray[Any]:
             bits = [int(number) % 2**64 for number in numbers.flat]
             array = np.array(bits, np.uint64).reshape(array.shape)
     return array.astype(np.int64) if array.dtype.name == "uint64" else array
+
+
+def pad_lists(value: Any, name: str) -> tuple[Any, NDArray[np.int64] | None]:
+    """Gives lists of ids as one padded array, with their lengths. Anything else is left alone."""
+    if not isinstance(value, list | tuple) or not value or not all(map(_is_list_of_ids, value)):
+        return value, None
+    lengths = np.array([len(ids) for ids in value], np.int64)
+    padded = np.zeros((len(value), lengths.max()), np.int64)
+    for row, ids in zip(padded, value, strict=True):
+        listed = list(ids) if isinstance(ids, Set) else ids
+        array = _as_key_bits(listed, np.asarray(listed))
+        if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
+            raise TypeError(f"{name} must hold a list of integers for each query")
+        row[: array.size] = array
+    return padded, lengths
+
+
+def _is_list_of_ids(value: Any) -> bool:
+    return isinstance(value, list | tuple | range | Set) or np.ndim(value) > 0
 
 
 def _settle_dtype(array: NDArray[Any], name: str, role: Role) -> NDArray[Any]:

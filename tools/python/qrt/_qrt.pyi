@@ -760,6 +760,21 @@ class Delta:
     @property
     def removed(self) -> NDArray[np.int64]: ...
 
+@overload
+def table_product(
+    table: Table, queries: _Array, *, out: None = None, device: str = "auto"
+) -> Tensor: ...
+@overload
+def table_product(table: Table, queries: _Array, *, out: _Out, device: str = "auto") -> _Out: ...
+def search(
+    table: Table,
+    queries: _Array,
+    k: SupportsIndex,
+    exclude: _Array | Sequence[Iterable[SupportsIndex]] | None = None,
+    *,
+    device: str = "auto",
+) -> tuple[Tensor, Tensor]: ...
+
 # A lookup gives a Tensor, a QTensor or `out`, as its options say; hence `Tensor | Any`.
 def embedding(
     table: Table,

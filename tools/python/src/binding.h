@@ -26,6 +26,7 @@
     PART(table)                                                                                    \
     PART(delta)                                                                                    \
     PART(embedding)                                                                                \
+    PART(search)                                                                                   \
     PART(table_group)                                                                              \
     PART(table_plan)                                                                               \
     PART(node)                                                                                     \

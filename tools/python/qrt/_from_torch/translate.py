@@ -92,7 +92,7 @@ def _weight(b: Builder, data: torch.Tensor, name: str, stand_in: Table | Scaled 
         return b.constant(data.detach().cpu(), name)
     if isinstance(stand_in, Scaled):
         return b.scaled_constant(stand_in, name)
-    problem = "a use other than lookups of a weight that `tables` replaces"
+    problem = "a use other than lookups and products of a weight that `tables` replaces"
     return Value(
         "unsupported", (), tuple(data.shape), "float32", name, table=stand_in, problem=problem
     )

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 from ..builder import FLOATS, Builder, broadcast
 from ..sizes import Size
@@ -15,8 +15,17 @@ def _is_layer(weight: Value) -> bool:
     return weight.op == "constant" and weight.rank == 2
 
 
+def _is_packed_and_transposed(weight: Value) -> bool:
+    return weight.op == "permute" and any(x and x.table is not None for x in weight.inputs)
+
+
 def linear(b: Builder, x: Value, weight: Value, bias: Value | None = None) -> Value:
-    if not _is_layer(weight):
+    if weight.table is not None:
+        shape = (*x.shape[:-1], weight.shape[0])
+        if bias is None or bias.shape == weight.shape[:1]:
+            return b.add("table_product", [x, b.table(weight), bias], shape)
+        product = linear(b, x, weight)
+    elif not _is_layer(weight):
         product = matmul(b, x, b.transpose(weight) if weight.rank == 2 else weight)
     elif bias is None or (bias.op == "constant" and bias.shape == weight.shape[:1]):
         return b.add("linear", [x, weight, bias], (*x.shape[:-1], weight.shape[0]))
@@ -33,10 +42,12 @@ def matmul(b: Builder, x: Value, y: Value) -> Value:
         return b.reshape(column, column.shape[:-1])
     if _is_layer(y):
         return linear(b, x, b.transpose(y))
+    if _is_packed_and_transposed(y):
+        return linear(b, x, cast(Value, y.inputs[0]))
     if x.rank == 1:
         row = matmul(b, b.unsqueeze(x, 0), y)
         return b.reshape(row, (*row.shape[:-2], row.shape[-1]))
-    if _is_layer(x):
+    if _is_layer(x) or x.table is not None:
         return b.transpose(linear(b, b.transpose(y), x))
     batch = broadcast(x.shape[:-2], y.shape[:-2])
     shape = (*batch, x.shape[-2], y.shape[-1])
