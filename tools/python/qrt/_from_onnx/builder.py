@@ -54,7 +54,7 @@ class Builder(builder.Builder):
         self.packed: dict[Value, Value] = {}  # What stands for such weights as a table.
         self.floats: dict[Value, Value] = {}  # What the codes from a QuantizeLinear stand for.
         self.dynamic: dict[Value, tuple[Value, Value]] = {}  # Dynamic codes' floats and scale.
-        self.products: dict[Value, Product] = {}
+        self.unscaled: dict[Value, Product] = {}
 
     def known(self, x: Value) -> NDArray[Any] | None:
         """Its elements, if they are constants or sizes."""

@@ -178,12 +178,12 @@ def _parameter(b: Builder, value: Any) -> Value | None:
 
 def _scaled_product(b: Builder, value: Value) -> Value | None:
     """An integer product times the scales of its operands is a dynamically quantized layer."""
-    if not b.products or value.op not in ("mul", "mul_scalar"):
+    if not b.unscaled or value.op not in ("mul", "mul_scalar"):
         return None
-    integers, *others = sorted(filter(None, value.inputs), key=lambda x: x not in b.products)
-    if integers not in b.products:
+    integers, *others = sorted(filter(None, value.inputs), key=lambda x: x not in b.unscaled)
+    if integers not in b.unscaled:
         return None
-    product = b.products[integers]
+    product = b.unscaled[integers]
     number, factors = value.attributes.get("scalar", 1), others
     if others and others[0] not in product.scales:
         number, factors = _factors(b, others[0])

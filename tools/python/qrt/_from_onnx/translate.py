@@ -121,7 +121,7 @@ class Scope:
         b.scope, b.opset, b.output_count = self, self.opsets.get(node.domain, 0), len(node.output)
         b.dtype = values[0].dtype if values else "float32"
         b.stay_narrow(values)
-        failed = [x for x in values if x.op == "unsupported" and x not in b.products]
+        failed = [x for x in values if x.op == "unsupported" and x not in b.unscaled]
         try:
             if failed:
                 # Its shapes are unknown, but the error can still list it if nothing could read it.

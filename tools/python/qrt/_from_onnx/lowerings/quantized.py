@@ -33,9 +33,9 @@ _EXACT_DEPTH = 2**24 // 255**2
 def on_quantized(b: Builder, op: str, inputs: Sequence[Any], lower: Callable[..., Any]) -> Any:
     """`lower(*inputs)`, where those may be codes or an integer product that awaits its scales."""
     first = inputs[0] if inputs and isinstance(inputs[0], Value) else None
-    if first and first in b.products and op == "Cast":
+    if first and first in b.unscaled and op == "Cast":
         result = first if first.op == "unsupported" else lower(first)
-        b.products[result] = b.products[first]
+        b.unscaled[result] = b.unscaled[first]
         return result
     if op in _READ_CODES or not any(isinstance(x, Value) and x in b.floats for x in inputs):
         return lower(*inputs)
@@ -214,7 +214,7 @@ def _integer_layer(
         problem = f"an integer product of over {_EXACT_DEPTH} terms that is not scaled at once"
         sums = b.unsupported(problem).copy(shape=sums.shape)
     if weight.is_constant or weight in b.dynamic:
-        b.products[sums] = Product([b.dynamic[c][1] for c in (x, weight) if c in b.dynamic], scaled)
+        b.unscaled[sums] = Product([b.dynamic[c][1] for c in (x, weight) if c in b.dynamic], scaled)
     return sums
 
 
