@@ -21,6 +21,10 @@ if(QRT_TOOLS)
   file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
   set_target_properties(${QRT_COMMANDS} PROPERTIES INSTALL_RPATH $ORIGIN/${bin_to_lib})
   install(TARGETS ${QRT_COMMANDS})
+  # Under lib whatever the system calls that, so that one --backend-directory fits everywhere.
+  file(RELATIVE_PATH backend_to_lib ${CMAKE_INSTALL_PREFIX}/lib/triton/qrt ${CMAKE_INSTALL_FULL_LIBDIR})
+  set_target_properties(triton_qrt PROPERTIES INSTALL_RPATH $ORIGIN/${backend_to_lib})
+  install(TARGETS triton_qrt LIBRARY DESTINATION lib/triton/qrt)
 endif()
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/qrt)

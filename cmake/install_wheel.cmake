@@ -4,10 +4,12 @@
 set_target_properties(qrt PROPERTIES VERSION ${PROJECT_VERSION_MAJOR})
 set_target_properties(qrt_python PROPERTIES INSTALL_RPATH $ORIGIN/lib)
 set_target_properties(${QRT_COMMANDS} PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
+set_target_properties(triton_qrt PROPERTIES INSTALL_RPATH $ORIGIN/../..)
 
 install(TARGETS qrt LIBRARY DESTINATION qrt/lib NAMELINK_SKIP)
 install(TARGETS qrt_python LIBRARY DESTINATION qrt)
 install(TARGETS ${QRT_COMMANDS} RUNTIME DESTINATION qrt/bin)
+install(TARGETS triton_qrt LIBRARY DESTINATION qrt/lib/triton/qrt)
 
 include(cmake/notices.cmake)
 set(licenses ${SKBUILD_METADATA_DIR}/licenses)

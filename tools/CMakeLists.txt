@@ -1,6 +1,6 @@
 # Tools use the public headers only.
 include_directories(. lib)
-foreach(tool lib/common lib/cases lib/model_inputs lib/limits qrt qbench qconform examples)
+foreach(tool lib/common lib/cases lib/model_inputs lib/limits qrt qbench qconform triton_backend examples)
   add_subdirectory(${tool})
 endforeach()
 

@@ -1,4 +1,5 @@
 #include "core/text.h"
+#include "ops/along_axis.h"
 #include "ops/rearrange.h"
 #include "ops/shaping.h"
 
@@ -75,10 +76,8 @@ static qrt_status diagnose(const qrt_op *op, qrt_tensor *const *inputs)
 static int independent_axis(const qrt_op *op, const qrt_axis_query *query)
 {
     const int32_t given = ((const qrt_index_select_op *)op)->axis;
-    const int selected = given < 0 ? given + query->output_rank : given;
-    if (query->input == 1)
-        return selected;
-    return query->axis == selected ? QRT_NO_AXIS : query->axis;
+    return query->input == 1 ? qrt_axis_from_first(given, query->output_rank)
+                             : qrt_axis_unless(query, given);
 }
 
 const qrt_op_class qrt_index_select_class = {

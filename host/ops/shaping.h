@@ -37,6 +37,12 @@ void qrt_keep_shape(const qrt_shaping *s, qrt_length *out);
 /* The same, but the result's last axis has the length that it has in the example. */
 void qrt_fix_last_axis(const qrt_shaping *s, qrt_length *out);
 
+/* For a class's `independent_axis`: every axis keeps its place, but for the one that is mixed. */
+static inline int qrt_axis_unless(const qrt_axis_query *query, int mixed)
+{
+    return query->axis == mixed || query->axis == mixed + query->rank ? QRT_NO_AXIS : query->axis;
+}
+
 /* The rule for operands that broadcast. */
 void qrt_broadcast_shape(const qrt_shaping *s, qrt_length *out);
 

@@ -25,6 +25,11 @@ static void shape_topk(const qrt_shaping *s, qrt_length *out)
     out[qrt_axis_from_first(op->axis, s->example->rank)] = qrt_length_number(s->lengths, op->k);
 }
 
+static int independent_axis(const qrt_op *op, const qrt_axis_query *query)
+{
+    return qrt_axis_unless(query, ((const qrt_sort_op *)op)->axis);
+}
+
 /* Every value is compared, and those that are kept are sorted. */
 static qrt_work work(const qrt_op *op, qrt_tensor *const *inputs, const qrt_form *output)
 {
@@ -39,7 +44,8 @@ static qrt_work work(const qrt_op *op, qrt_tensor *const *inputs, const qrt_form
 
 #define SORTS                                                                                      \
     .dtypes = QRT_ANY_NUMBER_DTYPES, .keeps_float64 = true, .input_names = {"x"},                  \
-    .required_inputs = 1, .size = sizeof(qrt_sort_op), .infer = infer, .work = work
+    .required_inputs = 1, .size = sizeof(qrt_sort_op), .infer = infer, .work = work,               \
+    .independent_axis = independent_axis
 #define ORDER                                                                                      \
     "\n\nEqual values stay in the order of their positions. NaN is greater than any number."
 

@@ -39,6 +39,11 @@ static void shape(const qrt_shaping *s, qrt_length *out)
     out[axis] = qrt_operand_shape(s, 1)->lengths[axis];
 }
 
+static int independent_axis(const qrt_op *op, const qrt_axis_query *query)
+{
+    return qrt_axis_unless(query, ((const qrt_take_op *)op)->axis);
+}
+
 static qrt_work work(const qrt_op *op, qrt_tensor *const *inputs, const qrt_form *output)
 {
     qrt_work total = qrt_moving_work(op, inputs, output);
@@ -83,6 +88,7 @@ const qrt_op_class qrt_take_along_axis_class = {
     .moves_values = true,
     .init = init,
     .shape = shape,
+    .independent_axis = independent_axis,
     .infer = infer,
     .work = work,
     .diagnose = diagnose,

@@ -50,6 +50,18 @@ def assert_pools(app, table):
     assert run(app, table, "reference", "cpu", "opencl:0").count("the bytes are equal") == 2
 
 
+def assert_serves(directory):
+    """The backend is where the command looks for it, and finds its libraries."""
+    ports = ["--port", "0", "--grpc-port", "0", "--metrics-port", "0"]
+    command = [directory / "qrt", "serve", ROOT / "tests/data/version-2.safetensors", *ports]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            curl = next(line for line in server.stdout if line.startswith("curl"))
+            assert json.loads(run("sh", "-c", curl, no_proxy="127.0.0.1"))["outputs"]
+        finally:
+            server.terminate()
+
+
 def assert_commands_work(directory, weights):
     """Leaves the quantized table in the working directory, and gives its name."""
     table = "table.safetensors"
@@ -58,4 +70,5 @@ def assert_commands_work(directory, weights):
     run(directory / "qconform", "embedding_bag", "--dtype", "uint4", "--cases", "2")
     options = ["--device", "opencl:0", "--batch", "64", "--repeats", "2", "--no-limits", "--json"]
     assert json.loads(run(directory / "qbench", "embedding_bag", "--table", table, *options))
+    assert_serves(directory)
     return table

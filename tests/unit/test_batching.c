@@ -129,6 +129,8 @@ static const struct {
     {true, {{"expand", "{\"shape\": [3, -1, -1, -1]}"}}},
     {true, {{"pad", "{\"before\": [0, 1, 0], \"after\": [0, 0, 2]}"}}},
     {true, {{"reshape", "{\"shape\": [\"batch\", 1, 4, 6]}"}, {"max_pool2d", "{\"kernel\": 2}"}}},
+    {true, {{"topk", "{\"k\": 2}"}}},
+    {false, {{"topk", "{\"k\": 1, \"axis\": 0}"}}},
     {false, {{"softmax", "{\"axis\": 0}"}}},
     {false, {{"cumsum", "{\"axis\": -3}"}}},
     {false, {{"layer_norm", "{\"axes\": 3}"}}},

@@ -9,6 +9,7 @@ void quantize_command(int argc, char **argv, FILE *results);
 void convert_command(int argc, char **argv, FILE *results);
 void inspect_command(int argc, char **argv, FILE *results);
 void run_command(int argc, char **argv, FILE *results);
+void serve_command(int argc, char **argv, FILE *results);
 
 /* The next of the command's options. It answers -h and --help itself, and exits. */
 int next_option(int argc, char **argv, const char *short_options, const struct option *options,

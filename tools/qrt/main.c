@@ -9,6 +9,7 @@ static const char help[] =
     "       qrt convert MODEL -o OUT [--calibration DATA.npz] [--table-bits 8|4|2]\n"
     "       qrt inspect FILE [--no-verify | --dot [--device D] [--batch N]]\n"
     "       qrt run MODEL --input NAME=FILE.npy... -o DIR [--device D]\n"
+    "       qrt serve MODEL [options]\n"
     "       qrt --help | --version\n"
     "\n"
     "devices   Lists the devices that can run ops.\n"
@@ -19,6 +20,7 @@ static const char help[] =
     "inspect   Lists what a file of weights, a table file or a model holds, and verifies\n"
     "          checksums. With --dot it writes a model as Graphviz instead.\n"
     "run       Runs a model on npy files, and writes DIR/NAME.npy for each output.\n"
+    "serve     Serves a model over HTTP and gRPC on 127.0.0.1, with NVIDIA's Triton.\n"
     "\n"
     "Options of quantize:\n"
     "  -o, --output OUT       the table file to write\n"
@@ -31,6 +33,18 @@ static const char help[] =
     "                         f16 below, unless that would harm a row)\n"
     "  --device D             where to compute; the file is the same (default: auto)\n"
     "\n"
+    "Options of serve:\n"
+    "  --name NAME            in URLs (default: the file's, without its extension)\n"
+    "  --port N, --grpc-port N, --metrics-port N\n"
+    "                         0 is any free port (default: 8000 to 8002, if free)\n"
+    "  --device D             where to compute (default: auto)\n"
+    "  --threads N            that share a run on the CPU (default: all cores)\n"
+    "  --instances N          runs at a time (default: 1)\n"
+    "  --memory-limit BYTES   for the values of one run (default: half of memory)\n"
+    "  --deltas DIR           apply the delta files that appear there\n"
+    "  --triton PATH          the tritonserver program (default: search for it)\n"
+    "  --verbose              show Triton's log\n"
+    "\n"
     "Exit status: 0 for success, 1 for a failure, 2 for wrong usage.\n";
 
 static const struct {
@@ -38,7 +52,7 @@ static const struct {
     void (*run)(int argc, char **argv, FILE *results);
 } commands[] = {
     {"devices", devices_command}, {"quantize", quantize_command}, {"convert", convert_command},
-    {"inspect", inspect_command}, {"run", run_command},
+    {"inspect", inspect_command}, {"run", run_command},           {"serve", serve_command},
 };
 
 int next_option(int argc, char **argv, const char *short_options, const struct option *options,
@@ -71,13 +85,13 @@ int main(int argc, char **argv)
     }
     const int first = optind;
     if (first >= argc)
-        cli_usage_error("name a command: devices, quantize, convert, inspect or run");
+        cli_usage_error("name a command: devices, quantize, convert, inspect, run or serve");
     for (size_t i = 0; i < sizeof commands / sizeof *commands; i++)
         if (strcmp(argv[first], commands[i].name) == 0) {
             optind = 0; /* Restarts getopt_long(). */
             commands[i].run(argc - first, argv + first, results);
             return cli_finish(CLI_SUCCESS);
         }
-    cli_usage_error("unknown command '%s'; use devices, quantize, convert, inspect or run",
+    cli_usage_error("unknown command '%s'; use devices, quantize, convert, inspect, run or serve",
                     argv[first]);
 }
