@@ -42,11 +42,11 @@ def rows(*readers):
     return rec.EmbeddingCollection(configs)
 
 
-def quantized(module, dtype):
+def quantized(module, dtype, mapping=None):
     inference = import_torch("torchrec.inference.modules")
     kinds = {"int8": torch.int8, "int4": torch.quint4x2, "int2": torch.quint2x4}
     return inference.quantize_inference_model(
-        module, quantization_dtype=kinds.get(dtype, torch.float16)
+        module, mapping, quantization_dtype=kinds.get(dtype, torch.float16)
     )
 
 
@@ -177,3 +177,64 @@ def test_bad_arguments():
     )
     with pytest.raises(ValueError, match="a batch size for each key"):
         model(uneven)
+
+
+def test_pooled_embeddings_are_regrouped():
+    def forward(m, x):
+        pooled = [m.first(x), m.second(x)]
+        return m.regroup(pooled), rec.KeyedTensor.regroup(pooled, [["c", "a"], ["b"]])
+
+    regroup = import_torch("torchrec.modules.regroup").KTRegroupAsDict(
+        [["b", "c"], ["a"]], ["x", "y"]
+    )
+    module = Module(forward, first=bags("a", "b"), second=bags("c", dim=4), regroup=regroup)
+    assert_agrees(qrt.from_torch(module, features("abc", 3)), module, features("abc", 5))
+
+
+def raw_ids(batch):
+    """Some of 12 ids, far beyond the tables' rows."""
+    x = features("abc", batch)
+    return rec.KeyedJaggedTensor(x.keys(), x.values() % 12 * 10**15 + 7, lengths=x.lengths())
+
+
+def managed(collection, hashes):
+    mc, wrappers = (import_torch(f"torchrec.modules.mc_{x}modules") for x in ("", "embedding_"))
+    is_pooled = isinstance(collection, rec.EmbeddingBagCollection)
+    configs = collection.embedding_bag_configs() if is_pooled else collection.embedding_configs()
+    function = (lambda ids, size: ids % size) if hashes else None
+    remappers = {
+        config.name: mc.MCHManagedCollisionModule(
+            ROWS, torch.device("cpu"), mc.LFU_EvictionPolicy(), 1, 1009, function
+        )
+        for config in configs
+    }
+    kind = f"ManagedCollisionEmbedding{'Bag' * is_pooled}Collection"
+    module = getattr(wrappers, kind)(collection, mc.ManagedCollisionCollection(remappers, configs))
+    with torch.no_grad():
+        module.train()(raw_ids(2))
+    return module.eval()
+
+
+@pytest.mark.parametrize("kind", ["bags", "hashed", "rows", "quantized bags", "quantized rows"])
+def test_managed_collisions_become_keyed_tables(kind):
+    def forward(m, x):
+        found = m.managed(x)[0]
+        return found["b"].values() if "rows" in kind else found.values()
+
+    collection = rows("ab", "c") if "rows" in kind else bags("ab", "c")
+    module = Module(forward, managed=managed(collection, hashes=kind == "hashed"))
+    if kind == "quantized bags":
+        module = quantized(module, "int4")
+    elif kind == "quantized rows":  # TorchRec also has a class for both steps.
+        whole = import_torch(
+            "torchrec.quant.embedding_modules"
+        ).QuantManagedCollisionEmbeddingCollection
+        name = f"{type(module.managed).__module__}.{type(module.managed).__name__}"
+        module = quantized(module, "int8", {name: whole})
+        assert "Quant" in type(module.managed).__name__
+    model = qrt.from_torch(module, raw_ids(3))
+    table = next(iter(model.tables.values()))
+    assert 1 < len(table.keys) <= 12
+    unknown = table.unknown_keys
+    assert_agrees(model, module, raw_ids(40))
+    assert table.unknown_keys > unknown

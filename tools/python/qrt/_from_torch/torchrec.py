@@ -4,7 +4,7 @@ Their own cut the ids of a KeyedJaggedTensor at places that depend on its length
 shapes depend on its inputs' shapes alone. A table group needs no such cuts.
 """
 
-import sys
+import copy
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,8 +13,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 from torchrec import JaggedTensor, KeyedTensor
-from torchrec.modules import embedding_modules as floats
 from torchrec.modules.embedding_configs import DATA_TYPE_NUM_BITS, pooling_type_to_str
+from torchrec.modules.embedding_modules import get_embedding_names_by_table
 
 from .._importer.emit import refuse
 from .._importer.values import Value
@@ -22,6 +22,8 @@ from .._qrt import Error, Table
 from .builder import Builder
 from .lowerings import lowers
 
+_Maker = Callable[[Any], Table]  # Makes a table of the rows that an index chooses.
+_NO_ID = torch.iinfo(torch.int64).max  # In the slots of a managed collision that are free.
 _ROW_TYPES = ("FP32", "FP16", "INT8", "INT4", "INT2")
 
 
@@ -35,50 +37,112 @@ class _Reader(NamedTuple):
 
 def adapt(module: torch.nn.Module) -> dict[str, Table]:
     """Changes attributes, so it belongs within tracing.restored(). Gives tables by their paths."""
-    quantized = sys.modules.get("torchrec.quant.embedding_modules")
-    tables = {}
+    tables: dict[str, Table] = {}
+    managers: dict[torch.nn.Module, Any] = {}  # The managed collisions of collections.
     for path, part in list(module.named_modules()):
-        forward = type(part).forward
-        for source in filter(None, (floats, quantized)):
-            is_pooled = forward is source.EmbeddingBagCollection.forward
-            if not is_pooled and forward is not source.EmbeddingCollection.forward:
-                continue
-            holder = "embedding_bags" if is_pooled else "embeddings"
-            configs = part.embedding_bag_configs() if is_pooled else part.embedding_configs()
-            if source is quantized:
-                configs = [config for group in part._key_to_tables.values() for config in group]
-                for name, table in _unpack(part, path, holder).items():
-                    tables[f"{path}.{holder}.{name}".lstrip(".")] = table
-            readers = [
-                _Reader(name, feature, getattr(part, holder)[config.name])
-                for config, names in zip(
-                    configs, floats.get_embedding_names_by_table(configs), strict=True
-                )
-                for feature, name in zip(config.feature_names, names, strict=True)
-            ]
-            vars(part)["forward"] = partial(_pool if is_pooled else _look_up, part, readers)
+        owner = type(part).forward.__qualname__.partition(".")[0]
+        if not type(part).forward.__module__.startswith("torchrec."):
+            continue
+        if owner == "KTRegroupAsDict":
+            vars(part)["forward"] = partial(_regroup, part)
+        elif owner == "BaseManagedCollisionEmbeddingCollection":
+            manager = managers[part._embedding_module] = part._managed_collision_collection
+            vars(part)["forward"] = partial(_by_raw_ids, manager, part._embedding_module)
+        elif owner in ("EmbeddingBagCollection", "EmbeddingCollection"):
+            tables |= _adapt_collection(part, path, managers.get(part))
+        elif owner.startswith("QuantManagedCollision"):
+            manager = part._managed_collision_collection
+            tables |= _adapt_collection(part, path, manager)
+            vars(part)["forward"] = partial(_by_raw_ids, manager, part.forward)
     return tables
 
 
-def _unpack(collection: Any, path: str, holder: str) -> dict[str, Table]:
-    """Takes the rows that TorchRec has quantized, and leaves float modules without values."""
+def _adapt_collection(collection: Any, path: str, manager: Any) -> dict[str, Table]:
+    is_pooled = hasattr(collection, "embedding_bags")
+    holder = "embedding_bags" if is_pooled else "embeddings"
+    configs = collection.embedding_bag_configs() if is_pooled else collection.embedding_configs()
+    makers: dict[str, _Maker] = {}
+    if is_quantized := hasattr(collection, "_key_to_tables"):
+        configs = [config for group in collection._key_to_tables.values() for config in group]
+        makers = _quantized_rows(collection, path)
+    elif manager:
+        makers = {name: partial(_float_table, x) for name, x in getattr(collection, holder).items()}
+    tables = {
+        name: _keyed(make, manager._managed_collision_modules[name], path) if manager else make(...)
+        for name, make in makers.items()
+    }
+    if tables:
+        dtype = collection.output_dtype() if is_quantized else torch.float32
+        empty = {name: _without_values(table, dtype) for name, table in tables.items()}
+        for config in configs if is_pooled else ():
+            empty[config.name].mode = pooling_type_to_str(config.pooling)
+        vars(collection).update(_modules={holder: torch.nn.ModuleDict(empty)}, _buffers={})
+    readers = [
+        _Reader(name, feature, getattr(collection, holder)[config.name])
+        for config, names in zip(configs, get_embedding_names_by_table(configs), strict=True)
+        for feature, name in zip(config.feature_names, names, strict=True)
+    ]
+    vars(collection)["forward"] = partial(_pool if is_pooled else _look_up, collection, readers)
+    return {f"{path}.{holder}.{name}".lstrip("."): table for name, table in tables.items()}
+
+
+def _without_values(table: Table, dtype: torch.dtype) -> Any:
+    return torch.nn.EmbeddingBag(*table.shape, device="meta", dtype=dtype)
+
+
+def _float_table(module: Any, chosen: Any) -> Table:
+    return Table.quantize(module.weight.detach().cpu()[chosen], dtype=module.weight.dtype)
+
+
+def _packed_table(rows: Tensor, config: Any, chosen: Any) -> Table:
+    bits = DATA_TYPE_NUM_BITS[config.data_type]
+    return Table.from_packed(rows.cpu()[chosen], bits, "tbe", dim=config.embedding_dim)
+
+
+def _quantized_rows(collection: Any, path: str) -> dict[str, _Maker]:
     if not collection.output_dtype().is_floating_point:
         raise refuse([(f"embeddings of {collection.output_dtype()}", path)])
-    tables, modules = {}, torch.nn.ModuleDict()
+    makers: dict[str, _Maker] = {}
     groups = zip(collection._key_to_tables.values(), collection._emb_modules, strict=True)
     for configs, batched in groups:
         weights = batched.split_embedding_weights(split_scale_shifts=False)
         for config, (rows, _) in zip(configs, weights, strict=True):
-            if config.use_virtual_table or config.data_type.value not in _ROW_TYPES:
+            is_virtual = getattr(config, "use_virtual_table", False)
+            if is_virtual or config.data_type.value not in _ROW_TYPES:
                 raise refuse([(f"a table that is virtual, or of {config.data_type}", path)])
-            bits, dim = DATA_TYPE_NUM_BITS[config.data_type], config.embedding_dim
-            tables[config.name] = table = Table.from_packed(rows.cpu(), bits, "tbe", dim=dim)
-            options = {"device": "meta", "dtype": collection.output_dtype()}
-            modules[config.name] = torch.nn.EmbeddingBag(*table.shape, **options)
-            if holder == "embedding_bags":
-                modules[config.name].mode = pooling_type_to_str(config.pooling)
-    vars(collection).update(_modules={holder: modules}, _buffers={})
-    return tables
+            makers[config.name] = partial(_packed_table, rows, config)
+    return makers
+
+
+def _keyed(make: _Maker, remapper: Any, path: str) -> Table:
+    """The rows that ids have been given, and last the one that every other id reads."""
+    if not hasattr(remapper, "_mch_sorted_raw_ids"):
+        raise refuse([(f"{type(remapper).__name__}, which has no one row for unknown ids", path)])
+    ids, rows = remapper._mch_sorted_raw_ids.cpu(), remapper._mch_remapped_ids_mapping.cpu()
+    is_taken = ids != _NO_ID
+    keys = torch.cat([ids[is_taken], torch.tensor([_NO_ID])])
+    chosen = torch.cat([rows[is_taken], torch.tensor([len(ids) - 1])])
+    return make(chosen).with_lookup(keys=keys, default_row=len(keys) - 1)
+
+
+def _by_raw_ids(manager: Any, look_up: Any, features: Any, **_: Any) -> tuple[Any, None]:
+    """The tables find the rows themselves, so there are no remapped ids to give."""
+    remappers = manager._managed_collision_modules.values()
+    hashes = {(x._input_hash_func, x._input_hash_func and x._input_hash_size) for x in remappers}
+    if len(hashes) > 1:
+        raise refuse([("managed collisions whose tables hash their inputs in different ways", "")])
+    function, size = hashes.pop()
+    if function:
+        features = copy.copy(features)
+        features._values, features._jt_dict = function(features.values(), size), None
+    return look_up(features), None
+
+
+def _regroup(module: Any, keyed_tensors: Sequence[KeyedTensor]) -> dict[str, Tensor]:
+    pieces = {key: piece for x in keyed_tensors for key, piece in x.to_dict().items()}
+    axis = keyed_tensors[0].key_dim()
+    groups = [torch.cat([pieces[key] for key in group], axis) for group in module._groups]
+    return dict(zip(module._keys, module.embedding_cast(groups), strict=True))
 
 
 def _position(features: Any, reader: _Reader) -> int:
@@ -154,7 +218,7 @@ class _Rows(JaggedTensor):
                 f"the module reads the rows of the key {key!r} alone, and their number depends on "
                 "the data. Make the KeyedJaggedTensor an argument, or use to_padded_dense(length)"
             )
-        return features.to_dict()[key].values()
+        return features[key].values()
 
     def _rows(self, ids: Tensor) -> Tensor:
         return functional.embedding(ids, self._reader.table.weight).float()
@@ -241,3 +305,10 @@ def _lower_padding(b: Builder, values: Value, offsets: Any, _: Any, padding: flo
     places = b.where(b.binary("lt", places, ends), places, values.shape[0], "int64")
     row = b.expand(b.scalar(padding, values.dtype), (1, *values.shape[1:]))
     return b.take(b.cat([values, row], 0), 0, places)
+
+
+@lowers("fbgemm::permute_pooled_embs_auto_grad fbgemm::permute_pooled_embs")
+def _lower_permutation(b: Builder, pooled: Value, offsets: Value, order: Value, *_: Any) -> Value:
+    """What KeyedTensor.regroup() calls."""
+    ends = offsets.array.tolist()
+    return b.cat([b.narrow(pooled, 1, ends[i], ends[i + 1] - ends[i]) for i in order.array], 1)

@@ -38,10 +38,20 @@ class Traced(torch.nn.Module):
         self.report: Callable[[Result, list[Test]], None] = lambda *_: None
 
     def forward(self, tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+        self._tie_masks(tensors)
         with watched(tensors) as tests, KeepSizesSymbolic(tensors, not self.has_symbolic_len):
             result = self._call.run(self.module, tensors)
         self.report(result, tests)
         return result.tensors
+
+    def _tie_masks(self, tensors: Sequence[torch.Tensor]) -> None:
+        """Hugging Face's code only indexes a mask, so tracing would let it have a larger shape."""
+        numbers = {name: i for i, name in enumerate(self._call.leaves.names)}
+        for name, mask in numbers.items():
+            ids = numbers.get(name.replace("attention_mask", "input_ids"), mask)
+            if ids != mask and self._call.shapes[ids] == self._call.shapes[mask]:
+                for mine, theirs in zip(tensors[mask].shape, tensors[ids].shape, strict=True):
+                    torch._check(mine == theirs)
 
     def rehearse(self, shapes: Sequence[Shape]) -> None:
         """Runs on tensors without data, and so raises what the module would for these shapes."""

@@ -27,7 +27,7 @@ def lowers(names: str) -> Callable[[_Function], _Function]:
 
 
 def find_lowering(op: Any) -> Lowering | None:
-    if not isinstance(op, torch._ops.OpOverload) or op._overloadname.endswith("out"):
+    if not isinstance(op, torch._ops.OpOverload) or "out" in op._overloadname.split("_"):
         return None
     name = op._schema.name
     if not name.endswith("__"):
