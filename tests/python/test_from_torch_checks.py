@@ -82,6 +82,18 @@ def test_the_run_on_the_example_leaves_no_trace():
     assert torch.equal(module.rows.weight, weight)
 
 
+def test_a_hook_that_forward_adds_once_is_not_added_twice():
+    def forward(m, x):
+        if not hasattr(m, "is_hooked"):
+            m.is_hooked = m.layer.register_forward_hook(lambda *call: call[2] + 1)
+        return m.layer(x)
+
+    module = Module(forward, layer=nn.Linear(3, 2))
+    model = qrt.from_torch(module, randn(2, 3))
+    assert not module.layer._forward_hooks
+    assert_agrees(model, module, randn(4, 3))
+
+
 UNTRACEABLE = {
     "numpy": (lambda x: torch.from_numpy(x.numpy() + 1), r"cannot trace.*checks\.py:\d+"),
     "slice": (lambda x: x[: x.long().sum().item()], "item|depends on the values"),

@@ -1,6 +1,7 @@
 """The module as it is traced. Whatever is changed here is put back afterwards."""
 
 import logging
+from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -65,12 +66,15 @@ class Traced(torch.nn.Module):
 
 @contextmanager
 def restored(module: torch.nn.Module) -> Iterator[None]:
-    """Undoes assignments to the module's attributes, such as a cache that forward() fills."""
+    """Undoes assignments to the module's attributes, and to the dicts among them.
+
+    forward() may fill a cache, or add hooks and note in an attribute that it has.
+    """
     holders = [
         holder
         for part in module.modules()
-        for holder in (vars(part), part._parameters, part._buffers)
-        if isinstance(holder, dict)
+        for holder in (vars(part), *vars(part).values())
+        if type(holder) in (dict, OrderedDict)
     ]
     copies = [dict(holder) for holder in holders]
     try:
