@@ -65,3 +65,18 @@ const qrt_op_class qrt_topk_class = {
     .shape = shape_topk,
     SORTS,
 };
+
+static const qrt_attribute argsort_attributes[] = {
+    FIELD("axis", INTEGER, axis, QRT_OPTIONAL, .fallback = -1),
+    FIELD("descending", BOOL, descending, .use = QRT_OPTIONAL),
+    {0},
+};
+
+const qrt_op_class qrt_argsort_class = {
+    .name = "argsort",
+    .with_values = "sort",
+    .doc = "The positions that put the values along an axis in order." ORDER,
+    .attributes = argsort_attributes,
+    .shape = qrt_keep_shape,
+    SORTS,
+};

@@ -268,7 +268,7 @@ def test_one_error_lists_every_unsupported_op():
     def forward(m, x):
         m.calls += 1
         x.sin().cumprod(0)  # Unused, so harmless.
-        return m.body(x)[x > 0], F.dropout(x).sort().values * m.calls
+        return m.body(x)[x > 0], F.dropout(x).cummax(0).values * m.calls
 
     body = nn.Sequential(
         nn.Conv3d(3, 3, 1),
@@ -284,7 +284,7 @@ def test_one_error_lists_every_unsupported_op():
         ("statistics from the batch", "body.1"),
         ("with a mask", "the top module"),
         ("stays on in eval mode", "the top module"),
-        ("aten.sort", "the top module"),
+        ("aten.cummax", "the top module"),
     ]
     assert len(lines) == len(expected), lines
     for line, (problem, paths) in zip(lines, expected, strict=True):

@@ -55,6 +55,20 @@ def test_topk_of_nothing_and_of_too_many(device):
         qrt.topk(x > 0, 1, device=device)
 
 
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((9, 1), 1), ((4, 27), -1), ((2, 230, 3), 1), ((3500,), 0), ((2, 0), 1)]
+)
+def test_sort_is_stable(rng, device, dtype, shape, axis):
+    for x in lines(rng, dtype, shape):
+        for descending in (False, True):
+            values, indices = qrt.sort(x, axis, descending, device=device)
+            want = T(x).sort(dim=axis, descending=descending, stable=True)
+            assert_same(indices, want.indices.numpy())
+            assert_same(qrt.argsort(x, axis, descending, device=device), indices)
+            np.testing.assert_array_equal(values, want.values, strict=True)
+
+
 def test_take_along_axis(rng, device):
     x = rng.standard_normal((3, 4, 5))
     for axis in range(-1, 3):
@@ -87,3 +101,12 @@ def test_topk_is_imported(tmp_path):
         return tuple(x.topk(2)), tuple(x.topk(3, 1, False)), (x * 9).long().topk(2, 1).values
 
     assert check_import(forward, tmp_path).op_counts()["topk"] == 3
+
+
+def test_sort_is_imported(tmp_path):
+    def forward(m, x):
+        flags = (x > 0).sort(dim=1, descending=True, stable=True)
+        rounded = (x * 2).long().argsort(dim=1, stable=True)
+        return tuple(x.sort()), x.argsort(0, True), tuple(flags), rounded, x.msort()
+
+    assert check_import(forward, tmp_path).op_counts()["argsort"] == 5

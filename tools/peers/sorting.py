@@ -17,6 +17,11 @@ TOPK = (
     *(((64, 1000), 100, -1), ((16, 50257), 50, -1), ((1, 1_000_000), 100, -1)),
     ((8, 1000, 16), 10, 1),
 )
+SORT = (
+    *(((4096, 16), "float32"), ((512, 200), "float32"), ((64, 1000), "float32")),
+    *(((4, 50257), "float32"), ((1_000_000,), "float32")),
+    *(((512, 200), "int64"), ((1_000_000,), "int64")),
+)
 
 
 def check_values(ours: Any, theirs: Any) -> None:
@@ -49,3 +54,6 @@ def cases(setting: Setting) -> Iterator[Case]:
         x, tensor = draw(setting, shape)
         name = f"topk {k} of {text(shape)}, axis {axis}"
         yield race(setting, name, partial(qrt.topk, x, k, axis), partial(tensor.topk, k, axis))
+    for shape, dtype in SORT[::step]:
+        x, tensor = draw(setting, shape, dtype)
+        yield race(setting, f"sort {text(shape)} {dtype}", partial(qrt.sort, x), tensor.sort)

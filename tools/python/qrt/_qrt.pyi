@@ -339,6 +339,22 @@ class _LikeTopk(Protocol):
 
 topk: _LikeTopk
 
+class _LikeArgsort(Protocol):
+    @overload
+    def __call__(self, x: _Array, axis: SupportsIndex = -1, descending: bool = False, *,
+        out: None = None, device: str = "auto") -> Tensor: ...
+    @overload
+    def __call__(self, x: _Array, axis: SupportsIndex = -1, descending: bool = False, *, out: _Out,
+        device: str = "auto") -> _Out: ...
+
+argsort: _LikeArgsort
+
+class _LikeSort(Protocol):
+    def __call__(self, x: _Array, axis: SupportsIndex = -1, descending: bool = False, *,
+        device: str = "auto") -> tuple[Tensor, Tensor]: ...
+
+sort: _LikeSort
+
 class _LikeSum(Protocol):
     @overload
     def __call__(self, x: _Array, axis: _Axes | None = None, keepdim: bool = False, *,

@@ -48,7 +48,7 @@ static qrt_status random_case(const char *name, case_source *source, qrt_dtype d
     return create(name, k, one_in(rng, 2) ? axis : axis - rank, descending, c);
 }
 
-/* The ten best of the last axis. */
+/* Along the last axis. A topk takes the ten best. */
 static qrt_status shaped_case(const char *name, case_rng *rng, const case_shape *shape, op_case *c)
 {
     const operand x = shaped_operand(rng, shape);
@@ -59,3 +59,4 @@ static qrt_status shaped_case(const char *name, case_rng *rng, const case_shape 
 static const case_shape shapes[] = {{.dtype = QRT_FLOAT32, .extents = {2, {256, 1000}}}, {0}};
 
 CASE_FAMILY_MEMBER(topk, shapes, "topk");
+CASE_FAMILY_MEMBER(argsort, shapes, "argsort");

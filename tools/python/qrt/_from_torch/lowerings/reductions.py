@@ -17,7 +17,7 @@ from ..._importer.lowerings.reductions import (
     softmax,
     variance,
 )
-from ..._importer.lowerings.sorting import topk
+from ..._importer.lowerings.sorting import sort, topk
 from ..._importer.values import Value
 from ..builder import Builder
 from .registry import lowers
@@ -75,3 +75,9 @@ lowers("softmax _softmax")(softmax)
 lowers("log_softmax _log_softmax")(log_softmax)
 
 lowers("topk")(topk)
+lowers("sort")(sort)
+
+
+@lowers("argsort")
+def argsort(b: Builder, x: Value, *arguments: Any, **options: Any) -> Value:
+    return sort(b, x, *arguments, **options)[1]

@@ -22,3 +22,14 @@ def topk(
     shape, keys = replaced(x.shape, dim, k), _comparable(b, x)
     positions = b.add("topk", [keys], shape, "int64", k=k, axis=dim, largest=bool(largest))
     return _with_values(b, x, dim, positions)
+
+
+def sort(
+    b: Builder, x: Value, dim: int = -1, descending: bool = False, stable: bool | None = None
+) -> list[Value]:
+    """Gives the values and their positions. It is always stable."""
+    if x.rank == 0:
+        return [x, b.scalar(0, "int64")]
+    keys = _comparable(b, x)
+    positions = b.add("argsort", [keys], None, "int64", axis=dim, descending=bool(descending))
+    return _with_values(b, x, dim, positions)
