@@ -69,6 +69,39 @@ def test_sort_is_stable(rng, device, dtype, shape, axis):
             np.testing.assert_array_equal(values, want.values, strict=True)
 
 
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("length", [0, 1, 7, 16, 17, 1000])
+def test_searchsorted(rng, device, dtype, length):
+    for x in lines(rng, dtype, (3, length + 45)):
+        sequences, values = np.sort(x[:, :length]), x[:, ::-1].copy()
+        for side in ("left", "right"):
+            right = side == "right"
+            got = qrt.searchsorted(sequences, values, right, device=device)
+            # NumPy has the order of a sort. PyTorch's search takes a wrong turn at a NaN.
+            want = [
+                row.searchsorted(each, side) for row, each in zip(sequences, values, strict=True)
+            ]
+            assert_same(got, np.array(want))
+            if not np.isnan(sequences).any():
+                assert_same(got, torch.searchsorted(T(sequences), T(values), side=side).numpy())
+            got = qrt.bucketize(values, sequences[0], right, device=device)
+            assert_same(got, sequences[0].searchsorted(values, side))
+
+
+def test_operands_of_a_search():
+    assert qrt.bucketize(np.float32([0.1, 2, 9]), [0.1, 5], right=True).tolist() == [1, 1, 2]
+    assert qrt.bucketize(np.float64([1e9 + 1.5]), [1e9 + 1, 1e9 + 2]).tolist() == [1]
+    assert qrt.searchsorted(np.int32([1, 3, 5]), 4).tolist() == 2
+    assert qrt.searchsorted([1, 3, 5], 3.5).tolist() == 2
+    assert qrt.searchsorted([1.5, 3.5], [2, 4]).tolist() == [1, 2]
+    with pytest.raises(TypeError, match="sorted is int32 and values is float32"):
+        qrt.searchsorted(np.int32([1]), np.float32([1]))
+    with pytest.raises(ValueError, match=r"sorted has shape \[2, 3\] and values has \[3, 3\]"):
+        qrt.searchsorted(np.ones((2, 3)), np.ones((3, 3)))
+    with pytest.raises(ValueError, match="boundaries must have one axis"):
+        qrt.bucketize(np.ones(3), np.ones(()))
+
+
 def test_take_along_axis(rng, device):
     x = rng.standard_normal((3, 4, 5))
     for axis in range(-1, 3):
@@ -110,3 +143,17 @@ def test_sort_is_imported(tmp_path):
         return tuple(x.sort()), x.argsort(0, True), tuple(flags), rounded, x.msort()
 
     assert check_import(forward, tmp_path).op_counts()["argsort"] == 5
+
+
+def test_searches_are_imported(tmp_path):
+    def forward(m, x):
+        return (
+            torch.bucketize(x, m.edges),
+            torch.bucketize((x * 3).long(), m.edges, right=True, out_int32=True),
+            torch.searchsorted(x.sort().values, x[..., :2] * 1, side="right"),
+            torch.searchsorted(x, -x, sorter=x.argsort()),
+            torch.searchsorted(x[0, 0].sort().values, 0.5),
+        )
+
+    model = check_import(forward, tmp_path, edges=torch.linspace(-2, 2, 9))
+    assert model.op_counts()["searchsorted"] == 5

@@ -65,6 +65,16 @@ INLINE __m256i _mm256_maskload_epi64(const void *at, __m256i mask)
         at, (__m256i){vtrn2q_u32(mask.low, mask.low), vtrn2q_u32(mask.high, mask.high)});
 }
 
+INLINE __m256i _mm256_i32gather_epi32(const int32_t *base, __m256i indices, int scale)
+{
+    int32_t words[8];
+    _mm256_storeu_si256(words, indices);
+    UNROLL
+    for (int i = 0; i < 8; i++)
+        memcpy(&words[i], (const char *)base + (ptrdiff_t)words[i] * scale, sizeof *words);
+    return _mm256_loadu_si256(words);
+}
+
 #define _mm_maskload_ps(at, mask) ((__m128)_mm_maskload_epi32(at, mask))
 #define _mm256_maskload_ps(at, mask) _mm256_castsi256_ps(_mm256_maskload_epi32(at, mask))
 

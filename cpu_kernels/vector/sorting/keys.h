@@ -18,10 +18,10 @@ INLINE __m256i keys_of_floats(__m256i bits, __m256i of_nan)
 /* Of an int64, or of the bits of a float64. */
 INLINE int64_t wide_key(int64_t bits, bool is_float)
 {
-    const int64_t size = bits & INT64_MAX;
+    const int64_t size = bits & INT64_MAX, sign = -(int64_t)(bits < 0);
     if (!is_float)
         return bits;
-    return size > 0x7FF0000000000000 ? INT64_MAX : bits < 0 ? -size : size;
+    return size > 0x7FF0000000000000 ? INT64_MAX : (size ^ sign) - sign;
 }
 
 /* The first `count` words, which may be more than 8. The other lanes are zero. */

@@ -355,6 +355,26 @@ class _LikeSort(Protocol):
 
 sort: _LikeSort
 
+class _LikeSearchsorted(Protocol):
+    @overload
+    def __call__(self, sorted: _Array, values: _Array, right: bool = False, *, out: None = None,
+        device: str = "auto") -> Tensor: ...
+    @overload
+    def __call__(self, sorted: _Array, values: _Array, right: bool = False, *, out: _Out,
+        device: str = "auto") -> _Out: ...
+
+searchsorted: _LikeSearchsorted
+
+class _LikeBucketize(Protocol):
+    @overload
+    def __call__(self, x: _Array, boundaries: _Array, right: bool = False, *, out: None = None,
+        device: str = "auto") -> Tensor: ...
+    @overload
+    def __call__(self, x: _Array, boundaries: _Array, right: bool = False, *, out: _Out,
+        device: str = "auto") -> _Out: ...
+
+bucketize: _LikeBucketize
+
 class _LikeSum(Protocol):
     @overload
     def __call__(self, x: _Array, axis: _Axes | None = None, keepdim: bool = False, *,

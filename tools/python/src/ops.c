@@ -85,10 +85,24 @@ static bool to_exact_values(PyObject *value, const char *name, qrt_tensor **out)
            (!value || qrt_tensor_describe(*out)->dtype == QRT_FLOAT64 || narrow_floats(out));
 }
 
-/* What is not an array takes the dtype of the other operand. */
+/* What is not an array takes the dtype of the other operand. If neither is one, they take
+ * float64 unless both hold integers. */
 static bool to_exact_operands(const char *const *names, PyObject *const *given, qrt_tensor **inputs)
 {
-    const int lead = is_array(given[1]) || is_number(given[0]), other = !lead;
+    if (!is_array(given[0]) && !is_array(given[1])) {
+        if (!to_exact_values(given[0], names[0], &inputs[0]) ||
+            !to_exact_values(given[1], names[1], &inputs[1]))
+            return false;
+        if (qrt_tensor_describe(inputs[0])->dtype == qrt_tensor_describe(inputs[1])->dtype)
+            return true;
+        for (int i = 0; i < 2; i++) {
+            qrt_tensor_release(inputs[i]);
+            inputs[i] = NULL;
+        }
+        return to_dtype_exactly(given[0], names[0], QRT_FLOAT64, &inputs[0]) &&
+               to_dtype_exactly(given[1], names[1], QRT_FLOAT64, &inputs[1]);
+    }
+    const int lead = is_array(given[1]), other = !lead;
     return to_exact_values(given[lead], names[lead], &inputs[lead]) &&
            (is_array(given[other])
                 ? to_exact_values(given[other], names[other], &inputs[other])

@@ -105,15 +105,6 @@ lowers("isnan")(isnan)
 lowers("isinf")(isinf)
 
 
-@lowers("bucketize.Tensor")
-def bucketize(
-    b: Builder, x: Value, boundaries: Value, out_int32: bool = False, right: bool = False
-) -> Value:
-    """Counts the boundaries that x does not lie before, so NaN passes them all."""
-    before = compare("lt" if right else "le", b, b.unsqueeze(x, -1), boundaries)
-    return b.binary("sub", boundaries.shape[0], b.reduce("sum", b.cast(before, "int64"), -1))
-
-
 @lowers("where.self where.ScalarSelf where.ScalarOther where.Scalar")
 def where(b: Builder, condition: Value, x: Operand, y: Operand) -> Value:
     return b.where(condition, x, y, b.dtype)

@@ -3,6 +3,8 @@
 from functools import partial
 from typing import Any
 
+from ..._importer.builder import Operand
+from ..._importer.lowerings.indexing import gather
 from ..._importer.lowerings.reductions import (
     all_true,
     any_true,
@@ -17,7 +19,7 @@ from ..._importer.lowerings.reductions import (
     softmax,
     variance,
 )
-from ..._importer.lowerings.sorting import sort, topk
+from ..._importer.lowerings.sorting import searchsorted, sort, topk
 from ..._importer.values import Value
 from ..builder import Builder
 from .registry import lowers
@@ -81,3 +83,23 @@ lowers("sort")(sort)
 @lowers("argsort")
 def argsort(b: Builder, x: Value, *arguments: Any, **options: Any) -> Value:
     return sort(b, x, *arguments, **options)[1]
+
+
+@lowers("searchsorted")
+def search_sorted(
+    b: Builder,
+    sequence: Value,
+    values: Operand,
+    out_int32: bool = False,
+    right: bool = False,
+    side: str | None = None,
+    sorter: Value | None = None,
+) -> Value:
+    if sorter is not None:
+        sequence = gather(b, sequence, -1, sorter)
+    return b.cast(searchsorted(b, sequence, values, right or side == "right"), b.dtype)
+
+
+@lowers("bucketize")
+def bucketize(b: Builder, x: Operand, boundaries: Value, **options: Any) -> Value:
+    return search_sorted(b, boundaries, x, **options)

@@ -109,13 +109,17 @@ def fmod(b: Builder, x: Value, y: Operand) -> Value:
     return b.binary("mul", integer_division("remainder", b, *sizes), sign(b, x))
 
 
-def compare(op: str, b: Builder, x: Operand, y: Operand) -> Value:
-    """In the widest float of the operands that have axes, or else of the others, as in PyTorch."""
+def compared_dtype(x: Operand, y: Operand) -> str:
+    """The widest float of the operands that have axes, or else of the others, as in PyTorch."""
     values = [v for v in (x, y) if isinstance(v, Value) and v.dtype in FLOATS]
     if values:
-        return b.binary(op, x, y, max(values, key=lambda v: (v.rank > 0, v.dtype)).dtype)
+        return max(values, key=lambda v: (v.rank > 0, v.dtype)).dtype
     is_float = any(isinstance(n, float) or (symbols_of(n) and not n.is_integer) for n in (x, y))
-    return b.binary(op, x, y, "float32" if is_float else "int64")
+    return "float32" if is_float else "int64"
+
+
+def compare(op: str, b: Builder, x: Operand, y: Operand) -> Value:
+    return b.binary(op, x, y, compared_dtype(x, y))
 
 
 def logical(op: str, is_bitwise: bool, b: Builder, x: Operand, y: Operand = False) -> Value:

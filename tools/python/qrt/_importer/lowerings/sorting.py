@@ -1,8 +1,9 @@
-"""Ops that put values in order."""
+"""Ops that put values in order, or search those that are."""
 
-from ..builder import Builder, replaced
+from ..builder import Builder, Operand, replaced
 from ..sizes import Size
 from ..values import Value
+from .elementwise import compared_dtype
 
 
 def _comparable(b: Builder, x: Value) -> Value:
@@ -33,3 +34,9 @@ def sort(
     keys = _comparable(b, x)
     positions = b.add("argsort", [keys], None, "int64", axis=dim, descending=bool(descending))
     return _with_values(b, x, dim, positions)
+
+
+def searchsorted(b: Builder, sequence: Value, values: Operand, right: bool = False) -> Value:
+    dtype = compared_dtype(sequence, values)
+    inputs = [b.cast(sequence, dtype), b.cast(values, dtype)]
+    return b.add("searchsorted", inputs, inputs[1].shape, "int64", right=bool(right))
