@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(qrt VERSION 0.1.0 LANGUAGES C DESCRIPTION "Quantized inference on CPUs and OpenCL GPUs")
 
 option(QRT_OPENCL "Build the OpenCL backend" ON)
+option(QRT_VALKEY "Build libqrt_valkey, for tables in Valkey or Redis" ${PROJECT_IS_TOP_LEVEL})
 option(QRT_TOOLS "Build qrt, qbench, qconform and the examples" ${PROJECT_IS_TOP_LEVEL})
 option(QRT_TESTS "Build the tests, which need the tools" ${QRT_TOOLS})
 option(QRT_PYTHON "Build the Python package in python/ of the build directory" OFF)
@@ -31,6 +32,9 @@ add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wvla -Wstrict-prototypes
 include(cmake/dependencies.cmake)
 
 add_subdirectory(host)
+if(QRT_VALKEY)
+  add_subdirectory(tools/valkey)
+endif()
 if(QRT_TOOLS)
   add_subdirectory(tools)
 endif()

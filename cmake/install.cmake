@@ -15,6 +15,13 @@ target_link_libraries(qrt_static INTERFACE "$<INSTALL_INTERFACE:${static_depende
 
 install(TARGETS qrt qrt_static EXPORT qrt INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY host/include/qrt TYPE INCLUDE)
+if(QRT_VALKEY)
+  install(TARGETS qrt_valkey EXPORT qrt)
+  install(DIRECTORY tools/valkey/include/qrt TYPE INCLUDE)
+  configure_file(cmake/qrt-valkey.pc.in pkgconfig/qrt-valkey.pc @ONLY)
+  install(FILES ${PROJECT_BINARY_DIR}/pkgconfig/qrt-valkey.pc
+          DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endif()
 qrt_install_library_notices(${CMAKE_INSTALL_DATAROOTDIR}/doc/qrt/licenses)
 
 if(QRT_TOOLS)

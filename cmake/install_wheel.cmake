@@ -15,6 +15,12 @@ include(cmake/notices.cmake)
 set(licenses ${SKBUILD_METADATA_DIR}/licenses)
 qrt_install_library_notices(${licenses})
 qrt_install_notice(${licenses} dlpack libdlpack-dev)
+if(QRT_VALKEY)
+  set_target_properties(qrt_valkey PROPERTIES VERSION ${PROJECT_VERSION_MAJOR})
+  install(TARGETS qrt_valkey LIBRARY DESTINATION qrt/lib NAMELINK_SKIP)
+  # auditwheel copies hiredis into a repaired wheel.
+  qrt_install_notice(${licenses} hiredis libhiredis-dev)
+endif()
 if(QRT_OPENCL)
   # auditwheel copies these two libraries into a repaired wheel.
   qrt_install_notice(${licenses} clblast libclblast-dev)

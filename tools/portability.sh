@@ -18,7 +18,7 @@ command_no-opencl() (
   show "$bin/pool_bags" "$table" auto cpu reference
   show "$bin/qconform" --cases 5
   if show "$bin/pool_bags" "$table" opencl:0; then die "a missing device must be an error"; fi
-  configure build-no-opencl -DQRT_OPENCL=OFF
+  configure build-no-opencl -DQRT_OPENCL=OFF -DQRT_VALKEY=OFF
   build build-no-opencl
   run_ctest build-no-opencl
 )
@@ -97,7 +97,8 @@ command_aarch64() (
   need_arm64_libraries
   (
     export PKG_CONFIG_SYSROOT_DIR=$sysroot PKG_CONFIG_LIBDIR=$sysroot/usr/lib/$triple/pkgconfig
-    configure build-aarch64 -DQRT_OPENCL=ON -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_FIND_ROOT_PATH="$sysroot" \
+    configure build-aarch64 -DQRT_OPENCL=ON -DQRT_VALKEY=OFF -DCMAKE_SYSTEM_NAME=Linux \
+      -DCMAKE_FIND_ROOT_PATH="$sysroot" \
       -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_C_COMPILER=$triple-gcc
     build build-aarch64
   )

@@ -41,7 +41,7 @@ need_build_tools() {
   compgen -G '/etc/OpenCL/vendors/*.icd' >/dev/null || [[ ${OCL_ICD_VENDORS:-} ]] ||
     driver=(pocl-opencl-icd)
   need cc:gcc libc6-dev cmake:cmake ninja:ninja-build ccache:ccache pkg-config:pkg-config \
-    libjansson-dev libxxhash-dev libcmocka-dev ocl-icd-opencl-dev libclblast-dev \
+    libjansson-dev libxxhash-dev libhiredis-dev libcmocka-dev ocl-icd-opencl-dev libclblast-dev \
     "${driver[@]}" "$@"
 }
 

@@ -1,6 +1,7 @@
 /* Finds the delta between two tables, and applies one. */
 #include "core/delta.h"
 
+#include "core/sourced_table.h"
 #include "core/table_digest.h"
 #include "core/table_update.h"
 
@@ -92,6 +93,7 @@ static bool mapping_continues(const qrt_table_info *a, const qrt_table_info *b)
 static qrt_status check_pair(const qrt_table *base, const qrt_table *result)
 {
     const qrt_table_info *a = &base->info, *b = &result->info;
+    QRT_TRY(qrt_require_rows_in_memory(base, "make a delta from a table"));
     QRT_TRY(qrt_check_rows_suit(base, result));
     if (a->has_keys != b->has_keys)
         return qrt_fail(QRT_ERR_ARGUMENT,

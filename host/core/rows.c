@@ -1,6 +1,8 @@
 /* The lifetimes of stores and versions, and reading a version. */
 #include "core/rows.h"
 
+#include "core/row_source.h"
+
 #include <string.h>
 #include <sys/mman.h>
 
@@ -111,6 +113,17 @@ qrt_status qrt_rows_over_pages(int64_t count, size_t code_bytes, size_t param_by
     return first_version(home, count, code_bytes, out);
 }
 
+qrt_status qrt_rows_over_source(int64_t count, size_t code_bytes, size_t param_bytes,
+                                qrt_row_source *source, qrt_rows **out)
+{
+    qrt_store *home = store_without_data((size_t)count, code_bytes + param_bytes);
+    if (!home)
+        return QRT_ERR_MEMORY;
+    QRT_TRY(first_version(home, count, code_bytes, out));
+    (*out)->source = qrt_row_source_retain(source);
+    return QRT_OK;
+}
+
 qrt_rows *qrt_rows_retain(const qrt_rows *rows)
 {
     if (rows)
@@ -125,6 +138,7 @@ void qrt_rows_release(qrt_rows *rows)
         return;
     withdraw(rows);
     qrt_cache_clear(&rows->mirrors);
+    qrt_row_source_release(rows->source);
     qrt_store_release(rows->log);
     qrt_store_release(rows->home);
     qrt_data_free(rows->directory, rows->directory_bytes);

@@ -63,6 +63,7 @@ typedef struct qrt_rows {
     size_t directory_bytes;
     qrt_device_cache mirrors;
     struct qrt_rows *older;
+    struct qrt_row_source *source; /* If set, there is no data: see sourced_table.h. */
 } qrt_rows;
 
 static inline size_t qrt_bitmap_words(size_t bits)
@@ -106,6 +107,10 @@ qrt_status qrt_rows_create(int64_t count, size_t spare, size_t code_bytes, size_
  */
 qrt_status qrt_rows_over_pages(int64_t count, size_t code_bytes, size_t param_bytes,
                                qrt_pages pages, uint8_t *data, qrt_rows **out);
+
+/* For rows that are not in memory. Retains the source. */
+qrt_status qrt_rows_over_source(int64_t count, size_t code_bytes, size_t param_bytes,
+                                struct qrt_row_source *source, qrt_rows **out);
 
 /* Lists a finished version among those of its homes. */
 void qrt_rows_publish(qrt_rows *rows);

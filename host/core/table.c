@@ -181,8 +181,9 @@ qrt_status qrt_table_seal(qrt_table **table)
 
 const void *qrt_table_row(const qrt_table *table, int64_t row)
 {
-    return table && row >= 0 && row < table->info.rows ? qrt_row_at(&table->rows->map, (size_t)row)
-                                                       : NULL;
+    return table && !table->rows->source && row >= 0 && row < table->info.rows
+               ? qrt_row_at(&table->rows->map, (size_t)row)
+               : NULL;
 }
 
 const qrt_table_info *qrt_table_describe(const qrt_table *table)

@@ -1,13 +1,20 @@
 #include "core/table_digest.h"
 
+#include "core/sourced_table.h"
+
 #include <xxhash.h>
+
+static uint64_t hash_bytes(const qrt_table *table, size_t row, const void *bytes)
+{
+    const uint64_t words[] = {table->info.has_keys ? (uint64_t)qrt_key_of_row(&table->keys, row)
+                                                   : row,
+                              XXH3_64bits(bytes, table->info.row_bytes)};
+    return XXH3_64bits(words, sizeof words);
+}
 
 static uint64_t hash_row(const qrt_table *table, size_t row)
 {
-    const uint64_t words[] = {
-        table->info.has_keys ? (uint64_t)qrt_key_of_row(&table->keys, row) : row,
-        XXH3_64bits(qrt_row_at(&table->rows->map, row), table->info.row_bytes)};
-    return XXH3_64bits(words, sizeof words);
+    return hash_bytes(table, row, qrt_row_at(&table->rows->map, row));
 }
 
 static uint64_t hash_rows_from(const qrt_table *table, size_t first)
@@ -38,12 +45,8 @@ void qrt_inherit_row_hashes(const qrt_table *from, qrt_table *to)
     to->row_hashes = sum;
 }
 
-uint64_t qrt_table_digest(const qrt_table *table)
+static uint64_t digest_of(const qrt_table *table, uint64_t sum)
 {
-    _Atomic uint64_t *known = &((qrt_table *)table)->row_hashes;
-    uint64_t sum = *known;
-    if (!sum)
-        *known = sum = hash_rows_from(table, 0);
     const qrt_table_info *info = &table->info;
     const uint64_t words[] = {
         sum,
@@ -57,10 +60,37 @@ uint64_t qrt_table_digest(const qrt_table *table)
     return XXH3_64bits(words, sizeof words);
 }
 
+uint64_t qrt_table_digest(const qrt_table *table)
+{
+    _Atomic uint64_t *known = &((qrt_table *)table)->row_hashes;
+    uint64_t sum = *known;
+    if (!sum)
+        *known = sum = hash_rows_from(table, 0);
+    return digest_of(table, sum);
+}
+
+/* The rows of a source may change, so their sum is not kept. */
+typedef struct source_sum {
+    const qrt_table *table;
+    uint64_t sum;
+} source_sum;
+
+static qrt_status add_run(void *user, size_t first, size_t count, const uint8_t *data)
+{
+    source_sum *s = user;
+    for (size_t i = 0; i < count; i++)
+        s->sum += hash_bytes(s->table, first + i, data + i * s->table->info.row_bytes);
+    return QRT_OK;
+}
+
 qrt_status qrt_table_get_version(const qrt_table *table, qrt_table_version *out)
 {
     QRT_REQUIRE(table);
     QRT_REQUIRE(out);
-    *out = (qrt_table_version){table->updates, qrt_table_digest(table)};
+    source_sum s = {table, 0};
+    if (table->rows->source)
+        QRT_TRY(qrt_read_source(table->rows, add_run, &s));
+    *out = (qrt_table_version){table->updates, table->rows->source ? digest_of(table, s.sum)
+                                                                   : qrt_table_digest(table)};
     return QRT_OK;
 }

@@ -14,6 +14,7 @@ size_t qrt_next_unshared_row(const qrt_table *a, const qrt_table *b, size_t row,
 /* Gives a new version its sum, if that of the version that it was made from is known. */
 void qrt_inherit_row_hashes(const qrt_table *from, qrt_table *to);
 
+/* For a table whose rows are in memory. */
 uint64_t qrt_table_digest(const qrt_table *table);
 
 #endif

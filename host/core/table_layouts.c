@@ -1,7 +1,7 @@
 /* Tables to and from the row layouts of other libraries. */
 #include "core/float_mode.h"
 #include "core/layout_check.h"
-#include "core/table.h"
+#include "core/sourced_table.h"
 #include "core/tensor.h"
 
 #include <math.h>
@@ -132,6 +132,7 @@ qrt_status qrt_table_to_packed(const qrt_table *table, qrt_layout layout, size_t
     QRT_DEFAULT_FLOAT_MODE;
     QRT_CLEAR_OUT(out);
     QRT_REQUIRE(table);
+    QRT_TRY(qrt_require_rows_in_memory(table, "pack a table"));
     const qrt_table_info *info = &table->info;
     qrt_dtype scale_dtype = info->scale_dtype;
     QRT_TRY(layout_scale_dtype(layout, info->dtype, &scale_dtype));

@@ -1,11 +1,13 @@
 #include "core/table_update.h"
 
+#include "core/sourced_table.h"
 #include "core/table_digest.h"
 #include "core/tensor.h"
 
 qrt_status qrt_check_rows_suit(const qrt_table *table, const qrt_table *rows)
 {
     const qrt_table_info *a = &table->info, *b = &rows->info;
+    QRT_TRY(qrt_require_rows_in_memory(rows, "take new rows from a table"));
     if (a->dim != b->dim)
         return qrt_fail(QRT_ERR_ARGUMENT,
                         "the new rows have dim %" PRId64 "; the table's is %" PRId64, b->dim,
@@ -128,6 +130,7 @@ static qrt_status update(updater *u, qrt_table **out)
 
 qrt_status qrt_table_update(const qrt_table *table, const qrt_table_change *change, qrt_table **out)
 {
+    QRT_TRY(qrt_require_rows_in_memory(table, "update a table"));
     if (change->rows)
         QRT_TRY(qrt_check_rows_suit(table, change->rows));
     updater u = {
@@ -234,6 +237,8 @@ qrt_status qrt_table_compact(const qrt_table *table, qrt_table **out)
 {
     QRT_CLEAR_OUT(out);
     QRT_REQUIRE(table);
+    if (table->rows->source)
+        return qrt_copy_from_source(table, out);
     qrt_table parts = qrt_table_parts(table);
     QRT_TRY(qrt_rows_compact(table->rows, &parts.rows));
     const qrt_status status = qrt_table_assemble(&parts, out);

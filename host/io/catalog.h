@@ -14,7 +14,7 @@
 /* A file takes the oldest version that can hold it, so that more readers open it. */
 #define QRT_TABLES_VERSION 1
 #define QRT_MODEL_VERSION 2
-#define QRT_UPDATES_VERSION 3 /* Keys, counts of updates, and deltas. */
+#define QRT_UPDATES_VERSION 3 /* Keys, counts of updates, deltas, and tables in a store. */
 
 typedef struct qrt_entry {
     qrt_file_tensor tensor;
@@ -24,6 +24,8 @@ typedef struct qrt_entry {
     bool column_major;
     bool big_endian;
     char *checksums; /* See checksum.h. NULL in a file that another program wrote. */
+    const struct qrt_entry *page_checksums; /* See page_checksums.h. Or NULL, with a lead of 0. */
+    size_t page_lead;
 } qrt_entry;
 
 /* Starts zeroed. */

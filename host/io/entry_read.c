@@ -13,16 +13,21 @@ static size_t block_bytes(const qrt_entry *entry, uint64_t start)
     return QRT_MIN(QRT_BLOCK_BYTES, entry->tensor.bytes - start);
 }
 
+qrt_status qrt_fail_checksum(const qrt_entry *entry, uint64_t start, size_t bytes)
+{
+    return qrt_fail(QRT_ERR_FORMAT,
+                    "the file is damaged: bytes %" PRIu64 " to %" PRIu64
+                    " of tensor \"%.200s\" fail their checksum",
+                    start, start + bytes - 1, entry->tensor.name);
+}
+
 static qrt_status verify_block(const qrt_entry *entry, uint64_t start, const void *block)
 {
     const size_t bytes = block_bytes(entry, start);
     if (memcmp(qrt_checksum_of(XXH3_64bits(block, bytes)).digits,
                entry->checksums + qrt_checksum_position(start), QRT_CHECKSUM_DIGITS) == 0)
         return QRT_OK;
-    return qrt_fail(QRT_ERR_FORMAT,
-                    "the file is damaged: bytes %" PRIu64 " to %" PRIu64
-                    " of tensor \"%.200s\" fail their checksum",
-                    start, start + bytes - 1, entry->tensor.name);
+    return qrt_fail_checksum(entry, start, bytes);
 }
 
 qrt_status qrt_entry_verify_memory(const qrt_entry *entry, const uint8_t *data)

@@ -12,4 +12,7 @@ qrt_status qrt_entry_verify_memory(const qrt_entry *entry, const uint8_t *data);
 
 qrt_status qrt_entry_verify(const qrt_entry *entry);
 
+/* Says that these bytes of the tensor are damaged, and returns QRT_ERR_FORMAT. */
+qrt_status qrt_fail_checksum(const qrt_entry *entry, uint64_t start, size_t bytes);
+
 #endif

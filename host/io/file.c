@@ -4,6 +4,7 @@
 #include "core/memory.h"
 #include "core/table.h"
 #include "io/entry_read.h"
+#include "io/file_source.h"
 #include "io/identify.h"
 #include "io/mapped_table.h"
 #include "io/npy.h"
@@ -18,6 +19,7 @@ struct qrt_file {
     qrt_catalog catalog;
     qrt_named_list shards;
     bool maps_tables;
+    qrt_file_params settings;
 };
 
 static qrt_status parse(qrt_file *file)
@@ -79,6 +81,22 @@ qrt_status qrt_file_open_mapped(const char *path, qrt_file **out)
     return QRT_OK;
 }
 
+qrt_status qrt_file_open_with(const char *path, const qrt_file_params *params, qrt_file **out)
+{
+    QRT_CLEAR_OUT(out);
+    qrt_file_params p;
+    QRT_TRY(qrt_read_params(params, &p, sizeof p));
+    QRT_TRY(qrt_file_open(path, out));
+    (*out)->settings = p;
+    qrt_row_cache_retain(p.cache);
+    return QRT_OK;
+}
+
+const qrt_file_params *qrt_file_settings(const qrt_file *file)
+{
+    return &file->settings;
+}
+
 qrt_file *qrt_file_retain(const qrt_file *file)
 {
     if (file)
@@ -90,6 +108,7 @@ void qrt_file_release(qrt_file *file)
 {
     if (!file || !qrt_refs_drop(&file->refs))
         return;
+    qrt_row_cache_release(file->settings.cache);
     qrt_shards_close(&file->shards);
     qrt_source_close(&file->source);
     qrt_catalog_clear(&file->catalog);
@@ -226,9 +245,11 @@ qrt_status qrt_read_stored_table(const qrt_file *file, const qrt_file_table *sto
 {
     qrt_table *table = NULL;
     qrt_tensor *mapping = NULL, *keys = NULL;
-    qrt_status status =
-        file->maps_tables ? qrt_map_rows(stored, &table) : copy_rows(stored, &table);
-    if (status == QRT_OK)
+    qrt_row_cache *cache = file->settings.cache;
+    qrt_status status = cache               ? qrt_source_rows(file, stored, cache, &table)
+                        : file->maps_tables ? qrt_map_rows(stored, &table)
+                                            : copy_rows(stored, &table);
+    if (status == QRT_OK && !cache)
         status = qrt_table_seal(&table);
     if (status == QRT_OK && stored->mapping)
         status = qrt_read_stored_tensor(stored->mapping, &mapping);

@@ -4,8 +4,11 @@
 
 #include "io/catalog.h"
 
+#include <qrt/row_source.h>
+
 const qrt_catalog *qrt_file_catalog(const qrt_file *file);
 const char *qrt_file_path(const qrt_file *file);
+const qrt_file_params *qrt_file_settings(const qrt_file *file);
 
 /* Unlike the public calls, these leave the path out of their messages. */
 qrt_status qrt_read_stored_tensor(const qrt_file_tensor *stored, qrt_tensor **out);

@@ -1,8 +1,8 @@
 /* The public writer. The header's size is known before its checksums, so it is written last. */
 #include "io/file_writer.h"
 
-#include "core/table.h"
-#include "io/checksum.h"
+#include "core/sourced_table.h"
+#include "io/page_checksums.h"
 #include "io/safetensors.h"
 #include "io/sink.h"
 
@@ -18,6 +18,9 @@ typedef struct pending {
     /* Both are NULL for rows that the caller will append. */
     const void *data; /* Borrowed. */
     qrt_rows *rows;   /* Retained. */
+    /* For the rows of a large table. */
+    qrt_page_hasher *page_hasher;
+    struct pending *page_checksums;
 } pending;
 
 struct qrt_file_writer {
@@ -111,7 +114,7 @@ static qrt_status add_tensor(qrt_file_writer *writer, const char *name, qrt_dtyp
     return QRT_OK;
 }
 
-static void need_version(qrt_file_writer *writer, int version)
+void qrt_file_writer_need_version(qrt_file_writer *writer, int version)
 {
     writer->catalog.version = QRT_MAX(writer->catalog.version, version);
 }
@@ -149,7 +152,7 @@ static qrt_status add_table(qrt_file_writer *writer, const char *name, const qrt
     if (owner && info->has_keys)
         QRT_TRY(add_index(writer, name, "keys", QRT_INT64, owner->keys.by_row, &table.keys));
     if (table.keys || table.updates)
-        need_version(writer, QRT_UPDATES_VERSION);
+        qrt_file_writer_need_version(writer, QRT_UPDATES_VERSION);
     return qrt_catalog_add_table(&writer->catalog, &table);
 }
 
@@ -187,13 +190,13 @@ qrt_status qrt_file_writer_tensor(qrt_file_writer *writer, const char **name, qr
 void qrt_file_writer_graph(qrt_file_writer *writer, json_t *graph)
 {
     writer->catalog.graph = json_incref(graph);
-    need_version(writer, QRT_MODEL_VERSION);
+    qrt_file_writer_need_version(writer, QRT_MODEL_VERSION);
 }
 
 void qrt_file_writer_delta(qrt_file_writer *writer, json_t *delta)
 {
     writer->catalog.delta = json_incref(delta);
-    need_version(writer, QRT_UPDATES_VERSION);
+    qrt_file_writer_need_version(writer, QRT_UPDATES_VERSION);
 }
 
 qrt_status qrt_file_writer_add(qrt_file_writer *writer, const char *name, const qrt_table *table)
@@ -214,12 +217,42 @@ qrt_status qrt_file_writer_plan(qrt_file_writer *writer, const char *name, int64
     return end_step(writer, add_table(writer, name, &info, NULL));
 }
 
+/* These come last, so that every other tensor has had its choice of name. */
+static qrt_status add_page_checksums(qrt_file_writer *writer, pending *rows)
+{
+    const uint64_t bytes = rows->entry->tensor.bytes;
+    if (bytes <= QRT_BLOCK_BYTES || rows->page_hasher)
+        return QRT_OK;
+    char wish[QRT_MAX_STORED_NAME + sizeof ".checksums"];
+    const char *name = wish;
+    (void)snprintf(wish, sizeof wish, "%s.checksums", rows->name);
+    const int64_t count = (int64_t)qrt_stored_page_count(bytes);
+    QRT_TRY(qrt_file_writer_tensor(writer, &name, QRT_INT32, 1, &count, NULL));
+    rows->page_checksums = qrt_named_list_get(&writer->tensors, name);
+    rows->entry->page_checksums = rows->page_checksums->entry;
+    rows->page_hasher = qrt_catalog_alloc(&writer->catalog, sizeof *rows->page_hasher);
+    return rows->page_hasher ? QRT_OK : QRT_ERR_MEMORY;
+}
+
 static qrt_status fix_layout(qrt_file_writer *writer)
 {
     if (writer->data_start)
         return QRT_OK;
     uint64_t data_bytes = 0;
+    for (size_t i = 0; i < writer->catalog.tables.count; i++) {
+        const qrt_file_table *table = writer->catalog.tables.items[i];
+        QRT_TRY(
+            add_page_checksums(writer, qrt_named_list_get(&writer->tensors, table->rows->name)));
+    }
     QRT_TRY(qrt_safetensors_lay_out(&writer->catalog, &data_bytes));
+    for (size_t i = 0; i < writer->tensors.count; i++) {
+        const pending *tensor = writer->tensors.items[i];
+        if (!tensor->page_hasher)
+            continue;
+        tensor->entry->page_lead = tensor->page_hasher->lead =
+            tensor->entry->offset % QRT_PAGE_BYTES;
+        tensor->page_hasher->tensor_bytes = tensor->entry->tensor.bytes;
+    }
     char *header = NULL;
     const qrt_status status =
         qrt_safetensors_header(&writer->catalog, &header, &writer->data_start);
@@ -252,18 +285,47 @@ static qrt_status write_data(qrt_file_writer *writer, pending *tensor, const uin
     return QRT_OK;
 }
 
+typedef struct row_output {
+    qrt_file_writer *writer;
+    pending *tensor;
+    size_t row_bytes;
+} row_output;
+
+/* Writes the next rows, and the checksums of their pages. */
+static qrt_status write_run(void *user, size_t first, size_t count, const uint8_t *data)
+{
+    (void)first;
+    const row_output *out = user;
+    const size_t bytes = count * out->row_bytes;
+    uint32_t checksums[QRT_BLOCK_BYTES / QRT_PAGE_BYTES + 3];
+    for (size_t done = 0; done < bytes; done += QRT_BLOCK_BYTES) {
+        const size_t taken = QRT_MIN(bytes - done, QRT_BLOCK_BYTES);
+        QRT_TRY(write_data(out->writer, out->tensor, data + done, taken));
+        if (!out->tensor->page_hasher)
+            continue;
+        const size_t pages =
+            qrt_hash_pages(out->tensor->page_hasher, data + done, taken, checksums);
+        QRT_TRY(write_data(out->writer, out->tensor->page_checksums, (const uint8_t *)checksums,
+                           pages * sizeof *checksums));
+    }
+    return QRT_OK;
+}
+
 /* Rows that updates have left in pieces are gathered first, so that each write is large. */
 static qrt_status write_rows(qrt_file_writer *writer, pending *tensor, const qrt_rows *rows)
 {
     const size_t count = (size_t)rows->count, step = QRT_BLOCK_BYTES / rows->row_bytes + 1;
+    row_output out = {writer, tensor, rows->row_bytes};
+    if (rows->source)
+        return qrt_read_source(rows, write_run, &out);
     if (rows->data)
-        return write_data(writer, tensor, rows->data, count * rows->row_bytes);
+        return write_run(&out, 0, count, rows->data);
     uint8_t *gathered = qrt_malloc(QRT_MIN(step, count), rows->row_bytes);
     qrt_status status = gathered ? QRT_OK : QRT_ERR_MEMORY;
     for (size_t first = 0; first < count && status == QRT_OK; first += step) {
         const size_t taken = QRT_MIN(step, count - first);
         qrt_rows_read(rows, first, taken, gathered);
-        status = write_data(writer, tensor, gathered, taken * rows->row_bytes);
+        status = write_run(&out, first, taken, gathered);
     }
     free(gathered);
     return status;

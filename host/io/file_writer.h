@@ -20,4 +20,7 @@ void qrt_file_writer_graph(qrt_file_writer *writer, json_t *graph);
 /* Makes it a delta file. Retains the record. */
 void qrt_file_writer_delta(qrt_file_writer *writer, json_t *delta);
 
+/* Raises the file's format version to at least this. */
+void qrt_file_writer_need_version(qrt_file_writer *writer, int version);
+
 #endif

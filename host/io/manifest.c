@@ -1,6 +1,6 @@
 #include "io/manifest.h"
 
-#include "io/checksum.h"
+#include "io/page_checksums.h"
 
 #define VERSION_KEY "qrt.version"
 #define MANIFEST_KEY "qrt.manifest"
@@ -35,6 +35,22 @@ static qrt_checksum manifest_checksum(const char *text, size_t bytes, int versio
     return qrt_checksum_of(XXH3_64bits_withSeed(text, bytes, (XXH64_hash_t)version));
 }
 
+static qrt_status parse_pages(const qrt_catalog *catalog, qrt_entry *entry, const json_t *record)
+{
+    const char *name = json_string_value(json_object_get(record, "page_checksums"));
+    if (!name)
+        return QRT_OK;
+    const qrt_entry *stored = qrt_named_list_get(&catalog->tensors, name);
+    const size_t lead = (size_t)json_integer_value(json_object_get(record, "page_lead"));
+    if (!stored || lead >= QRT_PAGE_BYTES ||
+        stored->tensor.bytes != qrt_stored_page_count(entry->tensor.bytes) * sizeof(uint32_t))
+        return qrt_fail(QRT_ERR_FORMAT, "tensor \"%.200s\" needs a checksum for each of its pages",
+                        entry->tensor.name);
+    entry->page_checksums = stored;
+    entry->page_lead = lead;
+    return QRT_OK;
+}
+
 static qrt_status parse_tensor(qrt_catalog *catalog, qrt_entry *entry, const json_t *record)
 {
     const qrt_file_tensor *tensor = &entry->tensor;
@@ -51,7 +67,7 @@ static qrt_status parse_tensor(qrt_catalog *catalog, qrt_entry *entry, const jso
                         "the file is damaged: tensor \"%.200s\" does not match the manifest",
                         entry->tensor.name);
     entry->checksums = qrt_catalog_keep(catalog, checksums);
-    return entry->checksums ? QRT_OK : QRT_ERR_MEMORY;
+    return entry->checksums ? parse_pages(catalog, entry, record) : QRT_ERR_MEMORY;
 }
 
 static qrt_status check_tensors_of(qrt_file_table *table, bool pruned, bool keyed)
@@ -166,10 +182,18 @@ qrt_status qrt_manifest_parse(const json_t *metadata, qrt_catalog *catalog)
     return status;
 }
 
-static json_t *tensor_record(const qrt_file_tensor *tensor, const char *checksums)
+static json_t *tensor_record(const qrt_entry *entry)
 {
-    return json_pack("{s:s, s:o, s:s}", "dtype", qrt_dtype_name(tensor->dtype), "shape",
-                     qrt_json_from_sizes(tensor->shape, (size_t)tensor->rank), "xxh3", checksums);
+    const qrt_file_tensor *tensor = &entry->tensor;
+    json_t *record = json_pack("{s:s, s:o, s:s}", "dtype", qrt_dtype_name(tensor->dtype), "shape",
+                               qrt_json_from_sizes(tensor->shape, (size_t)tensor->rank), "xxh3",
+                               entry->checksums);
+    if (!entry->page_checksums)
+        return record;
+    int failed = json_object_set_new(record, "page_checksums",
+                                     json_string(entry->page_checksums->tensor.name));
+    failed |= json_object_set_new(record, "page_lead", json_integer((json_int_t)entry->page_lead));
+    return qrt_json_unless(failed, record);
 }
 
 static json_t *table_record(const qrt_file_table *table)
@@ -202,8 +226,7 @@ json_t *qrt_manifest_metadata(const qrt_catalog *catalog)
         failed |= json_array_append_new(tables, table_record(catalog->tables.items[i]));
     for (size_t i = 0; i < catalog->tensors.count; i++) {
         const qrt_entry *entry = catalog->tensors.items[i];
-        failed |= json_object_set_new(tensors, entry->tensor.name,
-                                      tensor_record(&entry->tensor, entry->checksums));
+        failed |= json_object_set_new(tensors, entry->tensor.name, tensor_record(entry));
     }
     json_t *manifest = json_pack("{s:o, s:o, s:O*, s:O*}", "tables", tables, "tensors", tensors,
                                  "graph", catalog->graph, "delta", catalog->delta);

@@ -2,6 +2,7 @@
 
 #include "core/memory.h"
 #include "io/manifest.h"
+#include "io/page_checksums.h"
 
 #include <string.h>
 
@@ -167,11 +168,19 @@ static json_t *describe(const qrt_catalog *catalog)
     return qrt_json_unless(failed, header);
 }
 
+static size_t data_alignment(const qrt_catalog *catalog)
+{
+    for (size_t i = 0; i < catalog->tensors.count; i++)
+        if (((const qrt_entry *)catalog->tensors.items[i])->page_checksums)
+            return QRT_PAGE_BYTES;
+    return DATA_ALIGNMENT;
+}
+
 qrt_status qrt_safetensors_header(const qrt_catalog *catalog, char **out, size_t *bytes)
 {
     size_t text_bytes = 0;
     char *text = qrt_json_print(describe(catalog), &text_bytes);
-    *bytes = qrt_round_up(LENGTH_BYTES + text_bytes, DATA_ALIGNMENT);
+    *bytes = qrt_round_up(LENGTH_BYTES + text_bytes, data_alignment(catalog));
     const uint64_t length = *bytes - LENGTH_BYTES;
     *out = text ? qrt_malloc(*bytes, 1) : NULL;
     if (*out) {

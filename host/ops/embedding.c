@@ -70,6 +70,38 @@ static qrt_status add_feature(qrt_group_op *group, qrt_table *table, int64_t pad
     return QRT_OK;
 }
 
+static qrt_status list_sources(qrt_group_op *group)
+{
+    qrt_group_sources *sources = &group->sources;
+    const size_t count = group->tables.count;
+    size_t in_memory = 0;
+    while (in_memory < count && !qrt_group_table(group, in_memory)->rows->source)
+        in_memory++;
+    if (in_memory == count)
+        return QRT_OK;
+    if (!(sources->first_feature = qrt_malloc(3 * count, sizeof(size_t))))
+        return QRT_ERR_MEMORY;
+    sources->of_feature = sources->first_feature + count;
+    sources->next_feature = sources->of_feature + count;
+    for (size_t f = count; f-- > 0;) {
+        const qrt_rows *rows = qrt_group_table(group, f)->rows;
+        sources->of_feature[f] = sources->next_feature[f] = QRT_NO_SOURCE;
+        if (!rows->source)
+            continue;
+        size_t s = 0;
+        while (s < sources->count &&
+               qrt_group_table(group, sources->first_feature[s])->rows != rows)
+            s++;
+        if (s < sources->count)
+            sources->next_feature[f] = sources->first_feature[s];
+        else
+            sources->count++;
+        sources->first_feature[s] = f;
+        sources->of_feature[f] = s;
+    }
+    return QRT_OK;
+}
+
 qrt_status qrt_check_table_count(size_t count)
 {
     if (count < 1 || count > MAX_FEATURES)
@@ -98,7 +130,7 @@ static qrt_status create(const qrt_op_class *type, qrt_table *const *tables, siz
     for (size_t i = 0; i < count && status == QRT_OK; i++)
         status =
             add_feature(group, tables[i], p.padding_idx ? p.padding_idx[i] : QRT_NO_PADDING, count);
-    return qrt_op_complete(status, &group->base, out);
+    return qrt_op_complete(status == QRT_OK ? list_sources(group) : status, &group->base, out);
 }
 
 qrt_status qrt_table_group_create(qrt_table *const *tables, size_t table_count,
@@ -142,6 +174,7 @@ static void destroy(qrt_op *op)
     const qrt_group_op *group = (qrt_group_op *)op;
     for (size_t i = 0; i < group->tables.count; i++)
         qrt_table_release(qrt_group_table(group, i));
+    free(group->sources.first_feature);
 }
 
 static int64_t bag_count(const qrt_group_op *group, qrt_tensor *const *inputs)

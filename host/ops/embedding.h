@@ -14,12 +14,23 @@ extern const char *const qrt_pooling_names[], *const qrt_bounds_names[];
 
 enum { QRT_INPUT_INDICES, QRT_INPUT_BOUNDS, QRT_INPUT_WEIGHTS };
 
+#define QRT_NO_SOURCE SIZE_MAX
+
+/* A group's distinct row sources, each with a linked list of the features that use it.
+ * QRT_NO_SOURCE ends a list, and marks a feature whose rows are in memory. */
+typedef struct qrt_group_sources {
+    size_t count;
+    size_t *first_feature;             /* For each source. */
+    size_t *of_feature, *next_feature; /* For each feature. NULL if there are no sources. */
+} qrt_group_sources;
+
 /* Record 0 flags bad data. If any table counts its misses, record 1 + i counts those of table i. */
 typedef struct qrt_group_op {
     qrt_op base;
     qrt_array tables;  /* qrt_table *, one per feature. */
     qrt_array padding; /* int64_t per feature: an index or a key, or -1. */
     int64_t *columns;  /* Where each feature starts in an output row, then the row's width. */
+    qrt_group_sources sources;
     qrt_pooling pooling;
     qrt_bounds bounds;
     qrt_dtype out_dtype;
@@ -36,6 +47,13 @@ static inline qrt_table *qrt_group_table(const qrt_group_op *group, size_t featu
 static inline int64_t qrt_group_padding(const qrt_group_op *group, size_t feature)
 {
     return ((const int64_t *)group->padding.items)[feature];
+}
+
+/* Such an op runs on the host, where the row caches are. */
+static inline bool qrt_op_has_row_sources(const qrt_op *op)
+{
+    return (op->type == &qrt_embedding_bag_class || op->type == &qrt_embedding_class) &&
+           ((const qrt_group_op *)op)->sources.count;
 }
 
 qrt_status qrt_check_table_count(size_t count);

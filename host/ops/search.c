@@ -1,5 +1,6 @@
 #include "ops/search.h"
 
+#include "core/sourced_table.h"
 #include "core/text.h"
 #include "ops/shaping.h"
 
@@ -13,6 +14,7 @@ static qrt_status create(const qrt_op_class *type, const qrt_table *table, int64
                          qrt_hit_part part, qrt_op **out)
 {
     QRT_REQUIRE(table);
+    QRT_TRY(qrt_require_rows_in_memory(table, "search or multiply by a table"));
     const qrt_table_info *info = &table->info;
     if (info->dim > QRT_MAX_SEARCH_DIM)
         return qrt_fail(QRT_ERR_ARGUMENT, "the table's dim is %" PRId64 "; the limit is %d",

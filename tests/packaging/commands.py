@@ -14,6 +14,7 @@ NOTICES = {
     "jansson": "Permission is hereby granted",
     "xxhash": "Redistributions in binary form",
     "ocl-icd": "Redistributions in binary form",
+    "hiredis": "Redistributions in binary form",
     "clblast": "END OF TERMS AND CONDITIONS",
     "dlpack": "END OF TERMS AND CONDITIONS",
 }

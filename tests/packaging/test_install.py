@@ -27,7 +27,7 @@ def test_no_installed_text_names_the_checkout(prefix):
 @pytest.mark.parametrize("compiler", ["cc -xc -std=c11", "c++ -xc++ -std=c++17"])
 def test_each_header_compiles_alone(prefix, compiler):
     sources = []
-    for header in (ROOT / "host/include/qrt").iterdir():
+    for header in (prefix / "include/qrt").iterdir():
         sources.append(Path(f"{header.stem}.c"))
         sources[-1].write_text(f"#include <qrt/{header.name}>\n" * 2)
     warnings = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
@@ -39,6 +39,21 @@ def test_shared_library_exports_exactly_what_qrt_h_declares(prefix, libdir):
     declared = set(re.findall(r'visibility\("default"\)\)\)[^;(]*\b(qrt_\w+)\s*\(', text))
     assert "qrt_embedding_bag" in declared
     assert symbols(libdir / "libqrt.so", "--dynamic", "--defined-only") == declared
+
+
+def test_only_the_valkey_library_needs_hiredis(prefix, libdir):
+    assert "hiredis" not in " ".join(libraries_of(libdir / "libqrt.so"))
+    exported = symbols(libdir / "libqrt_valkey.so", "--dynamic", "--defined-only")
+    assert exported == {"qrt_valkey_connect", "qrt_valkey_load_model", "qrt_valkey_push"}
+    Path("app.c").write_text(
+        "#include <qrt/valkey.h>\n"
+        'int main(void) { return qrt_valkey_push("absent", "", NULL) != QRT_ERR_IO; }\n'
+    )
+    flags = run(
+        "pkg-config", "--cflags", "--libs", "qrt-valkey", PKG_CONFIG_PATH=libdir / "pkgconfig"
+    )
+    run("cc", "app.c", *flags.split())
+    run("./a.out")
 
 
 def test_static_library_defines_only_qrt_names(libdir):
@@ -68,7 +83,7 @@ def test_configuring_names_every_missing_package(tmp_path):
     with pytest.raises(AssertionError, match="apt-get install") as failure:
         run("cmake", ROOT, "-DQRT_PYTHON=ON", *hidden, PKG_CONFIG_LIBDIR=tmp_path)
     named = set(str(failure.value).partition("apt-get install")[2].split())
-    libraries = ("jansson", "xxhash", "clblast", "cmocka", "dlpack")
+    libraries = ("jansson", "xxhash", "clblast", "cmocka", "dlpack", "hiredis")
     assert {f"lib{name}-dev" for name in libraries} | {"ocl-icd-opencl-dev"} <= named
 
 
@@ -79,6 +94,7 @@ def test_deb_names_its_dependencies_and_runs(tmp_path, weights):
     assert {"libc6", "libclblast1", "libjansson4", "libopencl1"} <= set(
         re.split(r"[\s,|]+", depends)
     )
+    assert "libhiredis" in depends
     run("dpkg-deb", "--extract", deb, "root")
     assert (tmp_path / "root/usr/include/qrt/qrt.h").is_file()
     assert "rpath" not in next(tmp_path.glob("root/usr/**/qrt.pc")).read_text()

@@ -54,7 +54,8 @@ def test_wheel_is_abi3_typed_and_holds_one_libqrt(repaired_wheel):
     assert "-cp311-abi3-manylinux" in repaired_wheel.name
     with zipfile.ZipFile(repaired_wheel) as wheel:
         names = wheel.namelist()
-    assert [name for name in names if "libqrt" in name] == ["qrt/lib/libqrt.so.0"]
+    ours = ["qrt/lib/libqrt.so.0", "qrt/lib/libqrt_valkey.so.0"]
+    assert sorted(name for name in names if "libqrt" in name) == ours
     assert {"qrt/_qrt.pyi", "qrt/py.typed"} <= set(names)
 
 
@@ -62,7 +63,7 @@ def test_wheel_has_the_notice_of_all_that_it_holds(repaired_wheel):
     with zipfile.ZipFile(repaired_wheel) as wheel:
         notices = {Path(n).stem: wheel.read(n) for n in wheel.namelist() if "-info/licenses/" in n}
         bundled = {Path(n).name.split("-")[0] for n in wheel.namelist() if "qrt.libs/lib" in n}
-    assert bundled <= {"libclblast", "libOpenCL", "libjansson"}
+    assert bundled <= {"libclblast", "libOpenCL", "libjansson", "libhiredis"}
     for name, words in NOTICES.items():
         assert words in notices[name].decode()
 

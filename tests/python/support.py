@@ -104,3 +104,15 @@ def laid_out(x, last):
 def import_onnx(name: str = "onnx") -> ModuleType:
     """A module of onnx or of ONNX Runtime. Without it the test skips."""
     return pytest.importorskip(name, reason=f"{name} is not installed")
+
+
+def lookup_model(*tables):
+    """Pools the input bags0 in table0, and so on, into one output."""
+    graph, sums = qrt.Graph(), []
+    graph.add_size("batch")
+    for i, table in enumerate(tables):
+        inputs = [graph.add_input(f"bags{i}", "int64", "batch, 3"), None, None]
+        inputs.append(graph.add_table(f"table{i}", table))
+        sums.append(graph.add_node("embedding_bag", inputs, {"mode": "sum"}))
+    graph.add_output("pooled", graph.add_node("relu", [graph.add_node("cat", sums, {"axis": 1})]))
+    return qrt.Model(graph)

@@ -3,7 +3,8 @@ set(package ${PROJECT_BINARY_DIR}/python/qrt)
 
 file(GLOB sources CONFIGURE_DEPENDS src/*.c)
 add_library(qrt_python MODULE ${sources})
-target_link_libraries(qrt_python PRIVATE qrt::qrt Python::Module Threads::Threads)
+target_link_libraries(qrt_python PRIVATE qrt::qrt Python::Module Threads::Threads
+                      $<TARGET_NAME_IF_EXISTS:qrt_valkey>)
 target_include_directories(qrt_python SYSTEM PRIVATE ${QRT_DLPACK_INCLUDE_DIR})
 target_include_directories(qrt_python PRIVATE ${PROJECT_SOURCE_DIR}/host) # For ops/list.h.
 target_compile_definitions(qrt_python PRIVATE Py_LIMITED_API=0x030B0000)

@@ -1,5 +1,5 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_executable(qrt_cli ${sources})
 set_target_properties(qrt_cli PROPERTIES OUTPUT_NAME qrt)
-target_link_libraries(qrt_cli PRIVATE qrt_tool_model_inputs m)
+target_link_libraries(qrt_cli PRIVATE qrt_tool_model_inputs $<TARGET_NAME_IF_EXISTS:qrt_valkey> m)
 add_dependencies(qrt_cli triton_qrt)

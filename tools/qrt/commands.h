@@ -8,6 +8,7 @@ void devices_command(int argc, char **argv, FILE *results);
 void quantize_command(int argc, char **argv, FILE *results);
 void convert_command(int argc, char **argv, FILE *results);
 void inspect_command(int argc, char **argv, FILE *results);
+void push_command(int argc, char **argv, FILE *results);
 void run_command(int argc, char **argv, FILE *results);
 void serve_command(int argc, char **argv, FILE *results);
 

@@ -8,7 +8,8 @@ static const char help[] =
     "       qrt quantize IN -o OUT [options]\n"
     "       qrt convert MODEL -o OUT [--calibration DATA.npz] [--table-bits 8|4|2]\n"
     "       qrt inspect FILE [--no-verify | --dot [--device D] [--batch N]]\n"
-    "       qrt run MODEL --input NAME=FILE.npy... -o DIR [--device D]\n"
+    "       qrt run MODEL --input NAME=FILE.npy... -o DIR [--device D] [--store URL]\n"
+    "       qrt push FILE redis://HOST:PORT [--table T] [--name N] [--deadline SECONDS]\n"
     "       qrt serve MODEL [options]\n"
     "       qrt --help | --version\n"
     "\n"
@@ -20,6 +21,9 @@ static const char help[] =
     "inspect   Lists what a file of weights, a table file or a model holds, and verifies\n"
     "          checksums. With --dot it writes a model as Graphviz instead.\n"
     "run       Runs a model on npy files, and writes DIR/NAME.npy for each output.\n"
+    "push      Uploads a file's tables, or only T, to Valkey or Redis, or applies a\n"
+    "          delta there. N renames the table. Run it again to resume. It takes a\n"
+    "          password from the URL, or from QRT_VALKEY_PASSWORD.\n"
     "serve     Serves a model over HTTP and gRPC on 127.0.0.1, with NVIDIA's Triton.\n"
     "\n"
     "Options of quantize:\n"
@@ -53,6 +57,7 @@ static const struct {
 } commands[] = {
     {"devices", devices_command}, {"quantize", quantize_command}, {"convert", convert_command},
     {"inspect", inspect_command}, {"run", run_command},           {"serve", serve_command},
+    {"push", push_command},
 };
 
 int next_option(int argc, char **argv, const char *short_options, const struct option *options,
@@ -85,13 +90,14 @@ int main(int argc, char **argv)
     }
     const int first = optind;
     if (first >= argc)
-        cli_usage_error("name a command: devices, quantize, convert, inspect, run or serve");
+        cli_usage_error("name a command: devices, quantize, convert, inspect, run, serve or push");
     for (size_t i = 0; i < sizeof commands / sizeof *commands; i++)
         if (strcmp(argv[first], commands[i].name) == 0) {
             optind = 0; /* Restarts getopt_long(). */
             commands[i].run(argc - first, argv + first, results);
             return cli_finish(CLI_SUCCESS);
         }
-    cli_usage_error("unknown command '%s'; use devices, quantize, convert, inspect, run or serve",
-                    argv[first]);
+    cli_usage_error(
+        "unknown command '%s'; use devices, quantize, convert, inspect, run, serve or push",
+        argv[first]);
 }

@@ -1,6 +1,7 @@
 /* qrt run: from npy files, through a model, to npy files. */
 #include "commands.h"
 #include "common/grid.h"
+#include "common/stores.h"
 #include "model_inputs/inputs.h"
 #include "model_inputs/text.h"
 #include "output_files.h"
@@ -10,23 +11,24 @@
 #include <stdlib.h>
 
 typedef struct request {
-    const char *model, *directory, *device;
+    const char *model, *directory, *device, *store;
     text_list files;
 } request;
 
 static request parse_request(int argc, char **argv, FILE *results)
 {
-    static const struct option options[] = {{"help", no_argument, NULL, 'h'},
-                                            {"input", required_argument, NULL, 'i'},
-                                            {"output", required_argument, NULL, 'o'},
-                                            {"device", required_argument, NULL, 'd'},
-                                            {0}};
+    static const struct option options[] = {
+        {"help", no_argument, NULL, 'h'},         {"input", required_argument, NULL, 'i'},
+        {"output", required_argument, NULL, 'o'}, {"device", required_argument, NULL, 'd'},
+        {"store", required_argument, NULL, 's'},  {0}};
     request r = {.device = "auto"};
     for (int option; (option = next_option(argc, argv, ":ho:", options, results)) != -1;)
         if (option == 'i')
             text_list_add(&r.files, optarg);
         else if (option == 'o')
             r.directory = optarg;
+        else if (option == 's')
+            r.store = optarg;
         else
             r.device = optarg;
     r.model = file_argument(argc, argv);
@@ -90,12 +92,23 @@ static void print_outputs(const qrt_graph_info *graph, qrt_tensor *const *output
     grid_finish(&g, results);
 }
 
+static qrt_model *load_model(const request *r)
+{
+    qrt_model *model = NULL;
+    qrt_row_cache *cache = NULL;
+    cli_check(qrt_row_cache_create(DEFAULT_CACHE_BYTES, &cache));
+    const qrt_valkey_params params = {.size = sizeof params, .cache = cache};
+    cli_check(r->store ? IF_VALKEY(qrt_valkey_load_model(r->model, r->store, &params, &model))
+                       : qrt_model_load(r->model, &model));
+    qrt_row_cache_release(cache);
+    return model;
+}
+
 void run_command(int argc, char **argv, FILE *results)
 {
     const request r = parse_request(argc, argv, results);
     qrt_stream *stream = cli_open_stream(NULL, r.device);
-    qrt_model *model = NULL;
-    cli_check(qrt_model_load(r.model, &model));
+    qrt_model *model = load_model(&r);
     const qrt_graph_info *graph = qrt_graph_describe(qrt_model_graph(model));
     const char **paths = find_input_files(qrt_model_graph(model), &r.files);
     require_inputs(graph, paths);

@@ -140,7 +140,7 @@ static qrt_status lay_out_scratch(qrt_queue *queue, job *j, const qrt_tensor *bo
     return QRT_OK;
 }
 
-static qrt_status run_bags(qrt_queue *queue, const qrt_launch *launch)
+qrt_status qrt_host_pool_bags(qrt_queue *queue, const qrt_launch *launch)
 {
     const qrt_group_op *group = (const qrt_group_op *)launch->op;
     const qrt_tensor_info *indices = &launch->inputs[QRT_INPUT_INDICES]->info;
@@ -185,6 +185,12 @@ static qrt_status run_bags(qrt_queue *queue, const qrt_launch *launch)
     if (j.long_count)
         qrt_pool_long_bags(queue, &j, memory);
     return QRT_OK;
+}
+
+static qrt_status run_bags(qrt_queue *queue, const qrt_launch *launch)
+{
+    return qrt_op_has_row_sources(launch->op) ? qrt_host_run_sourced_bags(queue, launch)
+                                              : qrt_host_pool_bags(queue, launch);
 }
 
 const qrt_kernel_entry qrt_host_bags_entry = {.run = run_bags};

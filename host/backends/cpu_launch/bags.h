@@ -38,4 +38,10 @@ size_t qrt_find_long_bags(qrt_bag_job *job, size_t threads, int64_t list[QRT_MAX
 
 void qrt_pool_long_bags(qrt_queue *queue, const qrt_bag_job *job, void *memory);
 
+/* For a group whose rows are all in memory. */
+qrt_status qrt_host_pool_bags(qrt_queue *queue, const qrt_launch *launch);
+
+/* For a group with row sources. It finds their rows, and then runs a group of tables in memory. */
+qrt_status qrt_host_run_sourced_bags(qrt_queue *queue, const qrt_launch *launch);
+
 #endif

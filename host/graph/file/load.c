@@ -1,5 +1,6 @@
 /* Builds the graph that a model file lists, through the same checks as any other graph. */
 #include "core/float_mode.h"
+#include "graph/file/named_tables.h"
 #include "graph/file/record.h"
 #include "graph/model.h"
 #include "graph/node.h"
@@ -56,10 +57,22 @@ static qrt_status read_table(loader *l, const char *name, qrt_table **out)
     return qrt_read_stored_table(l->file, stored, out);
 }
 
+/* Nodes that name one table share it. */
+static qrt_status open_table(const loader *l, json_t *source, qrt_table **out)
+{
+    for (qrt_value v = 1; v < l->value; v++)
+        if (json_equal(l->records[v].source, source)) {
+            *out = qrt_table_retain(qrt_graph_node(l->graph, v)->table);
+            return QRT_OK;
+        }
+    return qrt_open_named_table(l->file, source, out);
+}
+
 static qrt_status add_table(loader *l, const qrt_record *record, qrt_value *out)
 {
     qrt_table *table = NULL;
-    QRT_TRY(read_table(l, record->spec.name, &table));
+    QRT_TRY(record->source ? open_table(l, record->source, &table)
+                           : read_table(l, record->spec.name, &table));
     const qrt_status status = qrt_graph_add_table(l->graph, record->spec.name, table, out);
     qrt_table_release(table);
     return status;

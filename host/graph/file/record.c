@@ -24,7 +24,7 @@ static qrt_status unpack(json_t *json, qrt_record *r, members *m)
     json_error_t error = {0};
     int failed = 0;
     if (r->type == QRT_RECORD_TABLE)
-        failed = UNPACK("", &r->spec.name);
+        failed = UNPACK(", s?o", &r->spec.name, "source", &r->source);
     else if (r->type == QRT_RECORD_INPUT)
         failed = UNPACK(", s:s, s:s", &r->spec.name, "dtype", &m->dtype, "shape", &r->shape);
     else if (r->type == QRT_RECORD_CONSTANT)

@@ -19,6 +19,7 @@ typedef struct qrt_record {
     const char *shape;                         /* Of an input. */
     const char *tensor, *scales, *zero_points; /* Of a constant, as is `order`. */
     const json_t *order;
+    json_t *source; /* Of a table that the file only names. */
     double snr_db;
 } qrt_record;
 

@@ -1,5 +1,6 @@
 /* Writes a model's graph as docs/file-formats.md describes. */
 #include "core/float_mode.h"
+#include "graph/file/named_tables.h"
 #include "graph/model.h"
 #include "io/file_writer.h"
 #include "ops/dense.h"
@@ -35,7 +36,7 @@ static qrt_status add_tables(qrt_file_writer *writer, const qrt_graph *graph)
     json_t *names = json_object();
     qrt_status status = QRT_OK;
     for (qrt_value v = 1; status == QRT_OK && v <= graph->info.node_count; v++)
-        if (graph->nodes[v]->info.table)
+        if (graph->nodes[v]->info.table && !qrt_table_is_named(graph->nodes[v]->info.table))
             status = add_table(writer, &graph->nodes[v]->info, names);
     json_decref(names);
     return status;
@@ -120,6 +121,28 @@ static qrt_status describe_op(json_t *record, const qrt_node *node)
     return describe_scale(record, &spec.qparams);
 }
 
+static bool share(const json_t *a, const json_t *b, const char *key)
+{
+    return json_equal(json_object_get(a, key), json_object_get(b, key));
+}
+
+/* Loading finds a table by its name alone. */
+static qrt_status describe_source(qrt_file_writer *writer, const json_t *nodes, json_t *record,
+                                  const qrt_table *table)
+{
+    json_t *source = NULL;
+    QRT_TRY(qrt_describe_named_table(table, &source));
+    QRT_TRY(set(record, "source", source));
+    qrt_file_writer_need_version(writer, QRT_UPDATES_VERSION);
+    for (size_t i = 0; i < json_array_size(nodes); i++) {
+        const json_t *other = json_object_get(json_array_get(nodes, i), "source");
+        if (share(source, other, "name") && !share(source, other, "location"))
+            return qrt_fail(QRT_ERR_ARGUMENT, "two stores have a table \"%.200s\"; rename one",
+                            json_string_value(json_object_get(source, "name")));
+    }
+    return QRT_OK;
+}
+
 static qrt_status describe_node(qrt_file_writer *writer, json_t *nodes, const qrt_node *node,
                                 const qrt_form *layout)
 {
@@ -128,6 +151,8 @@ static qrt_status describe_node(qrt_file_writer *writer, json_t *nodes, const qr
     QRT_TRY(append(nodes, record));
     if (info->constant)
         QRT_TRY(describe_constant(writer, record, info, layout ? layout : info->form));
+    else if (qrt_table_is_named(info->table))
+        QRT_TRY(describe_source(writer, nodes, record, info->table));
     else if (!info->table && !qrt_node_is(node, "input"))
         QRT_TRY(describe_op(record, node));
     if (info->note[0])

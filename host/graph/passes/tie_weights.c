@@ -48,7 +48,7 @@ static int64_t find_weight(const qrt_table *table, const qrt_form *weight)
 {
     const qrt_table_info *info = &table->info;
     const int64_t rows = weight->shape[0], omitted = info->rows - rows;
-    if (!qrt_dtype_in(info->dtype, QRT_STORED_FLOATS) || table->mapping ||
+    if (!qrt_dtype_in(info->dtype, QRT_STORED_FLOATS) || table->mapping || table->rows->source ||
         info->dim != weight->shape[1] || info->dim > QRT_MAX_SEARCH_DIM ||
         omitted > QRT_MIN(rows, MOST_OMITTED_ROWS))
         return -1;

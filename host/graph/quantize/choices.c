@@ -2,6 +2,8 @@
  * that has codes and one that wants them, so conversions are few and lie next to the layers. */
 #include "graph/quantize/choices.h"
 
+#include <qrt/row_source.h>
+
 typedef struct planner {
     const qrt_quantizer *quantizer;
     const qrt_subject *subjects;
@@ -55,6 +57,8 @@ static void choose_table(const planner *p, qrt_value v)
         subject->table_bits ? subject->table_bits : p->quantizer->params.table_bits;
     if (qrt_dtype_in(qrt_table_describe(subject->node->info.table)->dtype, QRT_ROW_CODES))
         choice->why = "it was already quantized";
+    else if (qrt_table_source(subject->node->info.table))
+        choice->why = "its rows are not in memory";
     else if (bits == QRT_KEEP_TABLE)
         choice->why = "the settings keep it as it is";
     else if (subject->is_lossy_table)

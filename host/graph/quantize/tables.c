@@ -92,7 +92,8 @@ qrt_status qrt_find_lossy_tables(qrt_quantizer *quantizer)
             subject->precision != QRT_PRECISION_AUTO)
             continue;
         const qrt_table_info *info = &subject->node->info.table->info;
-        if (qrt_dtype_in(info->dtype, QRT_ROW_CODES) || info->rows * info->dim > MOST_SMALL_VALUES)
+        if (qrt_dtype_in(info->dtype, QRT_ROW_CODES) ||
+            info->rows * info->dim > MOST_SMALL_VALUES || subject->node->info.table->rows->source)
             continue;
         QRT_TRY(qrt_in_node(&subject->node->info,
                             qrt_quantize_table_of(quantizer, subject, QRT_DEFAULT_TABLE_BITS)));

@@ -38,8 +38,9 @@ static double crossing(const qrt_plan *plan, const qrt_step *step, const qrt_dev
 
 static bool may_choose(const qrt_plan *plan, const qrt_step *step, const qrt_device *gpu)
 {
-    return !step->is_spread && qrt_auto_entry(plan->context, gpu, step->node->op, step->operands,
-                                              plan->conditions.allows_inexact);
+    return !step->is_spread && !qrt_op_has_row_sources(step->node->op) &&
+           qrt_auto_entry(plan->context, gpu, step->node->op, step->operands,
+                          plan->conditions.allows_inexact);
 }
 
 static void predict_sides(const qrt_plan *plan, qrt_step *step, const qrt_device *gpu)
@@ -165,6 +166,7 @@ static void find_spread_lookups(qrt_plan *plan)
         qrt_step *step = &plan->steps[*value];
         const qrt_node *node = step->node;
         step->is_spread = qrt_class_of(node)->role == QRT_ROLE_LOOKUP && !step->pinned &&
+                          !qrt_op_has_row_sources(node->op) &&
                           (!fit || qrt_context_spreads(plan->context, node->op));
     }
 }
@@ -226,6 +228,10 @@ void qrt_plan_devices(qrt_plan *plan)
         step->device = step->pinned ? step->pinned : named;
         if (!step->device || !step->node->op)
             step->device = chosen ? plan->gpu : cpu_of(plan);
+        if (step->node->op && qrt_op_has_row_sources(step->node->op)) {
+            step->reason = QRT_REASON_ROW_SOURCE;
+            step->device = qrt_device_is_host(step->device) ? step->device : cpu_of(plan);
+        }
         step->value.memory =
             step->node->info.is_view ? memory_of_view(plan, step) : qrt_device_memory(step->device);
         step->is_spread &= plan->gpu != NULL;

@@ -30,6 +30,7 @@
 #include <qrt/rearrange.h>
 #include <qrt/reduce.h>
 #include <qrt/resize.h>
+#include <qrt/row_source.h>
 #include <qrt/schema.h>
 #include <qrt/search.h>
 #include <qrt/serving.h>

@@ -16,8 +16,8 @@ typedef struct qrt_table_info {
     qrt_dtype dtype;       /* QRT_UINT8, QRT_UINT4, QRT_UINT2, or a float type of 16 or 32 bits. */
     qrt_dtype scale_dtype; /* QRT_FLOAT32 or QRT_FLOAT16; QRT_DTYPE_DEFAULT in a float table. */
     size_t row_bytes;
-    /* rows * row_bytes, in QRT_LAYOUT_NATIVE. NULL if an update has left the rows in several
-     * pieces: see qrt_table_row() and qrt_table_compact(). */
+    /* rows * row_bytes, in QRT_LAYOUT_NATIVE. NULL if the rows come from a row source, or an update
+     * has left them in several pieces: see qrt_table_row() and qrt_table_compact(). */
     const void *data;
     int64_t index_count;    /* Indices lie in [0, index_count): `rows`, or the mapping's length. */
     const int32_t *mapping; /* The row of each index, or -1. NULL unless the table is pruned. */
@@ -125,7 +125,8 @@ QRT_API uint64_t qrt_table_skipped(const qrt_table *table);
 /* Likewise, how many unknown keys have read the default row or been skipped. */
 QRT_API uint64_t qrt_table_unknown_keys(const qrt_table *table);
 
-/* The `row_bytes` of a stored row, valid as long as the table. NULL if there is no such row. */
+/* The `row_bytes` of a stored row, valid as long as the table. NULL if it has no such row in
+ * memory. */
 QRT_API const void *qrt_table_row(const qrt_table *table, int64_t row);
 
 /* Gives a new int64 [rows] host tensor: the key of each row. */

@@ -1,6 +1,7 @@
 #include "runtime/placement/placement.h"
 
 #include "core/text.h"
+#include "ops/embedding.h"
 #include "runtime/health.h"
 #include "runtime/placement/profile.h"
 #include "runtime/registry.h"
@@ -196,7 +197,11 @@ static void compare(qrt_context *context, const qrt_call *call, qrt_decision *de
 qrt_status qrt_place(qrt_context *context, qrt_device *named, const qrt_call *call,
                      qrt_decision *decision)
 {
-    if (named)
+    const qrt_device *asked = named ? named : context->forced;
+    if (qrt_op_has_row_sources(call->op) && !(asked && qrt_device_is_host(asked)))
+        *decision = (qrt_decision){.reason = QRT_REASON_ROW_SOURCE,
+                                   .device = context->devices[QRT_CPU_INDEX]};
+    else if (named)
         *decision = (qrt_decision){.reason = QRT_REASON_NAMED, .device = named};
     else if (context->forced)
         *decision = (qrt_decision){.reason = QRT_REASON_FORCED, .device = context->forced};
@@ -219,6 +224,7 @@ void qrt_explain_decision(const qrt_decision *decision, qrt_placement *out)
         [QRT_REASON_NO_RIVAL] = ", and no OpenCL device can take the op",
         [QRT_REASON_NO_FLOAT64] = ", and the OpenCL device has no float64",
         [QRT_REASON_INEXACT] = ", and OpenCL would be inexact, which is not allowed",
+        [QRT_REASON_ROW_SOURCE] = "its rows come through a cache in host memory",
         [QRT_REASON_COMPARED] = ", with transfers",
         [QRT_REASON_RIVAL_FAILED] = ", which failed",
         [QRT_REASON_SPREAD] = ", so the tables are spread, and the sums gathered on the host",
@@ -226,7 +232,8 @@ void qrt_explain_decision(const qrt_decision *decision, qrt_placement *out)
     };
     out->device = decision->device->info.name;
     qrt_text text = qrt_text_over(out->reason, sizeof out->reason);
-    if (decision->reason != QRT_REASON_NAMED && decision->reason != QRT_REASON_FORCED)
+    if (decision->reason != QRT_REASON_NAMED && decision->reason != QRT_REASON_FORCED &&
+        decision->reason != QRT_REASON_ROW_SOURCE)
         qrt_text_add(&text, "predicted %.1f us on cpu", decision->cpu_seconds * 1e6);
     if (decision->rival)
         qrt_text_add(&text, " and %.1f us on %s", decision->rival_seconds * 1e6,

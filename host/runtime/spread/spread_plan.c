@@ -93,7 +93,7 @@ static bool find_gpus(qrt_context *context, const qrt_group_op *group, qrt_gpu_s
         qrt_device *device = set->devices[gpu] = context->devices[QRT_FIRST_OPENCL_INDEX + gpu];
         const double seconds = qrt_predict_op_seconds(context, device, op, work, 0);
         set->speed[gpu] = 1 / seconds;
-        if (seconds < cpu && qrt_device_is_working(context, device))
+        if (seconds < cpu && !group->sources.count && qrt_device_is_working(context, device))
             set->members |= (uint64_t)1 << gpu;
     }
     measure_room(context, set);

@@ -682,6 +682,19 @@ class Conv2d:
     ) -> Tensor | Any: ...
 
 @final
+class RowCache:
+    def __new__(cls, nbytes: SupportsIndex) -> Self: ...
+
+def push(
+    path: _Path,
+    url: str,
+    *,
+    table: str | None = None,
+    name: str | None = None,
+    deadline: SupportsFloat | None = None,
+) -> None: ...
+
+@final
 class Table:
     @staticmethod
     def quantize(
@@ -714,7 +727,24 @@ class Table:
         scale_dtype: _DType = "float32",
     ) -> Table: ...
     @staticmethod
-    def load(path: _Path, name: str | None = None, *, mmap: bool = False) -> Table: ...
+    def load(
+        path: _Path,
+        name: str | None = None,
+        *,
+        mmap: bool = False,
+        cache_bytes: SupportsIndex | None = None,
+        cache: RowCache | None = None,
+    ) -> Table: ...
+    @staticmethod
+    def connect(
+        url: str,
+        name: str = "table",
+        *,
+        cache_bytes: SupportsIndex | None = None,
+        cache: RowCache | None = None,
+        deadline: SupportsFloat | None = None,
+        poll_interval: SupportsFloat | None = None,
+    ) -> Table: ...
     def save(self, path: _Path, name: str | None = None) -> None: ...
     def with_lookup(
         self,
@@ -759,6 +789,10 @@ class Table:
     def skip_bad_indices(self) -> bool: ...
     @property
     def skipped(self) -> int: ...
+    @property
+    def location(self) -> str | None: ...
+    @property
+    def cache_stats(self) -> dict[str, float] | None: ...
     @property
     def keys(self) -> NDArray[np.int64] | None: ...
     @property
@@ -1091,7 +1125,14 @@ class Model:
     def saturation(self, *, reset: bool = False) -> dict[str, Saturation]: ...
 
 def set_memory_limit(nbytes: SupportsIndex | None) -> None: ...
-def load(path: _Path, *, mmap: bool = False) -> Model: ...
+def load(
+    path: _Path,
+    *,
+    mmap: bool = False,
+    cache_bytes: SupportsIndex | None = None,
+    cache: RowCache | None = None,
+    store: str | None = None,
+) -> Model: ...
 
 @final
 class LiveModel:

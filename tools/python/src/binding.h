@@ -27,6 +27,7 @@
     PART(delta)                                                                                    \
     PART(embedding)                                                                                \
     PART(search)                                                                                   \
+    PART(row_cache)                                                                                \
     PART(table_group)                                                                              \
     PART(table_plan)                                                                               \
     PART(node)                                                                                     \

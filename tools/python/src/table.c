@@ -1,6 +1,7 @@
 /* qrt.Table: the object and its properties. */
 #include "table.h"
 
+#include "row_cache.h"
 #include "tensor.h"
 
 PyTypeObject *table_type;
@@ -104,7 +105,7 @@ bool add_table(PyObject *module)
 {
     static const char doc[] =
         "An immutable embedding table. A quantized row stands for scale * code + bias.\n\n"
-        "Make one with Table.quantize(), from_packed(), from_codes() or load().";
+        "Make one with Table.quantize(), from_packed(), from_codes(), load() or connect().";
     static PyGetSetDef properties[] = {
         {"rows", get_rows, .doc = "The number of stored rows."},
         {"dim", get_dim, .doc = "The number of values in a row."},
@@ -121,6 +122,8 @@ bool add_table(PyObject *module)
         {"default_row", get_default_row, .doc = "The row that an unknown key reads, or None."},
         {"unknown_keys", get_unknown_keys, .doc = "How many unknown keys lookups have answered."},
         {"version", get_version, .doc = "The TableVersion. The first use reads every row."},
+        {"location", get_location, .doc = "The file or store that holds the rows, or None."},
+        {"cache_stats", get_cache_stats, .doc = "Counts of hits, misses and fetches, or None."},
         {0},
     };
     static PyType_Slot slots[] = {

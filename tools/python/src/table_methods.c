@@ -1,5 +1,6 @@
 /* qrt.Table: making one, and getting its rows back. */
 #include "arrays.h"
+#include "row_cache.h"
 #include "table.h"
 #include "tensor.h"
 
@@ -204,15 +205,18 @@ static bool to_file_location(PyObject *path, PyObject *name, PyObject **encoded,
 }
 
 static const char load_doc[] =
-    "load(path, name=None, *, mmap=False)\n--\n\n"
+    "load(path, name=None, *, mmap=False, cache_bytes=None, cache=None)\n--\n\n"
     "Reads a table that save() or `qrt quantize` wrote. A file of one table needs no name.\n\n"
     "With `mmap` the rows stay in the file's pages, which processes share. The file must then be\n"
-    "replaced only by a rename, as save() does: shortening it ends the process.";
+    "replaced only by a rename, as save() does: shortening it ends the process.\n\n"
+    "With `cache_bytes`, or a RowCache that tables share, it opens at once whatever its size.\n"
+    "Lookups then read and verify the rows that they need, and keep the hot ones in that cache.";
 
-static qrt_status load_table(const char *path, const char *name, bool mapped, qrt_table **out)
+static qrt_status load_table(const char *path, const char *name, bool mapped, qrt_row_cache *cache,
+                             qrt_table **out)
 {
     qrt_file *file = NULL;
-    qrt_status status = mapped ? qrt_file_open_mapped(path, &file) : qrt_file_open(path, &file);
+    qrt_status status = open_for_tables(path, mapped, cache, &file);
     if (status == QRT_OK)
         status = qrt_file_read_table(file, name, out);
     qrt_file_release(file);
@@ -221,16 +225,18 @@ static qrt_status load_table(const char *path, const char *name, bool mapped, qr
 
 static PyObject *load(PyObject *Py_UNUSED(type), FASTCALL_PARAMETERS)
 {
-    PyObject *path, *name, *map;
+    PyObject *path, *name, *map, *cache_bytes, *shared;
+    AUTO_CACHE cache = NULL;
     bool mapped = false;
     AUTO_OBJECT encoded = NULL;
     const char *table_name = NULL;
-    if (!PARSE_FASTCALL(load_doc, &path, &name, &map) || !to_bool(map, &mapped) ||
+    if (!PARSE_FASTCALL(load_doc, &path, &name, &map, &cache_bytes, &shared) ||
+        !to_row_cache(cache_bytes, shared, false, &cache) || !to_bool(map, &mapped) ||
         !to_file_location(path, name, &encoded, &table_name))
         return NULL;
     const char *file = PyBytes_AsString(encoded);
     qrt_table *table = NULL;
-    if (!SUCCEEDED_WITHOUT_GIL(load_table(file, table_name, mapped, &table)))
+    if (!SUCCEEDED_WITHOUT_GIL(load_table(file, table_name, mapped, cache, &table)))
         return NULL;
     return adopt_table(table);
 }
@@ -265,6 +271,7 @@ PyMethodDef table_methods[] = {
     METHOD("from_packed", from_packed, FASTCALL | METH_STATIC),
     METHOD("from_codes", from_codes, FASTCALL | METH_STATIC),
     METHOD("load", load, FASTCALL | METH_STATIC),
+    METHOD("connect", connect_table, FASTCALL | METH_STATIC),
     FASTCALL_METHOD(with_lookup),
     FASTCALL_METHOD(with_rows),
     METHOD("append", append_rows, FASTCALL),
