@@ -50,6 +50,7 @@ test_usage() {
     grep -Eq '^qrt [0-9.]+$' out
     local arguments
     for arguments in '' frobnicate --nope 'devices x' inspect 'inspect a b' 'quantize a' \
+        'diff a b' 'diff a -o b' 'apply a -o b' \
         'run a' 'inspect a --batch 2' 'quantize a -o' 'quantize a -o b --bits 3' 'quantize a -o b --method x'; do
         # shellcheck disable=SC2086
         exits 2 qrt $arguments
@@ -224,6 +225,29 @@ test_opencl_driver_that_is_not_registered() {
     halves | npy '<f2' False 1,4 >w.npy
     OCL_ICD_VENDORS=$PWD/lib exits 1 qrt quantize w.npy -o t --device opencl:0
     grep -q "NVIDIA's OpenCL driver is installed.*OCL_ICD_VENDORS" err
+}
+
+test_deltas() {
+    model >old.safetensors
+    { halves; halves; printf '\0\x42\0\0\0\0\0\x44'; } |
+        safetensors "$(tensor a F16 2,2 0,8),$(tensor bias F16 4 8,16),$(tensor b F16 1,4 16,24)" >new.safetensors
+    exits 0 qrt quantize old.safetensors -o old
+    exits 0 qrt quantize new.safetensors -o new
+    exits 1 qrt diff old new -o delta
+    exits 1 qrt diff old new -o new --table b
+    exits 0 qrt diff old new -o delta --table b
+    exits 0 qrt inspect delta
+    grep -Eq '^sets +1 of 1 rows' out
+    exits 0 qrt apply old delta -o old
+    exits 0 qrt diff old new -o none --table b
+    grep -Eq '^sets +0 of 1 rows' out
+    cp old before
+    exits 1 qrt apply old delta -o old
+    grep -q 'applied already' err
+    exits 1 qrt apply old new -o old
+    grep -q 'not a delta' err
+    exits 1 qrt apply delta delta -o old
+    cmp old before
 }
 
 test_scripts_register_the_opencl_driver() {

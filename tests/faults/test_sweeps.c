@@ -82,6 +82,56 @@ static qrt_status run_from_scratch(const job *j, void *result)
     return status;
 }
 
+/* Replaces `*table` with `*next`, the result of a call that gave `status`. */
+static qrt_status advance(qrt_status status, qrt_table **table, qrt_table *const *next)
+{
+    if (status == QRT_OK) {
+        qrt_table_release(*table);
+        *table = *next;
+    }
+    return status;
+}
+
+/* A trainer changes, adds and removes keys, and a server gets that through a file. */
+static qrt_status run_updates(const job *j, void *result)
+{
+    int64_t all[ROWS], some[] = {5, ROWS + 1, 9, ROWS + 2};
+    for (int64_t i = 0; i < ROWS; i++)
+        all[i] = ROWS - i;
+    qrt_stream *s = NULL;
+    qrt_table *served = NULL, *trained = NULL, *next = NULL;
+    qrt_tensor *keys = NULL, *ids = NULL, *removed = NULL, *rows = NULL;
+    qrt_delta *made = NULL, *read = NULL;
+    qrt_status status = qrt_stream_create(j->context, j->device, &s);
+    THEN(qrt_tensor_wrap_vector(QRT_INT64, all, ROWS, &keys));
+    THEN(qrt_tensor_wrap_vector(QRT_INT64, some, LENGTH(some), &ids));
+    THEN(qrt_tensor_wrap_vector(QRT_INT64, all + ROWS - 5, 2, &removed));
+    THEN(unpack_table(j, 0, &served));
+    THEN(advance(
+        qrt_table_with_lookup(
+            served, QRT_PARAMS(qrt_lookup_params, .keys = keys, .default_row = &all[1]), &next),
+        &served, &next));
+    THEN(qrt_embedding(s, served, ids, &rows));
+    THEN(qrt_table_without_keys(served, removed, &trained));
+    THEN(advance(qrt_table_with_rows(s, trained, ids, rows, &next), &trained, &next));
+    THEN(qrt_delta_between(served, trained, NULL, &made));
+    THEN(qrt_delta_save(made, "delta"));
+    THEN(qrt_delta_load("delta", &read));
+    THEN(advance(qrt_table_apply(served, read, &next), &served, &next));
+    THEN(qrt_embedding(s, served, ids, &rows));
+    THEN(qrt_tensor_read(s, rows, result, sizeof(float[LENGTH(some)][GROUP_DIM])));
+    qrt_delta_release(read);
+    qrt_delta_release(made);
+    qrt_table_release(trained);
+    qrt_table_release(served);
+    qrt_tensor_release(rows);
+    qrt_tensor_release(removed);
+    qrt_tensor_release(ids);
+    qrt_tensor_release(keys);
+    qrt_stream_release(s);
+    return status;
+}
+
 /* Tables and tensors of 2 MiB and more are mapped. */
 static qrt_status run_large(const job *j, void *result)
 {
@@ -262,6 +312,14 @@ static void a_model_from_a_file(void **state)
     *state = NULL;
 }
 
+static void updates_and_a_delta(void **state)
+{
+    assert_int_equal(enter_scratch(state), 0);
+    sweep_job(run_updates, "opencl:0", QRT_DEFAULT_BUDGET);
+    assert_int_equal(leave_scratch(state), 0);
+    *state = NULL;
+}
+
 static void a_model_that_is_warmed_up_and_swapped(void **state)
 {
     (void)state;
@@ -329,6 +387,7 @@ int main(void)
         SWEEP(a_model_from_a_file),
         SWEEP(a_model_that_is_warmed_up_and_swapped),
         SWEEP(a_search),
+        SWEEP(updates_and_a_delta),
     };
     const int failures = cmocka_run_group_tests(from_scratch, NULL, NULL);
     return failures + run_keeping_devices(tests);

@@ -70,6 +70,22 @@ def test_bad_lookups(table):
         group.spread([1, -1])
 
 
+def test_updated_tables_with_keys_stay_on_their_devices(serve):
+    assert serve("""
+        keys = np.arange(256) << 33
+        tables = [table.with_lookup(keys=keys) for table in tables]
+        call["indices"] = keys[call["indices"]]
+        qrt.set_table_budget(256 * 80)
+        for step in range(3):
+            group = qrt.TableGroup(tables)
+            got, spread = group(**call), "spread" in qrt.last_placement().reason
+            same = np.array_equal(got, group(**call, device="reference"))
+            print(*group.plan().devices, spread, same)
+            rows = rng.standard_normal((8, 24), np.float32)
+            tables = [table.with_rows(keys[step::32], rows, device="cpu") for table in tables]
+    """) == 3 * ["cpu opencl:0 cpu opencl:1 True True"]
+
+
 def test_a_budget_spreads_a_group(serve):
     assert serve("""
         qrt.set_table_budget(256 * 32)

@@ -1,4 +1,4 @@
-/* Clients run one model and one table group while both are swapped. Every result is compared with
+/* Clients run one model and one table group while both are updated. Every result is compared with
  * the oracle's, and memory is reported over time. See docs/serving.md. */
 #include "common/cli.h"
 #include "workload.h"
@@ -12,7 +12,7 @@
 
 static const char usage[] = "Usage: soak [--seconds 600] [--clients 8] [--swap-ms 100]\n";
 
-enum { REPORTS = 10, MAX_CLIENTS = 256, REQUESTS_PER_SESSION = 500 };
+enum { REPORTS = 10, MAX_CLIENTS = 256, REQUESTS_PER_SESSION = 500, SWAPS_PER_REFRESH = 25 };
 /* Memory is judged from the second report on, in a run that is long enough to have settled. */
 #define LEAST_JUDGED_SECONDS 300
 #define ALLOWED_GROWTH 1.05
@@ -25,6 +25,7 @@ static struct {
      * reading the pointer and retaining it. */
     pthread_mutex_t handover;
     qrt_op *group;
+    qrt_table *table;         /* The group's that changes. Only the updater uses this. */
     _Atomic uint64_t version; /* Of both. The next may already be in place. */
     _Atomic uint64_t requests, on_devices, wrong, faults;
     atomic_bool stopping;
@@ -102,19 +103,35 @@ static void *serve(void *arg)
     return NULL;
 }
 
-/* Swaps take turns at a whole new model or one table of it, and at warming up or not. */
-static void swap(qrt_stream *stream, qrt_model **model)
+/* These take turns at a whole new model, or one whole table of it. */
+static void refresh(uint64_t version)
+{
+    qrt_model *current = qrt_live_model_current(server.model);
+    qrt_model *next = make_model(version, version % 2 ? current : NULL);
+    cli_check(qrt_live_model_swap(server.model, next));
+    qrt_model_release(next);
+    qrt_model_release(current);
+    server.table = make_group_table(version);
+}
+
+/* Most swaps apply a delta, and some of them warm up. */
+static void swap(qrt_stream *stream)
 {
     const uint64_t version = server.version + 1;
-    qrt_model *next = make_model(version, version % 2 ? *model : NULL);
-    qrt_op *group = make_group(&server.work, version);
+    qrt_table *old = server.table;
+    if (version % SWAPS_PER_REFRESH == 0) {
+        refresh(version);
+    } else {
+        cli_check(qrt_live_model_apply(server.model, server.work.model_deltas[version % VARIANTS]));
+        cli_check(
+            qrt_table_apply(old, server.work.group_deltas[version % VARIANTS], &server.table));
+    }
+    qrt_table_release(old);
+    qrt_op *group = make_group(&server.work, server.table);
     if (version % 3 == 0)
         cli_check(qrt_op_warm_up(stream, group, server.work.of_group[BATCHES - 1].inputs, 2));
-    cli_check(qrt_live_model_swap(server.model, next));
     replace_group(group);
     server.version = version;
-    qrt_model_release(*model);
-    *model = next;
 }
 
 static uint64_t resident_bytes(void)
@@ -157,7 +174,7 @@ static void count_fault(void *user, const char *message)
 }
 
 /* A CPU that is said to be slow keeps only the smallest batches, even against PoCL. */
-static qrt_model *start_server(void)
+static void start_server(void)
 {
     make_workload(&server.work);
     cli_check(qrt_context_create(QRT_PARAMS(qrt_context_params, .threads = 2), &server.context));
@@ -167,8 +184,9 @@ static qrt_model *start_server(void)
     cli_check(qrt_device_set_table_budget(server.context, NULL, table_budget));
     qrt_model *model = make_model(0, NULL);
     cli_check(qrt_live_model_create(model, &server.model));
-    server.group = make_group(&server.work, 0);
-    return model;
+    qrt_model_release(model);
+    server.table = make_group_table(0);
+    server.group = make_group(&server.work, server.table);
 }
 
 typedef struct options {
@@ -195,7 +213,7 @@ static options read_options(int argc, char **argv)
 }
 
 /* Swaps until the time is up. Returns how much the resident memory grew, as a factor. */
-static double keep_swapping(FILE *out, const options *o, qrt_model **model)
+static double keep_swapping(FILE *out, const options *o)
 {
     qrt_stream *stream = cli_open_stream(server.context, "auto");
     uint64_t resident[REPORTS + 1];
@@ -206,7 +224,7 @@ static double keep_swapping(FILE *out, const options *o, qrt_model **model)
     for (int reports = 1; reports <= REPORTS; reports++) {
         do {
             usleep((useconds_t)o->swap_ms * 1000);
-            swap(stream, model);
+            swap(stream);
         } while (cli_seconds() - start < (double)o->seconds * reports / REPORTS);
         resident[reports] = report(out, cli_seconds() - start);
     }
@@ -218,7 +236,7 @@ int main(int argc, char **argv)
 {
     FILE *out = cli_start("soak");
     const options o = read_options(argc, argv);
-    qrt_model *model = start_server();
+    start_server();
     pthread_t threads[MAX_CLIENTS];
     size_t clients[MAX_CLIENTS];
     for (size_t i = 0; i < (size_t)o.clients; i++) {
@@ -226,13 +244,13 @@ int main(int argc, char **argv)
         if (pthread_create(&threads[i], NULL, serve, &clients[i]) != 0)
             cli_fail("cannot start client %zu", i);
     }
-    const double growth = keep_swapping(out, &o, &model);
+    const double growth = keep_swapping(out, &o);
     server.stopping = true;
     for (size_t i = 0; i < (size_t)o.clients; i++)
         pthread_join(threads[i], NULL);
     const bool has_devices = qrt_device_count(server.context) > 2;
     replace_group(NULL);
-    qrt_model_release(model);
+    qrt_table_release(server.table);
     qrt_live_model_release(server.model);
     qrt_context_release(server.context);
     free_workload(&server.work);

@@ -5,9 +5,9 @@
 #include <stdlib.h>
 
 enum { MODEL_TABLES = 3, MODEL_ROWS = 500, GROUP_TABLES = 8, GROUP_ROWS = 8000 };
-enum { DIM = 24, DEVICE_ROW_BYTES = 32, OUTPUTS = 16, MEAN_BAG = 6 };
+enum { DIM = 24, DEVICE_ROW_BYTES = 32, OUTPUTS = 16, MEAN_BAG = 6, CHANGE_PERIOD = 32 };
 
-const uint64_t table_budget = (uint64_t)(3 * GROUP_ROWS + 8 * MODEL_ROWS) * DEVICE_ROW_BYTES;
+const uint64_t table_budget = (uint64_t)(3 * GROUP_ROWS + 16 * MODEL_ROWS) * DEVICE_ROW_BYTES;
 
 static const int64_t batch_sizes[BATCHES] = {1, 3, 16, 64, 200};
 
@@ -37,9 +37,12 @@ static qrt_tensor *random_codes(uint64_t seed, qrt_dtype dtype, int64_t rows, in
     return codes;
 }
 
-static qrt_table *make_table(uint64_t seed, int64_t rows)
+/* Each variant has rows of its own, one in every CHANGE_PERIOD. */
+static qrt_table *make_table(uint64_t seed, int64_t rows, uint64_t variant)
 {
     qrt_tensor *codes = random_codes(seed, QRT_UINT8, rows, DIM, NULL);
+    for (int64_t row = (int64_t)variant; row < rows; row += CHANGE_PERIOD)
+        ((uint8_t *)qrt_tensor_describe(codes)->data)[row * DIM] ^= 0x80;
     qrt_tensor *scales = new_tensor(QRT_FLOAT32, 1, &rows, NULL);
     for (int64_t i = 0; i < rows; i++)
         ((float *)qrt_tensor_describe(scales)->data)[i] = ((float)(next(&seed) % 201) - 100) / 9e3f;
@@ -74,7 +77,7 @@ static qrt_model *build_model(const qrt_table *first_table)
     cli_check(qrt_graph_add_input(graph, "indices", QRT_INT32, "lookups", &of_bags[0]));
     cli_check(qrt_graph_add_input(graph, "lengths", QRT_INT32, "3 * batch", &of_bags[1]));
     for (size_t i = 0; i < MODEL_TABLES; i++) {
-        qrt_table *table = i ? make_table(i, MODEL_ROWS) : qrt_table_retain(first_table);
+        qrt_table *table = i ? make_table(i, MODEL_ROWS, 0) : qrt_table_retain(first_table);
         cli_check(qrt_graph_add_table(graph, names[i], table, &of_bags[3 + i]));
         qrt_table_release(table);
     }
@@ -98,9 +101,42 @@ static qrt_model *build_model(const qrt_table *first_table)
     return model;
 }
 
+/* Row i answers to i, except that each variant has other keys for some rows. Their indices are then
+ * unknown keys, so an update both removes keys and adds them. */
+static qrt_table *make_model_table(uint64_t version)
+{
+    const int64_t count = MODEL_ROWS, variant = (int64_t)(version % VARIANTS);
+    qrt_tensor *keys = new_tensor(QRT_INT64, 1, &count, NULL);
+    for (int64_t i = 0; i < count; i++)
+        ((int64_t *)qrt_tensor_describe(keys)->data)[i] =
+            i % CHANGE_PERIOD == VARIANTS + variant ? -i : i;
+    qrt_table *rows = make_table(100, count, (uint64_t)variant), *table;
+    cli_check(qrt_table_with_lookup(
+        rows, QRT_PARAMS(qrt_lookup_params, .keys = keys, .default_row = &(int64_t){count - 1}),
+        &table));
+    qrt_table_release(rows);
+    qrt_tensor_release(keys);
+    return table;
+}
+
+qrt_table *make_group_table(uint64_t version)
+{
+    return make_table(200, GROUP_ROWS, version % VARIANTS);
+}
+
+static qrt_delta *make_delta(qrt_table *(*make)(uint64_t), uint64_t version)
+{
+    qrt_table *before = make(version + VARIANTS - 1), *after = make(version);
+    qrt_delta *delta;
+    cli_check(qrt_delta_between(before, after, "first", &delta));
+    qrt_table_release(before);
+    qrt_table_release(after);
+    return delta;
+}
+
 qrt_model *make_model(uint64_t version, const qrt_model *previous)
 {
-    qrt_table *table = make_table(100 + version % VARIANTS, MODEL_ROWS);
+    qrt_table *table = make_model_table(version);
     qrt_model *model = previous ? NULL : build_model(table);
     if (previous)
         cli_check(qrt_model_with_table(previous, "first", table, &model));
@@ -108,15 +144,14 @@ qrt_model *make_model(uint64_t version, const qrt_model *previous)
     return model;
 }
 
-qrt_op *make_group(const workload *w, uint64_t version)
+qrt_op *make_group(const workload *w, qrt_table *first)
 {
-    qrt_table *tables[GROUP_TABLES] = {make_table(200 + version % VARIANTS, GROUP_ROWS)};
+    qrt_table *tables[GROUP_TABLES] = {first};
     for (size_t i = 1; i < GROUP_TABLES; i++)
         tables[i] = w->lasting[i];
     qrt_op *group;
     cli_check(qrt_table_group_create(
         tables, GROUP_TABLES, QRT_PARAMS(qrt_bag_params, .bounds = QRT_BOUNDS_LENGTHS), &group));
-    qrt_table_release(tables[0]);
     return group;
 }
 
@@ -139,7 +174,7 @@ void make_workload(workload *w)
 {
     *w = (workload){0};
     for (size_t i = 1; i < GROUP_TABLES; i++)
-        w->lasting[i] = make_table(10 + i, GROUP_ROWS);
+        w->lasting[i] = make_table(10 + i, GROUP_ROWS, 0);
     for (size_t i = 0; i < BATCHES; i++) {
         make_inputs(&w->of_model[i], MODEL_TABLES, MODEL_ROWS, batch_sizes[i]);
         make_inputs(&w->of_group[i], GROUP_TABLES, GROUP_ROWS, batch_sizes[i]);
@@ -147,7 +182,11 @@ void make_workload(workload *w)
     qrt_stream *oracle = cli_open_stream(NULL, "reference");
     for (uint64_t v = 0; v < VARIANTS; v++) {
         qrt_model *model = make_model(v, NULL);
-        qrt_op *group = make_group(w, v);
+        qrt_table *table = make_group_table(v);
+        qrt_op *group = make_group(w, table);
+        qrt_table_release(table);
+        w->model_deltas[v] = make_delta(make_model_table, v);
+        w->group_deltas[v] = make_delta(make_group_table, v);
         qrt_session *session;
         cli_check(qrt_session_create(model, oracle, &session));
         for (size_t i = 0; i < BATCHES; i++) {
@@ -178,4 +217,8 @@ void free_workload(workload *w)
     }
     for (size_t i = 0; i < GROUP_TABLES; i++)
         qrt_table_release(w->lasting[i]);
+    for (size_t v = 0; v < VARIANTS; v++) {
+        qrt_delta_release(w->model_deltas[v]);
+        qrt_delta_release(w->group_deltas[v]);
+    }
 }

@@ -18,14 +18,17 @@ typedef struct batch {
 typedef struct workload {
     batch of_model[BATCHES], of_group[BATCHES];
     qrt_table *lasting[8]; /* Those of the group's tables that its versions share. */
+    qrt_delta *model_deltas[VARIANTS], *group_deltas[VARIANTS]; /* That lead to each variant. */
 } workload;
 
-/* Takes the wanted results from the oracle. Everything here exits on an error. */
+/* Takes the wanted results from the oracle, on tables that no update has touched.
+ * Everything here exits on an error. */
 void make_workload(workload *w);
 void free_workload(workload *w);
 
 /* With a `previous` model, it shares all but the table that differs. */
 qrt_model *make_model(uint64_t version, const qrt_model *previous);
-qrt_op *make_group(const workload *w, uint64_t version);
+qrt_table *make_group_table(uint64_t version);
+qrt_op *make_group(const workload *w, qrt_table *first);
 
 #endif

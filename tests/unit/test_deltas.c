@@ -230,7 +230,7 @@ static qrt_model *two_bags(const qrt_table *keyed, const qrt_table *plain)
             NODE("embedding_bag", .attributes = "{\"mode\": \"sum\"}",
                  VALUES(ids, QRT_NO_VALUE, QRT_NO_VALUE, add_table(i ? "b" : "a", tables[i])));
     }
-    return finish_graph(NODE("add", VALUES(bags[0], bags[1])));
+    return finish_graph(NODE("cat", .attributes = "{\"axis\": 1}", VALUES(bags[0], bags[1])));
 }
 
 static void a_live_model_takes_deltas_and_counts_unknown_keys(void **state)

@@ -7,8 +7,9 @@
 
 static void print_tables(const qrt_file *file, FILE *results)
 {
-    grid g = grid_start("lrrllrrl", (const char *[]){"table", "rows", "dim", "dtype", "scales",
-                                                     "size", "pruned from", "bad indices"});
+    grid g =
+        grid_start("lrrllrrlr", (const char *[]){"table", "rows", "dim", "dtype", "scales", "size",
+                                                 "pruned from", "bad indices", "updates"});
     const qrt_file_table *table = NULL;
     for (size_t i = 0; (table = qrt_file_table_at(file, i)); i++) {
         const qrt_file_tensor *mapping = table->mapping;
@@ -18,12 +19,19 @@ static void print_tables(const qrt_file *file, FILE *results)
         grid_add(&g, "%s", qrt_dtype_name(table->dtype));
         grid_add(&g, "%s", table->scale_dtype ? qrt_dtype_name(table->scale_dtype) : "-");
         grid_add(&g, "%s",
-                 cli_format_bytes(table->rows->bytes + (mapping ? mapping->bytes : 0)).text);
+                 cli_format_bytes(table->rows->bytes + (mapping ? mapping->bytes : 0) +
+                                  (table->keys ? table->keys->bytes : 0))
+                     .text);
         if (mapping)
             grid_add(&g, "%" PRId64, mapping->shape[0]);
         else
             grid_add(&g, "-");
-        grid_add(&g, "%s", table->skip_bad_indices ? "skipped" : "refused");
+        if (table->default_row >= 0)
+            grid_add(&g, "unknown keys read row %" PRId64, table->default_row);
+        else
+            grid_add(&g, "%s%s", table->keys ? "unknown keys " : "",
+                     table->skip_bad_indices ? "skipped" : "refused");
+        grid_add(&g, "%" PRIu64, table->updates);
     }
     grid_finish(&g, results);
 }
@@ -106,22 +114,33 @@ static void list_file(const request *r, FILE *results)
 {
     qrt_file *file = NULL;
     qrt_model *model = NULL;
+    qrt_delta *delta = NULL;
     cli_check(qrt_file_open(r->path, &file));
     const qrt_file_info *info = qrt_file_describe(file);
     if (r->verify)
-        cli_check(info->is_model ? qrt_file_read_model(file, &model) : qrt_file_verify(file));
+        cli_check(info->is_model   ? qrt_file_read_model(file, &model)
+                  : info->is_delta ? qrt_file_read_delta(file, &delta)
+                                   : qrt_file_verify(file));
     cli_print_text(results, r->path);
-    (void)fprintf(results, ": %s%s, %s", info->is_model ? "model, " : "", info->container,
-                  cli_format_bytes(info->bytes).text);
+    (void)fprintf(results, ": %s%s, %s",
+                  info->is_model   ? "model, "
+                  : info->is_delta ? "delta, "
+                                   : "",
+                  info->container, cli_format_bytes(info->bytes).text);
     if (info->version)
         (void)fprintf(results, ", qrt format version %d, checksums %s", info->version,
                       r->verify ? "verified" : "not verified");
     (void)fputc('\n', results);
     print_section(info->table_count, print_tables, file, results);
-    print_section(model ? 0 : info->tensor_count, print_tensors, file, results);
+    print_section(model || delta ? 0 : info->tensor_count, print_tensors, file, results);
     print_section(info->metadata_count, print_metadata, file, results);
     if (model)
         print_model(model, results);
+    if (delta) {
+        (void)fputc('\n', results);
+        print_delta(delta, results);
+    }
+    qrt_delta_release(delta);
     qrt_model_release(model);
     qrt_file_release(file);
 }

@@ -9,6 +9,8 @@ static const char help[] =
     "       qrt convert MODEL -o OUT [--calibration DATA.npz] [--table-bits 8|4|2]\n"
     "       qrt inspect FILE [--no-verify | --dot [--device D] [--batch N]]\n"
     "       qrt run MODEL --input NAME=FILE.npy... -o DIR [--device D] [--store URL]\n"
+    "       qrt diff OLD NEW -o DELTA [--table NAME] [--name NAME]\n"
+    "       qrt apply FILE DELTA... -o OUT\n"
     "       qrt push FILE redis://HOST:PORT [--table T] [--name N] [--deadline SECONDS]\n"
     "       qrt serve MODEL [options]\n"
     "       qrt --help | --version\n"
@@ -18,9 +20,12 @@ static const char help[] =
     "          of a sharded one, or an npy file.\n"
     "convert   Makes a quantized model file from an ONNX or .pt2 file, and prints\n"
     "          its accuracy on DATA, which has an array for each input.\n"
-    "inspect   Lists what a file of weights, a table file or a model holds, and verifies\n"
-    "          checksums. With --dot it writes a model as Graphviz instead.\n"
+    "inspect   Lists what a file of weights, a table file, a delta or a model holds,\n"
+    "          and verifies checksums. With --dot it writes a model as Graphviz instead.\n"
     "run       Runs a model on npy files, and writes DIR/NAME.npy for each output.\n"
+    "diff      Writes the delta between two versions of a table. --table picks it from\n"
+    "          files of several, and --name says what the served model calls it.\n"
+    "apply     Writes a table file or a model with the deltas applied, in order.\n"
     "push      Uploads a file's tables, or only T, to Valkey or Redis, or applies a\n"
     "          delta there. N renames the table. Run it again to resume. It takes a\n"
     "          password from the URL, or from QRT_VALKEY_PASSWORD.\n"
@@ -57,7 +62,7 @@ static const struct {
 } commands[] = {
     {"devices", devices_command}, {"quantize", quantize_command}, {"convert", convert_command},
     {"inspect", inspect_command}, {"run", run_command},           {"serve", serve_command},
-    {"push", push_command},
+    {"diff", diff_command},       {"apply", apply_command},       {"push", push_command},
 };
 
 int next_option(int argc, char **argv, const char *short_options, const struct option *options,
@@ -90,14 +95,15 @@ int main(int argc, char **argv)
     }
     const int first = optind;
     if (first >= argc)
-        cli_usage_error("name a command: devices, quantize, convert, inspect, run, serve or push");
+        cli_usage_error(
+            "name a command: devices, quantize, convert, inspect, run, diff, apply, serve or push");
     for (size_t i = 0; i < sizeof commands / sizeof *commands; i++)
         if (strcmp(argv[first], commands[i].name) == 0) {
             optind = 0; /* Restarts getopt_long(). */
             commands[i].run(argc - first, argv + first, results);
             return cli_finish(CLI_SUCCESS);
         }
-    cli_usage_error(
-        "unknown command '%s'; use devices, quantize, convert, inspect, run, serve or push",
-        argv[first]);
+    cli_usage_error("unknown command '%s'; use devices, quantize, convert, inspect, run, diff, "
+                    "apply, serve or push",
+                    argv[first]);
 }

@@ -167,9 +167,13 @@ qrt_table *nasty_table(case_source *source, qrt_dtype dtype, int64_t dim, int mo
     qrt_table *table = make_table(rng, &recipe);
     const bool pruned = one_in(rng, 6);
     const bool skipping = one_in(rng, 6);
-    if (one_in(rng, 6))
+    /* Finding a row does not depend on its type, and each OpenCL variant takes seconds to compile.
+     */
+    const bool searches = dtype == QRT_UINT8 || dtype == QRT_FLOAT16 ||
+                          (dtype == QRT_UINT4 && recipe.scale_dtype == QRT_FLOAT16);
+    if (searches && one_in(rng, 4))
         table = with_updates(rng, table, recipe);
-    if (!pruned && one_in(rng, 6))
+    if (searches && !pruned && one_in(rng, 4))
         return with_keys(rng, table, skipping);
     return pruned || skipping ? with_lookup(rng, table, pruned, skipping) : table;
 }
