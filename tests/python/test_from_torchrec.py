@@ -191,6 +191,19 @@ def test_pooled_embeddings_are_regrouped():
     assert_agrees(qrt.from_torch(module, features("abc", 3)), module, features("abc", 5))
 
 
+@pytest.mark.parametrize("dtype", ["float32", "int8"])
+def test_position_weights(dtype):
+    processors = import_torch("torchrec.modules.feature_processor_")
+    wrappers = import_torch("torchrec.modules.fp_embedding_modules")
+    weights = processors.PositionWeightedModuleCollection({"a": 3, "b": 3})
+    for weight in weights.parameters():
+        nn.init.normal_(weight)
+    pooled = wrappers.FeatureProcessedEmbeddingBagCollection(bags("a", "b", weighted=True), weights)
+    module = Module(lambda m, x: m.sparse(x).values(), sparse=nn.Sequential(pooled))
+    module = module if dtype == "float32" else quantized(module, dtype)
+    assert_agrees(qrt.from_torch(module, features("ab", 4)), module, features("ab", 7))
+
+
 def raw_ids(batch):
     """Some of 12 ids, far beyond the tables' rows."""
     x = features("abc", batch)

@@ -24,7 +24,12 @@ def two_table_model(users, items):
     pooled = [
         graph.add_node(
             "embedding_bag",
-            [graph.add_input(f"{name}_ids", "int64", "batch, 3"), None, None, graph.add_table(name, table)],
+            [
+                graph.add_input(f"{name}_ids", "int64", "batch, 3"),
+                None,
+                None,
+                graph.add_table(name, table),
+            ],
             {"mode": "sum"},
         )
         for name, table in (("users", users), ("items", items))

@@ -155,7 +155,10 @@ def model() -> None:
     graph.add_size("batch")
     tables = [graph.add_table(f"table{i}", table) for i in range(26)]
     ids = graph.add_input("ids", "int64", "26 * batch, 4")
-    x, width = graph.add_node("embedding_bag", [ids, None, None, *tables], {"mode": "sum"}), 26 * DIM
+    x, width = (
+        graph.add_node("embedding_bag", [ids, None, None, *tables], {"mode": "sum"}),
+        26 * DIM,
+    )
     for i in range(4):
         x = graph.add_node("linear", [x, graph.add_constant(f"weight{i}", floats(1024, width))])
         width = 1024

@@ -6,7 +6,7 @@ source.py        the module on the example, and the model compared with that
 tracing.py       the module as it is traced: in eval mode, with stand-ins for packed tables
 growth.py        example shapes that do not freeze a length of 0 or 1
 export.py        torch.export, and the conditions on sizes that it met
-symbolic.py      what keeps lengths symbolic meanwhile, with symbolic_len.py
+symbolic.py      what keeps lengths symbolic meanwhile, with symbolic_len.py and oblivious.py
 mutation.py      whether writes in place must be undone first
 translate.py     an FX graph of ATen ops to Values, through lowerings/ and builder.py
 one_user.py      one graph for N users or for one, when the example cannot tell which is meant

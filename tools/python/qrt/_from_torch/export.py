@@ -11,7 +11,6 @@ from typing import Any
 import sympy
 import torch
 from torch.export.graph_signature import InputKind, OutputKind
-from torch.fx.experimental import _config as shape_config
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
 from .._importer.sizes import Condition, Symbol, symbols_of
@@ -19,6 +18,7 @@ from .._qrt import Error
 from .._structure import Template
 from .call import Call, Result, Shape
 from .lowerings import find_lowering
+from .oblivious import size_oblivious
 from .sizes import only_excludes_short, size_of
 from .symbolic import PlainLen, Test
 from .symbolic_len import use_symbolic_len
@@ -94,7 +94,7 @@ class Export:
         """Without writes in place, and with ops that have no lowering made of simpler ones."""
         rules = torch.export.default_decompositions().materialize()
         rules = {op: rule for op, rule in rules.items() if not find_lowering(op)}
-        with shape_config.patch(backed_size_oblivious=True), warnings.catch_warnings():
+        with size_oblivious(), warnings.catch_warnings():
             warnings.simplefilter("ignore", FutureWarning)
             return replace(self, program=self.program.run_decompositions(rules))
 
@@ -146,8 +146,7 @@ def _export(traced: Traced, call: Call, shapes: Sequence[Shape], free: list[list
     dynamic = [dict.fromkeys(axes, torch.export.Dim.AUTO) for axes in free]
     reports: list[tuple[Result, list[Test]]] = []
     try:
-        # Oblivious tracing does not assume that lengths stay above 1.
-        with restored(traced), shape_config.patch(backed_size_oblivious=True):
+        with restored(traced), size_oblivious():
             traced.report = lambda *report: reports.append(report)
             if traced.has_symbolic_len:
                 use_symbolic_len(traced.module)

@@ -17,6 +17,7 @@ from torchrec.modules.embedding_configs import DATA_TYPE_NUM_BITS, pooling_type_
 from torchrec.modules.embedding_modules import get_embedding_names_by_table
 
 from .._importer.emit import refuse
+from .._importer.lowerings.sorting import searchsorted
 from .._importer.values import Value
 from .._qrt import Error, Table
 from .builder import Builder
@@ -50,6 +51,9 @@ def adapt(module: torch.nn.Module) -> dict[str, Table]:
             vars(part)["forward"] = partial(_by_raw_ids, manager, part._embedding_module)
         elif owner in ("EmbeddingBagCollection", "EmbeddingCollection"):
             tables |= _adapt_collection(part, path, managers.get(part))
+        elif owner.startswith("FeatureProcessed") and hasattr(part, "embedding_bags"):
+            tables |= _adapt_collection(part, path, None)  # The quantized one is a collection too.
+            vars(part)["forward"] = partial(_processed, part.feature_processor, part.forward)
         elif owner.startswith("QuantManagedCollision"):
             manager = part._managed_collision_collection
             tables |= _adapt_collection(part, path, manager)
@@ -76,7 +80,9 @@ def _adapt_collection(collection: Any, path: str, manager: Any) -> dict[str, Tab
         empty = {name: _without_values(table, dtype) for name, table in tables.items()}
         for config in configs if is_pooled else ():
             empty[config.name].mode = pooling_type_to_str(config.pooling)
-        vars(collection).update(_modules={holder: torch.nn.ModuleDict(empty)}, _buffers={})
+        setattr(collection, holder, torch.nn.ModuleDict(empty))
+        if hasattr(collection, "tbes"):  # FBGEMM's view of the same rows.
+            collection.tbes = None
     readers = [
         _Reader(name, feature, getattr(collection, holder)[config.name])
         for config, names in zip(configs, get_embedding_names_by_table(configs), strict=True)
@@ -136,6 +142,10 @@ def _by_raw_ids(manager: Any, look_up: Any, features: Any, **_: Any) -> tuple[An
         features = copy.copy(features)
         features._values, features._jt_dict = function(features.values(), size), None
     return look_up(features), None
+
+
+def _processed(processor: Any, pool: Any, features: Any) -> Any:
+    return pool(processor(features))
 
 
 def _regroup(module: Any, keyed_tensors: Sequence[KeyedTensor]) -> dict[str, Tensor]:
@@ -293,6 +303,14 @@ def _lower_offsets(b: Builder, lengths: Value) -> Value:
     return b.cat(
         [b.reshape(b.scalar(0, lengths.dtype), [1]), b.add("cumsum", [lengths], axis=0)], 0
     )
+
+
+@lowers("fbgemm::offsets_range")
+def _lower_positions(b: Builder, offsets: Value, _: Any) -> Value:
+    """Each id's position in its bag, which position weights go by."""
+    places = b.arange(b.shape[0])
+    bags = b.binary("sub", searchsorted(b, offsets, places, right=True), 1)
+    return b.binary("sub", places, b.take(offsets, 0, bags))
 
 
 @lowers("fbgemm::jagged_to_padded_dense fbgemm::jagged_to_padded_dense_forward")

@@ -105,6 +105,7 @@ def prepared(module: torch.nn.Module, tables: Mapping[str, Table]) -> Iterator[S
         # These log tracebacks for errors that are handled, and advice that does not apply.
         silenced("torch._subclasses.fake_tensor"),
         silenced("torch.fx.experimental.symbolic_shapes"),
+        silenced("torch.fx._symbolic_trace"),
         silenced("torchrec.sparse.jagged_tensor"),
     ):
         for part in module.modules():
