@@ -3,8 +3,11 @@
 import argparse
 import json
 import os
+import shlex
+import shutil
 import subprocess
 import sys
+import sysconfig
 import urllib.request
 from importlib import import_module
 from pathlib import Path
@@ -23,18 +26,27 @@ Point = dict[str, Any]
 
 
 def start(work: Path) -> Triton:
-    """The Python backend runs this interpreter's packages, in the wheel's stub for its version."""
+    """The Python backend runs this interpreter and its packages. The wheel brings a libpython of
+    its own, which crashes with the standard library of another release."""
     backends, server = work / "backends", find_program().resolve().parents[1]
-    stub = "triton_python_backend_stub"
-    version = "{}.{}".format(*sys.version_info)
-    if not backends.exists():
-        (backends / "python").mkdir(parents=True)
-        (backends / "qrt").symlink_to(BUILD / "lib/triton/qrt")
-        for file in (server / "backends/python").iterdir():
-            (backends / "python" / file.name).symlink_to(file)
-        (backends / "python" / stub).symlink_to(server / "python_backend_stubs" / version / stub)
-    python = {"PYTHONHOME": sys.base_prefix, "PYTHONPATH": os.pathsep.join(sys.path)}
-    return Triton(work, backends=backends, environment=python)
+    shutil.rmtree(backends, ignore_errors=True)
+    (backends / "python").mkdir(parents=True)
+    (backends / "qrt").symlink_to(BUILD / "lib/triton/qrt")
+    for file in (server / "backends/python").iterdir():
+        (backends / "python" / file.name).symlink_to(file)
+    version, stub = "{}.{}".format(*sys.version_info), backends / "python/triton_python_backend_stub"
+    libraries = sysconfig.get_config_var("LIBDIR")
+    command = [
+        "env",
+        f"LD_LIBRARY_PATH={libraries}",
+        f"LD_PRELOAD={libraries}/libpython{version}.so.1.0",
+        f"PYTHONHOME={sys.base_prefix}",
+        f"PYTHONPATH={os.pathsep.join(sys.path)}",
+        str(server / "python_backend_stubs" / version / stub.name),
+    ]
+    stub.write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
+    stub.chmod(0o755)
+    return Triton(work, backends=backends)
 
 
 def load(triton: Triton, name: str, instances: int) -> None:
@@ -169,4 +181,5 @@ def main() -> None:
         plot(work, options.plot)
 
 
-main()
+if __name__ == "__main__":
+    main()

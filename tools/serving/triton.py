@@ -57,13 +57,13 @@ class Triton:
         directory: Path,
         *options: str,
         backends: Path = BUILD / "lib/triton",
-        environment: dict[str, str] | None = None,
     ) -> None:
         self.models, self.log = directory / "models", directory / "triton.log"
         self.models.mkdir(parents=True, exist_ok=True)
         ports = dict(zip(("http", "grpc", "metrics"), free_ports(3), strict=True))
         self.http, self.grpc, self.metrics = (f"127.0.0.1:{port}" for port in ports.values())
         command = [
+            *("setpriv", "--pdeathsig", "TERM"),  # It ends even if this process is killed.
             str(find_program()),
             f"--model-repository={self.models}",
             f"--backend-directory={backends}",
@@ -73,9 +73,7 @@ class Triton:
             *(f"--{name}-port={port}" for name, port in ports.items()),
         ]
         with self.log.open("w") as log:
-            self.process = subprocess.Popen(
-                command, stdout=log, stderr=log, env=os.environ | (environment or {})
-            )
+            self.process = subprocess.Popen(command, stdout=log, stderr=log)
 
     def __enter__(self) -> Self:
         end = time.monotonic() + 120
@@ -99,7 +97,7 @@ class Triton:
 
     def call(self, path: str, body: bytes | None = None) -> Any:
         try:
-            with _DIRECT.open(f"http://{self.http}/v2/{path}", body, 300) as response:
+            with _DIRECT.open(f"http://{self.http}/v2/{path}", body, 120) as response:
                 return json.loads(response.read() or "null")
         except urllib.error.HTTPError as error:
             raise RefusedError(json.load(error)["error"]) from None
