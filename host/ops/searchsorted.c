@@ -52,6 +52,11 @@ static void shape(const qrt_shaping *s, qrt_length *out)
     memcpy(out, qrt_operand_shape(s, !sorted_input(s->op))->lengths, QRT_MAX_RANK * sizeof *out);
 }
 
+static int independent_axis(const qrt_op *op, const qrt_axis_query *query)
+{
+    return query->input == sorted_input(op) ? qrt_axis_unless(query, -1) : query->axis;
+}
+
 static qrt_work work(const qrt_op *op, qrt_tensor *const *inputs, const qrt_form *output)
 {
     const qrt_sorted_operands operands = qrt_sorted_operands_of(op, inputs);
@@ -68,7 +73,7 @@ static const qrt_attribute attributes[] = {
 #define SEARCHES                                                                                   \
     .dtypes = QRT_ANY_NUMBER_DTYPES, .keeps_float64 = true, .attributes = attributes,              \
     .required_inputs = 2, .size = sizeof(qrt_searchsorted_op), .shape = shape, .infer = infer,     \
-    .work = work
+    .work = work, .independent_axis = independent_axis
 
 const qrt_op_class qrt_searchsorted_class = {
     .name = "searchsorted",

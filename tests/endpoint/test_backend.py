@@ -114,8 +114,9 @@ def test_scalars_have_one_element_and_codes_become_floats(triton, serve, protoco
         ('input { name: "z" data_type: TYPE_FP32 dims: 1 }', 'lists the input "z"'),
         ('default_model_filename: "missing"', "No such file"),
         ("max_batch_size: 8", "remove max_batch_size"),
+        (parameters(store="redis://:secret@127.0.0.1:0"), "set QRT_VALKEY_PASSWORD"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_wrong_configuration_is_refused(serve, config, words):
     with pytest.raises(RefusedError, match=words):

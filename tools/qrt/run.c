@@ -92,23 +92,12 @@ static void print_outputs(const qrt_graph_info *graph, qrt_tensor *const *output
     grid_finish(&g, results);
 }
 
-static qrt_model *load_model(const request *r)
-{
-    qrt_model *model = NULL;
-    qrt_row_cache *cache = NULL;
-    cli_check(qrt_row_cache_create(DEFAULT_CACHE_BYTES, &cache));
-    const qrt_valkey_params params = {.size = sizeof params, .cache = cache};
-    cli_check(r->store ? IF_VALKEY(qrt_valkey_load_model(r->model, r->store, &params, &model))
-                       : qrt_model_load(r->model, &model));
-    qrt_row_cache_release(cache);
-    return model;
-}
-
 void run_command(int argc, char **argv, FILE *results)
 {
     const request r = parse_request(argc, argv, results);
     qrt_stream *stream = cli_open_stream(NULL, r.device);
-    qrt_model *model = load_model(&r);
+    qrt_model *model = NULL;
+    cli_check(load_model_from(r.model, r.store, 0, &model));
     const qrt_graph_info *graph = qrt_graph_describe(qrt_model_graph(model));
     const char **paths = find_input_files(qrt_model_graph(model), &r.files);
     require_inputs(graph, paths);

@@ -1,5 +1,6 @@
 /* qrt serve: lays out a model repository for one file, and runs Triton on it. */
 #include "commands.h"
+#include "common/stores.h"
 #include "sample_request.h"
 #include "triton_server.h"
 
@@ -15,8 +16,8 @@
 #define MOST_INLINE_BYTES 1500
 
 typedef struct request {
-    const char *model, *name, *device, *deltas, *triton;
-    int64_t threads, memory_limit, instances;
+    const char *model, *name, *device, *deltas, *triton, *store;
+    int64_t threads, memory_limit, instances, cache_bytes;
     triton_server server;
 } request;
 
@@ -31,6 +32,10 @@ static void read_option(request *r, int option)
         r->deltas = optarg;
     else if (option == 'T')
         r->triton = optarg;
+    else if (option == 's')
+        r->store = optarg;
+    else if (option == 'c')
+        r->cache_bytes = cli_parse_int("--cache-bytes", optarg, 1, INT64_MAX);
     else if (option == 'v')
         r->server.is_verbose = true;
     else if (option == 't')
@@ -59,6 +64,8 @@ static request parse_request(int argc, char **argv, FILE *results)
                                             {"instances", required_argument, NULL, 'i'},
                                             {"memory-limit", required_argument, NULL, 'l'},
                                             {"deltas", required_argument, NULL, 'D'},
+                                            {"store", required_argument, NULL, 's'},
+                                            {"cache-bytes", required_argument, NULL, 'c'},
                                             {"triton", required_argument, NULL, 'T'},
                                             {"verbose", no_argument, NULL, 'v'},
                                             {0}};
@@ -134,11 +141,25 @@ static void write_file(char *path, const char *text)
     free(path);
 }
 
-static char *integer_parameter(const char *key, int64_t value)
+/* Frees `config`, and gives a longer one. A NULL value adds nothing. */
+static char *with_parameter(char *config, const char *key, const char *value)
 {
-    return value ? cli_format("parameters { key: \"%s\" value { string_value: \"%jd\" } }\n", key,
-                              (intmax_t)value)
-                 : cli_format("\n");
+    if (!value)
+        return config;
+    if (strpbrk(value, "\"\\\n"))
+        cli_usage_error("the %s must hold no quote, backslash or line break", key);
+    char *longer = cli_format("%sparameters { key: \"%s\" value { string_value: \"%s\" } }\n",
+                              config, key, value);
+    free(config);
+    return longer;
+}
+
+/* 0 adds nothing. */
+static char *with_number(char *config, const char *key, int64_t value)
+{
+    char text[24];
+    (void)snprintf(text, sizeof text, "%jd", (intmax_t)value);
+    return with_parameter(config, key, value ? text : NULL);
 }
 
 static void lay_out_repository(const request *r, const char *name)
@@ -149,16 +170,15 @@ static void lay_out_repository(const request *r, const char *name)
     make_link(cli_format("%s/models/%s/1/model.safetensors", scratch, name), r->model);
     if (r->deltas)
         make_link(cli_format("%s/models/%s/1/deltas", scratch, name), r->deltas);
-    char *threads = integer_parameter("threads", r->threads);
-    char *limit = integer_parameter("memory_limit", r->memory_limit);
-    char *config = cli_format("backend: \"qrt\"\n"
-                              "instance_group { kind: KIND_CPU count: %jd }\n"
-                              "parameters { key: \"device\" value { string_value: \"%s\" } }\n%s%s",
-                              (intmax_t)r->instances, r->device, threads, limit);
+    char *config = cli_format("backend: \"qrt\"\ninstance_group { kind: KIND_CPU count: %jd }\n",
+                              (intmax_t)r->instances);
+    config = with_parameter(config, "device", r->device);
+    config = with_parameter(config, "store", r->store);
+    config = with_number(config, "threads", r->threads);
+    config = with_number(config, "memory_limit", r->memory_limit);
+    config = with_number(config, "cache_bytes", r->cache_bytes);
     write_file(cli_format("%s/models/%s/config.pbtxt", scratch, name), config);
     free(config);
-    free(limit);
-    free(threads);
 }
 
 static void print_quoted(const char *text, FILE *results)
@@ -197,7 +217,7 @@ void serve_command(int argc, char **argv, FILE *results)
     char *name = choose_name(&r);
     qrt_stream_release(cli_open_stream(NULL, r.device));
     qrt_model *model = NULL;
-    cli_check(qrt_model_load(r.model, &model));
+    cli_check(load_model_from(r.model, r.store, (size_t)r.cache_bytes, &model));
     find_triton(&r.server, r.triton);
     char *body = sample_request(model);
     qrt_model_release(model);

@@ -34,7 +34,10 @@ def start(work: Path) -> Triton:
     (backends / "qrt").symlink_to(BUILD / "lib/triton/qrt")
     for file in (server / "backends/python").iterdir():
         (backends / "python" / file.name).symlink_to(file)
-    version, stub = "{}.{}".format(*sys.version_info), backends / "python/triton_python_backend_stub"
+    version, stub = (
+        "{}.{}".format(*sys.version_info),
+        backends / "python/triton_python_backend_stub",
+    )
     libraries = sysconfig.get_config_var("LIBDIR")
     command = [
         "env",

@@ -15,8 +15,8 @@
 
 /* What config.pbtxt says. The texts belong to the model's `config`. */
 typedef struct settings {
-    const char *file, *device, *deltas;
-    int64_t threads, memory_limit, max_batch;
+    const char *file, *device, *deltas, *store;
+    int64_t threads, memory_limit, max_batch, cache_bytes;
     double deadline_seconds;
     bool triton_batches; /* The configuration has a max_batch_size. */
     uint64_t delay_ns;   /* How long a request waits for others. */

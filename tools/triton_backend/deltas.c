@@ -23,31 +23,13 @@ struct delta_watcher {
     pthread_cond_t stops;
 };
 
-static const qrt_table *find_table(const qrt_model *model, const char *name)
-{
-    const qrt_node_info *node;
-    for (qrt_value value = 1; (node = qrt_graph_node(qrt_model_graph(model), value)); value++)
-        if (node->table && strcmp(node->name, name) == 0)
-            return node->table;
-    return NULL;
-}
-
 static triton_error *apply(delta_watcher *w, const qrt_delta *delta)
 {
-    const char *name = qrt_delta_describe(delta)->name;
-    const qrt_table *table = find_table(w->model, name);
-    if (!table)
-        return new_error(TRITON_INVALID_ARGUMENT, "the model has no table \"%s\"", name);
-    qrt_table *updated;
     qrt_model *model;
-    TRY(error_of(qrt_table_apply(table, delta, &updated)));
-    triton_error *error = error_of(qrt_model_with_table(w->model, name, updated, &model));
-    qrt_table_release(updated);
-    if (!error) {
-        qrt_model_release(w->model);
-        w->model = model;
-    }
-    return error;
+    TRY(error_of(qrt_model_apply(w->model, delta, &model)));
+    qrt_model_release(w->model);
+    w->model = model;
+    return NULL;
 }
 
 static bool has_stamp(const json_t *stamps, const char *name, const char *stamp)

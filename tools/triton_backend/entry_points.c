@@ -1,5 +1,6 @@
 /* What Triton calls: the lives of the backend, its models and their instances. */
 #include "backend.h"
+#include "common/stores.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -99,7 +100,8 @@ static triton_error *load(served_model *served, qrt_model **model)
     char *path;
     if (asprintf(&path, "%s/%s", served->directory, served->settings.file) < 0)
         return out_of_memory();
-    const qrt_status status = qrt_model_load(path, model);
+    const qrt_status status =
+        load_model_from(path, served->settings.store, (size_t)served->settings.cache_bytes, model);
     free(path);
     TRY(error_of(status));
     TRY(complete_config(served, *model));

@@ -130,7 +130,8 @@ triton_error *create_model_metrics(served_model *served, const qrt_model *model)
                          &m->series[m->count++]));
     for (qrt_value value = 1; value <= nodes; value++) {
         const qrt_node_info *node = qrt_graph_node(graph, value);
-        for (family f = UNKNOWN_IDS; node->table && f <= CACHE_MISSES; f++)
+        const family last = qrt_table_source(node->table) ? CACHE_MISSES : UNKNOWN_IDS;
+        for (family f = UNKNOWN_IDS; node->table && f <= last; f++)
             TRY(start_series(served, f, node->name, value, &m->series[m->count++]));
     }
     return NULL;
@@ -145,6 +146,33 @@ void release_model_metrics(model_metrics *metrics)
     for (size_t i = 0; i < metrics->count; i++)
         release_metric(metrics->series[i].metric);
     free(metrics);
+}
+
+/* The versions of a table share their counts, and a delta changes no node's number. */
+static uint64_t read_total(const instance *self, const series *s)
+{
+    if (s->family == FALLBACKS) {
+        qrt_health health = {0};
+        qrt_device_health(self->model->context, device_name(self->model, s->subject), &health);
+        return health.fallbacks;
+    }
+    const qrt_graph *graph = qrt_model_graph(qrt_session_model(self->session));
+    const qrt_table *table = qrt_graph_node(graph, (qrt_value)s->subject)->table;
+    if (s->family == UNKNOWN_IDS)
+        return qrt_table_describe(table)->has_keys ? qrt_table_unknown_keys(table)
+                                                   : qrt_table_skipped(table);
+    qrt_row_source_stats stats = {0};
+    qrt_row_source_read_stats(qrt_table_source(table), &stats);
+    return s->family == CACHE_HITS ? stats.hits : stats.misses;
+}
+
+/* The rows that a warm-up has looked up are no traffic. */
+static void forget_warm_up(const instance *self)
+{
+    model_metrics *shared = self->model->metrics;
+    for (series *s = shared->series; s < shared->series + shared->count; s++)
+        if (s->family != FALLBACKS)
+            s->reported = read_total(self, s);
 }
 
 triton_error *create_instance_metrics(instance *self)
@@ -166,6 +194,7 @@ triton_error *create_instance_metrics(instance *self)
             TRY(start_series(served, f, qrt_graph_node(graph, value)->name, value,
                              &m->series[m->count++]));
     }
+    forget_warm_up(self);
     return error_of(qrt_stream_time_devices(qrt_session_stream(self->session), m->timings,
                                             served->device_count));
 }
@@ -178,22 +207,6 @@ void release_instance_metrics(instance_metrics *metrics)
         release_metric(metrics->series[i].metric);
     free(metrics->timings);
     free(metrics);
-}
-
-/* The versions of a table share their counts, and a delta changes no node's number. */
-static uint64_t read_total(const instance *self, const series *s)
-{
-    if (s->family == FALLBACKS) {
-        qrt_health health = {0};
-        qrt_device_health(self->model->context, device_name(self->model, s->subject), &health);
-        return health.fallbacks;
-    }
-    const qrt_graph *graph = qrt_model_graph(qrt_session_model(self->session));
-    const qrt_table *table = qrt_graph_node(graph, (qrt_value)s->subject)->table;
-    if (s->family == UNKNOWN_IDS)
-        return qrt_table_describe(table)->has_keys ? qrt_table_unknown_keys(table)
-                                                   : qrt_table_skipped(table);
-    return 0;
 }
 
 static void report_total(const instance *self, series *s)

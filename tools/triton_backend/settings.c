@@ -29,6 +29,17 @@ static triton_error *read_seconds(const char *name, const char *text, double *ou
     return NULL;
 }
 
+static triton_error *read_store(const char *url, const char **out)
+{
+    const char *end_of_login = strrchr(url, '@');
+    if (end_of_login && end_of_login != url && end_of_login[-1] != ':')
+        return new_error(TRITON_INVALID_ARGUMENT,
+                         "the parameter store has a password, and any client can read a model's "
+                         "configuration; set QRT_VALKEY_PASSWORD instead");
+    *out = url;
+    return NULL;
+}
+
 static triton_error *read_parameter(const char *name, const char *text, settings *s)
 {
     if (strcmp(name, "threads") == 0)
@@ -37,6 +48,10 @@ static triton_error *read_parameter(const char *name, const char *text, settings
         return read_integer(name, text, INT64_MAX, &s->memory_limit);
     if (strcmp(name, "max_batch") == 0)
         return read_integer(name, text, INT32_MAX, &s->max_batch);
+    if (strcmp(name, "cache_bytes") == 0)
+        return read_integer(name, text, INT64_MAX, &s->cache_bytes);
+    if (strcmp(name, "store") == 0)
+        return read_store(text, &s->store);
     if (strcmp(name, "deadline") == 0)
         return read_seconds(name, text, &s->deadline_seconds);
     if (strcmp(name, "device") == 0)
@@ -46,7 +61,7 @@ static triton_error *read_parameter(const char *name, const char *text, settings
     else if (strncmp(name, "TRITON_", strlen("TRITON_")) != 0) /* Those are the server's own. */
         return new_error(TRITON_INVALID_ARGUMENT,
                          "unknown parameter \"%s\"; use device, threads, memory_limit, max_batch, "
-                         "deadline or deltas",
+                         "deadline, deltas, store or cache_bytes",
                          name);
     return NULL;
 }
