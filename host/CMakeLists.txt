@@ -22,7 +22,7 @@ endif()
 if(QRT_OPENCL)
   file(GLOB opencl_sources CONFIGURE_DEPENDS backends/opencl/*.c)
   file(GLOB kernels CONFIGURE_DEPENDS ${root}/cl_kernels/* ${root}/cpu_kernels/row_fit.h
-       ${root}/cpu_kernels/functions.h ${root}/cpu_kernels/key_buckets.h)
+       ${root}/cpu_kernels/functions.h ${root}/cpu_kernels/key_buckets.h ${root}/cpu_kernels/cells.h)
   add_custom_command(
     OUTPUT cl_sources.c
     COMMAND ${CMAKE_COMMAND} "-DKERNELS=${kernels}" -DOUTPUT=cl_sources.c

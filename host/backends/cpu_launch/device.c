@@ -25,11 +25,17 @@ static const qrt_costs one_core = {.size = sizeof(qrt_costs),
                                    .rows_per_second = 60e6,
                                    .values_per_second = 22e9};
 
+typedef struct block {
+    void *data;
+    size_t bytes;
+    qrt_demand demand;
+} block;
+
+enum { SCRATCH, OUTER_SCRATCH, BLOCKS };
+
 typedef struct host_queue {
     qrt_queue base;
-    void *scratch;
-    size_t scratch_bytes;
-    qrt_demand demand;
+    block blocks[BLOCKS];
 } host_queue;
 
 static void name_processor(char name[64])
@@ -74,37 +80,49 @@ qrt_status qrt_host_open_queue(qrt_device *device, qrt_queue **out)
     return *out ? QRT_OK : QRT_ERR_MEMORY;
 }
 
-static void free_scratch(host_queue *host)
+static void free_block(block *b)
 {
-    qrt_data_free(host->scratch, host->scratch_bytes);
-    host->scratch = NULL;
-    host->scratch_bytes = 0;
+    qrt_data_free(b->data, b->bytes);
+    b->data = NULL;
+    b->bytes = 0;
 }
 
 void qrt_host_close_queue(qrt_queue *queue)
 {
-    free_scratch((host_queue *)queue);
+    for (int i = 0; i < BLOCKS; i++)
+        free_block(&((host_queue *)queue)->blocks[i]);
     free(queue);
 }
 
 void qrt_host_review_memory(qrt_queue *queue, qrt_review review)
 {
-    host_queue *host = (host_queue *)queue;
-    if (qrt_demand_review(&host->demand, host->scratch_bytes, review))
-        free_scratch(host);
+    for (int i = 0; i < BLOCKS; i++) {
+        block *b = &((host_queue *)queue)->blocks[i];
+        if (qrt_demand_review(&b->demand, b->bytes, review))
+            free_block(b);
+    }
+}
+
+static void *use_block(block *b, size_t bytes)
+{
+    qrt_demand_note(&b->demand, bytes);
+    if (bytes > b->bytes) {
+        bytes = QRT_MAX(bytes, b->demand.reserved);
+        free_block(b);
+        b->data = qrt_data_alloc(bytes);
+        b->bytes = b->data ? bytes : 0;
+    }
+    return b->data;
 }
 
 void *qrt_host_scratch(qrt_queue *queue, size_t bytes)
 {
-    host_queue *host = (host_queue *)queue;
-    qrt_demand_note(&host->demand, bytes);
-    if (bytes > host->scratch_bytes) {
-        bytes = QRT_MAX(bytes, host->demand.reserved);
-        free_scratch(host);
-        host->scratch = qrt_data_alloc(bytes);
-        host->scratch_bytes = host->scratch ? bytes : 0;
-    }
-    return host->scratch;
+    return use_block(&((host_queue *)queue)->blocks[SCRATCH], bytes);
+}
+
+void *qrt_host_outer_scratch(qrt_queue *queue, size_t bytes)
+{
+    return use_block(&((host_queue *)queue)->blocks[OUTER_SCRATCH], bytes);
 }
 
 qrt_status qrt_host_task_scratch(qrt_queue *queue, size_t tasks, size_t bytes,
@@ -119,7 +137,7 @@ qrt_status qrt_host_task_scratch(qrt_queue *queue, size_t tasks, size_t bytes,
     if (!scratch)
         return QRT_ERR_MEMORY;
     /* Spread over all that the queue has, so that each core keeps the same lines from op to op. */
-    const size_t lines = ((host_queue *)queue)->scratch_bytes / QRT_CACHE_LINE - 1;
+    const size_t lines = ((host_queue *)queue)->blocks[SCRATCH].bytes / QRT_CACHE_LINE - 1;
     *out = (qrt_task_scratch){qrt_align_to_line(scratch), lines / tasks * QRT_CACHE_LINE};
     return QRT_OK;
 }

@@ -29,6 +29,9 @@ void qrt_host_review_memory(qrt_queue *queue, qrt_review review);
 /* The queue's working memory, valid until the next call. NULL means QRT_ERR_MEMORY. */
 void *qrt_host_scratch(qrt_queue *queue, size_t bytes);
 
+/* Other such memory, for an op that runs other ops, which use the first. */
+void *qrt_host_outer_scratch(qrt_queue *queue, size_t bytes);
+
 typedef struct qrt_task_scratch {
     char *first;
     size_t step;

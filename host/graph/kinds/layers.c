@@ -1,6 +1,7 @@
 /* Nodes with weights. */
 #include "graph/kind.h"
 #include "ops/dense.h"
+#include "ops/recurrent.h"
 
 #include <qrt/batch_norm.h>
 #include <qrt/conv.h>
@@ -60,6 +61,25 @@ static void shape_conv2d(const qrt_shaping *s, qrt_length *out)
     }
 }
 
+static qrt_status build_recurrent(const qrt_draft *draft)
+{
+    qrt_recurrent_params p = {.size = sizeof p};
+    qrt_weights_params packing = {.size = sizeof packing};
+    const qrt_field fields[] = {{"cell", QRT_FIELD_ENUM, &p.cell, true, qrt_cell_names},
+                                {"reverse", QRT_FIELD_BOOL, .to = &p.reverse},
+                                {"batch_first", QRT_FIELD_BOOL, .to = &p.batch_first},
+                                {0}};
+    QRT_TRY(qrt_read_fields(draft, fields));
+    const qrt_tensor *values;
+    qrt_weights *weights;
+    QRT_TRY(qrt_draft_constant(draft, QRT_DENSE_WEIGHT, "the weight", &values));
+    QRT_TRY(qrt_draft_constant(draft, QRT_DENSE_BIAS, "the bias", &packing.bias));
+    QRT_TRY(qrt_weights_share(values, &packing, &weights));
+    const qrt_status status = qrt_recurrent_create(weights, &p, &draft->node->op);
+    qrt_weights_release(weights);
+    return status;
+}
+
 static qrt_status read_batch_norm(const qrt_draft *draft, qrt_batch_norm_params *p)
 {
     *p = (qrt_batch_norm_params){.size = sizeof *p,
@@ -96,10 +116,12 @@ static qrt_status build_scale_channels(const qrt_draft *draft)
 }
 
 #define DENSE_OPERANDS (1u | 1u << QRT_DENSE_RESIDUAL)
+#define RECURRENT_OPERANDS (1u | 1u << 3 | 1u << 4) /* x, the state and the lengths. */
 
 const qrt_kind qrt_layer_kinds[] = {
     {"linear", 2, 6, DENSE_OPERANDS, .build = build_dense, .shape = qrt_fix_last_axis},
     {"conv2d", 2, 4, DENSE_OPERANDS, .build = build_dense, .shape = shape_conv2d},
+    {"recurrent", 2, 5, RECURRENT_OPERANDS, .build = build_recurrent},
     {"batch_norm", 3, 5, 1, .build = build_batch_norm, .shape = qrt_keep_shape},
     {"scale_channels", 2, 2, 1, .build = build_scale_channels, .shape = qrt_keep_shape},
     {0},

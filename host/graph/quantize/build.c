@@ -83,7 +83,7 @@ static qrt_status scale_input(qrt_graph *to, qrt_builder *builder, const qrt_sub
 
 static bool has_int8_weights(const qrt_subject *subject, const qrt_choice *choice)
 {
-    return subject->role == QRT_ROLE_LAYER && (choice->takes_codes || choice->dynamic);
+    return choice->dynamic || (subject->role == QRT_ROLE_LAYER && choice->takes_codes);
 }
 
 /* The S of a batch norm's input, which it must divide by, or NULL. */

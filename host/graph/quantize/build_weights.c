@@ -117,6 +117,7 @@ static qrt_status add_dynamic_constants(const qrt_builder *builder, qrt_graph *t
     QRT_TRY(qrt_tensor_reshape(layer->weights, 2, layer->weights->info.shape, &matrix));
     qrt_tensor_release(layer->weights);
     layer->weights = matrix;
+    if (subject->role == QRT_ROLE_LAYER) /* Calibration does not see a recurrent layer's rows. */
     QRT_TRY(qrt_balance_rows(builder->quantizer, subject, layer));
     qrt_layer_input input = {.means = balance->means};
     if (balance->applies) {

@@ -100,6 +100,8 @@ bool qrt_reads_codes(const qrt_subject *subject, const qrt_choice *choice, size_
 /* Why the layer quantizes each row as it comes, or NULL. */
 static const char *why_dynamic(const qrt_subject *subject, qrt_precision precision)
 {
+    if (subject->role == QRT_ROLE_RECURRENT && precision != QRT_PRECISION_FLOAT)
+        return "int8 weights, and the state quantized at each step";
     if (subject->role != QRT_ROLE_LAYER)
         return NULL;
     if (!qrt_node_is(subject->node, "linear"))

@@ -13,14 +13,14 @@ static qrt_role fixed(qrt_subject *subject, const char *why)
     return QRT_ROLE_FIXED;
 }
 
-static qrt_role layer_role(const qrt_graph *graph, qrt_subject *subject)
+static qrt_role layer_role(const qrt_graph *graph, qrt_subject *subject, qrt_role role)
 {
     const qrt_form *weight = qrt_node_input(graph, subject->node, QRT_DENSE_WEIGHT)->info.form;
     if (weight->dtype != QRT_FLOAT32)
         return fixed(subject, NULL);
     if (weight->count > QRT_MAX_DEPTH * weight->shape[0])
         return fixed(subject, "its sums are too long for int32");
-    return QRT_ROLE_LAYER;
+    return role;
 }
 
 static qrt_role role_of(const qrt_graph *graph, qrt_subject *subject)
@@ -43,7 +43,7 @@ static qrt_role role_of(const qrt_graph *graph, qrt_subject *subject)
         return QRT_ROLE_MOVER;
     if (role == QRT_ROLE_FIXED)
         return fixed(subject, "the registry has no 8-bit form of this op");
-    return role == QRT_ROLE_LAYER ? layer_role(graph, subject) : role;
+    return role == QRT_ROLE_LAYER || role == QRT_ROLE_RECURRENT ? layer_role(graph, subject, role) : role;
 }
 
 /* Codes need not be spent where their only user is flat, to well within one step of its result. */

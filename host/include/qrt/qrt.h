@@ -28,6 +28,7 @@
 #include <qrt/quantize.h>
 #include <qrt/quantizer.h>
 #include <qrt/rearrange.h>
+#include <qrt/recurrent.h>
 #include <qrt/reduce.h>
 #include <qrt/resize.h>
 #include <qrt/row_source.h>

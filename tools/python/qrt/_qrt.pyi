@@ -681,6 +681,18 @@ class Conv2d:
         device: str = "auto",
     ) -> Tensor | Any: ...
 
+def recurrent(
+    cell: str,
+    x: _Array,
+    layer: Linear,
+    state: _Array | None = None,
+    lengths: _Array | None = None,
+    reverse: bool = False,
+    batch_first: bool = False,
+    *,
+    device: str = "auto",
+) -> tuple[Tensor, Tensor]: ...
+
 @final
 class RowCache:
     def __new__(cls, nbytes: SupportsIndex) -> Self: ...

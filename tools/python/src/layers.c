@@ -1,7 +1,9 @@
-/* qrt.Linear and qrt.Conv2d. */
+/* qrt.Linear, qrt.Conv2d, and qrt.recurrent, which takes its weights as a Linear. */
 #include "arguments.h"
 #include "arrays.h"
 #include "tensor.h"
+
+#include <string.h>
 
 typedef struct layer_object {
     PyObject_HEAD
@@ -10,6 +12,8 @@ typedef struct layer_object {
     /* The latest op, which the next call will usually want again. The GIL guards both. */
     qrt_op *op;
     qrt_dense_params params;
+    qrt_op *recurrent; /* Likewise. */
+    qrt_recurrent_params recurrent_params;
 } layer_object;
 
 #define CALL_SIGNATURE                                                                             \
@@ -139,6 +143,7 @@ static PyObject *conv2d_new(PyTypeObject *type, TUPLE_PARAMETERS)
 static void layer_dealloc(PyObject *self)
 {
     qrt_op_release(((layer_object *)self)->op);
+    qrt_op_release(((layer_object *)self)->recurrent);
     qrt_weights_release(((layer_object *)self)->weights);
     free_object(self);
 }
@@ -224,6 +229,81 @@ static PyObject *layer_call(PyObject *self, TUPLE_PARAMETERS)
     return result_of(out, output);
 }
 
+static const char recurrent_doc[] =
+    "recurrent(cell, x, layer, state=None, lengths=None, reverse=False, batch_first=False, *, "
+    "device='auto')\n--\n\n"
+    "Runs an 'lstm', 'gru', 'gru_reset_first', 'tanh' or 'relu' cell over x [T, B, gates * H].\n\n"
+    "x has been through the input's own linear layer, and `layer` is the Linear that h goes "
+    "through.\nReturns (y [T, B, H], the last state). A state is [1, B, H], or h and c as [2, B, "
+    "H].";
+
+static bool to_cell(PyObject *value, qrt_cell *out)
+{
+    static const char *const names[] = {"lstm", "gru", "gru_reset_first", "tanh", "relu"};
+    const char *name = "";
+    if (!to_text(value, "cell", &name))
+        return false;
+    for (*out = 0; *out < COUNTOF(names); ++*out)
+        if (strcmp(name, names[*out]) == 0)
+            return true;
+    return FAIL(PyExc_ValueError,
+                "cell is %R; it must be 'lstm', 'gru', 'gru_reset_first', 'tanh' or 'relu'", value);
+}
+
+static bool recurrent_op_for(PyObject *value, const qrt_recurrent_params *p, qrt_op **out)
+{
+    if (PyType_GetSlot(Py_TYPE(value), Py_tp_new) != (void *)linear_new) {
+        raise_wrong_type("layer", "a qrt.Linear", value);
+        return false;
+    }
+    layer_object *layer = (layer_object *)value;
+    const qrt_recurrent_params *last = &layer->recurrent_params;
+    if (!layer->recurrent || last->cell != p->cell || last->reverse != p->reverse ||
+        last->batch_first != p->batch_first) {
+        qrt_op *made;
+        if (!succeeded(qrt_recurrent_create(layer->weights, p, &made)))
+            return false;
+        qrt_op_release(layer->recurrent);
+        layer->recurrent = made;
+        layer->recurrent_params = *p;
+    }
+    *out = qrt_op_retain(layer->recurrent);
+    return true;
+}
+
+static PyObject *slice_of(const qrt_tensor *whole, int axis, int64_t begin, int64_t end)
+{
+    AUTO_TENSOR part = NULL;
+    return succeeded(qrt_tensor_slice_every(whole, axis, begin, end, 1, &part)) ? new_tensor(part) : NULL;
+}
+
+static PyObject *recurrent(PyObject *Py_UNUSED(module), FASTCALL_PARAMETERS)
+{
+    PyObject *cell, *x, *layer, *state, *lengths, *reverse, *batch_first, *device;
+    qrt_recurrent_params p = {.size = sizeof p};
+    AUTO_TENSOR input = NULL;
+    AUTO_TENSOR first = NULL;
+    AUTO_TENSOR counts = NULL;
+    AUTO_TENSOR output = NULL;
+    AUTO_OP op = NULL;
+    if (!PARSE_FASTCALL(recurrent_doc, &cell, &x, &layer, &state, &lengths, &reverse, &batch_first,
+                        &device) ||
+        !to_cell(cell, &p.cell) || !to_bool(reverse, &p.reverse) ||
+        !to_bool(batch_first, &p.batch_first) || !recurrent_op_for(layer, &p, &op) ||
+        !to_float32_tensor(x, "x", &input) || !to_float32_tensor(state, "state", &first) ||
+        !to_positions(lengths, "lengths", &counts))
+        return NULL;
+    qrt_tensor *const inputs[] = {input, first, counts};
+    qrt_stream *stream = stream_for(device);
+    if (!stream || !SUCCEEDED_WITHOUT_GIL(qrt_op_run(stream, op, inputs, COUNTOF(inputs), &output)))
+        return NULL;
+    const int axis = p.batch_first;
+    const int64_t steps = qrt_tensor_describe(input)->shape[axis];
+    AUTO_OBJECT y = slice_of(output, axis, 0, steps);
+    AUTO_OBJECT last = y ? slice_of(output, axis, steps, qrt_tensor_describe(output)->shape[axis]) : NULL;
+    return last ? PyTuple_Pack(2, y, last) : NULL;
+}
+
 static const char reduce_doc[] = "__reduce__($self, /)\n--\n\nPickles the weights and the window.";
 
 static PyObject *reduce(PyObject *self, PyObject *Py_UNUSED(nothing))
@@ -266,6 +346,7 @@ static bool add_layer(PyObject *module, const char *name, const char *doc, newfu
 
 bool add_layers(PyObject *module)
 {
-    return add_layer(module, "qrt.Linear", linear_doc, linear_new) &&
+    static PyMethodDef functions[] = {FASTCALL_METHOD(recurrent), {0}};
+    return PyModule_AddFunctions(module, functions) == 0 && add_layer(module, "qrt.Linear", linear_doc, linear_new) &&
            add_layer(module, "qrt.Conv2d", conv2d_doc, conv2d_new);
 }
