@@ -222,14 +222,34 @@ def assigned(m, x, i):
         y[index] = value
         return y
 
+    def added():
+        y = x.clone()
+        y[:, 1:] += x[:, :-1]
+        y[:, 0][:, 3:] = 1
+        return y
+
     return {
         "ends": (written(S[:, 0], 0), written(S[:, -1], x[:, 0]), written(S[:, 1:], x[:, :-1])),
+        "in place": added(),
+        "bounds": (written(S[:2], 6), written(S[:, : len(x) - 1], 7), written(S[-1, -2:], i[:1, :1])),
         "ranges": (written(S[:, -3:], 2), written(S[:, 1:3, 2:], 3), written(S[2:], 4)),
         "steps": (
             written(S[..., ::2], 1),
             written(S[:, 1::2], -x[:, 1::2]),
             written(S[:, 2:9:3], 5),
         ),
+    }
+
+
+def divided(m, x, i):
+    """Cuts and repeats along axes whose lengths vary."""
+    batch, counts = x.size(0), torch.tensor([2, 0, 1, 1, 3, 1])
+    both = torch.cat([x, -x])
+    return {
+        "halves": (*both.chunk(2), *both.split(batch), *both.split([batch, batch])),
+        "uneven": (*x.chunk(2, 1), *x.tensor_split(3, 1), *x.split([1, x.size(1) - 1], 1)),
+        "thirds": torch.cat([x, x, x], 1).chunk(3, 1),
+        "repeats": (x.repeat_interleave(batch, 0), x.repeat_interleave(counts, 2), i.repeat_interleave(2)),
     }
 
 
@@ -257,6 +277,8 @@ def pictures(batch, side):
         (views, layers, sequences),
         (reductions, layers, sequences),
         (doubles, lambda: {"epoch": torch.tensor(1_800_000_001.0, dtype=torch.float64)}, times),
+        (assigned, dict, sequences),
+        (divided, layers, sequences),
         (products, layers, sequences),
         (rewritten, layers, sequences),
         (images, image_layers, pictures),

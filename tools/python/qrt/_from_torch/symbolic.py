@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from .._importer.emit import refuse
 from .._importer.sizes import Condition, symbols_of
+from .lowerings import assignment, recurrent
 from .sizes import size_of
 
 _POOLS = {
@@ -171,6 +172,11 @@ class KeepSizesSymbolic(torch.overrides.TorchFunctionMode):
         self._fix(_plain_sizes(function, args, kwargs))
         if function in (torch.Tensor.__getitem__, torch.Tensor.__setitem__):
             args = (args[0], _signed(args[1]), *args[2:])
+        if function is torch.Tensor.__setitem__ and assignment.assign(*args):
+            return None
+        # A packed sequence has its batch sizes as the second argument, and its weights come later.
+        if function in recurrent.CELLS and not kwargs and isinstance(args[3], bool):
+            return recurrent.traceable(function, *args)
         if function is torch.cdist:  # It would choose its method by the number of rows.
             args, kwargs = args[:3], kwargs | {"compute_mode": "donot_use_mm_for_euclid_dist"}
         if function in _POOLS:

@@ -20,7 +20,8 @@ _FLOAT64_OPS = {
     *("add", "sub", "mul", "div", "remainder", "floor_divide", "maximum", "minimum", *_COMPARISONS),
     *("cast", "where", "sum", "cumsum", "amax", "amin", "upsample_nearest2d"),
 }
-_LAYERS = {"linear", "conv2d", "bmm", "embedding", "embedding_bag", "batch_norm", "layer_norm"}
+_LAYERS = {"linear", "conv2d", "recurrent", "bmm", "embedding", "embedding_bag"}
+_LAYERS |= {"batch_norm", "layer_norm"}
 
 FLOATS = ("float32", "float64")
 
@@ -76,7 +77,7 @@ class Builder:
             dtype = "float32" if dtype == "float64" else dtype
         first: Any = inputs[0] if inputs else None
         settled = {
-            key: value if key in _SIZED else self.fix(value)
+            key: size_of(value) if key in _SIZED else self.fix(value)
             for key, value in attributes.items()
             if value is not None
         }

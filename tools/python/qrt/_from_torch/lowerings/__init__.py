@@ -1,6 +1,7 @@
 """ATen's ops as graph nodes. Importing a family registers it."""
 
 from . import (
+    assignment,
     creation,
     elementwise,
     indexing,
@@ -8,6 +9,7 @@ from . import (
     lookups,
     products,
     quantized,
+    recurrent,
     reductions,
     spatial,
     squeeze,
@@ -16,6 +18,7 @@ from . import (
 from .registry import find_lowering, lowers
 
 __all__ = [
+    "assignment",
     "creation",
     "elementwise",
     "find_lowering",
@@ -25,6 +28,7 @@ __all__ = [
     "lowers",
     "products",
     "quantized",
+    "recurrent",
     "reductions",
     "spatial",
     "squeeze",

@@ -6,6 +6,8 @@ from typing import Any
 from torch.utils._sympy.functions import FloorDiv
 
 from ..._importer.lowerings.views import (
+    TO_THE_END,
+    assigned,
     move_axes,
     narrow,
     repeat,
@@ -18,8 +20,6 @@ from ..._importer.values import UnsupportedError, Value
 from ..builder import Builder
 from ..sizes import size_of
 from .registry import lowers
-
-_TO_THE_END = 2**62
 
 
 @lowers("alias clone contiguous detach lift_fresh_copy positive resolve_conj resolve_neg")
@@ -65,7 +65,7 @@ lowers("movedim moveaxis")(move_axes)
 def slice_axis(
     b: Builder, x: Value, dim: int = 0, start: Size = None, end: Size = None, step: Size = 1
 ) -> Value:
-    end = None if isinstance(end, int) and end >= _TO_THE_END else end
+    end = None if isinstance(end, int) and end >= TO_THE_END else end
     if start in (None, 0) and end is None and step == 1:
         return x
     return b.add("slice", [x], b.shape, axis=dim % x.rank, begin=start, end=end, step=step)
@@ -130,4 +130,4 @@ lowers("slice_scatter")(slice_scatter)
 
 @lowers("select_scatter")
 def select_scatter(b: Builder, x: Value, source: Value, dim: int, index: Size) -> Value:
-    return slice_scatter(b, x, b.unsqueeze(source, dim), dim, index)
+    return assigned(b, x, [*[slice(0, TO_THE_END, 1)] * (dim % x.rank), index], source)

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..builder import Builder, replaced
-from ..sizes import Size, floor_mod, least, most, substitute, symbols_of
+from ..sizes import Size, floor_div, floor_mod, least, most, substitute, symbols_of
 from ..values import UnsupportedError, Value
+
+TO_THE_END = 2**62  # As the stop of a slice.
 
 
 def move_axes(b: Builder, x: Value, source: Any, destination: Any) -> Value:
@@ -74,7 +76,7 @@ def slice_scatter(
     whole, length, source = x.shape[dim], source.shape[dim], b.cast(source, x.dtype)
     if length == whole:
         return source
-    begin = _slice_start(b, start or 0, whole)
+    begin = _clamped(b, start or 0, whole)
     if step == 1:
         after = b.narrow(x, dim, begin + length, whole - begin - length)
         return b.cat([b.narrow(x, dim, 0, begin), source, after], dim)
@@ -89,8 +91,29 @@ def slice_scatter(
     return b.take(b.cat([x, source], dim), dim, indices)
 
 
-def _slice_start(b: Builder, start: Size, whole: Size) -> Size:
-    """Clamped as in Python. One that varies keeps the sign that it has in the example."""
-    from_end = substitute(start, b.examples) < 0
-    b.require(start < 0 if from_end else start >= 0)
-    return most(whole + start, 0) if from_end else least(start, whole)
+def assigned(b: Builder, x: Value, index: Sequence[Any], value: Value, axis: int = 0) -> Value:
+    """x after `x[index] = value`, from `axis` on. The index holds sizes and slices without None."""
+    if not index:
+        value = b.reshape(value, value.shape[max(value.rank - x.rank, 0) :])
+        return b.expand(b.cast(value, x.dtype), x.shape)
+    (first, *rest), whole = index, x.shape[axis]
+    if not isinstance(first, slice):
+        b.require(first < whole)
+        b.require(first + whole >= 0)
+        part = assigned(b, select(b, x, axis, first), rest, value, axis)
+        return slice_scatter(b, x, b.unsqueeze(part, axis), axis, first)
+    begin, end, step = _clamped(b, first.start, whole), _clamped(b, first.stop, whole), first.step
+    part = x
+    if (begin, end, step) != (0, whole, 1):
+        shape = replaced(x.shape, axis, floor_div(most(end - begin, 0) + step - 1, step))
+        part = b.add("slice", [x], shape, axis=axis, begin=begin, end=end, step=step)
+    return slice_scatter(b, x, assigned(b, part, rest, value, axis + 1), axis, begin, None, step)
+
+
+def _clamped(b: Builder, bound: Size, whole: Size) -> Size:
+    """A slice's bound, as in Python. One that varies keeps the sign that it has in the example."""
+    if isinstance(bound, int) and not 0 < abs(bound) < TO_THE_END:
+        return whole if bound > 0 else 0
+    from_end = substitute(bound, b.examples) < 0
+    b.require(bound < 0 if from_end else bound >= 0)
+    return most(whole + bound, 0) if from_end else least(bound, whole)
