@@ -159,6 +159,34 @@ static qrt_status make_bmm(call *k)
     return qrt_bmm_create(&k->op);
 }
 
+static qrt_status make_recurrent(call *k)
+{
+    choices *c = &k->choices;
+    qrt_recurrent_params p = {sizeof p, .cell = (qrt_cell)take_int(c, 0, 5)};
+    p.reverse = take_bool(c);
+    p.batch_first = take_bool(c);
+    const int64_t hidden = take_int(c, 1, 20), batch = take_int(c, 0, 4);
+    const int64_t shape[] = {hidden * (p.cell == QRT_CELL_LSTM ? 4 : p.cell < QRT_CELL_TANH ? 3 : 1), hidden};
+    case_extents x = {3, {batch, batch, shape[0]}}, state = {3, {batch, batch, hidden}};
+    x.sizes[p.batch_first] = take_int(c, 0, 5);
+    state.sizes[p.batch_first] = take_int(c, 1, 2);
+    add_operand(k, x);
+    if (take_bool(c))
+        add_operand(k, state);
+    static const float matrix[80 * 20] = {1};
+    qrt_tensor *values = NULL;
+    qrt_weights *weights = NULL;
+    qrt_status status = qrt_tensor_wrap(
+        QRT_PARAMS(qrt_tensor_params, .dtype = QRT_FLOAT32, .rank = 2, .shape = shape), (void *)matrix, &values);
+    if (status == QRT_OK)
+        status = qrt_weights_create(values, NULL, &weights);
+    if (status == QRT_OK)
+        status = qrt_recurrent_create(weights, &p, &k->op);
+    qrt_weights_release(weights);
+    qrt_tensor_release(values);
+    return status;
+}
+
 static qrt_status make_pool(call *k)
 {
     choices *c = &k->choices;
@@ -355,6 +383,7 @@ qrt_status make_call(call *k)
         {"cast", make_cast},
         {"batch_norm", make_batch_norm},
         {"@(*linear|conv2d)", make_layer},
+        {"recurrent", make_recurrent},
         {"bmm", make_bmm},
         {"*pool2d", make_pool},
         {"@(cat|stack)", make_cat},

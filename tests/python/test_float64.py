@@ -56,6 +56,21 @@ def test_casts_keep_every_digit(device):
     np.testing.assert_array_equal(got, [987_654_321, -1, 2**63 - 1, 0])
 
 
+def test_functions_keep_a_tensor_of_float64():
+    now = qrt.cast(np.array([1_800_000_011, 1_800_000_007]), "float64")
+    assert np.asarray(qrt.sub(now, 1_800_000_000.5)).tolist() == [10.5, 6.5]
+    assert np.asarray(qrt.remainder(now, [10, 4])).tolist() == [1, 3]
+    assert np.asarray(qrt.amin(now)) == 1_800_000_007
+    assert (qrt.log(now).dtype, qrt.add(np.asarray(now), 1).dtype) == ("float32", "float32")
+
+
+def test_a_numpy_example_stays_float64_if_the_module_takes_that():
+    x = 1.8e9 + np.arange(6.0).reshape(3, 2)
+    model = qrt.from_torch(Module(lambda m, t: (t[:, 1] - t[:, 0]).float()), (x,))
+    assert np.asarray(model(x)).tolist() == [1, 1, 1]
+    assert qrt.from_torch(nn.Linear(2, 2), (x,)).nodes()[0].dtype == "float32"
+
+
 def test_a_float64_input_takes_any_numbers():
     got = binary_model("sub", "float64")([1_800_000_011], np.float32([0.5]))
     assert np.asarray(got).tolist() == [1_800_000_010.5]

@@ -28,12 +28,14 @@ from . import (
     gpu,
     groups,
     onnx_models,
+    layers,
     packing,
     pointwise,
     report,
     search,
     sorting,
     whole_models,
+    wide,
 )
 from .harness import Case, Result, Setting, measure
 from .limits import Limits
@@ -47,6 +49,9 @@ FAMILIES: dict[str, Callable[[Setting], Iterator[Case]]] = {
     "bmm": bmm.cases,
     "dense": dense.cases,
     "dynamic": dynamic.cases,
+    "recurrent": layers.recurrent_cases,
+    "transposed": layers.transposed_cases,
+    "wide": wide.cases,
     "quantize": conversions.cases,
     "pointwise": pointwise.cases,
     "functions": functions.cases,

@@ -233,9 +233,24 @@ static bool to_single(PyObject *value, const char *name, qrt_dtype dtype, qrt_te
                 qrt_dtype_name(dtype));
 }
 
-bool to_operands(PyObject *a, PyObject *b, const char *const names[2], qrt_tensor **first,
-                 qrt_tensor **second)
+bool stays_float64(PyObject *value, const char *op)
 {
+    if (!value || !PyObject_TypeCheck(value, tensor_type) ||
+        qrt_tensor_describe(handle_of(value))->dtype != QRT_FLOAT64)
+        return false;
+    qrt_registry_row row;
+    for (size_t i = 0; qrt_registry_get(i, &row); i++)
+        if (row.dtype == QRT_FLOAT64 && strcmp(row.op, op) == 0)
+            return true;
+    return false;
+}
+
+bool to_operands(const char *op, PyObject *a, PyObject *b, const char *const names[2],
+                 qrt_tensor **first, qrt_tensor **second)
+{
+    if (stays_float64(a, op) || stays_float64(b, op))
+        return to_dtype_exactly(a, names[0], QRT_FLOAT64, first) &&
+               to_dtype_exactly(b, names[1], QRT_FLOAT64, second);
     if (is_number(b))
         return to_values(a, names[0], first) &&
                to_single(b, names[1], qrt_tensor_describe(*first)->dtype, second);

@@ -51,8 +51,13 @@ bool is_number(PyObject *value);
 /* False for those, and for lists and tuples: for whatever has no dtype of its own. */
 bool is_array(PyObject *value);
 
-/* Converts two operands as to_values() does. A number takes the dtype of the other one. */
-bool to_operands(PyObject *a, PyObject *b, const char *const names[2], qrt_tensor **first,
+/* Whether this is a qrt.Tensor of float64, and the op has a form for it. Other arrays of that dtype
+ * are NumPy's default, and so say nothing of what the caller wants. */
+bool stays_float64(PyObject *value, const char *op);
+
+/* Converts two operands as to_values() does, unless one stays float64. A number takes the dtype of
+ * the other one. */
+bool to_operands(const char *op, PyObject *a, PyObject *b, const char *const names[2], qrt_tensor **first,
                  qrt_tensor **second);
 
 /* Gives aligned, adjacent float32 on the host, for a params struct. */

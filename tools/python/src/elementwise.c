@@ -32,7 +32,7 @@ static PyObject *run_binary(const char *const names[3], PyObject *a, PyObject *b
     AUTO_TENSOR second = NULL;
     const bool b_is_number = is_number(b);
     const char *scalar_op = b_is_number ? names[1] : is_number(a) ? names[2] : NULL;
-    if (scalar_op) {
+    if (scalar_op && !stays_float64(b_is_number ? a : b, names[0])) {
         AUTO_TENSOR array = NULL;
         if (!to_values(b_is_number ? a : b, operand_names[!b_is_number], &array))
             return NULL;
@@ -43,7 +43,7 @@ static PyObject *run_binary(const char *const names[3], PyObject *a, PyObject *b
                        ? run(scalar_op, array, NULL, scalar, c)
                        : NULL;
     }
-    return to_operands(a, b, operand_names, &first, &second) ? run(names[0], first, second, 0, c)
+    return to_operands(names[0], a, b, operand_names, &first, &second) ? run(names[0], first, second, 0, c)
                                                              : NULL;
 }
 
@@ -102,7 +102,7 @@ static PyObject *call_where(PyObject *Py_UNUSED(module), FASTCALL_PARAMETERS)
     AUTO_TENSOR output = NULL;
     if (!PARSE_FASTCALL(where_doc, &condition, &a, &b, &out, &device) ||
         !to_dtype_exactly(condition, "condition", QRT_BOOL, &mask) ||
-        !to_operands(a, b, operand_names, &first, &second) || !to_output(out, &output))
+        !to_operands("where", a, b, operand_names, &first, &second) || !to_output(out, &output))
         return NULL;
     qrt_stream *stream = stream_for(device);
     if (!stream || !SUCCEEDED_WITHOUT_GIL(qrt_where(stream, mask, first, second, &output)))

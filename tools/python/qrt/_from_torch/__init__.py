@@ -76,6 +76,9 @@ def _convert_module(module: torch.nn.Module, call: Call, tables: Mapping[str, Ta
             return call.run(module, tensors)
 
     source = Source(call, run if have_floats(tables) else None)
+    # float64 is NumPy's default, so it is kept only for a module that is seen to take it.
+    if source.expected is None and call.narrow_arrays():
+        source = Source(call, run if have_floats(tables) else None)
     if is_quantized(module):
         from ._converted import convert_quantized
 

@@ -24,6 +24,7 @@ class Leaves:
     def __init__(self, by_key: bool = False) -> None:
         self.names: list[str] = []
         self.tensors: list[Any] = []
+        self.arrays: list[int] = []  # The numbers of the tensors that were NumPy's.
         self.by_key = by_key  # Whether a KeyedJaggedTensor gives the values of each key apart.
         self.lengths: list[int] = []  # The numbers of the tensors that are the lengths of one.
         self.has_several_keys = False
@@ -31,7 +32,8 @@ class Leaves:
     def add(self, value: Any, name: str) -> Template:
         value = as_constant(value)
         if isinstance(value, np.ndarray):
-            value = torch.tensor(value.astype(np.float32) if value.dtype == np.float64 else value)
+            value = torch.tensor(value)
+            self.arrays.append(len(self.tensors))
         if isinstance(value, torch.Tensor | Tensor):
             self.names.append(name or "output")
             self.tensors.append(value)
@@ -185,6 +187,13 @@ class Call:
             else:
                 default = as_constant(parameter.default)
                 yield name, default if isinstance(default, _PLAIN) else None
+
+    def narrow_arrays(self) -> bool:
+        """Makes NumPy's float64 arrays float32, and says whether there were any."""
+        wide = [i for i in self.leaves.arrays if self.tensors[i].dtype == torch.float64]
+        for i in wide:
+            self.tensors[i] = self.tensors[i].float()
+        return bool(wide)
 
     def blanks(self, shapes: Sequence[Shape]) -> list[torch.Tensor]:
         """New inputs to trace with. Tracing would take two uses of one tensor for one input."""
