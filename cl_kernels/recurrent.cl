@@ -1,5 +1,5 @@
-/* A recurrent layer in one launch. A work-group takes all the steps of one sample, whose states stay
- * in the last rows of the result. With CODES, the weights are int8. */
+/* A recurrent layer in one launch. A work-group takes all the steps of one sample, whose states
+ * stay in the last rows of the result. With CODES, the weights are int8. */
 #include "../cpu_kernels/cells.h"
 #include "elements.cl"
 #include "float_math.cl"
@@ -10,7 +10,8 @@ typedef char weight;
 typedef float weight;
 #endif
 
-#define EACH(i, begin, end) LOOP for (uint i = (begin) + get_local_id(0); i < (end); i += GROUP_SIZE)
+#define EACH(i, begin, end)                                                                        \
+    LOOP for (uint i = (begin) + get_local_id(0); i < (end); i += GROUP_SIZE)
 
 /* Weights lie as [hidden][width]. `factors` holds the alpha and then the beta of each column. */
 typedef struct layer {
@@ -79,7 +80,8 @@ INLINE float output_of(uint cell, __global const float *x, __global const float 
     const float last = cell == QRT_STEP_LSTM ? x[3 * n] + s[3 * n] : 0.0f;
     const float4 gates = sigmoid((float4)(first, x[n] + s[n], last, 0.0f));
     const float fresh = hyperbolic_tangent(cell == QRT_STEP_GRU ? fma(gates.x, s[2 * n], x[2 * n])
-                                                                : x[2 * n] + s[2 * n]).x;
+                                                                : x[2 * n] + s[2 * n])
+                            .x;
     if (cell != QRT_STEP_LSTM)
         return fma(gates.y, h - fresh, fresh);
     *c = fma(gates.y, *c, gates.x * fresh);

@@ -60,13 +60,14 @@ typedef enum qrt_role {
     QRT_ROLE_FIXED, /* It stays as it is, though a float result can be quantized afterwards. */
     QRT_ROLE_CONSTANT,
     QRT_ROLE_TABLE,
-    QRT_ROLE_LAYER,    /* Static: takes codes, and gives codes or floats. Dynamic: floats. */
-    QRT_ROLE_RECURRENT, /* It takes and gives floats. Its weights can be those of a dynamic layer. */
-    QRT_ROLE_LOOKUP,   /* Gives codes or floats. */
-    QRT_ROLE_NORM,     /* Batch norm. Like the rest, it gives codes if it takes them. */
-    QRT_ROLE_FUNCTION, /* Its result has qparams of its own. */
-    QRT_ROLE_MOVER,    /* Its result has its input's qparams. */
-    QRT_ROLE_JOIN      /* cat and stack. */
+    QRT_ROLE_LAYER,     /* Static: takes codes, and gives codes or floats. Dynamic: floats. */
+    QRT_ROLE_RECURRENT, /* It takes and gives floats. Its weights can be those of a dynamic layer.
+                         */
+    QRT_ROLE_LOOKUP,    /* Gives codes or floats. */
+    QRT_ROLE_NORM,      /* Batch norm. Like the rest, it gives codes if it takes them. */
+    QRT_ROLE_FUNCTION,  /* Its result has qparams of its own. */
+    QRT_ROLE_MOVER,     /* Its result has its input's qparams. */
+    QRT_ROLE_JOIN       /* cat and stack. */
 } qrt_role;
 
 /* Of real values, not codes. */

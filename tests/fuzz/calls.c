@@ -166,7 +166,10 @@ static qrt_status make_recurrent(call *k)
     p.reverse = take_bool(c);
     p.batch_first = take_bool(c);
     const int64_t hidden = take_int(c, 1, 20), batch = take_int(c, 0, 4);
-    const int64_t shape[] = {hidden * (p.cell == QRT_CELL_LSTM ? 4 : p.cell < QRT_CELL_TANH ? 3 : 1), hidden};
+    const int64_t shape[] = {hidden * (p.cell == QRT_CELL_LSTM  ? 4
+                                       : p.cell < QRT_CELL_TANH ? 3
+                                                                : 1),
+                             hidden};
     case_extents x = {3, {batch, batch, shape[0]}}, state = {3, {batch, batch, hidden}};
     x.sizes[p.batch_first] = take_int(c, 0, 5);
     state.sizes[p.batch_first] = take_int(c, 1, 2);
@@ -177,7 +180,8 @@ static qrt_status make_recurrent(call *k)
     qrt_tensor *values = NULL;
     qrt_weights *weights = NULL;
     qrt_status status = qrt_tensor_wrap(
-        QRT_PARAMS(qrt_tensor_params, .dtype = QRT_FLOAT32, .rank = 2, .shape = shape), (void *)matrix, &values);
+        QRT_PARAMS(qrt_tensor_params, .dtype = QRT_FLOAT32, .rank = 2, .shape = shape),
+        (void *)matrix, &values);
     if (status == QRT_OK)
         status = qrt_weights_create(values, NULL, &weights);
     if (status == QRT_OK)

@@ -231,7 +231,11 @@ def assigned(m, x, i):
     return {
         "ends": (written(S[:, 0], 0), written(S[:, -1], x[:, 0]), written(S[:, 1:], x[:, :-1])),
         "in place": added(),
-        "bounds": (written(S[:2], 6), written(S[:, : len(x) - 1], 7), written(S[-1, -2:], i[:1, :1])),
+        "bounds": (
+            written(S[:2], 6),
+            written(S[:, : len(x) - 1], 7),
+            written(S[-1, -2:], i[:1, :1]),
+        ),
         "ranges": (written(S[:, -3:], 2), written(S[:, 1:3, 2:], 3), written(S[2:], 4)),
         "steps": (
             written(S[..., ::2], 1),
@@ -249,7 +253,11 @@ def divided(m, x, i):
         "halves": (*both.chunk(2), *both.split(batch), *both.split([batch, batch])),
         "uneven": (*x.chunk(2, 1), *x.tensor_split(3, 1), *x.split([1, x.size(1) - 1], 1)),
         "thirds": torch.cat([x, x, x], 1).chunk(3, 1),
-        "repeats": (x.repeat_interleave(batch, 0), x.repeat_interleave(counts, 2), i.repeat_interleave(2)),
+        "repeats": (
+            x.repeat_interleave(batch, 0),
+            x.repeat_interleave(counts, 2),
+            i.repeat_interleave(2),
+        ),
     }
 
 

@@ -87,7 +87,9 @@ def recurrent_cases(setting: Setting) -> Iterator[Case]:
 
 def transposed_cases(setting: Setting) -> Iterator[Case]:
     for batch, inputs, outputs, side, *window in IMAGES[:1] if setting.quick else IMAGES:
-        name = f"{batch}x{inputs}x{side}x{side} to {outputs}, kernel {window[0]}, stride {window[1]}"
+        name = (
+            f"{batch}x{inputs}x{side}x{side} to {outputs}, kernel {window[0]}, stride {window[1]}"
+        )
         torch.manual_seed(setting.seed)
         layer = nn.ConvTranspose2d(inputs, outputs, *window).to(memory_format=torch.channels_last)
         x = torch.randn(batch, inputs, side, side).contiguous(memory_format=torch.channels_last)

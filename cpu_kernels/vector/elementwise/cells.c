@@ -1,5 +1,5 @@
-/* The cells of recurrent layers. Each activation is a short loop over a run of units, since one loop
- * of them all is too long a chain for the processor to overlap. */
+/* The cells of recurrent layers. Each activation is a short loop over a run of units, since one
+ * loop of them all is too long a chain for the processor to overlap. */
 #include "cpu_kernels/recurrent.h"
 #include "cpu_kernels/vector/elementwise/float_math.h"
 
@@ -44,11 +44,15 @@ INLINE void lstm(const run *r, bool is_whole, __m256 *out)
 {
     const size_t vectors = ceil_div(r->units, 8);
     __m256 c[RUN_VECTORS];
-    for (size_t v = 0; v < vectors; v++) c[v] = squash(gate(r, r->sums, 2, v, is_whole));
-    for (size_t v = 0; v < vectors; v++) c[v] = times(sigmoid(gate(r, r->sums, 0, v, is_whole)), c[v]);
-    for (size_t v = 0; v < vectors; v++) c[v] = _mm256_fmadd_ps(sigmoid(gate(r, r->sums, 1, v, is_whole)),
-                                       load(r->c, v, r, is_whole), c[v]);
-    for (size_t v = 0; v < vectors; v++) out[v] = sigmoid(gate(r, r->sums, 3, v, is_whole));
+    for (size_t v = 0; v < vectors; v++)
+        c[v] = squash(gate(r, r->sums, 2, v, is_whole));
+    for (size_t v = 0; v < vectors; v++)
+        c[v] = times(sigmoid(gate(r, r->sums, 0, v, is_whole)), c[v]);
+    for (size_t v = 0; v < vectors; v++)
+        c[v] = _mm256_fmadd_ps(sigmoid(gate(r, r->sums, 1, v, is_whole)),
+                               load(r->c, v, r, is_whole), c[v]);
+    for (size_t v = 0; v < vectors; v++)
+        out[v] = sigmoid(gate(r, r->sums, 3, v, is_whole));
     for (size_t v = 0; v < vectors; v++) {
         store(r->c, v, c[v], r, is_whole);
         out[v] = times(out[v], squash(c[v]));
@@ -58,13 +62,16 @@ INLINE void lstm(const run *r, bool is_whole, __m256 *out)
 INLINE void gru(const run *r, bool resets_first, bool is_whole, __m256 *out)
 {
     const size_t vectors = ceil_div(r->units, 8), last = 2 * r->hidden;
-    for (size_t v = 0; v < vectors; v++) out[v] = resets_first ? gate(r, r->reset_sums, 2, v, is_whole)
-                                      : _mm256_fmadd_ps(sigmoid(gate(r, r->sums, 0, v, is_whole)),
-                                                        load(r->sums + last, v, r, is_whole),
-                                                        load(r->x + last, v, r, is_whole));
-    for (size_t v = 0; v < vectors; v++) out[v] = squash(out[v]);
-    for (size_t v = 0; v < vectors; v++) out[v] = _mm256_fmadd_ps(sigmoid(gate(r, r->sums, 1, v, is_whole)),
-                                         minus(load(r->h, v, r, is_whole), out[v]), out[v]);
+    for (size_t v = 0; v < vectors; v++)
+        out[v] = resets_first ? gate(r, r->reset_sums, 2, v, is_whole)
+                              : _mm256_fmadd_ps(sigmoid(gate(r, r->sums, 0, v, is_whole)),
+                                                load(r->sums + last, v, r, is_whole),
+                                                load(r->x + last, v, r, is_whole));
+    for (size_t v = 0; v < vectors; v++)
+        out[v] = squash(out[v]);
+    for (size_t v = 0; v < vectors; v++)
+        out[v] = _mm256_fmadd_ps(sigmoid(gate(r, r->sums, 1, v, is_whole)),
+                                 minus(load(r->h, v, r, is_whole), out[v]), out[v]);
 }
 
 INLINE void advance(qrt_cell_step cell, const run *r, bool is_whole)

@@ -48,7 +48,8 @@ static qrt_status run_step(qrt_queue *queue, const qrt_recurrent_op *op, const q
         qrt_cell_args reset = *args;
         reset.cell = QRT_STEP_RESET;
         qrt_host_run_range(queue, &work, kernel, &reset, (size_t)batch, 1);
-        QRT_TRY(multiply(queue, op, matrix_at(args->y, batch, op->hidden, pitch), args->reset_sums));
+        QRT_TRY(
+            multiply(queue, op, matrix_at(args->y, batch, op->hidden, pitch), args->reset_sums));
     }
     qrt_host_run_range(queue, &work, kernel, args, (size_t)batch, 1);
     return QRT_OK;
@@ -63,7 +64,8 @@ static void set_first_state(const qrt_recurrent_op *op, const qrt_tensor *state,
         for (int64_t sample = 0; sample < batch; sample++) {
             float *row = to + i * to_strides.step + sample * to_strides.sample;
             if (state)
-                memcpy(row, (float *)state->info.data + i * from.step + sample * from.sample, bytes);
+                memcpy(row, (float *)state->info.data + i * from.step + sample * from.sample,
+                       bytes);
             else
                 memset(row, 0, bytes);
         }

@@ -32,8 +32,8 @@ static qrt_status upload(qrt_cl_device *device, const qrt_recurrent_op *op, prep
     if (!staged)
         return QRT_ERR_MEMORY;
     for (size_t i = 0; i < width * hidden; i++)
-        memcpy(staged + (i % hidden * width + i / hidden) * size, (const char *)w->values + i * size,
-               size);
+        memcpy(staged + (i % hidden * width + i / hidden) * size,
+               (const char *)w->values + i * size, size);
     qrt_status status = qrt_cl_alloc(device, width * hidden * size, staged, &to->weights);
     memcpy(staged, product->alpha, floats);
     memcpy(staged + floats, product->beta, floats);
@@ -83,7 +83,8 @@ static qrt_status run(qrt_queue *queue, const qrt_launch *launch)
     QRT_TRY(qrt_cl_scratch(queue, batch * (size_t)((op->gates + 1) * op->hidden) * sizeof(float),
                            &sums));
     QRT_TRY(qrt_cl_records(queue, &records));
-    const cl_long4 x_form = form_of(op, x), state_form = form_of(op, state), y_form = form_of(op, y);
+    const cl_long4 x_form = form_of(op, x), state_form = form_of(op, state),
+                   y_form = form_of(op, y);
     const qrt_cl_arg args[] = {
         QRT_CL_ARG(cl_mem, x->buffer->memory),
         QRT_CL_STRUCT(x_form),

@@ -118,7 +118,7 @@ static qrt_status add_dynamic_constants(const qrt_builder *builder, qrt_graph *t
     qrt_tensor_release(layer->weights);
     layer->weights = matrix;
     if (subject->role == QRT_ROLE_LAYER) /* Calibration does not see a recurrent layer's rows. */
-    QRT_TRY(qrt_balance_rows(builder->quantizer, subject, layer));
+        QRT_TRY(qrt_balance_rows(builder->quantizer, subject, layer));
     qrt_layer_input input = {.means = balance->means};
     if (balance->applies) {
         input.scales = balance->scales;

@@ -46,8 +46,9 @@ static qrt_status check_calibrated(const qrt_quantizer *quantizer)
         const qrt_subject *subject = &quantizer->subjects[v];
         const bool lacks_range = qrt_quantizer_observes(quantizer, v) && !subject->strata &&
                                  !subject->non_finite && subject->node->info.form->count;
-        const bool is_unmeasured = (subject->role == QRT_ROLE_LAYER || subject->role == QRT_ROLE_RECURRENT) && !quantizer->sample.count &&
-                                   subject->precision == QRT_PRECISION_AUTO;
+        const bool is_unmeasured =
+            (subject->role == QRT_ROLE_LAYER || subject->role == QRT_ROLE_RECURRENT) &&
+            !quantizer->sample.count && subject->precision == QRT_PRECISION_AUTO;
         if (lacks_range || is_unmeasured)
             return qrt_in_node(&subject->node->info,
                                qrt_fail(QRT_ERR_ARGUMENT, "no batch has given it a value; "

@@ -43,7 +43,8 @@ static qrt_role role_of(const qrt_graph *graph, qrt_subject *subject)
         return QRT_ROLE_MOVER;
     if (role == QRT_ROLE_FIXED)
         return fixed(subject, "the registry has no 8-bit form of this op");
-    return role == QRT_ROLE_LAYER || role == QRT_ROLE_RECURRENT ? layer_role(graph, subject, role) : role;
+    return role == QRT_ROLE_LAYER || role == QRT_ROLE_RECURRENT ? layer_role(graph, subject, role)
+                                                                : role;
 }
 
 /* Codes need not be spent where their only user is flat, to well within one step of its result. */

@@ -57,8 +57,8 @@ bool stays_float64(PyObject *value, const char *op);
 
 /* Converts two operands as to_values() does, unless one stays float64. A number takes the dtype of
  * the other one. */
-bool to_operands(const char *op, PyObject *a, PyObject *b, const char *const names[2], qrt_tensor **first,
-                 qrt_tensor **second);
+bool to_operands(const char *op, PyObject *a, PyObject *b, const char *const names[2],
+                 qrt_tensor **first, qrt_tensor **second);
 
 /* Gives aligned, adjacent float32 on the host, for a params struct. */
 bool to_float32_vector(PyObject *value, const char *name, qrt_tensor **out);

@@ -43,8 +43,9 @@ static PyObject *run_binary(const char *const names[3], PyObject *a, PyObject *b
                        ? run(scalar_op, array, NULL, scalar, c)
                        : NULL;
     }
-    return to_operands(names[0], a, b, operand_names, &first, &second) ? run(names[0], first, second, 0, c)
-                                                             : NULL;
+    return to_operands(names[0], a, b, operand_names, &first, &second)
+               ? run(names[0], first, second, 0, c)
+               : NULL;
 }
 
 #define BINARY(name, reversed, text)                                                               \

@@ -274,7 +274,8 @@ static bool recurrent_op_for(PyObject *value, const qrt_recurrent_params *p, qrt
 static PyObject *slice_of(const qrt_tensor *whole, int axis, int64_t begin, int64_t end)
 {
     AUTO_TENSOR part = NULL;
-    return succeeded(qrt_tensor_slice_every(whole, axis, begin, end, 1, &part)) ? new_tensor(part) : NULL;
+    return succeeded(qrt_tensor_slice_every(whole, axis, begin, end, 1, &part)) ? new_tensor(part)
+                                                                                : NULL;
 }
 
 static PyObject *recurrent(PyObject *Py_UNUSED(module), FASTCALL_PARAMETERS)
@@ -300,7 +301,8 @@ static PyObject *recurrent(PyObject *Py_UNUSED(module), FASTCALL_PARAMETERS)
     const int axis = p.batch_first;
     const int64_t steps = qrt_tensor_describe(input)->shape[axis];
     AUTO_OBJECT y = slice_of(output, axis, 0, steps);
-    AUTO_OBJECT last = y ? slice_of(output, axis, steps, qrt_tensor_describe(output)->shape[axis]) : NULL;
+    AUTO_OBJECT last =
+        y ? slice_of(output, axis, steps, qrt_tensor_describe(output)->shape[axis]) : NULL;
     return last ? PyTuple_Pack(2, y, last) : NULL;
 }
 
@@ -347,6 +349,7 @@ static bool add_layer(PyObject *module, const char *name, const char *doc, newfu
 bool add_layers(PyObject *module)
 {
     static PyMethodDef functions[] = {FASTCALL_METHOD(recurrent), {0}};
-    return PyModule_AddFunctions(module, functions) == 0 && add_layer(module, "qrt.Linear", linear_doc, linear_new) &&
+    return PyModule_AddFunctions(module, functions) == 0 &&
+           add_layer(module, "qrt.Linear", linear_doc, linear_new) &&
            add_layer(module, "qrt.Conv2d", conv2d_doc, conv2d_new);
 }

@@ -113,14 +113,14 @@ static bool to_exact_operands(const char *const *names, PyObject *const *given, 
 static bool to_inputs(const qrt_op_schema *schema, PyObject *const *given, qrt_tensor **inputs)
 {
     if (schema->required_inputs == 2 && schema->input_count == 2 && !schema->index_inputs)
-        return schema->keeps_float64
-                   ? to_exact_operands(schema->inputs, given, inputs)
-                   : to_operands(schema->name, given[0], given[1], schema->inputs, &inputs[0], &inputs[1]);
+        return schema->keeps_float64 ? to_exact_operands(schema->inputs, given, inputs)
+                                     : to_operands(schema->name, given[0], given[1], schema->inputs,
+                                                   &inputs[0], &inputs[1]);
     for (size_t i = 0; i < schema->input_count; i++) {
         bool (*const convert)(PyObject *, const char *, qrt_tensor **) =
-            schema->index_inputs >> i & 1 ? to_positions
+            schema->index_inputs >> i & 1                                    ? to_positions
             : schema->keeps_float64 || stays_float64(given[i], schema->name) ? to_exact_values
-                                          : to_values;
+                                                                             : to_values;
         if (!convert(given[i], schema->inputs[i], &inputs[i]))
             return false;
     }

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import sympy
@@ -19,6 +20,7 @@ _POOLS = {
     for kind in ("avg", "max")
     for axes in (1, 2)
 }
+_SPLITS = (torch.tensor_split, torch.Tensor.tensor_split)
 _LATER_OPTIONS = {
     "avg": ("ceil_mode", "count_include_pad", "divisor_override"),
     "max": ("dilation", "ceil_mode", "return_indices"),
@@ -140,6 +142,13 @@ def _pool(function: Any, args: Any, kwargs: Any) -> Any:
     return functional.max_pool2d(x.unsqueeze(-2), **options).squeeze(-2)
 
 
+def _sections(input: Any, sections: int, dim: int = 0) -> tuple[Any, ...]:
+    """tensor_split would hold only for lengths that leave the example's remainder."""
+    each, rest = input.shape[dim] // sections, input.shape[dim] % sections
+    starts = [i * each + torch.sym_min(i, rest) for i in range(sections + 1)]
+    return tuple(torch.ops.aten.slice(input, dim, *bounds) for bounds in pairwise(starts))
+
+
 class KeepSizesSymbolic(torch.overrides.TorchFunctionMode):
     """Any such mode also keeps nn.MultiheadAttention off its fused path."""
 
@@ -177,6 +186,8 @@ class KeepSizesSymbolic(torch.overrides.TorchFunctionMode):
         # A packed sequence has its batch sizes as the second argument, and its weights come later.
         if function in recurrent.CELLS and not kwargs and isinstance(args[3], bool):
             return recurrent.traceable(function, *args)
+        if function in _SPLITS and args[1:] and type(args[1]) is int and args[1] > 0:
+            return _sections(*args, **kwargs)
         if function is torch.cdist:  # It would choose its method by the number of rows.
             args, kwargs = args[:3], kwargs | {"compute_mode": "donot_use_mm_for_euclid_dist"}
         if function in _POOLS:
