@@ -209,6 +209,7 @@ def doubles(m, t, i):
     return {
         "ages": (age, age.float().log1p(), age.log1p(), t.max(1)[1], (t - t.mean(0)) / 60),
         "clock": (t % 86400, t // 3600, t.fmod(-7), (t / 60).floor(), (t + 0.5).round() % 2),
+        "ordered": (t.sort(stable=True)[1], t.topk(2)[0] % 99, torch.searchsorted(t.sort()[0], t)),
         "ids": (t.long() % 1000, (i + 10**12).double() - 10**12, (t + i).int(), t.cumsum(1) % 9),
         "tests": (t > 1_800_000_040, t == t[:, :1], t.clamp(max=1_800_000_040) % 100, age.abs()),
         "moved": (torch.cat([t, i], 1) % 99, F.pad(t, (1, 0), value=1e300) % 99, t.flip(1) - t),
@@ -300,3 +301,18 @@ def test_family(family, parts, inputs):
     model = qrt.from_torch(module, inputs(3, 4))
     for sizes in ((3, 4), (1, 2), (5, 27)):
         assert_agrees(model, module, *inputs(*sizes))
+
+
+def test_users_are_repeated_for_their_items():
+    def forward(m, users, counts, items):
+        return users.repeat_interleave(counts, 0, output_size=items.size(0)) * items
+
+    module = Module(forward)
+    model = qrt.from_torch(module, (torch.randn(2, 4), torch.tensor([2, 3]), torch.randn(5, 4)))
+    users, items = torch.randn(4, 4), torch.randn(9, 4)
+    assert_agrees(model, module, users, torch.tensor([3, 0, 1, 5]), items)
+    for wrong in ([3, 0, 1, 6], [3, 0, 1, 4], [3, -1, 2, 5]):
+        with pytest.raises(IndexError, match="repeats that are 0 or more, and add up"):
+            model(users, np.array(wrong), items)
+    with pytest.raises(qrt.Error, match="pass it output_size"):
+        qrt.from_torch(Module(lambda m, x, n: x.repeat_interleave(n, 0)), (users, ids(4).abs()))

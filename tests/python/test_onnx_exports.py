@@ -227,3 +227,32 @@ def test_dynamically_quantized_files_keep_their_codes(options, tmp_path):
     np.testing.assert_allclose(rows, steps * stored["words.weight_scale"], atol=1e-6)
     notes = [node.note for node in model.nodes() if node.op == "linear"]
     assert [note.startswith("keeps the file's weights") for note in notes] == [True, True]
+
+
+def test_recurrent_layers_take_any_length(tmp_path):
+    module = Module(
+        lambda m, x: (m.lstm(x)[0], *m.gru(x), m.plain(x)[1]),
+        lstm=nn.LSTM(4, 6, 2, batch_first=True, bidirectional=True),
+        gru=nn.GRU(4, 5, batch_first=True),
+        plain=nn.RNN(4, 3, nonlinearity="relu", batch_first=True),
+    )
+    model = qrt.from_onnx(export(module, (torch.randn(2, 3, 4),), tmp_path / "m.onnx", axes=(0, 1)))
+    x = torch.randn(5, 17, 4)
+    for got, want in zip(model(x), module(x), strict=True):
+        np.testing.assert_allclose(got, want.detach(), atol=1e-5)
+
+
+def test_the_default_gru_stops_at_each_length(tmp_path, rng, device):
+    text = """<ir_version: 8, opset_import: ["": 18]>
+        g (float[t, n, 4] x, int32[n] lengths, float[2, n, 5] h) => (float[t, 2, n, 5] y, float[2, n, 5] last) {
+            y, last = GRU<hidden_size = 5, direction = "bidirectional">(x, w, r, c, lengths, h) }"""
+    source, path = onnx.parser.parse_model(text), tmp_path / "m.onnx"
+    for name, shape in {"w": (2, 15, 4), "r": (2, 15, 5), "c": (2, 30)}.items():
+        weights = rng.standard_normal(shape, np.float32)
+        source.graph.initializer.append(onnx.numpy_helper.from_array(weights, name))
+    onnx.save(source, path)
+    x, h = rng.standard_normal((7, 3, 4), np.float32), rng.standard_normal((2, 3, 5), np.float32)
+    inputs = {"x": x, "lengths": np.int32([7, 1, 4]), "h": h}
+    wanted = runtime.InferenceSession(path).run(None, inputs)
+    for got, want in zip(qrt.from_onnx(path, check=False)(**inputs, device=device), wanted, strict=True):
+        np.testing.assert_allclose(got, want, atol=1e-5)

@@ -19,6 +19,7 @@ _FLOAT64_OPS = {
     *("reshape", "permute", "slice", "expand", "cat", "stack", "index_select", "pad", "copy"),
     *("add", "sub", "mul", "div", "remainder", "floor_divide", "maximum", "minimum", *_COMPARISONS),
     *("cast", "where", "sum", "cumsum", "amax", "amin", "upsample_nearest2d"),
+    *("topk", "argsort", "searchsorted", "take_along_axis"),
 }
 _LAYERS = {"linear", "conv2d", "recurrent", "bmm", "embedding", "embedding_bag"}
 _LAYERS |= {"batch_norm", "layer_norm"}

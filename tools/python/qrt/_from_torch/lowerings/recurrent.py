@@ -61,7 +61,7 @@ def stacked(
     states, last_states = [states] if isinstance(states, Value) else states, []
     for first in range(0, layers * count, count):
         groups = (weights[each * i : each * (i + 1)] for i in range(first, first + count))
-        directions = [Direction(*group, reverse=i > 0) for i, group in enumerate(groups)]
+        directions = [Direction(i > 0, *group) for i, group in enumerate(groups)]
         given = [b.narrow(state, 0, first, count) for state in states]
         outputs, last = recurrent(b, cell, x, directions, given, batch_first=batch_first)
         x = b.cat(outputs, 2)

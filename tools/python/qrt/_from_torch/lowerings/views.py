@@ -11,11 +11,12 @@ from ..._importer.lowerings.views import (
     move_axes,
     narrow,
     repeat,
+    repeat_by_counts,
     repeat_each,
     select,
     slice_scatter,
 )
-from ..._importer.sizes import Size
+from ..._importer.sizes import Size, symbols_of
 from ..._importer.values import UnsupportedError, Value
 from ..builder import Builder
 from ..sizes import size_of
@@ -118,6 +119,17 @@ def stack(b: Builder, tensors: Sequence[Value], dim: int = 0) -> Value:
 
 lowers("repeat tile")(repeat)
 lowers("repeat_interleave.self_int")(repeat_each)
+
+
+@lowers("repeat_interleave.self_Tensor")
+def repeat_interleave(
+    b: Builder, x: Value, repeats: Value, dim: int | None = None, output_size: Size = None
+) -> Value:
+    x, axis = (b.flatten(x), 0) if dim is None else (x, dim % x.rank)
+    total = b.shape[axis] if output_size is None else output_size
+    if not repeats.is_constant and not symbols_of(total) <= b.examples.keys():
+        raise UnsupportedError("with a length that depends on the data (pass it output_size)")
+    return repeat_by_counts(b, x, repeats, axis, total)
 
 
 @lowers("copy")

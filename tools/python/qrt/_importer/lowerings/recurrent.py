@@ -12,11 +12,11 @@ from .products import linear
 class Direction:
     """The weights of one direction of one layer, with their gates in PyTorch's order."""
 
+    reverse: bool
     input_weight: Value
     hidden_weight: Value
     input_bias: Value | None = None
     hidden_bias: Value | None = None
-    reverse: bool = False
 
 
 def recurrent(

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from ..builder import Builder, replaced
 from ..sizes import Size, floor_div, floor_mod, least, most, substitute, symbols_of
 from ..values import UnsupportedError, Value
@@ -61,6 +63,24 @@ def repeat_each(b: Builder, x: Value, repeats: Size, dim: int | None = None, **_
     x, axis = (b.flatten(x), 0) if dim is None else (x, dim % x.rank)
     copies = b.expand(b.unsqueeze(x, axis + 1), replaced(x.shape, axis, x.shape[axis], repeats))
     return b.reshape(copies, replaced(x.shape, axis, x.shape[axis] * repeats))
+
+
+def repeat_by_counts(b: Builder, x: Value, counts: Value, axis: int, total: Size) -> Value:
+    """Repeats each position as often as `counts` says. Those add up to `total`."""
+    if counts.is_constant:
+        if counts.array.size == 1:
+            return repeat_each(b, x, counts.array.item(), axis)
+        numbers = np.arange(b.fix(x.shape[axis]))
+        return b.take(x, axis, b.constant(numbers.repeat(counts.array)))
+    counts = b.expand(b.flatten(b.cast(counts, "int64")), [x.shape[axis]])
+    ends = b.add("cumsum", [counts], axis=0)
+    sources = b.add("searchsorted", [ends, b.arange(total)], [total], right=True)
+    # This is 0 for valid counts. Any others make it an index that fails.
+    negative = b.reduce("sum", b.binary("minimum", counts, 0), 0)
+    excess = b.binary("sub", b.reduce("sum", counts, 0), total)
+    zero = b.add("index_select", [b.arange(1), b.flatten(b.where(negative, negative, excess, "int64"))], axis=0)
+    zero.name = "repeats that are 0 or more, and add up to the result's length"
+    return b.take(x, axis, b.binary("add", sources, zero))
 
 
 def slice_scatter(
