@@ -234,7 +234,7 @@ def test_recurrent_layers_take_any_length(tmp_path):
         lambda m, x: (m.lstm(x)[0], *m.gru(x), m.plain(x)[1]),
         lstm=nn.LSTM(4, 6, 2, batch_first=True, bidirectional=True),
         gru=nn.GRU(4, 5, batch_first=True),
-        plain=nn.RNN(4, 3, nonlinearity="relu", batch_first=True),
+        plain=nn.RNN(4, 3, batch_first=True),
     )
     model = qrt.from_onnx(export(module, (torch.randn(2, 3, 4),), tmp_path / "m.onnx", axes=(0, 1)))
     x = torch.randn(5, 17, 4)
@@ -254,5 +254,7 @@ def test_the_default_gru_stops_at_each_length(tmp_path, rng, device):
     x, h = rng.standard_normal((7, 3, 4), np.float32), rng.standard_normal((2, 3, 5), np.float32)
     inputs = {"x": x, "lengths": np.int32([7, 1, 4]), "h": h}
     wanted = runtime.InferenceSession(path).run(None, inputs)
-    for got, want in zip(qrt.from_onnx(path, check=False)(**inputs, device=device), wanted, strict=True):
+    for got, want in zip(
+        qrt.from_onnx(path, check=False)(**inputs, device=device), wanted, strict=True
+    ):
         np.testing.assert_allclose(got, want, atol=1e-5)

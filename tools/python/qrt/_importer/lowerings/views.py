@@ -78,7 +78,11 @@ def repeat_by_counts(b: Builder, x: Value, counts: Value, axis: int, total: Size
     # This is 0 for valid counts. Any others make it an index that fails.
     negative = b.reduce("sum", b.binary("minimum", counts, 0), 0)
     excess = b.binary("sub", b.reduce("sum", counts, 0), total)
-    zero = b.add("index_select", [b.arange(1), b.flatten(b.where(negative, negative, excess, "int64"))], axis=0)
+    zero = b.add(
+        "index_select",
+        [b.arange(1), b.flatten(b.where(negative, negative, excess, "int64"))],
+        axis=0,
+    )
     zero.name = "repeats that are 0 or more, and add up to the result's length"
     return b.take(x, axis, b.binary("add", sources, zero))
 
