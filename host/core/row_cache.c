@@ -1,20 +1,31 @@
 #include "core/row_cache.h"
 
-struct qrt_cache_share {
-    qrt_cache_share *next;
+/* For the tables with one size of row. */
+typedef struct qrt_cache_share {
+    struct qrt_cache_share *next;
     qrt_row_cache *cache;
-    size_t tables;
-    uint64_t rows; /* Of those tables together. */
+    qrt_cache_member *members;
+    uint64_t rows; /* Of the members together. */
     qrt_slots_plan plan;
     qrt_row_slots *slots; /* Made by the first lookup, when most tables have joined. */
+} qrt_cache_share;
+
+struct qrt_cache_member {
+    qrt_cache_member *next;
+    qrt_cache_share *share;
+    uint64_t first_key; /* In the share's slots. */
+    qrt_slots_plan whole;
+    qrt_row_slots *own_slots;
 };
 
 struct qrt_row_cache {
     qrt_refs refs;
     size_t bytes;
-    _Atomic uint64_t next_key;
-    pthread_mutex_t lock; /* For the shares. */
+    pthread_mutex_t lock; /* For all below, and for the shares and members. */
     qrt_cache_share *shares;
+    uint64_t next_key;
+    double whole_bytes; /* What the members would need together. */
+    bool is_divided;
 };
 
 qrt_status qrt_row_cache_create(size_t bytes, qrt_row_cache **out)
@@ -45,11 +56,6 @@ void qrt_row_cache_release(qrt_row_cache *cache)
     free(cache);
 }
 
-uint64_t qrt_row_cache_new_keys(qrt_row_cache *cache, int64_t count)
-{
-    return atomic_fetch_add(&cache->next_key, (uint64_t)count);
-}
-
 static double weight_of(const qrt_cache_share *share)
 {
     return (double)(share->rows + 1) * (double)share->plan.row_bytes;
@@ -77,23 +83,42 @@ static bool is_fair_enough(const qrt_row_cache *cache)
     return planned >= cache->bytes - cache->bytes / 4;
 }
 
+static void drop_slots(qrt_row_slots **slots)
+{
+    qrt_slots_release(*slots);
+    *slots = NULL;
+}
+
 static void divide_budget(qrt_row_cache *cache)
 {
-    if (is_fair_enough(cache))
+    const bool was_divided = cache->is_divided;
+    cache->is_divided = cache->whole_bytes > (double)cache->bytes;
+    if (cache->is_divided && is_fair_enough(cache))
         return;
     for (qrt_cache_share *s = cache->shares; s; s = s->next) {
         const qrt_slots_plan plan = fair_plan(s);
-        if (plan.slots != s->plan.slots || plan.index_bits != s->plan.index_bits) {
-            qrt_slots_release(s->slots);
-            s->slots = NULL;
-        }
+        if (!cache->is_divided || plan.slots != s->plan.slots || plan.index_bits != s->plan.index_bits)
+            drop_slots(&s->slots);
         s->plan = plan;
+        for (qrt_cache_member *m = s->members; cache->is_divided && !was_divided && m; m = m->next)
+            drop_slots(&m->own_slots);
     }
 }
 
-qrt_status qrt_row_cache_join(qrt_row_cache *cache, size_t row_bytes, int64_t rows,
-                              qrt_cache_share **out)
+/* Keys are never used twice. Rows under old ones stay in the slots until they are evicted. */
+static void take_keys(qrt_cache_member *member)
 {
+    qrt_row_cache *cache = member->share->cache;
+    member->first_key = cache->next_key;
+    cache->next_key += member->whole.slots;
+}
+
+qrt_status qrt_row_cache_join(qrt_row_cache *cache, size_t row_bytes, int64_t rows,
+                              qrt_cache_member **out)
+{
+    qrt_cache_member *member = qrt_malloc(1, sizeof *member);
+    if (!member)
+        return QRT_ERR_MEMORY;
     pthread_mutex_lock(&cache->lock);
     qrt_cache_share *share = cache->shares;
     while (share && share->plan.row_bytes != row_bytes)
@@ -103,21 +128,31 @@ qrt_status qrt_row_cache_join(qrt_row_cache *cache, size_t row_bytes, int64_t ro
         cache->shares = share;
     }
     if (share) {
-        share->tables++;
+        *member = (qrt_cache_member){share->members, share, .whole = qrt_plan_whole_table(row_bytes, rows)};
+        share->members = *out = member;
         share->rows += (uint64_t)rows;
+        cache->whole_bytes += (double)qrt_slots_plan_bytes(&member->whole);
+        take_keys(member);
         divide_budget(qrt_row_cache_retain(cache));
+    } else {
+        free(member);
     }
     pthread_mutex_unlock(&cache->lock);
-    *out = share;
     return share ? QRT_OK : QRT_ERR_MEMORY;
 }
 
-void qrt_row_cache_part(qrt_cache_share *share, int64_t rows)
+void qrt_row_cache_part(qrt_cache_member *member)
 {
+    qrt_cache_share *share = member->share;
     qrt_row_cache *cache = share->cache;
     pthread_mutex_lock(&cache->lock);
-    share->rows -= (uint64_t)rows;
-    if (!--share->tables) {
+    qrt_cache_member **place = &share->members;
+    while (*place != member)
+        place = &(*place)->next;
+    *place = member->next;
+    share->rows -= member->whole.slots;
+    cache->whole_bytes -= (double)qrt_slots_plan_bytes(&member->whole);
+    if (!share->members) {
         qrt_cache_share **link = &cache->shares;
         while (*link != share)
             link = &(*link)->next;
@@ -127,15 +162,30 @@ void qrt_row_cache_part(qrt_cache_share *share, int64_t rows)
         divide_budget(cache);
     }
     pthread_mutex_unlock(&cache->lock);
+    qrt_slots_release(member->own_slots);
+    free(member);
     qrt_row_cache_release(cache);
 }
 
-qrt_status qrt_row_cache_slots(qrt_cache_share *share, qrt_row_slots **out)
+qrt_status qrt_row_cache_slots(qrt_cache_member *member, qrt_row_slots **out, uint64_t *first_key)
 {
+    qrt_cache_share *share = member->share;
     pthread_mutex_lock(&share->cache->lock);
-    const qrt_status status = share->slots ? QRT_OK : qrt_slots_create(&share->plan, &share->slots);
-    if ((*out = share->slots))
-        qrt_refs_add(&share->slots->refs);
+    const bool is_divided = share->cache->is_divided;
+    qrt_row_slots **slots = is_divided ? &share->slots : &member->own_slots;
+    const qrt_status status =
+        *slots ? QRT_OK : qrt_slots_create(is_divided ? &share->plan : &member->whole, slots);
+    if ((*out = *slots))
+        qrt_refs_add(&(*slots)->refs);
+    *first_key = is_divided ? member->first_key : 0;
     pthread_mutex_unlock(&share->cache->lock);
     return status;
+}
+
+void qrt_row_cache_forget(qrt_cache_member *member)
+{
+    pthread_mutex_lock(&member->share->cache->lock);
+    take_keys(member);
+    drop_slots(&member->own_slots);
+    pthread_mutex_unlock(&member->share->cache->lock);
 }

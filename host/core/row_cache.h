@@ -1,5 +1,6 @@
-/* A row cache divides its budget among the row sizes of its tables, in proportion to their bytes.
- * Tables with rows of one size compete for one set of slots. */
+/* If all its tables fit in a row cache, each has slots of its own. Otherwise the cache divides its
+ * budget among their row sizes, in proportion to their bytes, and tables with rows of one size
+ * compete for one set of slots. */
 #ifndef QRT_CORE_ROW_CACHE_H
 #define QRT_CORE_ROW_CACHE_H
 
@@ -7,17 +8,18 @@
 
 #include <qrt/row_source.h>
 
-typedef struct qrt_cache_share qrt_cache_share;
+/* One table's place in a cache. It retains the cache. */
+typedef struct qrt_cache_member qrt_cache_member;
 
-/* Counts a table in, and retains the cache until it is counted out. */
 qrt_status qrt_row_cache_join(qrt_row_cache *cache, size_t row_bytes, int64_t rows,
-                              qrt_cache_share **out);
-void qrt_row_cache_part(qrt_cache_share *share, int64_t rows);
+                              qrt_cache_member **out);
+void qrt_row_cache_part(qrt_cache_member *member);
 
-/* The first of `count` keys that the cache has never given out. */
-uint64_t qrt_row_cache_new_keys(qrt_row_cache *cache, int64_t count);
+/* Gives a reference to the slots that hold the member's rows now, and the key of its row 0. When
+ * other tables join, empty slots may replace them. */
+qrt_status qrt_row_cache_slots(qrt_cache_member *member, qrt_row_slots **out, uint64_t *first_key);
 
-/* Gives a reference to the share's present slots. When tables join, empty ones may replace them. */
-qrt_status qrt_row_cache_slots(qrt_cache_share *share, qrt_row_slots **out);
+/* Later callers of that find none of the member's rows. */
+void qrt_row_cache_forget(qrt_cache_member *member);
 
 #endif

@@ -37,14 +37,30 @@ static uint64_t reserve_of(uint64_t slots)
     return QRT_MIN(slots / 32, 65536);
 }
 
+static bool is_whole(const qrt_slots_plan *plan)
+{
+    return !plan->index_bits;
+}
+
 static size_t index_bytes(const qrt_slots_plan *plan)
 {
-    return sizeof(uint64_t) << plan->index_bits;
+    return is_whole(plan) ? (plan->slots / 64 + 1) * sizeof(uint64_t) : sizeof(uint64_t) << plan->index_bits;
+}
+
+/* The slots that the eviction policy keeps notes for. */
+static size_t managed_slots(const qrt_slots_plan *plan)
+{
+    return is_whole(plan) ? 0 : plan->slots;
+}
+
+qrt_slots_plan qrt_plan_whole_table(size_t row_bytes, int64_t rows)
+{
+    return (qrt_slots_plan){row_bytes, (uint32_t)rows, 0};
 }
 
 size_t qrt_slots_plan_bytes(const qrt_slots_plan *plan)
 {
-    return index_bytes(plan) + plan->slots * (plan->row_bytes + BYTES_BESIDE_A_ROW) +
+    return index_bytes(plan) + plan->slots * plan->row_bytes + managed_slots(plan) * BYTES_BESIDE_A_ROW +
            MISS_WAYS * sizeof(uint16_t) + 2 * plan->row_bytes + QRT_CACHE_LINE + QRT_ROW_SLACK;
 }
 
@@ -86,8 +102,8 @@ qrt_status qrt_slots_create(const qrt_slots_plan *plan, qrt_row_slots **out)
     s->plan = *plan;
     s->index = memory;
     s->evicted = (void *)((char *)memory + index_bytes(plan));
-    s->recent_misses = (void *)(s->evicted + plan->slots);
-    s->rows = qrt_align_to_line(s->recent_misses + plan->slots + MISS_WAYS);
+    s->recent_misses = (void *)(s->evicted + managed_slots(plan));
+    s->rows = qrt_align_to_line(s->recent_misses + managed_slots(plan) + MISS_WAYS);
     return QRT_OK;
 }
 
@@ -114,6 +130,16 @@ unsigned qrt_slots_enter(qrt_row_slots *slots)
 void qrt_slots_leave(qrt_row_slots *slots, unsigned phase)
 {
     slots->readers[phase]--;
+}
+
+static inline int64_t row_at(const void *rows, bool wide, size_t i)
+{
+    return wide ? ((const int64_t *)rows)[i] : ((const int32_t *)rows)[i];
+}
+
+static inline uint64_t hash_of(uint64_t first_key, int64_t row)
+{
+    return (first_key + (uint64_t)row) * MULTIPLIER;
 }
 
 static inline size_t home_of(uint64_t hash, int bits)
@@ -165,7 +191,7 @@ static uint32_t slot_of(const qrt_row_slots *s, uint64_t entry)
     return (uint32_t)(entry >> 2 & position_mask(s));
 }
 
-/* For all but a hot row in its home position. */
+/* For all but a hot row in its home position, or a whole table's row that is there. */
 static __attribute__((noinline)) int32_t
 find_slowly(qrt_row_slots *s, const qrt_slot_search *search, int64_t row, qrt_slot_counts *counts)
 {
@@ -174,7 +200,8 @@ find_slowly(qrt_row_slots *s, const qrt_slot_search *search, int64_t row, qrt_sl
         return row >= 0 && row == search->padding ? QRT_SLOT_PADDING : QRT_SLOT_BAD_INDEX;
     }
     size_t position;
-    const uint64_t entry = probe(s, (search->first_key + (uint64_t)row) * MULTIPLIER, &position);
+    const uint64_t hash = hash_of(search->first_key, row);
+    const uint64_t entry = is_whole(&s->plan) ? 0 : probe(s, hash, &position);
     if (!entry) {
         counts->hits--;
         counts->misses++;
@@ -190,24 +217,22 @@ find_slowly(qrt_row_slots *s, const qrt_slot_search *search, int64_t row, qrt_sl
 static inline __attribute__((always_inline)) qrt_slot_counts
 find(qrt_row_slots *s, const qrt_slot_search *search, bool wide)
 {
-#define ROW(i) (wide ? ((const int64_t *)rows)[i] : ((const int32_t *)rows)[i])
-#define HASH(row) (first_hash + MULTIPLIER * (uint64_t)(row))
     const void *const rows = search->rows;
     int32_t *const found = search->found;
     const _Atomic uint64_t *const index = s->index;
     const int bits = s->plan.index_bits;
     const size_t count = search->count;
-    const uint64_t first_hash = search->first_key * MULTIPLIER;
+    const uint64_t first_key = search->first_key;
     const uint64_t row_count = (uint64_t)search->row_count;
     const int64_t padding = search->padding;
     qrt_slot_counts counts = {.hits = count};
     for (size_t i = 0; i < QRT_MIN(count, PREFETCH_AHEAD); i++)
-        __builtin_prefetch((const void *)&index[home_of(HASH(ROW(i)), bits)]);
+        __builtin_prefetch((const void *)&index[home_of(hash_of(first_key, row_at(rows, wide, i)), bits)]);
     for (size_t i = 0; i < count; i++) {
         if (__builtin_expect(i + PREFETCH_AHEAD < count, 1))
-            __builtin_prefetch((const void *)&index[home_of(HASH(ROW(i + PREFETCH_AHEAD)), bits)]);
-        const int64_t row = ROW(i);
-        const uint64_t hash = HASH(row);
+            __builtin_prefetch((const void *)&index[home_of(hash_of(first_key, row_at(rows, wide, i + PREFETCH_AHEAD)), bits)]);
+        const int64_t row = row_at(rows, wide, i);
+        const uint64_t hash = hash_of(first_key, row);
         const uint64_t entry =
             atomic_load_explicit(&index[home_of(hash, bits)], memory_order_acquire);
         /* The rotation lets one comparison test both the tag and a full count of hits. */
@@ -219,12 +244,33 @@ find(qrt_row_slots *s, const qrt_slot_search *search, bool wide)
             found[i] = (int32_t)slot;
     }
     return counts;
-#undef HASH
-#undef ROW
+}
+
+static bool holds(const _Atomic uint64_t *index, uint64_t row)
+{
+    return atomic_load_explicit(&index[row / 64], memory_order_acquire) >> row % 64 & 1;
+}
+
+static inline __attribute__((always_inline)) qrt_slot_counts
+find_in_whole(qrt_row_slots *s, const qrt_slot_search *search, bool wide)
+{
+    const qrt_slot_search own = *search;
+    const _Atomic uint64_t *const index = s->index;
+    qrt_slot_counts counts = {.hits = own.count};
+#pragma GCC unroll 4
+    for (size_t i = 0; i < own.count; i++) {
+        const int64_t row = row_at(own.rows, wide, i);
+        const bool is_there = (uint64_t)row < (uint64_t)own.row_count && row != own.padding &&
+                              holds(index, (uint64_t)row);
+        own.found[i] = __builtin_expect(is_there, 1) ? (int32_t)row + 1 : find_slowly(s, search, row, &counts);
+    }
+    return counts;
 }
 
 qrt_slot_counts qrt_slots_find(qrt_row_slots *slots, const qrt_slot_search *search)
 {
+    if (is_whole(&slots->plan))
+        return search->wide ? find_in_whole(slots, search, true) : find_in_whole(slots, search, false);
     return search->wide ? find(slots, search, true) : find(slots, search, false);
 }
 
@@ -247,8 +293,12 @@ static void evict(qrt_row_slots *s, size_t gap)
 void qrt_slots_remove(qrt_row_slots *slots, uint64_t key)
 {
     size_t position;
-    if (probe(slots, key * MULTIPLIER, &position))
+    if (is_whole(&slots->plan) && holds(slots->index, key)) {
+        slots->index[key / 64] &= ~((uint64_t)1 << key % 64);
+        slots->freed++;
+    } else if (!is_whole(&slots->plan) && probe(slots, key * MULTIPLIER, &position)) {
         evict(slots, position);
+    }
 }
 
 /* The hand visits the index's cache lines in a scattered order. In sequence it would leave the
@@ -302,17 +352,21 @@ static bool has_missed_lately(qrt_row_slots *s, uint64_t hash)
     return false;
 }
 
-/* Returns 0 if readers may still be using every free slot. */
-static uint32_t take_slot(qrt_row_slots *s)
+/* Tries to make the first `count` freed slots safe to write, and returns whether they are. */
+static bool outlast_readers(qrt_row_slots *s, uint64_t count)
 {
-    for (int flips = 0; s->reused == s->safe && s->reused < s->freed && flips < 2; flips++) {
-        if (s->readers[!s->phase])
-            break;
+    while (s->safe < count && !s->readers[!s->phase]) {
         s->safe = s->waiting;
         s->waiting = s->freed;
         s->phase = !s->phase;
     }
-    if (s->reused < s->safe)
+    return s->safe >= count;
+}
+
+/* Returns 0 if readers may still be using every free slot. */
+static uint32_t take_slot(qrt_row_slots *s)
+{
+    if (s->reused < s->freed && outlast_readers(s, s->reused + 1))
         return s->evicted[s->reused++ % s->plan.slots];
     return s->used < s->plan.slots ? ++s->used : 0;
 }
@@ -338,16 +392,33 @@ static void offer(qrt_row_slots *s, uint64_t hash, unsigned uses, const uint8_t 
     set_entry(s, position, tag_of(hash, bits) | slot << 2 | QRT_MIN(uses - 1, MAX_HITS));
 }
 
+static void offer_to_whole(qrt_row_slots *s, const int32_t *rows, const uint8_t *data, size_t count)
+{
+    if (!outlast_readers(s, s->freed))
+        return;
+    const size_t row_bytes = s->plan.row_bytes;
+    for (size_t i = 0; i < count; i++) {
+        const size_t row = (size_t)rows[i];
+        if (holds(s->index, row))
+            continue;
+        memcpy(s->rows + (row + 1) * row_bytes, data + i * row_bytes, row_bytes);
+        const uint64_t word = s->index[row / 64] | (uint64_t)1 << row % 64;
+        atomic_store_explicit(&s->index[row / 64], word, memory_order_release);
+    }
+}
+
 void qrt_slots_offer(qrt_row_slots *slots, uint64_t first_key, const int32_t *rows,
                      const uint8_t *uses, const uint8_t *data, size_t count)
 {
-    for (size_t i = 0; slots->plan.slots && i < count; i++) {
+    if (is_whole(&slots->plan))
+        offer_to_whole(slots, rows, data, count);
+    for (size_t i = 0; managed_slots(&slots->plan) && i < count; i++) {
         if (i + PREFETCH_AHEAD < count) {
-            const uint64_t later = (first_key + (uint64_t)rows[i + PREFETCH_AHEAD]) * MULTIPLIER;
+            const uint64_t later = hash_of(first_key, rows[i + PREFETCH_AHEAD]);
             __builtin_prefetch((const void *)&slots->index[home_of(later, slots->plan.index_bits)]);
             __builtin_prefetch(recent_misses_near(slots, later));
         }
-        offer(slots, (first_key + (uint64_t)rows[i]) * MULTIPLIER, uses[i],
+        offer(slots, hash_of(first_key, rows[i]), uses[i],
               data + i * slots->plan.row_bytes);
     }
 }

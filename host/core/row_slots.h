@@ -2,7 +2,9 @@
  * read as if it were a table, and an index from keys to slots. Readers take no lock.
  *
  * Once the slots are full, a row gets in only on its second miss within a while, and only in place
- * of a row that has had no recent hit. So a scan of cold rows evicts nothing. */
+ * of a row that has had no recent hit. So a scan of cold rows evicts nothing.
+ *
+ * A table that fits whole has slots of its own. Row r then has slot r + 1, the index is one bit for each row, and nothing is evicted. */
 #ifndef QRT_CORE_ROW_SLOTS_H
 #define QRT_CORE_ROW_SLOTS_H
 
@@ -23,7 +25,7 @@ static inline int32_t qrt_flip_miss(int32_t value)
 typedef struct qrt_slots_plan {
     size_t row_bytes;
     uint32_t slots;
-    int index_bits;
+    int index_bits; /* 0 for a whole table. */
 } qrt_slots_plan;
 
 typedef struct qrt_row_slots {
@@ -49,6 +51,7 @@ typedef struct qrt_row_slots {
 
 /* The most slots that fit in `bytes`, but no more than `rows` rows need. */
 qrt_slots_plan qrt_plan_slots(size_t row_bytes, size_t bytes, uint64_t rows);
+qrt_slots_plan qrt_plan_whole_table(size_t row_bytes, int64_t rows);
 size_t qrt_slots_plan_bytes(const qrt_slots_plan *plan);
 
 qrt_status qrt_slots_create(const qrt_slots_plan *plan, qrt_row_slots **out);
@@ -59,7 +62,7 @@ unsigned qrt_slots_enter(qrt_row_slots *slots);
 void qrt_slots_leave(qrt_row_slots *slots, unsigned phase);
 
 typedef struct qrt_slot_search {
-    uint64_t first_key; /* Row r has the key first_key + r. */
+    uint64_t first_key; /* Row r has the key first_key + r. It is 0 for a whole table. */
     const void *rows;   /* int64_t if `wide`, or else int32_t. */
     bool wide;
     size_t count;

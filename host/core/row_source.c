@@ -21,12 +21,12 @@ struct qrt_row_source {
     qrt_refs refs;
     qrt_row_source_params params;
     size_t row_bytes;
-    qrt_cache_share *share;
+    qrt_cache_member *member;
     qrt_rows *mapping, *keys; /* With the default row, the lookup that it was made with. */
     int64_t default_row;
 
-    pthread_mutex_t lock; /* For these two, and for starting the thread. */
-    uint64_t first_key, version;
+    pthread_mutex_t lock; /* Keeps the version with its cached rows, and guards the thread's start. */
+    uint64_t version;
     _Atomic uint64_t invalidations;
 
     /* The bits of positive floats, which order as the floats do. */
@@ -133,8 +133,7 @@ static qrt_status create(qrt_row_source_params p, qrt_row_source **out)
     source->params.close = NULL; /* Until nothing more can fail. */
     source->row_bytes = qrt_row_bytes(p.dtype, p.scale_dtype, p.dim);
     source->version = p.version;
-    source->first_key = qrt_row_cache_new_keys(p.cache, p.rows);
-    return qrt_row_cache_join(p.cache, source->row_bytes, p.rows, &source->share);
+    return qrt_row_cache_join(p.cache, source->row_bytes, p.rows, &source->member);
 }
 
 static qrt_status make_table(qrt_row_source *source, const qrt_lookup_params *lookup,
@@ -216,8 +215,8 @@ void qrt_row_source_release(qrt_row_source *source)
     }
     if (source->params.close)
         source->params.close(source->params.user);
-    if (source->share)
-        qrt_row_cache_part(source->share, source->params.rows);
+    if (source->member)
+        qrt_row_cache_part(source->member);
     qrt_rows_release(source->mapping);
     qrt_rows_release(source->keys);
     pthread_mutex_destroy(&source->lock);
@@ -228,13 +227,13 @@ qrt_status qrt_visit_begin(qrt_row_source *source, qrt_source_visit *visit)
 {
     pthread_mutex_lock(&source->lock);
     *visit = (qrt_source_visit){.source = source,
-                                .first_key = source->first_key,
                                 .version = source->version,
                                 .invalidations = source->invalidations};
-    const qrt_status status = keep_polling(source);
+    qrt_status status = keep_polling(source);
+    if (status == QRT_OK)
+        status = qrt_row_cache_slots(source->member, &visit->slots, &visit->first_key);
     pthread_mutex_unlock(&source->lock);
-    QRT_TRY(status);
-    return qrt_row_cache_slots(source->share, &visit->slots);
+    return status;
 }
 
 void qrt_visit_end(qrt_source_visit *visit)
@@ -242,12 +241,11 @@ void qrt_visit_end(qrt_source_visit *visit)
     qrt_slots_release(visit->slots);
 }
 
-/* The old rows stay in the cache under keys that nobody asks for, until they are evicted. */
 qrt_status qrt_row_source_replace(qrt_row_source *source, uint64_t version)
 {
     QRT_REQUIRE(source);
     pthread_mutex_lock(&source->lock);
-    source->first_key = qrt_row_cache_new_keys(source->params.cache, source->params.rows);
+    qrt_row_cache_forget(source->member);
     source->version = version;
     source->invalidations++;
     pthread_mutex_unlock(&source->lock);

@@ -2,7 +2,7 @@
 add_library(injection OBJECT injection.c sweep.c)
 target_link_libraries(injection PUBLIC unit_support)
 set(wrapped malloc calloc aligned_alloc free mmap64 munmap)
-set(programs test_batcher_faults test_faults test_memory test_steady test_model_files test_quantizer_faults test_sweeps)
+set(programs test_batcher_faults test_faults test_memory test_steady test_model_files test_row_source_faults test_quantizer_faults test_sweeps)
 if(QRT_OPENCL)
   target_sources(injection PRIVATE injection_opencl.c)
   target_link_libraries(injection PUBLIC OpenCL::OpenCL)

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { DIM = 4, ROWS = 1000000, MOST_IDS = 2000 };
+enum { DIM = 4, ROWS = 1000000, MOST_IDS = 2000, WHOLE_BYTES = 17 * ROWS };
 
 /* Row r holds {r, the fetch's version, the store's edition, -r}. */
 typedef struct store {
@@ -128,11 +128,10 @@ static void a_scan_leaves_the_hot_rows_and_new_hot_rows_get_in(void **state)
     qrt_table_release(table);
 }
 
-static void changed_rows_are_fetched_again(void **state)
+static void change_rows(qrt_stream *stream, size_t cache_bytes)
 {
-    qrt_stream *stream = stream_of(state);
     store s = {0};
-    qrt_table *table = table_in(&s, 1 << 20);
+    qrt_table *table = table_in(&s, cache_bytes);
     qrt_row_source *source = qrt_table_source(table);
     float row[DIM];
     assert_succeeds(look_up(stream, table, 0, 1, 100, row));
@@ -153,6 +152,12 @@ static void changed_rows_are_fetched_again(void **state)
     assert_refused(qrt_row_source_invalidate(source, (int32_t[]){ROWS}, 1), QRT_ERR_INDEX,
                    "rows[0] is 1000000");
     qrt_table_release(table);
+}
+
+static void changed_rows_are_fetched_again(void **state)
+{
+    change_rows(stream_of(state), 1 << 20);
+    change_rows(stream_of(state), WHOLE_BYTES);
 }
 
 static void failures_reach_the_caller(void **state)
@@ -199,12 +204,11 @@ static void *read_many(void *table)
     return status == QRT_OK ? NULL : table;
 }
 
-static void threads_share_a_cache_that_keeps_evicting(void **state)
+static void share_a_cache(size_t cache_bytes)
 {
-    (void)state;
     store s = {0};
     qrt_row_cache *cache;
-    assert_succeeds(qrt_row_cache_create(40000, &cache));
+    assert_succeeds(qrt_row_cache_create(cache_bytes, &cache));
     qrt_row_source_params params = params_for(&s, qrt_row_cache_retain(cache));
     params.poll = poll_store;
     params.poll_seconds = 0.001;
@@ -217,8 +221,9 @@ static void threads_share_a_cache_that_keeps_evicting(void **state)
     }
     /* A table with other rows makes the cache divide its budget again, under the readers. */
     params.dim = 100;
-    for (int i = 0; i < 5 || s.polls < 20; i++) {
+    for (int i = 0; i < 3 || s.polls < 20; i++) {
         qrt_table *wide;
+        usleep(10000);
         assert_succeeds(qrt_table_from_source(&params, &wide));
         usleep(1000);
         qrt_table_release(wide);
@@ -230,11 +235,18 @@ static void threads_share_a_cache_that_keeps_evicting(void **state)
     }
     qrt_row_source_stats stats;
     assert_succeeds(qrt_row_source_read_stats(qrt_table_source(tables[0]), &stats));
-    assert_true(stats.hits && stats.misses && stats.hits + stats.misses == 2 * 1500 * 200);
+    assert_true(stats.hits && stats.misses && stats.hits + stats.misses == (uint64_t)2 * 1500 * 200);
     for (size_t i = 0; i < LENGTH(tables); i++) {
         qrt_table_release(tables[i]);
         qrt_row_cache_release(cache);
     }
+}
+
+static void threads_share_a_cache_while_its_rows_change(void **state)
+{
+    (void)state;
+    share_a_cache(40000);
+    share_a_cache((size_t)2 * WHOLE_BYTES);
 }
 
 static void a_file_serves_its_rows_after_it_is_released(void **state)
@@ -261,14 +273,16 @@ static void a_file_serves_its_rows_after_it_is_released(void **state)
     qrt_table_release(table);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+    if (argc > 1)
+        cmocka_set_test_filter(argv[1]);
     const struct CMUnitTest tests[] = {
         ON_EVERY_DEVICE(one_fetch_brings_the_distinct_misses_of_every_table),
         DEVICE_TEST(a_scan_leaves_the_hot_rows_and_new_hot_rows_get_in, "cpu"),
         DEVICE_TEST(changed_rows_are_fetched_again, "cpu"),
         DEVICE_TEST(failures_reach_the_caller, "cpu"),
-        cmocka_unit_test(threads_share_a_cache_that_keeps_evicting),
+        cmocka_unit_test(threads_share_a_cache_while_its_rows_change),
         FILE_TEST(a_file_serves_its_rows_after_it_is_released),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -10,16 +10,9 @@ import torch
 
 import qrt
 
-from .data import draw_indices, packed_rows
+from .data import MLPERF_LENGTHS, MLPERF_ROW_CAP, MLPERF_ROWS, draw_indices, packed_rows
 from .harness import QRT, Case, Contender, Setting, check_close
 
-# From the DLRMv2 reference model of MLPerf Training.
-MLPERF_ROWS = (
-    *(40000000, 39060, 17295, 7424, 20265, 3, 7122, 1543, 63, 40000000, 3067956, 405282, 10),
-    *(2209, 11938, 155, 4, 976, 14, 40000000, 40000000, 40000000, 590152, 12973, 108, 36),
-)
-MLPERF_LENGTHS = (3, 2, 1, 2, 6, 1, 1, 1, 1, 7, 3, 8, 1, 6, 9, 5, 1, 1, 1, 12, 100, 27, 10, 3, 1, 1)
-MLPERF_ROW_CAP = 2_000_000
 DIM = 128
 
 

@@ -1,0 +1,1 @@
+"""Times tables behind a row cache. Run it as `python tools/large_tables`."""

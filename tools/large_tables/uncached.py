@@ -1,0 +1,45 @@
+"""With no row cached, against the store's own benchmark: GET of a value the size of a row, from as
+many keys as rows, on one connection, with as many in a pipeline as a request has indices."""
+
+import subprocess
+from pathlib import Path
+
+import local_stores
+import numpy as np
+
+import qrt
+
+from .common import print_header, print_row, rng, save_table, seconds_of, stat
+
+ROWS, ROW_BYTES, ROUNDS, ROWS_A_ROUND = 500_000, 136, 3, 300_000
+FILL = "for i = 0, ARGV[1] - 1 do redis.call('SET', ('key:%012d'):format(i), ARGV[2]) end"
+
+
+def own_rate(port: int, pipeline: int) -> float:
+    options = f"-h {local_stores.HOST} -p {port} -t get -c 1 -P {pipeline} -r {ROWS} --csv"
+    command = [str(local_stores.program("benchmark")), *options.split(), "-n", str(ROWS_A_ROUND)]
+    return float(subprocess.check_output(command, text=True).splitlines()[-1].split('","')[1])
+
+
+def our_rate(table: qrt.Table, pipeline: int) -> float:
+    """Whole lookups are timed, with their pooling."""
+    before = stat([table], "rows_fetched")
+    requests = rng.integers(0, ROWS, (ROWS_A_ROUND // pipeline, pipeline // 16, 16))
+    seconds = sum(seconds_of(qrt.embedding_bag, table, bags, mode="sum") for bags in requests)
+    return (stat([table], "rows_fetched") - before) / seconds
+
+
+def run(directory: Path) -> None:
+    path = directory / "table.safetensors"
+    save_table(path, ROWS)
+    print_header("Rows a request", "The store's benchmark", "qrt", "Share")
+    with local_stores.server() as ours, local_stores.server() as theirs:
+        qrt.push(path, ours.url)
+        theirs("EVAL", FILL, 0, ROWS, bytes(ROW_BYTES))
+        table = qrt.Table.connect(ours.url, cache_bytes=0)
+        for pipeline in (64, 1024, 16384):
+            rates = [(own_rate(theirs.port, pipeline), our_rate(table, pipeline)) for _ in range(ROUNDS)]
+            own, our = np.median(rates, axis=0) / 1e6
+            print_row(f"{pipeline:,}", f"{own:.2f} M/s", f"{our:.2f} M/s", f"{our / own:.0%}")
+        used = [int(s("INFO", "memory").split(b"used_memory:")[1].split()[0]) for s in (ours, theirs)]
+    print(f"\nThe store holds {used[0] / ROWS:.0f} bytes a row, and {used[1] / ROWS:.0f} a key.")
