@@ -33,6 +33,8 @@ typedef struct qrt_dense_args {
     const float *input_scale, *input_shift;
     /* NULL, or for each row of a dynamic layer whose `x` has been replaced by its codes. */
     const qrt_row_coding *codings;
+    /* NULL, or for each pixel of a dynamic layer its row in the operands. These ascend. */
+    const int32_t *row_map;
     float gamma;
     int32_t in_zero_point, residual_zero_point, out_zero_point;
     bool relu;

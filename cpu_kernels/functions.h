@@ -70,6 +70,8 @@ typedef enum qrt_total {
 /* exp(x) = 2^n * p(r), where n is x / ln 2 rounded, and r = x - n * ln 2. x is first limited, so
  * that the result and its reciprocal are normal numbers. */
 #define QRT_EXP_LIMIT 87.0f
+/* A key is hidden from a query if its bias is this far below that of another. */
+#define QRT_ATTENTION_GAP 8192.0f
 #define QRT_LOG2_E 0x1.715476p+0f
 #define QRT_LN2_HIGH 0x1.62e430p-1f
 #define QRT_LN2_LOW (-0x1.05c610p-29f)

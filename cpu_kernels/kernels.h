@@ -192,6 +192,7 @@ typedef struct qrt_kernels {
     /* NULL where linear and convolution layers run as plain loops. */
     struct qrt_dense_choice (*choose_dense)(const struct qrt_dense_args *args);
     const struct qrt_microkernels *microkernels;
+    bool has_avx512;
     /* See pointwise.h. `prepare_map` and `pool_scratch` may be NULL. */
     void (*prepare_map)(struct qrt_map_args *args);
     void (*map)(const struct qrt_map_args *args, const struct qrt_planes *planes);

@@ -1,10 +1,10 @@
 set(root ${PROJECT_SOURCE_DIR})
 file(GLOB sources CONFIGURE_DEPENDS
      core/*.c graph/*.c graph/*/*.c io/*.c ops/*.c quant/*.c runtime/*.c runtime/*/*.c
-     backends/entries.c backends/cpu_launch/*.c backends/reference/*.c backends/cpu/*.c ${root}/cpu_kernels/reference/*.c)
+     backends/entries.c backends/cpu_launch/*.c backends/reference/*.c backends/cpu/*.c ${root}/cpu_kernels/*.c ${root}/cpu_kernels/reference/*.c)
 add_library(qrt_objects OBJECT ${sources})
-# Lets GCC vectorize their loops over channels. The results are the same.
-set_source_files_properties(quant/observer_qparams.c quant/equalization.c
+# Lets GCC vectorize their loops over channels and keys. The results are the same.
+set_source_files_properties(quant/observer_qparams.c quant/equalization.c ${root}/cpu_kernels/attention_mask.c
                             PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
 set(dependencies PkgConfig::JANSSON Threads::Threads m)
 

@@ -3,12 +3,13 @@
 #ifndef QRT_CPU_KERNELS_AVX512_KERNELS_H
 #define QRT_CPU_KERNELS_AVX512_KERNELS_H
 
-#include "cpu_kernels/kernels.h"
+#include "cpu_kernels/pointwise.h"
 
 qrt_bag_outcome qrt_bags_avx512(const qrt_bag_args *args);
 qrt_bag_outcome qrt_bags_avx512_zen(const qrt_bag_args *args);
 void qrt_quantize_avx512(const void *channel_args, size_t begin, size_t end);
 void qrt_dequantize_avx512(const void *channel_args, size_t begin, size_t end);
 void qrt_batch_norm_avx512(const void *channel_args, size_t begin, size_t end);
+void qrt_map_avx512(const qrt_map_args *args, const qrt_planes *planes);
 
 #endif

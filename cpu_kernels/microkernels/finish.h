@@ -91,27 +91,30 @@ INLINE void finish_columns(const qrt_dense_args *a, const qrt_sum_block *b, cons
     const qrt_elem type = kind == PLAIN_SUMS ? QRT_U8 : a->out_type;
     const char *const residuals = a->residual;
     const qrt_row_coding *const codings = a->codings;
+    const int32_t *const row_map = kind == ROW_SCALED_SUMS ? a->row_map : NULL;
+    const size_t rows = row_map ? (size_t)row_map[a->pixels - 1] + 1 : a->pixels;
+    char *const y = (char *)a->y + column * size;
     for (size_t line = 0; line < b->height; line++) {
         const size_t pixel = b->first_pixel + line * (size_t)a->width.out;
         const int32_t *sums = b->sums + line * b->line_stride + offset;
-        char *y = (char *)a->y + pixel * y_step + column * size;
         for (size_t i = 0; i < width; i++, sums += sums_step) {
+            const size_t at = row_map ? (size_t)row_map[pixel + i] : pixel + i;
             char spare[COLUMNS * 4];
             const char *residual = NULL;
             if (adds) {
-                residual = residuals + ((pixel + i) * outputs + column) * size;
+                residual = residuals + (at * outputs + column) * size;
                 if (columns < COLUMNS)
-                    residual = readable(residual, COLUMNS * size,
-                                        residuals + a->pixels * outputs * size, spare);
+                    residual = readable(residual, COLUMNS * size, residuals + rows * outputs * size,
+                                        spare);
             }
             const qrt_row_coding row =
                 kind == ROW_SCALED_SUMS ? codings[pixel + i] : (qrt_row_coding){0};
             /* Rows after a ReLU have a zero point of 0, and skip the multiplications by it. */
             if (row.zero_point)
-                finish_pixel(f, sums, row, residual, y + i * y_step, columns, kind, type, floats);
+                finish_pixel(f, sums, row, residual, y + at * y_step, columns, kind, type, floats);
             else
                 finish_pixel(f, sums, (qrt_row_coding){.scale = row.scale}, residual,
-                             y + i * y_step, columns, kind, type, floats);
+                             y + at * y_step, columns, kind, type, floats);
         }
     }
 }

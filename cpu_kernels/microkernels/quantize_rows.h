@@ -117,12 +117,18 @@ INLINE void quantize_row(const float_row *row, bool mapped, float inverse, int32
     }
 }
 
+INLINE const float *row_at(const qrt_coded_rows *rows, size_t index)
+{
+    const qrt_dense_args *a = rows->layer;
+    const size_t pixel = rows->first + index;
+    return (const float *)a->x + (a->row_map ? (size_t)a->row_map[pixel] : pixel) * a->in_stride;
+}
+
 INLINE void quantize_groups(const qrt_coded_rows *rows, size_t begin, size_t end, bool mapped)
 {
     const qrt_dense_args *a = rows->layer;
     const size_t pitch = qrt_coded_pitch(a), stride = a->in_stride;
     const size_t group = min_size(ceil_div(GROUP_FLOATS, a->inputs), SIMD_LANES);
-    const float *const x = (const float *)a->x + rows->first * stride;
     char *const codes = rows->memory;
     qrt_row_coding *const codings = qrt_codings_of(rows);
     float_row row = {NULL, a->input_scale, a->input_shift, a->inputs};
@@ -131,13 +137,13 @@ INLINE void quantize_groups(const qrt_coded_rows *rows, size_t begin, size_t end
         simd_int lows[SIMD_LANES], highs[SIMD_LANES];
         size_t measured = 0;
         do {
-            row.x = x + (first + measured) * stride;
+            row.x = row_at(rows, first + measured);
             measure_row(&row, mapped, lows + measured, highs + measured);
         } while (++measured < count);
         const group_codings c =
             code_ranges(greatest_of_each(lows, count), greatest_of_each(highs, count));
         for (size_t r = 0; r < count; r++) {
-            row.x = x + (first + r) * stride;
+            row.x = row_at(rows, first + r);
             codings[first + r] = (qrt_row_coding){c.scales[r], (int32_t)c.zero_points[r]};
             quantize_row(&row, mapped, c.inverses[r], (int32_t)c.zero_points[r],
                          group * stride * sizeof(float), codes + (first + r) * pitch);

@@ -39,4 +39,29 @@ INLINE wide wide_load(const void *at)
 #endif
 }
 
+INLINE void wide_store(void *at, wide value)
+{
+    WIDE(storeu_ps)(at, value);
+}
+
+/* Of each lane's bits. */
+INLINE wide wide_shift_left(wide value, int bits)
+{
+#ifdef SIMD_AVX512
+    return (wide)((simd_int)value << bits);
+#else
+    return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_castps_si256(value), bits));
+#endif
+}
+
+/* `value`, but zero where a < b. */
+INLINE wide wide_zero_where_less(wide a, wide b, wide value)
+{
+#ifdef SIMD_AVX512
+    return _mm512_maskz_mov_ps(_mm512_cmp_ps_mask(a, b, _CMP_NLT_UQ), value);
+#else
+    return _mm256_andnot_ps(_mm256_cmp_ps(a, b, _CMP_LT_OQ), value);
+#endif
+}
+
 #endif

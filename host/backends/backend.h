@@ -5,6 +5,18 @@
 #include "core/text.h"
 #include "ops/op.h"
 
+typedef struct qrt_token_range {
+    size_t first, end;
+} qrt_token_range;
+
+/* The rows that are not padding, of a result whose leading axes are [samples][length]. */
+typedef struct qrt_needed_rows {
+    size_t samples, length;
+    const qrt_token_range *ranges; /* For each sample. */
+    const int32_t *rows;           /* The same tokens, counted over all samples. */
+    size_t count;
+} qrt_needed_rows;
+
 /* One run of an op. The tensors lie on the queue's device, laid out as the op's class asks, and
  * the output is not empty. */
 typedef struct qrt_launch {
@@ -15,6 +27,9 @@ typedef struct qrt_launch {
     qrt_tensor *output;
     qrt_work work;
     size_t first_record;
+    /* NULL, or the only rows of the output that will be read. A kernel may ignore this. If it does
+     * not, it must read the other rows of its inputs only to compute rows that are not needed. */
+    const qrt_needed_rows *needed;
 } qrt_launch;
 
 /* A launcher, which ops/list.h names for each op. */

@@ -67,15 +67,19 @@ static void find_index_values(const qrt_graph *graph, bool *takes_any_width)
 qrt_status qrt_model_adopt(qrt_graph *graph, qrt_model **out)
 {
     qrt_status status = check_complete(graph);
+    qrt_padding *padding = NULL;
     *out = NULL;
+    if (status == QRT_OK)
+        status = qrt_find_padding(graph, &padding);
     const size_t bytes = sizeof **out + (graph->info.node_count + 1) * sizeof(bool);
     if (status == QRT_OK && !(*out = qrt_calloc(1, bytes)))
         status = QRT_ERR_MEMORY;
     if (status != QRT_OK) {
         qrt_graph_release(graph);
+        free(padding);
         return status;
     }
-    **out = (qrt_model){.refs = 1, .graph = graph};
+    **out = (qrt_model){.refs = 1, .graph = graph, .padding = padding};
     find_index_values(graph, (*out)->takes_any_width);
     return QRT_OK;
 }
@@ -102,6 +106,7 @@ void qrt_model_release(qrt_model *model)
     if (!model || !qrt_refs_drop(&model->refs))
         return;
     qrt_graph_release(model->graph);
+    free(model->padding);
     free(model);
 }
 

@@ -2,13 +2,14 @@
 #ifndef QRT_GRAPH_MODEL_H
 #define QRT_GRAPH_MODEL_H
 
-#include "graph/graph.h"
+#include "graph/padding.h"
 
 #include <qrt/session.h>
 
 struct qrt_model {
     qrt_refs refs;
     qrt_graph *graph;
+    qrt_padding *padding;   /* NULL without attention. */
     bool takes_any_width[]; /* By value: it serves only as indices or bounds, int32 or int64. */
 };
 

@@ -9,7 +9,7 @@
 #include <qrt/schema.h>
 
 /* With names of their own. An op's list of inputs is never shorter; absent ones are NULL. */
-#define QRT_MAX_INPUTS 3
+#define QRT_MAX_INPUTS 5
 
 /* An attribute is a field of the op's struct. Only QRT_DERIVED ones may have these types. */
 enum {

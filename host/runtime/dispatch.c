@@ -203,7 +203,8 @@ qrt_status qrt_run_as_decided(qrt_stream *stream, const qrt_call *call,
                          .inputs = staged,
                          .input_count = call->input_count,
                          .output = call->output,
-                         .work = call->work};
+                         .work = call->work,
+                         .needed = stream->needed};
     for (size_t i = 0; i < QRT_MAX_INPUTS; i++)
         staged[i] = call->inputs[i];
     for (size_t i = QRT_MAX_INPUTS; i < call->input_count; i++)

@@ -39,7 +39,7 @@ def measure(name: str, peers: list[str], show_report: bool) -> list[str]:
     for peer in peers:
         try:
             with contextlib.redirect_stdout(sys.stderr):
-                run = PEERS[peer](workload.module, workload.calibration, workload.convolutional)
+                run = PEERS[peer](workload.module, workload.calibration, workload.convolutional)(0)
             row.append(workload.score(outputs(workload, run), exact))
         except RuntimeError as error:
             print(f"{peer} fails on {name}: {error}", file=sys.stderr)

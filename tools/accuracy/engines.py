@@ -14,6 +14,8 @@ import qrt
 
 Batch = tuple[Any, ...]
 Runner = Callable[..., Any]
+# Loads a quantized form for so many threads. 0 leaves the choice to the engine.
+Loader = Callable[[int], Runner]
 
 
 def int8_share(model: qrt.Model) -> float:
@@ -25,6 +27,11 @@ def int8_share(model: qrt.Model) -> float:
             other = nodes[node.inputs[1] or 0]
             depth = other.shape[1] if node.op == "bmm" else np.prod(other.shape[1:])
             products[other.dtype] += int(np.prod(node.shape)) * int(depth)
+        elif node.op == "attention":
+            keys = nodes[node.inputs[1] or 0].shape
+            products["float32"] += (
+                int(np.prod(node.shape[:3])) * keys[1] * (keys[3] + node.shape[3])
+            )
     return products["int8"] / sum(products.values())
 
 
@@ -42,7 +49,7 @@ def _feed(names: Sequence[str], batch: Batch) -> dict[str, Any]:
     return {name: x.numpy() for name, x in zip(names, batch, strict=True)}
 
 
-def onnxruntime_int8(module: Any, batches: Sequence[Batch], convolutional: bool) -> Runner:
+def onnxruntime_int8(module: Any, batches: Sequence[Batch], convolutional: bool) -> Loader:
     """Static for convolutional networks and dynamic for the rest, with weights per channel."""
     runtime, tools = import_module("onnxruntime"), import_module("onnxruntime.quantization")
     logging.disable(logging.WARNING)
@@ -56,11 +63,18 @@ def onnxruntime_int8(module: Any, batches: Sequence[Batch], convolutional: bool)
             tools.quantize_static(path, small, reader(), per_channel=True)
         else:
             tools.quantize_dynamic(path, small, ["MatMul", "Gemm", "Gather"], per_channel=True)
-        session = runtime.InferenceSession(small)
-    return lambda *batch: session.run(None, _feed(names, batch))[0]
+        stored = Path(small).read_bytes()
+
+    def load(threads: int) -> Runner:
+        options = runtime.SessionOptions()
+        options.intra_op_num_threads = threads
+        session = runtime.InferenceSession(stored, options)
+        return lambda *batch: session.run(None, _feed(names, batch))[0]
+
+    return load
 
 
-def openvino_int8(module: Any, batches: Sequence[Batch], convolutional: bool) -> Runner:
+def openvino_int8(module: Any, batches: Sequence[Batch], convolutional: bool) -> Loader:
     """NNCF's post-training quantization, in its transformer mode unless it is convolutional."""
     openvino, nncf = import_module("openvino"), import_module("nncf")
     nncf.set_log_level(logging.ERROR)
@@ -72,9 +86,14 @@ def openvino_int8(module: Any, batches: Sequence[Batch], convolutional: bool) ->
             subset_size=len(batches),
             model_type=None if convolutional else nncf.ModelType.TRANSFORMER,
         )
-        # Otherwise what is not int8 runs in bfloat16, where the processor has that.
-        compiled = openvino.compile_model(small, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
-    return lambda *batch: compiled(_feed(names, batch))[0]
+
+    def load(threads: int) -> Runner:
+        # Without the hint, what is not int8 runs in bfloat16 where the processor has that.
+        settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads}
+        compiled = openvino.compile_model(small, "CPU", settings)
+        return lambda *batch: compiled(_feed(names, batch), share_inputs=True)[0]
+
+    return load
 
 
 PEERS = {"onnxruntime": onnxruntime_int8, "openvino": openvino_int8}

@@ -70,12 +70,18 @@ def load(kind: str, name: str, **settings: Any) -> Any:
     return getattr(import_module("transformers"), kind).from_pretrained(name, **settings)
 
 
+def quotations(shorter: int, longer: int) -> list[str]:
+    """Those with a number of characters between the two, shuffled."""
+    items = [item for path in TEXTS for item in path.read_text().split("\n%\n")]
+    texts = sorted({re.sub(r"\s+", " ", x).strip() for x in items if shorter < len(x) < longer})
+    random.Random(0).shuffle(texts)
+    return texts
+
+
 def text_batches(name: str) -> tuple[Any, list[Batch], list[Batch]]:
     tokenizer = load("AutoTokenizer", name)
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
-    items = [item for path in TEXTS for item in path.read_text().split("\n%\n")]
-    texts = sorted({re.sub(r"\s+", " ", item).strip() for item in items if 60 < len(item) < 200})
-    random.Random(0).shuffle(texts)
+    texts = quotations(60, 200)
     batches: list[Batch] = []
     for first in range(0, CALIBRATION_TEXTS + HELD_OUT_TEXTS, BATCH):
         tokens = tokenizer(texts[first : first + BATCH], padding=True, return_tensors="pt")
@@ -141,6 +147,11 @@ def photographs() -> tuple[list[Batch], list[Batch]]:
 def image_encoder(name: str) -> Workload:
     module = Wrapper(load("AutoModel", name), lambda model, x: model(x).pooler_output)
     return Workload(module, *photographs(), cosines)
+
+
+def image_labels(name: str) -> Workload:
+    inner = load("AutoModelForImageClassification", name)
+    return Workload(Wrapper(inner, lambda model, x: model(x).logits), *photographs(), logits)
 
 
 def image_classifier(name: str) -> Workload:

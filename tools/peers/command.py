@@ -34,6 +34,7 @@ from . import (
     report,
     search,
     sorting,
+    trained_models,
     whole_models,
     wide,
 )
@@ -64,6 +65,7 @@ FAMILIES: dict[str, Callable[[Setting], Iterator[Case]]] = {
     "equalization": calibration.equalization_cases,
     "models": whole_models.cases,
     "onnx": onnx_models.cases,
+    "trained": trained_models.cases,
     "gpu": gpu.cases,
 }
 
@@ -71,7 +73,11 @@ FAMILIES: dict[str, Callable[[Setting], Iterator[Case]]] = {
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="tools/peers", description=__doc__)
     add = parser.add_argument
-    add("families", nargs="*", help=f"of {', '.join(FAMILIES)}; default: all that can run")
+    add(
+        "families",
+        nargs="*",
+        help=f"of {', '.join(FAMILIES)}; default: all that can run, but trained",
+    )
     add("--threads", type=int, action="append", help="may be repeated; default: 1, then all")
     add("--only", default="", metavar="REGEX", help="run the cases whose names match")
     add("--seed", type=int, default=0, help="another seed also gives other bag shapes")
@@ -86,7 +92,9 @@ def parse_arguments() -> argparse.Namespace:
     has_gpu = options.torch_device == "cpu" or torch.cuda.is_available()
     if "gpu" in options.families and not has_gpu:
         parser.error("the gpu family needs PyTorch with CUDA")
-    options.families = options.families or [f for f in FAMILIES if f != "gpu" or has_gpu]
+    options.families = options.families or [
+        f for f in FAMILIES if f != "trained" and (f != "gpu" or has_gpu)
+    ]
     options.threads = options.threads or sorted({1, qrt.get_num_threads()})
     return options
 

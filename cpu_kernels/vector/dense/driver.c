@@ -91,9 +91,13 @@ qrt_dense_args qrt_dense_over_codes(const qrt_coded_rows *rows)
     /* The sums are of the codes as uint8, and finishing takes out each row's zero point. */
     a.in_type = a.microkernels->signed_codes ? QRT_I8 : QRT_U8;
     a.in_zero_point = a.microkernels->signed_codes ? INT8_MIN : 0;
-    a.y = (char *)a.y + rows->first * a.out_stride * out_size;
-    if (a.residual)
-        a.residual = (const char *)a.residual + rows->first * a.outputs * out_size;
+    if (a.row_map) {
+        a.row_map += rows->first;
+    } else {
+        a.y = (char *)a.y + rows->first * a.out_stride * out_size;
+        if (a.residual)
+            a.residual = (const char *)a.residual + rows->first * a.outputs * out_size;
+    }
     a.pixels = rows->count;
     a.width.in = a.width.out = (int64_t)rows->count;
     return a;

@@ -14,12 +14,12 @@ typedef struct run {
 
 INLINE __m256 sigmoid(__m256 x)
 {
-    return over(splat(1), exponential_plus(begin_sigmoid(x), 1));
+    return finish_activation(QRT_FN_SIGMOID, begin_activation(QRT_FN_SIGMOID, x));
 }
 
 INLINE __m256 squash(__m256 x)
 {
-    return finish_tanh(x, begin_tanh(x));
+    return finish_activation(QRT_FN_TANH, begin_activation(QRT_FN_TANH, x));
 }
 
 /* `is_whole` says that the run ends with a whole vector, and is constant in each caller. */

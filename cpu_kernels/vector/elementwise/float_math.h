@@ -2,8 +2,7 @@
 #ifndef QRT_CPU_KERNELS_VECTOR_ELEMENTWISE_FLOAT_MATH_H
 #define QRT_CPU_KERNELS_VECTOR_ELEMENTWISE_FLOAT_MATH_H
 
-#include "cpu_kernels/functions.h"
-#include "cpu_kernels/vector/vectors.h"
+#include "cpu_kernels/vector/elementwise/activations.h"
 
 #include <math.h>
 
@@ -11,11 +10,6 @@
 #define FLOATS(bits) _mm256_castsi256_ps(bits)
 /* All ones in the lanes where the relation, such as LT, holds. None does for NaN. */
 #define IS(a, relation, b) _mm256_cmp_ps(a, b, _CMP_##relation##_OQ)
-
-INLINE __m256 splat(float value)
-{
-    return _mm256_set1_ps(value);
-}
 
 INLINE __m256 choose(__m256 mask, __m256 chosen, __m256 otherwise)
 {
@@ -27,76 +21,21 @@ INLINE __m256 nans_of(__m256 x)
     return _mm256_cmp_ps(x, x, _CMP_UNORD_Q);
 }
 
-INLINE __m256 magnitude(__m256 x)
-{
-    return _mm256_andnot_ps(splat(-0.0f), x);
-}
-
-INLINE __m256 sign_bit(__m256 x)
-{
-    return _mm256_and_ps(splat(-0.0f), x);
-}
-
-/* Keeps NaN. */
-INLINE __m256 within(__m256 x, float least, float most)
-{
-    return _mm256_min_ps(splat(most), _mm256_max_ps(splat(least), x));
-}
-
 /* NaN if either is. */
 INLINE __m256 greater_of(__m256 a, __m256 b)
 {
     return _mm256_or_ps(_mm256_max_ps(a, b), nans_of(a));
 }
 
-INLINE __m256 horner(__m256 x, const float *coefficients, size_t count)
-{
-    __m256 sum = splat(coefficients[0]);
-    UNROLL
-    for (size_t i = 1; i < count; i++)
-        sum = _mm256_fmadd_ps(sum, x, splat(coefficients[i]));
-    return sum;
-}
-
-#define POLYNOMIAL(x, coefficients) horner(x, coefficients, sizeof(coefficients) / sizeof(float))
-static const float exp_p[] = {QRT_EXP_P}, expm1_q[] = {QRT_EXPM1_Q}, log_q[] = {QRT_LOG_Q},
-                   log_tail[] = {QRT_LOG_TAIL};
-
-/* Adding this rounds to an integer n, and leaves the exponent of 2^n in the low bits. */
-#define EXP_ROUNDER (0x1.8p23f + 127)
-
-/* x = n * ln 2 + r. The functions that use this are in two halves, which a loop can overlap. */
-typedef struct exponent {
-    __m256 r, raised; /* n + EXP_ROUNDER */
-} exponent;
-
-INLINE exponent split_exponent(__m256 x)
-{
-    const __m256 raised = _mm256_fmadd_ps(x, splat(QRT_LOG2_E), splat(EXP_ROUNDER));
-    const __m256 n = minus(raised, splat(EXP_ROUNDER));
-    return (exponent){
-        _mm256_fnmadd_ps(n, splat(QRT_LN2_LOW), _mm256_fnmadd_ps(n, splat(QRT_LN2_HIGH), x)),
-        raised};
-}
-
-INLINE __m256 power_of_two(__m256i biased)
-{
-    return FLOATS(_mm256_slli_epi32(biased, 23));
-}
+static const float log_q[] = {QRT_LOG_Q};
 
 /* 2^n is applied in two halves, since it may itself be out of range. Only the second one rounds. */
 INLINE __m256 whole_exponential(exponent e)
 {
     const __m256i both = _mm256_add_epi32(BITS(e.raised), _mm256_set1_epi32(127));
     const __m256i half = _mm256_srli_epi32(both, 1);
-    return times(times(POLYNOMIAL(e.r, exp_p), power_of_two(half)),
-                 power_of_two(_mm256_sub_epi32(both, half)));
-}
-
-/* exp(x) + addend, for x within QRT_EXP_LIMIT. The product with 2^n is exact, so it is fused. */
-INLINE __m256 exponential_plus(exponent e, float addend)
-{
-    return _mm256_fmadd_ps(POLYNOMIAL(e.r, exp_p), power_of_two(BITS(e.raised)), splat(addend));
+    return times(times(POLYNOMIAL(e.r, exp_p), power_of_two(FLOATS(half))),
+                 power_of_two(FLOATS(_mm256_sub_epi32(both, half))));
 }
 
 /* Gives log(m), where x = 2^e * m. Where x has no such form, `e` is its logarithm. */
@@ -151,42 +90,6 @@ INLINE __m256 power(__m256 a, __m256 b)
     const __m256 negative = _mm256_and_ps(IS(a, LT, zero), IS(a, GT, splat(-INFINITY)));
     return _mm256_or_ps(_mm256_or_ps(result, _mm256_and_ps(odd, sign_bit(a))),
                         _mm256_andnot_ps(whole, negative));
-}
-
-INLINE exponent begin_tanh(__m256 x)
-{
-    return split_exponent(_mm256_min_ps(splat(QRT_TANH_LIMIT), magnitude(plus(x, x))));
-}
-
-INLINE __m256 finish_tanh(__m256 x, exponent e)
-{
-    const __m256 two = power_of_two(BITS(e.raised));
-    const __m256 t = _mm256_fmadd_ps(
-        _mm256_fmadd_ps(times(e.r, e.r), POLYNOMIAL(e.r, expm1_q), e.r), two, minus(two, splat(1)));
-    return _mm256_or_ps(over(t, plus(t, splat(2))), sign_bit(x));
-}
-
-INLINE exponent begin_sigmoid(__m256 x)
-{
-    return split_exponent(within(negate(x), -QRT_EXP_LIMIT, QRT_EXP_LIMIT));
-}
-
-/* The numerator of x * sigmoid(z). */
-INLINE __m256 unless_shut(__m256 x, __m256 z)
-{
-    return _mm256_andnot_ps(IS(z, LT, splat(-QRT_EXP_LIMIT)), x);
-}
-
-INLINE exponent begin_gelu(__m256 x)
-{
-    return split_exponent(POLYNOMIAL(_mm256_min_ps(splat(QRT_GELU_LIMIT), magnitude(x)), log_tail));
-}
-
-INLINE __m256 finish_gelu(__m256 x, exponent e)
-{
-    const __m256 t = magnitude(x);
-    return minus(rectify(x), times(_mm256_andnot_ps(IS(t, GT, splat(QRT_GELU_LIMIT)), t),
-                                   exponential_plus(e, 0)));
 }
 
 INLINE __m256 hard_sigmoid(__m256 x)

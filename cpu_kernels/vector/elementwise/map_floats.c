@@ -6,10 +6,9 @@ typedef struct constants {
     __m256 floor, ceiling;
 } constants;
 
-/* The result, unless the function has an exponential or a sine to finish. */
+/* The result is `value.x`, unless the function has an exponential or a sine to finish. */
 typedef struct partial {
-    __m256 x;
-    exponent e;
+    activation value;
     angle angle;
 } partial;
 
@@ -65,44 +64,25 @@ INLINE partial begin_step(int kind, qrt_elem type, const constants *k, __m256i f
     (void)type;
     (void)condition;
     const __m256 a = FLOATS(first);
-    switch (kind) {
-    case QRT_FN_EXP:
-        return (partial){a, .e = split_exponent(within(a, QRT_EXP_LEAST, QRT_EXP_MOST))};
-    case QRT_FN_SIGMOID:
-        return (partial){splat(1), .e = begin_sigmoid(a)};
-    case QRT_FN_SILU:
-        return (partial){unless_shut(a, a), .e = begin_sigmoid(a)};
-    case QRT_FN_GELU_TANH: {
-        const __m256 z =
-            times(a, _mm256_fmadd_ps(times(a, a), splat(QRT_GELU_K3), splat(QRT_GELU_K1)));
-        return (partial){unless_shut(a, z), .e = begin_sigmoid(z)};
-    }
-    case QRT_FN_TANH:
-        return (partial){a, .e = begin_tanh(a)};
-    case QRT_FN_SIN:
-    case QRT_FN_COS:
+    if (kind == QRT_FN_EXP)
+        return (partial){.value.e = split_exponent(within(a, QRT_EXP_LEAST, QRT_EXP_MOST))};
+    if (kind == QRT_FN_SIN || kind == QRT_FN_COS)
         return (partial){.angle = split_angle(a, kind == QRT_FN_COS)};
-    case QRT_FN_GELU:
-        return (partial){a, .e = begin_gelu(a)};
-    default:
-        return (partial){.x = apply(kind, k, a, FLOATS(second))};
-    }
+    if (is_activation(kind))
+        return (partial){.value = begin_activation(kind, a)};
+    return (partial){.value.x = apply(kind, k, a, FLOATS(second))};
 }
 
 INLINE __m256i finish_step(int kind, qrt_elem type, const constants *k, partial begun)
 {
     (void)type;
-    __m256 value = begun.x;
+    __m256 value = begun.value.x;
     if (kind == QRT_FN_EXP)
-        value = whole_exponential(begun.e);
-    else if (kind == QRT_FN_SIGMOID || kind == QRT_FN_SILU || kind == QRT_FN_GELU_TANH)
-        value = over(value, exponential_plus(begun.e, 1));
-    else if (kind == QRT_FN_TANH)
-        value = finish_tanh(value, begun.e);
+        value = whole_exponential(begun.value.e);
     else if (kind == QRT_FN_SIN || kind == QRT_FN_COS)
         value = finish_sine(begun.angle);
-    else if (kind == QRT_FN_GELU)
-        value = finish_gelu(value, begun.e);
+    else if (is_activation(kind))
+        value = finish_activation(kind, begun.value);
     return BITS(kind == QRT_FN_EXP || kind == QRT_FN_SIGMOID ? value
                                                              : _mm256_max_ps(k->floor, value));
 }
@@ -112,7 +92,7 @@ INLINE __m256i step_at(int kind, const constants *k, const float *a, const float
 {
     const __m256 second = repeats ? _mm256_broadcast_ss(b) : _mm256_loadu_ps(b + i);
     return finish_step(kind, QRT_F32, k,
-                       (partial){.x = apply(kind, k, _mm256_loadu_ps(a + i), second)});
+                       (partial){.value.x = apply(kind, k, _mm256_loadu_ps(a + i), second)});
 }
 
 /* On short rows of plain arithmetic, the general walk's bookkeeping would cost more than the steps.

@@ -1,7 +1,7 @@
 /* softmax and layer_norm. Each takes totals of eight lines at once, between two passes. */
 #include "cpu_kernels/vector/reductions/lines.h"
 
-typedef enum pass { EXPONENTIATE, SCALE, CENTER, SCALE_AND_SHIFT } pass;
+typedef enum stage { EXPONENTIATE, SCALE, CENTER, SCALE_AND_SHIFT } stage;
 
 INLINE __m256 load_some(const float *at, size_t count)
 {
@@ -9,15 +9,13 @@ INLINE __m256 load_some(const float *at, size_t count)
 }
 
 /* `count` values from position `i` of a row, or across columns. `k` is their line's constant. */
-INLINE void rewrite_some(pass kind, const qrt_lines_args *a, const float *x, float *y, ptrdiff_t i,
+INLINE void rewrite_some(stage kind, const qrt_lines_args *a, const float *x, float *y, ptrdiff_t i,
                          size_t count, __m256 k)
 {
     __m256 value = load_some(x + i, count);
     value = kind == EXPONENTIATE || kind == CENTER ? minus(value, k) : times(value, k);
     if (kind == EXPONENTIATE) {
-        const __m256 least = splat(-QRT_EXP_LIMIT);
-        value = _mm256_andnot_ps(IS(value, LT, least),
-                                 exponential_plus(split_exponent(_mm256_max_ps(least, value)), 0));
+        value = softmax_weight(value);
     } else if (kind == SCALE_AND_SHIFT) {
         value = _mm256_fmadd_ps(value, a->weight ? load_some(a->weight + i, count) : splat(1),
                                 a->bias ? load_some(a->bias + i, count) : splat(0));
@@ -25,7 +23,7 @@ INLINE void rewrite_some(pass kind, const qrt_lines_args *a, const float *x, flo
     store_floats(y + i, value, QRT_F32, count);
 }
 
-INLINE void rewrite(pass kind, const qrt_lines_args *given, const float *x, float *y, size_t count,
+INLINE void rewrite(stage kind, const qrt_lines_args *given, const float *x, float *y, size_t count,
                     __m256 constants)
 {
     const qrt_lines_args a = *given;

@@ -279,14 +279,14 @@ void qrt_join_blocks_vector(const qrt_lines_args *a)
 INLINE void run_along(const char *x, char *y, size_t length, qrt_elem type)
 {
     float value = 0;
-    double wide = 0;
+    double widened = 0;
     uint64_t whole = 0;
     _Pragma("GCC unroll 4") for (size_t i = 0; i < length; i++)
     {
         if (type == QRT_F32)
             ((float *)y)[i] = value += ((const float *)x)[i];
         else if (type == QRT_F64)
-            ((double *)y)[i] = wide += ((const double *)x)[i];
+            ((double *)y)[i] = widened += ((const double *)x)[i];
         else if (type == QRT_I32)
             ((uint32_t *)y)[i] = (uint32_t)(whole += ((const uint32_t *)x)[i]);
         else

@@ -262,6 +262,14 @@ static qrt_status run_dense(qrt_queue *queue, const qrt_launch *launch)
         qrt_host_run_range(queue, &launch->work, qrt_dense_scalar, &job.args, job.args.pixels, 1);
         return QRT_OK;
     }
+    if (launch->needed && qrt_dense_quantizes_rows(&job.args) &&
+        job.args.pixels == launch->needed->samples * launch->needed->length) {
+        job.args.row_map = launch->needed->rows;
+        job.args.pixels = launch->needed->count;
+        job.args.width.in = job.args.width.out = (int64_t)job.args.pixels;
+        if (!job.args.pixels)
+            return QRT_OK;
+    }
     job.args.microkernels = kernels->microkernels;
     const size_t joined = join_groups(&job.args);
     const qrt_dense_choice choice = kernels->choose_dense(&job.args);

@@ -60,6 +60,14 @@ static inline qrt_host_device *qrt_host_of(const qrt_queue *queue)
 #define QRT_KERNEL(queue, name) ((void)(queue), qrt_##name##_scalar)
 #endif
 
+/* The same, for a kernel that also has a `qrt_NAME_avx512`. */
+#ifdef QRT_HAVE_AVX2
+#define QRT_WIDEST_KERNEL(queue, name)                                                             \
+    (qrt_host_of(queue)->kernels.has_avx512 ? qrt_##name##_avx512 : QRT_KERNEL(queue, name))
+#else
+#define QRT_WIDEST_KERNEL QRT_KERNEL
+#endif
+
 static inline size_t qrt_host_threads(const qrt_queue *queue)
 {
     const qrt_host_device *device = qrt_host_of(queue);

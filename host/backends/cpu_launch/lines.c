@@ -62,6 +62,28 @@ static void reduce_by_blocks(qrt_queue *queue, const qrt_work *work, const qrt_l
     }
 }
 
+typedef struct token_job {
+    qrt_range_kernel kernel;
+    const qrt_lines_args *args;
+    const qrt_needed_rows *needed;
+} token_job;
+
+static void run_samples(const void *arg, size_t begin, size_t end)
+{
+    const token_job *job = arg;
+    const size_t lines = job->args->outer / (job->needed->samples * job->needed->length);
+    for (size_t sample = begin; sample < end; sample++) {
+        const qrt_token_range range = job->needed->ranges[sample];
+        const size_t first = (sample * job->needed->length + range.first) * lines;
+        qrt_lines_args part = *job->args;
+        part.x = (const float *)part.x + (ptrdiff_t)first * part.outer_stride;
+        part.y = (float *)part.y + first * part.length;
+        part.outer = (range.end - range.first) * lines;
+        if (part.outer)
+            job->kernel(&part, 0, qrt_line_groups(&part));
+    }
+}
+
 static qrt_status run_lines(qrt_queue *queue, const qrt_launch *launch)
 {
     const qrt_lines_op *op = (const qrt_lines_op *)launch->op;
@@ -98,12 +120,16 @@ static qrt_status run_lines(qrt_queue *queue, const qrt_launch *launch)
                                  .weight = weight ? weight->info.data : NULL,
                                  .bias = bias ? bias->info.data : NULL,
                                  .eps = op->eps};
+    const qrt_range_kernel kernel = kernel_for(&qrt_host_of(queue)->kernels, op->base.type);
+    const qrt_needed_rows *needed = launch->needed;
     if (totals)
         reduce_by_blocks(queue, &launch->work, &args, scratch);
+    else if (needed && !op->reduces && args.inner == 1 &&
+             args.outer % (needed->samples * needed->length) == 0)
+        qrt_host_run_range(queue, &launch->work, run_samples, &(token_job){kernel, &args, needed},
+                           needed->samples, 1);
     else
-        qrt_host_run_range(queue, &launch->work,
-                           kernel_for(&qrt_host_of(queue)->kernels, op->base.type), &args,
-                           qrt_line_groups(&args), 1);
+        qrt_host_run_range(queue, &launch->work, kernel, &args, qrt_line_groups(&args), 1);
     return QRT_OK;
 }
 

@@ -11,15 +11,15 @@ typedef struct loop_nest {
 } loop_nest;
 
 /* Each loop holds its length, and the strides in bytes of `first` and the operands after it. */
-static loop_nest nest_of(const qrt_map_step *pass, int first)
+static loop_nest nest_of(const qrt_map_step *step, int first)
 {
     loop_nest nest = {0};
-    for (int i = 0; i < pass->plan.rank; i++) {
-        const qrt_loop *loop = &pass->plan.loops[pass->plan.rank - 1 - i];
+    for (int i = 0; i < step->plan.rank; i++) {
+        const qrt_loop *loop = &step->plan.loops[step->plan.rank - 1 - i];
         nest.loops[i].s[0] = loop->length;
         for (int operand = first; operand < QRT_MIN(first + 3, QRT_LOOP_OPERANDS); operand++)
             nest.loops[i].s[1 + operand - first] =
-                loop->strides[operand] * pass->element_bytes[operand];
+                loop->strides[operand] * step->element_bytes[operand];
     }
     return nest;
 }
@@ -39,23 +39,23 @@ static const char *kernel_for(const qrt_map_args *m)
     return m->inputs == 2 || m->moves_bits ? "map_bytes" : "map_by_table";
 }
 
-static qrt_status run_pass(qrt_queue *queue, const qrt_launch *launch, const qrt_map_step *pass)
+static qrt_status run_step(qrt_queue *queue, const qrt_launch *launch, const qrt_map_step *step)
 {
     enum { SHARED_ARGS = 14 }; /* Only map_elements takes the rest. */
     qrt_map_args m;
-    qrt_set_map_args(&pass->map, launch->op, &m);
-    const qrt_tensor *const *tensors = pass->tensors;
-    const loop_nest nest = nest_of(pass, QRT_TO), condition_nest = nest_of(pass, QRT_CONDITION);
+    qrt_set_map_args(&step->map, launch->op, &m);
+    const qrt_tensor *const *tensors = step->tensors;
+    const loop_nest nest = nest_of(step, QRT_TO), condition_nest = nest_of(step, QRT_CONDITION);
     const int64_t columns = nest.loops[0].s[0];
     const size_t lanes =
-        goes_by_elements(&m) ? 1 : PIECE_BYTES / (size_t)pass->element_bytes[QRT_TO];
+        goes_by_elements(&m) ? 1 : PIECE_BYTES / (size_t)step->element_bytes[QRT_TO];
     const size_t pieces_per_row = qrt_ceil_div((size_t)columns, lanes);
-    const size_t pieces = (size_t)(pass->count / columns) * pieces_per_row;
+    const size_t pieces = (size_t)(step->count / columns) * pieces_per_row;
     cl_mem records = NULL;
     if (launch->op->record_count)
         QRT_TRY(qrt_cl_records(queue, &records));
 
-    const cl_long4 origins = {{0, tensors[QRT_TO]->offset + pass->to_offset,
+    const cl_long4 origins = {{0, tensors[QRT_TO]->offset + step->to_offset,
                                tensors[QRT_FROM]->offset, tensors[QRT_OTHER]->offset}};
     const cl_float4 constants = {{m.factors[0], m.factors[1], m.scalar, m.ceiling}};
     const int32_t shift = m.type == QRT_I8 ? 128 : 0;
@@ -68,7 +68,7 @@ static qrt_status run_pass(qrt_queue *queue, const qrt_launch *launch, const qrt
         QRT_CL_STRUCT(origins),
         QRT_CL_ARG(cl_ulong, pieces),
         QRT_CL_ARG(cl_ulong, pieces_per_row),
-        QRT_CL_ARG(cl_uint, pass->count == columns ? 1 : pass->plan.rank),
+        QRT_CL_ARG(cl_uint, step->count == columns ? 1 : step->plan.rank),
         QRT_CL_STRUCT(nest),
         QRT_CL_ARG(cl_uint, m.function),
         QRT_CL_ARG(cl_uint, m.inputs == 2),
@@ -92,10 +92,10 @@ static qrt_status run_maps(qrt_queue *queue, const qrt_launch *launch)
 {
     int64_t position = 0;
     for (size_t i = 0; i < qrt_map_step_count(launch->op); i++) {
-        qrt_map_step pass;
-        qrt_plan_map_step(launch->op, launch->inputs, launch->output, i, &position, &pass);
-        if (pass.count)
-            QRT_TRY(run_pass(queue, launch, &pass));
+        qrt_map_step step;
+        qrt_plan_map_step(launch->op, launch->inputs, launch->output, i, &position, &step);
+        if (step.count)
+            QRT_TRY(run_step(queue, launch, &step));
     }
     return QRT_OK;
 }

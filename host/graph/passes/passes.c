@@ -16,15 +16,18 @@ qrt_status qrt_graph_simplify(const qrt_graph *graph, qrt_graph **out)
 {
     QRT_DEFAULT_FLOAT_MODE;
     qrt_status (*const passes[])(const qrt_graph *, qrt_graph **) = {
-        qrt_graph_fold, qrt_graph_tie_weights, qrt_graph_fuse_search,
-        qrt_graph_fuse, qrt_graph_group_bags,  qrt_graph_prune};
+        qrt_graph_fold, qrt_graph_tie_weights, qrt_graph_fuse_search, qrt_graph_split_layers,
+        qrt_graph_fuse, qrt_graph_group_bags,  qrt_graph_prune,       qrt_graph_hoist_masks};
     qrt_status status = QRT_OK;
     *out = NULL;
     for (size_t i = 0; status == QRT_OK && i < QRT_COUNTOF(passes); i++) {
         qrt_graph *before = *out;
         *out = NULL;
         status = passes[i](before ? before : graph, out);
-        qrt_graph_release(before);
+        if (status == QRT_OK && !*out) /* The pass has nothing to change. */
+            *out = before;
+        else
+            qrt_graph_release(before);
     }
     return status;
 }

@@ -16,13 +16,20 @@ qrt_status qrt_graph_tie_table(const qrt_graph *graph, qrt_value table, qrt_grap
 /* Makes a search of a product whose only readers are a topk and its values. */
 qrt_status qrt_graph_fuse_search(const qrt_graph *graph, qrt_graph **out);
 
+/* Splits a linear layer whose input joins expanded values to others. */
+qrt_status qrt_graph_split_layers(const qrt_graph *graph, qrt_graph **out);
+
 /* Gives layers the batch norms, residual sums and ReLUs that follow them. */
 qrt_status qrt_graph_fuse(const qrt_graph *graph, qrt_graph **out);
 
 /* Makes one table group of the lookups that lie side by side in a concatenation. */
 qrt_status qrt_graph_group_bags(const qrt_graph *graph, qrt_graph **out);
 
-/* All three, and no dead node. */
+/* Moves the masks of a sequence model to the front, so that its first layer can skip padding too.
+ * Gives NULL for a graph without attention. */
+qrt_status qrt_graph_hoist_masks(const qrt_graph *graph, qrt_graph **out);
+
+/* All of those, and no dead node. */
 qrt_status qrt_graph_simplify(const qrt_graph *graph, qrt_graph **out);
 
 /* qrt_graph_add() with attributes that it takes over. NULL ones mean that memory ran out. */

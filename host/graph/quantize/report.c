@@ -104,5 +104,9 @@ qrt_status qrt_model_summary(const qrt_model *model, size_t output, char *line, 
     if (snr_db < INFINITY && start)
         qrt_text_add(&text, "; the error starts at %s \"%s\" (%.1f dB)", start->op, start->name,
                      start->snr_db);
+    if (model->padding && model->padding->kept_by == port->value)
+        qrt_text_add(&text,
+                     "; it has a value for each token, so padding is computed. To skip that, "
+                     "pool inside the model and import only the result, with outputs=[...]");
     return QRT_OK;
 }

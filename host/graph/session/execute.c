@@ -122,6 +122,28 @@ static qrt_status run_watched(qrt_session *session)
     return QRT_OK;
 }
 
+/* `*needed` is found when the first node that can use it comes. A warm-up computes every token, so
+ * that it reserves the memory for any request of its shape. */
+static qrt_status run_without_padding(qrt_session *session, const qrt_request *request,
+                                      qrt_value value, bool waits, const qrt_needed_rows **needed)
+{
+    qrt_plan *plan = session->plan;
+    qrt_step *step = &plan->steps[value];
+    if (value == plan->tokens.first_to_skip && !request->is_warm_up) {
+        QRT_TRY(qrt_stream_finish(session->stream));
+        *needed = qrt_find_needed_rows(plan);
+    }
+    const qrt_token_use *use = *needed ? &plan->model->padding->of[value] : NULL;
+    if (!use || !use->skips)
+        return run_and_check(session, step, waits);
+    session->stream->needed = *needed;
+    const qrt_status status = run_and_check(session, step, waits);
+    session->stream->needed = NULL;
+    if (status == QRT_OK && use->reads == QRT_READS_WEIGHTED)
+        qrt_zero_padding(*needed, &step->value.tensor.info);
+    return status;
+}
+
 /* A device reports bad data at some later wait, so only a run that `waits` can name the node. */
 static qrt_status run_steps(qrt_session *session, const qrt_request *request, bool waits,
                             bool *is_unnamed)
@@ -129,10 +151,11 @@ static qrt_status run_steps(qrt_session *session, const qrt_request *request, bo
     if (session->watcher)
         return run_watched(session);
     const qrt_plan *plan = session->plan;
+    const qrt_needed_rows *needed = NULL;
     bool has_pending = false;
     for (const qrt_value *value = plan->order; *value; value++) {
         qrt_step *step = &plan->steps[*value];
-        const qrt_status status = run_and_check(session, step, waits);
+        const qrt_status status = run_without_padding(session, request, *value, waits, &needed);
         if (status != QRT_OK && !(request->ignores_bad_data && is_bad_data(status))) {
             *is_unnamed = has_pending && is_bad_data(status);
             return *is_unnamed ? status : qrt_in_node(&step->node->info, status);

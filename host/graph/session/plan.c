@@ -99,6 +99,7 @@ void qrt_plan_release(qrt_plan *plan)
         return;
     for (size_t i = 0; i < QRT_MAX_DEVICES; i++)
         qrt_buffer_release(plan->arenas[i].buffer);
+    free(plan->tokens.ranges);
     qrt_model_release(plan->model);
     free(plan);
 }
@@ -183,6 +184,7 @@ qrt_status qrt_plan_update(qrt_plan *plan, qrt_tensor *const *inputs, qrt_tensor
     qrt_plan_devices(plan);
     QRT_TRY(qrt_plan_operands(plan));
     QRT_TRY(qrt_plan_memory(plan));
+    QRT_TRY(qrt_plan_tokens(plan));
     plan->is_valid = true;
     return QRT_OK;
 }

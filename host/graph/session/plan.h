@@ -70,6 +70,17 @@ typedef struct qrt_arena {
     qrt_demand demand;
 } qrt_arena;
 
+/* The tokens that a request needs, for a model that can skip padding. */
+typedef struct qrt_tokens {
+    qrt_value first_to_skip; /* QRT_NO_VALUE if this plan cannot. */
+    qrt_needed_rows needed;
+    qrt_token_range *ranges; /* Starts a block of `capacity` bytes, which holds the other arrays. */
+    size_t capacity;
+    int32_t *rows;
+    float *biases;
+    qrt_value *readers; /* And then QRT_NO_VALUE. */
+} qrt_tokens;
+
 /* What a plan depends on, beside the forms of the inputs. */
 typedef struct qrt_conditions {
     qrt_device *named; /* NULL for "auto". */
@@ -94,6 +105,7 @@ typedef struct qrt_plan {
     bool uses_gpu;      /* "auto" has sent nodes there. */
     qrt_slot **written; /* For each output, the root that is written straight into it, or NULL. */
     qrt_device **destinations; /* For each output, the memory that the caller wants it in. */
+    qrt_tokens tokens;
     qrt_arena arenas[QRT_MAX_DEVICES]; /* By the index of the device. The host's is the CPU's. */
 } qrt_plan;
 
@@ -110,6 +122,13 @@ qrt_status qrt_plan_sizes(qrt_plan *plan);
 void qrt_plan_devices(qrt_plan *plan);
 qrt_status qrt_plan_operands(qrt_plan *plan);
 qrt_status qrt_plan_memory(qrt_plan *plan);
+qrt_status qrt_plan_tokens(qrt_plan *plan);
+
+/* Reads the masks, once they have been computed. NULL means that every token is needed. */
+const qrt_needed_rows *qrt_find_needed_rows(qrt_plan *plan);
+
+/* Of a float32 [samples][length][columns] on the host. */
+void qrt_zero_padding(const qrt_needed_rows *needed, const qrt_form *tensor);
 
 /* Ends a run, and frees the arenas that core/demand.h says should go. */
 void qrt_plan_review_memory(qrt_plan *plan, qrt_review review);

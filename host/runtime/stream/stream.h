@@ -36,7 +36,8 @@ struct qrt_stream {
     qrt_refs refs;
     qrt_guard guard;
     qrt_context *context;
-    qrt_device *device; /* NULL for "auto". */
+    const qrt_needed_rows *needed; /* A session sets it for the op that it is enqueuing. */
+    qrt_device *device;            /* NULL for "auto". */
     bool allows_inexact;
     qrt_threading threading;
     qrt_decision decision;

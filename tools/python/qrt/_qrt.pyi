@@ -273,6 +273,18 @@ ge: _LikeBmm
 logical_and: _LikeBmm
 logical_or: _LikeBmm
 
+class _LikeAttention(Protocol):
+    @overload
+    def __call__(self, query: _Array, key: _Array, value: _Array, mask: _Array | None = None,
+        bias: _Array | None = None, scale: SupportsFloat | None = None, causal: bool = False, *,
+        out: None = None, device: str = "auto") -> Tensor: ...
+    @overload
+    def __call__(self, query: _Array, key: _Array, value: _Array, mask: _Array | None = None,
+        bias: _Array | None = None, scale: SupportsFloat | None = None, causal: bool = False, *,
+        out: _Out, device: str = "auto") -> _Out: ...
+
+attention: _LikeAttention
+
 class _LikeMaxPool2D(Protocol):
     @overload
     def __call__(self, x: QTensor, kernel_size: _Sizes, stride: _Sizes | None = None,

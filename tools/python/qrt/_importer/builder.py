@@ -22,7 +22,7 @@ _FLOAT64_OPS = {
     *("topk", "argsort", "searchsorted", "take_along_axis"),
 }
 _LAYERS = {"linear", "conv2d", "recurrent", "bmm", "embedding", "embedding_bag"}
-_LAYERS |= {"batch_norm", "layer_norm"}
+_LAYERS |= {"attention", "batch_norm", "layer_norm"}
 
 FLOATS = ("float32", "float64")
 
@@ -44,6 +44,7 @@ class Builder:
         self.conditions: list[Condition] = []  # What lowerings assume of sizes.
         self.path = ""  # The name for the nodes of the op that is being lowered.
         self.dtype = "float32"  # Of that op's result. The front end sets both.
+        self.products: dict[Value, tuple[Value, Value]] = {}  # The factors of batched products.
         self._tables: dict[Value, Value] = {}
 
     def require(self, condition: Condition) -> None:

@@ -7,6 +7,7 @@ from typing import Any, cast
 from ..builder import FLOATS, Builder, broadcast
 from ..sizes import Size
 from ..values import UnsupportedError, Value
+from .attention import Scores, fused_attention, recognize_attention
 from .indexing import diagonal_mask
 from .views import repeat_each
 
@@ -49,6 +50,9 @@ def matmul(b: Builder, x: Value, y: Value) -> Value:
         return b.reshape(row, (*row.shape[:-2], row.shape[-1]))
     if _is_layer(x) or x.table is not None:
         return b.transpose(linear(b, b.transpose(y), x))
+    if attended := recognize_attention(b, x, y):
+        return attended
+    factors = x, y
     batch = broadcast(x.shape[:-2], y.shape[:-2])
     shape = (*batch, x.shape[-2], y.shape[-1])
     if math.prod(y.shape[:-2]) == 1:
@@ -59,7 +63,9 @@ def matmul(b: Builder, x: Value, y: Value) -> Value:
             b.reshape(b.expand(m, batch + m.shape[-2:]), (math.prod(batch), *m.shape[-2:]))
             for m in (x, y)
         )
-    return b.reshape(b.add("bmm", [x, y], (*x.shape[:2], y.shape[2])), shape)
+    product = b.reshape(b.add("bmm", [x, y], (*x.shape[:2], y.shape[2])), shape)
+    b.products[product] = factors
+    return product
 
 
 def addmm(b: Builder, bias: Value, x: Value, y: Value, beta: float = 1, alpha: float = 1) -> Value:
@@ -151,10 +157,17 @@ def attention(
 ) -> Value:
     if dropout_p:
         raise UnsupportedError("with a dropout that stays on in eval mode")
+    scale = b.fix(query.shape[-1]) ** -0.5 if scale is None else scale
+    whole = Scores(query, key, float(b.fix(scale)), causal=bool(b.fix(is_causal)))
+    if attn_mask and attn_mask.dtype == "bool":
+        whole.mask = attn_mask
+    else:
+        whole.bias = attn_mask
+    if fused := fused_attention(b, whole, value):
+        return fused
     if enable_gqa:
         heads = b.fix(query.shape[-3])
         key, value = (repeat_each(b, x, heads // b.fix(x.shape[-3]), -3) for x in (key, value))
-    scale = b.fix(query.shape[-1]) ** -0.5 if scale is None else scale
     scores = matmul(b, b.scaled(query, scale), b.transpose(key))
     if b.fix(is_causal):
         scores = b.where(diagonal_mask(b, query.shape[-2], key.shape[-2], "le"), scores, -math.inf)

@@ -1,0 +1,9 @@
+/* Attention at 512 bits: 24 of the 32 registers hold sums. */
+#define SIMD_AVX512
+#define BLOCK_VECTORS ((size_t)4)
+#include "cpu_kernels/vector/attention/blocks.h"
+
+void qrt_attention_avx512(const qrt_attention_args *args)
+{
+    attend(args);
+}

@@ -1,0 +1,38 @@
+/* Finds the values of a sequence model whose padded positions cannot reach an output.
+ *
+ * Outputs read a [batch, length] of tokens through *readers*: a slice of some positions, a sum that
+ * is weighted by a mask, or a "where". Attention adds the keys that those tokens see. All other
+ * tokens are padding, and a session need not compute them. That changes no result. */
+#ifndef QRT_GRAPH_PADDING_H
+#define QRT_GRAPH_PADDING_H
+
+#include "graph/graph.h"
+
+typedef enum qrt_reader_kind {
+    QRT_READS_ALL,
+    QRT_READS_SLICE,
+    QRT_READS_WEIGHTED, /* Where `selector` is not zero. */
+    QRT_READS_IF_TRUE,
+    QRT_READS_IF_FALSE,
+    QRT_READS_KEYS /* An attention, unless an earlier one has the same masks. */
+} qrt_reader_kind;
+
+typedef struct qrt_token_use {
+    qrt_reader_kind reads;
+    qrt_value selector;
+    bool has_gaps; /* Its padding is not needed, and may hold anything. */
+    bool skips;    /* Its rows are the tokens in order, and its op is told which to compute. */
+    bool is_mask;  /* The needed tokens are found from it. */
+} qrt_token_use;
+
+typedef struct qrt_padding {
+    qrt_value attention;     /* Its result has the batch and the length as its first axes. */
+    qrt_value first_to_skip; /* It follows every mask. QRT_NO_VALUE if nothing can be skipped. */
+    qrt_value kept_by;       /* An output that needs the padding of a masked attention, if any. */
+    qrt_token_use of[];      /* By value. */
+} qrt_padding;
+
+/* Gives NULL for a graph without attention. Use free(). */
+qrt_status qrt_find_padding(const qrt_graph *graph, qrt_padding **out);
+
+#endif

@@ -1,0 +1,166 @@
+"""The attention op, its recognition in modules, and sessions that skip padding."""
+
+import math
+from functools import partial
+
+import numpy as np
+import pytest
+
+import qrt
+
+torch = pytest.importorskip("torch")
+F = torch.nn.functional
+
+
+def ops_of(model):
+    return [node.op for node in model.nodes()]
+
+
+@pytest.mark.parametrize("causal", [False, True])
+@pytest.mark.parametrize("masks", ["", "mask", "bias", "mask bias"])
+def test_the_op_agrees_with_pytorch(masks, causal):
+    torch.manual_seed(0)
+    q, k, v = (torch.randn(2, n, heads, 24) for n, heads in ((70, 6), (83, 2), (83, 2)))
+    given = {"mask": torch.rand(2, 1, 70, 83) < 0.7, "bias": torch.randn(6, 1, 83)}
+    given = {name: given[name] for name in masks.split()}
+    added = given.get("bias", torch.zeros(())).double().expand(2, 6, 70, 83)
+    added = added.masked_fill(~given.get("mask", torch.tensor(True)), -math.inf)
+    if causal:
+        added = added.masked_fill(torch.ones(70, 83).triu(1).bool(), -math.inf)
+    wanted = F.scaled_dot_product_attention(
+        *(x.double().transpose(1, 2) for x in (q, k, v)), added, enable_gqa=True
+    )
+    got = qrt.attention(q, k, v, **given, causal=causal)
+    np.testing.assert_allclose(got, wanted.transpose(1, 2), atol=3e-6)
+
+
+def test_a_hidden_key_changes_no_bit_whatever_it_holds():
+    rng = np.random.default_rng(0)
+    q, k, v = rng.standard_normal((3, 1, 40, 2, 16), np.float32)
+    seen = np.arange(40) % 3 > 0
+    wanted = np.asarray(qrt.attention(q, k[:, seen], v[:, seen]))
+    k[:, ~seen], v[:, ~seen] = np.inf, np.nan
+    least = np.where(seen, 0, np.finfo(np.float32).min).astype(np.float32)
+    assert np.array_equal(qrt.attention(q, k, v, seen), wanted)
+    assert np.array_equal(qrt.attention(q, k, v, bias=least), wanted)
+
+
+def test_bad_shapes_are_named():
+    x = np.zeros((1, 4, 3, 8), np.float32)
+    with pytest.raises(ValueError, match="G divides H"):
+        qrt.attention(x, x[:, :, :2], x[:, :, :2])
+    with pytest.raises(ValueError, match=r"mask has shape \[5\].*here \[1, 3, 4, 4\]"):
+        qrt.attention(x, x, x, np.ones(5, bool))
+
+
+def by_function(q, k, v, keep):
+    return F.scaled_dot_product_attention(q, k, v, keep[:, None, None, :])
+
+
+def by_causal_function(q, k, v, keep):
+    earlier = torch.arange(q.size(2))[:, None] >= torch.arange(q.size(2))
+    return F.scaled_dot_product_attention(q, k, v, keep[:, None, None, :] & earlier)
+
+
+def by_adding(q, k, v, keep):
+    added = (1 - keep.float())[:, None, None, :] * torch.finfo(torch.float32).min
+    return (q @ k.transpose(2, 3) / math.sqrt(8) + added).softmax(-1) @ v
+
+
+def by_filling(q, k, v, keep):
+    scores = (q * 0.3) @ k.transpose(2, 3)
+    return scores.masked_fill(~keep[:, None, None, :], -1e9).softmax(-1) @ v
+
+
+def by_repeating_heads(q, k, v, keep):
+    k, v = (x[:, :2, None].expand(-1, -1, 2, -1, -1).flatten(1, 2) for x in (k, v))
+    return by_adding(q, k, v, keep)
+
+
+POOLINGS = {
+    "first": lambda h, keep: h[:, 0],
+    "last": lambda h, keep: h[:, -1],
+    "mean": lambda h, keep: (h * keep[..., None]).sum(1) / keep.sum(1, keepdim=True).clamp(min=1),
+    "max": lambda h, keep: h.masked_fill(~keep[..., None], -1e9).amax(1),
+}
+
+
+class Encoder(torch.nn.Module):
+    def __init__(self, attend, pool, gives_tokens=False):
+        super().__init__()
+        torch.manual_seed(0)
+        self.attend, self.pool, self.gives_tokens = attend, pool, gives_tokens
+        self.words = torch.nn.Embedding(50, 32)
+        widths = [(32, 96), (32, 32), (32, 80), (80, 32)]
+        self.layers = torch.nn.ModuleList(
+            torch.nn.ModuleList(torch.nn.Linear(*each) for each in widths) for _ in range(2)
+        )
+
+    def forward(self, ids):
+        h, keep = self.words(ids), ids != 0
+        for qkv, out, up, down in self.layers:
+            q, k, v = qkv(h).unflatten(2, (3, 4, 8)).permute(2, 0, 3, 1, 4)
+            attended = self.attend(q, k, v, keep).transpose(1, 2).flatten(2)
+            h = F.layer_norm(h + out(attended), [32])
+            h = F.layer_norm(h + down(F.gelu(up(h))), [32])
+        return (self.pool(h, keep), h) if self.gives_tokens else self.pool(h, keep)
+
+
+def padded(batch, length, seed):
+    """Padding follows the tokens, or comes first, or lies among them, or is all that there is."""
+    rng = np.random.default_rng(seed)
+    ids = rng.integers(1, 50, (batch, length))
+    for row, count in enumerate(rng.integers(0, length, batch)):
+        hidden = [slice(length - count, None), slice(count), slice(count, None, 2)][row % 3]
+        ids[row, hidden] = 0
+    ids[batch // 2 : batch // 2 + seed % 2] = 0
+    return torch.from_numpy(ids)
+
+
+def imported(attend, pool, **options):
+    module = Encoder(attend, POOLINGS[pool], **options).eval()
+    return module, qrt.from_torch(module, (padded(3, 9, 0),))
+
+
+@pytest.mark.parametrize(
+    ("attend", "pool"),
+    [
+        (by_function, "first"),
+        (by_causal_function, "last"),
+        (by_adding, "mean"),
+        (by_filling, "max"),
+        (by_repeating_heads, "last"),
+    ],
+)
+def test_skipping_padding_changes_no_bit(attend, pool):
+    module, model = imported(attend, pool)
+    assert ops_of(model).count("attention") == 2
+    assert not {"bmm", "softmax"} & set(ops_of(model))
+    whole = imported(attend, pool, gives_tokens=True)[1]
+    rules = [qrt.Rule(op="linear", precision="dynamic", equalize="never")]
+    quantize = partial(qrt.quantize_model, batches=[(padded(8, 12, 0),)], rules=rules, min_snr_db=0)
+    small, whole_small = quantize(model), quantize(whole)
+    for seed, shape in enumerate([(7, 23), (40, 70), (1, 5), (5, 2), (9, 131)]):
+        ids = padded(*shape, seed)
+        np.testing.assert_allclose(model(ids), module(ids).detach(), atol=2e-5)
+        for skipping, computing in (model, whole), (small, whole_small):
+            assert np.array_equal(skipping(ids, device="cpu"), computing(ids, device="cpu")[0])
+
+
+def test_padding_is_not_computed():
+    """Only a token that is computed can spoil the mean, since infinity times zero is NaN."""
+    module = Encoder(by_function, POOLINGS["mean"]).eval()
+    table = module.words.weight.detach()
+    table[0] = 3e38
+    ids = torch.tensor([[4, 5, 0, 0], [1, 2, 3, 0]])
+    model = qrt.from_torch(module, (ids + 1,))
+    assert module(ids).isnan().all()
+    table[0] = 0
+    np.testing.assert_allclose(model(ids, device="cpu"), module(ids).detach(), atol=2e-5)
+
+
+def test_the_report_says_how_to_skip_padding():
+    batches = [(padded(8, 12, 2 * seed),) for seed in range(4)]
+    for gives_tokens in (False, True):
+        model = imported(by_function, "first", gives_tokens=gives_tokens)[1]
+        assert ("outputs=[...]" in str(qrt.quantize_model(model, batches).report())) == gives_tokens
