@@ -67,7 +67,11 @@ def test_a_program_keeps_its_arguments_and_its_dynamic_lengths(exported, form, t
 def test_a_program_takes_tables_outputs_and_another_example(exported, table):
     args, kwargs = request(2, 3)
     model = qrt.from_torch(
-        exported[1], args, example_kwargs=kwargs, tables={"items": table}, outputs=["scores"]
+        exported[1],
+        (args[0].numpy(), True),
+        example_kwargs=kwargs,
+        tables={"items": table},
+        outputs=["scores"],
     )
     assert (model.outputs, model.tables["items"].bits) == (("scores",), 4)
 

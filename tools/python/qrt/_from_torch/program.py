@@ -9,6 +9,7 @@ from importlib import import_module
 from inspect import Parameter
 from typing import Any
 
+import numpy as np
 import sympy
 import torch
 from torch.fx.experimental.symbolic_shapes import SYMPY_INTERP
@@ -55,14 +56,8 @@ def convert_program(
     outputs: Collection[str] | None,
 ) -> Model:
     traced = Export(program, prefix="")
-    nodes = traced.user_inputs()
-    spec, signature = program.call_spec.in_spec, _signature(program)
-    if keywords or not (isinstance(arguments, tuple) and not arguments):
-        leaves = _given_leaves(program, signature, arguments, keywords)
-    elif program.example_inputs:
-        leaves = _leaves_of(program, *program.example_inputs)
-    else:
-        leaves = [_made_up(node.meta["val"], traced) for node in nodes]
+    spec, signature = program.call_spec.in_spec, _signature(traced)
+    leaves = _example_leaves(traced, arguments, keywords)
     # Each tensor becomes an object of its own, by which it is found again once it is nested.
     leaves = [x.detach() if isinstance(x, torch.Tensor) else x for x in leaves]
     args, kwargs = tree_unflatten(leaves, spec)
@@ -86,30 +81,30 @@ def convert_program(
     return finish(call, source, translate_export(traced, call, {**stand_ins, **codes}))
 
 
-def _signature(program: torch.export.ExportedProgram) -> inspect.Signature:
-    positional, named = program.call_spec.in_spec.children_specs
-    names = program.module_call_graph[0].signature.forward_arg_names or ()
-    count = positional.num_children
-    names = names[:count] or [f"input_{i}" for i in range(count)]
+def _traced_call(export: Export) -> tuple[Any, Any]:
+    """The positional and the keyword arguments, with tensors that have shapes but no values."""
+    fakes = [node.meta["val"] for node in export.user_inputs()]
+    args, kwargs = tree_unflatten(fakes, export.program.call_spec.in_spec)
+    return args, kwargs
+
+
+def _signature(export: Export) -> inspect.Signature:
+    args, kwargs = _traced_call(export)
+    names = export.program.module_call_graph[0].signature.forward_arg_names or ()
+    names = names[: len(args)] or [f"input_{i}" for i in range(len(args))]
     first = [Parameter(name, Parameter.POSITIONAL_OR_KEYWORD) for name in names]
-    return inspect.Signature(
-        first + [Parameter(name, Parameter.KEYWORD_ONLY) for name in named.context]
-    )
+    return inspect.Signature(first + [Parameter(name, Parameter.KEYWORD_ONLY) for name in kwargs])
 
 
-def _leaves_of(program: torch.export.ExportedProgram, args: Any, kwargs: Any) -> list[Any]:
-    spec = program.call_spec.in_spec
-    in_order = {name: kwargs[name] for name in spec.children_specs[1].context}
-    return list(spec.flatten_up_to((tuple(args), in_order)))
-
-
-def _given_leaves(
-    program: Any, signature: inspect.Signature, arguments: Any, keywords: Mapping[str, Any]
-) -> list[Any]:
-    """Another example than the program's own, to compare the model on."""
-    given = bind(signature, arguments, keywords).arguments
-    count = program.call_spec.in_spec.children_specs[0].num_children
-    return _leaves_of(program, list(given.values())[:count], given)
+def _example_leaves(export: Export, arguments: Any, keywords: Mapping[str, Any]) -> list[Any]:
+    """Of the caller's example if there is one, or else of the program's own."""
+    if not keywords and isinstance(arguments, tuple) and not arguments:
+        if not export.program.example_inputs:
+            return [_made_up(node.meta["val"], export) for node in export.user_inputs()]
+        arguments, keywords = export.program.example_inputs
+    given = bind(_signature(export), arguments, keywords)
+    leaves = export.program.call_spec.in_spec.flatten_up_to((given.args, given.kwargs))
+    return [torch.tensor(x) if isinstance(x, np.ndarray) else x for x in leaves]
 
 
 def _made_up(traced: Any, export: Export) -> Any:
@@ -147,8 +142,7 @@ def _conditions(export: Export, signature: inspect.Signature) -> list[Condition]
             conditions.append(size >= int(bounds.lower))
         if size.is_Symbol and isinstance(bounds.upper, sympy.Integer):
             conditions.append(size <= int(bounds.upper))
-    fakes = [node.meta["val"] for node in export.user_inputs()]
-    args, kwargs = tree_unflatten(fakes, program.call_spec.in_spec)
+    args, kwargs = _traced_call(export)
     given = dict(signature.bind(*args, **kwargs).arguments)
     for name, value in list(given.items()):  # The program calls the first of *inputs inputs_0.
         stem, _, number = name.rpartition("_")

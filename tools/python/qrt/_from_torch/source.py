@@ -48,7 +48,7 @@ class Source:
                 warnings.warn(
                     "the model was not compared with its source, which fails on the example with "
                     f"{type(self.failure).__name__}: {self.failure}",
-                    stacklevel=2,
+                    stacklevel=7,
                 )
             return
         try:
@@ -131,6 +131,8 @@ def _steps(lowered: Lowered, tensors: Sequence[torch.Tensor]) -> Iterator[verify
 
 class _KeepState(TorchDispatchMode):
     """Notes the old values of those of these tensors that are written in place."""
+
+    supports_higher_order_operators = True
 
     def __init__(self, state: Sequence[torch.Tensor]) -> None:
         super().__init__()

@@ -139,7 +139,8 @@ def lower(b: Builder, node: torch.fx.Node, args: Any, kwargs: Any) -> Any:
             result.shape = b.shape
         return result
     except UnsupportedError as error:
-        problem = f"{_name_of(node)} {error}".strip()
+        # Such a node only holds a branch for cond and its kin, which are named themselves.
+        problem = "" if node.op == "get_attr" else f"{_name_of(node)} {error}".strip()
     except (Error, MemoryError):
         raise
     except Exception as error:  # A lowering met a form of its op that it did not foresee.
