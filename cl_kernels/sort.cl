@@ -8,7 +8,7 @@
 /* `shape` is (lines, length, kept, inner). `runs` is (span, runs in a line, slots of a run, offset
  * in the scratch), for the runs that are written. One run is the result. */
 #define SORT_PARAMETERS                                                                            \
-    __global long *restrict y, ulong y_at, __global long2 *scratch, ulong4 shape, ulong4 runs
+    __global long *y, ulong y_at, __global long2 *scratch, ulong4 shape, ulong4 runs
 
 INLINE void place(SORT_PARAMETERS, ulong line, ulong run, ulong rank, long2 pair)
 {

@@ -2,7 +2,7 @@
 #include "cpu_kernels/vector/sorting/keys.h"
 
 /* Up to here, comparing every pair is faster than a radix sort's passes. */
-#define MOST_RANKED 224
+#define MOST_RANKED 176
 /* From here, three passes with more counters are faster than four. */
 #define LEAST_FOR_WIDE_DIGITS 3000
 #define WIDE_DIGIT_BITS 11

@@ -41,7 +41,8 @@ INLINE void store_positions(int64_t *y, __m256i positions, size_t count)
 }
 
 /* Each of the vectors holds `lanes` values. `starts` has the place of each one's sequence. */
-INLINE void search_block(const sequence *s, bool floats, bool is_held, size_t vectors, size_t lanes, const int32_t *starts, const int32_t *values, int64_t *y)
+INLINE void search_block(const sequence *s, bool floats, bool is_held, size_t vectors, size_t lanes,
+                         const int32_t *starts, const int32_t *values, int64_t *y)
 {
     /* Complementing both sides turns "less" into "greater", and the result then into "not greater".
      */
@@ -76,7 +77,8 @@ typedef struct cursor {
 static const int32_t same_sequence[8 * VECTORS];
 
 /* Gives the places of the next values' sequences, from that of the first, and moves past them. */
-INLINE const int32_t *advance(const qrt_searchsorted_args *a, cursor *c, size_t count, int32_t *starts)
+INLINE const int32_t *advance(const qrt_searchsorted_args *a, cursor *c, size_t count,
+                              int32_t *starts)
 {
     if (c->column + count < a->count) {
         c->column += count;
@@ -93,9 +95,11 @@ INLINE const int32_t *advance(const qrt_searchsorted_args *a, cursor *c, size_t 
 }
 
 /* If the sequence is held, all the values are in one row. */
-INLINE void search_words(const qrt_searchsorted_args *a, bool floats, bool is_held, cursor c, size_t i, size_t end)
+INLINE void search_words(const qrt_searchsorted_args *a, bool floats, bool is_held, cursor c,
+                         size_t i, size_t end)
 {
-    sequence s = {.words = (const int32_t *)a->sorted + c.start, .length = a->length, .right = a->right};
+    sequence s = {
+        .words = (const int32_t *)a->sorted + c.start, .length = a->length, .right = a->right};
     if (is_held) {
         const size_t first = min_size(s.length, 8);
         s.low = keys_of(floats, load_words(s.words, first));
@@ -115,7 +119,8 @@ INLINE void search_words(const qrt_searchsorted_args *a, bool floats, bool is_he
 }
 
 /* Gathers of 64 bits have half the lanes, and lose to scalar loads. */
-INLINE void search_wide_block(const qrt_searchsorted_args *a, bool floats, size_t lanes, cursor *c, size_t i)
+INLINE void search_wide_block(const qrt_searchsorted_args *a, bool floats, size_t lanes, cursor *c,
+                              size_t i)
 {
     int32_t room[8 * VECTORS];
     const int64_t *sorted = (const int64_t *)a->sorted + c->start;
@@ -126,8 +131,8 @@ INLINE void search_wide_block(const qrt_searchsorted_args *a, bool floats, size_
     UNROLL
     for (size_t lane = 0; lane < lanes; lane++) {
         keys[lane] = wide_key(((const int64_t *)a->values)[i + lane], floats) ^ turn;
- positions[lane] = (size_t)starts[lane];
-}
+        positions[lane] = (size_t)starts[lane];
+    }
     for (size_t left = a->length, step; left; left -= step) {
         step = max_size(left / 2, 1);
         UNROLL
@@ -141,7 +146,8 @@ INLINE void search_wide_block(const qrt_searchsorted_args *a, bool floats, size_
         a->y[i + lane] = (int64_t)positions[lane] - starts[lane];
 }
 
-INLINE void search(const qrt_searchsorted_args *a, bool floats, bool is_held, cursor c, size_t i, size_t end)
+INLINE void search(const qrt_searchsorted_args *a, bool floats, bool is_held, cursor c, size_t i,
+                   size_t end)
 {
     if (is_held) {
         search_words(a, floats, true, c, i, end);

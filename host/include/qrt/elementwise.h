@@ -1,30 +1,6 @@
-/* Elementwise ops. Their registry dtype is that of their inputs. docs/pointwise.md has the
- * formulas.
- *
- * Two inputs of one dtype, broadcast as in NumPy:
- *     "add", "sub", "mul"                 floats, uint8, int8; int32 and int64, which wrap
- *     "div"                               floats, which are float32 and float64
- *     "pow", "prelu"                      float32; the second input of "prelu" is the slope
- *     "maximum", "minimum"                floats, int32, int64
- *     "remainder", "floor_divide"         int32, int64, float64; Python's signs; an integer
- *                                         divisor of zero is an error
- *     "bitwise_and", "bitwise_or", "bitwise_xor", "shift_left", "shift_right"    int32, int64
- *     "eq", "ne", "lt", "le", "gt", "ge"  floats, int32, int64, bool; the output is bool
- *     "logical_and", "logical_or"         bool
- * Three inputs, broadcast:
- *     "where"                             a bool condition, then two of floats, int32, int64, bool
- * One input of int32 or int64:
- *     "bitwise_not"
- * One input of float32, uint8 or int8:
- *     "add_scalar", "mul_scalar", "div_scalar", "pow_scalar"    x + scalar, and so on
- *     "rdiv_scalar"                       scalar / x
- *     "sub_scalar", "rsub_scalar"         x - scalar, scalar - x; float32 only
- *     "leaky_relu"                        with the slope in `scalar`
- *     "clamp"                             to `min`, `max` or both
- *     "relu", "relu6", "sigmoid", "tanh", "gelu", "gelu_tanh", "silu", "hardswish", "hardsigmoid"
- *     "abs", "exp", "log", "log1p", "sqrt", "rsqrt"
- *     "copy"                              to another layout or other qparams; also float64, int32,
- *                                         int64 and bool
+/* Elementwise ops, by name. Their registry dtype is that of their inputs, which broadcast as in
+ * NumPy. docs/pointwise.md has the names, dtypes and formulas, and docs/graph-ops.md the inputs and
+ * attributes.
  *
  * No strides cost a copy, except in "remainder" and "floor_divide". The output may be an input. A
  * new output has the layout of the first input with its shape, except that a new "copy" is
