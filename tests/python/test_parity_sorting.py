@@ -157,3 +157,18 @@ def test_searches_are_imported(tmp_path):
 
     model = check_import(forward, tmp_path, edges=torch.linspace(-2, 2, 9))
     assert model.op_counts()["searchsorted"] == 5
+
+
+def test_a_quantized_router_still_picks_by_its_own_scores():
+    def forward(m, x):
+        scores = m.gate(x.sin())
+        return scores, *scores.topk(2)
+
+    torch.manual_seed(0)
+    batches = [torch.randn(64, 16) for _ in range(4)]
+    model = qrt.from_torch(Module(forward, gate=torch.nn.Linear(16, 8)), batches[0])
+    small = qrt.quantize_model(model, batches, rules=[qrt.Rule(op="linear", precision="int8")])
+    scores, values, indices = map(np.asarray, small(batches[0]))
+    assert not np.array_equal(scores, model(batches[0])[0])
+    assert_same(indices, np.argsort(-scores, kind="stable")[:, :2])
+    assert_same(values, np.take_along_axis(scores, indices, 1))

@@ -38,5 +38,8 @@ def run(directory: Path) -> None:
         half = qrt.Table.load(path, cache_bytes=table.nbytes // 2)
         hot = np.sort(rng.choice(rows, rows // 5, replace=False))
         for zipf in (False, True):
-            cells = *compare(table, whole, np.arange(rows), zipf), compare(table, half, hot, zipf)[1]
+            cells = (
+                *compare(table, whole, np.arange(rows), zipf),
+                compare(table, half, hot, zipf)[1],
+            )
             print_row(f"{rows:,} x {dim}, {bits} bits", "Zipf" if zipf else "uniform", *cells)

@@ -12,7 +12,9 @@ PARTS = {"cached": cached.run, "uncached": uncached.run, "disk": disk.run, "mlpe
 def main() -> None:
     parser = argparse.ArgumentParser(prog="large_tables", description=__doc__)
     parser.add_argument("parts", nargs="+", choices=PARTS)
-    parser.add_argument("--directory", help="for the table files; it must be on the disk to measure")
+    parser.add_argument(
+        "--directory", help="for the table files; it must be on the disk to measure"
+    )
     arguments = parser.parse_args()
     for part in arguments.parts:
         with tempfile.TemporaryDirectory(dir=arguments.directory) as directory:

@@ -22,8 +22,16 @@ BATCH, BAG, SECONDS = 256, 20, 2
 
 
 def disk_rate(path: Path) -> float:
-    options = "--name=reads --readonly --rw=randread --bs=4k --direct=1 --ioengine=libaio --iodepth=256"
-    command = ["fio", *options.split(), f"--runtime={SECONDS}", "--time_based", f"--filename={path}"]
+    options = (
+        "--name=reads --readonly --rw=randread --bs=4k --direct=1 --ioengine=libaio --iodepth=256"
+    )
+    command = [
+        "fio",
+        *options.split(),
+        f"--runtime={SECONDS}",
+        "--time_based",
+        f"--filename={path}",
+    ]
     report = json.loads(subprocess.check_output([*command, "--output-format=json"]))
     return float(report["jobs"][0]["read"]["iops"])
 
@@ -47,14 +55,21 @@ def serve(path: Path, reads: float) -> None:
             hits = stat([table], "hits") - before[0]
             rate = (stat([table], "rows_fetched") - before[1]) / seconds
             rates = [f"{each / 1e3:.0f} k/s" for each in (lookups / seconds, rate)]
-            print_row("Zipf" if zipf else "uniform", f"{hits / lookups:.0%}", *rates, f"{rate / reads:.0%}")
+            print_row(
+                "Zipf" if zipf else "uniform",
+                f"{hits / lookups:.0%}",
+                *rates,
+                f"{rate / reads:.0%}",
+            )
     print(f"\nfio reads {reads / 1e3:.0f} k pages a second. Opening took {opening * 1e3:.1f} ms.")
 
 
 def run(directory: Path) -> None:
     path = directory / "table.safetensors"
     save_table(path, ROWS)
-    limited = multiprocessing.get_context("fork").Process(target=serve, args=(path, disk_rate(path)))
+    limited = multiprocessing.get_context("fork").Process(
+        target=serve, args=(path, disk_rate(path))
+    )
     limited.start()
     limited.join()
     assert limited.exitcode == 0

@@ -38,8 +38,12 @@ def run(directory: Path) -> None:
         theirs("EVAL", FILL, 0, ROWS, bytes(ROW_BYTES))
         table = qrt.Table.connect(ours.url, cache_bytes=0)
         for pipeline in (64, 1024, 16384):
-            rates = [(own_rate(theirs.port, pipeline), our_rate(table, pipeline)) for _ in range(ROUNDS)]
+            rates = [
+                (own_rate(theirs.port, pipeline), our_rate(table, pipeline)) for _ in range(ROUNDS)
+            ]
             own, our = np.median(rates, axis=0) / 1e6
             print_row(f"{pipeline:,}", f"{own:.2f} M/s", f"{our:.2f} M/s", f"{our / own:.0%}")
-        used = [int(s("INFO", "memory").split(b"used_memory:")[1].split()[0]) for s in (ours, theirs)]
+        used = [
+            int(s("INFO", "memory").split(b"used_memory:")[1].split()[0]) for s in (ours, theirs)
+        ]
     print(f"\nThe store holds {used[0] / ROWS:.0f} bytes a row, and {used[1] / ROWS:.0f} a key.")
