@@ -15,6 +15,10 @@ typedef struct qrt_row_map {
     const uint64_t *patched; /* A bit for each row. NULL if no row is patched. */
     const uint32_t *ranks; /* For each nonzero word of bits: how many rows are patched before it. */
     const uint32_t *slots; /* Of the patched rows, in the order of the rows. */
+    /* A bit for each group of 2^filter_shift rows that has a patched one. Its size is in step with
+     * the patched rows, so it stays in a cache where `patched` would not. */
+    const uint64_t *filter;
+    unsigned filter_shift;
 } qrt_row_map;
 
 static inline bool qrt_is_patched(const qrt_row_map *map, size_t row)

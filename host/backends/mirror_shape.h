@@ -49,6 +49,25 @@ static inline qrt_mirror_shape qrt_shape_of_rows(const qrt_rows *rows, qrt_dtype
     return qrt_shape_for_loads(rows, QRT_SLICE_BYTES((size_t)qrt_dtype_bits(dtype)));
 }
 
+/* Of the log of `rows`, whose homes have that shape. */
+static inline qrt_mirror_shape qrt_shape_of_log(const qrt_rows *rows, qrt_mirror_shape shape)
+{
+    shape.rows = rows->log->capacity;
+    shape.bytes = qrt_mirror_bytes(shape.rows, shape.stride);
+    return shape;
+}
+
+/* A version with patched rows also has a directory: see qrt_cl_rows. */
+static inline size_t qrt_directory_entries(const qrt_rows *rows)
+{
+    return qrt_ceil_div((size_t)rows->count, 32);
+}
+
+static inline size_t qrt_directory_bytes(const qrt_rows *rows)
+{
+    return (2 * qrt_directory_entries(rows) + rows->patched_count) * sizeof(uint32_t);
+}
+
 /* What lookups read before the rows: a mapping, the buckets of keys, or NULL. */
 static inline const qrt_rows *qrt_index_of(const qrt_table *table)
 {

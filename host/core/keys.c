@@ -10,7 +10,7 @@
  * About 4% and 11% of the keys then lie outside their first bucket. */
 #define FRESH_LOAD 3
 #define FULL_LOAD 4
-#define PREFETCH_KEYS 16
+#define PREFETCH_KEYS 32
 
 /* Buckets that are being changed: a new array in place, or else copies of a version's. */
 typedef struct draft {
@@ -52,7 +52,9 @@ static uint32_t first_bucket(const qrt_key_index *index, int64_t key)
     return qrt_first_bucket((uint64_t)key, index->seed, index->bucket_count);
 }
 
-static void prefetch_key(const qrt_key_index *index, const int64_t *keys, size_t i, size_t count)
+/* GCC drops a call to a function that only prefetches, so this must be inlined first. */
+static inline __attribute__((always_inline)) void
+prefetch_key(const qrt_key_index *index, const int64_t *keys, size_t i, size_t count)
 {
     if (i + PREFETCH_KEYS < count)
         __builtin_prefetch(qrt_bucket_at(index, first_bucket(index, keys[i + PREFETCH_KEYS])));

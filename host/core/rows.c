@@ -57,6 +57,7 @@ void qrt_rows_publish(qrt_rows *rows)
     qrt_handover_lock(&rows->home->lock);
     rows->older = rows->home->versions;
     rows->home->versions = rows;
+    rows->home->version_count++;
     qrt_handover_unlock(&rows->home->lock);
 }
 
@@ -66,8 +67,10 @@ static void withdraw(const qrt_rows *rows)
     qrt_rows **link = &rows->home->versions;
     while (*link && *link != rows)
         link = &(*link)->older;
-    if (*link)
+    if (*link) {
         *link = rows->older;
+        rows->home->version_count--;
+    }
     qrt_handover_unlock(&rows->home->lock);
 }
 
@@ -88,7 +91,7 @@ static qrt_status first_version(qrt_store *home, int64_t count, size_t code_byte
                        .param_bytes = home->row_bytes - code_bytes,
                        .min_param = 1,
                        .home = home};
-    home->versions = *out = rows;
+    qrt_rows_publish(*out = rows);
     return QRT_OK;
 }
 

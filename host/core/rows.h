@@ -1,8 +1,8 @@
 /* Immutable versions of an array of rows, which share their storage.
  *
  * Every row has a home in a store that the versions share. An update writes a row into its home if
- * no live version reads that place, and otherwise into a log. Later updates bring such rows home
- * once the older versions are gone. cpu_kernels/row_map.h reads a version:
+ * no live version reads that place, and otherwise into a log. Once the older versions are gone,
+ * lookups and later updates bring such rows home. cpu_kernels/row_map.h reads a version:
  *
  *     qrt_row_at(&rows->map, row)             one row
  *     qrt_run_length(&rows->map, row, end)    how many rows lie one after another from there
@@ -42,7 +42,9 @@ typedef struct qrt_store {
     /* Of homes. */
     qrt_handover lock;         /* Guards the list. */
     struct qrt_rows *versions; /* The live ones, newest first. The list holds no references. */
-    atomic_bool is_claimed;    /* By the one update that may write homes. */
+    atomic_size_t version_count;
+    atomic_bool is_claimed; /* By the one thread that may write homes. */
+    uint64_t claims;        /* How many updates have held the claim. */
 } qrt_store;
 
 /* A table's rows, its mapping, its keys and their buckets are each one of these. */
@@ -61,6 +63,14 @@ typedef struct qrt_rows {
     size_t patched_count;
     void *directory; /* Holds the map's arrays. */
     size_t directory_bytes;
+    size_t age; /* How many updates in a row have brought no patched row home. */
+    /* See qrt_rows_settle(). The patched rows before `next_row` have a copy at home, unless an
+     * update has held the claim since. The claim guards both numbers. */
+    struct {
+        size_t next_row;
+        uint64_t claims;
+        atomic_bool is_done;
+    } settling;
     qrt_device_cache mirrors;
     struct qrt_rows *older;
     struct qrt_row_source *source; /* If set, there is no data: see sourced_table.h. */
@@ -135,6 +145,10 @@ typedef struct qrt_row_change {
  * one row the later wins. The range of magnitudes is that of `from`, for the caller to widen. */
 qrt_status qrt_rows_update(const qrt_rows *from, int64_t count, const qrt_row_change *changes,
                            size_t change_count, qrt_rows **out);
+
+/* If this is the only live version, copies up to `most` more of its patched rows to their homes.
+ * Never waits. Returns the map to read: the version's own, or a plain one once all are copied. */
+qrt_row_map qrt_rows_settle(const qrt_rows *rows, size_t most);
 
 /* The same rows in one piece: `from` itself, retained, or a copy. */
 qrt_status qrt_rows_compact(const qrt_rows *from, qrt_rows **out);

@@ -7,11 +7,17 @@
 /* Patched rows cost a lookup two more loads. When older versions keep more than this share of the
  * rows from going home, the new version gets homes of its own. */
 #define MOST_CARRIED_SHARE 8
+/* So does it for this smaller share, once so many updates have passed that an old version seems to
+ * be kept for good. */
+#define MOST_LASTING_SHARE 1024
+#define LASTING_AGE 256
 /* A table that has grown gets spare homes for this share of its rows. */
 #define SPARE_SHARE 4
 /* A log is left behind when it is this many times larger than its patched rows need. */
 #define MOST_LOG_WASTE 4
-#define PREFETCH_ROWS 16
+/* The filter has at least this many bits for each patched row, unless it has one for every row. */
+#define FILTER_BITS 32
+#define PREFETCH_ROWS 32
 
 typedef struct update {
     const qrt_rows *from;
@@ -24,17 +30,31 @@ typedef struct update {
     size_t carried;    /* Patched rows that stay so, unchanged. */
     size_t fresh;      /* Patched rows that are changed. */
 
-    bool has_claim;
-    qrt_rows **readers; /* The live versions, retained. */
+    bool has_claim, from_is_settled;
+    bool sends_any_home; /* Of the rows that `from` has patched. */
+    qrt_rows **readers;  /* The live versions, retained. */
     size_t reader_count;
 } update;
 
-/* Only the update that holds the claim writes homes. A version that is made meanwhile therefore
+static bool claim(qrt_store *home)
+{
+    return !home->pages.start && !atomic_exchange(&home->is_claimed, true);
+}
+
+static bool is_settled(const qrt_rows *rows)
+{
+    return atomic_load(&((qrt_rows *)rows)->settling.is_done);
+}
+
+/* Only the thread that holds the claim writes homes. A version that is made meanwhile therefore
  * reads no home that its parent does not, and these readers stand for it too. */
 static qrt_status find_readers(update *u)
 {
     qrt_store *home = u->from->home;
-    u->has_claim = !home->pages.start && !atomic_exchange(&home->is_claimed, true);
+    u->has_claim = claim(home);
+    u->from_is_settled = is_settled(u->from);
+    if (u->has_claim)
+        home->claims++;
     for (size_t room = 8; u->has_claim;) {
         if (!(u->readers = qrt_malloc(room, sizeof(qrt_rows *))))
             return QRT_ERR_MEMORY;
@@ -59,13 +79,16 @@ static uint64_t blocked(const update *u, size_t word, uint64_t rows)
 {
     uint64_t unread = u->has_claim ? rows & qrt_bits_below(u->from->home->capacity, word) : 0;
     for (size_t i = u->reader_count; i-- && unread;)
-        unread &= ~qrt_rows_at_home(u->readers[i], word);
+        unread &= is_settled(u->readers[i]) ? ~qrt_bits_below((size_t)u->readers[i]->count, word)
+                                            : ~qrt_rows_at_home(u->readers[i], word);
     return rows & ~unread;
 }
 
 /* The rows of one word that `from` has patched, and that the new version takes as they are. */
 static uint64_t inherited(const update *u, size_t word)
 {
+    if (u->from_is_settled)
+        return 0;
     return qrt_patched_rows(u->from, word) & qrt_bits_below(u->count, word) & ~u->changed[word];
 }
 
@@ -76,6 +99,7 @@ static void choose_patched(update *u)
     for (size_t word = 0; word < qrt_bitmap_words(u->count); word++) {
         const uint64_t displaced = inherited(u, word) | u->changed[word];
         u->patched[word] = displaced ? blocked(u, word, displaced) : 0;
+        u->sends_any_home |= (displaced & ~u->patched[word] & qrt_patched_rows(u->from, word)) != 0;
         if (!u->patched[word])
             continue;
         u->fresh += (size_t)__builtin_popcountll(u->patched[word] & u->changed[word]);
@@ -163,20 +187,42 @@ static void write_changes(const update *u, qrt_rows *to)
     }
 }
 
+static unsigned choose_filter_shift(const qrt_rows *rows)
+{
+    unsigned shift = 0;
+    while ((size_t)rows->count >> (shift + 1) >= FILTER_BITS * rows->patched_count)
+        shift++;
+    return shift;
+}
+
+static const uint64_t *fill_filter(const qrt_rows *rows, uint64_t *filter, size_t words)
+{
+    const size_t count = (size_t)rows->count;
+    memset(filter, 0, words * sizeof *filter);
+    for (size_t row = 0; (row = qrt_next_patched(&rows->map, row, count)) < count; row++) {
+        const size_t group = row >> rows->map.filter_shift;
+        filter[group / 64] |= (uint64_t)1 << group % 64;
+    }
+    return filter;
+}
+
 static qrt_status fill_version(const update *u, qrt_rows *to)
 {
     size_t first_slot = 0;
     uint32_t *ranks = NULL, *slots = NULL;
     if (to->patched_count) {
         const size_t words = qrt_bitmap_words(u->count);
-        to->directory_bytes =
-            words * sizeof(uint64_t) + (words + to->patched_count) * sizeof(uint32_t);
+        const unsigned shift = to->map.filter_shift = choose_filter_shift(to);
+        const size_t filter_words = shift ? qrt_bitmap_words((u->count >> shift) + 1) : 0;
+        to->directory_bytes = (words + filter_words) * sizeof(uint64_t) +
+                              (words + to->patched_count) * sizeof(uint32_t);
         uint64_t *patched = to->directory = qrt_data_alloc(to->directory_bytes);
         if (!patched)
             return QRT_ERR_MEMORY;
         QRT_TRY(find_log(u, to, &first_slot));
         to->map.patched = memcpy(patched, u->patched, words * sizeof *patched);
-        to->map.ranks = ranks = (uint32_t *)(patched + words);
+        to->map.filter = shift ? fill_filter(to, patched + words, filter_words) : patched;
+        to->map.ranks = ranks = (uint32_t *)(patched + words + filter_words);
         to->map.slots = slots = ranks + words;
         to->map.log = to->log->data;
         to->data = NULL;
@@ -203,7 +249,8 @@ static qrt_status share(const update *u, qrt_rows **out)
                      .min_param = from->min_param,
                      .max_param = from->max_param,
                      .home = qrt_store_retain(from->home),
-                     .patched_count = u->carried + u->fresh};
+                     .patched_count = u->carried + u->fresh,
+                     .age = u->carried && !u->sends_any_home ? from->age + 1 : 0};
     const qrt_status status = fill_version(u, to);
     if (status == QRT_OK)
         *out = to;
@@ -237,8 +284,9 @@ qrt_status qrt_rows_update(const qrt_rows *from, int64_t count, const qrt_row_ch
     qrt_status status = find_readers(&u);
     if (status == QRT_OK) {
         choose_patched(&u);
-        const bool is_cheaper_whole =
-            u.carried > u.count / MOST_CARRIED_SHARE || u.fresh > u.count / 2;
+        const size_t share_allowed =
+            from->age < LASTING_AGE ? MOST_CARRIED_SHARE : MOST_LASTING_SHARE;
+        const bool is_cheaper_whole = u.carried > u.count / share_allowed || u.fresh > u.count / 2;
         status = is_cheaper_whole ? copy(&u, u.count > capacity ? u.count / SPARE_SHARE : 0, out)
                                   : share(&u, out);
     }
@@ -249,6 +297,31 @@ qrt_status qrt_rows_update(const qrt_rows *from, int64_t count, const qrt_row_ch
     free((void *)u.readers);
     free(u.changed);
     return status;
+}
+
+static void copy_home(qrt_rows *rows, size_t most)
+{
+    const size_t count = (size_t)rows->count;
+    size_t row = rows->settling.claims == rows->home->claims ? rows->settling.next_row : 0;
+    for (; (row = qrt_next_patched(&rows->map, row, count)) < count && most; row++, most--)
+        write_home(rows->home, row, qrt_row_at(&rows->map, row));
+    rows->settling.next_row = row;
+    rows->settling.claims = rows->home->claims;
+    rows->settling.is_done = row == count;
+}
+
+qrt_row_map qrt_rows_settle(const qrt_rows *rows, size_t most)
+{
+    qrt_store *home = rows->home;
+    if (rows->log && !is_settled(rows) && home->version_count == 1 &&
+        (size_t)rows->count <= home->capacity && claim(home)) {
+        if (home->version_count == 1 && !is_settled(rows))
+            copy_home((qrt_rows *)rows, most);
+        home->is_claimed = false;
+    }
+    return rows->log && is_settled(rows)
+               ? (qrt_row_map){.home = home->data, .stride = rows->row_bytes}
+               : rows->map;
 }
 
 qrt_status qrt_rows_compact(const qrt_rows *from, qrt_rows **out)

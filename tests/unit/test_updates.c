@@ -173,6 +173,51 @@ static void rows_go_home_once_older_versions_are_gone(void **state)
     assert_same_elements(s, keep(floats), keep(wanted));
 }
 
+/* The steps of a lone version's lookups are cut short by versions that come and go. */
+static void lookups_bring_the_rows_of_a_lone_version_home(void **state)
+{
+    qrt_stream *s = stream_of(state), *host;
+    static version lone, next;
+    assert_succeeds(qrt_stream_create(NULL, "cpu", &host));
+    uint64_t seed = 3;
+    size_t settled = 0;
+    start(host, &lone, 900, true, &seed);
+    for (int step = 0; step < 200; step++) {
+        update(host, &lone, &next, &seed);
+        assert_holds(s, &next);
+        const bool advances = below(&seed, 2);
+        qrt_table_release(advances ? lone.table : next.table);
+        if (advances)
+            lone = next;
+        const qrt_rows *rows = lone.table->rows;
+        qrt_rows_settle(rows, 3);
+        if (below(&seed, 3) == 0)
+            assert_holds(host, &lone);
+        settled += rows->log && rows->settling.is_done;
+        release_kept();
+    }
+    assert_true(settled > 5);
+    qrt_table_release(lone.table);
+    qrt_stream_release(host);
+}
+
+static void a_version_that_is_kept_for_good_is_left_behind(void **state)
+{
+    (void)state;
+    const qrt_table *first = keep_table(random_table(1, 20000, GROUP_DIM));
+    const qrt_table *row = keep_table(random_table(2, 1, GROUP_DIM));
+    qrt_tensor *id = tensor_over(QRT_INT32, NULL, SHAPE(1));
+    qrt_table *table = qrt_table_retain(first), *next;
+    for (int32_t i = 0; i < 300; i++) {
+        assert_true(i > 200 || table->rows->home == first->rows->home);
+        *(int32_t *)qrt_tensor_describe(id)->data = i;
+        assert_succeeds(qrt_table_with_packed_rows(table, id, row, &next));
+        qrt_table_release(table);
+        table = next;
+    }
+    assert_int_equal(keep_table(table)->rows->patched_count, 1);
+}
+
 static void a_version_keeps_its_mapping_its_policy_and_its_count(void **state)
 {
     qrt_stream *s = stream_of(state);
@@ -344,6 +389,8 @@ int main(void)
         ON_EVERY_DEVICE(every_version_keeps_its_rows),
         ON_EVERY_DEVICE(every_version_keeps_its_keys),
         DEVICE_TEST(rows_go_home_once_older_versions_are_gone, "cpu"),
+        ON_EVERY_DEVICE(lookups_bring_the_rows_of_a_lone_version_home),
+        DEVICE_TEST(a_version_that_is_kept_for_good_is_left_behind, "cpu"),
         ON_EVERY_DEVICE(a_version_keeps_its_mapping_its_policy_and_its_count),
         ON_EVERY_DEVICE(an_unknown_key_fails_or_is_counted),
         ON_EVERY_DEVICE(the_default_row_follows_its_key),

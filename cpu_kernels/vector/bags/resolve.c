@@ -4,7 +4,7 @@
 #include <float.h>
 
 /* The buckets of keys are prefetched this many positions ahead. */
-#define KEYS_AHEAD 32
+#define KEYS_AHEAD 48
 
 INLINE int64_t integer_at(const void *integers, bool wide, size_t i)
 {
@@ -105,24 +105,46 @@ INLINE bool resolve_plain(const qrt_bag_table *table, const void *indices, bool 
     return !_mm256_movemask_pd(_mm256_castsi256_pd(signs));
 }
 
-/* Points the positions whose rows are patched at the log. Each step is a loop of its own without
- * branches, so that its cache misses overlap. The indices are in range. */
+/* Appends the positions of a mask's bits, from `first` on. */
+INLINE size_t list_bits(uint64_t mask, size_t first, uint16_t *list, size_t listed)
+{
+    for (; mask; mask &= mask - 1)
+        list[listed++] = (uint16_t)(first + (size_t)__builtin_ctzll(mask));
+    return listed;
+}
+
+/* Points the positions whose rows are patched at the log. Each step is a loop of its own that
+ * prefetches for the next, so that the cache misses overlap. The indices are in range. */
 INLINE void follow_patches(const qrt_row_map *shared_map, const void *indices, bool wide,
                            size_t count, const uint8_t **rows)
 {
     const qrt_row_map map = *shared_map;
-    uint16_t hits[QRT_BLOCK_ROWS + 1];
-    size_t hit_count = 0;
-    _Pragma("GCC unroll 4") for (size_t i = 0; i < count; i++)
-    {
-        const size_t row = (size_t)integer_at(indices, wide, i);
-        hits[hit_count] = (uint16_t)i;
-        hit_count += map.patched[row / 64] >> row % 64 & 1;
+    uint64_t masks[QRT_BLOCK_ROWS / 64];
+    for (size_t first = 0; first < count; first += 64) {
+        uint64_t mask = 0;
+        _Pragma("GCC unroll 4") for (size_t i = min_size(first + 64, count); i-- > first;)
+        {
+            const size_t group = (size_t)integer_at(indices, wide, i) >> map.filter_shift;
+            mask = 2 * mask + (map.filter[group / 64] >> group % 64 & 1);
+        }
+        masks[first / 64] = mask;
+    }
+    uint16_t hits[QRT_BLOCK_ROWS];
+    size_t candidates = 0, hit_count = 0;
+    for (size_t first = 0; first < count; first += 64)
+        candidates = list_bits(masks[first / 64], first, hits, candidates);
+    for (size_t i = 0; i < candidates; i++) {
+        const size_t word = (size_t)integer_at(indices, wide, hits[i]) / 64;
+        __builtin_prefetch(map.patched + word);
+        __builtin_prefetch(map.ranks + word);
     }
     const uint32_t *slots[QRT_BLOCK_ROWS];
-    for (size_t i = 0; i < hit_count; i++) {
-        slots[i] = qrt_slot_of(&map, (size_t)integer_at(indices, wide, hits[i]));
-        __builtin_prefetch(slots[i]);
+    for (size_t i = 0; i < candidates; i++) {
+        const size_t row = (size_t)integer_at(indices, wide, hits[i]);
+        if (!qrt_is_patched(&map, row))
+            continue;
+        __builtin_prefetch(slots[hit_count] = qrt_slot_of(&map, row));
+        hits[hit_count++] = hits[i];
     }
     for (size_t i = 0; i < hit_count; i++)
         rows[hits[i]] = map.log + *slots[i] * map.stride;
@@ -187,24 +209,30 @@ static void find_keys(const qrt_key_index *shared_index, const qrt_bag_batch *ba
     const qrt_key_index index = *shared_index;
     const void *keys = (const char *)batch->indices + first * (batch->wide_indices ? 8 : 4);
     const bool wide = batch->wide_indices;
-    const qrt_key_bucket *buckets[QRT_BLOCK_ROWS];
-    uint16_t again[QRT_BLOCK_ROWS + 1];
-    size_t again_count = 0;
-    for (size_t i = 0; i < count + KEYS_AHEAD; i++) {
-        if (i < count) {
-            const uint64_t key = (uint64_t)integer_at(keys, wide, i);
-            buckets[i] =
-                qrt_bucket_at(&index, qrt_first_bucket(key, index.seed, index.bucket_count));
-            __builtin_prefetch(buckets[i]);
-        }
+    const uint8_t *buckets[QRT_BLOCK_ROWS];
+    for (size_t i = 0; i < count; i++) {
+        const uint64_t key = (uint64_t)integer_at(keys, wide, i);
+        found[i] = (int32_t)qrt_first_bucket(key, index.seed, index.bucket_count);
+        buckets[i] = index.buckets.home + (size_t)found[i] * sizeof(qrt_key_bucket);
         if (i < KEYS_AHEAD)
-            continue;
-        const size_t at = i - KEYS_AHEAD;
-        const uint32_t match = match_key(buckets[at], (uint64_t)integer_at(keys, wide, at));
-        found[at] = (int32_t)match - 1;
-        again[again_count] = (uint16_t)at;
-        again_count += !match;
-        __builtin_prefetch(buckets[at] + (!match & (buckets[at]->passed != 0)));
+            __builtin_prefetch(buckets[i]);
+    }
+    if (index.buckets.patched)
+        follow_patches(&index.buckets, found, false, count, buckets);
+    uint16_t again[QRT_BLOCK_ROWS];
+    size_t again_count = 0;
+    for (size_t begin = 0; begin < count; begin += 64) {
+        uint64_t missed = 0;
+        for (size_t i = begin; i < min_size(begin + 64, count); i++) {
+            __builtin_prefetch(buckets[min_size(i + KEYS_AHEAD, count - 1)]);
+            const uint32_t match =
+                match_key((const void *)buckets[i], (uint64_t)integer_at(keys, wide, i));
+            found[i] = (int32_t)match - 1;
+            missed |= (uint64_t)!match << i % 64;
+        }
+        size_t i = again_count;
+        for (again_count = list_bits(missed, begin, again, again_count); i < again_count; i++)
+            __builtin_prefetch(buckets[again[i]] + sizeof(qrt_key_bucket));
     }
     for (size_t i = 0; i < again_count; i++)
         found[again[i]] = (int32_t)qrt_find_key(&index, integer_at(keys, wide, again[i]));

@@ -6,11 +6,17 @@
 
 typedef qrt_bag_job job;
 
-static qrt_bag_table describe_table(const qrt_group_op *group, size_t feature)
+/* A run of bags brings home one patched row for this many that it pools, and so slows a little. */
+#define ROWS_PER_SETTLED 16
+
+static qrt_bag_table describe_table(const qrt_group_op *group, size_t feature, size_t settled)
 {
     const qrt_table *table = qrt_group_table(group, feature);
     const qrt_table_info *info = &table->info;
-    return (qrt_bag_table){.rows = table->rows->map,
+    qrt_key_index keys = table->keys.index;
+    if (info->has_keys)
+        keys.buckets = qrt_rows_settle(table->keys.buckets, settled);
+    return (qrt_bag_table){.rows = qrt_rows_settle(table->rows, settled),
                            .zero_row = qrt_row_of_zeros(table->rows),
                            .row_count = (size_t)info->rows,
                            .stride = info->row_bytes,
@@ -22,7 +28,7 @@ static qrt_bag_table describe_table(const qrt_group_op *group, size_t feature)
                            .max_param = table->rows->max_param,
                            .index_count = info->index_count,
                            .mapping = info->mapping,
-                           .keys = table->keys.index,
+                           .keys = keys,
                            .default_row = info->default_row,
                            .padding = qrt_group_padding(group, feature),
                            .skip_bad_indices = info->skip_bad_indices};
@@ -32,12 +38,14 @@ qrt_bag_args qrt_describe_bags(const job *j, int64_t bag, int64_t count, qrt_bag
 {
     const size_t feature = (size_t)(bag / j->bags_per_feature);
     const int64_t sample = bag % j->bags_per_feature;
-    *table = describe_table(j->group, feature);
+    count = QRT_MIN(j->bags_per_feature - sample, count);
+    const int64_t rows = count * j->batch.index_count / j->bag_count; /* On average. */
+    *table = describe_table(j->group, feature, 1 + (size_t)rows / ROWS_PER_SETTLED);
     return (qrt_bag_args){
         .table = table,
         .batch = &j->batch,
         .first_bag = bag,
-        .bag_count = QRT_MIN(j->bags_per_feature - sample, count),
+        .bag_count = count,
         .out = j->out + (size_t)sample * j->out_stride +
                (size_t)j->group->columns[feature] * j->out_size,
         .out_stride = j->out_stride,

@@ -26,9 +26,7 @@ static size_t stores_of(const qrt_rows *rows, qrt_mirror_shape shape, wanted sto
     stores[0] = (wanted){rows, rows->home, shape};
     if (!rows->log)
         return 1;
-    shape.rows = rows->log->capacity;
-    shape.bytes = qrt_mirror_bytes(shape.rows, shape.stride);
-    stores[1] = (wanted){rows, rows->log, shape};
+    stores[1] = (wanted){rows, rows->log, qrt_shape_of_log(rows, shape)};
     return 2;
 }
 
@@ -89,7 +87,7 @@ static size_t count_buffers(const qrt_device *device, const qrt_table *table, si
         const bool is_log = stores[i].store == rows->log;
         buffers += lay_out(device, &stores[i]).segment_count + is_log;
         if (is_log && !qrt_cache_find(&rows->mirrors, device))
-            *bytes += qrt_cl_directory_bytes(rows);
+            *bytes += qrt_directory_bytes(rows);
     }
     return buffers;
 }

@@ -53,7 +53,6 @@ qrt_status qrt_cl_mirror_tables(qrt_queue *queue, qrt_table *const *tables, size
 
 /* The last step of that: gives a version whose stores have mirrors its qrt_cl_version. */
 qrt_status qrt_cl_refresh(qrt_queue *queue, const qrt_rows *rows);
-size_t qrt_cl_directory_bytes(const qrt_rows *rows);
 
 /* The buffers through which one launch reaches its tables, for table_rows.cl. Starts as zeros. */
 typedef struct qrt_cl_binding {

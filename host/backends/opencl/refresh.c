@@ -117,22 +117,12 @@ static qrt_status refresh_store(qrt_queue *queue, const qrt_rows *rows, const qr
     return status;
 }
 
-static size_t directory_entries(const qrt_rows *rows)
-{
-    return qrt_ceil_div((size_t)rows->count, 32);
-}
-
-size_t qrt_cl_directory_bytes(const qrt_rows *rows)
-{
-    return (2 * directory_entries(rows) + rows->patched_count) * sizeof(cl_uint);
-}
-
 /* The device works out the bits, so that what is sent is in step with the patched rows. */
 static qrt_status make_directory(qrt_queue *queue, const qrt_rows *rows, qrt_cl_version *version)
 {
     static const qrt_cl_variant variant = {NULL, qrt_cl_source_refresh, "fill_directory", ""};
-    const size_t count = rows->patched_count, entries = directory_entries(rows);
-    queue->device->resident_bytes += version->bytes = qrt_cl_directory_bytes(rows);
+    const size_t count = rows->patched_count, entries = qrt_directory_entries(rows);
+    queue->device->resident_bytes += version->bytes = qrt_directory_bytes(rows);
     QRT_TRY(qrt_cl_alloc(qrt_cl_device_of(queue), version->bytes, NULL, &version->directory));
     uint32_t *patches = qrt_malloc(2 * count, sizeof *patches);
     if (!patches)

@@ -32,8 +32,11 @@ static void count_table_bytes(qrt_plan *plan)
         for (size_t i = 0; step->node->op && i < node->input_count; i++) {
             qrt_step *input = &plan->steps[node->inputs[i]];
             const qrt_table *table = input->node ? input->node->info.table : NULL;
-            if (table && !input->uses++)
-                step->table_bytes += qrt_shape_of_rows(table->rows, table->info.dtype).bytes;
+            if (!table || input->uses++)
+                continue;
+            step->table_bytes += qrt_shape_of_rows(table->rows, table->info.dtype).bytes;
+            if (table->info.has_keys)
+                step->table_bytes += qrt_shape_of_index(table->keys.buckets).bytes;
         }
     }
 }

@@ -201,20 +201,20 @@ static int by_storage(const void *a, const void *b)
 }
 
 /* Notes one block of rows in the draft's last item. `missing` counts what each GPU lacks. */
-static void add_rows(draft *d, const qrt_gpu_set *set, const qrt_rows *rows, uint64_t bytes,
-                     uint64_t *missing)
+static void add_block(draft *d, const qrt_gpu_set *set, const qrt_device_cache *copies,
+                      uint64_t bytes, uint64_t *missing)
 {
     qrt_pack_item *item = &d->items[d->item_count - 1];
     for (size_t gpu = 0; gpu < set->count; gpu++) {
         if (!qrt_gpu_set_has(set, gpu))
             continue;
-        const bool is_there = qrt_cache_find(&rows->home->copies, set->devices[gpu]);
+        const bool is_there = qrt_cache_find(copies, set->devices[gpu]);
         if (is_there && !item->bytes && item->bin == QRT_NO_BIN)
             item->bin = (int)gpu;
         if (is_there)
             continue;
         missing[gpu] += bytes;
-        /* A new mapping follows the rows if it can. */
+        /* A new mapping or update follows the rows if it can. */
         if (item->bin == (int)gpu && bytes <= d->bins[gpu].room)
             d->bins[gpu].room -= bytes;
         else if (item->bin == (int)gpu)
@@ -223,17 +223,27 @@ static void add_rows(draft *d, const qrt_gpu_set *set, const qrt_rows *rows, uin
     item->bytes += bytes;
 }
 
+static void add_rows(draft *d, const qrt_gpu_set *set, const qrt_rows *rows, qrt_mirror_shape shape,
+                     uint64_t *missing)
+{
+    add_block(d, set, &rows->home->copies, shape.bytes, missing);
+    if (!rows->log)
+        return;
+    add_block(d, set, &rows->log->copies, qrt_shape_of_log(rows, shape).bytes, missing);
+    add_block(d, set, &rows->mirrors, qrt_directory_bytes(rows), missing);
+}
+
 /* Adds the features that share rows with `*first`, which is the first of them in a sorted list. */
 static void add_sharers(draft *d, const feature *first, const feature *end, const double *lookups,
                         const qrt_gpu_set *set, uint64_t *missing)
 {
     const qrt_table *owner = first->table;
     add_item(d, 0);
-    add_rows(d, set, owner->rows, qrt_shape_of_rows(owner->rows, owner->info.dtype).bytes, missing);
+    add_rows(d, set, owner->rows, qrt_shape_of_rows(owner->rows, owner->info.dtype), missing);
     for (const feature *f = first; f < end && f->table->rows == owner->rows; f++) {
         const qrt_rows *mapping = qrt_index_of(f->table);
         if (mapping && (f == first || mapping != qrt_index_of(f[-1].table)))
-            add_rows(d, set, mapping, qrt_shape_of_index(mapping).bytes, missing);
+            add_rows(d, set, mapping, qrt_shape_of_index(mapping), missing);
         add_table(d, f->position, owner->info.row_bytes, owner->info.dim,
                   lookups ? lookups[f->position] : 1);
     }
