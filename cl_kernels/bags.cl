@@ -18,7 +18,7 @@
 #include "table_rows.cl"
 
 /* UINT_MAX for an unknown key. */
-INLINE uint find_key(__global const qrt_cl_feature *f, ulong key, BUFFERS(bytes))
+INLINE uint find_key(__global const qrt_cl_feature *f, ulong key, BUFFERS(any_bytes))
 {
     uint at = qrt_first_bucket(key, f->seed, f->bucket_count), found = 0;
     LOOP for (uint step = 0; step < f->bucket_count; step++)
