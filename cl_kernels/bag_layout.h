@@ -2,7 +2,7 @@
 #ifndef QRT_CL_KERNELS_BAG_LAYOUT_H
 #define QRT_CL_KERNELS_BAG_LAYOUT_H
 
-#ifndef __OPENCL_VERSION__
+#ifndef __OPENCL_C_VERSION__
 #include <stdint.h>
 #endif
 

@@ -2,7 +2,7 @@
 #ifndef QRT_CPU_KERNELS_KEY_BUCKETS_H
 #define QRT_CPU_KERNELS_KEY_BUCKETS_H
 
-#ifndef __OPENCL_VERSION__
+#ifndef __OPENCL_C_VERSION__
 #include <stdint.h>
 #endif
 

@@ -94,7 +94,10 @@ def one_percent() -> None:
     report_updates("append", table, lambda t: partial(t.append, rows, device="cpu"))
     print(f"the first use of version: {timed(getattr, table, 'version')[1]:.0f} ms")
     updated = table.with_rows(some(), rows, device="cpu")
-    print("lookups after one update:", compare_lookups(table, updated))
+    print("lookups while the old version lives:", compare_lookups(table, updated))
+    alone = large_table(ROWS).with_rows(some(), rows, device="cpu")
+    print("lookups once it is gone:", compare_lookups(table, alone))
+    del alone
     delta, making = timed(qrt.Delta.between, table, updated)
     print(f"a delta: {making:.1f} ms to make, {timed(table.apply, delta)[1]:.1f} ms to apply")
 
