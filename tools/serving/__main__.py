@@ -25,7 +25,7 @@ CORES = len(os.sched_getaffinity(0))
 Point = dict[str, Any]
 
 
-def start(work: Path) -> Triton:
+def start(work: Path, *options: str) -> Triton:
     """The Python backend runs this interpreter and its packages. The wheel brings a libpython of
     its own, which crashes with the standard library of another release."""
     backends, server = work / "backends", find_program().resolve().parents[1]
@@ -49,7 +49,7 @@ def start(work: Path) -> Triton:
     ]
     stub.write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
     stub.chmod(0o755)
-    return Triton(work, backends=backends)
+    return Triton(work, "--model-control-mode=explicit", *options, backends=backends)
 
 
 def load(triton: Triton, name: str, instances: int) -> None:
@@ -82,26 +82,26 @@ def press(triton: Triton, name: str, clients: int, seconds: int) -> Point:
     return point
 
 
-def backend_times(triton: Triton, name: str) -> Any:
-    """Triton's totals: requests, then nanoseconds before, in and after the batcher's runs."""
-    totals = triton.statistics(name)["inference_stats"]
-    phases = [totals[f"compute_{phase}"]["ns"] for phase in ("input", "infer", "output")]
-    return np.array([totals["success"]["count"], *phases], np.float64)
-
-
-def measure_overhead(triton: Triton, workload: str, seconds: int) -> None:
-    """The sessions' own time is the backend's count of it, so both meet the same cold caches."""
-    name = f"{workload}_qrt"
-    load(triton, name, CORES)
-    press(triton, name, 1, seconds)
-    count, before, run, after = backend_times(triton, name)
-    kernels = sum(triton.counts("qrt_device_seconds_total", model=name)) * 1e9
+def measure_overhead(work: Path) -> None:
+    """Triton's medians, from taking a request to having its response, against qbench's."""
+    name = "ranker_qrt"
+    with start(work, "--metrics-config=summary_latencies=true") as triton:
+        load(triton, name, CORES)
+        press(triton, name, 1, 1)
+        # Triton rounds each down to a whole microsecond.
+        before, run, after = (
+            triton.counts(f"nv_inference_compute_{phase}_summary_us", quantile="0.5")[0] + 0.5
+            for phase in ("input", "infer", "output")
+        )
+    command = [BUILD / "bin/qbench", triton.models / name / "1/model.safetensors"]
+    report = subprocess.check_output([*command, "--device=cpu", "--threads=1", "--json"])
+    direct = json.loads(report)["results"][0]["median_seconds"] * 1e6
     print(
-        f"{workload}, µs a request: {before / count / 1e3:.1f} to read the inputs, "
-        f"{run / count / 1e3:.1f} in the session ({kernels / count / 1e3:.1f} in its kernels), "
-        f"{after / count / 1e3:.1f} to write the outputs"
+        f"ranker, µs a request: {before:.1f} to read the inputs, {run:.1f} to run, {after:.1f} to "
+        f"write the outputs; a direct call takes {direct:.1f}; the backend adds "
+        f"{before + run + after - direct:.1f}",
+        flush=True,
     )
-    triton.unload(name)
 
 
 def measure(triton: Triton, workload: str, instances: list[int], seconds: int) -> list[Point]:
@@ -114,7 +114,7 @@ def measure(triton: Triton, workload: str, instances: list[int], seconds: int) -
             for clients in CLIENTS[workload]:
                 point = {"engine": engine, "instances": count, "clients": clients}
                 points.append(point | press(triton, name, clients, seconds))
-                print(workload, *(f"{k}={v}" for k, v in points[-1].items()), flush=True)
+                print(workload, json.dumps(points[-1]), flush=True)
         triton.unload(name)
     if np.linalg.norm(replies[0] - replies[-1]) > 0.5 * np.linalg.norm(replies[0]):
         raise SystemExit(f"the engines disagree: {replies[0]} and {replies[-1]}")
@@ -175,8 +175,9 @@ def main() -> None:
             getattr(import_module("serving.workloads"), f"prepare_{workload}")(work)
         if options.prepare:
             continue
+        if workload == "ranker":
+            measure_overhead(work)
         with start(work) as triton:
-            measure_overhead(triton, workload, 1)
             points = measure(triton, workload, options.instances, options.seconds)
         (work / f"{workload}.json").write_text(json.dumps(points))
         compare(workload, points)
