@@ -88,6 +88,12 @@ static void shape(const qrt_shaping *s, qrt_length *out)
     out[op->batch_first] = qrt_length_plus(s->lengths, out[op->batch_first], op->states);
 }
 
+static int independent_axis(const qrt_op *op, const qrt_axis_query *query)
+{
+    const int batch = !((const qrt_recurrent_op *)op)->batch_first;
+    return query->axis == (query->input == QRT_RECURRENT_LENGTHS ? 0 : batch) ? batch : QRT_NO_AXIS;
+}
+
 static qrt_work work(const qrt_op *op, qrt_tensor *const *inputs, const qrt_form *output)
 {
     qrt_work total = qrt_elementwise_work(op, inputs, output);
@@ -133,6 +139,7 @@ const qrt_op_class qrt_recurrent_class = {
     .required_inputs = 1,
     .operands = QRT_ROW_MAJOR,
     .shape = shape,
+    .independent_axis = independent_axis,
     .role = QRT_ROLE_RECURRENT,
     .infer = infer,
     .work = work,

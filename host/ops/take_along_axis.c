@@ -41,7 +41,8 @@ static void shape(const qrt_shaping *s, qrt_length *out)
 
 static int independent_axis(const qrt_op *op, const qrt_axis_query *query)
 {
-    return qrt_axis_unless(query, ((const qrt_take_op *)op)->axis);
+    return query->input == 1 ? query->axis
+                             : qrt_axis_unless(query, ((const qrt_take_op *)op)->axis);
 }
 
 static qrt_work work(const qrt_op *op, qrt_tensor *const *inputs, const qrt_form *output)

@@ -42,9 +42,9 @@ def jagged(make, keys="abc", weighted=False):
     return make(), inputs
 
 
-def tokens(batch):
+def tokens(batch, length=None):
     """Of two lengths, with some padding."""
-    length = 6 + batch % 2
+    length = length or 6 + batch % 2
     mask = torch.arange(length) < torch.randint(2, length + 1, (batch, 1))
     return torch.randint(3, 50, (batch, length)), mask.long()
 
@@ -109,3 +109,40 @@ def test_joined_replies_have_the_bits_of_each_request_alone(triton, serve, name)
         replies = infer_together(triton, "grpc", served, requests)
         assert [bits(reply) for reply in replies] == [bits(oracle(model, *call)) for call in calls]
         assert triton.statistics(served)["execution_count"] <= 4, triton.log.read_text()[-900:]
+
+
+class Pooled(nn.Module):
+    def __init__(self, inner, pool):
+        super().__init__()
+        self.inner, self.pool = inner, pool
+
+    def forward(self, ids, mask):
+        return self.pool(self.inner, ids, mask)
+
+
+def states(inner, ids, mask):
+    return inner(ids, attention_mask=mask).last_hidden_state
+
+
+@pytest.mark.parametrize(
+    "pool, is_padded",
+    [
+        (lambda m, ids, mask: SentenceEncoder(m)(ids, mask), True),
+        (lambda m, ids, mask: states(m, ids, mask)[:, 0], True),
+        (lambda m, ids, mask: (states(m, ids, mask) * mask[..., None]).mean(1), False),
+        (lambda m, ids, mask: states(m, ids, mask)[:, -1], False),
+        (lambda m, ids, mask: states(m, ids, 1 - mask)[:, 0], False),
+    ],
+    ids=["masked mean", "first token", "mean of all", "last token", "inverted mask"],
+)
+def test_sequences_are_padded_only_where_that_changes_no_bit(triton, serve, pool, is_padded):
+    torch.manual_seed(0)
+    module = Pooled(MODELS["bert"]()[0].inner, pool).eval()
+    floats = qrt.from_torch(module, tokens(5))
+    model = qrt.quantize_model(floats, [tokens(64)], rules=[qrt.Rule(precision="dynamic")])
+    calls = [tokens(1 + length % 3, length) for length in range(9, 17)]
+    requests = [dict(zip(model.inputs, flat(call), strict=True)) for call in calls]
+    served = serve(model, WAIT)
+    replies = infer_together(triton, "grpc", served, requests)
+    assert [bits(reply) for reply in replies] == [bits(oracle(model, *call)) for call in calls]
+    assert (triton.statistics(served)["execution_count"] < len(calls)) == is_padded

@@ -367,6 +367,28 @@ static void an_index_into_all_samples_must_stay_within_its_own(void **state)
     }
 }
 
+/* The first token's attention, whose mask either hides zeros or shows them. */
+static void sequences_are_padded_if_zeros_are_hidden(void **state)
+{
+    for (int hides = 0; hides < 2; hides++) {
+        assert_succeeds(qrt_graph_add_size(start_graph(), "tokens", 3));
+        const qrt_value x = add_input("x", QRT_FLOAT32, "batch, tokens, 2, 4");
+        const qrt_value flags = apply("reshape", "{\"shape\": [\"batch\", 1, 1, \"tokens\"]}",
+                                      add_input("mask", QRT_INT64, "batch, tokens"));
+        const qrt_value mask = hides ? NODE("cast", VALUES(flags), .dtype = QRT_BOOL)
+                                     : NODE("eq", VALUES(flags, add_constant(INT64S(0))));
+        const qrt_value first =
+            apply("slice", "{\"axis\": 1, \"end\": 1}", NODE("attention", VALUES(x, x, x, mask)));
+        traffic t = {0};
+        for (int64_t tokens = 6; tokens <= 13; tokens++) {
+            const int64_t batch = draw(1, 3);
+            qrt_tensor *real = integers(1, SHAPE(batch, tokens));
+            REQUEST(&t, floats(SHAPE(batch, tokens, 2, 4)), real);
+        }
+        assert_int_equal(runs_of(state, first, &t), hides ? 2 : 8);
+    }
+}
+
 static void assert_obstacle(const qrt_model *model, qrt_stream *stream, const char *words)
 {
     qrt_batcher *batcher;
@@ -456,6 +478,7 @@ int main(void)
         ON_EVERY_DEVICE(a_bad_request_fails_alone),
         DEVICE_TEST(requests_are_sorted_by_their_other_lengths_and_conditions, "cpu"),
         DEVICE_TEST(an_index_into_all_samples_must_stay_within_its_own, "cpu"),
+        DEVICE_TEST(sequences_are_padded_if_zeros_are_hidden, "cpu"),
         DEVICE_TEST(the_obstacle_is_named, "cpu"),
         DEVICE_TEST(a_swap_needs_a_new_proof, "cpu"),
         DEVICE_TEST(each_device_has_its_own_time, "cpu"),

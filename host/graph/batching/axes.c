@@ -1,7 +1,7 @@
 /* Follows the axis of samples through the views, and through ops by their classes' word. */
 #include "graph/batching/facts.h"
 
-static bool names_varying_size(const qrt_prover *p, const qrt_node *node)
+bool qrt_names_varying_size(const qrt_prover *p, const qrt_node *node)
 {
     for (size_t size = 0; node->sizes.varies && size < p->graph->info.size_count; size++)
         if (p->varies[size] && qrt_sizes_name(&node->sizes, size))
@@ -80,13 +80,18 @@ static int axis_attribute(const json_t *value, int rank)
     return axis < 0 ? axis + rank : axis;
 }
 
-static qrt_fact follow_permute(const view *v)
+int qrt_permuted_axis(const qrt_node *node, int axis)
 {
-    const json_t *order = json_object_get(v->node->attributes, "order");
-    for (int axis = 0; axis < v->to->rank; axis++)
-        if (axis_attribute(json_array_get(order, (size_t)axis), v->to->rank) == v->x->axis)
-            return along(v->x, axis, v->x->blocks);
-    return qrt_not_proved(v->value);
+    const json_t *order = json_object_get(node->attributes, "order");
+    int to = 0;
+    while (axis_attribute(json_array_get(order, (size_t)to), node->info.form->rank) != axis)
+        to++;
+    return to;
+}
+
+int qrt_sliced_axis(const qrt_node *node)
+{
+    return axis_attribute(json_object_get(node->attributes, "axis"), node->info.form->rank);
 }
 
 /* Along the samples, it may take whole blocks. */
@@ -94,9 +99,9 @@ static qrt_fact follow_slice(const qrt_prover *p, const view *v)
 {
     const json_t *attributes = v->node->attributes;
     const int axis = v->x->axis;
-    if (axis_attribute(json_object_get(attributes, "axis"), v->to->rank) != axis)
-        return names_varying_size(p, v->node) ? qrt_not_proved(v->value)
-                                              : along(v->x, axis, v->x->blocks);
+    if (qrt_sliced_axis(v->node) != axis)
+        return qrt_names_varying_size(p, v->node) ? qrt_not_proved(v->value)
+                                                  : along(v->x, axis, v->x->blocks);
     qrt_length ends[QRT_MAX_RANK], skipped, taken;
     qrt_sizes_express(&v->node->sizes, p->l, ends);
     const qrt_length block = qrt_length_divide(p->l, v->from->lengths[axis], v->x->blocks);
@@ -118,7 +123,7 @@ static qrt_fact follow_view(const qrt_prover *p, qrt_value value, const qrt_fact
     if (qrt_node_is(node, "reshape"))
         return follow_reshape(p, &v);
     if (qrt_node_is(node, "permute"))
-        return follow_permute(&v);
+        return along(x, qrt_permuted_axis(node, x->axis), x->blocks);
     return qrt_node_is(node, "slice") ? follow_slice(p, &v) : qrt_not_proved(value);
 }
 
@@ -144,7 +149,7 @@ static qrt_fact follow_op(const qrt_prover *p, qrt_value value, const qrt_fact *
 {
     const qrt_node *node = p->graph->nodes[value];
     qrt_fact fact = qrt_not_proved(value);
-    if (!node->op || !node->op->type->independent_axis || names_varying_size(p, node))
+    if (!node->op || !node->op->type->independent_axis || qrt_names_varying_size(p, node))
         return fact;
     for (size_t i = 0; i < node->operand_count; i++) {
         const qrt_fact *x = operands[i];
@@ -182,7 +187,7 @@ qrt_fact qrt_follow_axes(const qrt_prover *p, qrt_value value, const qrt_fact *c
     if (qrt_node_is(node, "require") ||
         (qrt_keeps_vector(p->graph, node) && operands[0]->relation != QRT_SHARED))
         return *operands[0];
-    bool is_shared = !names_varying_size(p, node);
+    bool is_shared = !qrt_names_varying_size(p, node);
     for (size_t i = 0; i < node->operand_count; i++) {
         if (operands[i]->relation == QRT_MIXED)
             return *operands[i];

@@ -70,7 +70,8 @@ static void guess_lookup(const qrt_prover *p, const lookup *bags)
         if (!input)
             continue;
         qrt_port_layout *layout = qrt_input_layout(p, input);
-        *layout = (qrt_port_layout){0, bags->tables, bags->bounds, bags->kind, QRT_NOT_CUT};
+        *layout =
+            (qrt_port_layout){0, bags->tables, bags->bounds, bags->kind, .cut_by = QRT_NOT_CUT};
         if (bags->bounds) {
             guess_items(p, bags->indices, layout);
             guess_items(p, bags->weights, layout);

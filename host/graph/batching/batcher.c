@@ -16,7 +16,7 @@ struct qrt_batcher {
     qrt_batcher_params params;
     qrt_model *model; /* That the proof is of. */
     qrt_proof proof;
-    bool has_inexact_op;
+    bool has_inexact_op, avoids_padding;
     qrt_tensor *ports[]; /* The inputs of a joined run, and then the outputs of any run. */
 };
 
@@ -41,7 +41,7 @@ static qrt_status catch_up(qrt_batcher *batcher)
     qrt_model_release(batcher->model);
     batcher->model = NULL;
     qrt_proof_clear(&batcher->proof);
-    QRT_TRY(qrt_prove_independence(model->graph, &batcher->proof));
+    QRT_TRY(qrt_prove_independence(model, &batcher->proof));
     batcher->model = qrt_model_retain(model);
     batcher->has_inexact_op = false;
     qrt_registry_row row;
@@ -184,6 +184,11 @@ static qrt_status compute_parts(const call *c, const qrt_joint *joint, qrt_tenso
     for (size_t i = 0; i < c->info->input_count; i++)
         QRT_TRY(qrt_join_input(joint, i, &inputs[i]));
     QRT_TRY(execute(c->batcher, inputs, outputs));
+    /* The proof relies on the session to clear the padding, which it does only on the host. */
+    if (qrt_is_padded(joint) && !c->batcher->session->plan->tokens.first_to_skip) {
+        c->batcher->avoids_padding = true;
+        return qrt_fail(QRT_ERR_UNSUPPORTED, "the padding was not skipped");
+    }
     for (size_t i = 0; i < c->info->output_count; i++)
         QRT_TRY(qrt_split_output(joint, i, outputs[i], parts + i, c->info->output_count));
     return QRT_OK;
@@ -248,6 +253,7 @@ qrt_status qrt_batcher_run(qrt_batcher *batcher, qrt_tensor *const *inputs, size
     const qrt_graph *graph = batcher->model->graph;
     const call c = {batcher, &graph->info, handler, user};
     const size_t size_count = graph->info.size_count;
+    batcher->proof.pads &= !batcher->avoids_padding;
     qrt_member *members =
         request_count > 1 && !qrt_batcher_obstacle(batcher)
             ? qrt_malloc(request_count, sizeof *members + size_count * sizeof(int64_t))

@@ -28,6 +28,7 @@ typedef struct qrt_fact {
 
 typedef struct qrt_prover {
     const qrt_graph *graph;
+    const qrt_padding *padding;
     qrt_proof *proof;
     qrt_shapes shapes;
     qrt_lengths *l;
@@ -54,6 +55,15 @@ bool qrt_is_multiple(const qrt_prover *p, qrt_length length, qrt_length unit, qr
 
 /* True if the node gives the elements of its operand unchanged, as a vector. */
 bool qrt_keeps_vector(const qrt_graph *graph, const qrt_node *node);
+
+bool qrt_names_varying_size(const qrt_prover *p, const qrt_node *node);
+
+/* Where a "permute" puts that axis, and the axis that a "slice" cuts. */
+int qrt_permuted_axis(const qrt_node *node, int axis);
+int qrt_sliced_axis(const qrt_node *node);
+
+/* sequences.c: for after the samples are proved independent. It changes `varies`. */
+qrt_status qrt_prove_padding(const qrt_prover *p);
 
 /* Each gives the fact of one node from those of its operands. */
 

@@ -101,11 +101,27 @@ void qrt_examine_request(const qrt_graph *graph, const qrt_proof *proof, qrt_mem
     member->samples = QRT_MAX(member->samples, 0);
 }
 
+/* Some steps still compute the padding, so neither length may be more than twice the other. */
+static bool are_near(int64_t a, int64_t b)
+{
+    return QRT_MAX(a, b) - QRT_MIN(a, b) <= QRT_MIN(a, b);
+}
+
+bool qrt_is_padded(const qrt_joint *joint)
+{
+    const size_t size = joint->proof->sequence;
+    for (size_t i = 1; joint->proof->pads && i < joint->count; i++)
+        if (joint->members[i].sizes[size] != joint->members[0].sizes[size])
+            return true;
+    return false;
+}
+
 bool qrt_can_join(const qrt_graph *graph, const qrt_proof *proof, const qrt_member *a,
                   const qrt_member *b)
 {
     for (size_t size = 0; size < graph->info.size_count; size++)
-        if (proof->size_roles[size] == QRT_KEPT_SIZE && a->sizes[size] != b->sizes[size])
+        if (proof->size_roles[size] == QRT_KEPT_SIZE && a->sizes[size] != b->sizes[size] &&
+            !(proof->pads && size == proof->sequence && are_near(a->sizes[size], b->sizes[size])))
             return false;
     for (size_t i = 0; i < graph->info.input_count; i++)
         if (a->inputs[i]->info.dtype != b->inputs[i]->info.dtype)
@@ -214,6 +230,20 @@ static void join_offsets(const qrt_joint *joint, size_t input, const qrt_form *w
         put_offset(whole, written, start);
 }
 
+static void join_padded(const qrt_joint *joint, size_t input, const qrt_form *whole)
+{
+    if (!whole->count)
+        return;
+    const size_t row_bytes = qrt_form_bytes(whole) / (size_t)whole->shape[0];
+    char *to = memset(whole->data, 0, qrt_form_bytes(whole));
+    for (size_t i = 0; i < joint->count; i++) {
+        const qrt_form *own = &joint->members[i].inputs[input]->info;
+        const size_t own_bytes = qrt_form_bytes(own) / (size_t)own->shape[0];
+        for (size_t row = 0; row < (size_t)own->shape[0]; row++, to += row_bytes)
+            memcpy(to, (const char *)own->data + row * own_bytes, own_bytes);
+    }
+}
+
 qrt_status qrt_join_input(const qrt_joint *joint, size_t input, qrt_tensor **out)
 {
     const qrt_port_layout *layout = &joint->proof->inputs[input];
@@ -228,8 +258,15 @@ qrt_status qrt_join_input(const qrt_joint *joint, size_t input, qrt_tensor **out
                                        has_end,
                                    &form.shape[layout->axis]))
             return qrt_fail(QRT_ERR_ARGUMENT, "the joined requests are too long");
+    const bool is_padded = joint->proof->pads && layout->is_padded;
+    for (size_t i = 1; is_padded && i < joint->count; i++)
+        form.shape[1] = QRT_MAX(form.shape[1], joint->members[i].inputs[input]->info.shape[1]);
     QRT_TRY(qrt_form_row_major(&form));
     QRT_TRY(qrt_tensor_alloc(NULL, &form, out));
+    if (is_padded) {
+        join_padded(joint, input, &(*out)->info);
+        return QRT_OK;
+    }
     if (is_offsets) {
         join_offsets(joint, input, &(*out)->info);
         return QRT_OK;

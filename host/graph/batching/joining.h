@@ -27,6 +27,9 @@ void qrt_examine_request(const qrt_graph *graph, const qrt_proof *proof, qrt_mem
 bool qrt_can_join(const qrt_graph *graph, const qrt_proof *proof, const qrt_member *a,
                   const qrt_member *b);
 
+/* True if the members' sequences differ in length. */
+bool qrt_is_padded(const qrt_joint *joint);
+
 qrt_status qrt_join_input(const qrt_joint *joint, size_t input, qrt_tensor **out);
 
 /* Gives each member's part of a row-major output: that of member i is `parts[i * stride]`. Release

@@ -147,6 +147,8 @@ static qrt_status try_batch_size(qrt_prover *p, const workspace *w, qrt_value *o
     p->one = qrt_length_number(p->l, 1);
     follow_nodes(p, w->operands);
     *obstacle = conclude(p);
+    if (!*obstacle)
+        QRT_TRY(qrt_prove_padding(p));
     return p->l->lacks_memory ? qrt_fail_memory() : QRT_OK;
 }
 
@@ -184,8 +186,9 @@ static qrt_status try_each_size(qrt_prover *p, const workspace *w)
     return QRT_OK;
 }
 
-qrt_status qrt_prove_independence(const qrt_graph *graph, qrt_proof *proof)
+qrt_status qrt_prove_independence(const qrt_model *model, qrt_proof *proof)
 {
+    const qrt_graph *graph = model->graph;
     const qrt_graph_info *info = &graph->info;
     size_t most_operands = QRT_MAX_INPUTS;
     for (size_t value = 1; value <= info->node_count; value++)
@@ -193,6 +196,7 @@ qrt_status qrt_prove_independence(const qrt_graph *graph, qrt_proof *proof)
     proof->size_roles = qrt_calloc(info->size_count + 1, sizeof *proof->size_roles);
     proof->inputs = qrt_calloc(info->input_count + info->output_count, sizeof *proof->inputs);
     qrt_prover p = {.graph = graph,
+                    .padding = model->padding,
                     .proof = proof,
                     .varies = qrt_calloc(info->size_count + 1, sizeof *p.varies),
                     .facts = qrt_calloc(info->node_count + 1, sizeof *p.facts)};

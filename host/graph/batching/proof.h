@@ -5,6 +5,7 @@
 #ifndef QRT_GRAPH_BATCHING_PROOF_H
 #define QRT_GRAPH_BATCHING_PROOF_H
 
+#include "graph/model.h"
 #include "graph/shapes.h"
 
 #include <qrt/embedding.h>
@@ -20,6 +21,7 @@ typedef struct qrt_port_layout {
     bool is_bounds;
     qrt_bounds bounds_kind;
     size_t cut_by;
+    bool is_padded; /* An input whose second axis is the sequence, if the proof `pads`. */
 } qrt_port_layout;
 
 #define QRT_NOT_CUT SIZE_MAX
@@ -34,12 +36,14 @@ typedef enum qrt_size_role {
 typedef struct qrt_proof {
     char obstacle[400]; /* Empty if the proof holds. */
     size_t batch;       /* Which size. */
+    bool pads; /* Requests may also differ in one kept size, and are then padded with zeros. */
+    size_t sequence; /* That size. */
     qrt_size_role *size_roles;
     qrt_port_layout *inputs, *outputs;
 } qrt_proof;
 
 /* Fails only for want of memory. Clear the proof afterwards, also on failure. */
-qrt_status qrt_prove_independence(const qrt_graph *graph, qrt_proof *proof);
+qrt_status qrt_prove_independence(const qrt_model *model, qrt_proof *proof);
 void qrt_proof_clear(qrt_proof *proof);
 
 #endif
