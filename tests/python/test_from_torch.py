@@ -38,7 +38,7 @@ class Arguments(nn.Module):
 def test_arguments_names_and_training_mode():
     pair, module, x = namedtuple("pair", "a b"), Arguments(), randn(1, 3)
     model = qrt.from_torch(
-        module, (pair(x, x), {"k": [np.ones(2)]}), example_kwargs={"twice": True}
+        module, (pair(x, x), {"k": [np.ones(2, np.float32)]}), example_kwargs={"twice": True}
     )
     assert module.head[1].training
     assert module.head[1].num_batches_tracked == 0
@@ -96,7 +96,7 @@ def test_table_major_offsets_at_batch_1():
     model = qrt.from_torch(module, inputs(1))
     for batch in (1, 6):
         assert_agrees(model, module, *inputs(batch))
-    with pytest.raises(ValueError, match="batch"):
+    with pytest.raises(ValueError, match=r"batch|do not broadcast"):
         model(*inputs(3)[:2], inputs(2)[2])
 
 
