@@ -208,6 +208,34 @@ def test_a_classifier_from_scikit_learn(rng):
     assert_close(np.asarray(shares)[:, 0], 1 / (1 + np.exp([-2, 3])))
 
 
+def test_a_bias_that_is_added_to_the_integer_product(rng):
+    text = """(float[n, 300, 5] x) => (float[n, 4, 5] y) {
+        codes, scale, zero = DynamicQuantizeLinear(x)
+        sums = ConvInteger(codes, w, zero)
+        scales = Mul(scale, w_scale)
+        ratio = Div(bias, scales)
+        below = Floor(ratio)
+        whole = Cast<to = 6>(below)
+        steps = Reshape(whole, channels)
+        biased = Add(sums, steps)
+        numbers = Cast<to = 1>(biased)
+        y = Mul(numbers, scales) }"""
+    w, bias = rng.integers(-99, 99, (4, 300, 1), np.int8), floats(rng, 4)
+    path = save(text, w=w, w_scale=np.array(2**-12, "f"), bias=bias, channels=np.array([1, -1, 1]))
+    model, x = qrt.from_onnx(path), floats(rng, 2, 300, 5)
+    assert "amax" not in model.op_counts()
+    assert_close(model(x), w[..., 0] / 2**12 @ x + bias[:, None])
+
+
+def test_inverse_functions_over_their_whole_range():
+    x = np.float32([0, 1e-30, 1e-4, 0.3, 0.99999, 1, 1.00001, 7, 1e12, 3e30, np.inf])
+    x = np.concatenate([x, -x])
+    for name in ("asin", "acos", "atan", "asinh", "acosh", "atanh"):
+        model = qrt.from_onnx(save(f"(float[n] x) => (float[n] y) {{ y = {name.title()}(x) }}"))
+        with np.errstate(all="ignore"):
+            np.testing.assert_allclose(model(x), getattr(np, name.replace("a", "arc", 1))(x), 2e-6)
+
+
 def test_convert_writes_a_quantized_model_and_prints_its_accuracy(rng):
     path, _ = save_ranker(rng)
     data = {"dense": floats(rng, 200, 4), "ids": rng.integers(3000, size=200)}

@@ -33,7 +33,7 @@ def export(module, example, path, dynamo=False, axes=(0,), **options):
             shapes[x] = {axis: torch.export.Dim.AUTO for axis in axes if x.shape[axis] > 1}
         options["dynamic_shapes"] = shapes.dynamic_shapes(module, example)
     else:
-        options["dynamic_axes"] = {n: {axis: f"{n}_{axis}" for axis in axes} for n in names}
+        options.setdefault("dynamic_axes", {n: {i: f"{n}_{i}" for i in axes} for n in names})
     if isinstance(example[-1], dict):  # It would be taken for the keywords.
         example = (*example, {})
     with warnings.catch_warnings():
@@ -135,6 +135,33 @@ def test_an_images_sides_may_vary(dynamo, tmp_path):
         assert_agrees(model, module, (torch.randn(shape),))
 
 
+def test_recurrent_layers_of_any_length(tmp_path):
+    def forward(m, x, lengths):
+        packed = nn.utils.rnn.pack_padded_sequence(m.gru(x)[0], lengths, batch_first=True)
+        steps, (h, c) = m.lstm(packed)
+        return nn.utils.rnn.pad_packed_sequence(steps, batch_first=True)[0].sum(1), h, c
+
+    lstm = nn.LSTM(4, 5, 2, batch_first=True, bidirectional=True)
+    module = Module(forward, gru=nn.GRU(3, 4, batch_first=True), lstm=lstm)
+    example, path = (torch.randn(2, 4, 3), torch.tensor([4, 2])), tmp_path / "m.onnx"
+    axes = {"x0": {0: "batch", 1: "steps"}, "x1": {0: "batch"}}
+    model = qrt.from_onnx(export(module, example, path, dynamic_axes=axes), flat(example))
+    assert_agrees(model, module, (torch.randn(3, 9, 3), torch.tensor([9, 5, 1])))
+
+
+@either_exporter
+def test_assignment_to_slices(dynamo, tmp_path):
+    def forward(m, x):
+        y = x * 2
+        y[:, 1:3] = x[:, :2] + 1
+        y[:, 0, ::2] = 0
+        return y
+
+    module = Module(forward)
+    model = qrt.from_onnx(export(module, (torch.randn(2, 4, 5),), tmp_path / "m.onnx", dynamo))
+    assert_agrees(model, module, (torch.randn(3, 4, 5),))
+
+
 def test_convert_takes_a_pt2_file_with_nested_inputs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("QRT_PYTHON", sys.executable)
@@ -191,6 +218,20 @@ def test_qdq_files_keep_their_codes(name, options, tmp_path):
     layers = [node for node in model.nodes() if node.op in ("conv2d", "linear")]
     assert layers
     assert {node.dtype for node in layers} <= {"uint8", "int8"}
+
+
+@pytest.mark.filterwarnings("ignore:(?s).*deprecated", "ignore:Please use quant_min")
+@pytest.mark.parametrize("converted", [False, True], ids=["fake", "converted"])
+def test_modules_that_pytorch_quantized(converted, tmp_path):
+    ao, x = torch.ao.quantization, torch.randn(8, 3, 6, 6)
+    layers = nn.Conv2d(3, 8, 3), nn.ReLU(), nn.Flatten(), nn.Linear(128, 16)
+    module = nn.Sequential(ao.QuantStub(), *layers, ao.DeQuantStub())
+    module.qconfig = ao.get_default_qat_qconfig("fbgemm", version=0)
+    ao.prepare_qat(module, inplace=True)(x)
+    module = ao.convert(module.eval()) if converted else module.apply(ao.disable_observer)
+    model = qrt.from_onnx(export(module, (x,), tmp_path / "model.onnx"))
+    assert snr_db(np.asarray(model(x)), module(x).detach().numpy()) > 35
+    assert {node.dtype for node in model.nodes() if node.op in ("conv2d", "linear")} == {"uint8"}
 
 
 def test_operators_on_codes(tmp_path):

@@ -28,6 +28,7 @@ _LAYERS = ("linear", "conv2d")
 def main(source: str, output: str, calibration: str, table_bits: str) -> int:
     """Gives the exit status. `calibration` is empty if there is none."""
     warnings.showwarning = lambda message, *_: _say(f"warning: {message}")
+    warnings.simplefilter("ignore", FutureWarning)  # They are for the authors of other libraries.
     try:
         with redirect_stdout(sys.stderr):  # Other libraries' chatter is no result.
             lines = _convert(source, output, calibration, int(table_bits))

@@ -1,4 +1,4 @@
-"""Operators that the onnx package's evaluator lacks or gets wrong in older opsets, or runs slowly.
+"""Operators that the onnx package's evaluator lacks or gets wrong, or runs slowly.
 
 Each follows the standard in plain NumPy, and shares nothing with the lowerings. The evaluator finds
 them by their class names.
@@ -13,7 +13,13 @@ from onnx.reference.ops import load_op
 
 def amendments(opset: int) -> list[type]:
     until = {DequantizeLinear: 19, BatchNormalization: 14, Softmax: 13, LogSoftmax: 13, Hardmax: 13}
-    return [MaxPool, AveragePool, *(op for op, mended in until.items() if opset < mended)]
+    return [MaxPool, AveragePool, LSTM, GRU, RNN, *(op for op, mended in until.items() if opset < mended)]
+
+
+def _run_own(op: OpRun, *inputs: Any) -> Any:
+    """With the evaluator's own class."""
+    own = load_op("", op.onnx_node.op_type, op.run_params["opsets"][""])
+    return own(op.onnx_node, op.run_params).run(*inputs)
 
 
 def _along(axis: int, x: Any, vector: Any) -> Any:
@@ -67,8 +73,7 @@ class _Pool(OpRun):
 
     def _run(self, x: Any, **options: Any) -> Any:
         if options["auto_pad"] != "NOTSET" or len(self.onnx_node.output) > 1:
-            own = load_op("", self.onnx_node.op_type, self.run_params["opsets"][""])
-            return own(self.onnx_node, self.run_params).run(x)
+            return _run_own(self, x)
         axes, result = x.ndim - 2, x.astype(np.float64)
         pads = options["pads"] or [0] * 2 * axes
         for i, kernel in enumerate(options["kernel_shape"]):
@@ -93,4 +98,35 @@ class MaxPool(_Pool):
 
 
 class AveragePool(_Pool):
+    pass
+
+
+class _Recurrent(OpRun):
+    """The evaluator's own ignore the lengths, so each sequence is given to them alone."""
+
+    def _run(self, *inputs: Any, layout: int = 0, **_: Any) -> Any:
+        if len(inputs) < 5 or inputs[4] is None:
+            return _run_own(self, *inputs)
+        results = []
+        for number, length in enumerate(inputs[4]):
+            x, *states = (
+                None if part is None else part.take([number], 1 - layout)
+                for part in (inputs[0], *inputs[5:7])
+            )
+            y, *last = _run_own(self, x.take(range(length), layout), *inputs[1:4], None, *states)
+            padding = [(0, x.shape[layout] - length if i == layout else 0) for i in range(4)]
+            results.append([np.pad(y, padding), *last])
+        axes = (0, 0, 0) if layout else (2, 1, 1)
+        return tuple(map(np.concatenate, zip(*results, strict=True), axes))
+
+
+class LSTM(_Recurrent):
+    pass
+
+
+class GRU(_Recurrent):
+    pass
+
+
+class RNN(_Recurrent):
     pass

@@ -34,6 +34,7 @@ class Product(NamedTuple):
 
     scales: list[Value]  # Those of its operands that are found at run time.
     scaled: Callable[[NDArray[Any]], Value]  # Gives it in floats, for the scales of the weights.
+    bias: Value | None = None  # The node that divided a bias by those scales, to be added to it.
 
 
 class Builder(builder.Builder):
@@ -48,6 +49,7 @@ class Builder(builder.Builder):
         self.sizes: dict[Value, NDArray[Any]] = {}  # The elements of those made of lengths.
         self.ranges: dict[Value, tuple[Size, Size]] = {}  # A Range's start and step.
         self.erfs: dict[Value, Value] = {}  # An Erf's input.
+        self.floors: dict[Value, Value] = {}  # A Floor's input.
         self.lookups: dict[Value, tuple[Value, Value]] = {}  # A Gather's constant and indices.
         self.ids: list[tuple[Value, Size]] = []  # Indices, each with the count of their choices.
         self.weights: dict[Value, Weights] = {}
@@ -81,11 +83,14 @@ class Builder(builder.Builder):
         return self.axes(axis, rank)[0]
 
     def fix(self, size: Any) -> Any:
-        if not isinstance(size, list | tuple):
-            size = self.settled(size)
-            if symbols_of(size) and not self.examples:
+        """The sizes that it is made of become constants, from here on and in the next walk."""
+        if isinstance(size, list | tuple):
+            return [self.fix(part) for part in size]
+        for symbol in symbols_of(self.settled(size)):
+            if not self.examples:
                 raise UnsupportedError("with a length that varies (example_inputs would fix it)")
-        return super().fix(size)
+            self._learn(symbol, self.examples[symbol])
+        return self.settled(size)
 
     def settled(self, size: Size) -> Size:
         return substitute(size, self.equal)

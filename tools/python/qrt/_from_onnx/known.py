@@ -46,6 +46,8 @@ def fold(
         return None
     if node.op_type in _MOVES:
         return _move(b, node, inputs)
+    if None in inputs[: len(given)]:  # The inputs after it would lose their places.
+        return None
     try:
         with np.errstate(all="ignore"):
             result = _calculate(b, node.op_type, given, attributes)
@@ -126,6 +128,7 @@ _FORMULAS: dict[str, Callable[..., Size]] = {
     "Abs": lambda size: most(size, -size),
     "Min": least,
     "Max": most,
+    "Relu": lambda size: most(size, 0),
     "Floor": _floor,
     "Ceil": lambda size: -_floor(-size),
     "Not": sympy.Not,
@@ -145,6 +148,8 @@ def _calculate(b: Builder, op: str, inputs: list[Value], attributes: Any) -> Val
         return each(lambda first, second: _truncate(first / second))
     if op == "Mod" and is_integer and not attributes.get("fmod"):
         return each(floor_mod)
+    if op == "Clip" and len(inputs) > 1:
+        return each(lambda size, low, *high: least(most(size, low), *high))
     if op in _FORMULAS:
         return each(_FORMULAS[op])
     if op in _TESTS and inputs[0].dtype != "bool":

@@ -184,10 +184,13 @@ def _scaled_product(b: Builder, value: Value) -> Value | None:
     if integers not in b.unscaled:
         return None
     product = b.unscaled[integers]
+    if product.bias and others != [product.bias.inputs[1]]:
+        return None
     number, factors = value.attributes.get("scalar", 1), others
     if others and others[0] not in product.scales:
         number, factors = _factors(b, others[0])
     constants = [x.array for x in factors if x.is_constant]
     if sorted(id(x) for x in factors if not x.is_constant) != sorted(map(id, product.scales)):
         return None
-    return product.scaled(np.asarray(math.prod(constants, start=number), np.float32))
+    layer = product.scaled(np.asarray(math.prod(constants, start=number), np.float32))
+    return _parameter(b, layer) or layer

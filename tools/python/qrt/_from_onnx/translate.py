@@ -155,7 +155,7 @@ class Scope:
             inspect.signature(lowering).bind(b, *inputs, **attributes)
         except TypeError as error:
             raise UnsupportedError(f"in this form ({error})") from None
-        result = on_quantized(b, node.op_type, inputs, lambda *x: lowering(b, *x, **attributes))
+        result = on_quantized(b, node.op_type, lowering, inputs, attributes)
         if isinstance(result, Value):
             result = recognize(b, result)
             is_narrowed = (result.dtype, b.dtype) == FLOATS and "Cast" not in node.op_type

@@ -10,7 +10,9 @@ from . import (
     recurrent,
     reductions,
     resize,
+    scatter,
     spatial,
+    trigonometry,
     views,
 )
 from .registry import find_lowering
@@ -26,6 +28,8 @@ __all__ = [
     "recurrent",
     "reductions",
     "resize",
+    "scatter",
     "spatial",
+    "trigonometry",
     "views",
 ]

@@ -20,7 +20,6 @@ for _name in ("Sigmoid", "Tanh", "HardSwish", "Exp", "Log", "Sqrt"):
 
 for _name, _lowering in {
     "Reciprocal": core.reciprocal,
-    "Floor": core.floor,
     "Ceil": core.ceil,
     "Round": core.round_to_even,
     "IsNaN": core.isnan,
@@ -185,6 +184,13 @@ def clip(b: Builder, x: Value, min: Operand = None, max: Operand = None) -> Valu
     return b.cast(core.clamp(b, x, low, high), b.dtype)
 
 
+@lowers("Floor")
+def floor(b: Builder, x: Value) -> Value:
+    result = core.floor(b, x)
+    b.floors[result] = x
+    return result
+
+
 @lowers("Erf")
 def erf(b: Builder, x: Value) -> Value:
     result = core.erf(b, x)
@@ -234,32 +240,6 @@ def log1p(b: Builder, x: Value) -> Value:
     # Narrowing would lose how far it is from -1.
     near_pole = b.add("log", [b.binary("add", x, 1)])
     return b.where(b.binary("lt", x, -0.5), near_pole, b.add("log1p", [x]))
-
-
-def _hyperbolic(op: str, b: Builder, x: Value) -> Value:
-    rising, falling = (b.add("exp", [part]) for part in (x, core.neg(b, x)))
-    return b.scaled(b.binary(op, rising, falling), 0.5)
-
-
-lowers("Cosh")(partial(_hyperbolic, "add"))
-
-
-@lowers("Sinh")
-def sinh(b: Builder, x: Value) -> Value:
-    """The difference of two exponentials would lose small values."""
-    return b.binary("mul", b.add("tanh", [x]), _hyperbolic("add", b, x))
-
-
-@lowers("Atanh")
-def atanh(b: Builder, x: Value) -> Value:
-    above, below = (b.add("log1p", [part]) for part in (x, core.neg(b, x)))
-    return b.scaled(b.binary("sub", above, below), 0.5)
-
-
-@lowers("Acosh")
-def acosh(b: Builder, x: Value) -> Value:
-    roots = [b.add("sqrt", [b.binary("add", x, one)]) for one in (-1, 1)]
-    return b.add("log1p", [b.binary("mul", roots[0], b.binary("add", roots[0], roots[1]))])
 
 
 @lowers("Dropout")

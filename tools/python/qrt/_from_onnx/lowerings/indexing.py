@@ -59,11 +59,17 @@ def gather_nd(b: Builder, x: Value, indices: Value, *, batch_dims: int = 0) -> V
         b.reshape(b.arange(n), replaced(ones, axis, n))
         for axis, n in enumerate(x.shape[:batch_dims])
     ]
-    parts = [
+    return core.index(b, x, batches + coordinates(b, indices))
+
+
+def coordinates(b: Builder, indices: Value) -> list[Value]:
+    """The parts along the last axis, which files have mostly just stacked."""
+    if indices.op == "stack" and indices.attributes["axis"] == indices.rank - 1:
+        return list(filter(None, indices.inputs))
+    return [
         b.constant(indices.array[..., i]) if indices.is_constant else select(b, indices, -1, i)
         for i in range(b.fix(indices.shape[-1]))
     ]
-    return core.index(b, x, batches + parts)
 
 
 @lowers("Compress")

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from ..._importer.codes import LIMITS, codes_behind, rounded
-from ..._importer.lowerings.elementwise import round_to_even
+from ..._importer.lowerings.elementwise import clamp, round_to_even
 from ..._importer.values import UnsupportedError, Value
 from ..builder import Builder, Product, Weights
 from ..reading import type_name
 from .indexing import gather
 from .layers import matmul
-from .registry import lowers
+from .registry import Lowering, lowers
 from .spatial import conv
 from .weights import dequantized
 
@@ -30,21 +30,46 @@ _READ_CODES |= {"Identity", "Shape", "Size"}
 _EXACT_DEPTH = 2**24 // 255**2
 
 
-def on_quantized(b: Builder, op: str, inputs: Sequence[Any], lower: Callable[..., Any]) -> Any:
-    """`lower(*inputs)`, where those may be codes or an integer product that awaits its scales."""
+def on_quantized(b: Builder, op: str, lowering: Lowering, inputs: Sequence[Any], attributes: dict[str, Any]) -> Any:
+    """Calls a lowering, whose inputs may be codes or an integer product that awaits its scales."""
+    lower = partial(lowering, b, **attributes)
     first = inputs[0] if inputs and isinstance(inputs[0], Value) else None
     if first and first in b.unscaled and op == "Cast":
         result = first if first.op == "unsupported" else lower(first)
         b.unscaled[result] = b.unscaled[first]
         return result
+    if op == "Add" and first and first in b.unscaled and (biased := _with_bias(b, first, inputs[1])):
+        return biased
     if op in _READ_CODES or not any(isinstance(x, Value) and x in b.floats for x in inputs):
         return lower(*inputs)
     if op == "Cast":
-        return lower(_as_numbers(b, inputs[0]))
+        is_same = type_name(attributes["to"]) == inputs[0].dtype
+        return first if is_same else lower(_as_numbers(b, inputs[0]))
+    if op == "Clip" and first in b.floats:  # For codes of fewer than 8 bits.
+        scale, zero_point, _ = _qparams(inputs[0])
+        bounds = [x and (b.number(x, "bounds") - zero_point) * scale for x in inputs[1:]]
+        b.dtype = "float32"
+        return _codes(b, clamp(b, b.floats[inputs[0]], *bounds), *_qparams(inputs[0]))
     if op not in _CHOOSE or first not in b.floats:
         raise UnsupportedError("of codes")
     b.dtype = "float32"
     return _codes(b, lower(b.floats[inputs[0]], *inputs[1:]), *_qparams(inputs[0]))
+
+
+def _with_bias(b: Builder, sums: Value, steps: Any) -> Value | None:
+    """Older files divide a bias by the scales at run time, and add it to the integer product."""
+    shape = steps.shape
+    while steps.op in ("reshape", "cast"):
+        steps = steps.inputs[0]
+    ratio: Any = b.floors.get(steps)
+    if not ratio or ratio.op != "div" or not ratio.inputs[0].is_constant or b.unscaled[sums].bias:
+        return None
+    product, bias = b.unscaled[sums], b.reshape(ratio.inputs[0], shape)
+    result = b.unsupported("an integer product whose bias has other scales").copy(shape=sums.shape)
+    b.unscaled[result] = Product(
+        product.scales, lambda scales: b.binary("add", product.scaled(scales), bias), ratio
+    )
+    return result
 
 
 def _qparams(codes: Value) -> tuple[float, int, str]:

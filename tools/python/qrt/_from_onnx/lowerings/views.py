@@ -42,7 +42,7 @@ def constant_of_shape(b: Builder, shape: Value, *, value: Any = None) -> Value:
 
 @lowers("Shape")
 def shape_of(b: Builder, x: Value, *, start: int = 0, end: int | None = None) -> Value:
-    return of_sizes(b, x.shape[start:end])
+    return of_sizes(b, [b.settled(n) for n in x.shape[start:end]])
 
 
 @lowers("Size")
@@ -86,7 +86,18 @@ def reshaped(b: Builder, x: Value, shape: list[Size]) -> Value:
     """A reshape of a reshape is one. Files have many, which would hide what they hold."""
     while x.op == "reshape" and x.inputs[0]:
         x = x.inputs[0]
-    return b.reshape(x, shape)
+    return _transposed_in_place(b, x, shape) or b.reshape(x, shape)
+
+
+def _transposed_in_place(b: Builder, x: Any, shape: list[Size]) -> Value | None:
+    """PyTorch's newer exporter merges the heads of attention's keys to transpose them, and splits
+    them again, which would cost a copy."""
+    if x.op != "permute" or x.attributes["order"] != [0, 2, 1] or x.inputs[0].op != "reshape":
+        return None
+    (whole,) = x.inputs[0].inputs
+    if (*whole.shape[:-2], *x.shape[1:]) != tuple(shape) or whole.shape[:-3:-1] != x.shape[1:]:
+        return None
+    return transpose(b, whole, perm=[*range(whole.rank - 2), -1, -2])
 
 
 @lowers("Reshape")
