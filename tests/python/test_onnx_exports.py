@@ -54,7 +54,17 @@ def assert_agrees(model, module, inputs):
 
 def work_of(model):
     """The nodes that take the time."""
-    kinds = ("linear", "conv2d", "embedding_bag", "layer_norm", "gelu", "hardswish", "bmm", "silu")
+    kinds = (
+        "linear",
+        "conv2d",
+        "embedding_bag",
+        "layer_norm",
+        "gelu",
+        "hardswish",
+        "bmm",
+        "attention",
+        "silu",
+    )
     return Counter({op: n for op, n in model.op_counts().items() if op.startswith(kinds)})
 
 
@@ -117,6 +127,23 @@ def test_layers_are_found_in_their_parts(tmp_path):
     assert counts == {"layer_norm": 2, "linear": 1, "gelu_tanh": 2} | dict.fromkeys(
         ["gelu", "silu", "hardswish"], 1
     )
+
+
+@pytest.mark.parametrize(("dynamo", "opset"), [(False, 14), (True, 18), (True, 23)])
+def test_attention_is_one_op(dynamo, opset, tmp_path):
+    def forward(m, x, mask):
+        parts = (part.unflatten(2, (2, 4)).transpose(1, 2) for part in m.layer(x).split(8, 2))
+        allowed = mask[:, None, None].expand(-1, 1, mask.shape[1], -1)
+        return functional.scaled_dot_product_attention(*parts, allowed)
+
+    def inputs(batch, length):
+        return torch.randn(batch, length, 8), torch.arange(length).repeat(batch, 1) < 4
+
+    module = Module(forward, layer=nn.Linear(8, 24))
+    path = export(module, inputs(2, 5), tmp_path / "m.onnx", dynamo, (0, 1), opset_version=opset)
+    model = qrt.from_onnx(path)
+    assert model.op_counts()["attention"] == 1
+    assert_agrees(model, module, inputs(3, 9))
 
 
 def resized(m, x):
@@ -285,7 +312,8 @@ def test_recurrent_layers_take_any_length(tmp_path):
 
 def test_the_default_gru_stops_at_each_length(tmp_path, rng, device):
     text = """<ir_version: 8, opset_import: ["": 18]>
-        g (float[t, n, 4] x, int32[n] lengths, float[2, n, 5] h) => (float[t, 2, n, 5] y, float[2, n, 5] last) {
+        g (float[t, n, 4] x, int32[n] lengths, float[2, n, 5] h)
+            => (float[t, 2, n, 5] y, float[2, n, 5] last) {
             y, last = GRU<hidden_size = 5, direction = "bidirectional">(x, w, r, c, lengths, h) }"""
     source, path = onnx.parser.parse_model(text), tmp_path / "m.onnx"
     for name, shape in {"w": (2, 15, 4), "r": (2, 15, 5), "c": (2, 30)}.items():
@@ -295,7 +323,5 @@ def test_the_default_gru_stops_at_each_length(tmp_path, rng, device):
     x, h = rng.standard_normal((7, 3, 4), np.float32), rng.standard_normal((2, 3, 5), np.float32)
     inputs = {"x": x, "lengths": np.int32([7, 1, 4]), "h": h}
     wanted = runtime.InferenceSession(path).run(None, inputs)
-    for got, want in zip(
-        qrt.from_onnx(path, check=False)(**inputs, device=device), wanted, strict=True
-    ):
+    for got, want in zip(qrt.from_onnx(path, inputs)(**inputs, device=device), wanted, strict=True):
         np.testing.assert_allclose(got, want, atol=1e-5)

@@ -62,7 +62,9 @@ def through_onnx(module: Any, example: Any) -> qrt.Model:
     names = [f"x{i}" for i in range(len(flat(example)))]
     axes = {name: {0: f"{name}_length"} for name in names}
     with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
-        torch.onnx.export(module, example, file.name, input_names=names, dynamic_axes=axes, dynamo=False)
+        torch.onnx.export(
+            module, example, file.name, input_names=names, dynamic_axes=axes, dynamo=False
+        )
         return qrt.from_onnx(file.name)
 
 

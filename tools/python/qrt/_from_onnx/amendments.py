@@ -13,7 +13,14 @@ from onnx.reference.ops import load_op
 
 def amendments(opset: int) -> list[type]:
     until = {DequantizeLinear: 19, BatchNormalization: 14, Softmax: 13, LogSoftmax: 13, Hardmax: 13}
-    return [MaxPool, AveragePool, LSTM, GRU, RNN, *(op for op, mended in until.items() if opset < mended)]
+    return [
+        MaxPool,
+        AveragePool,
+        LSTM,
+        GRU,
+        RNN,
+        *(op for op, mended in until.items() if opset < mended),
+    ]
 
 
 def _run_own(op: OpRun, *inputs: Any) -> Any:
@@ -109,10 +116,8 @@ class _Recurrent(OpRun):
             return _run_own(self, *inputs)
         results = []
         for number, length in enumerate(inputs[4]):
-            x, *states = (
-                None if part is None else part.take([number], 1 - layout)
-                for part in (inputs[0], *inputs[5:7])
-            )
+            x = inputs[0].take([number], 1 - layout)
+            states = [None if s is None else s.take([number], 1 - layout) for s in inputs[5:7]]
             y, *last = _run_own(self, x.take(range(length), layout), *inputs[1:4], None, *states)
             padding = [(0, x.shape[layout] - length if i == layout else 0) for i in range(4)]
             results.append([np.pad(y, padding), *last])

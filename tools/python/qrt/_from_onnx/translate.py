@@ -147,6 +147,7 @@ class Scope:
         lowering = find_lowering(node)
         if not lowering:
             return self._call_definition(node, inputs)
+        given = inputs
         while inputs and inputs[-1] is None:
             inputs = inputs[:-1]
         if (schema := self._schema(node)) and len(node.input) < schema.min_input:
@@ -156,6 +157,8 @@ class Scope:
         except TypeError as error:
             raise UnsupportedError(f"in this form ({error})") from None
         result = on_quantized(b, node.op_type, lowering, inputs, attributes)
+        if result is None:
+            return self._call_definition(node, given)
         if isinstance(result, Value):
             result = recognize(b, result)
             is_narrowed = (result.dtype, b.dtype) == FLOATS and "Cast" not in node.op_type

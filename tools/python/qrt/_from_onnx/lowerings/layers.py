@@ -9,6 +9,7 @@ from ..._importer.lowerings import layers as core
 from ..._importer.lowerings import products
 from ..._importer.lowerings.reductions import norm
 from ..._importer.lowerings.spatial import pad
+from ..._importer.sizes import floor_div
 from ..._importer.values import UnsupportedError, Value
 from ..builder import Builder
 from .registry import lowers
@@ -56,6 +57,43 @@ def einsum(b: Builder, *operands: Value, equation: str) -> Value:
     for shapes in lengths.values():
         b.broadcast(*shapes)
     return products.einsum(b, equation, operands)
+
+
+@lowers("Attention")
+def attention(
+    b: Builder,
+    query: Value,
+    key: Value,
+    value: Value,
+    mask: Value | None = None,
+    *caches: Value | None,
+    is_causal: int = 0,
+    scale: float | None = None,
+    q_num_heads: int = 0,
+    kv_num_heads: int = 0,
+    **others: Any,
+) -> Value | None:
+    """The plain form, which is one op. The standard's definition serves for the others."""
+    if caches or b.output_count > 1 or any(n > 0 or "window" in k for k, n in others.items()):
+        return None
+    if mask and (mask.shape[-1] != key.shape[-2] or mask.dtype not in ("bool", "float32")):
+        return None
+    is_joined = query.rank == 3
+
+    def by_head(x: Value, heads: int) -> Value:
+        shape = (*x.shape[:2], heads, floor_div(x.shape[2], heads))
+        return b.transpose(b.reshape(x, shape), 1, 2)
+
+    if is_joined:
+        query = by_head(query, q_num_heads)
+        key, value = by_head(key, kv_num_heads), by_head(value, kv_num_heads)
+    b.broadcast(query.shape[:1], key.shape[:1], value.shape[:1])
+    b.equate(key.shape[2], value.shape[2])
+    b.broadcast((*query.shape[:3], key.shape[2]), mask.shape if mask else ())
+    y = products.attention(b, query, key, value, mask, 0, bool(is_causal), scale, True)
+    if is_joined:
+        y = b.reshape(b.transpose(y, 1, 2), (y.shape[0], y.shape[2], y.shape[1] * y.shape[3]))
+    return y
 
 
 @lowers("BatchNormalization")

@@ -30,7 +30,9 @@ _READ_CODES |= {"Identity", "Shape", "Size"}
 _EXACT_DEPTH = 2**24 // 255**2
 
 
-def on_quantized(b: Builder, op: str, lowering: Lowering, inputs: Sequence[Any], attributes: dict[str, Any]) -> Any:
+def on_quantized(
+    b: Builder, op: str, lowering: Lowering, inputs: Sequence[Any], attributes: dict[str, Any]
+) -> Any:
     """Calls a lowering, whose inputs may be codes or an integer product that awaits its scales."""
     lower = partial(lowering, b, **attributes)
     first = inputs[0] if inputs and isinstance(inputs[0], Value) else None
@@ -38,7 +40,12 @@ def on_quantized(b: Builder, op: str, lowering: Lowering, inputs: Sequence[Any],
         result = first if first.op == "unsupported" else lower(first)
         b.unscaled[result] = b.unscaled[first]
         return result
-    if op == "Add" and first and first in b.unscaled and (biased := _with_bias(b, first, inputs[1])):
+    if (
+        op == "Add"
+        and first
+        and first in b.unscaled
+        and (biased := _with_bias(b, first, inputs[1]))
+    ):
         return biased
     if op in _READ_CODES or not any(isinstance(x, Value) and x in b.floats for x in inputs):
         return lower(*inputs)

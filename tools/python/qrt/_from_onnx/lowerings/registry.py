@@ -2,7 +2,8 @@
 
 A lowering takes the Builder, the node's inputs by position and its attributes by name, so a node
 with an attribute that the lowering does not know is refused. It gives a Value, a list for a
-sequence, or a tuple for several outputs, or it raises UnsupportedError.
+sequence, or a tuple for several outputs, or it raises UnsupportedError. None leaves the node to
+the standard's definition of its operator.
 """
 
 from collections.abc import Callable

@@ -13,7 +13,9 @@ from .registry import lowers
 
 
 @lowers("ScatterND")
-def scatter_nd(b: Builder, x: Value, indices: Value, updates: Value, *, reduction: str = "none") -> Value:
+def scatter_nd(
+    b: Builder, x: Value, indices: Value, updates: Value, *, reduction: str = "none"
+) -> Value:
     parts = [wrapped(b, part, n) for part, n in zip(coordinates(b, indices), x.shape, strict=False)]
     return _scatter(b, x, parts, updates, reduction)
 
@@ -28,7 +30,9 @@ def scatter_elements(
     return _scatter(b, x, parts, updates, reduction)
 
 
-def _scatter(b: Builder, x: Value, indices: Sequence[Value], updates: Value, reduction: str) -> Value:
+def _scatter(
+    b: Builder, x: Value, indices: Sequence[Value], updates: Value, reduction: str
+) -> Value:
     """`indices` has a Value for each of the first axes of x."""
     if reduction != "none" or not indices:
         raise UnsupportedError(f"with reduction {reduction}" if indices else "of the whole tensor")
@@ -41,6 +45,8 @@ def _scatter(b: Builder, x: Value, indices: Sequence[Value], updates: Value, red
     ordered, numbers = sort(b, targets)
     last = b.binary("maximum", b.binary("sub", searchsorted(b, ordered, places, right=True), 1), 0)
     is_replaced = b.binary("eq", b.take(ordered, 0, last), places)
-    sources = b.where(is_replaced, b.binary("add", b.take(numbers, 0, last), count), places, "int64")
+    sources = b.where(
+        is_replaced, b.binary("add", b.take(numbers, 0, last), count), places, "int64"
+    )
     rows = b.cat([b.reshape(x, (count, *rest)), b.reshape(updates, (*targets.shape, *rest))], 0)
     return b.reshape(b.take(rows, 0, sources), x.shape)

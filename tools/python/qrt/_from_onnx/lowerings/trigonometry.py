@@ -1,6 +1,5 @@
 """Circular and hyperbolic functions, from the few that the library has."""
 
-import math
 from functools import partial
 
 from ..._importer.lowerings.elementwise import neg, sign, unary
