@@ -196,7 +196,7 @@ KERNEL pool_bags(const qrt_cl_bag_call call, __global const qrt_cl_feature *rest
         {
             const bool present = first + k < end, inside = rows[k] < f.index_count;
             const bool counts = present && inside && rows[k] != f.padding;
-            outside += present && !inside && !(KEYED && f.bucket_count);
+            outside += KEYED && f.bucket_count ? 0 : present && !inside;
             counted += counts;
             if (!counts)
                 rows[k] = UINT_MAX;
