@@ -34,6 +34,8 @@ struct qrt_row_source {
     _Atomic uint64_t hits, misses, rows_fetched, fetches, failed_fetches, fetch_ns,
         longest_fetch_ns;
 
+    atomic_bool is_outdated;
+
     bool has_thread;
     unsigned thread_generation; /* The child of a fork needs a thread of its own. */
     pthread_t thread;
@@ -414,6 +416,13 @@ void qrt_count_lookups(qrt_row_source *source, const qrt_slot_counts *counts)
         atomic_fetch_add_explicit(&source->misses, counts->misses, memory_order_relaxed);
 }
 
+qrt_status qrt_row_source_set_outdated(qrt_row_source *source, bool is_outdated)
+{
+    QRT_REQUIRE(source);
+    source->is_outdated = is_outdated;
+    return QRT_OK;
+}
+
 qrt_status qrt_row_source_read_stats(const qrt_row_source *source, qrt_row_source_stats *out)
 {
     QRT_REQUIRE(source);
@@ -425,6 +434,6 @@ qrt_status qrt_row_source_read_stats(const qrt_row_source *source, qrt_row_sourc
                                   .failed_fetches = source->failed_fetches,
                                   .fetch_seconds = (double)source->fetch_ns / NANOSECONDS,
                                   .longest_fetch_seconds =
-                                      (double)source->longest_fetch_ns / NANOSECONDS};
+                                      (double)source->longest_fetch_ns / NANOSECONDS, .is_outdated = source->is_outdated};
     return QRT_OK;
 }

@@ -164,8 +164,9 @@ def test_a_file_without_page_checksums_is_verified_by_blocks_and_then_by_pages(r
             qrt.embedding(damaged, [row])
 
 
-@pytest.mark.parametrize("file", ["version-1.safetensors", "version-2.safetensors"])
-def test_files_of_earlier_releases_open(file):
+@pytest.mark.parametrize("file", ["version-1", "version-1-pages", "version-2", "version-3"])
+def test_stored_files_open(file):
+    file += ".safetensors"
     manifest = json.loads(header_of(DATA / file)[0]["__metadata__"]["qrt.manifest"])
     assert manifest["tables"]
     for name in (table["name"] for table in manifest["tables"]):

@@ -248,6 +248,7 @@ def test_deltas_reach_the_cache_and_tear_no_row(rng, table, store, push):
     push(qrt.Delta.between(table, updated), store.url)
     wait_for_rows(remote, updated)
     assert remote.cache_stats["rows_fetched"] - fetched < 10
+    assert remote.is_outdated
     assert_same(connect(store).dequantize(), updated.dequantize())
     with pytest.raises(ValueError, match="delta"):
         push(delta, store.url)
@@ -282,6 +283,18 @@ def test_keys_come_and_go(rng, table, store, push):
         assert clients[-1].version.digest == table.version.digest
         for client in clients:
             wait_for_rows(client, table, keys[200:ROWS])
+
+
+def test_an_upload_with_other_keys_is_never_read_under_the_old_ones(table, store, push, tmp_path):
+    push(table.with_lookup(keys=EVERY_ROW), store.url)
+    remote = connect(store, cache_bytes=0)
+    assert not remote.is_outdated
+    push(table.with_lookup(keys=EVERY_ROW[::-1]), store.url)
+    wait_until(lambda: remote.is_outdated)
+    assert_same(rows_of(remote), rows_of(table))
+    assert_same(rows_of(connect(store)), rows_of(table)[::-1])
+    with pytest.raises(ValueError, match="other keys"):
+        lookup_model(remote.with_lookup(keys=EVERY_ROW + 1)).save(tmp_path / "model")
 
 
 def test_a_pruned_table_keeps_its_mapping(rng, table, store, push):

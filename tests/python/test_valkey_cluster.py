@@ -1,12 +1,13 @@
 """A cluster of three primaries and three replicas, which the tests reshard and then break."""
 
+import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import local_stores
 import numpy as np
 import pytest
-from local_stores import HOST, wait_until
+from local_stores import HOST
 from support import assert_same
 
 import qrt
@@ -72,20 +73,12 @@ def test_redirections_are_followed_while_slots_move(cluster, table, tmp_path):
     assert_same(qrt.embedding(remote, [1, 7001]), qrt.embedding(updated, [1, 7001]))
 
 
-def test_a_replica_takes_over_from_a_stalled_primary(cluster, table):
-    remote = qrt.Table.connect(cluster.url, cache_bytes=0, deadline=0.5)
-
-    def succeeds():
-        try:
-            check(remote, table)
-        except qrt.Error as error:
-            assert "deadline" in str(error)
-            return False
-        return True
-
-    wait_until(succeeds)
+def test_a_request_leaves_a_silent_primary_for_its_replica(cluster, table):
+    remote = qrt.Table.connect(cluster.url, cache_bytes=0, deadline=60)
+    check(remote, table)
     cluster.primaries[1].process.send_signal(signal.SIGSTOP)
-    wait_until(succeeds)
+    os.waitid(os.P_PID, cluster.primaries[1].process.pid, os.WSTOPPED)
+    check(remote, table)
     assert cluster.replicas[1]("ROLE")[0] == b"master"
 
 

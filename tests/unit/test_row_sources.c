@@ -100,7 +100,9 @@ static void one_fetch_brings_the_distinct_misses_of_every_table(void **state)
         assert_true(s.calls == 1 && s.tables == 2 && s.rows == 5);
     }
     qrt_row_source_stats stats;
+    assert_succeeds(qrt_row_source_set_outdated(qrt_table_source(a), true));
     assert_succeeds(qrt_row_source_read_stats(qrt_table_source(a), &stats));
+    assert_true(stats.is_outdated);
     assert_true(stats.hits == 5 && stats.misses == 5 && stats.rows_fetched == 3);
     assert_int_equal(qrt_row_source_describe(qrt_table_source(b))->rows, ROWS);
     qrt_table_release(a);
@@ -273,6 +275,35 @@ static void a_file_serves_its_rows_after_it_is_released(void **state)
     qrt_table_release(table);
 }
 
+static qrt_status open_items(void *user, const char *name, qrt_table **out)
+{
+    assert_string_equal(name, "items");
+    *out = table_in(user, 1 << 20);
+    return QRT_OK;
+}
+
+static void a_stored_model_gets_its_named_table_from_the_app(void **state)
+{
+    qrt_stream *stream = stream_of(state);
+    store s = {0};
+    qrt_file *file;
+    qrt_model *model;
+    qrt_session *session;
+    qrt_tensor *out = NULL;
+    assert_succeeds(qrt_file_open_with(QRT_TEST_DATA "/version-3-named-table.safetensors",
+                                       QRT_PARAMS(qrt_file_params, .open_table = open_items, .user = &s), &file));
+    assert_succeeds(qrt_file_read_model(file, &model));
+    assert_succeeds(qrt_session_create(model, stream, &session));
+    /* The file says to skip bad indices. */
+    qrt_tensor *bags = tensor_over(QRT_INT64, (int64_t[]){3, -1, 40}, SHAPE(1, 3));
+    assert_succeeds(qrt_session_call(session, &bags, 1, &out, 1));
+    assert_memory_equal(elements(stream, keep(out)), ((float[]){43, 0, 0, 0}), sizeof(float[DIM]));
+    qrt_session_release(session);
+    qrt_model_release(model);
+    qrt_file_release(file);
+    assert_int_equal(s.closed, 1);
+}
+
 int main(int argc, char **argv)
 {
     if (argc > 1)
@@ -283,6 +314,7 @@ int main(int argc, char **argv)
         DEVICE_TEST(changed_rows_are_fetched_again, "cpu"),
         DEVICE_TEST(failures_reach_the_caller, "cpu"),
         cmocka_unit_test(threads_share_a_cache_while_its_rows_change),
+        ON_EVERY_DEVICE(a_stored_model_gets_its_named_table_from_the_app),
         FILE_TEST(a_file_serves_its_rows_after_it_is_released),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -18,6 +18,10 @@ enum {
 /* For asking one node who owns the slots, so that a stalled node leaves time to ask another. */
 #define INFORMANT_SECONDS 0.25
 
+/* A primary whose machine dies closes no connection. After this long a silence, a batch asks whether
+ * another node has taken over. */
+#define SILENCE_SECONDS 0.25
+
 typedef struct job {
     uint32_t command;
     uint16_t slot;
@@ -239,10 +243,31 @@ static void abandon(run *r, unsigned node, lane *l, const char *why)
     l->stage = IDLE;
 }
 
+static bool has_new_owner(const run *r, unsigned node, const lane *l)
+{
+    const job *next = &l->jobs[l->answered];
+    return l->stage == RUNNING && next->asked == NO_NODE && r->cluster->owners[next->slot] != node;
+}
+
+static qrt_status leave_silent_nodes(run *r, lane *lanes, const struct pollfd *sockets, unsigned count)
+{
+    for (unsigned node = 0; node < count; node++)
+        if (sockets[node].revents)
+            return QRT_OK;
+    r->cluster->is_stale = true;
+    TRY(refresh_owners(r));
+    for (unsigned node = 0; node < count; node++)
+        if (has_new_owner(r, node, &lanes[node]))
+            abandon(r, node, &lanes[node], "no answer");
+    return QRT_OK;
+}
+
 static qrt_status run_lanes(run *r, lane *lanes, struct pollfd *sockets, unsigned count)
 {
     for (bool is_first = true, is_busy = true; is_busy; is_first = false) {
-        const bool is_late = !is_first && !wait_for(sockets, count, r->deadline);
+        const bool is_late = !is_first && !wait_for(sockets, count, MIN(r->deadline, now_seconds() + SILENCE_SECONDS));
+        if (!is_first && !is_late && count > 1)
+            TRY(leave_silent_nodes(r, lanes, sockets, count));
         is_busy = false;
         for (unsigned node = 0; node < count; node++) {
             lane *l = &lanes[node];

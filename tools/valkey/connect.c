@@ -176,6 +176,8 @@ static void poll_head(void *user, qrt_row_source *source)
     if (read_head(&r->place, "head", &now) != QRT_OK || !now.current.id ||
         now.checksum == r->seen.checksum)
         return;
+    qrt_row_source_set_outdated(source, !fits(r, &now) || now.numbering != r->opened.numbering ||
+                                            now.current.rows != r->opened.current.rows);
     if (fits(r, &now)) {
         if (!follow_deltas(r, &now, source))
             qrt_row_source_replace(source, now.current.id);

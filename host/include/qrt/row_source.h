@@ -93,6 +93,9 @@ QRT_API qrt_status qrt_row_source_invalidate(qrt_row_source *source, const int32
  * mixes rows from before and after. */
 QRT_API qrt_status qrt_row_source_replace(qrt_row_source *source, uint64_t version);
 
+/* Tells the app whether the store now has other rows or keys than the table, which cannot grow. */
+QRT_API qrt_status qrt_row_source_set_outdated(qrt_row_source *source, bool is_outdated);
+
 /* Counted from the source's creation. */
 typedef struct qrt_row_source_stats {
     uint64_t hits, misses; /* Indices whose row was in the cache, and was not. */
@@ -100,6 +103,7 @@ typedef struct qrt_row_source_stats {
     uint64_t fetches, failed_fetches;
     /* A fetch for several tables counts in full for each. */
     double fetch_seconds, longest_fetch_seconds;
+    bool is_outdated; /* Open the table again to see all that the store has. */
 } qrt_row_source_stats;
 
 /* Any thread may ask at any time. */

@@ -91,6 +91,13 @@ PyObject *get_cache_stats(PyObject *self, void *Py_UNUSED(closure))
                          s.fetch_seconds, "longest_fetch_seconds", s.longest_fetch_seconds);
 }
 
+PyObject *get_is_outdated(PyObject *self, void *Py_UNUSED(closure))
+{
+    const qrt_row_source *source = qrt_table_source(table_of(self));
+    qrt_row_source_stats stats = {0};
+    return !source || succeeded(qrt_row_source_read_stats(source, &stats)) ? PyBool_FromLong(stats.is_outdated) : NULL;
+}
+
 PyObject *get_location(PyObject *self, void *Py_UNUSED(closure))
 {
     const qrt_row_source_params *source = qrt_row_source_describe(qrt_table_source(table_of(self)));

@@ -22,6 +22,7 @@ qrt_status open_for_tables(const char *path, bool mapped, qrt_row_cache *cache, 
 extern const char connect_table_doc[];
 PyObject *connect_table(PyObject *type, FASTCALL_PARAMETERS);
 PyObject *get_cache_stats(PyObject *self, void *closure);
+PyObject *get_is_outdated(PyObject *self, void *closure);
 PyObject *get_location(PyObject *self, void *closure);
 
 #endif
