@@ -74,6 +74,7 @@ static bool is_polling(const qrt_row_source *source)
     return source->has_thread && source->thread_generation == qrt_fork_generation();
 }
 
+/* The caller holds the lock. */
 static qrt_status keep_polling(qrt_row_source *source)
 {
     if (!source->params.poll || is_polling(source))
@@ -178,8 +179,11 @@ qrt_status qrt_table_from_source(const qrt_row_source_params *params, qrt_table 
     qrt_status status = create(p, &source);
     if (status == QRT_OK)
         status = make_table(source, p.lookup, &table);
-    if (status == QRT_OK)
+    if (status == QRT_OK) {
+        pthread_mutex_lock(&source->lock);
         status = keep_polling(source);
+        pthread_mutex_unlock(&source->lock);
+    }
     if (status == QRT_OK) {
         source->params.close = p.close;
         *out = table;

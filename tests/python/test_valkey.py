@@ -90,6 +90,7 @@ def test_a_model_file_refers_to_a_table_by_name(rng, table, store, push, tmp_pat
         inputs += ["--input", f"bags{i}={tmp_path}/{i}.npy"]
     run_command("qrt", "run", path, *inputs, "--store", store.url, "-o", tmp_path)
     assert_same(np.load(tmp_path / "pooled.npy"), model(*bags))
+    assert "table1" in run_command("qrt", "inspect", path, "--store", store.url)
 
     connections = store("INFO", "stats").split(b"total_connections_received:")[1].split()[0]
     with pytest.raises(qrt.Error, match=f'table "table" in {store.url}'):

@@ -2,6 +2,7 @@
 many keys as rows, on one connection, with as many in a pipeline as a request has indices."""
 
 import subprocess
+import time
 from pathlib import Path
 
 import local_stores
@@ -11,7 +12,7 @@ import qrt
 
 from .common import print_header, print_row, rng, save_table, seconds_of, stat
 
-ROWS, ROW_BYTES, ROUNDS, ROWS_A_ROUND = 500_000, 136, 3, 300_000
+ROWS, ROW_BYTES, ROUNDS, ROWS_A_ROUND = 500_000, 136, 3, 200_000
 FILL = "for i = 0, ARGV[1] - 1 do redis.call('SET', ('key:%012d'):format(i), ARGV[2]) end"
 
 
@@ -29,6 +30,14 @@ def our_rate(table: qrt.Table, pipeline: int) -> float:
     return (stat([table], "rows_fetched") - before) / seconds
 
 
+def info(server: local_stores.Server, field: str) -> float:
+    return float(server("INFO").decode().split(f"\n{field}:")[1].split()[0])
+
+
+def server_seconds(server: local_stores.Server) -> float:
+    return info(server, "used_cpu_sys") + info(server, "used_cpu_user")
+
+
 def run(directory: Path) -> None:
     path = directory / "table.safetensors"
     save_table(path, ROWS)
@@ -38,12 +47,12 @@ def run(directory: Path) -> None:
         theirs("EVAL", FILL, 0, ROWS, bytes(ROW_BYTES))
         table = qrt.Table.connect(ours.url, cache_bytes=0)
         for pipeline in (64, 1024, 16384):
-            rates = [
-                (own_rate(theirs.port, pipeline), our_rate(table, pipeline)) for _ in range(ROUNDS)
-            ]
+            rates = [(own_rate(theirs.port, pipeline), our_rate(table, pipeline)) for _ in range(ROUNDS)]
             own, our = np.median(rates, axis=0) / 1e6
             print_row(f"{pipeline:,}", f"{own:.2f} M/s", f"{our:.2f} M/s", f"{our / own:.0%}")
-        used = [
-            int(s("INFO", "memory").split(b"used_memory:")[1].split()[0]) for s in (ours, theirs)
-        ]
-    print(f"\nThe store holds {used[0] / ROWS:.0f} bytes a row, and {used[1] / ROWS:.0f} a key.")
+        before = np.array([time.process_time(), server_seconds(ours), stat([table], "rows_fetched")])
+        our_rate(table, 4096)
+        client, server, rows = [time.process_time(), server_seconds(ours), stat([table], "rows_fetched")] - before
+        sizes = [info(each, "used_memory") / ROWS for each in (ours, theirs)]
+    print(f"\nA row takes {client / rows * 1e6:.2f} µs of the client's CPU, and {server / rows * 1e6:.2f} of the server's.")
+    print(f"The store holds {sizes[0]:.0f} bytes a row, where a key for each takes {sizes[1]:.0f}.")

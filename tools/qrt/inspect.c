@@ -1,5 +1,6 @@
 #include "commands.h"
 #include "common/grid.h"
+#include "common/stores.h"
 #include "model_report.h"
 
 #include <inttypes.h>
@@ -72,7 +73,7 @@ static void print_section(size_t count, void (*print)(const qrt_file *, FILE *),
 }
 
 typedef struct request {
-    const char *path, *device;
+    const char *path, *device, *store;
     int64_t batch;
     bool verify, dot;
 } request;
@@ -82,11 +83,13 @@ static request parse_request(int argc, char **argv, FILE *results)
     static const struct option options[] = {
         {"help", no_argument, NULL, 'h'},        {"no-verify", no_argument, NULL, 'n'},
         {"dot", no_argument, NULL, 'g'},         {"device", required_argument, NULL, 'd'},
-        {"batch", required_argument, NULL, 'b'}, {0}};
+        {"batch", required_argument, NULL, 'b'}, {"store", required_argument, NULL, 's'}, {0}};
     request r = {.verify = true};
     for (int option; (option = next_option(argc, argv, ":h", options, results)) != -1;) {
         if (option == 'd')
             r.device = optarg;
+        else if (option == 's')
+            r.store = optarg;
         else if (option == 'b')
             r.batch = cli_parse_int("--batch", optarg, 1, INT32_MAX);
         r.verify &= option != 'n';
@@ -104,7 +107,7 @@ static void draw_model(const request *r, FILE *results)
 {
     qrt_stream *stream = cli_open_stream(NULL, r->device);
     qrt_model *model = NULL;
-    cli_check(qrt_model_load(r->path, &model));
+    cli_check(load_model_from(r->path, r->store, 0, &model));
     print_graphviz(model, stream, r->batch, results);
     qrt_model_release(model);
     qrt_stream_release(stream);
@@ -118,7 +121,7 @@ static void list_file(const request *r, FILE *results)
     cli_check(qrt_file_open(r->path, &file));
     const qrt_file_info *info = qrt_file_describe(file);
     if (r->verify)
-        cli_check(info->is_model   ? qrt_file_read_model(file, &model)
+        cli_check(info->is_model   ? load_model_from(r->path, r->store, 0, &model)
                   : info->is_delta ? qrt_file_read_delta(file, &delta)
                                    : qrt_file_verify(file));
     cli_print_text(results, r->path);

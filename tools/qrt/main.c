@@ -7,7 +7,7 @@ static const char help[] =
     "Usage: qrt devices\n"
     "       qrt quantize IN -o OUT [options]\n"
     "       qrt convert MODEL -o OUT [--calibration DATA.npz] [--table-bits 8|4|2]\n"
-    "       qrt inspect FILE [--no-verify | --dot [--device D] [--batch N]]\n"
+    "       qrt inspect FILE [--no-verify | --dot [--device D] [--batch N]] [--store URL]\n"
     "       qrt run MODEL --input NAME=FILE.npy... -o DIR [--device D] [--store URL]\n"
     "       qrt diff OLD NEW -o DELTA [--table NAME] [--name NAME]\n"
     "       qrt apply FILE DELTA... -o OUT\n"
