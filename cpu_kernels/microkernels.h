@@ -66,6 +66,7 @@ typedef struct qrt_microkernels {
     qrt_range_kernel quantize_rows; /* Of a qrt_coded_rows. */
     /* Scales the sums, adds the bias and the residual, and stores the output. */
     void (*finish)(const qrt_dense_args *args, const qrt_sum_block *block);
+    qrt_range_kernel advance_cells; /* Of a qrt_cell_args. */
     qrt_depthwise_kernel depthwise;
     /* Its weights lie as [tap][QRT_STRIP_LANES]. */
     void (*depthwise_floats)(const qrt_tap_line *line);

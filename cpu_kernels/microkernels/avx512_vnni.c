@@ -1,5 +1,6 @@
 /* The microkernels on AVX-512 with VNNI. */
 #define SIMD_AVX512
+#include "cpu_kernels/microkernels/cells.h"
 #include "cpu_kernels/microkernels/depthwise.h"
 #include "cpu_kernels/microkernels/depthwise_floats.h"
 #include "cpu_kernels/microkernels/finish.h"
@@ -12,6 +13,7 @@ const qrt_microkernels qrt_microkernels_avx512_vnni = {
     .multiply = {multiply_floats, multiply_bytes, multiply_pairs},
     .quantize_rows = quantize_rows,
     .finish = finish,
+    .advance_cells = advance_cells,
     .depthwise = {strip_bytes, put_weight, convolve},
     .depthwise_floats = convolve_floats,
     .scan = {start_scan, run_scan},

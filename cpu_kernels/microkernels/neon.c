@@ -1,4 +1,5 @@
 /* The microkernels on NEON without dot products. */
+#include "cpu_kernels/microkernels/cells.h"
 #include "cpu_kernels/microkernels/depthwise.h"
 #include "cpu_kernels/microkernels/depthwise_floats.h"
 #include "cpu_kernels/microkernels/finish.h"
@@ -12,6 +13,7 @@ const qrt_microkernels qrt_microkernels_neon = {
     .signed_codes = SIMD_SIGNED_CODES,
     .quantize_rows = quantize_rows,
     .finish = finish,
+    .advance_cells = advance_cells,
     .depthwise = {strip_bytes, put_weight, convolve},
     .depthwise_floats = convolve_floats,
     .scan = {start_scan, run_scan},

@@ -1,5 +1,6 @@
 /* The microkernels on NEON with usdot, from the int8 matrix extension, which the build's flags for
  * this file select. */
+#include "cpu_kernels/microkernels/cells.h"
 #include "cpu_kernels/microkernels/depthwise.h"
 #include "cpu_kernels/microkernels/depthwise_floats.h"
 #include "cpu_kernels/microkernels/finish.h"
@@ -13,6 +14,7 @@ const qrt_microkernels qrt_microkernels_neon_i8mm = {
     .signed_codes = SIMD_SIGNED_CODES,
     .quantize_rows = quantize_rows,
     .finish = finish,
+    .advance_cells = advance_cells,
     .depthwise = {strip_bytes, put_weight, convolve},
     .depthwise_floats = convolve_floats,
     .scan = {start_scan, run_scan},

@@ -253,39 +253,67 @@ static qrt_status prepare_job(qrt_queue *queue, const qrt_launch *launch,
     return QRT_OK;
 }
 
-static qrt_status run_dense(qrt_queue *queue, const qrt_launch *launch)
+static qrt_status plan_job(qrt_queue *queue, const qrt_launch *launch, dense_job *job)
 {
     const qrt_kernels *kernels = &qrt_host_of(queue)->kernels;
-    dense_job job = {.args = args_of((const qrt_dense_op *)launch->op)};
-    bind_operands(&job.args, launch);
-    if (!kernels->choose_dense) {
-        qrt_host_run_range(queue, &launch->work, qrt_dense_scalar, &job.args, job.args.pixels, 1);
+    bind_operands(&job->args, launch);
+    if (!kernels->choose_dense)
         return QRT_OK;
-    }
-    if (launch->needed && qrt_dense_quantizes_rows(&job.args) &&
-        job.args.pixels == launch->needed->samples * launch->needed->length) {
-        job.args.row_map = launch->needed->rows;
-        job.args.pixels = launch->needed->count;
-        job.args.width.in = job.args.width.out = (int64_t)job.args.pixels;
-        if (!job.args.pixels)
+    if (launch->needed && qrt_dense_quantizes_rows(&job->args) &&
+        job->args.pixels == launch->needed->samples * launch->needed->length) {
+        job->args.row_map = launch->needed->rows;
+        job->args.pixels = launch->needed->count;
+        job->args.width.in = job->args.width.out = (int64_t)job->args.pixels;
+        if (!job->args.pixels)
             return QRT_OK;
     }
-    job.args.microkernels = kernels->microkernels;
-    const size_t joined = join_groups(&job.args);
-    const qrt_dense_choice choice = kernels->choose_dense(&job.args);
+    job->args.microkernels = kernels->microkernels;
+    const size_t joined = join_groups(&job->args);
+    const qrt_dense_choice choice = kernels->choose_dense(&job->args);
     /* So that no later run of this shape has to allocate, whatever its values. */
     if (choice.rival)
-        QRT_TRY(prepare_job(queue, launch, choice.rival, joined, &job));
-    QRT_TRY(prepare_job(queue, launch, choice.method, joined, &job));
-    if (job.shared_codes)
-        quantize_all_rows(queue, &job);
-    for (size_t i = 0; i < job.tasks; i++) {
-        share *s = qrt_scratch_of_task(job.scratch, i);
-        atomic_init(&s->next, i * job.parts / job.tasks);
-        s->end = (i + 1) * job.parts / job.tasks;
+        QRT_TRY(prepare_job(queue, launch, choice.rival, joined, job));
+    return prepare_job(queue, launch, choice.method, joined, job);
+}
+
+static void run_job(qrt_queue *queue, const qrt_launch *launch, dense_job *job)
+{
+    if (!job->args.pixels)
+        return;
+    if (!job->args.method) {
+        qrt_host_run_range(queue, &launch->work, qrt_dense_scalar, &job->args, job->args.pixels, 1);
+        return;
     }
-    qrt_host_run_tasks(queue, take_parts, &job, job.tasks);
+    dense_job over_codes;
+    if (job->shared_codes) {
+        over_codes = *job;
+        job = &over_codes;
+        quantize_all_rows(queue, job);
+    }
+    for (size_t i = 0; i < job->tasks; i++) {
+        share *s = qrt_scratch_of_task(job->scratch, i);
+        atomic_init(&s->next, i * job->parts / job->tasks);
+        s->end = (i + 1) * job->parts / job->tasks;
+    }
+    qrt_host_run_tasks(queue, take_parts, job, job->tasks);
+}
+
+qrt_status qrt_host_repeat_dense(qrt_queue *queue, const qrt_launch *launch, size_t count,
+                                 qrt_status (*after)(void *arg, size_t number), void *arg)
+{
+    dense_job job = {.args = args_of((const qrt_dense_op *)launch->op)};
+    QRT_TRY(plan_job(queue, launch, &job));
+    for (size_t i = 0; i < count; i++) {
+        run_job(queue, launch, &job);
+        if (after)
+            QRT_TRY(after(arg, i));
+    }
     return QRT_OK;
+}
+
+static qrt_status run_dense(qrt_queue *queue, const qrt_launch *launch)
+{
+    return qrt_host_repeat_dense(queue, launch, 1, NULL, NULL);
 }
 
 const qrt_kernel_entry qrt_host_dense_entry = {.run = run_dense};

@@ -85,6 +85,12 @@ void qrt_host_run_tasks(qrt_queue *queue, qrt_task task, void *arg, size_t count
 void qrt_host_run_range(qrt_queue *queue, const qrt_work *work, qrt_range_kernel kernel,
                         const void *args, size_t count, size_t grain);
 
+/* Plans a linear or convolution layer once, and runs it `count` times. `after`, if not NULL,
+ * follows each run. It may run this same layer at this shape, but nothing else that uses the
+ * scratch. */
+qrt_status qrt_host_repeat_dense(qrt_queue *queue, const qrt_launch *launch, size_t count,
+                                 qrt_status (*after)(void *arg, size_t number), void *arg);
+
 /* Copies between any layouts of one shape, at any alignment. The two must not overlap. */
 void qrt_host_copy(qrt_queue *queue, const qrt_tensor *from, const qrt_tensor *to);
 

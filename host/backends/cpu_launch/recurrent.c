@@ -3,6 +3,7 @@
 #include "cpu_kernels/recurrent.h"
 
 #include "backends/cpu_launch/launch.h"
+#include "cpu_kernels/microkernels.h"
 #include "ops/recurrent.h"
 
 #include <string.h>
@@ -10,8 +11,6 @@
 #define SAME(name) ((int)QRT_STEP_##name == (int)QRT_CELL_##name)
 _Static_assert(SAME(LSTM) && SAME(GRU) && SAME(GRU_RESET_FIRST) && SAME(TANH) && SAME(RELU),
                "qrt_cell_step must have the values of qrt_cell");
-
-extern const qrt_kernel_entry qrt_host_dense_entry;
 
 static qrt_tensor matrix_at(const float *data, int64_t rows, int64_t columns, int64_t pitch)
 {
@@ -23,35 +22,51 @@ static qrt_tensor matrix_at(const float *data, int64_t rows, int64_t columns, in
                                  .data = (void *)data}};
 }
 
-static qrt_status multiply(qrt_queue *queue, const qrt_recurrent_op *op, qrt_tensor rows,
-                           const float *sums)
+typedef struct recurrent_job {
+    qrt_queue *queue;
+    const qrt_recurrent_op *op;
+    int64_t steps, batch;
+    const float *x; /* These two are at step 0. */
+    float *y;
+    int64_t x_step, y_step;
+    qrt_range_kernel kernel;
+    qrt_cell_args args;
+} recurrent_job;
+
+/* `rows` lie as the states do. The last two are as in qrt_host_repeat_dense(). */
+static qrt_status multiply(recurrent_job *job, const float *rows, const float *sums, int64_t count,
+                           qrt_status (*after)(void *job, size_t number))
 {
+    const qrt_recurrent_op *op = job->op;
     const int64_t width = op->gates * op->hidden;
-    qrt_tensor *inputs[QRT_MAX_INPUTS] = {&rows};
-    qrt_tensor output = matrix_at(sums, rows.info.shape[0], width, width);
+    qrt_tensor input = matrix_at(rows, job->batch, op->hidden, (int64_t)job->args.y_stride);
+    qrt_tensor output = matrix_at(sums, job->batch, width, width);
+    qrt_tensor *inputs[QRT_MAX_INPUTS] = {&input};
     const qrt_launch launch = {.op = op->product,
                                .inputs = inputs,
                                .input_count = QRT_MAX_INPUTS,
                                .output = &output,
                                .work = op->product->type->work(op->product, inputs, &output.info)};
-    return qrt_host_dense_entry.run(queue, &launch);
+    return qrt_host_repeat_dense(job->queue, &launch, (size_t)count, after, job);
 }
 
-static qrt_status run_step(qrt_queue *queue, const qrt_recurrent_op *op, const qrt_cell_args *args,
-                           int64_t batch)
+static qrt_status finish_step(void *arg, size_t number)
 {
-    const qrt_range_kernel kernel = QRT_KERNEL(queue, cell);
-    const qrt_work work = {.values = (double)(batch * op->gates * op->hidden) * QRT_GATE_VALUES};
-    const int64_t pitch = (int64_t)args->y_stride;
-    QRT_TRY(multiply(queue, op, matrix_at(args->h, batch, op->hidden, pitch), args->sums));
+    recurrent_job *job = arg;
+    const qrt_recurrent_op *op = job->op;
+    const qrt_work work = {.values =
+                               (double)(job->batch * op->gates * op->hidden) * QRT_GATE_VALUES};
+    qrt_cell_args *args = &job->args;
+    args->step = op->reverse ? job->steps - 1 - (int64_t)number : (int64_t)number;
+    args->x = job->x + args->step * job->x_step;
+    args->y = job->y + args->step * job->y_step;
     if (op->cell == QRT_CELL_GRU_RESET_FIRST) {
         qrt_cell_args reset = *args;
         reset.cell = QRT_STEP_RESET;
-        qrt_host_run_range(queue, &work, kernel, &reset, (size_t)batch, 1);
-        QRT_TRY(
-            multiply(queue, op, matrix_at(args->y, batch, op->hidden, pitch), args->reset_sums));
+        qrt_host_run_range(job->queue, &work, job->kernel, &reset, (size_t)job->batch, 1);
+        QRT_TRY(multiply(job, args->y, args->reset_sums, 1, NULL));
     }
-    qrt_host_run_range(queue, &work, kernel, args, (size_t)batch, 1);
+    qrt_host_run_range(job->queue, &work, job->kernel, args, (size_t)job->batch, 1);
     return QRT_OK;
 }
 
@@ -99,13 +114,18 @@ static qrt_status run(qrt_queue *queue, const qrt_launch *launch)
     args.reset_sums = args.sums + (products - 1) * sums;
     args.c = args.h + (op->states - 1) * out.step;
     set_first_state(op, launch->inputs[QRT_RECURRENT_STATE], batch, args.h, out);
-    for (int64_t i = 0; i < steps; i++) {
-        args.step = op->reverse ? steps - 1 - i : i;
-        args.x = (const float *)x->data + args.step * in.step;
-        args.y = (float *)y->data + args.step * out.step;
-        QRT_TRY(run_step(queue, op, &args, batch));
-    }
-    return QRT_OK;
+    const qrt_microkernels *fast = qrt_host_of(queue)->kernels.microkernels;
+    recurrent_job job = {.queue = queue,
+                         .op = op,
+                         .steps = steps,
+                         .batch = batch,
+                         .x = x->data,
+                         .y = y->data,
+                         .x_step = in.step,
+                         .y_step = out.step,
+                         .kernel = fast ? fast->advance_cells : qrt_cell_scalar,
+                         .args = args};
+    return multiply(&job, args.h, args.sums, steps, finish_step);
 }
 
 const qrt_kernel_entry qrt_host_recurrent_entry = {.run = run};
