@@ -13,13 +13,14 @@ KERNEL sort_tiles(qrt_cl_sort_call call, __global const ulong *from, __global ul
     from += call.from_at + query * call.length + first;
     for (uint i = item; i < TILE; i += GROUP_SIZE)
         hits[i] = first + i < call.length ? from[i] : 0;
-    /* A bitonic sort. */
-    LOOP for (uint size = 2; size <= TILE; size *= 2)
+    /* A bitonic sort, of as much of the tile as holds hits. */
+    const uint span = 2u << (31 - clz((uint)min(call.length - 1, (ulong)TILE - 1) | 1));
+    LOOP for (uint size = 2; size <= span; size *= 2)
     {
         LOOP for (uint gap = size / 2; gap; gap /= 2)
         {
             barrier(CLK_LOCAL_MEM_FENCE);
-            for (uint pair = item; pair < TILE / 2; pair += GROUP_SIZE) {
+            for (uint pair = item; pair < span / 2; pair += GROUP_SIZE) {
                 const uint low = 2 * pair - (pair & (gap - 1));
                 const ulong a = hits[low], b = hits[low + gap];
                 const bool swaps = (a < b) == !(low & size);

@@ -77,7 +77,7 @@ INLINE long integer_at(__global const uchar *array, bool is_wide, ulong i)
     return is_wide ? ((__global const long *)array)[i] : ((__global const int *)array)[i];
 }
 
-INLINE uint exclusion_length(const qrt_cl_scan_call *call, bytes lengths, ulong query)
+INLINE uint exclusion_length(const qrt_cl_scan_call *call, any_bytes lengths, ulong query)
 {
     if (!call->has_lengths)
         return call->exclusion_width;
@@ -111,7 +111,7 @@ INLINE bool is_among(ulong id, __global const ulong *descending, uint length)
     return false;
 }
 
-INLINE ulong id_of_index(const qrt_cl_scan_call *call, uint index, qrt_cl_rows ids, BUFFERS(bytes))
+INLINE ulong id_of_index(const qrt_cl_scan_call *call, uint index, qrt_cl_rows ids, BUFFERS(any_bytes))
 {
     return call->is_keyed ? *(__global const ulong *)row_at(ids, index, sizeof(ulong), BUFFERS())
                           : index;
@@ -119,7 +119,7 @@ INLINE ulong id_of_index(const qrt_cl_scan_call *call, uint index, qrt_cl_rows i
 
 /* Every load is started before any is stored, so that many are in flight. */
 INLINE void stage_chunk(const qrt_cl_scan_call *call, uint start, __local const uint *block_rows,
-                        __local uint *staged, qrt_cl_rows rows, BUFFERS(bytes))
+                        __local uint *staged, qrt_cl_rows rows, BUFFERS(any_bytes))
 {
     const uint item = get_local_id(0);
     uint words[SLICES][SLICE_WORDS];
@@ -152,14 +152,14 @@ INLINE void stage_chunk(const qrt_cl_scan_call *call, uint start, __local const 
 }
 
 /* The query has 16 bytes for each step: for two words of four codes, or for four floats. */
-#define STEPS_PER_QUAD (CODED ? 2 * PLACES : PLACES)
+#define STEPS_PER_LOAD (CODED ? 2 * PLACES : PLACES)
 
-INLINE int2 multiply_step(int2 sums, const uint *quad, uint step, uint4 query)
+INLINE int2 multiply_step(int2 sums, const uint *words, uint step, uint4 query)
 {
 #if CODED
     UNROLL
     for (uint i = 2 * step; i < 2 * step + 2; i++) {
-        const uint codes = quad[i / PLACES] >> i % PLACES * BITS & 0x01010101u * ((1 << BITS) - 1);
+        const uint codes = words[i / PLACES] >> i % PLACES * BITS & 0x01010101u * ((1 << BITS) - 1);
         const uint2 digits = i % 2 ? query.hi : query.lo;
         sums = (int2)(dot_bytes(codes, digits.x, sums.x), dot_bytes(codes, digits.y, sums.y));
     }
@@ -167,7 +167,7 @@ INLINE int2 multiply_step(int2 sums, const uint *quad, uint step, uint4 query)
     const float x[] = {as_float(query.x), as_float(query.y), as_float(query.z), as_float(query.w)};
     UNROLL
     for (uint i = 4 * step; i < 4 * step + 4; i++) {
-        const uint bits = quad[i / PLACES] >> i % PLACES * 16;
+        const uint bits = words[i / PLACES] >> i % PLACES * 16;
         const float value =
             TYPE == F16 ? from_half(bits) : as_float(TYPE == F32 ? bits : bits << 16);
         sums.x = as_int(fma(x[i % 4], value, as_float(sums.x)));
@@ -228,15 +228,15 @@ KERNEL scan_rows(qrt_cl_scan_call call, __global const uchar *scratch, bytes ext
         stage_chunk(&call, start, block_rows, staged, rows, BUFFERS());
         LOOP for (uint at = 0; at < min((uint)QRT_SCAN_CHUNK, call.code_bytes - start); at += 16)
         {
-            uint quad[4];
-            vstore4(vload4(at / 16, staged + item * PITCH), 0, quad);
-            const uint first_step = 1 + (start + at) / 16 * STEPS_PER_QUAD;
+            uint words[4];
+            vstore4(vload4(at / 16, staged + item * PITCH), 0, words);
+            const uint first_step = 1 + (start + at) / 16 * STEPS_PER_LOAD;
             UNROLL
             for (uint q = 0; q < QUERIES; q++) {
                 UNROLL
-                for (uint step = 0; step < STEPS_PER_QUAD; step++)
+                for (uint step = 0; step < STEPS_PER_LOAD; step++)
                     sums[q] =
-                        multiply_step(sums[q], quad, step, coded[coded_at[q] + first_step + step]);
+                        multiply_step(sums[q], words, step, coded[coded_at[q] + first_step + step]);
             }
         }
     }

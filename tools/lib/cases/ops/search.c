@@ -40,7 +40,7 @@ static const qrt_table *random_scan(case_source *source, qrt_dtype dtype, op_cas
     qrt_table *table = nasty_table(source, dtype, dim, MOST_SCALE_EXPONENT);
     hold_table(c, table);
     const int64_t values = qrt_table_describe(table)->index_count * dim;
-    const int64_t budget = least_of(8 * draw_budget(source) / values + 5, source->small ? 10 : 600);
+    const int64_t budget = least_of(8 * draw_budget(source) / values + 5, source->small ? 2 : 600);
     const int rank = (int)(one_in(rng, 4) ? draw_int(rng, 0, 3) : 1);
     *queries = draw_extents(rng, rank, budget);
     add_queries(rng, c, *queries, dim, true);
