@@ -4,6 +4,7 @@
 #define QRT_CPU_KERNELS_MICROKERNELS_H
 
 #include "cpu_kernels/dense.h"
+#include "cpu_kernels/linear_4bit.h"
 #include "cpu_kernels/scan.h"
 
 /* A product is counted in words of four bytes, which hold one of these. */
@@ -71,6 +72,7 @@ typedef struct qrt_microkernels {
     /* Its weights lie as [tap][QRT_STRIP_LANES]. */
     void (*depthwise_floats)(const qrt_tap_line *line);
     qrt_scan_kernel scan;
+    qrt_4bit_kernel linear_4bit;
 } qrt_microkernels;
 
 extern const qrt_microkernels qrt_microkernels_avx2, qrt_microkernels_avx_vnni,

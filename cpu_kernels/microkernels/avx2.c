@@ -4,6 +4,7 @@
 #include "cpu_kernels/microkernels/cells.h"
 #include "cpu_kernels/microkernels/depthwise_floats.h"
 #include "cpu_kernels/microkernels/finish.h"
+#include "cpu_kernels/microkernels/linear_4bit.h"
 #include "cpu_kernels/microkernels/quantize_rows.h"
 #include "cpu_kernels/microkernels/scan.h"
 
@@ -15,4 +16,5 @@ const qrt_microkernels qrt_microkernels_avx2 = {
     .depthwise = {strip_bytes, put_weight, convolve},
     .depthwise_floats = convolve_floats,
     .scan = {start_scan, run_scan},
+    .linear_4bit = {STRIP_WIDTH, code_4bit_rows, multiply_4bit},
 };

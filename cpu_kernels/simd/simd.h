@@ -66,6 +66,12 @@ INLINE simd_float simd_splat_float(float value)
     return value - (simd_float){0};
 }
 
+INLINE simd_int simd_shift_signed(simd_int value, int right)
+{
+    typedef int32_t signed_lanes __attribute__((vector_size(SIMD_BYTES)));
+    return (simd_int)((signed_lanes)value >> right);
+}
+
 /* Of lanes that are taken as signed. */
 INLINE simd_float simd_to_float(simd_int value)
 {

@@ -80,7 +80,7 @@ CONFIGS = {
     "weights": ao.Int8WeightOnlyConfig,
     "per tensor": lambda: ao.Int8WeightOnlyConfig(granularity=ao.PerTensor()),
     "dynamic": ao.Int8DynamicActivationInt8WeightConfig,
-    "intx": lambda: ao.IntxWeightOnlyConfig(torch.int4, ao.PerAxis(0)),
+    "intx": lambda: ao.IntxWeightOnlyConfig(torch.int6, ao.PerAxis(0)),
     "bfloat16": ao.Int8WeightOnlyConfig,
     "exported": ao.Int8WeightOnlyConfig,
     "exported intx": ao.IntxWeightOnlyConfig,

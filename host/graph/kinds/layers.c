@@ -2,6 +2,7 @@
 #include "graph/kind.h"
 #include "ops/dense.h"
 #include "ops/recurrent.h"
+#include "ops/linear_4bit.h"
 
 #include <qrt/batch_norm.h>
 #include <qrt/conv.h>
@@ -46,6 +47,21 @@ static qrt_status build_dense(const qrt_draft *draft)
                                         : qrt_linear_create(weights, &p, op);
     qrt_weights_release(weights);
     return status;
+}
+
+static qrt_status build_linear_4bit(const qrt_draft *draft)
+{
+    const qrt_tensor_info *x = qrt_draft_form(draft, 0);
+    qrt_linear_4bit_params p = {.size = sizeof p, .inputs = x->rank ? x->shape[x->rank - 1] : 0};
+    const qrt_tensor *weights;
+    QRT_TRY(qrt_read_fields(draft, (qrt_field[]){{"relu", QRT_FIELD_BOOL, .to = &p.relu}, {0}}));
+    QRT_TRY(qrt_check_within("the input's last length", p.inputs, 1, INT32_MAX));
+    QRT_TRY(qrt_draft_constant(draft, QRT_DENSE_WEIGHT, "the weight", &weights));
+    const int64_t outputs = weights->info.rank ? weights->info.shape[0] : 0;
+    QRT_TRY(qrt_draft_floats(draft, QRT_DENSE_BIAS, "the bias", outputs, &p.bias));
+    QRT_TRY(qrt_draft_floats(draft, QRT_DENSE_INPUT_SCALE, "input_scale", p.inputs, &p.input_scale));
+    QRT_TRY(qrt_draft_floats(draft, QRT_DENSE_INPUT_SHIFT, "input_shift", p.inputs, &p.input_shift));
+    return qrt_linear_4bit_share(weights, &p, &draft->node->op);
 }
 
 static void shape_conv2d(const qrt_shaping *s, qrt_length *out)
@@ -120,6 +136,7 @@ static qrt_status build_scale_channels(const qrt_draft *draft)
 
 const qrt_kind qrt_layer_kinds[] = {
     {"linear", 2, 6, DENSE_OPERANDS, .build = build_dense, .shape = qrt_fix_last_axis},
+    {"linear_4bit", 2, 6, DENSE_OPERANDS, .build = build_linear_4bit},
     {"conv2d", 2, 4, DENSE_OPERANDS, .build = build_dense, .shape = shape_conv2d},
     {"recurrent", 2, 5, RECURRENT_OPERANDS, .build = build_recurrent},
     {"batch_norm", 3, 5, 1, .build = build_batch_norm, .shape = qrt_keep_shape},

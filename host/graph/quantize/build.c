@@ -179,6 +179,8 @@ static qrt_status add_node(qrt_rewrite *rewrite, qrt_builder *builder, qrt_value
     QRT_TRY(gather_inputs(rewrite, builder, v, &spec));
     if (qrt_is_dynamic_convolution(&builder->quantizer->subjects[v], choice))
         return add_dynamic_convolution(rewrite, builder, v, spec, added);
+    if (choice->has_4_bits)
+        spec.op = "linear_4bit";
     if (choice->gives_codes) {
         spec.dtype = QRT_UINT8;
         spec.qparams = choice->qparams;

@@ -3,6 +3,7 @@
 #define QRT_GRAPH_QUANTIZE_BUILD_H
 
 #include "graph/quantize/choices.h"
+#include "graph/quantize/layer_weights.h"
 #include "graph/rewrite.h"
 
 /* What a value of the quantized graph stands for. */
@@ -17,7 +18,7 @@ typedef struct qrt_origin {
 qrt_status qrt_build(qrt_quantizer *quantizer, const qrt_choice *plan, qrt_graph **out,
                      qrt_origin **origins);
 
-/* The rest is for the two files that build. */
+/* The rest is for the files that build. */
 
 typedef struct qrt_builder {
     qrt_quantizer *quantizer;
@@ -31,6 +32,10 @@ typedef struct qrt_builder {
 /* Sets the constants among a static or dynamic layer's `inputs`. */
 qrt_status qrt_build_weights(qrt_builder *builder, qrt_graph *to, qrt_value layer,
                              qrt_value *inputs);
+
+/* The part of that which gives a 4-bit layer its weights and bias. */
+qrt_status qrt_build_4bit_weights(const qrt_builder *builder, qrt_graph *to, qrt_value value,
+                                  const qrt_layer *layer, qrt_layer_input input, qrt_value *inputs);
 
 /* For any other node, sets those of its `inputs` that an S changes: the one that it carries, and
  * the one that a batch norm is `divided_by`, which may be NULL. */

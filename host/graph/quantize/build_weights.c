@@ -127,7 +127,9 @@ static qrt_status add_dynamic_constants(const qrt_builder *builder, qrt_graph *t
         QRT_TRY(qrt_graph_share_constant(to, name, input.scales, &inputs[QRT_DENSE_INPUT_SCALE]));
         QRT_TRY(qrt_graph_share_constant(to, name, input.shifts, &inputs[QRT_DENSE_INPUT_SHIFT]));
     }
-    return add_weight_and_bias(builder, to, value, layer, input, inputs);
+    return builder->plan[value].has_4_bits
+               ? qrt_build_4bit_weights(builder, to, value, layer, input, inputs)
+               : add_weight_and_bias(builder, to, value, layer, input, inputs);
 }
 
 qrt_status qrt_build_weights(qrt_builder *builder, qrt_graph *to, qrt_value layer,

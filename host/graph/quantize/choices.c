@@ -270,6 +270,26 @@ static qrt_precision precision_of(const planner *p, qrt_value v)
     return other ? other : subject->precision;
 }
 
+/* A 4-bit layer writes plain floats, and takes in nothing but a residual and a ReLU. */
+static void choose_weight_bits(const planner *p, qrt_value v)
+{
+    const qrt_subject *subject = &p->subjects[v];
+    const json_t *attributes = subject->node->attributes;
+    qrt_choice *choice = &p->plan[v];
+    if (!subject->wants_4_bits || !choice->dynamic)
+        return;
+    if (choice->precision != subject->precision)
+        choice->why = "int8 weights, and not 4 bits, to meet the floor";
+    else if (choice->gives_codes || choice->carried)
+        choice->why = "int8 weights, and not 4 bits, since a static layer takes its result";
+    else if (json_object_size(attributes) > (json_object_get(attributes, "relu") != NULL))
+        choice->why = "int8 weights, and not 4 bits, since other work is fused into it";
+    else {
+        choice->why = "a rule gives it 4-bit weights";
+        choice->has_4_bits = true;
+    }
+}
+
 qrt_status qrt_choose_precisions(const qrt_quantizer *quantizer, const qrt_options *options,
                                  qrt_choice **out)
 {
@@ -299,5 +319,7 @@ qrt_status qrt_choose_precisions(const qrt_quantizer *quantizer, const qrt_optio
         find_unchecked_source(&p, v);
     if (options->equalize)
         equalize_families(&p);
+    for (qrt_value v = 1; v <= last; v++)
+        choose_weight_bits(&p, v);
     return QRT_OK;
 }

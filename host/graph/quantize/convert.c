@@ -29,12 +29,12 @@ static void forget_conversion(qrt_quantizer *quantizer)
         qrt_tensor *const tensors[] = {
             subject->balance.scales,   subject->spread.scales,      subject->codes,
             subject->row_codes,        subject->row_balance.scales, subject->row_balance.shifts,
-            subject->row_balance.means};
+            subject->row_balance.means, subject->group_codes, subject->group_bias};
         for (size_t i = 0; i < QRT_COUNTOF(tensors); i++)
             qrt_tensor_release(tensors[i]);
         subject->balance = subject->spread = (qrt_balance){0};
         subject->row_balance = (qrt_row_balance){0};
-        subject->codes = subject->row_codes = NULL;
+        subject->codes = subject->row_codes = subject->group_codes = subject->group_bias = NULL;
     }
 }
 

@@ -1,5 +1,5 @@
 /* Gives the most sensitive nodes more precision: a scale for each pixel where a convolution can
- * have one, and otherwise float. A node's sensitivity is the noise at the outputs when it alone is
+ * have one, 8 bits for a layer of 4, and otherwise float. A node's sensitivity is the noise at the outputs when it alone is
  * quantized. So that the trials are bounded, a large model's nodes are tried in runs, and the
  * noisiest runs are split. */
 #include "graph/quantize/trial.h"
@@ -117,30 +117,36 @@ static qrt_status rank(search *s)
     return QRT_OK;
 }
 
-static void raise_first(const search *s, size_t count, bool by_pixel)
+/* Whether a dynamic int8 layer lies between what it is and float. */
+static bool can_rise_a_step(const qrt_subject *subject)
+{
+    return (subject->is_static || subject->wants_4_bits) && qrt_can_be_dynamic(subject);
+}
+
+static void raise_first(const search *s, size_t count, bool by_steps)
 {
     for (size_t i = 0; i < s->count; i++) {
         const qrt_subject *subject = &s->baseline->quantizer->subjects[s->ranked[i]];
-        const bool can_scale = by_pixel && subject->is_static && qrt_can_be_dynamic(subject);
+        const bool steps = by_steps && can_rise_a_step(subject);
         s->options->precisions[s->ranked[i]] = i >= count  ? QRT_PRECISION_DEFAULT
-                                               : can_scale ? QRT_PRECISION_DYNAMIC
+                                               : steps ? QRT_PRECISION_DYNAMIC
                                                            : QRT_PRECISION_FLOAT;
     }
 }
 
 /* Bisects for the fewest of the ranked nodes to raise. None is too few. */
-static qrt_status raise_fewest(search *s, bool by_pixel, bool *met)
+static qrt_status raise_fewest(search *s, bool by_steps, bool *met)
 {
     size_t too_few = 0, enough = s->count + 1;
     while (enough - too_few > 1) {
         const size_t count = (too_few + enough) / 2;
         qrt_trial trial;
-        raise_first(s, count, by_pixel);
+        raise_first(s, count, by_steps);
         QRT_TRY(qrt_try(s->baseline, s->options, s->baseline->sample->count, false, &trial));
         s->closest_db = fmax(s->closest_db, trial.snr_db);
         *(trial.snr_db >= s->floor_db ? &enough : &too_few) = count;
     }
-    raise_first(s, enough, by_pixel);
+    raise_first(s, enough, by_steps);
     *met = enough <= s->count;
     return QRT_OK;
 }
@@ -150,7 +156,10 @@ static qrt_status find_fewest(search *s)
     bool met = false;
     QRT_TRY(find_candidates(s));
     QRT_TRY(rank(s));
-    if (s->baseline->quantizer->has_convolutions)
+    bool has_steps = s->baseline->quantizer->has_convolutions;
+    for (size_t i = 0; i < s->count; i++)
+        has_steps |= s->baseline->quantizer->subjects[s->candidates[i]].wants_4_bits;
+    if (has_steps)
         QRT_TRY(raise_fewest(s, true, &met));
     if (!met)
         QRT_TRY(raise_fewest(s, false, &met));

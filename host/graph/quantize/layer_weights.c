@@ -77,11 +77,6 @@ qrt_status qrt_quantize_weights(qrt_stream *stream, const qrt_layer *layer,
     return status;
 }
 
-static double element_or(const qrt_tensor *vector, size_t index, double absent)
-{
-    return vector ? ((const float *)vector->info.data)[index] : absent;
-}
-
 static double mean_error(const qrt_layer *layer, const qrt_tensor *codes, qrt_layer_input input,
                          size_t output)
 {
@@ -97,10 +92,10 @@ static double mean_error(const qrt_layer *layer, const qrt_tensor *codes, qrt_la
             weights += *weight++;
             steps += *code++;
         }
-        const double mean = input.means ? element_or(input.means, c, 0)
+        const double mean = input.means ? qrt_element_or(input.means, c, 0)
                                         : layer->channels->items[c].sum / layer->channels->rows;
         const double prepared =
-            mean * element_or(input.scales, c, 1) + element_or(input.shifts, c, 0);
+            mean * qrt_element_or(input.scales, c, 1) + qrt_element_or(input.shifts, c, 0);
         error += step * steps * prepared - weights * mean;
     }
     return error;

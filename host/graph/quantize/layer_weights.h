@@ -21,6 +21,11 @@ static inline size_t qrt_first_channel(const qrt_layer *layer, size_t output)
     return output / (layer->outputs / layer->groups) * layer->inputs;
 }
 
+static inline double qrt_element_or(const qrt_tensor *vector, size_t index, double absent)
+{
+    return vector ? ((const float *)vector->info.data)[index] : absent;
+}
+
 /* int8 weights with a scale for each output, for an input times `scales`, which may be NULL.
  * PyTorch's scale clips the largest weight by half a step, which `unclipped` avoids. */
 qrt_status qrt_quantize_weights(qrt_stream *stream, const qrt_layer *layer,

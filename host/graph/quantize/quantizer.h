@@ -11,6 +11,7 @@
 #include <qrt/statistics.h>
 
 #define QRT_DEFAULT_TABLE_BITS 8
+#define QRT_DEFAULT_GROUP_SIZE 128
 /* In a quantized model's metadata: which batches its ratios come from. */
 #define QRT_MEASURED_ON_KEY "qrt.measured_on"
 
@@ -49,6 +50,8 @@ typedef struct qrt_subject {
     qrt_precision precision;
     qrt_equalizing equalize;
     int32_t table_bits; /* 0 if no rule gave them. */
+    bool wants_4_bits;
+    int32_t group_size;
     bool has_own_observer;
     qrt_observer_params observer_params;
 
@@ -77,6 +80,7 @@ typedef struct qrt_subject {
     qrt_tensor *codes;      /* Of a weight, or of a layer's equalized weight. */
     qrt_row_balance row_balance;
     qrt_tensor *row_codes; /* Like `codes`, for dynamic layers. */
+    qrt_tensor *group_codes, *group_bias; /* Of a layer with 4-bit weights. */
 
     /* Worked out once. */
     qrt_table *table;

@@ -43,7 +43,7 @@ qrt_status qrt_model_report(const qrt_model *model, qrt_value *order)
 static bool rounds(const qrt_graph *graph, const qrt_node *node)
 {
     const bool is_layer = qrt_node_is_layer(node);
-    return node->info.table ||
+    return node->info.table || qrt_node_is(node, "linear_4bit") ||
            (!node->info.is_view && qrt_qparams_present(&node->info.form->qparams)) ||
            (is_layer && !qrt_is_float(qrt_node_input(graph, node, QRT_DENSE_WEIGHT)));
 }

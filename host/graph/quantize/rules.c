@@ -1,6 +1,8 @@
 /* From the caller's rules to each node's settings. */
 #include "graph/quantize/quantizer.h"
 
+#include <qrt/linear_4bit.h>
+
 #include <string.h>
 
 /* A value's histograms take 32 bytes a bin, which adds up in a large graph. */
@@ -13,6 +15,19 @@ static qrt_status check_table_bits(int32_t bits)
         return QRT_OK;
     return qrt_fail(QRT_ERR_ARGUMENT, "table_bits is %d; it must be 8, 4 or 2, or keep the table",
                     bits);
+}
+
+static qrt_status check_weight_bits(const qrt_quantize_rule *rule)
+{
+    if (rule->weight_bits && rule->weight_bits != 8 && rule->weight_bits != 4)
+        return qrt_fail(QRT_ERR_ARGUMENT, "weight_bits is %d; it must be 8 or 4", rule->weight_bits);
+    if (rule->group_size < 0 || rule->group_size % 8 || rule->group_size > QRT_MAX_GROUP_SIZE)
+        return qrt_fail(QRT_ERR_ARGUMENT, "group_size is %d; it must be a multiple of 8, up to %d",
+                        rule->group_size, QRT_MAX_GROUP_SIZE);
+    if (rule->weight_bits == 4 && rule->precision == QRT_PRECISION_INT8)
+        return qrt_fail(QRT_ERR_ARGUMENT,
+                        "weight_bits is 4 and the precision int8; only dynamic layers have 4 bits");
+    return QRT_OK;
 }
 
 /* Gives the params with their defaults filled in. */
@@ -64,6 +79,9 @@ static size_t apply_to_node(qrt_quantizer *quantizer, const qrt_quantize_rule *r
     }
     subject->precision = rule->precision ? rule->precision : subject->precision;
     subject->equalize = rule->equalize ? rule->equalize : subject->equalize;
+    if (rule->weight_bits && qrt_node_is(subject->node, "linear"))
+        subject->wants_4_bits = rule->weight_bits == 4;
+    subject->group_size = rule->group_size ? rule->group_size : subject->group_size;
     if (rule->observer) {
         subject->observer_params = *rule->observer;
         subject->has_own_observer = true;
@@ -95,22 +113,26 @@ static qrt_status apply_rule(qrt_quantizer *quantizer, const qrt_quantize_rule *
     QRT_TRY(qrt_check_within("precision", (int)rule.precision, 0, QRT_PRECISION_DYNAMIC));
     QRT_TRY(qrt_check_within("equalize", (int)rule.equalize, 0, QRT_EQUALIZE_ALWAYS));
     QRT_TRY(check_table_bits(rule.table_bits));
+    QRT_TRY(check_weight_bits(&rule));
     if (rule.observer) {
         QRT_TRY(settle_observer(rule.observer, &observer));
         rule.observer = &observer;
     }
-    size_t nodes = 0, tables = 0;
+    size_t nodes = 0, tables = 0, layers = 0;
     for (qrt_value v = 1; v <= quantizer->last; v++) {
         qrt_subject *subject = &quantizer->subjects[v];
         if (subject->node->info.constant || !matches(&rule, subject->node))
             continue;
         nodes++;
+        layers += qrt_node_is(subject->node, "linear");
         tables += apply_to_node(quantizer, &rule, subject);
     }
     if (!rule.op && !rule.name)
         return QRT_OK;
     if (!nodes)
         return refuse_unmatched(&rule, "node");
+    if (rule.weight_bits && !layers)
+        return refuse_unmatched(&rule, "linear layer");
     return rule.table_bits && !tables ? refuse_unmatched(&rule, "table or lookup") : QRT_OK;
 }
 
@@ -133,6 +155,7 @@ qrt_status qrt_apply_rules(qrt_quantizer *quantizer, const qrt_quantizer_params 
         qrt_subject *subject = &quantizer->subjects[v];
         subject->precision = QRT_PRECISION_AUTO;
         subject->equalize = QRT_EQUALIZE_AUTO;
+        subject->group_size = QRT_DEFAULT_GROUP_SIZE;
         subject->observer_params = default_observer(quantizer, subject);
     }
     for (size_t i = 0; i < params->rule_count; i++) {

@@ -17,6 +17,7 @@
 #include <qrt/file.h>
 #include <qrt/graph.h>
 #include <qrt/linear.h>
+#include <qrt/linear_4bit.h>
 #include <qrt/model.h>
 #include <qrt/observer.h>
 #include <qrt/op.h>

@@ -42,6 +42,10 @@ typedef struct qrt_quantize_rule {
     const qrt_observer_params *observer; /* Of the node's result. For uint8, and not per channel. */
     int32_t table_bits;                  /* 8, 4 or 2, for a table or for a lookup's tables. */
     qrt_equalizing equalize;             /* The input of a layer. */
+    /* 8 or 4, for a linear layer that is dynamic. Under QRT_PRECISION_AUTO the floor may still
+     * give a 4-bit layer more. */
+    int32_t weight_bits;
+    int32_t group_size; /* The 4-bit weights that share a scale: a multiple of 8. Default 128. */
 } qrt_quantize_rule;
 
 typedef struct qrt_quantizer_params {

@@ -1180,6 +1180,8 @@ class Rule:
         observer: Observer | None = None,
         table_bits: _TableBits | None = None,
         equalize: Literal["auto", "never", "always"] | None = None,
+        weight_bits: Literal[8, 4] | None = None,
+        group_size: SupportsIndex | None = None,
     ) -> Self: ...
 
 @final

@@ -50,20 +50,23 @@ static bool take_observer(rule_object *self, PyObject *observer)
 }
 
 static const char rule_doc[] =
-    "Rule(name=None, *, op=None, precision=None, observer=None, table_bits=None, equalize=None)\n"
+    "Rule(name=None, *, op=None, precision=None, observer=None, table_bits=None, equalize=None, "
+    "weight_bits=None, group_size=None)\n"
     "--\n\n"
     "Settings for the nodes whose name matches the shell pattern `name`, and whose op is `op`.\n\n"
     "precision: 'auto', 'float', 'int8' or 'dynamic'.\n"
     "observer: one whose arguments are used for the nodes' results. It is not itself fed.\n"
     "table_bits: 8, 4, 2 or 'keep', for tables or for the tables of lookups.\n"
-    "equalize: 'auto', 'never' or 'always', for the inputs of layers.";
+    "equalize: 'auto', 'never' or 'always', for the inputs of layers.\n"
+    "weight_bits: 8 or 4, for linear layers. The floor may raise 4, unless precision is 'dynamic'.\n"
+    "group_size: how many 4-bit weights share a scale and an offset; 128 by default.";
 
 static PyObject *rule_new(PyTypeObject *type, TUPLE_PARAMETERS)
 {
     static const char *const precisions[] = {NULL, "auto", "float", "int8", "dynamic"};
     static const char *const equalizings[] = {NULL, "auto", "never", "always"};
-    PyObject *name, *op, *precision, *observer, *table_bits, *equalize;
-    if (!PARSE_TUPLE(rule_doc, &name, &op, &precision, &observer, &table_bits, &equalize))
+    PyObject *name, *op, *precision, *observer, *table_bits, *equalize, *weight_bits, *group_size;
+    if (!PARSE_TUPLE(rule_doc, &name, &op, &precision, &observer, &table_bits, &equalize, &weight_bits, &group_size))
         return NULL;
     AUTO_OBJECT object = PyType_GenericAlloc(type, 0);
     rule_object *self = (rule_object *)object;
@@ -71,6 +74,8 @@ static PyObject *rule_new(PyTypeObject *type, TUPLE_PARAMETERS)
     if (!self || !to_text(name, "name", &self->rule.name) || !to_text(op, "op", &self->rule.op) ||
         !to_choice(precision, "precision", precisions, COUNTOF(precisions), &precision_choice) ||
         !to_choice(equalize, "equalize", equalizings, COUNTOF(equalizings), &equalize_choice) ||
+        !to_int32(weight_bits, "weight_bits", &self->rule.weight_bits) ||
+        !to_int32(group_size, "group_size", &self->rule.group_size) ||
         !to_table_bits(table_bits, &self->rule.table_bits) || !take_observer(self, observer))
         return NULL;
     self->name = Py_XNewRef(name);

@@ -19,6 +19,7 @@ def amendments(opset: int) -> list[type]:
         LSTM,
         GRU,
         RNN,
+        MatMulNBits,
         *(op for op, mended in until.items() if opset < mended),
     ]
 
@@ -39,6 +40,30 @@ class DequantizeLinear(OpRun):
     def _run(self, x: Any, scale: Any, zero_point: Any = None, axis: int = 1, **_: Any) -> Any:
         steps = x.astype(np.int64) - (0 if zero_point is None else _along(axis, x, zero_point))
         return (np.asarray(steps * _along(axis, x, scale), np.float32),)
+
+
+class MatMulNBits(OpRun):
+    """ONNX Runtime's own, as its schema describes it."""
+
+    op_domain = "com.microsoft"
+
+    def _run(self, x: Any, packed: Any, scales: Any, *optional: Any, **options: Any) -> Any:
+        zero_points, _, bias = (*optional, None, None, None)[:3]
+        outputs, bits = options["N"], options.get("bits", 4)
+
+        def codes_of(data: Any) -> Any:
+            digits = np.unpackbits(data.reshape(outputs, -1), 1, bitorder="little")
+            return np.packbits(digits.reshape(outputs, -1, bits), 2, "little")[..., 0]
+
+        scales = scales.reshape(outputs, -1, 1).astype(np.float32)
+        if zero_points is None:
+            zero_points = np.full(scales.shape, 2.0 ** (bits - 1), np.float32)
+        elif zero_points.dtype == np.uint8:
+            zero_points = codes_of(zero_points)[:, : scales.shape[1]]
+        codes = codes_of(packed).reshape(*scales.shape[:2], -1).astype(np.float32)
+        weights = ((codes - zero_points.reshape(scales.shape)) * scales).reshape(outputs, -1)
+        product = x @ weights[:, : options["K"]].T
+        return ((product if bias is None else product + bias).astype(x.dtype),)
 
 
 class BatchNormalization(OpRun):

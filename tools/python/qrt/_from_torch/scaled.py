@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._importer.codes import LIMITS, codes_behind
+from .._importer.grouped import on_4_bits
 from .._importer.values import Value
 from .._qrt import QTensor, Table
 
@@ -38,6 +39,13 @@ class Scaled(NamedTuple):
             return QTensor(steps.astype(np.int8), float(self.scales[0]), 0)
         return QTensor(steps.astype(np.int8), self.scales, [0] * len(self.scales), axis=0)
 
+    def with_4_bits(self, layer: Value) -> Value | None:
+        outputs, inputs = self.floats.shape
+        groups, rest = divmod(len(self.scales), outputs)
+        if rest or not groups or inputs % groups:
+            return None
+        return on_4_bits(layer, self.floats, self.scales.reshape(outputs, groups), inputs // groups)
+
     def table(self) -> Table | None:
         if (steps := self._steps()) is None:
             return None
@@ -50,9 +58,11 @@ class Scaled(NamedTuple):
 
 
 def keep_codes(layer: Value, weight: Scaled) -> Value:
-    """The layer with int8 weights: on the codes of its input if there are any, or else dynamic."""
+    """The layer on the codes of its input if there are any, or else dynamic, at 4 or 8 bits."""
     x, floats, *rest = layer.inputs
     codes, input_codes = weight.codes(), codes_behind(x)
+    if layer.op == "linear" and not input_codes and (narrow := weight.with_4_bits(layer)):
+        return narrow
     if not floats or codes is None or (not input_codes and layer.op == "conv2d"):
         note = _FLOAT_NOTES["weights" if codes is None else layer.op]
         warnings.warn(f"a quantized layer {note}. `qrt inspect` shows which", stacklevel=1)

@@ -17,9 +17,19 @@ def is_torchao(weight: object) -> bool:
     return type(weight).__module__.startswith("torchao.")
 
 
+def _opaque_int4(weight: Any) -> Scaled:
+    """Its layout depends on the processor, so PyTorch's own kernel reads it."""
+    params, (outputs, inputs) = weight.scale_and_zero.float(), weight.shape
+    multiply = torch.ops.aten._weight_int4pack_mm_for_cpu
+    floats = multiply(torch.eye(inputs), weight.qdata, weight.block_size[1], params).T[:outputs]
+    return Scaled(floats.contiguous().numpy(), params[:, :outputs, 0].T.flatten().numpy())
+
+
 def scaled_weight(weight: Any) -> Scaled:
     """Releases of torchao before 0.15 wrap the codes once or twice more."""
     weight = getattr(weight, "original_weight_tensor", weight)
+    if type(weight).__name__ == "Int4OpaqueTensor" and weight.qdata.ndim == 2:
+        return _opaque_int4(weight)
     holder = getattr(weight, "tensor_impl", weight)
     codes = getattr(holder, "qdata", getattr(holder, "int_data", None))
     if codes is None or codes.dtype != torch.int8 or codes.shape != weight.shape:
@@ -67,9 +77,10 @@ _OF_THE_INPUT = ("act_pre_scale", "act_quant_scale")
 
 def _input_settings(weight: Any) -> tuple[Any, Any]:
     """What smoothing multiplies the input by, and its qparams if they are static."""
-    scale, zero_point = weight.act_quant_scale, weight.act_quant_zero_point
+    scale = getattr(weight, "act_quant_scale", None)
     if scale is None or scale.numel() != 1:
         return weight.act_pre_scale, None
+    zero_point = weight.act_quant_zero_point
     return weight.act_pre_scale, (float(scale), 0 if zero_point is None else int(zero_point))
 
 

@@ -186,6 +186,45 @@ def dequantize(
     return rounded(b, floats, *single, x.dtype) if single and x.dtype in LIMITS else floats
 
 
+def _unpacked(packed: Any, bits: int, rows: int) -> Any:
+    """The codes in each row's bytes, low bits first."""
+    codes = packed.reshape(rows, -1, 1) >> np.arange(0, 8, bits, dtype=np.uint8) & (2**bits - 1)
+    return codes.reshape(rows, -1).astype(np.int16)
+
+
+@lowers("MatMulNBits", "com.microsoft")
+def matmul_in_blocks(
+    b: Builder,
+    x: Value,
+    codes: Value,
+    scales: Value,
+    zero_points: Value | None = None,
+    g_idx: Value | None = None,
+    bias: Value | None = None,
+    *,
+    K: int,
+    N: int,
+    block_size: int,
+    bits: int = 4,
+    accuracy_level: int = 0,
+    weight_prepacked: int = 0,
+) -> Value:
+    if g_idx or weight_prepacked or bits not in (2, 4, 8):
+        raise UnsupportedError("with g_idx, prepacked weights, or other than 2, 4 or 8 bits")
+    if not all(part.is_constant for part in (codes, scales, zero_points) if part):
+        raise UnsupportedError("with weights that are computed at run time")
+    blocks = np.arange(K) // block_size
+    middle: Any = 2 ** (bits - 1)
+    if zero_points:
+        given = zero_points.array
+        middle = _unpacked(given, bits, N) if given.dtype == np.uint8 else given.reshape(N, -1)
+        middle = middle[:, blocks].astype(np.float32 if given.dtype.kind == "f" else np.int16)
+    steps = _unpacked(codes.array, bits, N)[:, :K] - middle
+    weights = Weights(steps.T, scales.array.reshape(N, -1)[:, blocks].T.astype(np.float32))
+    product = matmul(b, x, dequantized(b, weights, codes.name))
+    return b.binary("add", product, bias) if bias else product
+
+
 @lowers("QLinearMatMul")
 def quantized_matmul(b: Builder, *inputs: Value) -> Value:
     x, y = dequantize(b, *inputs[:3], axis=-2), dequantize(b, *inputs[3:6], axis=-1)

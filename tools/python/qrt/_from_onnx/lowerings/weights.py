@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..._importer.codes import codes_behind
+from ..._importer.grouped import on_4_bits
 from ..._importer.values import Value
 from ..._qrt import QTensor, Table
 from ..builder import Builder, Weights
@@ -41,11 +42,21 @@ def as_table(b: Builder, weight: Value) -> Value:
     return b.packed.get(weight, weight)
 
 
+def _in_groups(layer: Value, weight: Value, scales: Any) -> Value:
+    """The layer on 4-bit weights if it has those. The groups start where a scale changes."""
+    scales = np.broadcast_to(scales, weight.shape)
+    starts = np.flatnonzero((scales[:, 1:] != scales[:, :-1]).any(0)) + 1
+    size = int(np.gcd.reduce(starts)) or weight.shape[1]
+    return on_4_bits(layer, weight.array, scales[:, ::size], size) or layer
+
+
 def with_codes(
     b: Builder, x: Value, weight: Value, groups: int, layer: Callable[[Value, Value], Value]
 ) -> Value:
     """`layer(x, weight)` for weights of [outputs, inputs, ...], on their codes if they have any."""
     scales = _scale_of_each_row(b.weights[weight]) if weight in b.weights else None
+    if scales is None and weight in b.weights and weight.rank == 2:
+        return _in_groups(layer(x, weight), weight, b.weights[weight].scales)
     if scales is None:
         return layer(x, weight)
     is_linear, codes = weight.rank == 2, codes_behind(x)
