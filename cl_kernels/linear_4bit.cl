@@ -1,5 +1,5 @@
-/* A linear layer with 4-bit weights. docs/4-bit-layers.md has the formula, and ops/linear_4bit.h the
- * layout of the weights. `constants` holds the bias, and then any input scales and shifts. */
+/* A linear layer with 4-bit weights. docs/4-bit-layers.md has the formula, and ops/linear_4bit.h
+ * the layout of the weights. `constants` holds the bias, and then any input scales and shifts. */
 #include "dot_bytes.cl"
 #include "linear_4bit_layout.h"
 
@@ -22,7 +22,8 @@ KERNEL code_groups(qrt_cl_4bit_call call, __global const float *restrict x,
     const ulong id = get_global_id(0), row = quotient(id, call.groups);
     if (row >= call.rows)
         return;
-    const uint first = (uint)(id - row * call.groups) * call.group_size, words = call.group_size / 4;
+    const uint first = (uint)(id - row * call.groups) * call.group_size,
+               words = call.group_size / 4;
     x += call.x_at + row * call.inputs;
     coded += id * (words + 2);
     uint most = as_uint(0x1p-100f);
@@ -34,7 +35,8 @@ KERNEL code_groups(qrt_cl_4bit_call call, __global const float *restrict x,
     for (uint i = 0; i < words; i++) {
         uint word = 0;
         for (uint byte = 0; byte < 4 && is_finite; byte++) {
-            const int code = (int)rint(input_at(&call, x, constants, first + 4 * i + byte) * inverse);
+            const int code =
+                (int)rint(input_at(&call, x, constants, first + 4 * i + byte) * inverse);
             word |= (uint)(code & 255) << 8 * byte;
             total += code;
         }
@@ -47,7 +49,8 @@ KERNEL code_groups(qrt_cl_4bit_call call, __global const float *restrict x,
 
 /* A tile has ROWS rows. Neighbouring work-groups share a strip, which then comes from the cache. */
 KERNEL multiply_4bit(qrt_cl_4bit_call call, __global const uint2 *restrict coded,
-                     __global const uint *restrict weights, __global const float *restrict constants,
+                     __global const uint *restrict weights,
+                     __global const float *restrict constants,
                      __global const float *restrict residual, __global float *restrict y)
 {
     __local float sums[SLOTS][ROWS][QRT_4BIT_STRIP], results[ROWS][QRT_4BIT_STRIP];
@@ -58,13 +61,14 @@ KERNEL multiply_4bit(qrt_cl_4bit_call call, __global const uint2 *restrict coded
     for (uint i = item; i < ROWS * QRT_4BIT_STRIP; i += GROUP_SIZE)
         results[i / QRT_4BIT_STRIP][i % QRT_4BIT_STRIP] =
             constants[min(strip * QRT_4BIT_STRIP + i % QRT_4BIT_STRIP, call.outputs - 1)];
-    LOOP
-    for (uint first = 0; first < call.groups; first += SLOTS) {
+    LOOP for (uint first = 0; first < call.groups; first += SLOTS)
+    {
         const uint slots = min((uint)SLOTS, call.groups - first);
         for (uint i = item; i < slots * QRT_4BIT_STRIP; i += GROUP_SIZE) {
             const uint slot = i / QRT_4BIT_STRIP, column = i % QRT_4BIT_STRIP, group = first + slot;
             __global const uint *w =
-                weights + ((ulong)strip * call.groups + group) * (words + 2) * QRT_4BIT_STRIP + column;
+                weights + ((ulong)strip * call.groups + group) * (words + 2) * QRT_4BIT_STRIP +
+                column;
             uint at[ROWS];
             int exact[ROWS];
             UNROLL

@@ -111,7 +111,8 @@ INLINE bool is_among(ulong id, __global const ulong *descending, uint length)
     return false;
 }
 
-INLINE ulong id_of_index(const qrt_cl_scan_call *call, uint index, qrt_cl_rows ids, BUFFERS(any_bytes))
+INLINE ulong id_of_index(const qrt_cl_scan_call *call, uint index, qrt_cl_rows ids,
+                         BUFFERS(any_bytes))
 {
     return call->is_keyed ? *(__global const ulong *)row_at(ids, index, sizeof(ulong), BUFFERS())
                           : index;

@@ -45,7 +45,8 @@ INLINE void code_group(const qrt_4bit_args *a, const float *x, size_t first, cha
         simd_int codes[4];
         UNROLL
         for (size_t i = 0; i < 4; i++) {
-            codes[i] = simd_round(load_group_values(a, x, first + j + i * SIMD_LANES, end) * inverse);
+            codes[i] =
+                simd_round(load_group_values(a, x, first + j + i * SIMD_LANES, end) * inverse);
             totals += codes[i];
         }
         simd_store(to + j, simd_narrow(codes, 128) ^ 0x80808080);
@@ -99,12 +100,14 @@ INLINE void multiply_strip(const qrt_4bit_args *a, size_t first_row, size_t rows
     const size_t pitch = qrt_4bit_coded_pitch(a), words = a->group_size / 8;
     const size_t halves = rows <= 2 ? 2 : 1, count = rows * STRIP_VECTORS;
     const bool skips_shift = halves == 2 && SIMD_HAS_BYTE_DOTS && !SIMD_SIGNED_CODES;
-    const simd_int *w = (const simd_int *)a->weights + strip * a->groups * (words + 2) * STRIP_VECTORS;
+    const simd_int *w =
+        (const simd_int *)a->weights + strip * a->groups * (words + 2) * STRIP_VECTORS;
     const char *x = a->coded + first_row * pitch;
     simd_float y[STRIP_TILE_ROWS * STRIP_VECTORS];
     UNROLL
     for (size_t i = 0; i < count; i++)
-        y[i] = (simd_float)simd_load(a->bias + strip * STRIP_WIDTH + i % STRIP_VECTORS * SIMD_LANES);
+        y[i] =
+            (simd_float)simd_load(a->bias + strip * STRIP_WIDTH + i % STRIP_VECTORS * SIMD_LANES);
     for (size_t group = 0; group < a->groups; group++, x += 8, w += 2 * STRIP_VECTORS) {
         simd_int sums[STRIP_TILE_ROWS * STRIP_VECTORS];
         UNROLL

@@ -9,7 +9,8 @@
 #define SCAN_LINES QRT_SCAN_QUERIES
 #define SCAN_VECTORS ((size_t)SIMD_REGISTERS / 8)
 #define SCAN_BLOCK (SCAN_VECTORS * SIMD_LANES)
-/* Rows are fetched this far past those being read, and a stream of narrow rows at least the second. */
+/* Rows are fetched this far past those being read, and a stream of narrow rows at least the second.
+ */
 #define SCAN_PREFETCH_BYTES 4096
 #define SCAN_LEAST_STREAM_LEAD 12288
 
@@ -226,7 +227,8 @@ INLINE void stream_rows(const qrt_scan_args *args, scan_mode mode, size_t lines)
     const coded_query *first = args->memory;
     /* Integer sums may be split to hide the latency of a product. Float sums have a fixed order. */
     const size_t chains = holds_codes(type) ? SCAN_LINES / lines : 1;
-    const size_t distance = max_size(SCAN_PREFETCH_BYTES + SIMD_LANES * args->stride, SCAN_LEAST_STREAM_LEAD);
+    const size_t distance =
+        max_size(SCAN_PREFETCH_BYTES + SIMD_LANES * args->stride, SCAN_LEAST_STREAM_LEAD);
     const size_t step =
         ceil_div(SIMD_LANES * args->stride, prefetches_of_quads(args, type, SIMD_LANES));
     scan_block block;

@@ -142,7 +142,7 @@ static qrt_status check_no_copy(const qrt_graph *graph, const qrt_node_info *tab
     for (qrt_value value = 1; value <= graph->info.node_count; value++) {
         const qrt_node_info *node = &graph->nodes[value]->info;
         if (node->constant && strncmp(node->name, table->name, length) == 0 &&
-            strcmp(node->name + length, ".weight") == 0)
+            strcmp(node->name + length, QRT_WEIGHT_SUFFIX) == 0)
             return qrt_in_node(
                 table, qrt_fail(QRT_ERR_UNSUPPORTED,
                                 "the model also holds a constant made from its weight, which a new "

@@ -26,7 +26,8 @@ static qrt_status check_scales(const qrt_form *w)
 {
     for (int64_t i = 0; i < w->shape[0] * w->shape[1]; i++) {
         float params[2];
-        memcpy(params, (const char *)w->data + (i + 1) * w->shape[2] - sizeof params, sizeof params);
+        memcpy(params, (const char *)w->data + (i + 1) * w->shape[2] - sizeof params,
+               sizeof params);
         if (!isfinite(params[0]) || !isfinite(params[1]))
             return qrt_fail(QRT_ERR_ARGUMENT,
                             "group %" PRId64 " of output %" PRId64
@@ -138,8 +139,9 @@ void qrt_pack_4bit_strips(const qrt_linear_4bit_op *op, size_t width, uint32_t *
                 uint32_t bits = 0;
                 if (output < outputs)
                     memcpy(&bits, from + (output * words + word) * sizeof bits, sizeof bits);
-                *to++ = holds_codes ? spread_nibbles(bits & 0xFFFF) | spread_nibbles(bits >> 16) << 4
-                                    : bits;
+                *to++ = holds_codes
+                            ? spread_nibbles(bits & 0xFFFF) | spread_nibbles(bits >> 16) << 4
+                            : bits;
             }
         }
 }

@@ -145,4 +145,6 @@ def test_matmul_nbits_keeps_its_codes(rng, tmp_path, zero_points):
     onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=8), tmp_path / "m.onnx")
     model, x = qrt.from_onnx(tmp_path / "m.onnx"), rng.standard_normal((5, inputs), np.float32)
     assert model.op_counts()["linear_4bit"] == 1
-    assert snr_db(model(x), runtime.InferenceSession(tmp_path / "m.onnx").run(None, {"x": x})[0]) > 40
+    assert (
+        snr_db(model(x), runtime.InferenceSession(tmp_path / "m.onnx").run(None, {"x": x})[0]) > 40
+    )

@@ -1,5 +1,7 @@
 """qrt.search and qrt.table_product, against float64 products with the dequantized table."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from support import assert_same
@@ -123,3 +125,12 @@ def test_a_query_that_is_not_finite_spoils_only_its_own_scores(rng):
 def test_bad_exclusions_are_refused(table, exclude, error, message):
     with pytest.raises(error, match=message):
         qrt.search(table, np.ones((3, 12)), 2, exclude)
+
+
+def test_a_stored_model_keeps_its_bits(device):
+    """It holds a 4-bit layer, and a search and a product that follow it."""
+    model = qrt.load(Path(__file__).parents[1] / "data" / "search-and-4-bit-layer.safetensors")
+    scores, ids, every_score = model(np.arange(20, dtype=np.float32) - 9, device=device)
+    assert_same(ids, [17, 14, 29])
+    assert np.asarray(scores).tobytes().hex() == "aab60743f521b442dcb69542"
+    assert_same(np.asarray(every_score)[np.asarray(ids)], scores)

@@ -135,3 +135,18 @@ def test_only_the_greatest_of_scores_that_nothing_else_reads_are_a_search(ending
     assert ("search" in ops_of(model)) == searches
     assert_agrees(model, module, IDS)
     assert "dB" in qrt.quantize_model(model, [(IDS,)]).report().summary[0]
+
+
+def test_a_wide_tied_table_is_searched_itself():
+    module = tied(lambda m, ids: scores(m, ids).topk(3).indices, rows=300, dim=512)
+    assert list(qrt.from_torch(module, (IDS,)).tables) == ["items"]
+
+
+def test_a_head_is_known_for_a_copy_whatever_its_name(rng):
+    weights = rng.standard_normal((300, 512), np.float32)
+    table, graph = qrt.Table.quantize(weights, bits=32), qrt.Graph()
+    ids = graph.add_input("ids", "int64", "16, 4")
+    rows = graph.add_node("embedding", [ids, graph.add_table("tokens", table)])
+    graph.add_output("y", graph.add_node("linear", [rows, graph.add_constant("head", weights)]))
+    with pytest.raises(qrt.Error, match="stale"):
+        qrt.quantize_model(qrt.Model(graph), [(IDS,)]).with_table("tokens", table)

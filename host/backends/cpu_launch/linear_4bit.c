@@ -69,7 +69,8 @@ static qrt_status run(qrt_queue *queue, const qrt_launch *launch)
                           .relu = op->relu};
     const size_t rows = (size_t)launch->output->info.count / args.outputs;
     const size_t pitch = qrt_4bit_coded_pitch(&args);
-    const size_t turn = QRT_MIN(rows, qrt_round_up(MOST_CODED_BYTES / pitch + 1, QRT_4BIT_BLOCK_ROWS));
+    const size_t turn =
+        QRT_MIN(rows, qrt_round_up(MOST_CODED_BYTES / pitch + 1, QRT_4BIT_BLOCK_ROWS));
     args.coded = qrt_host_scratch(queue, turn * pitch);
     if (!args.coded)
         return QRT_ERR_MEMORY;

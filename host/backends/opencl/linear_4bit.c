@@ -43,7 +43,8 @@ static qrt_status upload(qrt_cl_device *device, const qrt_linear_4bit_op *op, pr
     if (!strips)
         return QRT_ERR_MEMORY;
     qrt_pack_4bit_strips(op, QRT_4BIT_STRIP, strips);
-    uint32_t *constants = memcpy(strips + bytes / sizeof *strips, op->bias, outputs * sizeof(float));
+    uint32_t *constants =
+        memcpy(strips + bytes / sizeof *strips, op->bias, outputs * sizeof(float));
     if (mapped) {
         memcpy(constants + outputs, op->input_scale, mapped * sizeof(float));
         memcpy(constants + outputs + mapped, op->input_shift, mapped * sizeof(float));
@@ -91,7 +92,7 @@ static qrt_status run_turn(qrt_queue *queue, const qrt_launch *launch, qrt_cl_4b
         QRT_CL_ARG(cl_mem, coded),
         QRT_CL_ARG(cl_mem, layer->weights),
         QRT_CL_ARG(cl_mem, layer->constants),
-        QRT_CL_ARG(cl_mem, call.has_residual ? launch->inputs[1]->buffer->memory : NULL),
+        QRT_CL_ARG(cl_mem, launch->inputs[1] ? launch->inputs[1]->buffer->memory : NULL),
         QRT_CL_ARG(cl_mem, launch->output->buffer->memory)};
     return qrt_cl_launch(queue, &variant, args, QRT_COUNTOF(args),
                          qrt_ceil_div(call.rows, tile_rows) *

@@ -1,8 +1,8 @@
 /* Nodes with weights. */
 #include "graph/kind.h"
 #include "ops/dense.h"
-#include "ops/recurrent.h"
 #include "ops/linear_4bit.h"
+#include "ops/recurrent.h"
 
 #include <qrt/batch_norm.h>
 #include <qrt/conv.h>
@@ -59,8 +59,10 @@ static qrt_status build_linear_4bit(const qrt_draft *draft)
     QRT_TRY(qrt_draft_constant(draft, QRT_DENSE_WEIGHT, "the weight", &weights));
     const int64_t outputs = weights->info.rank ? weights->info.shape[0] : 0;
     QRT_TRY(qrt_draft_floats(draft, QRT_DENSE_BIAS, "the bias", outputs, &p.bias));
-    QRT_TRY(qrt_draft_floats(draft, QRT_DENSE_INPUT_SCALE, "input_scale", p.inputs, &p.input_scale));
-    QRT_TRY(qrt_draft_floats(draft, QRT_DENSE_INPUT_SHIFT, "input_shift", p.inputs, &p.input_shift));
+    QRT_TRY(
+        qrt_draft_floats(draft, QRT_DENSE_INPUT_SCALE, "input_scale", p.inputs, &p.input_scale));
+    QRT_TRY(
+        qrt_draft_floats(draft, QRT_DENSE_INPUT_SHIFT, "input_shift", p.inputs, &p.input_shift));
     return qrt_linear_4bit_share(weights, &p, &draft->node->op);
 }
 

@@ -54,7 +54,7 @@ static void count_readers(const qrt_rewrite *rewrite, search *searches)
 /* The table is named as an embedding's would be, unless another has that name. */
 static qrt_status add_weight_as_table(qrt_rewrite *rewrite, const qrt_node *weight, qrt_value *out)
 {
-    static const char suffix[] = ".weight";
+    static const char suffix[] = QRT_WEIGHT_SUFFIX;
     char name[QRT_MAX_NAME_BYTES + 1];
     size_t length = strlen(weight->info.name);
     if (length >= sizeof suffix && strcmp(weight->info.name + length - strlen(suffix), suffix) == 0)

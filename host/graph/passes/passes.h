@@ -7,6 +7,9 @@
 /* Folds constants, and drops duplicates and nodes that change nothing. */
 qrt_status qrt_graph_fold(const qrt_graph *graph, qrt_graph **out);
 
+/* A constant that is made from the rows of a table has the table's name, and then this. */
+#define QRT_WEIGHT_SUFFIX ".weight"
+
 /* Makes a layer whose weight is a copy of a float table multiply by the table itself. */
 qrt_status qrt_graph_tie_weights(const qrt_graph *graph, qrt_graph **out);
 

@@ -2,9 +2,12 @@
  * rows are then stored once, and a new table reaches every use. The float results keep their bits.
  * Weights are matched by value, since exporters write a tied one twice. */
 #include "core/table.h"
+#include "graph/node.h"
 #include "graph/passes/passes.h"
 
 #include <qrt/search.h>
+
+#include <stdio.h>
 
 /* A layer may leave out this many of the table's rows, such as those of padding and masks. */
 #define MOST_OMITTED_ROWS 256
@@ -20,8 +23,14 @@ typedef struct tie {
     int64_t first_row;
 } tie;
 
-static bool is_vocabulary_head(const qrt_node *layer, const qrt_form *weight)
+/* Scores that go to a topk are for a search, which needs the table. */
+static bool is_vocabulary_head(const qrt_rewrite *rewrite, qrt_value value)
 {
+    const qrt_node *layer = rewrite->from->nodes[value];
+    const qrt_node *reader = rewrite->from->nodes[rewrite->last_user[value]];
+    if (reader && (qrt_node_is(reader, "topk") || qrt_node_is(reader, "take_along_axis")))
+        return false;
+    const qrt_form *weight = qrt_node_input(rewrite->from, layer, QRT_DENSE_WEIGHT)->info.form;
     const bool scores_sequences = layer->info.form->rank > 2;
     return weight->shape[0] <= LARGEST_VOCABULARY &&
            weight->shape[1] >= (scores_sequences ? LEAST_SEQUENCE_MODEL_WIDTH : LEAST_MODEL_WIDTH);
@@ -75,8 +84,7 @@ static tie find_tie(const qrt_rewrite *rewrite, const qrt_node *layer, qrt_value
     if (!qrt_node_is(layer, "linear"))
         return (tie){0};
     const qrt_node *weight = qrt_node_input(graph, layer, QRT_DENSE_WEIGHT);
-    if (!is_float(layer) || !is_float(weight) ||
-        (!only && is_vocabulary_head(layer, weight->info.form)))
+    if (!is_float(layer) || !is_float(weight))
         return (tie){0};
     const char *name;
     const json_t *number;
@@ -133,12 +141,28 @@ static qrt_status add_product(qrt_rewrite *rewrite, qrt_value value, tie t)
                : QRT_OK;
 }
 
+/* Names a head's weight after its table, by which qrt_model_with_table() knows it for a copy. */
+static qrt_status name_as_copy(qrt_rewrite *rewrite, qrt_value weight, qrt_value table)
+{
+    char name[QRT_MAX_NAME_BYTES + sizeof QRT_WEIGHT_SUFFIX];
+    (void)snprintf(name, sizeof name, "%s" QRT_WEIGHT_SUFFIX,
+                   rewrite->from->nodes[table]->info.name);
+    return qrt_graph_share_constant(rewrite->to, name, rewrite->from->nodes[weight]->info.constant,
+                                    &rewrite->map[weight]);
+}
+
 static qrt_status visit(qrt_rewrite *rewrite, qrt_value value, void *user)
 {
+    const qrt_value only = *(const qrt_value *)user;
+    const qrt_node *node = rewrite->from->nodes[value];
     if (rewrite->map[value]) /* A table that an earlier layer needed. */
         return QRT_OK;
-    const tie t = find_tie(rewrite, rewrite->from->nodes[value], *(const qrt_value *)user);
-    return t.table ? add_product(rewrite, value, t) : qrt_rewrite_copy(rewrite, value);
+    const tie t = find_tie(rewrite, node, only);
+    if (t.table && (only || !is_vocabulary_head(rewrite, value)))
+        return add_product(rewrite, value, t);
+    if (t.table)
+        QRT_TRY(name_as_copy(rewrite, node->info.inputs[QRT_DENSE_WEIGHT], t.table));
+    return qrt_rewrite_copy(rewrite, value);
 }
 
 qrt_status qrt_graph_tie_table(const qrt_graph *graph, qrt_value table, qrt_graph **out)

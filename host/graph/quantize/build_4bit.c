@@ -1,4 +1,5 @@
-/* The constants of a layer with 4-bit weights. Its groups are rounded as the rows of a table are. */
+/* The constants of a layer with 4-bit weights. Its groups are rounded as the rows of a table are.
+ */
 #include "graph/quantize/build.h"
 #include "graph/quantize/layer_weights.h"
 #include "ops/linear_4bit.h"
@@ -19,7 +20,8 @@ static qrt_status cut_groups(const qrt_layer *layer, const qrt_tensor *scales, s
     for (size_t o = 0; o < layer->outputs; o++)
         for (size_t i = 0; i < padded; i++) {
             const size_t input = QRT_MIN(i, layer->inputs - 1);
-            *to++ = layer->values[o * layer->inputs + input] / (float)qrt_element_or(scales, input, 1);
+            *to++ =
+                layer->values[o * layer->inputs + input] / (float)qrt_element_or(scales, input, 1);
         }
     return QRT_OK;
 }
@@ -38,7 +40,8 @@ static qrt_status round_groups(qrt_stream *stream, const qrt_layer *layer, const
         status = qrt_table_to_packed(table, QRT_LAYOUT_NATIVE, 0, &rows);
     if (status == QRT_OK) {
         const int64_t outputs = (int64_t)layer->outputs, *shape = rows->info.shape;
-        status = qrt_tensor_reshape(rows, 3, (int64_t[]){outputs, shape[0] / outputs, shape[1]}, out);
+        status =
+            qrt_tensor_reshape(rows, 3, (int64_t[]){outputs, shape[0] / outputs, shape[1]}, out);
     }
     qrt_tensor_release(rows);
     qrt_table_release(table);
@@ -60,7 +63,8 @@ static double mean_error(const qrt_layer *layer, const qrt_form *rounded, qrt_la
         for (size_t j = 0; j < 2 * code_bytes && c < layer->inputs; j++, c++) {
             const double weight = (double)params[0] * (group[j / 2] >> j % 2 * 4 & 15) + params[1];
             const double mean = qrt_element_or(input.means, c, 0);
-            error += weight * (mean * qrt_element_or(input.scales, c, 1) + qrt_element_or(input.shifts, c, 0)) -
+            error += weight * (mean * qrt_element_or(input.scales, c, 1) +
+                               qrt_element_or(input.shifts, c, 0)) -
                      layer->values[output * layer->inputs + c] * mean;
         }
     }
@@ -74,7 +78,8 @@ static qrt_status make_constants(const qrt_quantizer *quantizer, qrt_subject *su
     const size_t group_size = QRT_MIN((size_t)subject->group_size, qrt_round_up(layer->inputs, 8));
     const qrt_node *given = qrt_node_input(quantizer->graph, subject->node, QRT_DENSE_BIAS);
     if (!subject->group_codes)
-        QRT_TRY(round_groups(quantizer->host, layer, input.scales, group_size, &subject->group_codes));
+        QRT_TRY(
+            round_groups(quantizer->host, layer, input.scales, group_size, &subject->group_codes));
     QRT_TRY(qrt_host_vector(QRT_FLOAT32, layer->outputs, &subject->group_bias));
     for (size_t o = 0; o < layer->outputs; o++)
         ((float *)subject->group_bias->info.data)[o] =

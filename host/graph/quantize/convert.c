@@ -27,9 +27,9 @@ static void forget_conversion(qrt_quantizer *quantizer)
     for (qrt_value v = 1; v <= quantizer->last; v++) {
         qrt_subject *subject = &quantizer->subjects[v];
         qrt_tensor *const tensors[] = {
-            subject->balance.scales,   subject->spread.scales,      subject->codes,
-            subject->row_codes,        subject->row_balance.scales, subject->row_balance.shifts,
-            subject->row_balance.means, subject->group_codes, subject->group_bias};
+            subject->balance.scales,    subject->spread.scales,      subject->codes,
+            subject->row_codes,         subject->row_balance.scales, subject->row_balance.shifts,
+            subject->row_balance.means, subject->group_codes,        subject->group_bias};
         for (size_t i = 0; i < QRT_COUNTOF(tensors); i++)
             qrt_tensor_release(tensors[i]);
         subject->balance = subject->spread = (qrt_balance){0};

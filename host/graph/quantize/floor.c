@@ -1,7 +1,7 @@
 /* Gives the most sensitive nodes more precision: a scale for each pixel where a convolution can
- * have one, 8 bits for a layer of 4, and otherwise float. A node's sensitivity is the noise at the outputs when it alone is
- * quantized. So that the trials are bounded, a large model's nodes are tried in runs, and the
- * noisiest runs are split. */
+ * have one, 8 bits for a layer of 4, and otherwise float. A node's sensitivity is the noise at the
+ * outputs when it alone is quantized. So that the trials are bounded, a large model's nodes are
+ * tried in runs, and the noisiest runs are split. */
 #include "graph/quantize/trial.h"
 
 #include <math.h>
@@ -128,9 +128,9 @@ static void raise_first(const search *s, size_t count, bool by_steps)
     for (size_t i = 0; i < s->count; i++) {
         const qrt_subject *subject = &s->baseline->quantizer->subjects[s->ranked[i]];
         const bool steps = by_steps && can_rise_a_step(subject);
-        s->options->precisions[s->ranked[i]] = i >= count  ? QRT_PRECISION_DEFAULT
-                                               : steps ? QRT_PRECISION_DYNAMIC
-                                                           : QRT_PRECISION_FLOAT;
+        s->options->precisions[s->ranked[i]] = i >= count ? QRT_PRECISION_DEFAULT
+                                               : steps    ? QRT_PRECISION_DYNAMIC
+                                                          : QRT_PRECISION_FLOAT;
     }
 }
 

@@ -79,7 +79,7 @@ typedef struct qrt_subject {
     qrt_balance spread;     /* Of its own result, as one of a family. */
     qrt_tensor *codes;      /* Of a weight, or of a layer's equalized weight. */
     qrt_row_balance row_balance;
-    qrt_tensor *row_codes; /* Like `codes`, for dynamic layers. */
+    qrt_tensor *row_codes;                /* Like `codes`, for dynamic layers. */
     qrt_tensor *group_codes, *group_bias; /* Of a layer with 4-bit weights. */
 
     /* Worked out once. */

@@ -20,7 +20,8 @@ static qrt_status check_table_bits(int32_t bits)
 static qrt_status check_weight_bits(const qrt_quantize_rule *rule)
 {
     if (rule->weight_bits && rule->weight_bits != 8 && rule->weight_bits != 4)
-        return qrt_fail(QRT_ERR_ARGUMENT, "weight_bits is %d; it must be 8 or 4", rule->weight_bits);
+        return qrt_fail(QRT_ERR_ARGUMENT, "weight_bits is %d; it must be 8 or 4",
+                        rule->weight_bits);
     if (rule->group_size < 0 || rule->group_size % 8 || rule->group_size > QRT_MAX_GROUP_SIZE)
         return qrt_fail(QRT_ERR_ARGUMENT, "group_size is %d; it must be a multiple of 8, up to %d",
                         rule->group_size, QRT_MAX_GROUP_SIZE);

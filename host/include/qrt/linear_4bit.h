@@ -14,17 +14,18 @@ typedef struct qrt_linear_4bit_params {
     int64_t inputs;    /* They may leave the last group partly unused. 0 means that they fill it. */
     const float *bias; /* [outputs], or NULL. */
     bool relu;
-    /* [inputs]. Both or neither: x[k] is then replaced by fma(x[k], input_scale[k], input_shift[k]). */
+    /* [inputs]. Both or neither: x[k] is then replaced by fma(x[k], input_scale[k],
+     * input_shift[k]). */
     const float *input_scale, *input_shift;
 } qrt_linear_4bit_params;
 
 /* "linear_4bit": float32 x [..., inputs] gives float32 [..., outputs]. An optional "residual" of
  * that shape is added before the ReLU.
  *
- * `weights` is a uint8 [outputs, groups, group_size / 2 + 8] host tensor, which is copied. Each group
- * is laid out as a row of a 4-bit table with float32 scales: its codes, low bits first, then a scale
- * and an offset, for weight = scale * code + offset. `group_size` is a multiple of 8. `params` may
- * be NULL. */
+ * `weights` is a uint8 [outputs, groups, group_size / 2 + 8] host tensor, which is copied. Each
+ * group is laid out as a row of a 4-bit table with float32 scales: its codes, low bits first, then
+ * a scale and an offset, for weight = scale * code + offset. `group_size` is a multiple of 8.
+ * `params` may be NULL. */
 QRT_API qrt_status qrt_linear_4bit_create(const qrt_tensor *weights,
                                           const qrt_linear_4bit_params *params, qrt_op **out);
 

@@ -58,7 +58,8 @@ static const char rule_doc[] =
     "observer: one whose arguments are used for the nodes' results. It is not itself fed.\n"
     "table_bits: 8, 4, 2 or 'keep', for tables or for the tables of lookups.\n"
     "equalize: 'auto', 'never' or 'always', for the inputs of layers.\n"
-    "weight_bits: 8 or 4, for linear layers. The floor may raise 4, unless precision is 'dynamic'.\n"
+    "weight_bits: 8 or 4, for linear layers. The floor may raise 4, unless precision is "
+    "'dynamic'.\n"
     "group_size: how many 4-bit weights share a scale and an offset; 128 by default.";
 
 static PyObject *rule_new(PyTypeObject *type, TUPLE_PARAMETERS)
@@ -66,7 +67,8 @@ static PyObject *rule_new(PyTypeObject *type, TUPLE_PARAMETERS)
     static const char *const precisions[] = {NULL, "auto", "float", "int8", "dynamic"};
     static const char *const equalizings[] = {NULL, "auto", "never", "always"};
     PyObject *name, *op, *precision, *observer, *table_bits, *equalize, *weight_bits, *group_size;
-    if (!PARSE_TUPLE(rule_doc, &name, &op, &precision, &observer, &table_bits, &equalize, &weight_bits, &group_size))
+    if (!PARSE_TUPLE(rule_doc, &name, &op, &precision, &observer, &table_bits, &equalize,
+                     &weight_bits, &group_size))
         return NULL;
     AUTO_OBJECT object = PyType_GenericAlloc(type, 0);
     rule_object *self = (rule_object *)object;

@@ -96,7 +96,8 @@ const case_generator linear_4bit_cases = {
     .random = random_case,
     .shaped = shaped_case,
     .options = "shape outputs ",
-    .shapes = (const case_shape[]){{.dtype = QRT_FLOAT32, .extents = {2, {1, 4096}}, .outputs = 4096},
-                                   {.dtype = QRT_FLOAT32, .extents = {2, {32, 1024}}, .outputs = 1024},
-                                   {0}},
+    .shapes =
+        (const case_shape[]){{.dtype = QRT_FLOAT32, .extents = {2, {1, 4096}}, .outputs = 4096},
+                             {.dtype = QRT_FLOAT32, .extents = {2, {32, 1024}}, .outputs = 1024},
+                             {0}},
 };

@@ -30,7 +30,7 @@ def _packed(floats: NDArray[Any], scales: NDArray[Any], size: int) -> NDArray[np
 
 
 def on_4_bits(layer: Value, floats: NDArray[Any], scales: NDArray[Any], size: int) -> Value | None:
-    """A "linear" whose weights are `floats`, with `scales` [outputs, groups], if they have 4 bits."""
+    """The "linear" on 4-bit codes, if `floats` fit those with `scales` [outputs, groups]."""
     x, weight, *rest = layer.inputs
     if layer.op != "linear" or not weight or (packed := _packed(floats, scales, size)) is None:
         return None
