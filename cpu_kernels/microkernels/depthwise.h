@@ -74,6 +74,7 @@ INLINE void convolve_taps(const qrt_tap_line *line, int32_t zero_point, const ch
 /* The usual kernels get loops of their own, and nine addresses fit registers. */
 static void convolve(const qrt_tap_line *line, int32_t zero_point)
 {
+    assert(line->tap_count > 0);
     const char *const *t = line->taps;
     if (line->tap_count == 9) {
         const char *const held[] = {t[0], t[1], t[2], t[3], t[4], t[5], t[6], t[7], t[8]};

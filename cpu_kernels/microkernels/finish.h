@@ -242,6 +242,8 @@ static __attribute__((noinline)) void finish_integers(const qrt_dense_args *a,
 
 static void finish(const qrt_dense_args *a, const qrt_sum_block *block)
 {
+    assert(block->column + block->columns <= a->groups * a->outputs);
+    assert(!a->row_map || a->codings);
     if (a->bounded && a->out_type == QRT_U8 && !(a->relu && a->out_zero_point))
         finish_plain(a, block);
     else if (a->codings)

@@ -143,6 +143,8 @@ INLINE size_t next_tile_rows(size_t left, bool evenly_apart)
 
 INLINE void multiply(const qrt_gemm_job *job, qrt_word_format format)
 {
+    assert(job->words > 0);
+    assert(format != QRT_WORD_PAIR || job->run_words > 0);
     const bool evenly_apart = format != QRT_WORD_PAIR;
     const size_t step = job->rows == 1   ? most_panels(1)
                         : job->rows == 2 ? most_panels(2)

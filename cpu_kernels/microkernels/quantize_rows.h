@@ -153,6 +153,8 @@ INLINE void quantize_groups(const qrt_coded_rows *rows, size_t begin, size_t end
 
 static void quantize_rows(const void *coded_rows, size_t begin, size_t end)
 {
+    assert(is_aligned(((const qrt_coded_rows *)coded_rows)->memory, 64));
+    assert(end <= ((const qrt_coded_rows *)coded_rows)->count);
     const qrt_coded_rows *rows = coded_rows;
     if (rows->layer->input_scale)
         quantize_groups(rows, begin, end, true);

@@ -2,6 +2,7 @@
 #ifndef QRT_CPU_KERNELS_SIMD_COMPILER_H
 #define QRT_CPU_KERNELS_SIMD_COMPILER_H
 
+#include <assert.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -19,6 +20,12 @@
 
 /* Hides a value from the optimiser, where it would trade one load for a shuffle or a register. */
 #define OPAQUE(value) __asm__("" : "+r"(value))
+
+/* For the assertions of preconditions, which release builds leave out. */
+INLINE bool is_aligned(const void *at, size_t bytes)
+{
+    return (uintptr_t)at % bytes == 0;
+}
 
 INLINE size_t min_size(size_t a, size_t b)
 {

@@ -210,6 +210,8 @@ static progress pool_panel(pooler *p, const qrt_bag_args *args)
 
 qrt_bag_outcome qrt_pool_bags(const qrt_bag_args *args, const qrt_sweep_set *sweeps)
 {
+    assert(args->first_bag >= 0 && args->bag_count >= 0);
+    assert(args->table->zero_row && args->table->params_at <= args->table->stride);
     pooler p; /* Too large to clear on every call. */
     p.table = args->table;
     p.batch = args->batch;

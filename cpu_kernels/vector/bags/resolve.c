@@ -318,6 +318,7 @@ static bool resolve_weights(const qrt_bag_table *table, const float *weights, si
 qrt_bag_outcome qrt_resolve_tile(const qrt_bag_table *table, const qrt_bag_batch *batch,
                                  int64_t first, size_t count, size_t ahead, qrt_tile *tile)
 {
+    assert(count <= QRT_BLOCK_ROWS && ahead <= RESOLVED_AHEAD);
     qrt_bag_outcome outcome = {0};
     tile->has_gaps =
         resolve_rows(table, batch, first, count, tile->rows, tile->uncounted, &outcome.skipped);

@@ -53,6 +53,7 @@ static void plan_sweeps(qrt_summer *s, bool denormal)
 
 bool qrt_plan_sums(qrt_summer *summer, qrt_tile *tile, size_t count, bool weighted)
 {
+    assert(count <= QRT_BLOCK_ROWS && summer->columns <= PANEL_COLUMNS);
     const qrt_bag_table *table = summer->table;
     const double greatest = (double)table->max_param * tile->greatest_weight;
     const double least = (double)table->min_param * tile->least_weight;

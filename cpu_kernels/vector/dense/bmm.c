@@ -399,6 +399,8 @@ static void multiply_narrow(const qrt_bmm_args *args)
 
 void qrt_bmm_vector(const qrt_bmm_args *args)
 {
+    assert(args->batch && args->rows && args->columns && args->depth);
+    assert(is_aligned(args->scratch, 32));
     if (args->columns < PANEL && args->y_batch == args->columns && args->a.depth == 1 &&
         args->b.depth == 1) {
         multiply_narrow(args);

@@ -62,6 +62,7 @@ static size_t block_bytes(const scheme *s, size_t grains)
 
 qrt_dense_plan qrt_dense_plan_blocks(const qrt_dense_args *a, size_t threads)
 {
+    assert(threads > 0 && a->pixels > 0);
     const scheme s = scheme_of(a);
     qrt_dense_plan best = {.column_parts = 1};
     double least = cut_blocks(a, &s, threads, &best);
@@ -106,6 +107,8 @@ qrt_dense_args qrt_dense_over_codes(const qrt_coded_rows *rows)
 void qrt_dense_run_block(const qrt_dense_args *a, const qrt_dense_plan *plan, size_t part,
                          void *scratch)
 {
+    assert(is_aligned(scratch, 64) && is_aligned(a->weights, 64));
+    assert(part < plan->row_parts * plan->column_parts);
     const scheme s = scheme_of(a);
     const size_t row_part = part % plan->row_parts, column_part = part / plan->row_parts;
     const size_t row_grains = ceil_div(s.rows, s.grain), room = grains_in_block(&s, plan);

@@ -127,6 +127,7 @@ INLINE void map_tail(mapper *m, const qrt_channel_args *a, size_t i, size_t coun
 
 INLINE void map(const qrt_channel_args *a, map_kind kind, qrt_elem codes, size_t begin, size_t end)
 {
+    assert(begin <= end && a->channels > 0 && a->run > 0);
     float last[STEP]; /* Also takes what the pipeline stores before it has filled. */
     mapper m = start_mapper(a, kind, codes, (char *)last);
     if (!a->channels || !a->run)

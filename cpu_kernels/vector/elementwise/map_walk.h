@@ -54,6 +54,7 @@ INLINE partial begin_at(int kind, qrt_elem type, const constants *k, source a, s
 INLINE void walk(int kind, qrt_elem type, qrt_elem result, int inputs, const constants *k,
                  const qrt_planes *planes)
 {
+    assert(planes->columns * bytes_of(type) >= VECTOR_BYTES && planes->y.column == 1);
     const size_t size = bytes_of(type), y_size = bytes_of(result), lanes = VECTOR_BYTES / size;
     const size_t last = planes->columns - lanes,
                  misalignment = last * size >= LONG_ROW ? lanes - 1 : 0;

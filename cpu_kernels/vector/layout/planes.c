@@ -146,6 +146,7 @@ INLINE void copy_plane(size_t size, size_t rows, size_t columns, qrt_plane to, q
 
 void qrt_copy_plane_vector(size_t size, size_t rows, size_t columns, qrt_plane to, qrt_plane from)
 {
+    assert(size == 1 || size == 2 || size == 4 || size == 8);
     if (to.row == 1 && rows > 1 && (to.column != 1 || columns == 1)) {
         const size_t held = rows;
         rows = columns;

@@ -32,6 +32,7 @@ INLINE void add_rows(float *sums, const float *x, size_t length, size_t rows)
 void qrt_pool_narrow_pixels(const qrt_pool_args *a, const float *x, float *y, size_t first,
                             size_t count, float *sums)
 {
+    assert(qrt_pools_narrow_pixels(a));
     const size_t channels = a->channels, length = (size_t)a->across.side * channels;
     for (size_t row = first; row < first + count; row++) {
         const taps rows = taps_of(&a->down, row);

@@ -128,6 +128,7 @@ INLINE void pool_plane(const qrt_pool_args *a, const float *x, float *y, size_t 
 void qrt_pool_along_rows(const qrt_pool_args *args, const float *x, float *y, size_t planes,
                          size_t first, size_t count, float *scratch)
 {
+    assert(qrt_pools_along_rows(args));
     const qrt_pool_args a = *args; /* Stores cannot change a copy, so it stays in registers. */
     if (averages_whole_images(&a)) {
         average_whole_planes(args, x, y, planes);

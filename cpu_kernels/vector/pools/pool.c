@@ -187,6 +187,7 @@ static void pool_band(const qrt_pool_args *a, qrt_plane x, qrt_plane y, size_t l
 
 void qrt_pool_vector(const qrt_pool_args *args, size_t begin, size_t end, void *scratch)
 {
+    assert(begin <= end && end <= qrt_pool_groups(args) * (size_t)args->down.count);
     const qrt_pool_args *a = args;
     /* A larger factor could take a result past int32. */
     if (a->factor * (a->divisor ? (float)a->down.kernel * (float)a->across.kernel : 1) > 0x1p22f) {

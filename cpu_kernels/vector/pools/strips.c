@@ -62,6 +62,7 @@ INLINE void pool_strips(const qrt_pool_args *a, const char *x, char *y, qrt_elem
 
 void qrt_pool_in_strips(const qrt_pool_args *a, const char *x, char *y)
 {
+    assert(qrt_pools_in_strips(a));
     if (a->type == QRT_F32)
         pool_strips(a, x, y, QRT_F32);
     else if (a->type == QRT_I8)

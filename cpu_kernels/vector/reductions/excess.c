@@ -14,6 +14,7 @@ INLINE __m256i excess_of(const qrt_excess_args *a, __m256 x)
 
 qrt_excess qrt_excess_vector(const qrt_excess_args *args, const float *x, size_t count)
 {
+    assert(args->least <= 0 && args->most >= 0 && args->limit < 1 << 15);
     __m256i greatest = _mm256_setzero_si256(), squares = greatest;
     for (size_t i = 0; i < count; i += 8) {
         /* Lanes past the end are zero, which has no excess. */

@@ -56,6 +56,7 @@ void qrt_softmax_vector(const void *lines_args, size_t begin, size_t end)
 void qrt_layer_norm_vector(const void *lines_args, size_t begin, size_t end)
 {
     const qrt_lines_args *a = lines_args;
+    assert(a->inner == 1 && end <= qrt_line_groups(a));
     for (line_group g = find_group(a, begin); begin < end; begin++, g = next_group(a, g)) {
         const float *x = (const float *)a->x + g.at;
         float *y = (float *)a->y + g.at;

@@ -155,6 +155,7 @@ INLINE __m256 conclude(const qrt_lines_args *a, __m256 all)
 
 __m256 qrt_totals_vector(const qrt_lines_args *a, const float *x, size_t count, qrt_total total)
 {
+    assert(count > 0 && count <= QRT_GROUP_LINES);
     if (total == QRT_TOTAL_NORM_2)
         return total_blocks(ADDING_SQUARES, a, x, count, splat(0));
     if (total >= QRT_TOTAL_GREATEST)
