@@ -4,7 +4,8 @@
  * Once the slots are full, a row gets in only on its second miss within a while, and only in place
  * of a row that has had no recent hit. So a scan leaves the hot rows alone.
  *
- * A table that fits whole has slots of its own. Row r then has slot r + 1, the index is one bit for each row, and nothing is evicted. */
+ * A table that fits whole has slots of its own. Row r then has slot r + 1, the index is one bit for
+ * each row, and nothing is evicted. */
 #ifndef QRT_CORE_ROW_SLOTS_H
 #define QRT_CORE_ROW_SLOTS_H
 

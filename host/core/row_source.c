@@ -25,7 +25,8 @@ struct qrt_row_source {
     qrt_rows *mapping, *keys; /* With the default row, the lookup that it was made with. */
     int64_t default_row;
 
-    pthread_mutex_t lock; /* Keeps the version with its cached rows, and guards the thread's start. */
+    pthread_mutex_t
+        lock; /* Keeps the version with its cached rows, and guards the thread's start. */
     uint64_t version;
     _Atomic uint64_t invalidations;
 
@@ -232,9 +233,8 @@ void qrt_row_source_release(qrt_row_source *source)
 qrt_status qrt_visit_begin(qrt_row_source *source, qrt_source_visit *visit)
 {
     pthread_mutex_lock(&source->lock);
-    *visit = (qrt_source_visit){.source = source,
-                                .version = source->version,
-                                .invalidations = source->invalidations};
+    *visit = (qrt_source_visit){
+        .source = source, .version = source->version, .invalidations = source->invalidations};
     qrt_status status = keep_polling(source);
     if (status == QRT_OK)
         status = qrt_row_cache_slots(source->member, &visit->slots, &visit->first_key);

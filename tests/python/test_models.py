@@ -5,6 +5,7 @@ import json
 import sys
 from collections import OrderedDict, namedtuple
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -207,3 +208,9 @@ def test_threads_call_a_live_model_while_it_is_swapped(table, rng):
 
 def test_importing_qrt_leaves_torch_alone():
     assert run_python("import sys, qrt; print('torch' in sys.modules)") == "False"
+
+
+def test_pools_stored_with_attributes_that_they_do_not_use_still_load():
+    model = qrt.load(Path(__file__).parents[1] / "data" / "version-2-pools.safetensors")
+    x = np.float32([[[[1, 8, 3, 4], [2, 6, 7, 0]]]])
+    assert np.asarray(model(x)).tolist() == [[[[5, 5.5]]]]

@@ -237,7 +237,8 @@ static void share_a_cache(size_t cache_bytes)
     }
     qrt_row_source_stats stats;
     assert_succeeds(qrt_row_source_read_stats(qrt_table_source(tables[0]), &stats));
-    assert_true(stats.hits && stats.misses && stats.hits + stats.misses == (uint64_t)2 * 1500 * 200);
+    assert_true(stats.hits && stats.misses &&
+                stats.hits + stats.misses == (uint64_t)2 * 1500 * 200);
     for (size_t i = 0; i < LENGTH(tables); i++) {
         qrt_table_release(tables[i]);
         qrt_row_cache_release(cache);

@@ -2,6 +2,7 @@
 #include "core/float_mode.h"
 #include "graph/file/named_tables.h"
 #include "graph/file/record.h"
+#include "graph/file/upgrade.h"
 #include "graph/model.h"
 #include "graph/node.h"
 #include "io/file.h"
@@ -158,7 +159,12 @@ static qrt_status add_op(loader *l, const qrt_record *record, qrt_value *out)
     for (size_t i = 0; i < spec.input_count; i++)
         inputs[i] = (qrt_value)json_integer_value(json_array_get(record->inputs, i));
     spec.inputs = inputs;
-    const qrt_status status = qrt_graph_add(l->graph, &spec, out);
+    json_t *upgraded;
+    qrt_status status = qrt_upgrade_attributes(&spec, &upgraded);
+    spec.attributes = upgraded ? upgraded : spec.attributes;
+    if (status == QRT_OK)
+        status = qrt_graph_add(l->graph, &spec, out);
+    json_decref(upgraded);
     free(inputs);
     return status;
 }
