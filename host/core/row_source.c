@@ -161,7 +161,7 @@ static qrt_status make_table(qrt_row_source *source, const qrt_lookup_params *lo
     return QRT_OK;
 }
 
-bool qrt_has_lookup_of_source(const qrt_table *table)
+bool qrt_source_lookup_unchanged(const qrt_table *table)
 {
     const qrt_row_source *source = table->rows->source;
     return table->mapping == source->mapping && table->keys.by_row == source->keys &&
@@ -438,6 +438,7 @@ qrt_status qrt_row_source_read_stats(const qrt_row_source *source, qrt_row_sourc
                                   .failed_fetches = source->failed_fetches,
                                   .fetch_seconds = (double)source->fetch_ns / NANOSECONDS,
                                   .longest_fetch_seconds =
-                                      (double)source->longest_fetch_ns / NANOSECONDS, .is_outdated = source->is_outdated};
+                                      (double)source->longest_fetch_ns / NANOSECONDS,
+                                  .is_outdated = source->is_outdated};
     return QRT_OK;
 }

@@ -38,6 +38,6 @@ void qrt_count_lookups(qrt_row_source *source, const qrt_slot_counts *counts);
 void qrt_source_magnitudes(const qrt_row_source *source, float *least, float *greatest);
 
 /* Whether the table has the keys, mapping and default row that its source was made with. */
-bool qrt_has_lookup_of_source(const qrt_table *table);
+bool qrt_source_lookup_unchanged(const qrt_table *table);
 
 #endif

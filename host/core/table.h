@@ -22,7 +22,7 @@ struct qrt_table {
     qrt_keys keys;
     qrt_misses *misses;
     uint64_t updates;
-    _Atomic uint64_t row_hashes; /* Their sum, or 0 until it is needed: see table_digest.h. */
+    _Atomic uint64_t row_hash_sum; /* Their sum, or 0 until it is needed: see table_digest.h. */
 };
 
 /* Whether an index out of range, or an unknown key, is counted and is no error. */
@@ -62,7 +62,7 @@ static inline qrt_table qrt_table_parts(const qrt_table *table)
                        .keys = table->keys,
                        .misses = table->misses,
                        .updates = table->updates,
-                       .row_hashes = atomic_load(&((qrt_table *)table)->row_hashes)};
+                       .row_hash_sum = atomic_load(&((qrt_table *)table)->row_hash_sum)};
 }
 
 /* float32 at 8 bits, float16 below, and QRT_DTYPE_DEFAULT for float tables. */

@@ -34,7 +34,7 @@ size_t qrt_next_unshared_row(const qrt_table *a, const qrt_table *b, size_t row,
 
 void qrt_inherit_row_hashes(const qrt_table *from, qrt_table *to)
 {
-    uint64_t sum = atomic_load(&((qrt_table *)from)->row_hashes);
+    uint64_t sum = atomic_load(&((qrt_table *)from)->row_hash_sum);
     if (sum) {
         const size_t end = (size_t)QRT_MIN(from->info.rows, to->info.rows);
         size_t next_key = 0;
@@ -42,7 +42,7 @@ void qrt_inherit_row_hashes(const qrt_table *from, qrt_table *to)
             sum += hash_row(to, row) - hash_row(from, row);
         sum += hash_rows_from(to, end) - hash_rows_from(from, end);
     }
-    to->row_hashes = sum;
+    to->row_hash_sum = sum;
 }
 
 static uint64_t digest_of(const qrt_table *table, uint64_t sum)
@@ -62,7 +62,7 @@ static uint64_t digest_of(const qrt_table *table, uint64_t sum)
 
 uint64_t qrt_table_digest(const qrt_table *table)
 {
-    _Atomic uint64_t *known = &((qrt_table *)table)->row_hashes;
+    _Atomic uint64_t *known = &((qrt_table *)table)->row_hash_sum;
     uint64_t sum = *known;
     if (!sum)
         *known = sum = hash_rows_from(table, 0);

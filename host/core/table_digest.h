@@ -1,4 +1,4 @@
-/* A table's digest starts from the sum of a hash of each row, seeded with its key or its number. A
+/* A table's digest starts from the sum of a hash of each row, taken with its key or its number. A
  * sum does not depend on the order of keyed rows, and an update changes only a few of its terms. */
 #ifndef QRT_CORE_TABLE_DIGEST_H
 #define QRT_CORE_TABLE_DIGEST_H

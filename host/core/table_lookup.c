@@ -26,7 +26,7 @@ static qrt_status replace_index(const qrt_lookup_params *p, qrt_table *parts)
 {
     const int64_t rows = parts->info.rows;
     if (p->keys || parts->info.has_keys)
-        parts->row_hashes = 0;
+        parts->row_hash_sum = 0;
     parts->mapping = NULL;
     parts->keys = (qrt_keys){0};
     parts->info.default_row = -1;

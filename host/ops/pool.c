@@ -130,8 +130,8 @@ static qrt_status infer(const qrt_op *base, qrt_tensor *const *inputs, qrt_form 
                                          : qrt_form_row_major(output);
 }
 
-static qrt_length express_windows(qrt_lengths *l, const qrt_pool2d_params *p, int i,
-                                  qrt_length side)
+static qrt_length symbolic_output_length(qrt_lengths *l, const qrt_pool2d_params *p, int i,
+                                         qrt_length side)
 {
     if (!p->kernel[i])
         return p->output_size[i] ? qrt_length_number(l, p->output_size[i]) : side;
@@ -147,7 +147,7 @@ static void shape(const qrt_shaping *s, qrt_length *out)
     const qrt_pool_op *op = (const qrt_pool_op *)s->op;
     qrt_keep_shape(s, out);
     for (int i = 0; i < 2; i++)
-        out[2 + i] = express_windows(s->lengths, &op->params, i, out[2 + i]);
+        out[2 + i] = symbolic_output_length(s->lengths, &op->params, i, out[2 + i]);
 }
 
 static qrt_work work(const qrt_op *op, qrt_tensor *const *inputs, const qrt_form *output)

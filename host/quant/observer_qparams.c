@@ -43,7 +43,7 @@ static inline float limit_scale(const code_range *codes, float scale, int32_t ze
     return QRT_MIN(scale, limit);
 }
 
-static inline qrt_qparams span_range(const code_range *codes, float least, float greatest)
+static inline qrt_qparams qparams_from_range(const code_range *codes, float least, float greatest)
 {
     float down = greater(-least, 0), up = greater(greatest, 0);
     if (codes->symmetric)
@@ -58,8 +58,8 @@ static inline qrt_qparams span_range(const code_range *codes, float least, float
 }
 
 /* A table multiplies the scale by a code before it adds the bias, so that must be finite too. */
-static void span_exactly(const code_range *codes, const float *ranges, size_t channels,
-                         float *restrict scales, float *restrict zero_points)
+static void float_qparams_from_ranges(const code_range *codes, const float *ranges, size_t channels,
+                                      float *restrict scales, float *restrict zero_points)
 {
     const float limit = LARGEST_VALUE / 2, lowest = (float)codes->lowest,
                 steps = (float)codes->steps;
@@ -94,13 +94,14 @@ static qrt_status fit_histogram(const qrt_observer *observer, qrt_qparams *qpara
         const float low = (float)(-width * qrt_density_cut(&density.below, clipped));
         const float high = (float)(width * qrt_density_cut(&density.above, clipped));
         if (low != high) /* Or else nearly all values are zero, and the others keep their range. */
-            *qparams = span_range(&codes, low, high);
+            *qparams = qparams_from_range(&codes, low, high);
     } else if (nonzero > 0) {
         qrt_levels levels = {qparams->scale / width, qparams->zero_point - codes.lowest};
         qrt_density_search(&density, codes.steps, codes.symmetric, &levels);
         const float step = (float)(levels.step * width);
         const int32_t zero_point = codes.lowest + levels.below;
-        /* At either limit of a scale, min/max stays. */
+        /* The min/max qparams stay if the searched scale is subnormal, or so large that a code
+         * would dequantize to infinity. */
         if (step >= FLT_MIN && limit_scale(&codes, step, zero_point) == step)
             *qparams = (qrt_qparams){.scale = step, .zero_point = zero_point};
     }
@@ -118,24 +119,24 @@ qrt_status qrt_observer_qparams(qrt_observer *observer, qrt_qparams *out)
                         "the observer is per channel; use qrt_observer_channel_qparams()");
     QRT_LOCK_OBSERVER(observer);
     const code_range codes = codes_of(observer);
-    qrt_qparams qparams = span_range(&codes, observer->ranges[0], observer->ranges[1]);
+    qrt_qparams qparams = qparams_from_range(&codes, observer->ranges[0], observer->ranges[1]);
     if (observer->params.kind == QRT_OBSERVER_HISTOGRAM)
         QRT_TRY(fit_histogram(observer, &qparams));
     *out = qparams;
     return QRT_OK;
 }
 
-static void span_channels(const qrt_observer *observer, float *scales, void *zero_points)
+static void per_channel_qparams(const qrt_observer *observer, float *scales, void *zero_points)
 {
     const code_range codes = codes_of(observer);
     const size_t channels = observer->channels;
     const float *ranges = observer->ranges;
     if (observer->params.scheme == QRT_SCHEME_FLOAT_ZERO_POINT) {
-        span_exactly(&codes, ranges, channels, scales, zero_points);
+        float_qparams_from_ranges(&codes, ranges, channels, scales, zero_points);
         return;
     }
     for (size_t c = 0; c < channels; c++) {
-        const qrt_qparams one = span_range(&codes, ranges[c], ranges[channels + c]);
+        const qrt_qparams one = qparams_from_range(&codes, ranges[c], ranges[channels + c]);
         scales[c] = one.scale;
         ((int32_t *)zero_points)[c] = one.zero_point;
     }
@@ -155,6 +156,6 @@ qrt_status qrt_observer_channel_qparams(qrt_observer *observer, qrt_tensor **sca
         observer->params.scheme == QRT_SCHEME_FLOAT_ZERO_POINT ? QRT_FLOAT32 : QRT_INT32;
     QRT_TRY(qrt_vector_pair(QRT_FLOAT32, observer->channels, scales, dtype, observer->channels,
                             zero_points));
-    span_channels(observer, (*scales)->info.data, (*zero_points)->info.data);
+    per_channel_qparams(observer, (*scales)->info.data, (*zero_points)->info.data);
     return QRT_OK;
 }

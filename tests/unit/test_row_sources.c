@@ -291,8 +291,9 @@ static void a_stored_model_gets_its_named_table_from_the_app(void **state)
     qrt_model *model;
     qrt_session *session;
     qrt_tensor *out = NULL;
-    assert_succeeds(qrt_file_open_with(QRT_TEST_DATA "/version-3-named-table.safetensors",
-                                       QRT_PARAMS(qrt_file_params, .open_table = open_items, .user = &s), &file));
+    assert_succeeds(qrt_file_open_with(
+        QRT_TEST_DATA "/version-3-named-table.safetensors",
+        QRT_PARAMS(qrt_file_params, .open_table = open_items, .user = &s), &file));
     assert_succeeds(qrt_file_read_model(file, &model));
     assert_succeeds(qrt_session_create(model, stream, &session));
     /* The file says to skip bad indices. */

@@ -12,7 +12,7 @@ bool qrt_table_is_named(const qrt_table *table)
 qrt_status qrt_describe_named_table(const qrt_table *table, json_t **out)
 {
     const qrt_row_source_params *source = qrt_row_source_describe(qrt_table_source(table));
-    if (!qrt_has_lookup_of_source(table))
+    if (!qrt_source_lookup_unchanged(table))
         return qrt_fail(
             QRT_ERR_ARGUMENT,
             "table \"%.200s\" has other keys, mapping or default row than in its store, "

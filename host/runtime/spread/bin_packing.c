@@ -1,5 +1,5 @@
 /* The problem is a multiple knapsack, so this keeps the best of four greedy packings: two rankings
- * of the items, each packed evenly and tightly. It takes O(bins * n log n). */
+ * of the items, each packed evenly and by best fit. It takes O(bins * n log n). */
 #include "runtime/spread/bin_packing.h"
 
 typedef struct entry {
@@ -19,7 +19,7 @@ typedef struct packer {
 } packer;
 
 typedef struct score {
-    double worth, busiest;
+    double worth, makespan;
 } score;
 
 static int by_falling_key(const void *a, const void *b)
@@ -46,14 +46,15 @@ static void sort(const packer *p, order by, entry **list)
     qsort((void *)list, p->count, sizeof(entry *), by_falling_key);
 }
 
-/* Puts it in the bin that it fills best, or else in the one that would finish first. */
-static bool put(packer *p, entry *e, bool tightly)
+/* Among the bins with room, picks the fullest if `best_fit`, and otherwise the one that would
+ * finish first. False if none has room. */
+static bool put(packer *p, entry *e, bool best_fit)
 {
     double least = 0;
     e->bin = QRT_NO_BIN;
     for (size_t b = 0; b < p->bin_count; b++) {
         const double cost =
-            tightly ? (double)p->room[b] : (p->load[b] + e->item->load) / p->bins[b].speed;
+            best_fit ? (double)p->room[b] : (p->load[b] + e->item->load) / p->bins[b].speed;
         if (e->item->bytes <= p->room[b] && (e->bin == QRT_NO_BIN || cost < least)) {
             e->bin = (int)b;
             least = cost;
@@ -67,19 +68,19 @@ static bool put(packer *p, entry *e, bool tightly)
 }
 
 /* Starts afresh with the `wanted` best-ranked items, the largest first. */
-static bool pack_best(packer *p, size_t wanted, bool tightly)
+static bool pack_top_ranked(packer *p, size_t wanted, bool best_fit)
 {
     for (size_t b = 0; b < p->bin_count; b++) {
         p->room[b] = p->bins[b].room;
         p->load[b] = p->fixed_load[b];
     }
     for (size_t i = 0; i < p->count; i++)
-        if (p->by_size[i]->rank < wanted && !put(p, p->by_size[i], tightly))
+        if (p->by_size[i]->rank < wanted && !put(p, p->by_size[i], best_fit))
             return false;
     return true;
 }
 
-static double busiest(const packer *p)
+static double makespan(const packer *p)
 {
     double most = 0;
     for (size_t b = 0; b < p->bin_count; b++)
@@ -101,36 +102,36 @@ static void even_out(packer *p)
         p->room[e->bin] += e->item->bytes;
         put(p, e, false);
     }
-    if (busiest(p) < busiest(&before))
+    if (makespan(p) < makespan(&before))
         return;
     *p = before;
     for (size_t i = 0; i < p->count; i++)
         p->entries[i].bin = p->entries[i].earlier_bin;
 }
 
-static void fill_gaps(packer *p, bool tightly)
+static void fill_gaps(packer *p, bool best_fit)
 {
     for (size_t i = 0; i < p->count; i++)
         if (p->ranked[i]->bin == QRT_NO_BIN)
-            put(p, p->ranked[i], tightly);
+            put(p, p->ranked[i], best_fit);
 }
 
-static score pack_ranked(packer *p, bool tightly)
+static score pack_ranked(packer *p, bool best_fit)
 {
     size_t fitting = 0;
     for (size_t most = p->count, tried = most; fitting < most; tried = (fitting + most + 1) / 2) {
-        if (pack_best(p, tried, tightly))
+        if (pack_top_ranked(p, tried, best_fit))
             fitting = tried;
         else
             most = tried - 1;
     }
-    pack_best(p, fitting, tightly);
+    pack_top_ranked(p, fitting, best_fit);
     for (size_t i = fitting; i < p->count; i++)
         p->ranked[i]->bin = QRT_NO_BIN;
-    fill_gaps(p, tightly);
+    fill_gaps(p, best_fit);
     even_out(p);
     fill_gaps(p, false);
-    score s = {0, busiest(p)};
+    score s = {0, makespan(p)};
     for (size_t i = 0; i < p->count; i++)
         s.worth += p->entries[i].bin == QRT_NO_BIN ? 0 : p->entries[i].item->worth;
     return s;
@@ -145,9 +146,9 @@ static void keep_the_best(packer *p)
         sort(p, by, p->ranked);
         for (size_t i = 0; i < p->count; i++)
             p->ranked[i]->rank = i;
-        for (int tightly = 0; tightly < 2; tightly++) {
-            const score s = pack_ranked(p, tightly);
-            if (s.worth < best.worth || (s.worth == best.worth && s.busiest >= best.busiest))
+        for (int best_fit = 0; best_fit < 2; best_fit++) {
+            const score s = pack_ranked(p, best_fit);
+            if (s.worth < best.worth || (s.worth == best.worth && s.makespan >= best.makespan))
                 continue;
             best = s;
             for (size_t i = 0; i < p->count; i++)
