@@ -97,7 +97,8 @@ static void divide_budget(qrt_row_cache *cache)
         return;
     for (qrt_cache_share *s = cache->shares; s; s = s->next) {
         const qrt_slots_plan plan = fair_plan(s);
-        if (!cache->is_divided || plan.slots != s->plan.slots || plan.index_bits != s->plan.index_bits)
+        if (!cache->is_divided || plan.slots != s->plan.slots ||
+            plan.index_bits != s->plan.index_bits)
             drop_slots(&s->slots);
         s->plan = plan;
         for (qrt_cache_member *m = s->members; cache->is_divided && !was_divided && m; m = m->next)
@@ -128,7 +129,8 @@ qrt_status qrt_row_cache_join(qrt_row_cache *cache, size_t row_bytes, int64_t ro
         cache->shares = share;
     }
     if (share) {
-        *member = (qrt_cache_member){share->members, share, .whole = qrt_plan_whole_table(row_bytes, rows)};
+        *member = (qrt_cache_member){share->members, share,
+                                     .whole = qrt_plan_whole_table(row_bytes, rows)};
         share->members = *out = member;
         share->rows += (uint64_t)rows;
         cache->whole_bytes += (double)qrt_slots_plan_bytes(&member->whole);

@@ -44,7 +44,8 @@ static bool is_whole(const qrt_slots_plan *plan)
 
 static size_t index_bytes(const qrt_slots_plan *plan)
 {
-    return is_whole(plan) ? (plan->slots / 64 + 1) * sizeof(uint64_t) : sizeof(uint64_t) << plan->index_bits;
+    return is_whole(plan) ? (plan->slots / 64 + 1) * sizeof(uint64_t)
+                          : sizeof(uint64_t) << plan->index_bits;
 }
 
 /* The slots that the eviction policy keeps notes for. */
@@ -60,8 +61,9 @@ qrt_slots_plan qrt_plan_whole_table(size_t row_bytes, int64_t rows)
 
 size_t qrt_slots_plan_bytes(const qrt_slots_plan *plan)
 {
-    return index_bytes(plan) + plan->slots * plan->row_bytes + managed_slots(plan) * BYTES_BESIDE_A_ROW +
-           MISS_WAYS * sizeof(uint16_t) + 2 * plan->row_bytes + QRT_CACHE_LINE + QRT_ROW_SLACK;
+    return index_bytes(plan) + plan->slots * plan->row_bytes +
+           managed_slots(plan) * BYTES_BESIDE_A_ROW + MISS_WAYS * sizeof(uint16_t) +
+           2 * plan->row_bytes + QRT_CACHE_LINE + QRT_ROW_SLACK;
 }
 
 qrt_slots_plan qrt_plan_slots(size_t row_bytes, size_t bytes, uint64_t rows)
@@ -227,10 +229,12 @@ find(qrt_row_slots *s, const qrt_slot_search *search, bool wide)
     const int64_t padding = search->padding;
     qrt_slot_counts counts = {.hits = count};
     for (size_t i = 0; i < QRT_MIN(count, PREFETCH_AHEAD); i++)
-        __builtin_prefetch((const void *)&index[home_of(hash_of(first_key, row_at(rows, wide, i)), bits)]);
+        __builtin_prefetch(
+            (const void *)&index[home_of(hash_of(first_key, row_at(rows, wide, i)), bits)]);
     for (size_t i = 0; i < count; i++) {
         if (__builtin_expect(i + PREFETCH_AHEAD < count, 1))
-            __builtin_prefetch((const void *)&index[home_of(hash_of(first_key, row_at(rows, wide, i + PREFETCH_AHEAD)), bits)]);
+            __builtin_prefetch((const void *)&index[home_of(
+                hash_of(first_key, row_at(rows, wide, i + PREFETCH_AHEAD)), bits)]);
         const int64_t row = row_at(rows, wide, i);
         const uint64_t hash = hash_of(first_key, row);
         const uint64_t entry =
@@ -262,7 +266,8 @@ find_in_whole(qrt_row_slots *s, const qrt_slot_search *search, bool wide)
         const int64_t row = row_at(own.rows, wide, i);
         const bool is_there = (uint64_t)row < (uint64_t)own.row_count && row != own.padding &&
                               holds(index, (uint64_t)row);
-        own.found[i] = __builtin_expect(is_there, 1) ? (int32_t)row + 1 : find_slowly(s, search, row, &counts);
+        own.found[i] =
+            __builtin_expect(is_there, 1) ? (int32_t)row + 1 : find_slowly(s, search, row, &counts);
     }
     return counts;
 }
@@ -270,7 +275,8 @@ find_in_whole(qrt_row_slots *s, const qrt_slot_search *search, bool wide)
 qrt_slot_counts qrt_slots_find(qrt_row_slots *slots, const qrt_slot_search *search)
 {
     if (is_whole(&slots->plan))
-        return search->wide ? find_in_whole(slots, search, true) : find_in_whole(slots, search, false);
+        return search->wide ? find_in_whole(slots, search, true)
+                            : find_in_whole(slots, search, false);
     return search->wide ? find(slots, search, true) : find(slots, search, false);
 }
 
@@ -418,7 +424,6 @@ void qrt_slots_offer(qrt_row_slots *slots, uint64_t first_key, const int32_t *ro
             __builtin_prefetch((const void *)&slots->index[home_of(later, slots->plan.index_bits)]);
             __builtin_prefetch(recent_misses_near(slots, later));
         }
-        offer(slots, hash_of(first_key, rows[i]), uses[i],
-              data + i * slots->plan.row_bytes);
+        offer(slots, hash_of(first_key, rows[i]), uses[i], data + i * slots->plan.row_bytes);
     }
 }

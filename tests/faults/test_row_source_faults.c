@@ -32,7 +32,8 @@ static qrt_status use_file(const qrt_tensor *indices, const qrt_tensor *want)
 static void memory_runs_out_cleanly(void **state)
 {
     (void)state;
-    qrt_table *table = keep_table(pruned(seeded_table(WIDE_ROWS, WIDE_DIM, QRT_UINT8, QRT_FLOAT32, 1)));
+    qrt_table *table =
+        keep_table(pruned(seeded_table(WIDE_ROWS, WIDE_DIM, QRT_UINT8, QRT_FLOAT32, 1)));
     qrt_tensor *indices = INT32S(0, 1, 2, 3), *want = NULL;
     qrt_stream *stream;
     assert_succeeds(qrt_stream_create(NULL, "reference", &stream));

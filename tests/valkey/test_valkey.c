@@ -172,6 +172,7 @@ static void a_table_is_pushed_updated_and_loaded_with_its_model(void **state)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {FILE_TEST(a_table_is_pushed_updated_and_loaded_with_its_model)};
+    const struct CMUnitTest tests[] = {
+        FILE_TEST(a_table_is_pushed_updated_and_loaded_with_its_model)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

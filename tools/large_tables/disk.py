@@ -1,6 +1,6 @@
-"""A table of four times the memory that the process may have, against fio's random reads of the same
-file. The limit is RLIMIT_DATA. The page cache is outside it, so the file is dropped from there before
-every request."""
+"""A table of four times the memory that the process may have, against fio's random reads of the
+same file. The limit is RLIMIT_DATA. The page cache is outside it, so the file is dropped from there
+before every request."""
 
 import json
 import multiprocessing

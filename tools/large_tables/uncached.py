@@ -47,12 +47,21 @@ def run(directory: Path) -> None:
         theirs("EVAL", FILL, 0, ROWS, bytes(ROW_BYTES))
         table = qrt.Table.connect(ours.url, cache_bytes=0)
         for pipeline in (64, 1024, 16384):
-            rates = [(own_rate(theirs.port, pipeline), our_rate(table, pipeline)) for _ in range(ROUNDS)]
+            rates = [
+                (own_rate(theirs.port, pipeline), our_rate(table, pipeline)) for _ in range(ROUNDS)
+            ]
             own, our = np.median(rates, axis=0) / 1e6
             print_row(f"{pipeline:,}", f"{own:.2f} M/s", f"{our:.2f} M/s", f"{our / own:.0%}")
-        before = np.array([time.process_time(), server_seconds(ours), stat([table], "rows_fetched")])
+        before = np.array(
+            [time.process_time(), server_seconds(ours), stat([table], "rows_fetched")]
+        )
         our_rate(table, 4096)
-        client, server, rows = [time.process_time(), server_seconds(ours), stat([table], "rows_fetched")] - before
+        client, server, rows = [
+            time.process_time(),
+            server_seconds(ours),
+            stat([table], "rows_fetched"),
+        ] - before
         sizes = [info(each, "used_memory") / ROWS for each in (ours, theirs)]
-    print(f"\nA row takes {client / rows * 1e6:.2f} µs of the client's CPU, and {server / rows * 1e6:.2f} of the server's.")
+    client, server = client / rows * 1e6, server / rows * 1e6
+    print(f"\nA row takes {client:.2f} µs of the client's CPU, and {server:.2f} of the server's.")
     print(f"The store holds {sizes[0]:.0f} bytes a row, where a key for each takes {sizes[1]:.0f}.")

@@ -80,10 +80,13 @@ typedef struct request {
 
 static request parse_request(int argc, char **argv, FILE *results)
 {
-    static const struct option options[] = {
-        {"help", no_argument, NULL, 'h'},        {"no-verify", no_argument, NULL, 'n'},
-        {"dot", no_argument, NULL, 'g'},         {"device", required_argument, NULL, 'd'},
-        {"batch", required_argument, NULL, 'b'}, {"store", required_argument, NULL, 's'}, {0}};
+    static const struct option options[] = {{"help", no_argument, NULL, 'h'},
+                                            {"no-verify", no_argument, NULL, 'n'},
+                                            {"dot", no_argument, NULL, 'g'},
+                                            {"device", required_argument, NULL, 'd'},
+                                            {"batch", required_argument, NULL, 'b'},
+                                            {"store", required_argument, NULL, 's'},
+                                            {0}};
     request r = {.verify = true};
     for (int option; (option = next_option(argc, argv, ":h", options, results)) != -1;) {
         if (option == 'd')

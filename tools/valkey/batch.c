@@ -18,8 +18,8 @@ enum {
 /* For asking one node who owns the slots, so that a stalled node leaves time to ask another. */
 #define INFORMANT_SECONDS 0.25
 
-/* A primary whose machine dies closes no connection. After this long a silence, a batch asks whether
- * another node has taken over. */
+/* A primary whose machine dies closes no connection. After this long a silence, a batch asks
+ * whether another node has taken over. */
 #define SILENCE_SECONDS 0.25
 
 typedef struct job {
@@ -249,7 +249,8 @@ static bool has_new_owner(const run *r, unsigned node, const lane *l)
     return l->stage == RUNNING && next->asked == NO_NODE && r->cluster->owners[next->slot] != node;
 }
 
-static qrt_status leave_silent_nodes(run *r, lane *lanes, const struct pollfd *sockets, unsigned count)
+static qrt_status leave_silent_nodes(run *r, lane *lanes, const struct pollfd *sockets,
+                                     unsigned count)
 {
     for (unsigned node = 0; node < count; node++)
         if (sockets[node].revents)
@@ -265,7 +266,9 @@ static qrt_status leave_silent_nodes(run *r, lane *lanes, const struct pollfd *s
 static qrt_status run_lanes(run *r, lane *lanes, struct pollfd *sockets, unsigned count)
 {
     for (bool is_first = true, is_busy = true; is_busy; is_first = false) {
-        const bool is_late = !is_first && !wait_for(sockets, count, MIN(r->deadline, now_seconds() + SILENCE_SECONDS));
+        const bool is_late =
+            !is_first &&
+            !wait_for(sockets, count, MIN(r->deadline, now_seconds() + SILENCE_SECONDS));
         if (!is_first && !is_late && count > 1)
             TRY(leave_silent_nodes(r, lanes, sockets, count));
         is_busy = false;

@@ -95,7 +95,9 @@ PyObject *get_is_outdated(PyObject *self, void *Py_UNUSED(closure))
 {
     const qrt_row_source *source = qrt_table_source(table_of(self));
     qrt_row_source_stats stats = {0};
-    return !source || succeeded(qrt_row_source_read_stats(source, &stats)) ? PyBool_FromLong(stats.is_outdated) : NULL;
+    return !source || succeeded(qrt_row_source_read_stats(source, &stats))
+               ? PyBool_FromLong(stats.is_outdated)
+               : NULL;
 }
 
 PyObject *get_location(PyObject *self, void *Py_UNUSED(closure))

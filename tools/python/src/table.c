@@ -123,7 +123,8 @@ bool add_table(PyObject *module)
         {"unknown_keys", get_unknown_keys, .doc = "How many unknown keys lookups have answered."},
         {"version", get_version, .doc = "The TableVersion. The first use reads every row."},
         {"location", get_location, .doc = "The file or store that holds the rows, or None."},
-        {"is_outdated", get_is_outdated, .doc = "Whether its store has gained or lost rows or keys."},
+        {"is_outdated", get_is_outdated,
+         .doc = "Whether its store has gained or lost rows or keys."},
         {"cache_stats", get_cache_stats, .doc = "Counts of hits, misses and fetches, or None."},
         {0},
     };
