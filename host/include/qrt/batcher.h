@@ -28,26 +28,27 @@ QRT_API void qrt_batcher_release(qrt_batcher *batcher);
 /* NULL if requests can be joined, or else why not. Valid until the batcher's next call. */
 QRT_API const char *qrt_batcher_obstacle(const qrt_batcher *batcher);
 
-/* As qrt_session_warm_up() with no input bound, and then with twice the batch again and again,
- * until that passes `max_batch` or a warm-up takes a quarter of a second. */
+/* As qrt_session_warm_up() with no input bound, and then doubles the batch until it exceeds
+ * `max_batch` or a warm-up takes a quarter of a second. */
 QRT_API qrt_status qrt_batcher_warm_up(qrt_batcher *batcher);
 
-/* What it points to is valid during the callback. Retain an output to keep it. */
+/* The answer to one request. Its pointers are valid only during the callback. Retain an output to
+ * keep it. */
 typedef struct qrt_reply {
     size_t request;
     qrt_status status;          /* What qrt_session_call() gives for this request alone. */
     const char *message;        /* Empty for QRT_OK. */
     qrt_tensor *const *outputs; /* Row-major, on the host. NULL on failure. */
     size_t joined;              /* How many requests shared the run. Their replies are adjacent. */
-    size_t position;            /* Among those. */
+    size_t position;            /* This request's index among those that shared the run. */
 } qrt_reply;
 
-/* It must not use the batcher, its session or that session's stream. */
+/* The handler must not use the batcher, its session or that session's stream. */
 typedef void (*qrt_reply_handler)(void *user, const qrt_reply *reply);
 
-/* Runs `request_count` requests. `inputs` holds the first one's, in the graph's order, then the
- * second one's, and so on. Each request gets one reply as soon as its run ends, not always in
- * order. If the call itself fails, no request has had one. */
+/* Runs `request_count` requests. `inputs` holds the first request's inputs, in the graph's order,
+ * then the second request's, and so on. Each request gets one reply as soon as its run ends, not
+ * always in order. If the call itself fails, no request has had one. */
 QRT_API qrt_status qrt_batcher_run(qrt_batcher *batcher, qrt_tensor *const *inputs,
                                    size_t request_count, qrt_reply_handler handler, void *user);
 

@@ -7,14 +7,14 @@
 
 QRT_BEGIN_DECLS
 
-/* For one output. A row runs along its last axis, or along the channels of an image. If it has one
- * score for each sample, cosines and ranks take each batch as a row. */
+/* The comparison of one output. A row runs along its last axis, or along the channels of an image.
+ * If it has one score for each sample, cosines and ranks take each batch as a row. */
 typedef struct qrt_comparison {
     double snr_db;               /* The measure that the quantizer's floor uses. */
-    double cosine, worst_cosine; /* The mean and the least over rows. */
+    double cosine, worst_cosine; /* Cosine similarity: the mean and the minimum over rows. */
     double top_1;                /* The share of rows whose greatest value is at the same place. */
     double top_k; /* The share of the reference's k best that stay among the k best. */
-    /* The sample that has the row with the most error for its size, and that row's ratio. */
+    /* The sample that has the row with the largest relative error, and that row's SNR. */
     size_t worst_batch, worst_sample;
     double worst_snr_db;
 } qrt_comparison;

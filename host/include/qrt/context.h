@@ -12,12 +12,12 @@ typedef void (*qrt_executor)(void *user, void (*task)(void *arg, size_t i), void
 
 typedef struct qrt_context_params {
     size_t size;
-    int threads;           /* For "cpu". 0 means what affinity and the cgroup quota allow. */
+    int threads; /* The thread count of "cpu". 0 means what affinity and the cgroup quota allow. */
     qrt_executor executor; /* NULL means qrt's own pool. */
     void *executor_user;
-    /* The kernels of "cpu": "scalar", "avx2", "avx2-zen", "avx-vnni", "avx512-vnni", "neon" or
-     * "neon-dot", "neon-i8mm". All give the same bits. NULL means $QRT_ISA, or else the fastest for
-     * this processor. */
+    /* The kernels of "cpu": "scalar", "avx2", "avx2-zen", "avx-vnni", "avx512-vnni", "neon",
+     * "neon-dot" or "neon-i8mm". All give the same bits. NULL means $QRT_ISA, or else the fastest
+     * for this processor. */
     const char *isa;
     /* The app's cl_context, which is retained. Its devices, in its order, are then the only
      * "opencl:N". NULL means every device of every platform, each in a context of qrt's own. */
@@ -47,7 +47,8 @@ QRT_API qrt_status qrt_context_create(const qrt_context_params *params, qrt_cont
 QRT_API qrt_context *qrt_context_retain(qrt_context *context);
 QRT_API void qrt_context_release(qrt_context *context);
 
-/* 1 to QRT_MAX_THREADS, or 0 for the default. Takes effect from the next op. */
+/* Sets the thread count: 1 to QRT_MAX_THREADS, or 0 for the default. Takes effect from the next
+ * op. */
 #define QRT_MAX_THREADS 1024
 QRT_API qrt_status qrt_context_set_threads(qrt_context *context, int threads);
 QRT_API int qrt_context_threads(const qrt_context *context);
@@ -58,9 +59,9 @@ QRT_API size_t qrt_device_count(qrt_context *context);
 /* Valid as long as the context; NULL past the last device. */
 QRT_API const qrt_device_info *qrt_device_describe(qrt_context *context, size_t index);
 
-/* Why hardware is missing from that list: a line for each OpenCL device that qrt cannot use, and
- * for a driver that is installed but not registered. Empty if there is none. Valid as long as the
- * context. Starts the OpenCL drivers. */
+/* Why hardware is missing from the device list: a line for each OpenCL device that qrt cannot use,
+ * and for a driver that is installed but not registered. Empty if there is none. Valid as long as
+ * the context. Starts the OpenCL drivers. */
 QRT_API const char *qrt_skipped_devices(qrt_context *context);
 
 /* Call it before exit() if other threads may still be running ops: a driver that is compiling for

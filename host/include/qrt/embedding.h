@@ -7,7 +7,7 @@
 
 QRT_BEGIN_DECLS
 
-/* The most indices, and the most bags, in one call. */
+/* The maximum number of indices, and of bags, in one call. */
 #define QRT_MAX_INDICES INT32_MAX
 
 typedef enum qrt_pooling { QRT_POOL_SUM, QRT_POOL_MEAN, QRT_POOL_MAX } qrt_pooling;

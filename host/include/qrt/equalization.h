@@ -25,8 +25,9 @@ QRT_API qrt_status qrt_equalize_input(qrt_stream *stream, const qrt_tensor *x,
 QRT_API qrt_status qrt_equalize_weights(qrt_stream *stream, const qrt_tensor *w,
                                         const qrt_tensor *scale, qrt_tensor **output);
 
-/* "scale_channels", the op behind both: float32 y = (x * multipliers[c]) / divisors[c], where c is
- * the position along `axis`. The constants are positive and finite, and NULL means ones. */
+/* "scale_channels", the op behind qrt_equalize_input() and qrt_equalize_weights(): float32 y = (x *
+ * multipliers[c]) / divisors[c], where c is the position along `axis`. The constants are positive
+ * and finite, and NULL means ones. */
 QRT_API qrt_status qrt_scale_channels_create(int32_t axis, int64_t channels,
                                              const float *multipliers, const float *divisors,
                                              qrt_op **out);

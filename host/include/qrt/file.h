@@ -18,30 +18,31 @@ QRT_API qrt_status qrt_table_load(const char *path, const char *name, qrt_table 
  * Whatever happens, `path` holds either its old contents or the whole new file. */
 QRT_API qrt_status qrt_table_save(const qrt_table *table, const char *path, const char *name);
 
-/* Writes a host tensor of any strides as an npy file, as safely. It has no qparams, and is not
- * bfloat16. */
+/* Writes a host tensor of any strides as an npy file, replacing `path` atomically. The tensor must
+ * have no qparams, and must not be bfloat16. */
 QRT_API qrt_status qrt_tensor_save_npy(const qrt_tensor *tensor, const char *path);
 
-/* The same for several tensors. No file is replaced until all are written, so each holds two file
- * descriptors until then. */
+/* As qrt_tensor_save_npy(), for several tensors. No file is replaced until all are written, so each
+ * holds two file descriptors until then. */
 QRT_API qrt_status qrt_tensors_save_npy(const qrt_tensor *const *tensors, const char *const *paths,
                                         size_t count);
 
-/* An open file. Any number of threads can read from one. What it lists is valid as long as it. */
+/* An open file. Any number of threads can read from one. Its descriptions are valid as long as the
+ * file. */
 typedef struct qrt_file qrt_file;
 
 typedef struct qrt_file_info {
     const char *container; /* "safetensors", "sharded safetensors" or "npy". */
-    int version;           /* Of qrt's format; 0 in a file that another program wrote. */
-    uint64_t bytes;        /* With all its shards. */
+    int version;    /* The version of qrt's format; 0 in a file that another program wrote. */
+    uint64_t bytes; /* The file's size, including all its shards. */
     size_t tensor_count, table_count, metadata_count;
-    bool is_model; /* It has a graph, for qrt_file_read_model(). */
-    bool is_delta; /* For qrt_file_read_delta(). It then lists no table. */
+    bool is_model; /* The file has a graph, for qrt_file_read_model(). */
+    bool is_delta; /* The file holds a delta, for qrt_file_read_delta(), and no table. */
 } qrt_file_info;
 
 typedef struct qrt_file_tensor {
     const char *name; /* "array" in an npy file. */
-    const char *path; /* Of the file or shard that holds it. */
+    const char *path; /* The file or shard that holds the tensor. */
     qrt_dtype dtype;  /* QRT_DTYPE_DEFAULT for a type that qrt lacks. */
     const char *type; /* The dtype's name, or else the file's own word for the type. */
     int rank;         /* May exceed QRT_MAX_RANK. */
@@ -56,8 +57,8 @@ typedef struct qrt_file_table {
     const qrt_file_tensor *rows;    /* shape[0] counts the rows. */
     const qrt_file_tensor *mapping; /* NULL unless the table is pruned. */
     bool skip_bad_indices;
-    const qrt_file_tensor *keys; /* NULL unless it has keys. */
-    int64_t default_row;         /* Or -1. */
+    const qrt_file_tensor *keys; /* NULL unless the table has keys. */
+    int64_t default_row;         /* The row that an unknown key reads, or -1. */
     uint64_t updates;            /* As in qrt_table_version. */
 } qrt_file_table;
 
@@ -69,9 +70,10 @@ typedef struct qrt_file_metadata {
  * not by its name. Reads and checks the headers only. */
 QRT_API qrt_status qrt_file_open(const char *path, qrt_file **out);
 
-/* The same, but the tables read from it map their rows where they would copy them, so processes
- * share those pages. While such a table lives, replace the file only by a rename, as qrt's saves
- * do: writing into it changes the rows, and shortening it ends the process with SIGBUS. */
+/* As qrt_file_open(), but tables read from the file memory-map their rows instead of copying them,
+ * so processes share those pages. While such a table lives, replace the file only by a rename, as
+ * qrt's saves do: writing into it changes the rows, and shortening it ends the process with
+ * SIGBUS. */
 QRT_API qrt_status qrt_file_open_mapped(const char *path, qrt_file **out);
 
 QRT_API qrt_file *qrt_file_retain(const qrt_file *file);
@@ -79,7 +81,7 @@ QRT_API void qrt_file_release(qrt_file *file);
 
 QRT_API const qrt_file_info *qrt_file_describe(const qrt_file *file);
 
-/* In the file's order; NULL past the last. The metadata leaves out qrt's own keys. */
+/* The file's entries, in its order; NULL past the last. The metadata leaves out qrt's own keys. */
 QRT_API const qrt_file_tensor *qrt_file_tensor_at(const qrt_file *file, size_t index);
 QRT_API const qrt_file_table *qrt_file_table_at(const qrt_file *file, size_t index);
 QRT_API const qrt_file_metadata *qrt_file_metadata_at(const qrt_file *file, size_t index);
@@ -111,7 +113,8 @@ QRT_API qrt_status qrt_file_writer_create(const char *path, qrt_file_writer **ou
 QRT_API qrt_status qrt_file_writer_add(qrt_file_writer *writer, const char *name,
                                        const qrt_table *table);
 
-/* Announces a table too large to hold at once. `params` gives its dtypes: those of a survey. */
+/* Announces a table too large to hold at once. `params` gives its dtypes, as from
+ * qrt_table_survey_params(). */
 QRT_API qrt_status qrt_file_writer_plan(qrt_file_writer *writer, const char *name, int64_t rows,
                                         int64_t dim, const qrt_table_params *params);
 

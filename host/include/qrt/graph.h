@@ -20,8 +20,9 @@ typedef uint32_t qrt_value;
 QRT_API qrt_status qrt_graph_create(qrt_graph **out);
 QRT_API void qrt_graph_release(qrt_graph *graph);
 
-/* Declares a length that may differ between runs, such as "batch". The name is a C identifier.
- * Nodes are checked with its `example` value, which is at least 2, since a 1 would broadcast. */
+/* Declares a symbolic dimension: a length that may differ between runs, such as "batch". The name
+ * is a C identifier. Nodes are checked with its `example` value, which is at least 2, since a 1
+ * would broadcast. */
 QRT_API qrt_status qrt_graph_add_size(qrt_graph *graph, const char *name, int64_t example);
 
 /* `shape` lists expressions of the sizes, such as "batch, 13" or "26 * batch + 1". */
@@ -43,7 +44,7 @@ typedef struct qrt_node_params {
     const qrt_value *inputs; /* An optional one is QRT_NO_VALUE, or past the count. */
     size_t input_count;
     const char *attributes; /* A JSON object, such as {"stride": [2, 2]}. NULL means none. */
-    /* Of the result, where the op leaves a choice. */
+    /* The result's dtype and qparams, where the op leaves a choice. */
     qrt_dtype dtype;
     float scale;
     int32_t zero_point;
@@ -71,11 +72,11 @@ typedef struct qrt_node_info {
     size_t input_count;
     /* The value's dtype, qparams, and shape at the example sizes. A table is [rows, dim]. */
     const qrt_tensor_info *form;
-    const qrt_tensor *constant; /* NULL for other nodes. */
-    const qrt_table *table;     /* Likewise. */
-    bool is_view;               /* It names other elements, and computes nothing. */
+    const qrt_tensor *constant; /* NULL unless the node is a constant. */
+    const qrt_table *table;     /* NULL unless the node is a table. */
+    bool is_view;               /* The node aliases its input's memory, and computes nothing. */
     const char *note;           /* Empty if there is none. */
-    double snr_db;              /* Against the float model. NaN unless it was measured. */
+    double snr_db; /* Signal-to-noise ratio against the float model. NaN unless it was measured. */
 } qrt_node_info;
 
 typedef struct qrt_port_info {
@@ -112,7 +113,7 @@ typedef struct qrt_limits_text {
     char text[256];
 } qrt_limits_text;
 
-/* Those limits for the sizes of an input, to print after its shape: "; length <= 512", or "". */
+/* The limits on the sizes of an input, to print after its shape: "; length <= 512", or "". */
 QRT_API qrt_limits_text qrt_graph_input_limits(const qrt_graph *graph, size_t input);
 
 /* NULL unless `value` is 1 to `node_count`. */

@@ -11,7 +11,7 @@
 
 QRT_BEGIN_DECLS
 
-/* Scales and zero points count only for the operands that are codes. */
+/* Scales and zero points apply only to quantized operands. */
 typedef struct qrt_dense_params {
     size_t size;
     qrt_dtype in_dtype; /* uint8 or int8, for int8 weights. The default is float32. */

@@ -11,7 +11,9 @@ QRT_BEGIN_DECLS
 /* The arrays are finite, and are copied. */
 typedef struct qrt_linear_4bit_params {
     size_t size;
-    int64_t inputs;    /* They may leave the last group partly unused. 0 means that they fill it. */
+    /* The number of input features, which may leave the last group partly unused. 0 means groups *
+     * group_size. */
+    int64_t inputs;
     const float *bias; /* [outputs], or NULL. */
     bool relu;
     /* [inputs]. Both or neither: x[k] is then replaced by fma(x[k], input_scale[k],

@@ -28,11 +28,11 @@ QRT_API void qrt_model_release(qrt_model *model);
 /* Valid as long as the model. */
 QRT_API const qrt_graph *qrt_model_graph(const qrt_model *model);
 
-/* Whether input number `input` may be int32 or int64, whichever was declared. It may if it serves
- * only as indices, offsets or lengths. */
+/* Whether input number `input` may be int32 or int64, whichever was declared. True if the input
+ * serves only as indices, offsets or lengths. */
 QRT_API bool qrt_model_takes_any_width(const qrt_model *model, size_t input);
 
-/* The same model with another table of the same dim under `name`. It shares all else.
+/* Gives a model in which `table`, of the same dim, replaces the table `name`. All else is shared.
  * The table reaches every use, including products. A model that also holds a constant made from the
  * old rows is refused: see docs/search.md. */
 QRT_API qrt_status qrt_model_with_table(const qrt_model *model, const char *name,

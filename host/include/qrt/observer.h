@@ -13,7 +13,7 @@ typedef struct qrt_observer qrt_observer;
 
 typedef enum qrt_observer_kind {
     QRT_OBSERVER_MIN_MAX,
-    QRT_OBSERVER_MOVING_AVERAGE, /* Of each batch's least and greatest value. */
+    QRT_OBSERVER_MOVING_AVERAGE, /* Averages each batch's minimum and maximum. */
     QRT_OBSERVER_PER_CHANNEL,    /* Min/max for each position along an axis. */
     QRT_OBSERVER_HISTOGRAM       /* The range with the least squared error, or a percentile. */
 } qrt_observer_kind;
@@ -29,11 +29,11 @@ typedef struct qrt_observer_params {
     size_t size;
     qrt_observer_kind kind;
     qrt_scheme scheme;
-    qrt_dtype dtype;   /* Of the codes: QRT_UINT8 (the default), QRT_INT8, QRT_UINT4, QRT_UINT2. */
-    int32_t bits;      /* How many of the dtype's bits to use: QRT_INT8 with 4 is -8 to 7. */
-    bool reduce_range; /* Use one bit fewer. At least 2 must remain. */
-    int32_t axis;      /* Per channel. A negative one counts from the last. */
-    int32_t bins;      /* Histogram: 2 to QRT_MAX_BINS. Default 2048. */
+    qrt_dtype dtype; /* The quantized type: QRT_UINT8 (default), QRT_INT8, QRT_UINT4, QRT_UINT2. */
+    int32_t bits;    /* How many of the dtype's bits to use: QRT_INT8 with 4 is -8 to 7. */
+    bool reduce_range;        /* Use one bit fewer. At least 2 must remain. */
+    int32_t axis;             /* Per channel. A negative one counts from the last. */
+    int32_t bins;             /* Histogram: 2 to QRT_MAX_BINS. Default 2048. */
     float averaging_constant; /* Moving average: a new batch's weight, up to 1. Default 0.01. */
     /* Histogram: above 50 and up to 100. Clips 100 - percentile percent of the values at each end.
      * The default is to search for the least squared error. */
@@ -84,7 +84,7 @@ typedef struct qrt_observer_info {
     const qrt_observer_params *params; /* With the defaults filled in. Lives with the observer. */
     int32_t lowest_code, highest_code;
     int64_t channels; /* 1, or for a per-channel observer 0 until its first batch. */
-    int64_t count;    /* Of all values seen, infinite ones too. */
+    int64_t count;    /* The number of values seen, including infinities. */
     int64_t negative_infinities, positive_infinities;
 } qrt_observer_info;
 

@@ -26,7 +26,7 @@ QRT_API qrt_status qrt_op_run(qrt_stream *stream, const qrt_op *op, qrt_tensor *
 /* The op's name in the registry. */
 QRT_API const char *qrt_op_name(const qrt_op *op);
 
-/* Writes "name(attribute=value, ...)", cut to `capacity` bytes with the terminator. */
+/* Writes "name(attribute=value, ...)", truncated to `capacity` bytes with the terminator. */
 QRT_API void qrt_op_format(const qrt_op *op, char *text, size_t capacity);
 
 QRT_API qrt_op *qrt_op_retain(const qrt_op *op);
@@ -35,7 +35,7 @@ QRT_API void qrt_op_release(qrt_op *op);
 typedef struct qrt_registry_row {
     const char *op;
     const char *backend;
-    qrt_dtype dtype; /* Of the table, the codes or the input, as the op's header says. */
+    qrt_dtype dtype; /* The dtype of the table, codes or input, as the op's header says. */
     bool inexact;    /* Results are within a stated bound of the oracle's, not the same bits. */
 } qrt_registry_row;
 

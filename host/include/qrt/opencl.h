@@ -11,12 +11,13 @@ QRT_BEGIN_DECLS
 QRT_API qrt_status qrt_opencl_handles(qrt_stream *stream, const char *device, void **cl_context,
                                       void **cl_queue);
 
-/* Waits, then has the stream use and retain the app's in-order cl_command_queue. That belongs to
- * the device and its context: see `qrt_context_params.opencl_context`. Timing and traces show the
- * device's commands only if the queue has profiling on. */
+/* Waits, then has the stream use and retain the app's in-order cl_command_queue, which must belong
+ * to the device and its context: see `qrt_context_params.opencl_context`. Timing and traces show
+ * the device's commands only if the queue has profiling on. */
 QRT_API qrt_status qrt_opencl_set_queue(qrt_stream *stream, const char *device, void *cl_queue);
 
-/* Views and retains a cl_mem of that context. Element [0, ..., 0] is at `byte_offset`. */
+/* Views and retains a cl_mem of the device's cl_context. Element [0, ..., 0] is at
+ * `byte_offset`. */
 QRT_API qrt_status qrt_opencl_wrap(qrt_stream *stream, const char *device,
                                    const qrt_tensor_params *params, void *cl_mem,
                                    size_t byte_offset, qrt_tensor **out);

@@ -12,14 +12,14 @@ typedef struct qrt_costs {
     size_t size;
     double launch_seconds;            /* To start an op and wait for it. */
     double transfer_seconds;          /* To start one copy to or from the host. */
-    double transfer_bytes_per_second; /* During that copy. */
+    double transfer_bytes_per_second; /* The bandwidth of such a copy. */
     double memory_bytes_per_second;
     double rows_per_second;   /* Table rows reached at random. */
     double values_per_second; /* Elements computed. */
 } qrt_costs;
 
-/* Both calls need the context to themselves: make them before its streams run. They take the place
- * of the times in the device's saved profile. */
+/* This call and qrt_context_load_profile() are not thread-safe: make them before the context's
+ * streams run. They override the times in the device's saved profile. */
 QRT_API qrt_status qrt_context_set_costs(qrt_context *context, const char *device,
                                          const qrt_costs *costs);
 

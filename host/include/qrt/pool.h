@@ -21,7 +21,8 @@ typedef struct qrt_pool2d_params {
     bool ceil_mode;         /* A last window may hang over the edge. */
     bool exclude_padding;   /* "avg_pool2d" only: padding does not count in the divisor. */
     int32_t divisor;        /* "avg_pool2d" only. 0 means the window's size. */
-    /* Averages of codes only. All zero keeps the input's, as a maximum always does. */
+    /* The output qparams of a quantized average. All zero keeps the input's, as max pooling always
+     * does. */
     float out_scale;
     int32_t out_zero_point;
 } qrt_pool2d_params;

@@ -24,11 +24,12 @@ typedef struct qrt_tunable {
 QRT_API bool qrt_tunable_get(qrt_context *context, const char *device, size_t index,
                              qrt_tunable *out);
 
-/* Holds in every context of the process, for ops that have not yet run on the device. */
+/* The setting applies in every context of the process, for ops that have not yet run on the
+ * device. */
 QRT_API qrt_status qrt_tunable_set(qrt_context *context, const char *device, const char *name,
                                    int value);
 
-/* One device's profile in the making, for one thread at a time. */
+/* A builder of one device's profile, for one thread at a time. */
 typedef struct qrt_profile qrt_profile;
 
 /* Starts from what is saved for the device, if anything. Fails if there is no cache directory. */
@@ -37,7 +38,7 @@ QRT_API qrt_status qrt_profile_open(qrt_context *context, const char *device, qr
 QRT_API qrt_profile *qrt_profile_retain(qrt_profile *profile);
 QRT_API void qrt_profile_release(qrt_profile *profile);
 
-/* Devices of one model share it. Valid as long as the profile. */
+/* The profile's file, which devices of the same model share. Valid as long as the profile. */
 QRT_API const char *qrt_profile_path(const qrt_profile *profile);
 
 /* For an OpenCL device. Zeros keep what the profile has. */
@@ -45,17 +46,18 @@ QRT_API qrt_status qrt_profile_set_costs(qrt_profile *profile, const qrt_costs *
 
 #define QRT_MAX_PROFILE_SIZES 24
 
-/* Says that the stream's latest op, which ran on the profile's device, takes `seconds` there with
- * its operands in place. Give each op and dtype several sizes, and on "cpu" several thread counts.
- * They replace all that was saved for that op and dtype. */
+/* Records that the stream's latest op, which ran on the profile's device, takes `seconds` there
+ * with its operands in place. Give each op and dtype several sizes, and on "cpu" several thread
+ * counts. They replace all that was saved for that op and dtype. */
 QRT_API qrt_status qrt_profile_add_time(qrt_profile *profile, const qrt_stream *stream,
                                         double seconds);
 
-/* Says what moving that many bytes to or from the OpenCL device adds to an op. Several sizes
+/* Records the time that moving `bytes` to or from the OpenCL device adds to an op. Several sizes
  * replace those that were saved. Without any, the costs' one rate holds for all sizes. */
 QRT_API qrt_status qrt_profile_add_transfer(qrt_profile *profile, size_t bytes, double seconds);
 
-/* Saves it, with the device's present tunables, for contexts that start their drivers later. */
+/* Saves the profile, with the device's current tunables, for contexts that start their drivers
+ * later. */
 QRT_API qrt_status qrt_profile_save(const qrt_profile *profile);
 
 QRT_END_DECLS

@@ -18,8 +18,8 @@ QRT_API qrt_status qrt_dequantize(qrt_stream *stream, const qrt_tensor *x, qrt_t
 
 /* "cast": any float dtype to float32, or float32 to float16 or bfloat16, rounding to nearest even.
  * Also float32, float64, int32, int64, bool, or uint8 or int8 without qparams, to any of the first
- * five. Floats are cut towards zero and saturate, NaN gives 0, and int64 wraps into int32. Anything
- * but zero is true. Its registry dtype is the input's, or float64 if it gives that. */
+ * five. Floats are truncated towards zero and saturate, NaN gives 0, and int64 wraps into int32.
+ * Anything but zero is true. Its registry dtype is the input's, or float64 if it gives that. */
 QRT_API qrt_status qrt_cast_create(qrt_dtype to, qrt_op **out);
 QRT_API qrt_status qrt_cast(qrt_stream *stream, const qrt_tensor *x, qrt_dtype to,
                             qrt_tensor **output);

@@ -13,7 +13,8 @@ typedef struct qrt_quantizer qrt_quantizer;
 
 typedef enum qrt_precision {
     QRT_PRECISION_DEFAULT,
-    QRT_PRECISION_AUTO,   /* Dynamic linear layers and static convolutions, under the floor. */
+    /* Dynamic linear layers and static convolutions, subject to `min_snr_db`. */
+    QRT_PRECISION_AUTO,
     QRT_PRECISION_FLOAT,  /* The node stays as it is. */
     QRT_PRECISION_INT8,   /* Static codes wherever the registry has them. They may clip. */
     QRT_PRECISION_DYNAMIC /* A linear layer has int8 weights and float32 rows. Others stay float. */
@@ -39,11 +40,11 @@ typedef struct qrt_quantize_rule {
     const char *op;   /* Such as "linear", or "table". */
     const char *name; /* A shell pattern. */
     qrt_precision precision;
-    const qrt_observer_params *observer; /* Of the node's result. For uint8, and not per channel. */
+    const qrt_observer_params *observer; /* Observes the node's result: uint8, per tensor. */
     int32_t table_bits;                  /* 8, 4 or 2, for a table or for a lookup's tables. */
-    qrt_equalizing equalize;             /* The input of a layer. */
-    /* 8 or 4, for a linear layer that is dynamic. Under QRT_PRECISION_AUTO the floor may still
-     * give a 4-bit layer more. */
+    qrt_equalizing equalize;             /* Whether to equalize a layer's input. */
+    /* 8 or 4, for a linear layer that is dynamic. Under QRT_PRECISION_AUTO a 4-bit layer may still
+     * get more bits, to reach `min_snr_db`. */
     int32_t weight_bits;
     int32_t group_size; /* The 4-bit weights that share a scale: a multiple of 8. Default 128. */
 } qrt_quantize_rule;
@@ -98,9 +99,9 @@ QRT_API qrt_status qrt_model_reference(const qrt_model *model, qrt_model **out);
  * the lowest `snr_db` first, and the unmeasured last. qrt_graph_node() gives each one's `note`. */
 QRT_API qrt_status qrt_model_report(const qrt_model *model, qrt_value *order);
 
-/* Writes one line on output number `output`: its ratio against the float model, and the node at
- * which its error starts. A line longer than `line_bytes` is cut. It holds the model's own names.
- */
+/* Writes one line on output number `output`: its SNR against the float model, and the node at which
+ * its error starts. A line longer than `line_bytes` is truncated. It holds the model's own
+ * names. */
 QRT_API qrt_status qrt_model_summary(const qrt_model *model, size_t output, char *line,
                                      size_t line_bytes);
 

@@ -9,9 +9,10 @@ QRT_BEGIN_DECLS
 
 typedef struct qrt_cat_params {
     size_t size;
-    int32_t axis; /* Of the output. */
+    int32_t axis; /* An axis of the output. */
     bool stack;   /* The axis is new, and the op is "stack". */
-    /* For codes. All zero keeps the first input's. Inputs with others are requantized. */
+    /* The qparams of a quantized output. All zero keeps the first input's. Inputs with other
+     * qparams are requantized. */
     float out_scale;
     int32_t out_zero_point;
 } qrt_cat_params;

@@ -37,7 +37,7 @@ typedef struct qrt_row_source qrt_row_source;
 /* The rows that a request needs from one table. */
 typedef struct qrt_row_fetch {
     void *user;
-    uint64_t version;    /* The source's when the request began. */
+    uint64_t version;    /* The source's version when the request began. */
     const int32_t *rows; /* Distinct and in range, in no order. */
     size_t count;        /* At least 1. */
     void *to;            /* Takes the rows in that order, in QRT_LAYOUT_NATIVE. */

@@ -37,19 +37,19 @@ QRT_API qrt_status qrt_op_create(const qrt_op_params *params, qrt_op **out);
 QRT_API qrt_status qrt_op_call(qrt_stream *stream, const qrt_op_params *params,
                                qrt_tensor **output);
 
-/* The rest is for bindings and tools. */
+/* The declarations below are for bindings and tools. */
 
 typedef enum qrt_attribute_type {
     QRT_ATTRIBUTE_BOOL,
     QRT_ATTRIBUTE_INTEGER, /* An int32_t. */
-    QRT_ATTRIBUTE_PAIR,    /* Two of them, or one for both. */
-    QRT_ATTRIBUTE_LIST,    /* Up to QRT_MAX_RANK of them. */
+    QRT_ATTRIBUTE_PAIR,    /* Two int32_t, or one for both. */
+    QRT_ATTRIBUTE_LIST,    /* Up to QRT_MAX_RANK int32_t. */
     QRT_ATTRIBUTE_FLOAT,
     QRT_ATTRIBUTE_ENUM /* One of `names`. */
 } qrt_attribute_type;
 
 typedef enum qrt_attribute_use {
-    QRT_DERIVED, /* The op works it out. It is printed, but is in no schema. */
+    QRT_DERIVED, /* Computed by the op. It is printed, but is in no schema. */
     QRT_REQUIRED,
     QRT_OPTIONAL,
     QRT_FUSED /* Optional, and meant for graphs: the Python function leaves it out. */
@@ -58,10 +58,10 @@ typedef enum qrt_attribute_use {
 typedef struct qrt_attribute {
     const char *name;
     int type;      /* A qrt_attribute_type. */
-    size_t offset; /* The library's own. */
+    size_t offset; /* Internal to the library. */
     qrt_attribute_use use;
-    double fallback;          /* The default. That of a list is empty. */
-    const char *const *names; /* Of an enum. Ends with NULL. */
+    double fallback;          /* The default value. A list defaults to empty. */
+    const char *const *names; /* An enum's names, ending with NULL. */
     const char *note;         /* For the docs. May be NULL. */
     /* For the Python function, which follows PyTorch. */
     const char *python_name; /* NULL means `name`. */
@@ -73,7 +73,8 @@ typedef struct qrt_attribute {
 
 typedef struct qrt_op_schema {
     const char *name;
-    const char *doc; /* Of the Python function. NULL if none is derived from this schema. */
+    /* The Python function's docstring. NULL if the op has no generated function. */
+    const char *doc;
     /* For an op that gives positions along its attribute "axis", or else NULL: the name of the
      * Python function that also takes the values there, and returns both. */
     const char *with_values;
@@ -81,8 +82,8 @@ typedef struct qrt_op_schema {
     size_t input_count, required_inputs;
     uint32_t index_inputs; /* Bit i says that input i holds positions. */
     bool keeps_float64;    /* Python passes that dtype on, where it would narrow it to float32. */
-    bool takes_codes;      /* It gives 8-bit codes for 8-bit codes, */
-    bool takes_qparams;    /* and the caller may choose the result's scale and zero point. */
+    bool takes_codes;      /* The op maps 8-bit codes to 8-bit codes. */
+    bool takes_qparams;    /* The caller may choose the result's scale and zero point. */
     const qrt_attribute *attributes[QRT_MAX_ATTRIBUTES];
     size_t attribute_count;
 } qrt_op_schema;

@@ -1,4 +1,4 @@
-/* For a process that must keep answering: warm-up, deadlines, and what became of each device. */
+/* For a process that must keep answering: warm-up, deadlines, and device health. */
 #ifndef QRT_SERVING_H
 #define QRT_SERVING_H
 
@@ -12,26 +12,26 @@ QRT_BEGIN_DECLS
 QRT_API qrt_status qrt_op_warm_up(qrt_stream *stream, const qrt_op *op, qrt_tensor *const *inputs,
                                   size_t input_count);
 
-/* Receives one line for each fault that the CPU made up for, and those of qrt_skipped_devices()
- * when the drivers start. It runs inside the call that met the fault, on any number of threads at
- * once, and must not use that call's stream. */
+/* Receives one line for each fault that caused a fallback to the CPU, and those of
+ * qrt_skipped_devices() when the drivers start. It runs inside the call that met the fault, on any
+ * number of threads at once, and must not use that call's stream. */
 typedef void (*qrt_log)(void *user, const char *message);
 
-/* Needs the context to itself: call it before its streams run. NULL, as at first, logs nothing. */
+/* Not thread-safe: call it before the context's streams run. NULL, the default, logs nothing. */
 QRT_API qrt_status qrt_context_set_log(qrt_context *context, qrt_log log, void *user);
 
 /* How long any one wait for an OpenCL device may take: a positive number, or INFINITY. A device
- * that takes longer has failed. It is given no new work until it has finished the old, and none of
- * that reaches the caller's host memory. */
+ * that takes longer has failed. It is given no new work until it has finished its pending work,
+ * none of which writes to the caller's host memory. */
 #define QRT_DEFAULT_DEADLINE_SECONDS 60.0
 QRT_API qrt_status qrt_context_set_deadline(qrt_context *context, double seconds);
 
 typedef struct qrt_health {
-    bool failed;        /* This context's "auto" passes the device over. */
+    bool failed;        /* This context's "auto" no longer uses the device. */
     uint64_t fallbacks; /* Times that the CPU took over this context's work from the device. */
-    /* These three are the device's, whichever contexts share it. */
+    /* The three fields below are per device, across all contexts. */
     uint64_t missed_deadlines;
-    uint64_t table_bytes; /* Taken by copies of tables. */
+    uint64_t table_bytes; /* Device memory used by copies of tables. */
     uint64_t table_budget;
 } qrt_health;
 

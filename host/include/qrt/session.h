@@ -12,17 +12,18 @@ QRT_BEGIN_DECLS
 
 typedef struct qrt_session qrt_session;
 
-/* Retains both. The stream gives the device, the threads and the trace, and a NULL one means a new
- * stream on "auto". Sessions that take turns may share a stream. */
+/* Retains the model and the stream. The stream gives the device, the threads and the trace, and a
+ * NULL one means a new stream on "auto". Sessions that take turns may share a stream. */
 QRT_API qrt_status qrt_session_create(const qrt_model *model, qrt_stream *stream,
                                       qrt_session **out);
 
-/* The same, for whatever model `live` holds at the start of each run. */
+/* As qrt_session_create(), for whatever model `live` holds at the start of each run. */
 QRT_API qrt_status qrt_session_follow(qrt_live_model *live, qrt_stream *stream, qrt_session **out);
 
 QRT_API void qrt_session_release(qrt_session *session);
 
-/* Both are borrowed. A session that follows may have another model after its next run. */
+/* Both results are borrowed. A session that follows a live model may have another model after its
+ * next run. */
 QRT_API qrt_stream *qrt_session_stream(const qrt_session *session);
 QRT_API const qrt_model *qrt_session_model(const qrt_session *session);
 
@@ -35,7 +36,7 @@ QRT_API const qrt_model *qrt_session_model(const qrt_session *session);
 QRT_API qrt_status qrt_session_call(qrt_session *session, qrt_tensor *const *inputs,
                                     size_t input_count, qrt_tensor **outputs, size_t output_count);
 
-/* The same by name: bind every input, run, and take the outputs. */
+/* To run with named inputs and outputs: bind every input, run, and take the outputs. */
 
 /* Retains the tensor until the name is bound again. Runs read its memory as it is then. */
 QRT_API qrt_status qrt_session_bind(qrt_session *session, const char *name,
@@ -55,7 +56,7 @@ QRT_API qrt_status qrt_session_output(const qrt_session *session, const char *na
 /* Compiles, packs, uploads and allocates all that a run with the bound inputs needs, and runs with
  * half of them, a quarter, and so on. If none is bound, it uses zeros at the example sizes. Under
  * "auto" it readies both the CPU and the GPU that large batches would use. The session keeps that
- * much memory for good. */
+ * much memory until it is released. */
 QRT_API qrt_status qrt_session_warm_up(qrt_session *session);
 
 /* A run whose outputs and intermediate values need more host memory than this fails with
@@ -79,7 +80,7 @@ typedef struct qrt_node_run {
     qrt_placement placement;
     int rank;
     int64_t shape[QRT_MAX_RANK];
-    double seconds; /* Over all timed runs, with the copies of its inputs. */
+    double seconds; /* The total over all timed runs, including transfers of the node's inputs. */
 } qrt_node_run;
 
 /* How the latest run treated one node of the model's graph. */
@@ -98,7 +99,7 @@ QRT_API qrt_status qrt_session_saturation(const qrt_session *session, qrt_value 
                                           qrt_saturation *out);
 QRT_API qrt_status qrt_session_reset_saturation(qrt_session *session);
 
-/* Stops the counting, or starts it again. It is on at first. */
+/* Turns saturation counting off or on. It is on by default. */
 QRT_API qrt_status qrt_session_count_saturation(qrt_session *session, bool enabled);
 
 QRT_END_DECLS

@@ -23,7 +23,7 @@ QRT_API qrt_status qrt_value_range_create(int32_t axis, qrt_op **out);
 typedef struct qrt_histogram_head {
     qrt_non_finite non_finite;
     float least, greatest; /* As from "value_range". */
-    int64_t zeros;         /* They are in no bin. */
+    int64_t zeros;         /* The number of zeros, which are in no bin. */
 } qrt_histogram_head;
 
 /* "histogram": gives int64 [5 + bins_below + bins_above]. Bin i covers [i, i + 1) * 2^exponent, for

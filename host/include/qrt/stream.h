@@ -20,8 +20,8 @@ QRT_API void qrt_stream_release(qrt_stream *stream);
  * an error, and the stream keeps the device it had. */
 QRT_API qrt_status qrt_stream_set_device(qrt_stream *stream, const char *device);
 
-/* Lets "auto" choose the registry's inexact rows: float linear and conv2d on OpenCL. It is off at
- * first. A device that is named, here or by QRT_DEVICE, runs them either way. */
+/* Lets "auto" choose the registry's inexact rows: float linear and conv2d on OpenCL. It is off by
+ * default. A device that is named, here or by QRT_DEVICE, runs them either way. */
 QRT_API qrt_status qrt_stream_allow_inexact(qrt_stream *stream, bool allow);
 
 /* How many threads share each of this stream's ops on "cpu": 1 to QRT_MAX_THREADS, or 0 for the
@@ -29,8 +29,8 @@ QRT_API qrt_status qrt_stream_allow_inexact(qrt_stream *stream, bool allow);
 QRT_API qrt_status qrt_stream_set_threads(qrt_stream *stream, int threads);
 QRT_API int qrt_stream_threads(const qrt_stream *stream);
 
-/* Hands the tasks of this stream's ops to the app's pool, or with NULL to the context's again.
- * Set the stream's threads to the pool's size: they decide how finely the work is cut. */
+/* Hands the tasks of this stream's ops to the app's pool, or with NULL to the context's again. Set
+ * the stream's threads to the pool's size: they decide how finely the work is split. */
 QRT_API qrt_status qrt_stream_set_executor(qrt_stream *stream, qrt_executor executor, void *user);
 
 /* Waits for all enqueued work, and reports the first op that met bad data, such as an index out of

@@ -23,7 +23,7 @@ typedef struct qrt_table_info {
     const int32_t *mapping; /* The row of each index, or -1. NULL unless the table is pruned. */
     bool skip_bad_indices;
     bool has_keys;       /* Lookups then take keys, not indices. */
-    int64_t default_row; /* That an unknown key reads, or -1. */
+    int64_t default_row; /* The row that an unknown key reads, or -1. */
 } qrt_table_info;
 
 typedef enum qrt_rounding {
@@ -122,7 +122,7 @@ QRT_API qrt_status qrt_table_with_lookup(const qrt_table *table, const qrt_looku
  * versions that updates make of a table share its count. */
 QRT_API uint64_t qrt_table_skipped(const qrt_table *table);
 
-/* Likewise, how many unknown keys have read the default row or been skipped. */
+/* How many unknown keys have read the default row or been skipped. */
 QRT_API uint64_t qrt_table_unknown_keys(const qrt_table *table);
 
 /* The `row_bytes` of a stored row, valid as long as the table. NULL if it has no such row in

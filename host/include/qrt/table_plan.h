@@ -11,7 +11,7 @@ QRT_BEGIN_DECLS
 #define QRT_DEFAULT_BUDGET UINT64_MAX
 
 /* Limits the bytes that tables take on "opencl:N", or on each OpenCL device if `device` is NULL.
- * Contexts share their devices, and so this. Tables that are already there stay. */
+ * The budget is shared by all contexts that use the device. Tables that are already there stay. */
 QRT_API qrt_status qrt_device_set_table_budget(qrt_context *context, const char *device,
                                                uint64_t bytes);
 
@@ -20,13 +20,13 @@ typedef struct qrt_table_plan qrt_table_plan;
 typedef struct qrt_described_table {
     int64_t rows, dim;
     qrt_dtype dtype, scale_dtype; /* With the defaults of qrt_packed_params. */
-    double lookups;               /* In a sample, on average. */
+    double lookups;               /* The mean number of lookups per sample. */
 } qrt_described_table;
 
 typedef struct qrt_described_gpu {
     uint64_t memory_bytes;
     uint64_t budget_bytes; /* 0 means the default. */
-    double speed;          /* Against the others. 0 means 1. */
+    double speed;          /* Relative to the other GPUs. 0 means 1. */
 } qrt_described_gpu;
 
 #define QRT_MAX_GPUS 64
@@ -42,7 +42,7 @@ QRT_API qrt_status qrt_table_group_plan(qrt_stream *stream, const qrt_op *group,
                                         qrt_table_plan **out);
 
 /* Has "auto" spread the group even if one GPU could hold it. `lookups` gives each table's mean
- * number in a sample; NULL leaves them to be counted in the first batch. Call it before the group
+ * lookups per sample; NULL leaves them to be counted in the first batch. Call it before the group
  * runs, since a table stays on the GPU that has it. */
 QRT_API qrt_status qrt_table_group_spread(const qrt_op *group, const double *lookups);
 

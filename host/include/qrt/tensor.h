@@ -58,7 +58,7 @@ QRT_API qrt_status qrt_tensor_wrap_vector(qrt_dtype dtype, const void *data, int
 QRT_API qrt_status qrt_tensor_slice(const qrt_tensor *tensor, int axis, int64_t begin, int64_t end,
                                     qrt_tensor **out);
 
-/* The same, with only every `step`-th position from `begin`. */
+/* As qrt_tensor_slice(), with only every `step`-th position from `begin`. */
 QRT_API qrt_status qrt_tensor_slice_every(const qrt_tensor *tensor, int axis, int64_t begin,
                                           int64_t end, int64_t step, qrt_tensor **out);
 
@@ -90,7 +90,7 @@ QRT_API void qrt_tensor_release(qrt_tensor *tensor);
 /* Copies elements and qparams between tensors of one dtype and shape, on any devices. */
 QRT_API qrt_status qrt_tensor_copy(qrt_stream *stream, const qrt_tensor *from, qrt_tensor *to);
 
-/* Makes a gapless copy on the named device, with the axes in the same order in memory. */
+/* Makes a dense copy on the named device, with the axes in the same order in memory. */
 QRT_API qrt_status qrt_tensor_to(qrt_stream *stream, const qrt_tensor *tensor, const char *device,
                                  qrt_tensor **out);
 

@@ -27,14 +27,14 @@ QRT_API void qrt_trace_release(qrt_trace *trace);
  * The trace is retained; NULL stops recording. */
 QRT_API qrt_status qrt_context_set_trace(qrt_context *context, qrt_trace *trace);
 
-/* Records this stream here instead, after finishing its pending work. NULL returns it to the
- * context's trace, if there is one. */
+/* Records this stream in `trace` instead of the context's trace, after finishing its pending work.
+ * NULL returns it to the context's trace, if there is one. */
 QRT_API qrt_status qrt_stream_set_trace(qrt_stream *stream, qrt_trace *trace);
 
 #define QRT_MAX_LABEL_BYTES 127
 
-/* Names the following ops in traces. The text is copied, and cut to QRT_MAX_LABEL_BYTES. NULL or ""
- * ends the label. Cheap enough to call before each op, with or without a trace. */
+/* Names the following ops in traces. The text is copied, and truncated to QRT_MAX_LABEL_BYTES. NULL
+ * or "" ends the label. Cheap enough to call before each op, with or without a trace. */
 QRT_API qrt_status qrt_stream_set_label(qrt_stream *stream, const char *label);
 
 /* Writes the events so far as Chrome's trace JSON. A device's events arrive when their stream is

@@ -18,7 +18,7 @@ QRT_API qrt_status qrt_table_with_rows(qrt_stream *stream, const qrt_table *tabl
                                        const qrt_tensor *ids, const qrt_tensor *weights,
                                        qrt_table **out);
 
-/* The same, with the stored rows of a table that has the same dim and dtypes. */
+/* As qrt_table_with_rows(), with the stored rows of a table that has the same dim and dtypes. */
 QRT_API qrt_status qrt_table_with_packed_rows(const qrt_table *table, const qrt_tensor *ids,
                                               const qrt_table *rows, qrt_table **out);
 
@@ -32,7 +32,8 @@ QRT_API qrt_status qrt_table_append(qrt_stream *stream, const qrt_table *table,
 QRT_API qrt_status qrt_table_without_keys(const qrt_table *table, const qrt_tensor *keys,
                                           qrt_table **out);
 
-/* The same version with its rows in one piece, at qrt_table_info.data. Copies them if need be. */
+/* Gives the same version with its rows contiguous, at qrt_table_info.data. Copies them if need
+ * be. */
 QRT_API qrt_status qrt_table_compact(const qrt_table *table, qrt_table **out);
 
 /* Names a version, in any process and after saving. */

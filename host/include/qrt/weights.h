@@ -9,20 +9,20 @@ QRT_BEGIN_DECLS
 
 typedef struct qrt_weights qrt_weights;
 
-/* The most int8 weights of one output: 255 * 128 times this fits int32. */
+/* The maximum number of int8 weights per output: 255 * 128 times this fits int32. */
 #define QRT_MAX_DEPTH 65793
 
 typedef struct qrt_weights_params {
     size_t size;
     const qrt_tensor *bias; /* float32 [outputs], on the host. NULL means zeros. */
-    int32_t groups;         /* Of a convolution. 0 means 1. */
+    int32_t groups;         /* A convolution's group count. 0 means 1. */
 } qrt_weights_params;
 
 typedef struct qrt_weights_info {
     qrt_dtype dtype;
     int rank; /* 2 for a linear layer, 4 for a convolution. */
     int64_t outputs, groups;
-    int64_t inputs;      /* Channels of one group. */
+    int64_t inputs;      /* Input channels per group. */
     int64_t kernel[2];   /* Height and width; ones for a linear layer. */
     int64_t depth;       /* kernel[0] * kernel[1] * inputs. */
     const void *values;  /* [outputs][kernel[0]][kernel[1]][inputs] */
