@@ -1,4 +1,4 @@
-/* The kernels that find where values belong in sorted sequences. See docs/sorting.md. */
+/* The kernels that find where values belong in sorted sequences. See docs/reductions.md. */
 #ifndef QRT_CPU_KERNELS_SEARCHSORTED_H
 #define QRT_CPU_KERNELS_SEARCHSORTED_H
 

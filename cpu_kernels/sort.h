@@ -1,4 +1,4 @@
-/* The kernels that put the positions of a line's values in order. See docs/sorting.md. */
+/* The kernels that put the positions of a line's values in order. See docs/reductions.md. */
 #ifndef QRT_CPU_KERNELS_SORT_H
 #define QRT_CPU_KERNELS_SORT_H
 

@@ -1,4 +1,4 @@
-/* The ops that find where values belong in a sorted sequence. docs/sorting.md has the search. */
+/* The ops that find where values belong in a sorted sequence. docs/reductions.md has the search. */
 #ifndef QRT_OPS_SEARCHSORTED_H
 #define QRT_OPS_SEARCHSORTED_H
 

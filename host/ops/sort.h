@@ -1,4 +1,4 @@
-/* The ops that give the positions of a line's values in order. docs/sorting.md has the order. */
+/* The ops that give the positions of a line's values in order. docs/reductions.md has the order. */
 #ifndef QRT_OPS_SORT_H
 #define QRT_OPS_SORT_H
 

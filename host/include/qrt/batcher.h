@@ -1,5 +1,5 @@
 /* A batcher answers many requests with few runs of a session. It joins requests only where the
- * graph proves that this changes no bit, and runs the others one by one. docs/batching.md says
+ * graph proves that this changes no bit, and runs the others one by one. docs/serving.md says
  * what it can prove. Like its session, it is for one thread at a time. */
 #ifndef QRT_BATCHER_H
 #define QRT_BATCHER_H
