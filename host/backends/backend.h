@@ -12,7 +12,7 @@ typedef struct qrt_token_range {
 /* The rows that are not padding, of a result whose leading axes are [samples][length]. */
 typedef struct qrt_needed_rows {
     size_t samples, length;
-    const qrt_token_range *ranges; /* For each sample. */
+    const qrt_token_range *ranges; /* The needed tokens of each sample. */
     const int32_t *rows;           /* The same tokens, counted over all samples. */
     size_t count;
 } qrt_needed_rows;
@@ -39,14 +39,15 @@ typedef struct qrt_kernel_entry {
     /* Optional. Runs once per op and device, under the device's `prepare_lock`. */
     qrt_status (*prepare)(qrt_queue *queue, const qrt_op *op, qrt_cached **out);
     qrt_status (*run)(qrt_queue *queue, const qrt_launch *launch);
-    bool emulates_float64; /* It takes that dtype on a device that lacks it too. */
-    /* Optional. The dtypes for which that op does not get the oracle's bits. */
+    bool emulates_float64; /* The kernel takes float64 even on a device without it. */
+    /* Optional. The dtypes for which the op does not get the oracle's bits. */
     qrt_dtype_set (*inexact)(const qrt_op_class *type);
 } qrt_kernel_entry;
 
 typedef struct qrt_backend {
     const char *name;
-    const qrt_kernel_entry *const *entries; /* As qrt_op_classes. NULL if it is not built. */
+    /* Indexed like qrt_op_classes. NULL if the backend is not built. */
+    const qrt_kernel_entry *const *entries;
 } qrt_backend;
 
 extern const qrt_backend qrt_reference_backend, qrt_cpu_backend, qrt_opencl_backend;
@@ -66,14 +67,16 @@ size_t qrt_usable_memory(const qrt_device *cpu);
  * `skipped` gets a line for each device or driver that is there but cannot be used. */
 size_t qrt_opencl_discover(qrt_device **devices, size_t first, size_t capacity, qrt_text *skipped);
 
-/* The same for the devices of the app's cl_context. `*count` goes in as the first free place. */
+/* As qrt_opencl_discover(), for the devices of the app's cl_context. On entry `*count` is the first
+ * free index. */
 qrt_status qrt_opencl_adopt_context(void *native_context, qrt_device **devices, size_t *count,
                                     size_t capacity);
 
 /* See qrt_stop_devices(). */
 void qrt_opencl_stop(void);
 
-/* Fails after that, and in the child of a fork, where the parent's drivers do not work. */
+/* Fails after qrt_opencl_stop(), and in the child of a fork, where the parent's drivers do not
+ * work. */
 qrt_status qrt_opencl_check_process(void);
 
 /* A discrete GPU's costs until they are measured. They are cautious, since a wrong move to a device

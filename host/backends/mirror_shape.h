@@ -30,8 +30,8 @@ static inline size_t qrt_avoid_extra_sectors(size_t row, size_t stride)
     return straddles && 3 * padded <= 4 * stride ? padded : stride;
 }
 
-/* Of the homes of `rows`, which may be only a count and sizes. `load_bytes` is the widest load of
- * their codes. */
+/* The device layout of the main store (`home`) of `rows`, which may be only a count and sizes.
+ * `load_bytes` is the widest load of their codes. */
 static inline qrt_mirror_shape qrt_shape_for_loads(const qrt_rows *rows, size_t load_bytes)
 {
     const size_t params = rows->param_bytes;
@@ -49,7 +49,7 @@ static inline qrt_mirror_shape qrt_shape_of_rows(const qrt_rows *rows, qrt_dtype
     return qrt_shape_for_loads(rows, QRT_SLICE_BYTES((size_t)qrt_dtype_bits(dtype)));
 }
 
-/* Of the log of `rows`, whose homes have that shape. */
+/* The device layout of the update log of `rows`, whose main store has `shape`. */
 static inline qrt_mirror_shape qrt_shape_of_log(const qrt_rows *rows, qrt_mirror_shape shape)
 {
     shape.rows = rows->log->capacity;

@@ -17,13 +17,14 @@
 typedef enum qrt_review {
     QRT_AFTER_REQUEST,
     QRT_AFTER_WARM_UP,
-    QRT_AT_TRIM /* The app wants all back that can go. */
+    QRT_AT_TRIM /* The app asked to free as much as possible. */
 } qrt_review;
 
-/* For one block. Starts as zeros. */
+/* The usage history of one block. Starts as zeros. */
 typedef struct qrt_demand {
-    size_t needed;   /* By the request in progress. */
-    size_t reserved; /* By warm-ups. A block that replaces a freed one should be this large. */
+    size_t needed; /* Bytes needed by the request in progress. */
+    /* Bytes needed by warm-ups. A block that replaces a freed one should be this large. */
+    size_t reserved;
     size_t latest_large;
     unsigned patience; /* How many more requests that latest large one counts as recent. */
 } qrt_demand;

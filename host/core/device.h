@@ -39,8 +39,8 @@ typedef struct qrt_queue {
     bool lacks_kernel;
 } qrt_queue;
 
-/* Asks how many codes equal either of `ends`, in `rows` runs of a tensor. All else is in elements.
- */
+/* Asks how many codes equal either of `ends`, in `rows` runs of a tensor. Offsets and lengths are
+ * in elements. */
 typedef struct qrt_end_count {
     const qrt_tensor *codes;
     size_t first, rows, length, pitch;
@@ -54,7 +54,7 @@ typedef struct qrt_device_ops {
     /* Frees the working memory of an idle queue, where its qrt_demand says so. */
     void (*review_memory)(qrt_queue *queue, qrt_review review);
 
-    /* The rest is NULL for a device that works in host memory, on the calling thread. */
+    /* The members below are NULL for a device that works in host memory, on the calling thread. */
     /* Fails while the device can take no work. */
     qrt_status (*check)(qrt_device *device);
     /* Replaces the rates of memory, rows and values with measured ones. */
@@ -71,9 +71,9 @@ typedef struct qrt_device_ops {
                          size_t bytes, bool ahead);
     qrt_status (*download)(qrt_queue *queue, const qrt_buffer *from, size_t offset, void *to,
                            size_t bytes);
-    /* Between two tensors on this device, with any strides. */
+    /* Copies between two tensors on this device, with any strides. */
     qrt_status (*copy)(qrt_queue *queue, const qrt_tensor *from, const qrt_tensor *to);
-    /* Adds the answer to two records, as the low and the high word. */
+    /* Adds the count to two records, as the low and the high word. */
     qrt_status (*count_ends)(qrt_queue *queue, const qrt_end_count *count, size_t first_record);
     qrt_status (*finish)(qrt_queue *queue);
     void (*native_handles)(qrt_queue *queue, void **context, void **native_queue);
@@ -86,17 +86,17 @@ struct qrt_device {
     const qrt_device_ops *ops;
     const struct qrt_backend *backend;
     qrt_device_info info;
-    size_t index;             /* Among the devices of any context. */
+    size_t index;             /* The device's position in every context's list. */
     qrt_costs costs;          /* The defaults. Profiles state sizes of work in these. */
-    qrt_costs measured_costs; /* A GPU's, once `is_measured`. */
+    qrt_costs measured_costs; /* A GPU's costs, once `is_measured`. */
     atomic_bool is_measured;
-    qrt_tuning tuning; /* Of its OpenCL kernels. */
+    qrt_tuning tuning; /* The parameters of its OpenCL kernels. */
     bool lacks_float64;
-    size_t alignment;                /* That kernels need of a tensor's first element. */
+    size_t alignment;                /* In bytes: what kernels need of a tensor's first element. */
     _Atomic uint64_t resident_bytes; /* Taken by mirrors of tables. */
-    _Atomic uint64_t table_budget;   /* The most that they may take. */
+    _Atomic uint64_t table_budget;   /* The limit on `resident_bytes`. */
     _Atomic uint64_t missed_deadlines;
-    unsigned generation;          /* Of forks, when it was made. */
+    unsigned generation;          /* qrt_fork_generation() at creation. */
     pthread_mutex_t prepare_lock; /* Held while an op is prepared for this device. */
 };
 
@@ -117,7 +117,7 @@ static inline uint64_t qrt_default_table_budget(uint64_t memory_bytes)
     return memory_bytes / 100 * 85;
 }
 
-/* What is left of the budget. */
+/* The bytes left in the table budget. */
 static inline uint64_t qrt_device_table_room(const qrt_device *device)
 {
     const uint64_t budget = device->table_budget, taken = device->resident_bytes;
@@ -127,7 +127,7 @@ static inline uint64_t qrt_device_table_room(const qrt_device *device)
 void qrt_device_init(qrt_device *device, const qrt_device_ops *ops,
                      const struct qrt_backend *backend);
 
-/* Take and leave `prepare_lock`, but not in the child of a fork, where a thread that is gone may
+/* Lock and unlock `prepare_lock`, but not in the child of a fork, where a thread that is gone may
  * hold it. Packing twice is harmless. */
 void qrt_device_begin_preparing(qrt_device *device);
 void qrt_device_end_preparing(qrt_device *device);

@@ -19,7 +19,7 @@ typedef unsigned qrt_dtype_set;
 typedef struct qrt_dtype_traits {
     const char *name;
     int bits;
-    int32_t lowest, highest; /* Of a code. */
+    int32_t lowest, highest; /* The range of codes. */
 } qrt_dtype_traits;
 
 extern const qrt_dtype_traits qrt_dtypes[QRT_DTYPE_COUNT];

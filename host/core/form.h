@@ -31,10 +31,10 @@ static inline int64_t qrt_vector_integer(const qrt_tensor_info *vector, int64_t 
 /* Sets row-major strides and the count, or fails if the shape is negative or too large. */
 qrt_status qrt_form_row_major(qrt_form *form);
 
-/* The same shape without gaps, with the axes in the same order in memory. */
+/* Gives the shape of `like` without gaps, with the axes in the same order in memory. */
 qrt_status qrt_form_gapless_like(const qrt_form *like, qrt_dtype dtype, qrt_form *form);
 
-/* The same, but with axis 1 moved last in memory. The rank is 2 or more. */
+/* Sets dense channels-last strides: axis 1 is last in memory. The rank is 2 or more. */
 qrt_status qrt_form_channels_last(qrt_form *form);
 
 /* True when axis 1 is nearer in memory than any later axis, and one of those is longer than 1. */

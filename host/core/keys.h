@@ -43,9 +43,9 @@ typedef struct qrt_key_edit {
     size_t wanted_count;
     bool must_be_new;
 
-    qrt_row_move *moves; /* Results: room for `removed_count`, */
+    qrt_row_move *moves; /* Output: the moved rows. Has room for `removed_count`. */
     size_t move_count;
-    int64_t *rows; /* and the row of each wanted key. */
+    int64_t *rows; /* Output: the row of each wanted key. */
 } qrt_key_edit;
 
 /* Makes a version that shares what it can with `from`. */

@@ -22,13 +22,13 @@ typedef struct qrt_loops {
 void qrt_plan_loops(const qrt_form *to, const qrt_form *from, const qrt_form *other,
                     qrt_loops *plan);
 
-/* The same for any operands, of which all but the first two may be NULL. */
+/* As qrt_plan_loops(), for any operands, of which all but the first two may be NULL. */
 void qrt_plan_loops_of(const qrt_form *const forms[QRT_LOOP_OPERANDS], qrt_loops *plan);
 
 /* If a source is strided along the columns, makes its shortest stride that of the rows. */
 void qrt_loops_face_transposition(qrt_loops *plan);
 
-/* Makes each element two of half the size. */
+/* Splits each element into two of half the size. */
 void qrt_loops_halve_elements(qrt_loops *plan);
 
 /* Where each operand's plane starts, counting planes in the order of the loops. */

@@ -28,7 +28,8 @@ static inline void *qrt_align_to_line(void *address)
     return (char *)address + (-(uintptr_t)address & (QRT_CACHE_LINE - 1));
 }
 
-/* These return NULL with the message set, for the caller to return QRT_ERR_MEMORY. Use free(). */
+/* On failure these return NULL with the message set, for the caller to return QRT_ERR_MEMORY. Use
+ * free(). */
 void *qrt_malloc(size_t count, size_t size);
 void *qrt_calloc(size_t count, size_t size);
 

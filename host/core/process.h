@@ -5,7 +5,7 @@
 /* Grows in the child of each fork. Threads and drivers started under another value are gone. */
 unsigned qrt_fork_generation(void);
 
-/* On the monotonic clock. */
+/* Seconds on the monotonic clock. */
 double qrt_seconds(void);
 
 #endif

@@ -23,7 +23,7 @@ qrt_status qrt_qparams_copy(const qrt_qparams *from, qrt_dtype dtype, qrt_qparam
 /* Checks that per-channel qparams match the shape. */
 qrt_status qrt_qparams_fit(const qrt_qparams *qparams, int rank, const int64_t *shape);
 
-/* For checked copies. */
+/* Compares qparams that came from qrt_qparams_copy(). */
 bool qrt_qparams_equal(const qrt_qparams *a, const qrt_qparams *b);
 
 qrt_qparam_block *qrt_qparam_block_retain(qrt_qparam_block *block);

@@ -19,7 +19,7 @@ void qrt_row_cache_part(qrt_cache_member *member);
  * other tables join, empty slots may replace them. */
 qrt_status qrt_row_cache_slots(qrt_cache_member *member, qrt_row_slots **out, uint64_t *first_key);
 
-/* Later callers of that find none of the member's rows. */
+/* Later callers of qrt_row_cache_slots() find none of the member's rows. */
 void qrt_row_cache_forget(qrt_cache_member *member);
 
 #endif

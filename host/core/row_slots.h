@@ -47,7 +47,7 @@ typedef struct qrt_row_slots {
     uint64_t reused, safe, waiting, freed;
     uint16_t *recent_misses; /* Fingerprints of keys that were refused. */
     uint64_t misses_noted;
-    uint64_t hand; /* Of the CLOCK that looks for rows to evict. */
+    uint64_t hand; /* The hand of the CLOCK eviction policy. */
 } qrt_row_slots;
 
 /* The most slots that fit in `bytes`, but no more than `rows` rows need. */

@@ -4,7 +4,7 @@
 
 #include "core/row_cache.h"
 
-/* Both accept NULL. */
+/* Retain and release both accept NULL. */
 qrt_row_source *qrt_row_source_retain(qrt_row_source *source);
 void qrt_row_source_release(qrt_row_source *source);
 

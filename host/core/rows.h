@@ -37,13 +37,13 @@ typedef struct qrt_store {
     size_t capacity, row_bytes;
     qrt_device_cache copies;
 
-    atomic_size_t used; /* Of a log. Each slot is written once. */
+    atomic_size_t used; /* In a log: the slots used. Each is written once. */
 
-    /* Of homes. */
+    /* The fields below are used only in the store of homes. */
     qrt_handover lock;         /* Guards the list. */
     struct qrt_rows *versions; /* The live ones, newest first. The list holds no references. */
     atomic_size_t version_count;
-    atomic_bool is_claimed; /* By the one thread that may write homes. */
+    atomic_bool is_claimed; /* Set by the one thread that may write homes. */
     uint64_t claims;        /* How many updates have held the claim. */
 } qrt_store;
 
@@ -54,8 +54,8 @@ typedef struct qrt_rows {
     uint8_t *data; /* All the rows in one piece, or NULL if any is patched. */
     int64_t count;
     size_t row_bytes;
-    size_t code_bytes;  /* A row's start, */
-    size_t param_bytes; /* then its scale and bias. */
+    size_t code_bytes;  /* The bytes of codes, which start a row. */
+    size_t param_bytes; /* The bytes of the scale and bias, which follow the codes. */
     /* The range of magnitudes among the nonzero scales and biases, or a wider one. It tells fast
      * kernels whether they may work at another power of two. */
     float min_param, max_param;
@@ -125,7 +125,7 @@ qrt_status qrt_rows_over_source(int64_t count, size_t code_bytes, size_t param_b
 /* Lists a finished version among those of its homes. */
 void qrt_rows_publish(qrt_rows *rows);
 
-/* Both accept NULL. */
+/* Retain and release both accept NULL. */
 qrt_rows *qrt_rows_retain(const qrt_rows *rows);
 void qrt_rows_release(qrt_rows *rows);
 
@@ -150,7 +150,7 @@ qrt_status qrt_rows_update(const qrt_rows *from, int64_t count, const qrt_row_ch
  * Never waits. Returns the map to read: the version's own, or a plain one once all are copied. */
 qrt_row_map qrt_rows_settle(const qrt_rows *rows, size_t most);
 
-/* The same rows in one piece: `from` itself, retained, or a copy. */
+/* Gives the same rows, contiguous: `from` itself, retained, or a copy. */
 qrt_status qrt_rows_compact(const qrt_rows *from, qrt_rows **out);
 
 #endif

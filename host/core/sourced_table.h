@@ -14,7 +14,7 @@ qrt_status qrt_read_source(const qrt_rows *rows,
                                               const uint8_t *data),
                            void *user);
 
-/* The same table, with all its rows read into memory. */
+/* Gives a copy of the table with all its rows read into memory. */
 qrt_status qrt_copy_from_source(const qrt_table *table, qrt_table **out);
 
 /* A plain table over borrowed rows, for the host's kernels. It needs no release. */

@@ -22,7 +22,8 @@ struct qrt_table {
     qrt_keys keys;
     qrt_misses *misses;
     uint64_t updates;
-    _Atomic uint64_t row_hash_sum; /* Their sum, or 0 until it is needed: see table_digest.h. */
+    /* The sum of the rows' hashes, or 0 until it is needed: see table_digest.h. */
+    _Atomic uint64_t row_hash_sum;
 };
 
 /* Whether an index out of range, or an unknown key, is counted and is no error. */
@@ -93,12 +94,13 @@ static inline void qrt_load_row_params(const uint8_t *at, qrt_dtype scale_dtype,
 qrt_status qrt_table_alloc(int64_t rows, int64_t dim, qrt_dtype dtype, qrt_dtype scale_dtype,
                            qrt_table **out);
 
-/* The same for rows that lie at `data`, with their zeros after them. Takes over the pages, also on
- * failure. */
+/* As qrt_table_alloc(), for rows that lie at `data`, with their zeros after them. Takes over the
+ * pages, also on failure. */
 qrt_status qrt_table_over_pages(const qrt_table_info *form, qrt_pages pages, uint8_t *data,
                                 qrt_table **out);
 
-/* Takes in the magnitudes of some rows. It replaces the seal for rows known to be finite. */
+/* Widens the table's range of scales and biases to cover these rows. It replaces the seal for rows
+ * known to be finite. */
 void qrt_table_measure(qrt_table *table, int64_t first, int64_t count);
 
 /* Refuses scales, biases or float values that are not finite. On failure it releases the table
@@ -110,7 +112,7 @@ qrt_status qrt_table_seal(qrt_table **table);
 qrt_status qrt_table_with_lookup_of(const qrt_table *table, const qrt_table *model,
                                     qrt_table **out);
 
-/* The same rows, indexed directly. */
+/* Gives a table of the same rows, without a mapping or keys. */
 qrt_status qrt_table_unmapped(const qrt_table *table, qrt_table **out);
 
 #endif

@@ -7,13 +7,13 @@
 #include <qrt/update.h>
 
 typedef struct qrt_table_change {
-    const int64_t *removed; /* Keys, which go first. */
+    const int64_t *removed; /* Keys to remove, before anything else. */
     size_t removed_count;
     /* Then each id gets its row of `rows`, which may be NULL. The ids are keys, or else stored
      * rows, of which each is in the table or is the next to append. */
     const int64_t *ids;
     const qrt_table *rows;
-    bool must_be_new; /* Of keys. */
+    bool must_be_new; /* Refuse a key that the table already has. */
 } qrt_table_change;
 
 qrt_status qrt_table_update(const qrt_table *table, const qrt_table_change *change,

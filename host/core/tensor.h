@@ -10,7 +10,7 @@ struct qrt_tensor {
     qrt_refs refs;
     qrt_tensor_info info;
     qrt_buffer *buffer;
-    int64_t offset; /* Of element [0, ..., 0], in bytes. */
+    int64_t offset; /* The byte offset of element [0, ..., 0]. */
     qrt_qparam_block *qparam_block;
 };
 

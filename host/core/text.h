@@ -1,4 +1,4 @@
-/* Builds a string in a fixed buffer, cutting what does not fit. */
+/* Builds a string in a fixed buffer, truncating what does not fit. */
 #ifndef QRT_CORE_TEXT_H
 #define QRT_CORE_TEXT_H
 

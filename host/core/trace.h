@@ -26,7 +26,7 @@ typedef struct qrt_span {
     uint32_t stream, device_index;
     const char *name;  /* A literal. */
     double start, end; /* By qrt_seconds(). */
-    uint64_t bytes;    /* Of a copy. */
+    uint64_t bytes;    /* The size of a copy. */
     char device[16];   /* Empty for none. */
     char label[QRT_MAX_LABEL_BYTES + 1];
 } qrt_span;
@@ -39,7 +39,7 @@ typedef struct qrt_trace_slot {
 struct qrt_trace {
     qrt_refs refs;
     double origin;
-    _Atomic int64_t offered; /* The first `capacity` of them have slots. */
+    _Atomic int64_t offered; /* Spans offered so far. The first `capacity` have slots. */
     int64_t capacity;
     qrt_trace_slot *slots;
 };
@@ -47,7 +47,7 @@ struct qrt_trace {
 /* A stream's end of a trace. `trace` changes only while the stream is idle. */
 typedef struct qrt_tracer {
     qrt_trace *trace; /* NULL when nothing records. */
-    bool is_own;      /* Or else it follows the context's. */
+    bool is_own;      /* If false, the stream follows the context's trace. */
     uint32_t stream;
     char label[QRT_MAX_LABEL_BYTES + 1];
 } qrt_tracer;
@@ -65,7 +65,7 @@ qrt_span qrt_span_of(const qrt_tracer *tracer, qrt_span_kind kind, const char *n
 
 void qrt_trace_add(qrt_trace *trace, const qrt_span *span);
 
-/* These two go round work on the calling thread, and do nothing unless it is traced. */
+/* Call these two around work on the calling thread, and do nothing unless it is traced. */
 static inline double qrt_span_begin(const qrt_tracer *tracer)
 {
     return qrt_is_tracing(tracer) ? qrt_seconds() : 0;

@@ -6,7 +6,7 @@
 
 typedef enum qrt_tuning_id {
     QRT_TUNE_BAG_GROUP_SIZE,
-    QRT_TUNE_BAG_ROWS_8, /* And float tables. */
+    QRT_TUNE_BAG_ROWS_8, /* Also used for float tables. */
     QRT_TUNE_BAG_ROWS_4,
     QRT_TUNE_BAG_ROWS_2,
     QRT_TUNE_CHANNEL_MAP_ITEMS,

@@ -9,7 +9,7 @@
 
 typedef struct qrt_kind qrt_kind;
 
-/* Among the inputs of "linear" and "conv2d", and of "embedding_bag". */
+/* Positions among the inputs of "linear" and "conv2d", and of "embedding_bag". */
 enum {
     QRT_DENSE_WEIGHT = 1,
     QRT_DENSE_BIAS,
@@ -18,10 +18,10 @@ enum {
     QRT_DENSE_INPUT_SHIFT
 };
 enum { QRT_BAG_TABLES = 3 };
-/* Among the inputs of "table_product", "search" and "read_hits". */
+/* Positions among the inputs of "table_product", "search" and "read_hits". */
 enum { QRT_SCAN_TABLE = 1 };
 
-/* It does not move or change once it is in a graph, but for `info.snr_db` and its note. */
+/* A node does not move or change once it is in a graph, except for `info.snr_db` and its note. */
 typedef struct qrt_node {
     qrt_node_info info;
     const qrt_kind *kind; /* NULL for a source: an input, a constant or a table. */
@@ -69,7 +69,7 @@ qrt_status qrt_node_set_note(qrt_node *node, const char *note);
 
 bool qrt_node_is(const qrt_node *node, const char *op);
 
-/* For its traits. A node without an op has none. */
+/* The node's op class, for its traits. A node without an op gets an empty class. */
 static inline const qrt_op_class *qrt_class_of(const qrt_node *node)
 {
     static const qrt_op_class none;

@@ -36,7 +36,7 @@ typedef struct qrt_field {
 /* Reads the node's attributes, and refuses any other. The list ends with a NULL name. */
 qrt_status qrt_read_fields(const qrt_draft *draft, const qrt_field *fields);
 
-/* The same for an object within the attributes. */
+/* As qrt_read_fields(), for an object within the attributes. */
 qrt_status qrt_read_object(const json_t *object, const qrt_field *fields);
 
 static inline bool qrt_has_member(const json_t *object, const char *name)
@@ -58,7 +58,7 @@ const qrt_tensor_info *qrt_draft_form(const qrt_draft *draft, size_t input);
 qrt_status qrt_draft_constant(const qrt_draft *draft, size_t input, const char *what,
                               const qrt_tensor **out);
 
-/* The same for float32 [count]. */
+/* As qrt_draft_constant(), for a float32 [count] vector. */
 qrt_status qrt_draft_floats(const qrt_draft *draft, size_t input, const char *what, int64_t count,
                             const float **out);
 
@@ -69,7 +69,7 @@ struct qrt_kind {
     const char *name;
     size_t least_inputs, most_inputs; /* The first `least_inputs` must be present. */
     uint32_t operands;                /* Bit i says that input i is read at each run. */
-    bool takes_tables;                /* Among the other inputs. */
+    bool takes_tables;                /* Inputs that are not operands may be tables. */
     /* Reads the attributes, and makes the node's `op`, or else its `sizes` and `plan`. */
     qrt_status (*build)(const qrt_draft *draft);
     /* As in qrt_op_class, whose rule serves where this is NULL. */

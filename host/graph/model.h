@@ -25,11 +25,12 @@ void qrt_solve_sizes(const qrt_graph *graph, qrt_shape_source shape_of, const vo
  * otherwise NULL. */
 qrt_model *qrt_live_model_poll(qrt_live_model *live, uint64_t *seen);
 
-/* Sees each value but tables in order, once it is complete. The tensor has any strides, lies on any
- * device, and is valid during the call alone. The watcher may use the session's stream. */
+/* A callback that sees each value except tables, in order, once it is complete. The tensor has any
+ * strides, lies on any device, and is valid during the call alone. The watcher may use the
+ * session's stream. */
 typedef qrt_status (*qrt_watcher)(void *user, qrt_value value, const qrt_tensor *tensor);
 
-/* NULL stops it. */
+/* A NULL watcher stops watching. */
 void qrt_session_watch(qrt_session *session, qrt_watcher watcher, void *user);
 
 #endif

@@ -17,8 +17,8 @@ void qrt_node_free(qrt_node *node);
 typedef struct qrt_result {
     qrt_form form;
     int64_t sizes[QRT_MAX_RANK]; /* The values of the node's expressions. */
-    int64_t offset;              /* Of a view, in elements. */
-    bool views_a_copy;           /* A row-major one. */
+    int64_t offset;              /* A view's offset, in elements. */
+    bool views_a_copy;           /* The view is of a row-major copy of its input. */
 } qrt_result;
 
 qrt_status qrt_node_infer(const qrt_node *node, const int64_t *graph_sizes,

@@ -12,7 +12,7 @@ typedef struct qrt_rewrite {
     uint32_t *uses;       /* By live nodes and outputs. 0 means that it is dead. */
     qrt_value *last_user; /* QRT_NO_VALUE if it is an output. */
     qrt_value *scratch;   /* Room for the inputs of any node, and 4 more. */
-    qrt_shapes shapes;    /* Of the live values, once the pass has asked for them. */
+    qrt_shapes shapes; /* Symbolic shapes of the live values, once the pass has asked for them. */
 } qrt_rewrite;
 
 /* Starts `to` with the sizes and the metadata. */

@@ -16,7 +16,7 @@
 /* Up to QRT_MAX_RANK expressions, in postfix order. Starts zeroed. */
 typedef struct qrt_size_list {
     int count;
-    uint16_t ends[QRT_MAX_RANK]; /* Of each expression, in `terms`. */
+    uint16_t ends[QRT_MAX_RANK]; /* Where each expression ends in `terms`. */
     bool varies;                 /* Some expression names a size. */
     struct qrt_size_term *terms;
 } qrt_size_list;

@@ -24,7 +24,8 @@ typedef struct qrt_entry {
     bool column_major;
     bool big_endian;
     char *checksums; /* See checksum.h. NULL in a file that another program wrote. */
-    const struct qrt_entry *page_checksums; /* See page_checksums.h. Or NULL, with a lead of 0. */
+    /* See page_checksums.h. May be NULL; `page_lead` is then 0. */
+    const struct qrt_entry *page_checksums;
     size_t page_lead;
 } qrt_entry;
 
@@ -34,14 +35,15 @@ typedef struct qrt_catalog {
     qrt_named_list tensors;  /* qrt_entry */
     qrt_named_list tables;   /* qrt_file_table */
     qrt_named_list metadata; /* qrt_file_metadata */
-    json_t *graph;           /* Of a model file, for host/graph/ to read. */
-    json_t *delta;           /* Of a delta file, for delta_file.c to read. */
+    json_t *graph;           /* A model file's graph, for host/graph/ to read. */
+    json_t *delta;           /* A delta file's record, for delta_file.c to read. */
     struct qrt_catalog_block *blocks;
 } qrt_catalog;
 
 void qrt_catalog_clear(qrt_catalog *catalog);
 
-/* Zeroed memory, and a copy of a string, that last until the catalog is cleared. Or NULL. */
+/* Zeroed memory, and a copy of a string, that last until the catalog is cleared. NULL if memory ran
+ * out. */
 void *qrt_catalog_alloc(qrt_catalog *catalog, size_t bytes);
 char *qrt_catalog_keep(qrt_catalog *catalog, const char *text);
 

@@ -9,8 +9,9 @@ qrt_status qrt_file_writer_table(qrt_file_writer *writer, const char *name, cons
 /* Lists the table `original` under a second name, without storing it again. */
 qrt_status qrt_file_writer_alias(qrt_file_writer *writer, const char *name, const char *original);
 
-/* Borrows row-major `data` until the commit. `*name` is a wish, and becomes the name in the file,
- * which lasts as long as the writer. Add the tables first: they must get their own names. */
+/* Borrows row-major `data` until the commit. `*name` is the preferred name, and is replaced by the
+ * name in the file, which lasts as long as the writer. Add the tables first: they must get their
+ * own names. */
 qrt_status qrt_file_writer_tensor(qrt_file_writer *writer, const char **name, qrt_dtype dtype,
                                   int rank, const int64_t *shape, const void *data);
 

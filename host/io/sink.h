@@ -1,4 +1,4 @@
-/* A file that appears whole or not at all: written apart, synced and renamed. */
+/* A file that appears whole or not at all: written to a temporary file, synced and renamed. */
 #ifndef QRT_IO_SINK_H
 #define QRT_IO_SINK_H
 
@@ -22,7 +22,8 @@ qrt_status qrt_sink_reserve(qrt_sink *sink, uint64_t bytes);
 
 qrt_status qrt_sink_write(qrt_sink *sink, uint64_t offset, const void *data, size_t bytes);
 
-/* Meets a disk's late errors now. For several files, sync each before committing any. */
+/* Syncs the file, so that delayed write errors are reported now. For several files, sync each
+ * before committing any. */
 qrt_status qrt_sink_sync(qrt_sink *sink);
 
 qrt_status qrt_sink_commit(qrt_sink *sink);

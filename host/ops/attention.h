@@ -13,7 +13,7 @@ typedef struct qrt_attention_op {
 
 extern const qrt_op_class qrt_attention_class;
 
-/* The op's own, or else 1 / sqrt(depth). */
+/* The op's scale, or by default 1 / sqrt(depth). */
 float qrt_attention_scale(const qrt_op *op, int64_t depth);
 
 /* An operand's strides along the batch, positions, heads and columns. A mask or a bias has queries

@@ -15,12 +15,12 @@ extern const qrt_op_class qrt_quantize_class, qrt_dequantize_class, qrt_batch_no
 
 typedef struct qrt_channel_op {
     qrt_op base;
-    qrt_dtype dtype; /* Of the codes, or float32 if there are none. */
+    qrt_dtype dtype; /* The dtype of the codes, or float32 if there are none. */
     qrt_qparams in_qparams;
     bool relu;
     bool checked;      /* See checked_quantize.h. */
     bool fits_int32;   /* No 8-bit input takes a batch norm past that range. */
-    int axis;          /* Of the channels, when there are several. */
+    int axis;          /* The channel axis, when there are several channels. */
     qrt_array factors; /* float: 1 / scale, scale, alpha or multipliers. */
     qrt_array terms;   /* int32_t zero points; float beta or divisors. After the wrapped factors. */
 } qrt_channel_op;

@@ -7,8 +7,8 @@
 
 #include "ops/channel_map.h"
 
-/* A sample is refused if one excess reaches the first, as those of NaN and infinity do, or if the
- * mean of the squared excesses passes the second. */
+/* A sample is refused if one excess reaches the first limit below, as NaN and infinity do, or if
+ * the mean squared excess passes the second limit. */
 #define QRT_REFUSED_EXCESS 4096
 #define QRT_MOST_MEAN_SQUARED_EXCESS 16
 

@@ -25,14 +25,14 @@ typedef struct qrt_dense_op {
     const float *alpha, *beta; /* [outputs] */
     bool bounded; /* The input is codes, and no result can pass 2^30 before it is rounded. */
     float gamma;  /* The residual's factor. */
-    qrt_array input_scale, input_shift; /* Of float: [inputs], or empty and NULL. */
+    qrt_array input_scale, input_shift; /* float [inputs], or empty and NULL. */
 } qrt_dense_op;
 
 /* Channels come last on both sides. A linear layer has one image, one pixel high and with a pixel
  * for each row. */
 typedef struct qrt_dense_extents {
     int64_t images, in[2], out[2];
-    int64_t pixels;                /* Of the output, over all images. */
+    int64_t pixels;                /* Output pixels, over all images. */
     int64_t in_stride, out_stride; /* In elements, between pixels. The residual has no gaps. */
 } qrt_dense_extents;
 

@@ -41,7 +41,7 @@ typedef struct qrt_map {
     bool relu;
     bool moves_bits; /* A copy that converts nothing. */
     float scalar;    /* In a clamp, the lower bound. */
-    float ceiling;   /* Its upper bound. */
+    float ceiling;   /* A clamp's upper bound. */
     qrt_qparams in_qparams[2];
     /* For codes. One input: its scale, and 1 / the output's. A sum: what multiplies each input's
      * steps. A product: what multiplies the product of the steps, and 1. */

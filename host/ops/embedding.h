@@ -65,7 +65,7 @@ qrt_status qrt_group_subset(const qrt_group_op *group, const size_t *features, s
 /* How one call's indices fall into bags. */
 typedef struct qrt_bag_shape {
     int64_t batch;        /* Bags per feature. */
-    int64_t fixed_length; /* Of every bag, when there are no bounds. */
+    int64_t fixed_length; /* The length of every bag, when there are no bounds. */
 } qrt_bag_shape;
 
 /* For inputs that `infer` has accepted. */

@@ -21,8 +21,8 @@ bool qrt_op_moves_values(const qrt_op *op);
 /* Holds the op's results before they are rounded to codes, if `inputs` holds its inputs. */
 qrt_interval qrt_op_output_interval(const qrt_op *op, qrt_interval inputs);
 
-/* Outside this the op is flat, to well within one step of an 8-bit result. So clipping its input
- * there loses nothing. */
+/* Outside this interval the op is flat, to well within one step of an 8-bit result. So clipping its
+ * input there loses nothing. */
 qrt_interval qrt_op_responsive_interval(const qrt_op *op);
 
 #endif

@@ -4,7 +4,7 @@
 
 #include "ops/op.h"
 
-/* In bytes, of an operand's first element. */
+/* The alignment, in bytes, that an operand's first element needs. */
 static inline size_t qrt_op_alignment(const qrt_op *op, const qrt_device *device, qrt_dtype dtype)
 {
     const size_t vector = op->type->operands == QRT_ELEMENTWISE ? device->alignment : 1;

@@ -1,4 +1,5 @@
-/* Lengths of axes as expressions of a graph's sizes, for passes that must prove two of them equal.
+/* Symbolic shapes: lengths of axes as expressions of a graph's sizes, for passes that must prove
+ * two of them equal.
  *
  * A length is a polynomial in *atoms*: the sizes, and whatever no polynomial can say, such as
  * "height // 2". Each is stored once, in a normal form, so equal handles mean equal lengths in

@@ -10,7 +10,7 @@ extern const qrt_op_class qrt_cumsum_class, qrt_softmax_class, qrt_layer_norm_cl
 typedef struct qrt_lines_op {
     qrt_op base;
     qrt_dtype dtype;
-    qrt_axis_list axes; /* That a line runs along. None means all. */
+    qrt_axis_list axes; /* The axes that a line runs along. None means all. */
     bool reduces, keepdim;
     int32_t p;
     float eps;

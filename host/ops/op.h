@@ -8,7 +8,8 @@
 
 #include <qrt/schema.h>
 
-/* With names of their own. An op's list of inputs is never shorter; absent ones are NULL. */
+/* The maximum number of named inputs. An op's list of inputs is never shorter; absent ones are
+ * NULL. */
 #define QRT_MAX_INPUTS 5
 
 /* An attribute is a field of the op's struct. Only QRT_DERIVED ones may have these types. */
@@ -70,7 +71,7 @@ typedef enum qrt_role {
     QRT_ROLE_JOIN       /* cat and stack. */
 } qrt_role;
 
-/* Of real values, not codes. */
+/* An interval of real values, not codes. */
 typedef struct qrt_interval {
     float low, high;
 } qrt_interval;
@@ -105,7 +106,7 @@ int qrt_leading_axes(const qrt_op *op, const qrt_axis_query *query);
 /* The one description of an op. A field left at zero is always safe. */
 typedef struct qrt_op_class {
     const char *name;
-    qrt_dtype_set dtypes;            /* That it has kernels for: its rows in the registry. */
+    qrt_dtype_set dtypes; /* The dtypes that it has kernels for: its rows in the registry. */
     const qrt_attribute *attributes; /* Ends with a NULL name. */
     const char *input_names[QRT_MAX_INPUTS];
     int required_inputs;
@@ -124,16 +125,17 @@ typedef struct qrt_op_class {
 
     /* Traits, for the passes and the quantizer. */
     qrt_role role;
-    bool requantizes;        /* It heeds the setup's `out_qparams`. */
-    bool fuses_relu;         /* Its attribute "relu" takes the place of a ReLU that follows. */
-    bool channels_second;    /* Its channels are axis 1, not the last. */
-    bool moves_values;       /* It only copies, picks or averages its inputs' values, */
-    bool pools_channels;     /* within each channel, */
-    bool takes_maximum;      /* and gives the greatest. */
-    bool is_steep;           /* It magnifies the error of a small input without bound. */
-    bool gates;              /* It multiplies its input by a factor from 0 to 1. */
-    qrt_interval output;     /* Holds every result. */
-    qrt_interval responsive; /* Outside this it is flat, to well within a step of 8-bit codes. */
+    bool requantizes;     /* It uses the setup's `out_qparams`. */
+    bool fuses_relu;      /* Its attribute "relu" takes the place of a ReLU that follows. */
+    bool channels_second; /* Its channels are axis 1, not the last. */
+    bool moves_values;    /* It only copies, picks or averages its inputs' values. */
+    bool pools_channels;  /* It moves values within each channel only. */
+    bool takes_maximum;   /* It moves values by taking their maximum. */
+    bool is_steep;        /* It magnifies the error of a small input without bound. */
+    bool gates;           /* It multiplies its input by a factor from 0 to 1. */
+    qrt_interval output;  /* Holds every result. */
+    /* Outside this input range the op is flat, to well within a step of 8-bit codes. */
+    qrt_interval responsive;
     /* Gives the output's axis whose position i is computed from position i of the query's axis and
      * from no other, in a way that depends neither on i nor on the length. Else QRT_NO_AXIS.
      * Without it, requests are not joined across the op. */
@@ -145,7 +147,7 @@ typedef struct qrt_op_class {
     /* Kernels only set record 0 when they meet bad data. This names the first bad value in
      * row-major host copies of the inputs, so every device gives the same message. */
     qrt_status (*diagnose)(const qrt_op *op, qrt_tensor *const *inputs);
-    /* Takes in the other records of a run that succeeded. */
+    /* Consumes the other records of a run that succeeded. */
     void (*collect)(const qrt_op *op, const uint32_t *records);
     void (*destroy)(qrt_op *op);
 } qrt_op_class;
@@ -168,7 +170,8 @@ void *qrt_op_alloc(const qrt_op_class *type, size_t bytes);
 /* Ends a create function: returns the op through `out`, or releases it if `status` is an error. */
 qrt_status qrt_op_complete(qrt_status status, qrt_op *op, qrt_op **out);
 
-/* Likewise, for an op with a schema whose attributes are set: ends with its class's `init`. */
+/* As qrt_op_complete(), for an op with a schema whose attributes are set: ends with its class's
+ * `init`. */
 qrt_status qrt_op_init(qrt_op *op, const qrt_op_setup *setup, qrt_op **out);
 
 /* NULL if the class has none of that name. */

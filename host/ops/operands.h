@@ -21,8 +21,8 @@ static inline qrt_qparams qrt_qparams_or_none(const qrt_qparams *qparams)
 qrt_status qrt_take_qparams(const char *what, qrt_dtype dtype, const qrt_qparams *given,
                             bool needed, qrt_qparams *out);
 
-/* The same for an output, which has them if `input` has. All zero selects `fallback`, which may be
- * NULL. */
+/* As qrt_take_qparams(), for an output, which has qparams if `input` has. All zero selects
+ * `fallback`, which may be NULL. */
 qrt_status qrt_take_out_qparams(qrt_dtype dtype, const qrt_qparams *input, float scale,
                                 int32_t zero_point, const qrt_qparams *fallback, qrt_qparams *out);
 

@@ -22,7 +22,7 @@ typedef struct qrt_map_step {
     int64_t element_bytes[QRT_LOOP_OPERANDS];
     const qrt_tensor *tensors[QRT_LOOP_OPERANDS];
     int64_t to_offset; /* In bytes, from the output's first element. */
-    int64_t count;     /* Of the plan's elements. It may be 0. */
+    int64_t count;     /* The number of elements that the loops cover. It may be 0. */
 } qrt_map_step;
 
 static inline size_t qrt_map_step_count(const qrt_op *op)

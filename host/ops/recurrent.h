@@ -20,10 +20,10 @@ typedef struct qrt_recurrent_op {
     bool reverse, batch_first;
     int64_t hidden, gates, states;
     qrt_op *product;      /* The linear layer of each step. */
-    qrt_weights *weights; /* Those of `product`. */
+    qrt_weights *weights; /* The weights of `product`. */
 } qrt_recurrent_op;
 
-/* Of a row-major x, state or result, in floats. */
+/* The strides of a row-major x, state or result, in floats. */
 typedef struct qrt_step_strides {
     int64_t step, sample;
 } qrt_step_strides;

@@ -34,10 +34,11 @@ qrt_length qrt_shape_count(qrt_lengths *l, const qrt_shape *shape);
 /* The rule for a result that has the shape of the first operand. */
 void qrt_keep_shape(const qrt_shaping *s, qrt_length *out);
 
-/* The same, but the result's last axis has the length that it has in the example. */
+/* As qrt_keep_shape(), but the result's last axis has the length that it has in the example. */
 void qrt_fix_last_axis(const qrt_shaping *s, qrt_length *out);
 
-/* For a class's `independent_axis`: every axis keeps its place, but for the one that is mixed. */
+/* For a class's `independent_axis`: every axis keeps its place, except the one that the op
+ * mixes. */
 static inline int qrt_axis_unless(const qrt_axis_query *query, int mixed)
 {
     return query->axis == mixed || query->axis == mixed + query->rank ? QRT_NO_AXIS : query->axis;

@@ -7,7 +7,7 @@
 /* The output's length along the axis says how many positions are wanted. */
 typedef struct qrt_sort_op {
     qrt_op base;
-    int32_t k; /* Of "topk". */
+    int32_t k; /* Used only by "topk". */
     int32_t axis;
     bool descending;
 } qrt_sort_op;

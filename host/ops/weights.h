@@ -13,7 +13,8 @@ struct qrt_weights {
     qrt_refs refs;
     qrt_weights_info info;
     qrt_tensor *values;
-    /* Sums of the magnitudes of int8 weights: the most that one output has of one sign, and all. */
+    /* Sums of the magnitudes of int8 weights: the largest sum of one sign for any one output, and
+     * the total. */
     int64_t greatest_sum, total;
     int32_t *totals; /* The sum of each output's int8 weights, then QRT_TOTALS_SLACK zeros. */
     /* A backend finds or adds the device's entry, so that ops share what is packed. */

@@ -13,7 +13,7 @@ typedef struct qrt_grid {
 typedef struct qrt_bins {
     int32_t capacity;
     qrt_grid grid;
-    int64_t zeros;           /* They are in no bin. */
+    int64_t zeros;           /* The number of zeros, which are in no bin. */
     int64_t *counts, *spare; /* [capacity] each. counts[0] is the lowest bin. */
 } qrt_bins;
 

@@ -10,7 +10,7 @@
 typedef struct qrt_density_cell {
     double low, high, count;
     double half_density;             /* 0 when all its values are equal. */
-    double count_beyond, sum_beyond; /* Of the cells further from zero. */
+    double count_beyond, sum_beyond; /* Totals over the cells further from zero. */
 } qrt_density_cell;
 
 /* The magnitudes of the values of one sign. */

@@ -35,7 +35,8 @@ static inline void qrt_observer_unlock(qrt_observer *const *observer)
     __attribute__((cleanup(qrt_observer_unlock), unused)) qrt_observer *const locked_##observer =  \
         (pthread_mutex_lock(&(observer)->lock), (observer))
 
-/* Gives an observer that has no channels yet these, with empty ranges. Others must match. */
+/* Sets the channel count of an observer that has none yet, with empty ranges. Otherwise the count
+ * must match. */
 qrt_status qrt_observer_fix_channels(qrt_observer *observer, size_t channels);
 
 /* Fails if the observer cannot count this many more values. */

@@ -26,7 +26,7 @@ struct qrt_context {
     pthread_mutex_t discovery_lock;
     char skipped_devices[2048];
     qrt_costs costs[QRT_MAX_DEVICES];    /* A size of 0 leaves the device's own. */
-    atomic_bool failed[QRT_MAX_DEVICES]; /* The driver refused work, so "auto" passes it over. */
+    atomic_bool failed[QRT_MAX_DEVICES]; /* The driver refused work, so "auto" skips the device. */
     _Atomic(qrt_profile *) profiles[QRT_MAX_DEVICES]; /* Saved ones, loaded with the drivers. */
     bool has_given_costs;
     uint8_t
@@ -43,7 +43,7 @@ struct qrt_context {
 /* The first call for a GPU may take a moment. */
 const qrt_costs *qrt_measured_costs(const qrt_context *context, const qrt_device *gpu);
 
-/* Leaving aside those that the caller or a profile gives. */
+/* The device's own costs, ignoring any that the caller or a profile gives. */
 static inline const qrt_costs *qrt_own_costs(const qrt_context *context, const qrt_device *device)
 {
     return device->info.kind == QRT_DEVICE_GPU ? qrt_measured_costs(context, device)
@@ -64,7 +64,7 @@ qrt_status qrt_context_create_serial(qrt_context **out);
 /* Looks up "reference", "cpu" or "opencl:N". The context keeps the reference. */
 qrt_status qrt_context_device(qrt_context *context, const char *name, qrt_device **out);
 
-/* The same, for an argument that must be "opencl:N". */
+/* As qrt_context_device(), for a name that must be "opencl:N". */
 qrt_status qrt_context_opencl_device(qrt_context *context, const char *device, qrt_device **out);
 
 #endif

@@ -11,18 +11,18 @@ static inline bool qrt_is_fault(qrt_status status)
 }
 
 /* Says that the CPU takes over work that `device` failed with `failure` and the current message.
- * Counts and logs that, and after a driver error has "auto" pass the device over. */
+ * Counts and logs that, and after a driver error has "auto" skip the device. */
 void qrt_report_fallback(qrt_context *context, const qrt_device *device, qrt_status failure);
 
 /* Gives the log each line of `text`. */
 void qrt_log_lines(const qrt_context *context, const char *text);
 
-/* For after an op has failed on `device`. If that was for want of a working kernel, "auto" keeps
+/* For after an op has failed on `device`. If that was for lack of a working kernel, "auto" keeps
  * this kind of op off the device until it is revived. Other ops still go there. */
 void qrt_note_lacking_kernel(qrt_stream *stream, const qrt_device *device, const qrt_op *op);
 
 /* The device ran out of memory for an op's tables or weights. Trying again costs an upload, so
- * "auto" leaves that for a while, which grows with each failure. */
+ * "auto" backs off, for longer after each failure. */
 void qrt_pause_uploads(qrt_context *context, const qrt_device *device);
 
 bool qrt_uploads_are_paused(const qrt_context *context, const qrt_device *device);

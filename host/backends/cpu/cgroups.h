@@ -10,10 +10,10 @@
 #define QRT_CGROUP_ROOT "/sys/fs/cgroup"
 #define QRT_OWN_CGROUPS "/proc/self/cgroup"
 
-/* In whole processors. INT_MAX if there is none. */
+/* The CPU quota, in whole processors. INT_MAX if there is none. */
 int qrt_cgroup_quota(const char *root, const char *memberships);
 
-/* In bytes. INT64_MAX if there is none. */
+/* The memory limit, in bytes. INT64_MAX if there is none. */
 int64_t qrt_cgroup_memory(const char *root, const char *memberships);
 
 #endif

@@ -16,7 +16,8 @@ typedef struct qrt_bag_job {
     char *out;
     size_t out_stride, out_size;
     uint32_t *records;
-    /* Those with more than a thread's share of the rows, in order. All threads pool each. */
+    /* The bags with more than one thread's share of the rows, in order. Each is split across all
+     * threads. */
     const int64_t *long_bags;
     size_t long_count;
 } qrt_bag_job;
@@ -38,10 +39,10 @@ size_t qrt_find_long_bags(qrt_bag_job *job, size_t threads, int64_t list[QRT_MAX
 
 void qrt_pool_long_bags(qrt_queue *queue, const qrt_bag_job *job, void *memory);
 
-/* For a group whose rows are all in memory. */
+/* Runs a group whose rows are all in memory. */
 qrt_status qrt_host_pool_bags(qrt_queue *queue, const qrt_launch *launch);
 
-/* For a group with row sources. It finds their rows, and then runs a group of tables in memory. */
+/* Runs a group with row sources: finds their rows, and then runs a group of tables in memory. */
 qrt_status qrt_host_run_sourced_bags(qrt_queue *queue, const qrt_launch *launch);
 
 #endif

@@ -29,7 +29,7 @@ void qrt_host_review_memory(qrt_queue *queue, qrt_review review);
 /* The queue's working memory, valid until the next call. NULL means QRT_ERR_MEMORY. */
 void *qrt_host_scratch(qrt_queue *queue, size_t bytes);
 
-/* Other such memory, for an op that runs other ops, which use the first. */
+/* A second scratch buffer, for an op whose inner ops use qrt_host_scratch(). */
 void *qrt_host_outer_scratch(qrt_queue *queue, size_t bytes);
 
 typedef struct qrt_task_scratch {
@@ -37,7 +37,7 @@ typedef struct qrt_task_scratch {
     size_t step;
 } qrt_task_scratch;
 
-/* The same memory, as `bytes` for each task, aligned to cache lines. */
+/* Divides the queue's scratch into `bytes` for each task, aligned to cache lines. */
 qrt_status qrt_host_task_scratch(qrt_queue *queue, size_t tasks, size_t bytes,
                                  qrt_task_scratch *out);
 
@@ -60,7 +60,7 @@ static inline qrt_host_device *qrt_host_of(const qrt_queue *queue)
 #define QRT_KERNEL(queue, name) ((void)(queue), qrt_##name##_scalar)
 #endif
 
-/* The same, for a kernel that also has a `qrt_NAME_avx512`. */
+/* As QRT_KERNEL, for a kernel that also has a `qrt_NAME_avx512`. */
 #ifdef QRT_HAVE_AVX2
 #define QRT_WIDEST_KERNEL(queue, name)                                                             \
     (qrt_host_of(queue)->kernels.has_avx512 ? qrt_##name##_avx512 : QRT_KERNEL(queue, name))
@@ -81,7 +81,7 @@ size_t qrt_host_task_count(const qrt_queue *queue, const qrt_work *work, size_t 
 /* Runs the tasks, and adds their time to the queue's timing. */
 void qrt_host_run_tasks(qrt_queue *queue, qrt_task task, void *arg, size_t count);
 
-/* Runs the kernel over [0, count), cut at multiples of `grain`. */
+/* Runs the kernel over [0, count), split at multiples of `grain`. */
 void qrt_host_run_range(qrt_queue *queue, const qrt_work *work, qrt_range_kernel kernel,
                         const void *args, size_t count, size_t grain);
 

@@ -6,7 +6,8 @@
 #include "backends/cpu_launch/bags.h"
 #include "core/sourced_table.h"
 
-/* Where a request finds one source's rows. They count from 1, and are followed as a table's are. */
+/* Where a request finds one source's rows. Rows count from 1, and have the same trailing padding as
+ * a table's. */
 typedef struct qrt_found_rows {
     uint8_t *data;
     int64_t count;
@@ -14,7 +15,7 @@ typedef struct qrt_found_rows {
 
 typedef struct qrt_sourced_run {
     const qrt_group_op *group;
-    int64_t *starts;          /* Of each feature's indices, and then the last one's end. */
+    int64_t *starts;          /* The start of each feature's indices, then the end of the last. */
     int32_t *slots;           /* For each index of a feature with a source: see row_slots.h. */
     qrt_source_visit *visits; /* These two have an element for each of the group's sources. */
     qrt_found_rows *rows;

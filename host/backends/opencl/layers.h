@@ -37,7 +37,7 @@ typedef struct qrt_cl_weights {
     qrt_cached base;
     cl_mem values;
     bool direct;  /* The groups are too narrow for a matrix product each. */
-    size_t words; /* Of four int8, for one output; in a direct layer, for each tap of one. */
+    size_t words; /* Words of four int8 per output; in a direct layer, per tap of an output. */
     size_t pitch; /* Words or floats from one step of depth to the next. */
 } qrt_cl_weights;
 
@@ -69,11 +69,11 @@ qrt_status qrt_cl_multiply(qrt_queue *queue, const qrt_cl_product *product, cl_m
 qrt_status qrt_cl_override_gemm(const qrt_cl_device *device, size_t count, const char **names,
                                 const size_t *values);
 
-/* Comes before the device's first product. The caller holds its `prepare_lock`. */
+/* Call before the device's first GEMM. The caller holds its `prepare_lock`. */
 qrt_status qrt_cl_prepare_clblast(qrt_cl_device *device);
 
-/* Comes before a product that needs working memory, and may change how much. Fails if CLBlast gets
- * such products wrong on this device. */
+/* Call before a GEMM that needs scratch memory; it may change how much. Fails if CLBlast gets such
+ * products wrong on this device. */
 qrt_status qrt_cl_prove_clblast(qrt_queue *queue);
 
 #endif

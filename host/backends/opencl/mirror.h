@@ -10,14 +10,14 @@ typedef struct qrt_cl_mirror {
     qrt_store_copy copy;
     /* One buffer, which it may share, or else several of its own with 2^shift rows each. */
     cl_mem segments[QRT_MAX_SEGMENTS];
-    struct qrt_cl_slab *slab; /* The shared one, or NULL. */
+    struct qrt_cl_slab *slab; /* The shared buffer, or NULL. */
     size_t segment_count, offset;
     unsigned shift;
     size_t stride, params_at, bytes;
     size_t own_bytes; /* `bytes` if its buffers are its own. */
 } qrt_cl_mirror;
 
-/* A version has this once every place that it reads is right on the device. */
+/* Attached to a table version once every row that it reads is up to date on the device. */
 typedef struct qrt_cl_version {
     qrt_cached base;
     cl_mem directory; /* See qrt_cl_rows. NULL unless a row is patched. */
@@ -30,7 +30,7 @@ static inline const qrt_cl_mirror *qrt_cl_mirror_of_store(const qrt_store *store
     return (const qrt_cl_mirror *)qrt_cache_find(&store->copies, device);
 }
 
-/* Of the homes. The log's has the same stride and `params_at`. */
+/* The mirror of the main store (`home`). The log's mirror has the same stride and `params_at`. */
 static inline const qrt_cl_mirror *qrt_cl_mirror_of(const qrt_rows *rows, const qrt_device *device)
 {
     return qrt_cl_mirror_of_store(rows->home, device);
@@ -51,7 +51,8 @@ qrt_status qrt_cl_check_table_room(const qrt_device *device, qrt_table *const *t
  * caller holds the device's `prepare_lock`. */
 qrt_status qrt_cl_mirror_tables(qrt_queue *queue, qrt_table *const *tables, size_t table_count);
 
-/* The last step of that: gives a version whose stores have mirrors its qrt_cl_version. */
+/* The last step of qrt_cl_mirror_tables(): gives a version whose stores have mirrors its
+ * qrt_cl_version. */
 qrt_status qrt_cl_refresh(qrt_queue *queue, const qrt_rows *rows);
 
 /* The buffers through which one launch reaches its tables, for table_rows.cl. Starts as zeros. */

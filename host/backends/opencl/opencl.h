@@ -21,16 +21,16 @@ typedef enum qrt_cl_verdict { QRT_CL_UNTRIED, QRT_CL_RIGHT, QRT_CL_WRONG } qrt_c
 
 typedef struct qrt_cl_device {
     qrt_device base;
-    struct qrt_cl_device *next; /* Among the live ones. */
+    struct qrt_cl_device *next; /* In the list of live devices. */
     cl_device_id id;
     uint32_t vendor;
     size_t group_size, largest_group;
     size_t launch_items; /* The most work-items in one launch: a multiple of every group size. */
-    cl_context apps_context; /* Which `context` then equals, or NULL. */
+    cl_context apps_context; /* The app's context, if it gave one: then equal to `context`. */
     bool divides_exactly;
     bool has_untried_assembly, has_product[QRT_CL_PRODUCT_KINDS]; /* Guarded by `prepare_lock`. */
-    bool clblast_is_prepared;                                     /* Likewise. */
-    _Atomic qrt_cl_verdict clblast_verdict;                       /* On its large products. */
+    bool clblast_is_prepared;                                     /* Guarded by `prepare_lock`. */
+    _Atomic qrt_cl_verdict clblast_verdict; /* Whether large GEMMs are correct. */
     atomic_bool used_clblast;
     pthread_mutex_t lock;        /* Guards the two below. */
     _Atomic(cl_context) context; /* Made on first use: on a GPU it takes time and memory. */
@@ -56,20 +56,21 @@ typedef struct qrt_cl_pinned {
 typedef struct qrt_cl_queue {
     qrt_queue base;
     cl_command_queue handle;
-    cl_command_queue side;      /* For what need not wait for `handle`: uploads, and pinning. */
+    /* A second queue, for work that need not wait for `handle`: uploads, and pinning. */
+    cl_command_queue side;
     bool is_shared;             /* The app may have work of its own on `handle`. */
-    bool side_has_inputs;       /* For work on `handle`, since the last finish. */
-    bool upload_barrier_failed; /* Waiting for `handle` does not cover them. */
+    bool side_has_inputs;       /* `side` has uploaded inputs for `handle` since the last finish. */
+    bool upload_barrier_failed; /* Waiting for `handle` does not cover the uploads. */
     bool has_lost_work;         /* A wait before the finish has failed. */
     _Atomic(cl_event) overdue;  /* While stalled: what the queue has yet to reach. */
-    atomic_bool has_launched;   /* A kernel, since the last finish. */
+    atomic_bool has_launched;   /* A kernel was launched since the last finish. */
     struct qrt_cl_queue *next_stalled, *next_open;
     qrt_cl_pinned *staging;
     struct qrt_cl_kernel *kernels;
     cl_mem records, scratch;
     size_t record_capacity, scratch_bytes;
     qrt_demand scratch_demand, staging_demand;
-    bool records_are_stale; /* They must be cleared before a kernel gets them. */
+    bool records_are_stale; /* `records` must be cleared before the next kernel. */
     qrt_cl_timed timed[QRT_CL_TIMED_EVENTS];
     size_t timed_count;
     double traced_until[QRT_SPAN_KINDS];
@@ -85,11 +86,12 @@ extern const qrt_device_ops qrt_cl_device_ops;
 /* Whether this is the child of a fork that came after the drivers had started. */
 bool qrt_cl_is_forked(void);
 
-/* False there, and after qrt_opencl_stop(). No OpenCL call is then safe, not even a release. */
+/* False in such a forked child, and after qrt_opencl_stop(). No OpenCL call is then safe, not even
+ * a release. */
 bool qrt_cl_usable(void);
 
-/* These go round calls that start a driver or may compile, so that qrt_opencl_stop() can wait for
- * them. Entering fails unless the drivers are usable. */
+/* Call these around calls that start a driver or may compile, so that qrt_opencl_stop() can wait
+ * for them. Entering fails unless the drivers are usable. */
 qrt_status qrt_cl_enter_driver(void);
 void qrt_cl_leave_driver(void);
 
@@ -109,7 +111,7 @@ void qrt_cl_forget_device(const qrt_cl_device *device);
 /* Turns the result of the OpenCL function `call` into a status. */
 qrt_status qrt_cl_check(const qrt_cl_device *device, const char *call, cl_int result);
 
-/* The same for a call that waits for the device. */
+/* As qrt_cl_check(), for a call that waits for the device. */
 qrt_status qrt_cl_check_wait(const qrt_cl_device *device, const char *call, cl_int result);
 
 /* Passes on `status`, which says that the device has no working kernel for the present op. */
@@ -142,14 +144,14 @@ qrt_status qrt_cl_pin(qrt_queue *base, size_t bytes, void **out);
 void qrt_cl_unpin(qrt_queue *base);
 
 qrt_status qrt_cl_pin_block(qrt_cl_queue *queue, size_t bytes, qrt_cl_pinned **out);
-/* With the older ones. It accepts NULL. */
+/* Releases `block`, which may be NULL, and all older blocks. */
 void qrt_cl_release_blocks(qrt_cl_queue *queue, qrt_cl_pinned *block);
 
 /* Waits for one of the queue's two handles until its deadline. Nothing else may block. */
 qrt_status qrt_cl_wait(qrt_cl_queue *queue, cl_command_queue handle);
 qrt_status qrt_cl_wait_for_side(qrt_cl_queue *queue);
 
-/* Gives the queue that long to become idle. Any thread may call it, and it changes nothing. */
+/* Gives the queue `seconds` to become idle. Any thread may call it, and it changes nothing. */
 void qrt_cl_drain(const qrt_cl_queue *queue, double seconds);
 
 /* Reads the start of a buffer after the queue's earlier work, and waits. */
@@ -163,7 +165,7 @@ bool qrt_cl_park(cl_context context, void (*release)(void *object), void *object
 /* Where the next command's event goes, or NULL when nobody is timing or tracing. */
 cl_event *qrt_cl_time(qrt_cl_queue *queue, qrt_span_kind kind, const char *name, size_t bytes);
 
-/* Lets go of those events, and takes in their times if the queue has `finished`. */
+/* Releases the timing events, and records their times if the queue has `finished`. */
 void qrt_cl_collect_times(qrt_cl_queue *queue, bool finished);
 
 /* For timing kernels that a library enqueues: gives where the last one's event goes, or NULL. */
@@ -220,7 +222,7 @@ typedef struct qrt_cl_arg {
 qrt_status qrt_cl_launch(qrt_queue *base, const qrt_cl_variant *variant, const qrt_cl_arg *args,
                          size_t arg_count, size_t items);
 
-/* The same, for a kernel that has a group size of its own. */
+/* As qrt_cl_launch(), with an explicit work-group size. */
 qrt_status qrt_cl_launch_in_groups(qrt_queue *base, const qrt_cl_variant *variant,
                                    const qrt_cl_arg *args, size_t arg_count, size_t items,
                                    size_t group);

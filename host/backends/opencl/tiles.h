@@ -6,7 +6,7 @@
 
 typedef struct qrt_cl_tiles {
     size_t down, across, quads;
-    size_t batch, rows, columns; /* Of the products that they cover. */
+    size_t batch, rows, columns; /* The size of the GEMMs being tiled. */
 } qrt_cl_tiles;
 
 /* 128 x 64, the one tile that tensor cores take. */

@@ -1,12 +1,13 @@
-/* What the proof knows of each value: how it is, in a joined run, to the requests' own. */
+/* What the proof knows of each value: how its contents in a joined run relate to those in each
+ * request's own run. */
 #ifndef QRT_GRAPH_BATCHING_FACTS_H
 #define QRT_GRAPH_BATCHING_FACTS_H
 
 #include "graph/batching/proof.h"
 
 typedef enum qrt_relation {
-    QRT_SHARED,  /* It equals each request's. */
-    QRT_SAMPLED, /* It is theirs, joined along an axis. */
+    QRT_SHARED,  /* The value is the same as in each request's own run. */
+    QRT_SAMPLED, /* The requests' values, concatenated along an axis. */
     QRT_OFFSETS, /* It is an input of offsets, which go on counting from request to request. */
     QRT_GROUPED, /* It is made by "join_bags" from bags that are joined rightly. */
     QRT_MIXED    /* Nothing is known. */
@@ -14,7 +15,7 @@ typedef enum qrt_relation {
 
 typedef struct qrt_fact {
     qrt_relation relation;
-    /* Of a sampled value, as in qrt_port_layout. */
+    /* The layout of a QRT_SAMPLED value, as in qrt_port_layout. */
     int axis;
     qrt_length blocks;
     qrt_value cut_by;
@@ -33,7 +34,7 @@ typedef struct qrt_prover {
     qrt_shapes shapes;
     qrt_lengths *l;
     qrt_length batch, one;
-    bool *varies;    /* By size: it is not kept. */
+    bool *varies;    /* By size: whether it may differ between joined requests. */
     qrt_fact *facts; /* By value. An absent operand is shared. */
 } qrt_prover;
 
@@ -67,7 +68,7 @@ qrt_status qrt_prove_padding(const qrt_prover *p);
 
 /* Each gives the fact of one node from those of its operands. */
 
-/* axes.c: for any node, given these facts of its operands. It heeds no bounds or steps. */
+/* axes.c: for any node, given these facts of its operands. It ignores bounds and steps. */
 qrt_fact qrt_follow_axes(const qrt_prover *p, qrt_value value, const qrt_fact *const *operands);
 
 /* bags.c: for a node that qrt_reads_bags(). */

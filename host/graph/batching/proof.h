@@ -35,14 +35,14 @@ typedef enum qrt_size_role {
 /* Starts as zeros. */
 typedef struct qrt_proof {
     char obstacle[400]; /* Empty if the proof holds. */
-    size_t batch;       /* Which size. */
+    size_t batch;       /* The number of the size that counts samples. */
     bool pads; /* Requests may also differ in one kept size, and are then padded with zeros. */
-    size_t sequence; /* That size. */
+    size_t sequence; /* The number of the size that is padded. */
     qrt_size_role *size_roles;
     qrt_port_layout *inputs, *outputs;
 } qrt_proof;
 
-/* Fails only for want of memory. Clear the proof afterwards, also on failure. */
+/* Fails only for lack of memory. Clear the proof afterwards, also on failure. */
 qrt_status qrt_prove_independence(const qrt_model *model, qrt_proof *proof);
 void qrt_proof_clear(qrt_proof *proof);
 

@@ -16,10 +16,10 @@ typedef struct qrt_record {
     qrt_record_type type;
     qrt_node_spec spec; /* Without its inputs. Only a constant's qparams have an axis. */
     const json_t *inputs;
-    const char *shape;                         /* Of an input. */
-    const char *tensor, *scales, *zero_points; /* Of a constant, as is `order`. */
+    const char *shape;                         /* An input's shape. */
+    const char *tensor, *scales, *zero_points; /* These and `order` describe a constant. */
     const json_t *order;
-    json_t *source; /* Of a table that the file only names. */
+    json_t *source; /* Locates a table whose rows are not in the file. */
     double snr_db;
 } qrt_record;
 

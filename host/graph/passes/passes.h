@@ -13,16 +13,18 @@ qrt_status qrt_graph_fold(const qrt_graph *graph, qrt_graph **out);
 /* Makes a layer whose weight is a copy of a float table multiply by the table itself. */
 qrt_status qrt_graph_tie_weights(const qrt_graph *graph, qrt_graph **out);
 
-/* The same for one table, and also for the heads of language models, which that leaves alone. */
+/* As qrt_graph_tie_weights(), for one table. It also ties language model heads, which that pass
+ * skips. */
 qrt_status qrt_graph_tie_table(const qrt_graph *graph, qrt_value table, qrt_graph **out);
 
-/* Makes a search of a product whose only readers are a topk and its values. */
+/* Fuses a table product into a search, if its only readers are a topk and the gather of its
+ * values. */
 qrt_status qrt_graph_fuse_search(const qrt_graph *graph, qrt_graph **out);
 
-/* Splits a linear layer whose input joins expanded values to others. */
+/* Splits a linear layer whose input concatenates broadcast values with others. */
 qrt_status qrt_graph_split_layers(const qrt_graph *graph, qrt_graph **out);
 
-/* Gives layers the batch norms, residual sums and ReLUs that follow them. */
+/* Fuses the batch norms, residual sums and ReLUs that follow a layer into it. */
 qrt_status qrt_graph_fuse(const qrt_graph *graph, qrt_graph **out);
 
 /* Makes one table group of the lookups that lie side by side in a concatenation. */
@@ -32,7 +34,7 @@ qrt_status qrt_graph_group_bags(const qrt_graph *graph, qrt_graph **out);
  * Gives NULL for a graph without attention. */
 qrt_status qrt_graph_hoist_masks(const qrt_graph *graph, qrt_graph **out);
 
-/* All of those, and no dead node. */
+/* Runs all the passes above, and removes dead nodes. */
 qrt_status qrt_graph_simplify(const qrt_graph *graph, qrt_graph **out);
 
 /* qrt_graph_add() with attributes that it takes over. NULL ones mean that memory ran out. */

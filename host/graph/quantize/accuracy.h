@@ -1,5 +1,5 @@
-/* How close a result is to the exact one, by a measure that nothing large can flatter. The section
- * "The measure" of docs/quantization.md defines it. */
+/* How close a result is to the exact one, by a measure that a few large values cannot inflate. The
+ * section "The measure" of docs/quantization.md defines it. */
 #ifndef QRT_GRAPH_QUANTIZE_ACCURACY_H
 #define QRT_GRAPH_QUANTIZE_ACCURACY_H
 

@@ -9,7 +9,7 @@
 /* What a value of the quantized graph stands for. */
 typedef struct qrt_origin {
     qrt_value value;          /* Of the float graph. QRT_NO_VALUE for constants and tables. */
-    const qrt_tensor *scales; /* It is that times these along `axis`, unless they are NULL. */
+    const qrt_tensor *scales; /* Per-channel factors along `axis` that multiply `value`, or NULL. */
     int axis;
     bool channels_last; /* It is an image with its axes in the order N, H, W, C. */
 } qrt_origin;
@@ -24,8 +24,8 @@ typedef struct qrt_builder {
     qrt_quantizer *quantizer;
     const qrt_choice *plan;
     qrt_value *codes;   /* By the float graph's values. The rewrite's `map` has the floats. */
-    qrt_value *weights; /* Likewise: int8 weights that layers can share. */
-    bool *checked;      /* Likewise: inputs and tables with a check of their range. */
+    qrt_value *weights; /* By float value: int8 weights that layers can share. */
+    bool *checked;      /* By float value: inputs and tables with a check of their range. */
     qrt_origin *origins;
 } qrt_builder;
 
@@ -33,7 +33,7 @@ typedef struct qrt_builder {
 qrt_status qrt_build_weights(qrt_builder *builder, qrt_graph *to, qrt_value layer,
                              qrt_value *inputs);
 
-/* The part of that which gives a 4-bit layer its weights and bias. */
+/* The part of qrt_build_weights() that gives a 4-bit layer its weights and bias. */
 qrt_status qrt_build_4bit_weights(const qrt_builder *builder, qrt_graph *to, qrt_value value,
                                   const qrt_layer *layer, qrt_layer_input input, qrt_value *inputs);
 

@@ -19,17 +19,17 @@ typedef struct qrt_choice {
     bool equalized;                   /* A layer whose `balance` applies. */
     int32_t table_bits;               /* 0 for a table that stays as it is. */
     const char *why;                  /* NULL for a node that keeps its note. */
-    bool codes_wanted, floats_wanted; /* By the nodes that use it. */
+    bool codes_wanted, floats_wanted; /* What the nodes that use it need. */
     const qrt_balance *carried;       /* Its result is the float model's times this S. */
     qrt_qparams qparams;              /* Of its codes, from qrt_plan_qparams(). */
     /* The model's input or table that reaches it with no check of its range on the way, if any. */
     qrt_value unchecked_source;
     bool behind_layer; /* That source reaches it through a layer. */
 
-    /* Steps on the way. */
+    /* Intermediate results of the analysis. */
     bool demanded;      /* A node that surely takes codes uses it. */
-    bool offers_codes;  /* It could give them without a conversion before it. */
-    bool offers_floats; /* Likewise. */
+    bool offers_codes;  /* It could give codes without a conversion before it. */
+    bool offers_floats; /* It could give floats without a conversion before it. */
     bool family_has_codes;
 } qrt_choice;
 
@@ -43,7 +43,7 @@ static inline bool qrt_has_codes(const qrt_choice *choice)
     return choice->gives_codes || choice->codes_wanted;
 }
 
-/* It becomes a linear layer, between views that put the channels last and back. */
+/* Such a convolution becomes a linear layer, between views that put the channels last and back. */
 static inline bool qrt_is_dynamic_convolution(const qrt_subject *subject, const qrt_choice *choice)
 {
     return choice->dynamic && qrt_node_is(subject->node, "conv2d");

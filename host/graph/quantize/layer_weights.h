@@ -10,7 +10,7 @@ typedef struct qrt_layer {
     qrt_tensor *weights; /* Release it. */
     const float *values;
     size_t outputs, inputs, taps, groups;
-    const qrt_channels *channels; /* Of its input. NULL if calibration has none. */
+    const qrt_channels *channels; /* The statistics of its input. NULL if calibration has none. */
 } qrt_layer;
 
 qrt_status qrt_open_layer(const qrt_quantizer *quantizer, const qrt_node *node, qrt_layer *layer);

@@ -8,7 +8,7 @@
 
 typedef struct qrt_matrix {
     qrt_tensor *tensor; /* On the host, and of any strides. */
-    int axis;           /* Of the columns. Negative if there is one column. */
+    int axis;           /* The axis of the columns. Negative if there is one column. */
     size_t rows, columns;
 } qrt_matrix;
 

@@ -15,7 +15,7 @@
 /* In a quantized model's metadata: which batches its ratios come from. */
 #define QRT_MEASURED_ON_KEY "qrt.measured_on"
 
-/* Among the inputs of "batch_norm". */
+/* Positions among the inputs of "batch_norm". */
 enum { QRT_NORM_MEAN = 1, QRT_NORM_VAR, QRT_NORM_WEIGHT };
 
 /* How a value would be equalized. */
@@ -28,7 +28,7 @@ typedef struct qrt_balance {
 
 /* How a dynamic layer prepares its input: x * scales + shifts, for each channel. */
 typedef struct qrt_row_balance {
-    qrt_tensor *means; /* Of x. NULL if calibration has too few rows. */
+    qrt_tensor *means; /* The mean of each channel of x. NULL if calibration has too few rows. */
     qrt_tensor *scales, *shifts;
     bool applies, centred;
     double gain_db; /* As predicted for the layer's result. */
@@ -40,9 +40,10 @@ typedef struct qrt_subject {
     const qrt_node *node;
     qrt_role role;
     const char *why_fixed; /* NULL for a node that keeps its note. */
-    uint32_t uses;         /* By nodes and as an output. */
+    uint32_t uses;         /* How often nodes and outputs use it. */
     bool is_output;
-    bool is_judged;       /* By the floor: an output, or the floats behind an index or a mask. */
+    /* The SNR floor applies to it: an output, or the floats behind an index or a mask. */
+    bool is_judged;
     bool only_max_pooled; /* Its only user is a max pool. */
     float low, high;      /* Its only user gives the same result for every value beyond these. */
 
@@ -64,8 +65,8 @@ typedef struct qrt_subject {
     qrt_stratum *strata, *pending;
     qrt_non_finite pending_non_finite;
     bool non_finite;
-    bool has_first_row;      /* Of an input of the model, */
-    uint64_t first_row_hash; /* to tell whether any other differs. */
+    bool has_first_row;      /* A model input whose first row has been hashed. */
+    uint64_t first_row_hash; /* Tells whether any later row differs. */
     qrt_reservoir reservoir; /* If it is the input of a layer that can be dynamic. */
 
     /* Worked out once for each conversion. */
@@ -75,12 +76,12 @@ typedef struct qrt_subject {
     bool varies;            /* It depends on an input whose calibration data is not constant. */
     qrt_qparams qparams;    /* The observer's. All zero if it has seen nothing but zeros. */
     bool narrow;            /* Its values lie close together, far from zero. */
-    qrt_balance balance;    /* Of a layer's input. */
-    qrt_balance spread;     /* Of its own result, as one of a family. */
-    qrt_tensor *codes;      /* Of a weight, or of a layer's equalized weight. */
+    qrt_balance balance;    /* The equalization of a layer's input. */
+    qrt_balance spread;     /* The equalization of its own result, as a member of a family. */
+    qrt_tensor *codes;      /* The int8 form of a weight, or of a layer's equalized weight. */
     qrt_row_balance row_balance;
     qrt_tensor *row_codes;                /* Like `codes`, for dynamic layers. */
-    qrt_tensor *group_codes, *group_bias; /* Of a layer with 4-bit weights. */
+    qrt_tensor *group_codes, *group_bias; /* A 4-bit layer's weights and bias. */
 
     /* Worked out once. */
     qrt_table *table;
@@ -99,11 +100,12 @@ struct qrt_quantizer {
     qrt_value last;
     bool has_convolutions;
     bool asks_for_codes; /* Some rule says int8. */
-    /* Of all batches, and of those that may be kept out of the statistics, to measure on. */
+    /* Samples of all batches, and of those that may be kept out of the statistics, to measure
+     * on. */
     qrt_sample sample, held_out;
     size_t held_out_samples;
-    double batch_products; /* Of the layers, in the largest batch. */
-    bool holds_out;        /* In this conversion. */
+    double batch_products; /* The layers' multiply-adds in the largest batch. */
+    bool holds_out;        /* This conversion measures on held-out batches. */
 };
 
 /* Gives every subject its node, role and uses. */
@@ -168,7 +170,7 @@ static inline qrt_value qrt_input_of(const qrt_node *node, size_t index)
 }
 
 /* Whether other constants can scale each channel of the result. That passes through a ReLU, since
- * scales are positive, but not round a residual. */
+ * scales are positive, but not past a residual. */
 static inline bool qrt_scales_freely(const qrt_subject *subject)
 {
     return subject->role == QRT_ROLE_NORM ||

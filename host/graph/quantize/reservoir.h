@@ -9,7 +9,7 @@ typedef struct qrt_row_tag {
     bool held_out;
 } qrt_row_tag;
 
-/* Starts zeroed, but for the first three fields. Rows with a NaN or an infinity are left out. */
+/* Starts zeroed, except for the first three fields. Rows with a NaN or an infinity are left out. */
 typedef struct qrt_reservoir {
     int axis;
     size_t columns, most_rows;

@@ -22,7 +22,7 @@ qrt_status qrt_batch_copy(qrt_stream *stream, qrt_tensor *const *inputs, size_t 
                           bool wanted, qrt_batch *out);
 void qrt_batch_release(qrt_batch *batch);
 
-/* Starts zeroed, but for the first field. */
+/* Starts zeroed, except for the first field. */
 typedef struct qrt_sample {
     size_t most_bytes;
     uint64_t seen;

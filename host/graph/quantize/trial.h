@@ -20,7 +20,7 @@ void qrt_baseline_clear(qrt_baseline *baseline);
 
 typedef struct qrt_trial {
     qrt_model *model;       /* NULL unless the trial is `final`. Its nodes have their `snr_db`. */
-    double snr_db;          /* Of the worst output. Infinite if there is none to measure. */
+    double snr_db;          /* The SNR of the worst output. Infinite if there is none to measure. */
     size_t refused_batches; /* Left out, as the model refuses them for their range. */
 } qrt_trial;
 
@@ -29,8 +29,8 @@ typedef struct qrt_trial {
 qrt_status qrt_try(const qrt_baseline *baseline, const qrt_options *options, size_t batch_count,
                    bool final, qrt_trial *out);
 
-/* Fills `options->precisions`, which is all zeros, so that the outputs reach the floor. They have
- * `snr_db` without. */
+/* Fills `options->precisions`, which is all zeros, so that the outputs reach the floor. `snr_db` is
+ * what they reach without that. */
 qrt_status qrt_meet_floor(const qrt_baseline *baseline, double floor_db, double snr_db,
                           const qrt_options *options);
 

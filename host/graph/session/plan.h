@@ -1,5 +1,5 @@
-/* How one session runs one model on inputs of given forms. Making it anew allocates nothing, but
- * for arenas that must grow, or have been freed. */
+/* How one session runs one model on inputs of given forms. Replanning allocates nothing, except for
+ * arenas that must grow, or have been freed. */
 #ifndef QRT_GRAPH_SESSION_PLAN_H
 #define QRT_GRAPH_SESSION_PLAN_H
 
@@ -11,7 +11,7 @@
 /* Free bytes of an arena. */
 typedef struct qrt_hole {
     size_t begin, end;
-    struct qrt_hole *next; /* Further up. */
+    struct qrt_hole *next; /* The next hole, at a higher offset. */
 } qrt_hole;
 
 /* A tensor of a run. Its own reference is never dropped, and it holds none to its buffer. */
@@ -20,19 +20,19 @@ typedef struct qrt_slot {
     qrt_device *memory;    /* NULL for the host. */
     struct qrt_slot *root; /* Whose bytes it names: itself, unless it is a view or a part. */
     int64_t from_root;     /* In bytes. */
-    /* Of a root. */
+    /* The fields below are used only in a root. */
     bool is_external; /* An input, a constant or an output: not in an arena. */
     bool is_located;
     qrt_value last_use;
     bool is_alive;
-    qrt_hole hole; /* What it leaves behind. */
+    qrt_hole hole; /* The hole that it leaves when freed. */
 } qrt_slot;
 
 /* A copy of a value, for a reader that needs it in another memory or layout. */
 typedef struct qrt_copy {
     qrt_slot slot;
-    qrt_value reader; /* The first, which makes it. */
-    bool is_current;  /* Of a constant: an earlier run has made it. */
+    qrt_value reader; /* The first reader, which makes the copy. */
+    bool is_current;  /* An earlier run has already copied this constant. */
     struct qrt_copy *next;
 } qrt_copy;
 
@@ -44,19 +44,19 @@ typedef struct qrt_step {
     qrt_result result;
     qrt_tensor **operands;  /* As the node reads them. Each is the start of a slot, or NULL. */
     qrt_copy *spare_copies; /* One for each operand. */
-    qrt_copy *copies;       /* Of this value. */
+    qrt_copy *copies;       /* The copies made of this value. */
     uint32_t uses;
-    bool is_unaligned;    /* It views an input that is. */
+    bool is_unaligned;    /* It is a view of an unaligned input. */
     bool takes_any_width; /* An input that serves as indices or bounds alone. */
     bool is_assembled;    /* A concatenation whose inputs are written into it. */
 
     qrt_device *pinned, *device;
-    uint64_t table_bytes; /* That its tables take on a GPU, but for those of an earlier step. */
+    uint64_t table_bytes; /* GPU bytes of its tables, except those shared with an earlier step. */
     bool is_spread;       /* A lookup that is left to "auto", with its operands on the host. */
     qrt_reason reason;
     double predicted[QRT_SIDES];
     double crossing;        /* The time to move its value from one side to the other. */
-    double best[QRT_SIDES]; /* With its share of all that comes before it. */
+    double best[QRT_SIDES]; /* The best time on each side, with its share of all earlier steps. */
     unsigned read_on;       /* A bit for each side. */
     qrt_side side;
     double seconds;
@@ -65,20 +65,20 @@ typedef struct qrt_step {
 
 typedef struct qrt_arena {
     qrt_buffer *buffer;
-    qrt_hole *holes; /* From the lowest. All bytes from `top` are free too. */
+    qrt_hole *holes; /* The free list, lowest offset first. All bytes from `top` are free too. */
     size_t top, needed;
     qrt_demand demand;
 } qrt_arena;
 
 /* The tokens that a request needs, for a model that can skip padding. */
 typedef struct qrt_tokens {
-    qrt_value first_to_skip; /* QRT_NO_VALUE if this plan cannot. */
+    qrt_value first_to_skip; /* QRT_NO_VALUE if this plan cannot skip padding. */
     qrt_needed_rows needed;
     qrt_token_range *ranges; /* Starts a block of `capacity` bytes, which holds the other arrays. */
     size_t capacity;
     int32_t *rows;
     float *biases;
-    qrt_value *readers; /* And then QRT_NO_VALUE. */
+    qrt_value *readers; /* Ends with QRT_NO_VALUE. */
 } qrt_tokens;
 
 /* What a plan depends on, beside the forms of the inputs. */
@@ -94,8 +94,9 @@ typedef struct qrt_plan {
     qrt_model *model;
     const qrt_graph *graph;
     qrt_context *context;
-    qrt_step *steps;  /* By value. */
-    qrt_value *order; /* Of the nodes that are not sources, and then QRT_NO_VALUE. */
+    qrt_step *steps; /* By value. */
+    /* The execution order of the nodes that are not sources. Ends with QRT_NO_VALUE. */
+    qrt_value *order;
     int64_t *sizes;
     bool is_valid;
     bool lacks_arena; /* It still describes the latest run, but cannot run again. */
@@ -112,12 +113,12 @@ typedef struct qrt_plan {
 qrt_status qrt_plan_create(const qrt_model *model, qrt_context *context, qrt_plan **out);
 void qrt_plan_release(qrt_plan *plan);
 
-/* Points the plan at these inputs, and makes it anew if they, the outputs or the conditions call
- * for that. */
+/* Points the plan at these inputs, and replans if they, the outputs or the conditions require
+ * it. */
 qrt_status qrt_plan_update(qrt_plan *plan, qrt_tensor *const *inputs, qrt_tensor *const *outputs,
                            const qrt_conditions *conditions);
 
-/* Its stages, in order. */
+/* The stages of planning, in order. */
 qrt_status qrt_plan_sizes(qrt_plan *plan);
 void qrt_plan_devices(qrt_plan *plan);
 qrt_status qrt_plan_operands(qrt_plan *plan);
@@ -127,7 +128,7 @@ qrt_status qrt_plan_tokens(qrt_plan *plan);
 /* Reads the masks, once they have been computed. NULL means that every token is needed. */
 const qrt_needed_rows *qrt_find_needed_rows(qrt_plan *plan);
 
-/* Of a float32 [samples][length][columns] on the host. */
+/* Zeroes the padded tokens of a float32 [samples][length][columns] on the host. */
 void qrt_zero_padding(const qrt_needed_rows *needed, const qrt_form *tensor);
 
 /* Ends a run, and frees the arenas that core/demand.h says should go. */

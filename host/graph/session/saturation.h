@@ -7,12 +7,13 @@
 
 #include <qrt/stream.h>
 
-/* Of one node. */
+/* One node's saturation counts. */
 typedef struct qrt_saturation_counter {
     qrt_interval possible; /* Holds every value that the node can give. */
     qrt_interval needed;   /* Its readers cannot tell the values beyond this from its ends. */
     bool makes_codes;
-    int end_count; /* Of the ends that mean clipping. If there is one, `ends` holds it twice. */
+    /* How many ends of the code range mean clipping. If there is one, `ends` holds it twice. */
+    int end_count;
     int32_t ends[2];
     uint64_t in_this_run;
     _Atomic uint64_t saturated, total; /* Other threads may read them during a run. */

@@ -53,7 +53,7 @@ static inline const qrt_graph_info *qrt_session_ports(const qrt_session *session
 /* Takes up the live model, if there is one and it has been swapped. */
 qrt_status qrt_session_catch_up(qrt_session *session);
 
-/* Under the stream's present settings. */
+/* Makes a request with the stream's current settings. */
 qrt_request qrt_session_request(const qrt_session *session, qrt_tensor *const *inputs,
                                 qrt_tensor **outputs);
 
@@ -69,7 +69,7 @@ qrt_status qrt_session_ready_result(qrt_session *session, size_t output, const q
 /* Ends a run, and frees the arenas and results that core/demand.h says should go. */
 void qrt_session_review_memory(qrt_session *session, qrt_review review);
 
-/* Leaves them NULL. */
+/* Releases the tensors, and sets each entry to NULL. */
 void qrt_release_tensors(qrt_tensor **tensors, size_t count);
 
 void qrt_pins_apply(const qrt_pin *pins, qrt_plan *plan);

@@ -9,7 +9,7 @@
 /* Takes the costs that are not zero. On failure it may have taken some. */
 qrt_status qrt_costs_merge(qrt_costs *into, qrt_costs *given);
 
-/* The same, from a JSON object. `device` is for messages. */
+/* As qrt_costs_merge(), from a JSON object. `device` is for messages. */
 qrt_status qrt_costs_merge_json(qrt_costs *into, json_t *object, const char *device);
 
 /* NULL if memory ran out. */

@@ -34,7 +34,8 @@ typedef struct qrt_curves {
 
 qrt_status qrt_curve_add(qrt_curve *curve, qrt_curve_point point);
 
-/* Straight between the points, and in proportion after them. Before them it falls to `least`. */
+/* Interpolates linearly between the points, and scales in proportion beyond the last. Below the
+ * first it falls to `least`. */
 double qrt_curve_seconds(const qrt_curve *curve, double size, double least);
 
 qrt_status qrt_curves_add(qrt_curves *curves, qrt_curve_key key, qrt_curve_point point,

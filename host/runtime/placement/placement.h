@@ -38,7 +38,7 @@ typedef struct qrt_call {
     const qrt_op *op;
     size_t input_count; /* At least QRT_MAX_INPUTS. */
     qrt_tensor *output; /* The caller's, or NULL. */
-    qrt_form form;      /* Of a new output. */
+    qrt_form form;      /* The form of a new output. */
     qrt_work work;
     bool allows_inexact;
     int threads; /* The stream's own number, or 0 for the context's. */
@@ -53,11 +53,11 @@ static inline int qrt_threads_on(const qrt_device *device, int own_threads)
     return own_threads ? own_threads : qrt_cpu_threads(device);
 }
 
-/* Launch and work, without transfers. The CPU's threads are counted. */
+/* Predicts the time of launch and work, without transfers. The CPU's threads are counted. */
 double qrt_predict_op_seconds(qrt_context *context, const qrt_device *device, const qrt_op *op,
                               qrt_work work, int own_threads);
 
-/* With the transfers that the call's operands need. */
+/* Predicts the time of a call, with the transfers that its operands need. */
 double qrt_predict_call_seconds(const qrt_context *context, qrt_device *device,
                                 const qrt_call *call);
 

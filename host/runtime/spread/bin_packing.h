@@ -1,4 +1,4 @@
-/* Shares items out among bins of limited room. */
+/* Bin packing: assigns items to bins of limited capacity. */
 #ifndef QRT_RUNTIME_SPREAD_BIN_PACKING_H
 #define QRT_RUNTIME_SPREAD_BIN_PACKING_H
 

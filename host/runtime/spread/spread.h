@@ -1,5 +1,5 @@
 /* A table group in parts, one for each device of its plan. To the rest of the runtime it is an op
- * on "cpu": its operands are on the host, and it has finished when its row returns. */
+ * on "cpu": its operands are on the host, and it has finished when its kernel entry returns. */
 #ifndef QRT_RUNTIME_SPREAD_SPREAD_H
 #define QRT_RUNTIME_SPREAD_SPREAD_H
 
@@ -11,7 +11,7 @@
 typedef struct qrt_group_part {
     size_t device_index;
     qrt_op *op;
-    const size_t *features; /* The group's, for each of the op's. */
+    const size_t *features; /* For each feature of `op`, its number in the whole group. */
     double share_of_lookups, share_of_columns;
 } qrt_group_part;
 

@@ -16,7 +16,7 @@ struct qrt_table_plan {
 /* The GPUs that a plan may use. Bit and place N stand for "opencl:N". */
 typedef struct qrt_gpu_set {
     uint64_t members;
-    size_t count; /* Of places. */
+    size_t count; /* The length of the arrays below. */
     qrt_device *devices[QRT_MAX_GPUS];
     uint64_t room[QRT_MAX_GPUS];
     double speed[QRT_MAX_GPUS];

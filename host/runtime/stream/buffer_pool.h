@@ -1,4 +1,4 @@
-/* Uses large buffers again, which saves page faults on the host and allocations on a device. */
+/* Reuses large buffers, which saves page faults on the host and allocations on a device. */
 #ifndef QRT_RUNTIME_STREAM_BUFFER_POOL_H
 #define QRT_RUNTIME_STREAM_BUFFER_POOL_H
 
@@ -9,7 +9,7 @@
 
 typedef struct qrt_pooled_buffer {
     qrt_buffer *buffer;
-    unsigned idle_requests; /* That have ended since it was handed out, up to QRT_PATIENCE. */
+    unsigned idle_requests; /* Requests ended since it was handed out, up to QRT_PATIENCE. */
     bool is_reserved;       /* A warm-up has used it. */
 } qrt_pooled_buffer;
 
@@ -18,7 +18,7 @@ typedef struct qrt_buffer_pool {
     qrt_pooled_buffer items[QRT_POOLED_BUFFERS]; /* The least recently used comes first. */
     size_t count;
     size_t recent_sizes[QRT_RECENT_SIZES],
-        next_size; /* Of very large buffers that were not kept. */
+        next_size; /* A ring of the sizes of very large buffers that were not kept. */
 } qrt_buffer_pool;
 
 /* A buffer of at least `bytes` on `device`, or on the host if that is NULL. */

@@ -58,7 +58,7 @@ struct qrt_stream {
 
     qrt_buffer_pool spares;
     qrt_stream *lanes[QRT_MAX_DEVICES]; /* Run the parts of a spread table group. */
-    const struct qrt_spread *spread;    /* That of the op being enqueued. */
+    const struct qrt_spread *spread;    /* The split of the op being enqueued. */
     bool has_lanes, is_lane;
 
     /* A request is the app's calls up to one that leaves no work pending. Memory is reviewed then.
@@ -108,11 +108,11 @@ static inline qrt_timing *qrt_stream_timing(const qrt_stream *stream, size_t dev
 /* Opens the queue for `device` on first use. */
 qrt_status qrt_stream_queue(qrt_stream *stream, qrt_device *device, qrt_queue **out);
 
-/* The same, for adding work: it first finishes what any other queue has pending. */
+/* As qrt_stream_queue(), for adding work: it first finishes what any other queue has pending. */
 qrt_status qrt_stream_use(qrt_stream *stream, qrt_device *device, qrt_queue **out);
 
-/* The same for work in host memory that is not an op's. It stays on "reference" if that is named.
- */
+/* As qrt_stream_use(), for work in host memory that is not an op's. It stays on "reference" if that
+ * is named. */
 qrt_status qrt_stream_use_host(qrt_stream *stream, qrt_queue **out);
 
 /* Makes room for `count` more records, from the queue's `records_used`. It may finish pending work.
@@ -123,7 +123,8 @@ qrt_status qrt_stream_reserve_records(qrt_stream *stream, qrt_queue *queue, size
  * error even if the CPU has replayed the journal, since what the caller has staged is lost. */
 qrt_status qrt_stream_drain(qrt_stream *stream);
 
-/* The same for a caller that has staged nothing, and for which a replay is a success. */
+/* As qrt_stream_drain(), for a caller that has staged nothing, and for which a replay is a
+ * success. */
 qrt_status qrt_stream_finish(qrt_stream *stream);
 
 /* The busy device cannot hand results over, so the CPU replays the journal if it can. Returns
@@ -152,7 +153,8 @@ qrt_status qrt_stream_tensor(qrt_stream *stream, qrt_device *device, const qrt_f
 /* Enqueues a copy of elements between any two tensors of one dtype and shape. */
 qrt_status qrt_stream_transfer(qrt_stream *stream, const qrt_tensor *from, const qrt_tensor *to);
 
-/* The same within a call that makes the copy again after a replay of the journal. */
+/* As qrt_stream_transfer(), within a call that makes the copy again after a replay of the
+ * journal. */
 qrt_status qrt_stream_transfer_operand(qrt_stream *stream, const qrt_tensor *from,
                                        const qrt_tensor *to);
 
