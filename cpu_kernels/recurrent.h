@@ -27,5 +27,7 @@ static inline bool qrt_cell_is_idle(const qrt_cell_args *a, size_t sample)
 }
 
 void qrt_cell_scalar(const void *cell_args, size_t begin, size_t end);
+void qrt_cell_vector(const void *cell_args, size_t begin, size_t end);
+void qrt_cell_avx512(const void *cell_args, size_t begin, size_t end);
 
 #endif

@@ -1,18 +1,18 @@
 /* AVX2 has no byte dot product, so its products are the methods of avx2/. */
 #define SIMD_HAS_BYTE_DOTS 0
 #include "cpu_kernels/avx2/depthwise.h"
-#include "cpu_kernels/microkernels/cells.h"
 #include "cpu_kernels/microkernels/depthwise_floats.h"
 #include "cpu_kernels/microkernels/finish.h"
 #include "cpu_kernels/microkernels/linear_4bit.h"
 #include "cpu_kernels/microkernels/quantize_rows.h"
 #include "cpu_kernels/microkernels/scan.h"
+#include "cpu_kernels/recurrent.h"
 
 const qrt_microkernels qrt_microkernels_avx2 = {
     .choose_product = qrt_dense_choose_avx2,
     .quantize_rows = quantize_rows,
     .finish = finish,
-    .advance_cells = advance_cells,
+    .advance_cells = qrt_cell_vector,
     .depthwise = {strip_bytes, put_weight, convolve},
     .depthwise_floats = convolve_floats,
     .scan = {start_scan, run_scan},

@@ -1,5 +1,4 @@
 /* The microkernels on NEON without dot products. */
-#include "cpu_kernels/microkernels/cells.h"
 #include "cpu_kernels/microkernels/depthwise.h"
 #include "cpu_kernels/microkernels/depthwise_floats.h"
 #include "cpu_kernels/microkernels/finish.h"
@@ -7,6 +6,7 @@
 #include "cpu_kernels/microkernels/linear_4bit.h"
 #include "cpu_kernels/microkernels/quantize_rows.h"
 #include "cpu_kernels/microkernels/scan.h"
+#include "cpu_kernels/recurrent.h"
 
 const qrt_microkernels qrt_microkernels_neon = {
     .choose_product = qrt_dense_choose_gemm,
@@ -14,7 +14,7 @@ const qrt_microkernels qrt_microkernels_neon = {
     .signed_codes = SIMD_SIGNED_CODES,
     .quantize_rows = quantize_rows,
     .finish = finish,
-    .advance_cells = advance_cells,
+    .advance_cells = qrt_cell_vector,
     .depthwise = {strip_bytes, put_weight, convolve},
     .depthwise_floats = convolve_floats,
     .scan = {start_scan, run_scan},
