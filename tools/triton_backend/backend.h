@@ -27,7 +27,7 @@ typedef struct request_queue {
     pthread_mutex_t lock;
     pthread_cond_t has_work, has_room;
     triton_request *requests[MOST_REQUESTS];
-    size_t count;
+    size_t count, workers;
     uint64_t oldest_ns;
 } request_queue;
 

@@ -2,7 +2,7 @@
  *
  * Triton's own batcher needs the batch as the first axis of every input, which the indices of bags
  * do not have. So Triton hands over requests one by one, and they wait here for a worker thread
- * that takes them all at once. When this queue is full, the rest stay in Triton's. */
+ * that takes many at once. When this queue is full, the rest stay in Triton's. */
 #include "backend.h"
 
 #include <string.h>
@@ -28,6 +28,7 @@ static void *work(void *argument)
     request_queue *queue = &self->model->queue;
     const uint64_t delay = self->model->settings.delay_ns;
     pthread_mutex_lock(&queue->lock);
+    queue->workers++;
     /* What a stopping instance leaves is for the others. The last one stops only when the model is
      * freed, which no waiting request allows. */
     while (!self->is_stopping) {
@@ -37,13 +38,17 @@ static void *work(void *argument)
             wait_until(&queue->has_work, &queue->lock, queue->oldest_ns + delay);
         } else {
             triton_request *requests[MOST_REQUESTS];
-            const size_t count = queue->count;
+            /* Taking more than its share would leave the other instances idle. */
+            const size_t count = (queue->count + queue->workers - 1) / queue->workers;
             memcpy((void *)requests, (void *)queue->requests, count * sizeof(triton_request *));
-            queue->count = 0;
+            queue->count -= count;
+            memmove((void *)queue->requests, (void *)(queue->requests + count),
+                    queue->count * sizeof(triton_request *));
             pthread_cond_broadcast(&queue->has_room);
             run_unlocked(self, requests, count);
         }
     }
+    queue->workers--;
     pthread_mutex_unlock(&queue->lock);
     return NULL;
 }
