@@ -4,7 +4,7 @@
 
 #include <time.h>
 
-/* A holder that has not let go after this many looks has lost its processor. */
+/* A holder that has not let go after this many polls has been descheduled. */
 #define LOOKS 1000
 
 void qrt_handover_lock(qrt_handover *handover)

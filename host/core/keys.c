@@ -6,7 +6,7 @@
 
 #include <xxhash.h>
 
-/* A new index has this many keys for each bucket, and is rebuilt when it would pass the second.
+/* A new index has FRESH_LOAD keys per bucket, and is rebuilt when it would pass the limit below.
  * About 4% and 11% of the keys then lie outside their first bucket. */
 #define FRESH_LOAD 3
 #define FULL_LOAD 4
@@ -182,7 +182,7 @@ typedef struct editor {
     qrt_key_edit *edit;
     draft buckets;
     size_t count;
-    qrt_row_change *changes; /* To the keys by row. */
+    qrt_row_change *changes; /* Changes to the `by_row` array of keys. */
     size_t change_count;
 } editor;
 

@@ -1,11 +1,11 @@
 #include "core/row_cache.h"
 
-/* For the tables with one size of row. */
+/* The part of a cache that serves the tables with one row size. */
 typedef struct qrt_cache_share {
     struct qrt_cache_share *next;
     qrt_row_cache *cache;
     qrt_cache_member *members;
-    uint64_t rows; /* Of the members together. */
+    uint64_t rows; /* The total rows of all members. */
     qrt_slots_plan plan;
     qrt_row_slots *slots; /* Made by the first lookup, when most tables have joined. */
 } qrt_cache_share;
@@ -13,7 +13,7 @@ typedef struct qrt_cache_share {
 struct qrt_cache_member {
     qrt_cache_member *next;
     qrt_cache_share *share;
-    uint64_t first_key; /* In the share's slots. */
+    uint64_t first_key; /* The key of row 0 in the share's slots. */
     qrt_slots_plan whole;
     qrt_row_slots *own_slots;
 };
@@ -21,7 +21,7 @@ struct qrt_cache_member {
 struct qrt_row_cache {
     qrt_refs refs;
     size_t bytes;
-    pthread_mutex_t lock; /* For all below, and for the shares and members. */
+    pthread_mutex_t lock; /* Guards the fields below, the shares and the members. */
     qrt_cache_share *shares;
     uint64_t next_key;
     double whole_bytes; /* What the members would need together. */
@@ -71,7 +71,8 @@ static qrt_slots_plan fair_plan(const qrt_cache_share *share)
 }
 
 /* A new division empties the slots that it resizes. So while the budget is in use and no share has
- * under half of its due, as when a table is about to replace its like, the old division stays. */
+ * under half of its fair size, as when a table is about to replace a similar one, the old division
+ * stays. */
 static bool is_fair_enough(const qrt_row_cache *cache)
 {
     size_t planned = 0;

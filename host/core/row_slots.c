@@ -193,7 +193,7 @@ static uint32_t slot_of(const qrt_row_slots *s, uint64_t entry)
     return (uint32_t)(entry >> 2 & position_mask(s));
 }
 
-/* For all but a hot row in its home position, or a whole table's row that is there. */
+/* The slow path: for all but a hot row in its home position, or a cached row of a whole table. */
 static __attribute__((noinline)) int32_t
 find_slowly(qrt_row_slots *s, const qrt_slot_search *search, int64_t row, qrt_slot_counts *counts)
 {
@@ -345,8 +345,8 @@ static uint16_t *recent_misses_near(const qrt_row_slots *s, uint64_t hash)
     return &s->recent_misses[((miss_hash(hash) >> 32) * sets >> 32) * MISS_WAYS];
 }
 
-/* If not, notes this miss in place of another. That one is picked at random, or else a few rows
- * that miss in turn could keep erasing each other. */
+/* Whether the key has missed recently. If not, records this miss over another, picked at random:
+ * otherwise a few rows that miss in turn could keep erasing each other. */
 static bool has_missed_lately(qrt_row_slots *s, uint64_t hash)
 {
     const uint16_t fingerprint = (uint16_t)(miss_hash(hash) >> 16) | 1;

@@ -22,7 +22,7 @@ struct qrt_row_source {
     qrt_row_source_params params;
     size_t row_bytes;
     qrt_cache_member *member;
-    qrt_rows *mapping, *keys; /* With the default row, the lookup that it was made with. */
+    qrt_rows *mapping, *keys; /* With `default_row`, the lookup settings at creation. */
     int64_t default_row;
 
     pthread_mutex_t
@@ -134,7 +134,7 @@ static qrt_status create(qrt_row_source_params p, qrt_row_source **out)
     pthread_mutex_init(&source->lock, NULL);
     source->params = p;
     source->params.lookup = NULL;
-    source->params.close = NULL; /* Until nothing more can fail. */
+    source->params.close = NULL; /* A failed creation must not call `close`. */
     source->row_bytes = qrt_row_bytes(p.dtype, p.scale_dtype, p.dim);
     source->version = p.version;
     return qrt_row_cache_join(p.cache, source->row_bytes, p.rows, &source->member);
@@ -360,7 +360,7 @@ static qrt_status call_fetch(const qrt_row_source_params *p, const qrt_row_fetch
     return as_is ? status : QRT_ERR_IO;
 }
 
-/* For the first visit, and the later ones of the same store. */
+/* Fetches for the first visit, and for later visits of the same store. */
 static qrt_status fetch_from_store(const qrt_source_visit *visits, size_t count,
                                    qrt_row_fetch *fetches)
 {

@@ -7,8 +7,8 @@
 /* Patched rows cost a lookup two more loads. When older versions keep more than this share of the
  * rows from going home, the new version gets homes of its own. */
 #define MOST_CARRIED_SHARE 8
-/* So does it for this smaller share, once so many updates have passed that an old version seems to
- * be kept for good. */
+/* The new version also gets homes of its own at this smaller share, once LASTING_AGE updates have
+ * passed and an old version seems to be kept permanently. */
 #define MOST_LASTING_SHARE 1024
 #define LASTING_AGE 256
 /* A table that has grown gets spare homes for this share of its rows. */
@@ -26,12 +26,12 @@ typedef struct update {
     size_t change_count;
 
     uint64_t *changed; /* A bit for each row. */
-    uint64_t *patched; /* Likewise, for the new version. */
+    uint64_t *patched; /* A bit for each row that the new version has patched. */
     size_t carried;    /* Patched rows that stay so, unchanged. */
     size_t fresh;      /* Patched rows that are changed. */
 
     bool has_claim, from_is_settled;
-    bool sends_any_home; /* Of the rows that `from` has patched. */
+    bool sends_any_home; /* Some row that `from` has patched goes home. */
     qrt_rows **readers;  /* The live versions, retained. */
     size_t reader_count;
 } update;
@@ -112,7 +112,7 @@ __attribute__((no_sanitize("thread"))) static void write_place(qrt_store *store,
                                                                const uint8_t *bytes)
 {
     uint8_t *to = store->data + place * store->row_bytes;
-#ifdef __SANITIZE_THREAD__ /* It would still watch memcpy(). */
+#ifdef __SANITIZE_THREAD__ /* ThreadSanitizer would still intercept memcpy(). */
     for (size_t i = 0; i < store->row_bytes; i++)
         ((volatile uint8_t *)to)[i] = bytes[i];
 #else

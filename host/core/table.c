@@ -110,7 +110,7 @@ typedef struct magnitudes {
     uint32_t least_less_one, greatest;
 } magnitudes;
 
-/* Of `count` floats of `size` bytes, a constant in each caller. */
+/* Adds the magnitudes of `count` floats of `size` bytes. `size` is a constant in each caller. */
 static inline __attribute__((always_inline)) void add_magnitudes(magnitudes *m, const uint8_t *at,
                                                                  size_t count, size_t size)
 {

@@ -44,7 +44,7 @@ static row_layout native_layout(const qrt_table *table)
                     table->rows->row_bytes);
 }
 
-/* Returns whether they were stored exactly. */
+/* Returns whether the scale and bias were stored exactly. */
 static bool store_params(uint8_t *at, qrt_dtype scale_dtype, const float params[2])
 {
     if (scale_dtype == QRT_FLOAT32) {

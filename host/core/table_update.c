@@ -28,7 +28,7 @@ typedef struct updater {
     size_t id_count;
     qrt_row_change *changes;
     size_t change_count;
-    qrt_table parts; /* Of the new version. It owns its rows, mapping and keys. */
+    qrt_table parts; /* The new version, which owns its rows, mapping and keys. */
 } updater;
 
 static void take_row(updater *u, int64_t target, const qrt_table *source, size_t row)

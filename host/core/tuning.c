@@ -6,7 +6,7 @@
 
 const qrt_tuning_range qrt_tuning_ranges[QRT_TUNING_COUNT] = {
     [QRT_TUNE_BAG_GROUP_SIZE] = {"bag_group_size", 3, {128, 64, 256}},
-    /* Each must divide the 32 rows after which a bag takes in its biases. */
+    /* Each must divide the 32 rows after which a bag adds its biases. */
     [QRT_TUNE_BAG_ROWS_8] = {"bag_rows_in_flight_8_bits", 3, {4, 2, 8}},
     [QRT_TUNE_BAG_ROWS_4] = {"bag_rows_in_flight_4_bits", 3, {4, 2, 8}},
     [QRT_TUNE_BAG_ROWS_2] = {"bag_rows_in_flight_2_bits", 3, {4, 2, 8}},

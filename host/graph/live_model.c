@@ -7,7 +7,7 @@
 
 struct qrt_live_model {
     qrt_refs refs;
-    _Atomic uint64_t swaps; /* From 1. */
+    _Atomic uint64_t swaps; /* Counts swaps, starting at 1. */
     qrt_handover handover;
     qrt_model *model;
 };

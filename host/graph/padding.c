@@ -18,7 +18,7 @@ static const token_axes everywhere = {EVERYWHERE, EVERYWHERE}, leading = {0, 1};
 typedef struct value_state {
     token_axes need;
     bool follows_attention;
-    bool is_read_unsummed; /* By anything but a sum over the length. */
+    bool is_read_unsummed; /* Something other than a sum over the length reads it. */
 } value_state;
 
 typedef struct analysis {
@@ -136,7 +136,8 @@ static bool follows_attention(const analysis *a, qrt_value value)
     return a->states[value].follows_attention;
 }
 
-/* It attends within one sequence, by masks that can be known before the first attention. */
+/* Whether the node is self-attention within one sequence, with masks that can be known before the
+ * first attention. */
 static bool attends_to_own_tokens(const analysis *a, const qrt_node *node)
 {
     return qrt_class_of(node) == &qrt_attention_class &&

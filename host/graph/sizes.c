@@ -2,10 +2,12 @@
 
 #include <string.h>
 
-/* Of one list. It also bounds the parser's recursion and the evaluator's stack. */
+/* The maximum terms in one list. It also bounds the parser's recursion and the evaluator's
+ * stack. */
 #define MAX_TERMS 256
 
-enum { NUMBER = 'n', SIZE = 's', LEAST = '<', GREATEST = '>' }; /* Or one of + - * / % */
+/* A term's kind may also be one of + - * / % */
+enum { NUMBER = 'n', SIZE = 's', LEAST = '<', GREATEST = '>' };
 
 typedef struct qrt_size_term {
     char kind;
@@ -316,7 +318,7 @@ bool qrt_sizes_solve(const qrt_size_list *list, int index, int64_t length, int64
         *unknown = length;
         return true;
     }
-    /* As if it were linear. The last evaluation checks that. */
+    /* Solves as if the expression were linear. The last evaluation checks the result. */
     int64_t at[2], found, rise, slope;
     bool solved = true;
     for (*unknown = 0; solved && *unknown < 2; ++*unknown)

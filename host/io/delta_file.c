@@ -101,7 +101,8 @@ static qrt_status find_tensor(const qrt_catalog *catalog, const char *name, qrt_
     return QRT_OK;
 }
 
-/* Those who apply a delta elsewhere have no digest to tell them that its ids are wrong. */
+/* Checks the ids on loading, since callers that apply a delta outside qrt have no digest to reveal
+ * wrong ones. */
 static qrt_status check_row_numbers(const qrt_delta_info *info)
 {
     if (info->removed_count)

@@ -53,7 +53,7 @@ qrt_status qrt_disk_cache_read(const char *path, size_t limit, char **data, size
     return status;
 }
 
-/* Only the owner may write to them, whatever the umask allows. */
+/* Only the owner may write to the new folders, whatever the umask allows. */
 static qrt_status make_folders(const char *path)
 {
     char folder[PATH_MAX];

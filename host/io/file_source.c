@@ -10,11 +10,9 @@
 
 enum {
     BLOCK_PAGES = QRT_BLOCK_BYTES / QRT_PAGE_BYTES,
-    /* The kernel is told of this many reads before they are made, which keeps the disk's queue
-     * full.
-     */
+    /* This many reads are prefetched, which keeps the disk's queue full. */
     READS_AHEAD = 256,
-    MOST_READ_BYTES = 256 << 10 /* For consecutive rows. */
+    MOST_READ_BYTES = 256 << 10 /* The largest read of consecutive rows. */
 };
 
 typedef struct file_rows {
@@ -39,7 +37,7 @@ static size_t page_count(const qrt_entry *entry)
     return qrt_page_count(entry->tensor.bytes, entry->page_lead);
 }
 
-/* In the tensor. */
+/* The byte offset of a page in the tensor. */
 static uint64_t page_start(const qrt_entry *entry, size_t page)
 {
     return page ? QRT_MIN(page * QRT_PAGE_BYTES - entry->page_lead, entry->tensor.bytes) : 0;

@@ -6,7 +6,7 @@
 #include "io/safetensors.h"
 #include "io/sink.h"
 
-/* The most whose checksums fit a header. */
+/* The largest tensor whose checksums fit in a header. */
 #define MAX_TENSOR_BYTES ((uint64_t)QRT_MAX_JSON_BYTES / QRT_CHECKSUM_DIGITS * QRT_BLOCK_BYTES)
 
 /* A tensor on its way to the file. */
@@ -29,7 +29,7 @@ struct qrt_file_writer {
     qrt_catalog catalog;
     qrt_named_list tensors; /* pending */
     size_t data_start;      /* 0 until the first rows fix the layout. */
-    bool finished;          /* By a commit or a failure. */
+    bool finished;          /* Set by a commit or a failure. */
 };
 
 qrt_status qrt_file_writer_create(const char *path, qrt_file_writer **out)

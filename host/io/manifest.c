@@ -123,7 +123,7 @@ static qrt_status parse_table(qrt_catalog *catalog, json_t *record)
     return qrt_catalog_add_table(catalog, &table);
 }
 
-/* The graph's metadata is listed with the header's, and has the last word. */
+/* The graph's metadata is listed with the header's, and takes precedence. */
 static qrt_status keep_graph(json_t *graph, qrt_catalog *catalog)
 {
     if (!json_is_object(graph))

@@ -30,7 +30,7 @@ typedef struct writer {
     size_t buffered;
     uint64_t written;
     bool has_events;
-    json_t *named; /* Its keys are the streams and tracks that have their names. */
+    json_t *named; /* The set of streams and tracks whose names have been written. */
 } writer;
 
 static qrt_status flush(writer *w)
@@ -123,7 +123,7 @@ static qrt_status put_span(writer *w, const qrt_span *span, double origin)
 {
     QRT_TRY(name_once(w, span, 0));
     QRT_TRY(name_once(w, span, track_of(span)));
-    /* Whole nanoseconds, so that spans which nest or touch still do. */
+    /* Whole nanoseconds, so that nested or adjacent spans stay so after rounding. */
     const double start = rint((span->start - origin) * 1e9), end = rint((span->end - origin) * 1e9);
     const bool labelled = span->kind == QRT_SPAN_OP && *span->label;
     return put_event(w, json_pack("{ss so ss sf sf sI si so}", "ph", "X", "name",

@@ -20,7 +20,7 @@ static const struct {
 #include "ops/list.h"
 };
 
-/* Among the given attributes of "clamp". */
+/* Bits of the `given` mask for the attributes of "clamp". */
 enum { HAS_MIN = 1, HAS_MAX = 2 };
 
 static bool is_unary(const qrt_map *map)
@@ -209,7 +209,7 @@ static qrt_status find_zero_divisor(const qrt_op *op, qrt_tensor *const *inputs)
 #define QPARAMS_OF(name, input) FIELD(name, QPARAMS, in_qparams[input], .use = QRT_DERIVED)
 /* clang-format on */
 
-/* An op without a scalar starts at the second. */
+/* An op without a scalar starts at the second attribute. */
 static const qrt_attribute scalar_attributes[] = {
     FIELD("scalar", FLOAT, scalar, .use = QRT_REQUIRED),
     SHARED_ATTRIBUTES,
@@ -246,7 +246,7 @@ static const qrt_attribute binary_attributes[] = {
     .attributes = binary_attributes, .input_names = {"condition", "a", "b"}, .required_inputs = 3, \
     .operands = QRT_ANY_STRIDES
 
-/* For the fields in list.h. */
+/* Shorthands for the class fields in list.h. */
 #define GATE(least, flat_below)                                                                    \
     .gates = true, .output = {least, INFINITY}, .responsive = {flat_below, INFINITY}
 #define BROADCASTS "\n\nArrays have one dtype, and broadcast as in NumPy. Either may be a number."

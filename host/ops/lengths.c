@@ -24,11 +24,12 @@ typedef struct term {
     qrt_length atoms[MOST_FACTORS];
 } term;
 
-/* It has no padding and its unused fields are zero, so that equal forms have equal bytes. */
+/* The normal form of a length. It has no padding and its unused fields are zero, so that equal
+ * forms have equal bytes. */
 typedef struct form {
     uint32_t kind, term_count;
     qrt_length a, b;        /* An atom's operands, or its number. */
-    term terms[MOST_TERMS]; /* Of a polynomial: in order of their atoms, and none is zero. */
+    term terms[MOST_TERMS]; /* A polynomial's nonzero terms, in the order of their atoms. */
 } form;
 
 typedef struct qrt_length_entry {
@@ -109,7 +110,7 @@ static qrt_length atom(qrt_lengths *l, entry_kind kind, qrt_length a, qrt_length
     return store_polynomial(l, &(form){.term_count = 1, .terms = {{1, {handle}}}});
 }
 
-/* The same for an operation whose operands may swap, and that keeps them from being negative. */
+/* As atom(), for a commutative operation whose result is nonnegative if its operands are. */
 static qrt_length symmetric_atom(qrt_lengths *l, entry_kind kind, qrt_length a, qrt_length b)
 {
     return atom(l, kind, QRT_MIN(a, b), QRT_MAX(a, b),

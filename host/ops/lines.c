@@ -242,7 +242,7 @@ static qrt_work work(const qrt_op *op, qrt_tensor *const *inputs, const qrt_form
 #define DTYPE FIELD("dtype", DTYPE, dtype, .use = QRT_DERIVED)
 /* clang-format on */
 
-/* The other reductions start at the second. */
+/* The other reductions start at the second attribute. */
 static const qrt_attribute norm_attributes[] = {
     FIELD("p", INTEGER, p, QRT_OPTIONAL, .fallback = 2),
     FIELD("axes", LIST, axes, QRT_OPTIONAL, .note = "all", .python_name = "axis"),

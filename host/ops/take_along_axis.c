@@ -49,7 +49,7 @@ static qrt_work work(const qrt_op *op, qrt_tensor *const *inputs, const qrt_form
 {
     qrt_work total = qrt_moving_work(op, inputs, output);
     total.bytes += (double)qrt_form_bytes(&inputs[1]->info);
-    total.values *= 12; /* Each is loaded by itself. */
+    total.values *= 12; /* Each element takes a scalar load. */
     return total;
 }
 

@@ -66,7 +66,8 @@ static qrt_status fill_bins(qrt_stream *stream, qrt_observer *observer, const qr
 {
     qrt_bins *bins = &observer->bins;
     qrt_grid grid = bins->grid;
-    if (grid.exponent == QRT_LEAST_BIN_EXPONENT) { /* Hardly a guess, and a range costs less. */
+    /* The grid is then a poor guess, and finding the range first is cheaper. */
+    if (grid.exponent == QRT_LEAST_BIN_EXPONENT) {
         qrt_tensor *range;
         QRT_TRY(qrt_run_statistic(stream, observer->range_op, x, "x", &range));
         grid = grid_with(observer, qrt_ranges_in(range));
@@ -103,7 +104,8 @@ static void join_ranges(qrt_observer *observer, const float *more, float weight)
     }
     ranges[0] = move_towards(ranges[0], more[0], weight);
     const float greatest = move_towards(ranges[1], more[1], weight);
-    ranges[1] = QRT_MAX(greatest, ranges[0]); /* Rounding may have crossed them. */
+    /* Rounding may have put the maximum below the minimum. */
+    ranges[1] = QRT_MAX(greatest, ranges[0]);
 }
 
 qrt_status qrt_observer_observe(qrt_stream *stream, qrt_observer *observer, const qrt_tensor *x)

@@ -93,7 +93,8 @@ static qrt_status fit_histogram(const qrt_observer *observer, qrt_qparams *qpara
         const double clipped = (nonzero + (double)bins->zeros) * (100 - percentile) / 100;
         const float low = (float)(-width * qrt_density_cut(&density.below, clipped));
         const float high = (float)(width * qrt_density_cut(&density.above, clipped));
-        if (low != high) /* Or else nearly all values are zero, and the others keep their range. */
+        /* Equal ends mean that nearly all values are zero. The min/max range then stays. */
+        if (low != high)
             *qparams = qparams_from_range(&codes, low, high);
     } else if (nonzero > 0) {
         qrt_levels levels = {qparams->scale / width, qparams->zero_point - codes.lowest};

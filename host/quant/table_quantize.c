@@ -68,7 +68,7 @@ static qrt_status fill(qrt_stream *stream, qrt_table_survey *survey, const qrt_t
     const qrt_table_info *info = &table->info;
     const bool coded = qrt_dtype_in(info->dtype, QRT_ROW_CODES);
     const int64_t shape[] = {info->rows, coded ? (int64_t)info->row_bytes : info->dim};
-    if (info->scale_dtype == QRT_FLOAT16) { /* Its whole range is narrow enough. */
+    if (info->scale_dtype == QRT_FLOAT16) { /* Every finite float16 is within the trusted range. */
         table->rows->min_param = 0x1p-24f;
         table->rows->max_param = QRT_HALF_MAX;
     }

@@ -20,7 +20,7 @@ static qrt_status count_runs(qrt_stream *stream, const qrt_end_count *count, uin
     const size_t first_record = queue->records_used;
     queue->records_used += 2;
     stream->counts[stream->counts_pending++] = (qrt_pending_count){sum, first_record};
-    stream->journal.has_gaps = true; /* The CPU could not replay it. */
+    stream->journal.has_gaps = true; /* The CPU could not replay this count. */
     return device->ops->count_ends(queue, count, first_record);
 }
 

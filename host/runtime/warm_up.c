@@ -9,7 +9,7 @@
 /* The second run lets the staging memory settle into one block. */
 #define RUNS 2
 
-/* Into a host tensor, so that the way back is warm too. */
+/* Runs into a host tensor, so that the download path is warm too. */
 static qrt_status run_on(qrt_stream *stream, qrt_device *device, const qrt_call *call)
 {
     qrt_tensor *output;

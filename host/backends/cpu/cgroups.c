@@ -9,10 +9,11 @@
 
 typedef struct controller {
     const char *name;
-    /* Where version 1 may have mounted it. The name need not follow the order of the controllers in
-     * the list of memberships, and there may be no link to it. Ends with NULL. */
+    /* Where cgroup v1 may have mounted the controller. The name need not follow the order of the
+     * controllers in the list of memberships, and there may be no link to it. Ends with NULL. */
     const char *mounts[4];
-    int64_t (*limit_in)(const char *directory); /* 0 or less if there is none. */
+    /* Reads a directory's limit: 0 or less if there is none. */
+    int64_t (*limit_in)(const char *directory);
 } controller;
 
 /* Reads up to two numbers. "max" and a missing file give zeros. */

@@ -8,7 +8,7 @@
 
 #include <string.h>
 
-/* For each architecture, later ones are faster. */
+/* Within each architecture, later ISAs are faster. */
 enum { SCALAR, AVX2, AVX2_ZEN, AVX_VNNI, AVX512_VNNI, NEON, NEON_DOT, NEON_I8MM, ISA_COUNT };
 
 static const struct {
@@ -25,7 +25,7 @@ static const struct {
 };
 
 typedef struct processor {
-    /* NULL for an ISA that it cannot run, and for the scalar one. */
+    /* NULL for an ISA that the processor cannot run, and for the scalar one. */
     const qrt_microkernels *microkernels[ISA_COUNT];
     bool fast_denormals;
 } processor;
@@ -34,7 +34,7 @@ typedef struct processor {
 #include <cpuid.h>
 
 #define ZEN3_FAMILY 0x19
-#define AVX_VNNI_BIT (1u << 4) /* Of EAX, in leaf 7 and subleaf 1. */
+#define AVX_VNNI_BIT (1u << 4) /* In EAX of CPUID leaf 7, subleaf 1. */
 
 static bool has_avx512_vnni(void)
 {

@@ -78,8 +78,8 @@ static bool spin_for_work(const worker *w)
     return false;
 }
 
-/* The scheduler often wakes a worker on the caller's processor, and takes milliseconds to part
- * them. This moves it off at once, and leaves its affinity as it was. */
+/* The scheduler often wakes a worker on the caller's processor, and takes milliseconds to separate
+ * them. This moves the worker off at once, and leaves its affinity as it was. */
 static void step_aside(const crew *c)
 {
     const int here = sched_getcpu();

@@ -22,7 +22,7 @@ typedef struct trial {
     float wanted[MOST_PIXELS * MOST_OUTPUTS], got[MOST_PIXELS * MOST_OUTPUTS];
 } trial;
 
-/* Each reaches another kernel. Their images are one line of pixels. */
+/* Each layer exercises a different kernel. Their images are one line of pixels. */
 static const struct {
     size_t groups, inputs, outputs, pixels;
     int64_t kernel;

@@ -47,12 +47,13 @@ static qrt_attention_args args_of(const qrt_launch *launch, size_t sample)
                                .depth = (size_t)key->shape[3],
                                .value_depth = (size_t)y->shape[3],
                                .scale = qrt_attention_scale(launch->op, key->shape[3])};
-    if (!args.depth) /* They are never read, but their addresses are computed. */
+    /* With no depth, queries and keys are never read, but their addresses are computed. */
+    if (!args.depth)
         args.query.data = args.key.data = args.y;
     return args;
 }
 
-/* A task takes part after part, so that one scratch area for each thread is enough. */
+/* Each task loops over parts, so one scratch area per thread is enough. */
 static void run_parts(void *arg, size_t task)
 {
     attention_job *job = arg;
@@ -93,7 +94,7 @@ static qrt_status run_attention(qrt_queue *queue, const qrt_launch *launch)
     const size_t heads = (size_t)y->shape[2], blocks = job.samples * job.blocks;
     const size_t tasks =
         qrt_host_task_count(queue, &launch->work, QRT_MIN(qrt_host_threads(queue), blocks * heads));
-    /* Heads share the reading of a mask, so they are parted only to keep the threads even. */
+    /* Heads share the reading of a mask, so they are split only to balance the threads. */
     job.head_parts = tasks == 1 ? 1 : QRT_MIN(qrt_ceil_div(4 * tasks, blocks), heads);
     const size_t floats =
         qrt_attention_scratch((size_t)key->shape[1], (size_t)key->shape[3], (size_t)y->shape[3]);

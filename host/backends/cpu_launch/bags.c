@@ -6,7 +6,8 @@
 
 typedef qrt_bag_job job;
 
-/* A run of bags brings home one patched row for this many that it pools, and so slows a little. */
+/* A run copies one patched row back to its home for this many rows that it pools, which slows it a
+ * little. */
 #define ROWS_PER_SETTLED 16
 
 static qrt_bag_table describe_table(const qrt_group_op *group, size_t feature, size_t settled)

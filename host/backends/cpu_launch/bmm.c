@@ -10,12 +10,12 @@
 typedef struct bmm_job {
     void (*kernel)(const qrt_bmm_args *args);
     qrt_bmm_args whole;
-    size_t batch, rows, columns; /* Of a part. */
+    size_t batch, rows, columns; /* The size of one part. */
     qrt_task_scratch scratch;
     atomic_size_t next_part;
 } bmm_job;
 
-/* A task takes part after part, so that one scratch area for each thread is enough. */
+/* Each task loops over parts, so one scratch area per thread is enough. */
 static void run_parts(void *arg, size_t task)
 {
     bmm_job *job = arg;
@@ -53,7 +53,8 @@ static qrt_bmm_args whole_product(const qrt_launch *launch)
     const size_t rows = (size_t)a->shape[1], columns = (size_t)b->shape[2];
     const qrt_bmm_operand left = {a->data, a->strides[0], a->strides[1], a->strides[2]};
     const qrt_bmm_operand right = {b->data, b->strides[0], b->strides[2], b->strides[1]};
-    const bool turns = columns == 1; /* As a row, such a result fills a vector's lanes. */
+    /* A one-column result is computed transposed, so that it fills a vector's lanes. */
+    const bool turns = columns == 1;
     return (qrt_bmm_args){.a = turns ? right : left,
                           .b = turns ? left : right,
                           .y = launch->output->info.data,

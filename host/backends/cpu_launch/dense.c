@@ -233,7 +233,7 @@ static void quantize_all_rows(qrt_queue *queue, dense_job *job)
     job->args = qrt_dense_over_codes(&rows);
 }
 
-/* Does all that can fail. */
+/* Does every step that can fail, so that running cannot. */
 static qrt_status prepare_job(qrt_queue *queue, const qrt_launch *launch,
                               const qrt_dense_method *method, size_t joined, dense_job *job)
 {
@@ -270,7 +270,8 @@ static qrt_status plan_job(qrt_queue *queue, const qrt_launch *launch, dense_job
     job->args.microkernels = kernels->microkernels;
     const size_t joined = join_groups(&job->args);
     const qrt_dense_choice choice = kernels->choose_dense(&job->args);
-    /* So that no later run of this shape has to allocate, whatever its values. */
+    /* Prepare the alternative method too, so that no later run of this shape allocates, whatever
+     * its values. */
     if (choice.rival)
         QRT_TRY(prepare_job(queue, launch, choice.rival, joined, job));
     return prepare_job(queue, launch, choice.method, joined, job);

@@ -18,7 +18,7 @@
  * taking lines from the next task. */
 #define SCRATCH_GAP ((size_t)64 << 10)
 
-/* One core of a current server. */
+/* The default costs: one core of a current server. */
 static const qrt_costs one_core = {.size = sizeof(qrt_costs),
                                    .launch_seconds = 0.2e-6,
                                    .memory_bytes_per_second = 15e9,

@@ -10,8 +10,8 @@ typedef struct seen {
     int32_t slot, number;
 } seen;
 
-/* For one source. Both lists share one array, which has an element for each of its indices: misses
- * from the start, and hits from the end. */
+/* One source's distinct misses and hits. They share one array, with an element for each of its
+ * indices: misses from the start, and hits from the end. */
 typedef struct distinct {
     int32_t *list;
     uint8_t *uses;

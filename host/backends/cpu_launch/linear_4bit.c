@@ -3,7 +3,7 @@
 #include "backends/cpu_launch/launch.h"
 #include "cpu_kernels/microkernels.h"
 
-/* More rows are taken in turns, so that their codes stay in the cache. */
+/* Larger inputs are processed in chunks of rows, so that their codes stay in the cache. */
 #define MOST_CODED_BYTES ((size_t)1 << 20)
 
 typedef struct packed_strips {

@@ -1,5 +1,5 @@
-/* Shares one bag among threads. Its blocks are summed apart whoever sums them, and then added in
- * order, so the bits are those of one thread. */
+/* Shares one bag among threads. Its blocks are always summed separately, and then added in order,
+ * so the bits are those of one thread. */
 #include "backends/cpu_launch/bags.h"
 #include "ops/channel_map.h"
 

@@ -26,7 +26,7 @@ typedef struct recurrent_job {
     qrt_queue *queue;
     const qrt_recurrent_op *op;
     int64_t steps, batch;
-    const float *x; /* These two are at step 0. */
+    const float *x; /* This pointer and the next are at time step 0. */
     float *y;
     int64_t x_step, y_step;
     qrt_range_kernel kernel;

@@ -15,13 +15,14 @@ typedef struct scan_job {
     const qrt_launch *launch;
     const qrt_table *table;
     qrt_scan_kernel kernel;
-    qrt_scan_args form; /* With the query count of a whole block. */
+    qrt_scan_args form; /* Kernel arguments, with the query count of a whole block. */
     size_t k;           /* 0 in a product. */
     size_t exclusion_width, exclusion_slots;
-    size_t query_count, first_query; /* The second is that of the present round of tasks. */
+    size_t query_count, first_query; /* `first_query` is where the current round of tasks starts. */
     size_t slices, slice_rows;
     qrt_task_scratch scratch;
-    size_t gathered_at, heaps_at, slots_at; /* In a task's scratch, after the kernel's memory. */
+    /* Offsets in a task's scratch, after the kernel's memory. */
+    size_t gathered_at, heaps_at, slots_at;
 } scan_job;
 
 typedef struct scan_part {
@@ -29,8 +30,8 @@ typedef struct scan_part {
     char *scratch;
     size_t first_query;
     qrt_scan_args args;
-    size_t first_index;      /* Of the present run, */
-    const uint32_t *indices; /* or the index of each of its rows if they have gaps. */
+    size_t first_index;      /* The index of the current run's first row. */
+    const uint32_t *indices; /* The index of each row of the run, if they are not consecutive. */
 } scan_part;
 
 static scan_part part_of_task(const scan_job *job, size_t task)
@@ -140,7 +141,7 @@ static void scan_rows(scan_part *part, size_t row, size_t end)
     }
 }
 
-/* A search passes over removed rows, and a product reads them as zeros. */
+/* A search skips removed rows, and a product reads them as zeros. */
 static void scan_mapped_rows(scan_part *part, size_t index, size_t end)
 {
     const qrt_table *table = part->job->table;

@@ -48,7 +48,7 @@ static void select_in_pieces(const void *arg, size_t begin, size_t end)
     }
 }
 
-/* For a few slices of a strided input. False if an index is out of range. */
+/* Copies a few slices of a strided input. False if an index is out of range. */
 static bool copy_slices(qrt_queue *queue, const qrt_launch *launch, int axis)
 {
     const qrt_tensor_info *x = &launch->inputs[0]->info, *y = &launch->output->info;

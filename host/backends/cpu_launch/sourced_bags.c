@@ -13,7 +13,7 @@ typedef struct request {
     size_t task_count;
     atomic_bool has_misses;
 
-    unsigned *phases; /* For each source, while its slots are being read. */
+    unsigned *phases; /* Each source's reader phase, while its slots are being read. */
     bool has_entered;
 
     /* The stand-ins. The kernels' indices are the slots themselves, unless some feature needs
@@ -80,8 +80,8 @@ static void prefetch_lookup(const qrt_table *table, int64_t id)
         __builtin_prefetch(&table->info.mapping[id]);
 }
 
-/* For a table with keys or a mapping. An index that reads no row gets -1, but padding gets the
- * number after the last row. */
+/* Translates keys or mapped indices into rows. An index that reads no row gets -1, but padding gets
+ * the number after the last row. */
 static void translate(const request *r, size_t feature, int64_t begin, int64_t end)
 {
     const qrt_table *table = qrt_group_table(r->run.group, feature);

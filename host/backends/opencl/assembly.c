@@ -86,9 +86,9 @@ static qrt_status run_trials(qrt_queue *queue, trial *t)
     for (qrt_cl_product_kind kind = QRT_CL_DP4A; kind <= QRT_CL_MMA; kind++) {
         memset(t->got, 0, sizeof t->got);
         const qrt_status status = multiply(queue, kind, t, t->got);
-        if (status == QRT_ERR_MEMORY) /* That says nothing of the kernel. */
+        if (status == QRT_ERR_MEMORY) /* Running out of memory says nothing about the kernel. */
             return status;
-        queue->lacks_kernel = false; /* The op has the portable one. */
+        queue->lacks_kernel = false; /* The op still has the portable kernel. */
         device->has_product[kind] =
             status == QRT_OK && memcmp(t->got, t->wanted, sizeof t->got) == 0;
     }

@@ -4,7 +4,7 @@
 
 extern const unsigned char qrt_cl_source_attention[];
 
-/* As in the kernel. */
+/* Must match attention.cl. */
 #define TEAM 32
 
 /* The output stands in for an operand that is absent or empty, and is not read. */

@@ -9,7 +9,7 @@ static size_t tile_hits(const qrt_queue *queue)
     return QRT_SORT_HITS * qrt_cl_device_of(queue)->group_size;
 }
 
-/* Steps write to two halves in turn. Padding the last runs of a step at most doubles its hits. */
+/* Steps alternate between two buffers. Padding the last runs of a step at most doubles its hits. */
 size_t qrt_cl_selection_room(const qrt_queue *queue, size_t count, size_t kept)
 {
     return 4 * qrt_ceil_div(count, tile_hits(queue)) * QRT_MIN(kept, tile_hits(queue));

@@ -4,7 +4,7 @@
  * 1.6.3 that kernel gives wrong results, and no error, with GEMMK=1 and MWG unequal to NWG, as the
  * table has for Intel's Arc A770 and most of NVIDIA's Turing cards. The C API cannot read the
  * parameters or the library's version. So they are replaced if the header is that old, and each
- * device proves them on one product before its first large one. */
+ * device checks them on one product before its first large one. */
 #include "backends/opencl/layers.h"
 
 #include <clblast_c.h>

@@ -24,7 +24,7 @@ static uint64_t number(cl_device_id id, cl_device_info property)
     return value;
 }
 
-/* A GPU's three rates stand only until they are measured. */
+/* A GPU's three default rates apply only until they are measured. */
 static qrt_costs default_costs(const qrt_device_info *info, bool shares_host_memory)
 {
     if (info->kind == QRT_DEVICE_CPU)

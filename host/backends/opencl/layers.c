@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-/* Scratch holds this much of the gathered input and the sums, or else one pixel's. */
+/* Scratch holds this much of the im2col input and the sums, or else one pixel's. */
 #define SLAB_BYTES ((size_t)128 << 20)
 /* The kernels count pixels and channels in 32 bits, and CLBlast counts floats so. */
 #define MOST_COUNTED ((int64_t)INT32_MAX)
@@ -50,7 +50,8 @@ static void destroy(qrt_cached *cached)
     free(cached);
 }
 
-/* alpha, beta, and then any input_scale and input_shift by turns, each filled up to fours. */
+/* alpha, beta, and then any input_scale and input_shift interleaved, each padded to a multiple of
+ * four. */
 static qrt_status upload_constants(qrt_cl_device *device, const qrt_dense_op *op,
                                    prepared_layer *layer)
 {
@@ -117,7 +118,7 @@ static qrt_status launch_layer(const layer_run *run, qrt_cl_variant variant, siz
     return qrt_cl_launch(run->queue, &variant, args, QRT_COUNTOF(args), items);
 }
 
-/* For the kernels whose work-items each make four outputs of `pixels` pixels. */
+/* Launches a kernel whose work-items each compute four outputs of `pixels` pixels. */
 static qrt_status launch_quads(const layer_run *run, const char *kernel, size_t pixels)
 {
     return launch_layer(run, variant_of(run, kernel),

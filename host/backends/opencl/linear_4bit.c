@@ -9,7 +9,7 @@
 
 extern const unsigned char qrt_cl_source_linear_4bit[];
 
-/* More rows than have their codes in this are taken in turns. */
+/* Rows whose codes exceed this are processed in chunks. */
 #define MOST_SCRATCH_BYTES ((size_t)64 << 20)
 
 typedef struct prepared_layer {

@@ -19,7 +19,7 @@ typedef struct lines_launch {
     const char *kernel;
     place x, y;
     size_t items_per_line;
-    const qrt_cl_arg *own_args; /* After those that all the kernels take. */
+    const qrt_cl_arg *own_args; /* Arguments after those that all the kernels take. */
     size_t own_count;
 } lines_launch;
 

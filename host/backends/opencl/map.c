@@ -41,7 +41,7 @@ static const char *kernel_for(const qrt_map_args *m)
 
 static qrt_status run_step(qrt_queue *queue, const qrt_launch *launch, const qrt_map_step *step)
 {
-    enum { SHARED_ARGS = 14 }; /* Only map_elements takes the rest. */
+    enum { SHARED_ARGS = 14 }; /* Arguments common to all kernels. Only map_elements takes more. */
     qrt_map_args m;
     qrt_set_map_args(&step->map, launch->op, &m);
     const qrt_tensor *const *tensors = step->tensors;

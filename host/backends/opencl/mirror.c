@@ -183,7 +183,8 @@ static qrt_status upload(const shipment *s, const wanted *w, const qrt_cl_mirror
     size_t step = (size_t)1 << m->shift;
     while (QRT_MIN(step, total) * m->stride > s->staging->bytes)
         step /= 2;
-    memset(s->staging->data, 0, QRT_MIN(step, total) * m->stride); /* For the padding. */
+    /* Zeroes the padding between rows. */
+    memset(s->staging->data, 0, QRT_MIN(step, total) * m->stride);
     for (size_t first = 0; first < total; first += step)
         QRT_TRY(write_rows(s, w->rows, m, first, QRT_MIN(step, total - first)));
     return QRT_OK;

@@ -1,5 +1,6 @@
-/* Measures a GPU's rates with the kernels of probe.cl. Its properties do not tell them: a compute
- * unit is a multiprocessor for NVIDIA, a sixteenth of one for Intel, and a pair on AMD's RDNA. */
+/* Measures a GPU's rates with the kernels of probe.cl. Device properties cannot predict them: a
+ * compute unit is a multiprocessor for NVIDIA, a sixteenth of one for Intel, and a pair on AMD's
+ * RDNA. */
 #include "backends/opencl/opencl.h"
 
 #include <math.h>

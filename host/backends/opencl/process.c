@@ -9,7 +9,7 @@
 
 #include <time.h>
 
-/* An exit must not hang on a driver that does. */
+/* An exit must not hang on a driver that hangs. */
 #define LONGEST_STOP_SECONDS 60.0
 
 /* One more than the fork generation that started the drivers, or 0. */

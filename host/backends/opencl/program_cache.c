@@ -15,7 +15,7 @@
 #define MOST_FOLDER_BYTES ((uint64_t)256 << 20)
 
 typedef struct file_head {
-    uint64_t checksum; /* Of all that follows it. */
+    uint64_t checksum; /* Covers the rest of the file. */
     qrt_cl_program_key key;
 } file_head;
 

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-/* A smaller upload ends before two queues could hand it over. */
+/* A smaller upload takes less time than synchronizing two queues. */
 #define LEAST_AHEAD_BYTES ((size_t)16 << 10)
 
 qrt_status qrt_cl_open_queue(qrt_device *base, qrt_queue **out)
@@ -113,7 +113,7 @@ qrt_status qrt_cl_wait_for_side(qrt_cl_queue *queue)
     return status;
 }
 
-/* Has the main queue's later commands wait for an upload on the side. */
+/* Has the main queue's later commands wait for an upload on the side queue. */
 static qrt_status join_side(qrt_cl_queue *queue, cl_event upload)
 {
     queue->side_has_inputs = true;
@@ -241,7 +241,7 @@ qrt_status qrt_cl_scratch(qrt_queue *base, size_t bytes, cl_mem *out)
 void qrt_cl_review_memory(qrt_queue *base, qrt_review review)
 {
     qrt_cl_queue *queue = (qrt_cl_queue *)base;
-    if (queue->overdue) /* The device may still be using it. */
+    if (queue->overdue) /* The device may still be using the memory. */
         return;
     if (qrt_demand_review(&queue->scratch_demand, queue->scratch_bytes, review)) {
         qrt_cl_free(queue->scratch);

@@ -77,7 +77,7 @@ static qrt_status run(qrt_queue *queue, const qrt_launch *launch)
     const qrt_tensor *y = launch->output, *state = launch->inputs[QRT_RECURRENT_STATE];
     const qrt_tensor *lengths = launch->inputs[QRT_RECURRENT_LENGTHS];
     const int64_t steps = y->info.shape[op->batch_first] - op->states;
-    const qrt_tensor *x = steps ? launch->inputs[0] : y; /* An empty one may have no memory. */
+    const qrt_tensor *x = steps ? launch->inputs[0] : y; /* An empty input may have no memory. */
     const size_t batch = (size_t)y->info.shape[!op->batch_first];
     cl_mem sums, records;
     QRT_TRY(qrt_cl_scratch(queue, batch * (size_t)((op->gates + 1) * op->hidden) * sizeof(float),

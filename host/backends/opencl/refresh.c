@@ -12,7 +12,7 @@ typedef struct batch {
     const qrt_rows *rows;
     const qrt_store *store;
     const qrt_cl_mirror *mirror;
-    uint32_t *places; /* With room for the rows after them. NULL until there is one. */
+    uint32_t *places; /* The stale places, then room for their rows. NULL until the first. */
     size_t count, room;
 } batch;
 

@@ -16,7 +16,7 @@ extern const unsigned char qrt_cl_source_scan[];
 
 /* A work-item scores its row for this many queries, unless there is only one. */
 #define TILE_QUERIES 8
-/* More queries than fit in this are taken in turns. */
+/* Queries that need more scratch than this are processed in chunks. */
 #define MOST_SCRATCH_BYTES ((size_t)128 << 20)
 
 typedef struct prepared_scan {
@@ -24,7 +24,7 @@ typedef struct prepared_scan {
     qrt_cl_binding binding;
     qrt_cl_rows rows, ids;
     qrt_cl_product_kind product;
-    qrt_cl_scan_call call; /* What the table settles. */
+    qrt_cl_scan_call call; /* The fields that depend only on the table. */
 } prepared_scan;
 
 /* Where lookups need the row of each key, a scan needs the key of each row. The device is given
@@ -95,7 +95,7 @@ static qrt_status prepare_scan(qrt_queue *queue, const qrt_op *op, qrt_cached **
 typedef struct scan_run {
     qrt_queue *queue;
     const qrt_launch *launch;
-    qrt_cl_scan_call call; /* For the present turn's queries. */
+    qrt_cl_scan_call call; /* Arguments for the current chunk of queries. */
     cl_mem scratch;
 } scan_run;
 

@@ -57,7 +57,7 @@ static qrt_status count_bins(qrt_queue *queue, const qrt_launch *launch)
 {
     const qrt_statistics_op *op = (const qrt_statistics_op *)launch->op;
     const qrt_tensor *x = launch->inputs[0];
-    /* If the bins do not all fit, those round zero are the busiest. */
+    /* If the bins do not all fit, those around zero are the busiest. */
     const int32_t window =
         QRT_MAX(-op->bins_below, QRT_MIN(-LOCAL_BINS / 2, op->bins_above - LOCAL_BINS));
     const qrt_cl_arg args[] = {

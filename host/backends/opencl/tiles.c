@@ -14,7 +14,7 @@ static size_t tile_count(qrt_cl_tiles t)
            qrt_ceil_div(t.columns, tile_columns(t));
 }
 
-/* With the sums past the edges. */
+/* The number of sums computed, including those past the edges. */
 static size_t sums_made(qrt_cl_tiles t)
 {
     return tile_count(t) * qrt_cl_tile_rows(t) * tile_columns(t);

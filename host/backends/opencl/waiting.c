@@ -1,7 +1,7 @@
 /* Waits that end at a deadline, and devices that have missed one.
  *
  * Such a device is stalled until it finishes. Drivers wait for it when they release its objects,
- * so those are parked until then, for ever if need be. */
+ * so those are parked until then, forever if need be. */
 #include "backends/opencl/opencl.h"
 
 #include <sched.h>

@@ -1,4 +1,5 @@
-/* Follows the axis of samples through the views, and through ops by their classes' word. */
+/* Follows the axis of samples through the views, and through ops by their classes'
+ * `independent_axis`. */
 #include "graph/batching/facts.h"
 
 bool qrt_names_varying_size(const qrt_prover *p, const qrt_node *node)
@@ -41,7 +42,8 @@ typedef struct view {
     const qrt_shape *from, *to;
 } view;
 
-/* In row-major order the elements are so many runs of every request in turn, whatever the shape. */
+/* Whatever the shape, the row-major elements are a sequence of blocks, each with one run per
+ * request. */
 static qrt_fact follow_reshape(const qrt_prover *p, const view *v)
 {
     const int axis = varying_axis(p, v->to);

@@ -1,4 +1,4 @@
-/* Sorts requests into runs. A run that fails is halved, until the request at fault is alone. */
+/* Sorts requests into runs. A run that fails is bisected, until the failing request is alone. */
 #include "core/process.h"
 #include "graph/batching/joining.h"
 #include "graph/session/session.h"
@@ -14,7 +14,7 @@
 struct qrt_batcher {
     qrt_session *session;
     qrt_batcher_params params;
-    qrt_model *model; /* That the proof is of. */
+    qrt_model *model; /* The model that `proof` describes. */
     qrt_proof proof;
     bool has_inexact_op, avoids_padding;
     qrt_tensor *ports[]; /* The inputs of a joined run, and then the outputs of any run. */

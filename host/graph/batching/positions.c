@@ -78,7 +78,7 @@ static bool is_factor(const qrt_prover *p, const qrt_fact *fact)
     return !fact->step && fact->low == fact->high && is_at_most(p, 0, fact->low);
 }
 
-/* For two bounded operands. False if it knows nothing of the result. */
+/* Interval arithmetic on two bounded operands. False if nothing is known of the result. */
 static bool follow_arithmetic(const qrt_prover *p, const qrt_node *node, const qrt_fact *a,
                               const qrt_fact *b, qrt_fact *fact)
 {

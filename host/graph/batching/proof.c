@@ -106,7 +106,7 @@ static size_t input_number(const qrt_prover *p, qrt_value value)
     return value ? (size_t)(qrt_input_layout(p, value) - p->proof->inputs) : QRT_NOT_CUT;
 }
 
-/* Gives the node that stands in the way, if any. */
+/* Gives the node that blocks the proof, if any. */
 static qrt_value conclude(const qrt_prover *p)
 {
     const qrt_graph_info *info = &p->graph->info;

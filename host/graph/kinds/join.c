@@ -11,14 +11,14 @@ static const char *const part_names[] = {"indices", "offsets", "weights", NULL};
 enum { INDICES, OFFSETS, WEIGHTS };
 
 typedef struct member {
-    const char *name; /* In the node's attributes. */
+    const char *name; /* Points into the node's attributes. */
     qrt_bounds bounds;
     const qrt_table *table;
 } member;
 
 typedef struct join {
     int part;
-    qrt_dtype dtype; /* Of the output. Keys need all their 64 bits. */
+    qrt_dtype dtype; /* The output's dtype. Keys need all their 64 bits. */
     size_t count;
     member members[];
 } join;

@@ -193,7 +193,7 @@ static qrt_status view_sliced(const qrt_node *node, const int64_t *sizes, const 
     return QRT_OK;
 }
 
-/* As clamp_position(). */
+/* The symbolic form of clamp_position(). */
 static qrt_length express_position(qrt_lengths *l, qrt_length position, qrt_length length)
 {
     if (qrt_length_is_nonnegative(l, position))
@@ -203,7 +203,7 @@ static qrt_length express_position(qrt_lengths *l, qrt_length position, qrt_leng
     return qrt_length_unknown(l);
 }
 
-/* As count_steps(). */
+/* The symbolic form of count_steps(). */
 static qrt_length express_steps(qrt_lengths *l, qrt_length low, qrt_length high, int64_t step)
 {
     const qrt_length extent = qrt_length_subtract(l, high, low);

@@ -3,7 +3,8 @@
 
 #include <math.h>
 
-/* A node and those after it that it will do the work of. It is kept at the last one's value. */
+/* A node and the later nodes that are fused into it. The chain is stored at the last one's
+ * value. */
 typedef struct chain {
     qrt_value head, norm, residual;
     bool relu;
@@ -20,7 +21,7 @@ static bool has_relu(const qrt_node *node)
     return json_is_true(qrt_attribute_of(node, "relu"));
 }
 
-/* Whether the node's input `index` can take in the node. If so, `c` has become that chain. */
+/* Whether the node's input `index` can absorb the node. If so, `c` has become that chain. */
 static bool extend(const qrt_rewrite *rewrite, const qrt_node *node, size_t index, chain *c)
 {
     const qrt_graph *graph = rewrite->from;

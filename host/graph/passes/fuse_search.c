@@ -6,10 +6,10 @@
 #include "ops/take_along_axis.h"
 #include "runtime/stream/stream.h"
 
-/* For each product of the old graph. */
+/* The state of one product of the old graph. */
 typedef struct search {
     qrt_value topk;
-    uint32_t readers;      /* That and those that take its values. */
+    uint32_t readers;      /* The topk, and the nodes that gather its values. */
     qrt_value table, hits; /* In the new graph. */
 } search;
 
@@ -96,7 +96,8 @@ static qrt_status visit(qrt_rewrite *rewrite, qrt_value value, void *user)
 {
     search *searches = user;
     const qrt_node *node = rewrite->from->nodes[value];
-    if (!searches[QRT_NO_VALUE].topk) { /* That marks the counting as done. */
+    /* The unused entry 0 records that the readers have been counted. */
+    if (!searches[QRT_NO_VALUE].topk) {
         count_readers(rewrite, searches);
         searches[QRT_NO_VALUE].topk = value;
     }

@@ -149,7 +149,7 @@ static size_t run_length(const qrt_rewrite *rewrite, const qrt_node_info *cat, s
     return end - start;
 }
 
-/* Writes the new inputs to `scratch`. Those of a stack all stay [batch, width]. */
+/* Writes the new inputs to `scratch`. The inputs of a stack all stay [batch, width]. */
 static qrt_status group_inputs(qrt_rewrite *rewrite, const qrt_node *cat, int axis, size_t *count)
 {
     const qrt_node_info *info = &cat->info;

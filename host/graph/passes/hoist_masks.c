@@ -6,7 +6,7 @@ static void mark_sources(const qrt_graph *graph, qrt_token_use *of)
 {
     for (size_t value = graph->info.node_count; value; value--) {
         const qrt_node *node = graph->nodes[value];
-        of[value].is_mask |= qrt_node_is(node, "input"); /* They keep their order. */
+        of[value].is_mask |= qrt_node_is(node, "input"); /* Inputs move too, to keep their order. */
         for (size_t i = 0; of[value].is_mask && i < node->info.input_count; i++)
             of[node->info.inputs[i]].is_mask = true;
     }

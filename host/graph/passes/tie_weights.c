@@ -12,8 +12,8 @@
 /* A layer may leave out this many of the table's rows, such as those of padding and masks. */
 #define MOST_OMITTED_ROWS 256
 
-/* The head of a language model is left a layer. Quantized, that has int8 weights of its own that
- * are equalized and packed for its input, and is faster and more accurate than the shared table. */
+/* A language model's head stays a linear layer. Quantized, it has int8 weights of its own that are
+ * equalized and packed for its input, and is faster and more accurate than the shared table. */
 #define LARGEST_VOCABULARY (1 << 18)
 #define LEAST_MODEL_WIDTH 512
 #define LEAST_SEQUENCE_MODEL_WIDTH 256
@@ -141,7 +141,8 @@ static qrt_status add_product(qrt_rewrite *rewrite, qrt_value value, tie t)
                : QRT_OK;
 }
 
-/* Names a head's weight after its table, by which qrt_model_with_table() knows it for a copy. */
+/* Names a head's weight after its table, by which qrt_model_with_table() recognizes it as a
+ * copy. */
 static qrt_status name_as_copy(qrt_rewrite *rewrite, qrt_value weight, qrt_value table)
 {
     char name[QRT_MAX_NAME_BYTES + sizeof QRT_WEIGHT_SUFFIX];

@@ -12,7 +12,7 @@
 #define MASK_TOLERANCE 0.1
 /* A column has a centre and a spread from this many rows on, and is judged from twice as many. */
 #define LEAST_ROWS 8
-/* Of many columns, one in this many may be worse than the figure: units that hardly ever fire
+/* One column in this many may be worse than the reported SNR: units that are almost never active
  * have almost no signal of their own. */
 #define COLUMNS_FOR_ONE_EXCUSED 32
 /* An output with this many columns is a vector, such as logits, and not a few separate scores. */
@@ -73,7 +73,7 @@ typedef struct grid {
     size_t rows, columns;
     float *exact, *error;
     double *centres, *spreads, *column_noise; /* By column. A spread is a mean square. */
-    double *signal, *noise, *scratch;         /* As long as a row or a column. */
+    double *signal, *noise, *scratch; /* Working arrays, each as long as a row or a column. */
     double *row_signal, *row_noise;
     double *wrong_masks; /* By row: how many masked scores the model did not keep. */
 } grid;

@@ -31,7 +31,7 @@ typedef struct qrt_accuracy {
 qrt_status qrt_judge(const qrt_excerpt *excerpts, size_t count, bool as_output, qrt_accuracy *out);
 
 /* Values at or below the result are masks, such as -1e4 or -1e9: they lie far below zero, and a
- * wide gap parts them from all the others. */
+ * wide gap separates them from all the others. */
 float qrt_mask_level(const float *values, size_t count);
 
 #endif

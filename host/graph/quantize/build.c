@@ -10,7 +10,8 @@
 
 #include <math.h>
 
-/* A dynamic convolution makes the most: itself, four constants, three views and two conversions. */
+/* The most nodes that one node becomes. A dynamic convolution has itself, four constants, three
+ * views and two conversions. */
 #define MOST_NODES_FOR_ONE 10
 /* The inputs that a layer can gain: the last is QRT_DENSE_INPUT_SHIFT. */
 #define MOST_NEW_CONSTANTS 4
@@ -41,8 +42,8 @@ static qrt_status make_codes(qrt_rewrite *rewrite, qrt_builder *builder, qrt_val
             qrt_quantize(builder->quantizer->host, node->constant, QRT_UINT8, qparams, &codes),
             rewrite->to, node->name, &codes, &builder->codes[v]);
     const qrt_value source = builder->plan[v].unchecked_source;
-    /* Behind a layer one check will do. More would refuse ordinary data that wakes a small tensor.
-     */
+    /* After a layer, one range check is enough. More would refuse ordinary data that activates a
+     * tensor with a small range. */
     const bool checks = source && !builder->quantizer->subjects[v].asked_range &&
                         !(builder->plan[v].behind_layer && builder->checked[source]);
     builder->checked[source] |= checks;

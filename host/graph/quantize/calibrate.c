@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-/* The last batch of every so many is held out. */
+/* One batch in this many, the last, is held out. */
 #define BATCHES_FOR_ONE_HELD_OUT 4
 /* The rows kept of each dynamic layer's input share this many values, within the limits below. */
 #define RESERVOIR_VALUES ((size_t)1 << 25)
@@ -90,8 +90,8 @@ typedef struct batch_run {
     qrt_quantizer *quantizer;
     bool held_out;
     double products;
-    size_t samples;      /* That are of use for measuring. */
-    qrt_value first_nan; /* The first observed value that held one. */
+    size_t samples;      /* The samples that are useful for measuring error. */
+    qrt_value first_nan; /* The first observed value that held a NaN. */
 } batch_run;
 
 /* A value that holds NaN stays float, which is right if the model discards it. A NaN that reaches

@@ -142,7 +142,7 @@ static bool codes_are_free(const planner *p, qrt_value v)
            p->subjects[v].role == QRT_ROLE_CONSTANT;
 }
 
-/* A lookup's users are mostly the slices of one group, which stand or fall together. */
+/* A lookup's users are mostly the slices of one group, which all take codes or all take floats. */
 static bool floats_are_free(const planner *p, qrt_value v)
 {
     return !p->plan[v].offers_codes || p->subjects[v].role == QRT_ROLE_LOOKUP ||
@@ -270,7 +270,7 @@ static qrt_precision precision_of(const planner *p, qrt_value v)
     return other ? other : subject->precision;
 }
 
-/* A 4-bit layer writes plain floats, and takes in nothing but a residual and a ReLU. */
+/* A 4-bit layer writes plain floats, and fuses nothing but a residual and a ReLU. */
 static void choose_weight_bits(const planner *p, qrt_value v)
 {
     const qrt_subject *subject = &p->subjects[v];

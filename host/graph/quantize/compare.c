@@ -25,7 +25,7 @@ typedef struct comparer {
     size_t batch_count, output_count, top_k;
     tally *tallies;
     qrt_excerpt *excerpts;
-    qrt_tensor **outputs; /* Of the batch that is running, in the sessions' order. */
+    qrt_tensor **outputs; /* The current batch's outputs, in the sessions' order. */
 } comparer;
 
 static double cosine_of(const float *exact, const float *got, size_t count)

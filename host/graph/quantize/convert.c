@@ -7,9 +7,9 @@
 #include <stdio.h>
 
 #define DEFAULT_FLOOR_DB 20
-/* A model that falls below it is lifted by a margin, since the fewest nodes that just reach a ratio
- * are fitted to the measured batches. Static ranges are fitted too: trained DenseNets and
- * MobileNets lose this much on other pictures. */
+/* A model that falls below the default floor is lifted by a margin, since the fewest nodes that
+ * just reach a ratio are fitted to the measured batches. Static ranges are fitted too: trained
+ * DenseNets and MobileNets lose this much on other pictures. */
 #define DYNAMIC_MARGIN_DB 1
 #define STATIC_MARGIN_DB 6
 /* Fewer held-out samples measure too roughly, and are better used for calibration. */
@@ -68,7 +68,7 @@ static void adopt(conversion *c, qrt_trial trial)
     c->best = trial;
 }
 
-/* Static codes are equalized by predictions, so the outputs get the last word. */
+/* Static codes are equalized by predictions, so the error measured at the outputs decides. */
 static qrt_status try_equalizing(conversion *c)
 {
     bool equalizes = false;

@@ -10,7 +10,7 @@
 
 /* An equalized range is min/max of each channel, which new data passes more often. */
 #define LEAST_FOLDED_GAIN_DB 2
-/* It also costs a node, and floats where there could be codes. */
+/* Unfolded equalization also costs a node, and floats where there could be codes. */
 #define LEAST_UNFOLDED_GAIN_DB 6
 
 /* One float for each channel of the input. */
@@ -55,7 +55,7 @@ static qrt_status measure_columns(const qrt_layer *layer, columns *out)
 }
 
 /* The formula leaves S at 1 where a column is all zeros, which is arbitrary beside the others. Such
- * a column gets the least S that its weights allow, in case later inputs wake it. */
+ * a column gets the least S that its weights allow, in case later inputs activate it. */
 static void settle_idle_columns(const columns *sizes, size_t count, float *scales)
 {
     const float *x = floats_of(sizes->x_sizes), *w = floats_of(sizes->w_sizes);
@@ -137,7 +137,7 @@ static qrt_status choose_balance(const qrt_quantizer *quantizer, qrt_subject *su
     const qrt_subject *x = &quantizer->subjects[subject->node->operands[0]];
     const bool always = subject->equalize == QRT_EQUALIZE_ALWAYS;
     qrt_balance balance = {.folded = can_fold(quantizer, subject->node, x)};
-    /* An observer that a rule names keeps its say. */
+    /* An observer that a rule names takes precedence. */
     if (x->non_finite || x->qparams.scale == 0 || (x->has_own_observer && !always) ||
         !(balance.folded || qrt_node_is(subject->node, "linear")))
         return QRT_OK;

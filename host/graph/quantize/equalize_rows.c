@@ -9,10 +9,11 @@
 #include <string.h>
 
 #define LEAST_ROWS 16
-/* One value in this many, at each end of a channel, is pulled in as a possible outlier. */
+/* One value in this many, at each end of a channel, is winsorized as a possible outlier. */
 #define ROWS_FOR_ONE_TRIMMED 64
-/* A channel is taken to add at least this share of what the average one adds to the result. One
- * that calibration hardly woke then keeps its weights, and does not swamp the row when it wakes. */
+/* A channel is taken to add at least this share of what the average one adds to the result. A
+ * channel that was almost inactive in calibration then keeps its weights, and does not swamp the
+ * row when it becomes active. */
 #define LEAST_SHARE 0.0625
 /* Scaling costs little. Centring also fills in the zeros of a ReLU, which some kernels skip. */
 #define LEAST_SCALING_GAIN_DB 0.25

@@ -103,8 +103,8 @@ static float statistic(const qrt_quantizer *quantizer, const qrt_node *norm, siz
     return ((const float *)values->data)[c * values->strides[0]];
 }
 
-/* A batch norm's statistics come from all of training, so they know channels that calibration
- * hardly woke. The sizes go from each reader back to the sources. */
+/* A batch norm's statistics come from all of training, so they cover channels that were almost
+ * inactive in calibration. The sizes go from each reader back to the sources. */
 static void expect_sizes(const qrt_quantizer *quantizer, const qrt_subject *subject)
 {
     const qrt_node *node = subject->node;

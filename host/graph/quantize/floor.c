@@ -8,7 +8,7 @@
 
 #define LEAST_RUNS 12
 #define MOST_RUNS 64
-/* Between those, a model gets as many runs as this many products allow. */
+/* Within those limits, a model gets as many runs as this many multiply-adds allow. */
 #define RANKING_PRODUCTS 1e12
 /* Sensitivities only order the nodes, so part of the sample will do. */
 #define SAMPLE_SHARE 4
@@ -16,7 +16,7 @@
 /* Consecutive candidates. */
 typedef struct run {
     size_t begin, end;
-    double noise; /* Over the signal. */
+    double noise; /* Relative to the signal. */
 } run;
 
 typedef struct search {

@@ -3,7 +3,8 @@
 
 enum { CONTINUOUS = 4 };
 
-/* An index or a mask is not, even if floats hold it: its errors are rare and of any size. */
+/* An index or a mask is not continuous, even if floats hold it: its errors are rare and of any
+ * size. */
 static bool is_continuous(const qrt_node *node, const uint8_t *marks)
 {
     if (node->info.table || qrt_node_is_layer(node))

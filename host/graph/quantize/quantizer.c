@@ -24,7 +24,7 @@ static qrt_status prepare(qrt_quantizer *quantizer, qrt_stream *stream)
         return QRT_ERR_MEMORY;
     QRT_TRY(qrt_assign_roles(quantizer));
     QRT_TRY(qrt_apply_rules(quantizer, params));
-    params->rules = NULL; /* They are the caller's. */
+    params->rules = NULL; /* The rules belong to the caller, and are not kept. */
     QRT_TRY(qrt_session_create(quantizer->model, stream, &quantizer->session));
     quantizer->stream = qrt_session_stream(quantizer->session);
     QRT_TRY(qrt_stream_create(quantizer->stream->context, "cpu", &quantizer->host));

@@ -15,8 +15,8 @@
 typedef struct sharing {
     qrt_value source; /* Where its codes are made, if it only moves them; otherwise itself. */
     bool needs_own;   /* Some user of the source's codes would suffer from a wider range. */
-    uint32_t ranges;  /* How many this one stands for, */
-    float low, high;  /* and their union. */
+    uint32_t ranges;  /* How many ranges are merged into this one. */
+    float low, high;  /* The union of those ranges. */
     qrt_qparams qparams;
 } sharing;
 

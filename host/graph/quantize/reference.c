@@ -13,7 +13,7 @@
 
 typedef struct reference {
     qrt_stream *host;
-    qrt_value *floats; /* By the old graph's values that are codes. */
+    qrt_value *floats; /* The float form of each quantized value of the old graph. */
 } reference;
 
 static bool holds_codes(const qrt_node *node)

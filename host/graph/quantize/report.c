@@ -4,9 +4,10 @@
 
 #include <math.h>
 
-/* An output's error starts at the first node that has this nearly as much. */
+/* An output's error starts at the first node whose SNR is within this many dB of the output's. */
 #define NEARLY_DB 6
-/* A node with this much more, such as a gate that is nearly always shut, does not pass it on. */
+/* A node with this much more error than the output, such as a gate that is nearly always shut, does
+ * not pass it on. */
 #define FAR_MORE_DB 20
 
 typedef struct ranked_node {

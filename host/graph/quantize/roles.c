@@ -1,4 +1,4 @@
-/* What its op allows for each node. */
+/* Gives each node the quantizer role that its op allows. */
 #include "graph/quantize/quantizer.h"
 #include "ops/dense.h"
 #include "ops/intervals.h"

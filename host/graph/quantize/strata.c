@@ -173,7 +173,8 @@ static int64_t samples_above(const qrt_stratum *strata, int octave)
     return count;
 }
 
-/* Outliers are few, and an empty octave parts them from the rest, which a long tail does not. */
+/* Outliers are few, and an empty octave separates them from the rest, which a long tail does
+ * not. */
 static int highest_usual_octave(const qrt_stratum *strata)
 {
     const int64_t samples = samples_above(strata, NO_OCTAVE);

@@ -16,7 +16,7 @@ typedef struct watching {
     size_t batch;
     const qrt_origin *origins; /* NULL for the float model. */
     bool records, sees_all;
-    size_t output_elements, inner_elements; /* Of one excerpt. */
+    size_t output_elements, inner_elements; /* The size limits of one excerpt. */
     qrt_excerpt *copies; /* By the model's values, then by batch: with a `got` of their own. */
 } watching;
 

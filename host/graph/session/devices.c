@@ -88,7 +88,7 @@ static void accumulate(qrt_plan *plan, const qrt_device *gpu)
             step->best[side] = step->predicted[side];
             for (size_t i = 0; i < step->node->operand_count; i++) {
                 const qrt_step *input = operand_of(plan, step, i);
-                if (input && step->node->info.is_view) /* It lies where its input does. */
+                if (input && step->node->info.is_view) /* A view lies where its input does. */
                     step->best[side] += input->best[side] / input->uses;
                 else if (input)
                     step->best[side] += best_for(input, side) / input->uses;

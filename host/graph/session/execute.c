@@ -47,7 +47,8 @@ static qrt_status complete_concatenation(qrt_stream *stream, qrt_step *step)
     return QRT_OK;
 }
 
-/* It may go to any GPU, so it finishes here, where the stream can still have the CPU take over. */
+/* The node may go to any GPU, so it finishes here, where the stream can still have the CPU take
+ * over. */
 static qrt_status run_under_auto(qrt_stream *stream, const qrt_plan *plan, qrt_step *step)
 {
     const qrt_node *node = step->node;
@@ -220,7 +221,7 @@ static qrt_status attempt_and_conclude(qrt_session *session, const qrt_request *
     qrt_stream *stream = session->stream;
     qrt_device *const named = stream->device;
     const qrt_status attempted = attempt(session, request);
-    if (request->ignores_bad_data) /* It must not take the place of a real failure. */
+    if (request->ignores_bad_data) /* An error from made-up data must not hide a real failure. */
         qrt_stream_disown(stream);
     const qrt_status status = qrt_stream_conclude(stream, attempted, NULL);
     stream->device = named;

@@ -58,7 +58,8 @@ qrt_status qrt_plan_sizes(qrt_plan *plan)
     settle_sizes_of_empty_inputs(plan);
     for (size_t i = 0; i < info->input_count; i++)
         QRT_TRY(check_shape(plan, &info->inputs[i]));
-    /* Before any node is checked, since one that the same length upsets would say less. */
+    /* Requirements come before any other node is checked, since a node that fails on the same
+     * length would give a vaguer error. */
     for (const qrt_value *value = plan->order; *value; value++) {
         const qrt_node *node = plan->steps[*value].node;
         if (node->sizes.varies && qrt_node_is(node, "require"))

@@ -5,7 +5,7 @@
 #include <string.h>
 
 struct qrt_pin {
-    qrt_pin *next; /* A later one, which wins. */
+    qrt_pin *next; /* A later pin, which takes precedence. */
     qrt_device *device;
     char pattern[];
 };

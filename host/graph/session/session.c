@@ -149,7 +149,7 @@ static qrt_status copy_out_staged(qrt_session *session, qrt_tensor **outputs)
     return QRT_OK;
 }
 
-/* Has all the results before it writes any to the caller's outputs. */
+/* Computes all the results before it writes any to the caller's outputs. */
 static qrt_status execute_staged(qrt_session *session, qrt_request request)
 {
     qrt_tensor **outputs = request.outputs;

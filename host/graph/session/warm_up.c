@@ -12,7 +12,8 @@ typedef struct rehearsal {
     qrt_tensor *const *given; /* The bound inputs, or NULL. */
     const int64_t *usual;     /* The sizes, where no inputs are bound. */
     qrt_tensor **zeros, **outputs;
-    int64_t *sizes; /* That the zeros follow: only along their first axes, if inputs are bound. */
+    /* The sizes that shape the zero inputs: only along their first axes, if inputs are bound. */
+    int64_t *sizes;
 } rehearsal;
 
 static qrt_status make_zeros(const rehearsal *r)

@@ -100,8 +100,8 @@ double qrt_curve_seconds(const qrt_curve *curve, double size, double least)
            (above->seconds - below->seconds) * (size - below->size) / (above->size - below->size);
 }
 
-/* The op's first curve on that dtype, or else on one that is float if it is. NULL if it has none.
- */
+/* The op's first curve on that dtype, or else on another dtype of the same kind, float or not. NULL
+ * if it has none. */
 static const qrt_curve *first_curve(const qrt_curves *curves, const qrt_op_class *type,
                                     qrt_dtype dtype)
 {
@@ -126,7 +126,7 @@ bool qrt_curves_predict(const qrt_curves *curves, const qrt_op_class *type, qrt_
          !more && fewer->key.threads < *threads && is_of(curves, at, type, fewer->key.dtype); at++)
         *(curves->items[at].key.threads <= *threads ? &fewer : &more) = &curves->items[at];
     *seconds = qrt_curve_seconds(fewer, size, least);
-    if (more) { /* By Amdahl's law, time is straight in 1 / threads. */
+    if (more) { /* By Amdahl's law, time is linear in 1 / threads. */
         const double low = fewer->key.threads, high = more->key.threads, wanted = *threads;
         *seconds += (qrt_curve_seconds(more, size, least) - *seconds) * (wanted - low) * high /
                     ((high - low) * wanted);

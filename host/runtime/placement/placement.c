@@ -80,7 +80,7 @@ static double op_seconds(const qrt_context *context, const qrt_device *device, q
            estimated_seconds(costs, work, threads);
 }
 
-/* The one that the registry goes by, or the first of a group's. */
+/* The op's registry dtype, or the first of a group's dtypes. */
 static qrt_dtype dtype_of(const qrt_op *op, qrt_dtype first_input)
 {
     return op->dtypes ? (qrt_dtype)__builtin_ctz(op->dtypes) : first_input;

@@ -9,8 +9,9 @@
 
 #define MOST_FILE_BYTES ((size_t)4 << 20)
 
-/* All that a profile is true of. Drivers may name themselves in any encoding, so it is cut down to
- * ASCII. The threads of "cpu" are recorded with each time instead. */
+/* Identifies the hardware and software that a profile is valid for. Drivers may name themselves in
+ * any encoding, so it is cut down to ASCII. The threads of "cpu" are recorded with each time
+ * instead. */
 typedef struct profile_key {
     char text[640];
 } profile_key;

@@ -88,8 +88,8 @@ static double makespan(const packer *p)
     return most;
 }
 
-/* Deals the items out again, the busiest first. Each leaves its bin only when its turn comes, so
- * it always has one to go to. */
+/* Reassigns the items, the busiest first. Each leaves its bin only when its turn comes, so it
+ * always has one to go to. */
 static void even_out(packer *p)
 {
     const packer before = *p;

@@ -21,7 +21,7 @@ typedef struct planner {
     qrt_spread *current;
     /* Held while planning and uploading, and guards the rest. Requests never wait for it. */
     pthread_mutex_t planning;
-    uint64_t members, room; /* Of the GPUs that `current` was planned for. */
+    uint64_t members, room; /* The GPUs that `current` was planned for, and their total room. */
     bool is_stale, knows_lookups;
     double lookups[];
 } planner;
@@ -84,7 +84,7 @@ static bool find_gpus(qrt_context *context, const qrt_group_op *group, qrt_gpu_s
 {
     const qrt_op *op = &group->base;
     const qrt_work work = large_work(group);
-    /* By the context's threads, since all its streams share the plan. */
+    /* Uses the context's thread count, since all its streams share the plan. */
     const double cpu =
         qrt_predict_op_seconds(context, context->devices[QRT_CPU_INDEX], op, work, 0);
     set->members = 0;
@@ -147,7 +147,8 @@ static uint64_t total_room(const qrt_gpu_set *set)
 {
     uint64_t room = 0;
     for (size_t gpu = 0; gpu < set->count; gpu++)
-        room += set->room[gpu] * (2 * gpu + 1); /* So that a move between two also shows. */
+        /* Weighted, so that room moving between two GPUs changes the total. */
+        room += set->room[gpu] * (2 * gpu + 1);
     return room;
 }
 

@@ -15,8 +15,8 @@ typedef struct part_run {
     const job *whole;
     const qrt_group_part *part;
     qrt_tensor *inputs[QRT_MAX_INPUTS];
-    qrt_stream *lane; /* While a GPU has the part. */
-    const char *sums; /* While they are being copied. */
+    qrt_stream *lane; /* Set while a GPU runs the part. */
+    const char *sums; /* Set while the sums are being copied. */
 } part_run;
 
 qrt_status qrt_stream_lane(qrt_stream *stream, size_t device_index, qrt_stream **out)
@@ -94,7 +94,7 @@ static qrt_status gather_offsets(part_run *run, int64_t *index_count)
     return QRT_OK;
 }
 
-/* For the indices, or their weights. */
+/* Gathers the part's indices, or their weights. */
 static qrt_status gather_positions(part_run *run, size_t input, int64_t index_count)
 {
     const qrt_tensor *all = run->whole->launch->inputs[input];

@@ -15,7 +15,7 @@
 typedef struct draft {
     size_t table_count, item_count, gpu_count;
     qrt_pack_item *items;
-    size_t *item_of; /* For each table. */
+    size_t *item_of; /* The item of each table. */
     qrt_pack_bin bins[QRT_MAX_GPUS];
     uint64_t budgets[QRT_MAX_GPUS];
 } draft;
@@ -272,7 +272,7 @@ static qrt_status add_group(draft *d, const qrt_group_op *group, const double *l
     return QRT_OK;
 }
 
-/* If a GPU has room for all that it lacks, gives everything to the fastest such. */
+/* Gives every table to the fastest GPU that has room for all that it lacks, if there is one. */
 static void try_one_gpu(draft *d, const qrt_gpu_set *set, const uint64_t *missing)
 {
     int best = QRT_NO_BIN;

@@ -208,7 +208,7 @@ qrt_status qrt_stream_reserve_records(qrt_stream *stream, qrt_queue *queue, size
 /* Reads an op's row-major input back from the idle `queue`, if it is not on the host. */
 static qrt_status fetch(qrt_queue *queue, const qrt_tensor *input, qrt_tensor **out)
 {
-    /* Of an input that may be strided, `diagnose` reads the shape alone. */
+    /* `diagnose` reads only the shape of an input that may be strided. */
     if (!input || !input->buffer->device || !qrt_form_is_gapless(&input->info)) {
         *out = qrt_tensor_retain(input);
         return QRT_OK;

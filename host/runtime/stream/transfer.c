@@ -4,7 +4,7 @@
 #include "core/text.h"
 #include "runtime/stream/stream.h"
 
-/* To or from pinned memory. Its time counts as part of the transfer. */
+/* Copies to or from pinned memory. The time counts as part of the transfer. */
 static void copy_pinned(const qrt_stream *stream, const qrt_tensor_info *from,
                         const qrt_tensor_info *to)
 {
@@ -201,7 +201,7 @@ qrt_status qrt_tensor_copy(qrt_stream *stream, const qrt_tensor *from, qrt_tenso
     QRT_TRY(qrt_stream_follow_trace(stream));
     const size_t replays = stream->replays;
     qrt_status status = transfer_and_drain(stream, from, to);
-    if (stream->replays != replays) /* That left this copy out. */
+    if (stream->replays != replays) /* The replay did not include this copy. */
         status = transfer_and_drain(stream, from, to);
     QRT_TRY(qrt_stream_conclude(stream, status, NULL));
     qrt_tensor_set_qparams(to, &from->info.qparams, from->qparam_block);
