@@ -74,6 +74,11 @@ def test_external_data(rng, tmp_path):
         qrt.from_onnx(path)
 
 
+def test_nodes_in_any_order():
+    model = qrt.from_onnx(save("(float[n] x) => (float[n] y) { y = Relu(a) a = Neg(x) }"))
+    assert_same(model(np.float32([-2, 3])), np.float32([2, 0]))
+
+
 def test_one_error_lists_all_that_is_missing():
     text = """(float[n] x) => (float[n] y, float[n] z) {
         [first] a = own.Special(x)
@@ -98,6 +103,7 @@ def test_one_error_lists_all_that_is_missing():
         ("y = Add(x)", "Add with fewer than 2 inputs"),
         ("y = Softmax<axis = 5>(x)", r"axes \[5\] for a rank of 2"),
         ("y = Relu(missing)", "'missing' is read before"),
+        ("y = Relu(a) a = Neg(y)", "form a cycle"),
         ("y = MatMul(x, x)", "do not fit together, 3 and 2"),
     ],
 )

@@ -1,6 +1,7 @@
 """Reads an ONNX file, and says what is wrong with one that cannot be read."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any
 
@@ -55,13 +56,23 @@ def _select(graph: onnx.GraphProto, outputs: Sequence[str]) -> None:
 
 
 def _prune(graph: onnx.GraphProto) -> None:
-    needed = {output.name for output in graph.output}
-    for number in reversed(range(len(graph.node))):
-        node = graph.node[number]
-        if needed.isdisjoint(filter(None, node.output)):
-            del graph.node[number]
-        else:
-            needed.update(names_read([node]))
+    """Also puts each node after its inputs. Not all files do, since runtimes sort them anyway."""
+    makers = {name: i for i, node in enumerate(graph.node) for name in node.output if name}
+    waiting = [makers[port.name] for port in graph.output if port.name in makers]
+    sources: dict[int, set[int]] = {}
+    while waiting:
+        if (i := waiting.pop()) not in sources:
+            sources[i] = {makers[n] for n in names_read([graph.node[i]]) if n in makers}
+            waiting += sources[i]
+    order = sorted(sources)
+    if any(source >= i for i in order for source in sources[i]):
+        try:
+            order = list(TopologicalSorter(sources).static_order())
+        except CycleError:
+            raise Error("the ONNX graph is damaged: its nodes form a cycle") from None
+    nodes = [graph.node[i] for i in order]
+    del graph.node[:]
+    graph.node.extend(nodes)
 
 
 def subgraphs(node: onnx.NodeProto) -> list[onnx.GraphProto]:
@@ -77,12 +88,14 @@ def nodes_within(graph: Any) -> Iterator[onnx.NodeProto]:
 
 
 def names_read(nodes: Iterable[onnx.NodeProto]) -> Iterator[str]:
-    """Once for each use, also in subgraphs."""
+    """Once for each use, with those that their subgraphs take from outside."""
     for node in nodes:
         yield from node.input
         for subgraph in subgraphs(node):
-            yield from names_read(subgraph.node)
-            yield from (output.name for output in subgraph.output)
+            own = {x.name for x in [*subgraph.input, *subgraph.initializer]}
+            own.update(name for inner in subgraph.node for name in inner.output)
+            names = [*names_read(subgraph.node), *(port.name for port in subgraph.output)]
+            yield from (name for name in names if name not in own)
 
 
 def opsets_of(proto: Any) -> dict[str, int]:

@@ -133,7 +133,7 @@ class Scope:
             return [*results, *[missing] * len(node.output)][: len(node.output)]
         except UnsupportedError as error:
             reason = str(error)
-        except (ArithmeticError, LookupError, AttributeError, TypeError, ValueError) as error:
+        except Exception as error:  # Lowerings take the node for a valid one, and it may not be.
             reason = f"with inputs or attributes that do not fit it ({error})"
         name = f"{node.domain}.{node.op_type}".lstrip(".")
         name += f" (for {self.caller})" if self.caller else ""
