@@ -154,12 +154,13 @@ static void place_rows(const update *u, qrt_rows *to, size_t slot, uint32_t *ran
     for (size_t word = 0; word < qrt_bitmap_words(u->count); word++) {
         const uint64_t before = qrt_patched_rows(u->from, word), taken = inherited(u, word);
         const uint32_t *old_slots = before ? old->slots + old->ranks[word] : NULL;
-        if (u->patched[word])
+        const uint64_t patched = ranks ? u->patched[word] : 0;
+        if (patched)
             ranks[word] = rank;
-        for (uint64_t left = before | u->patched[word]; left; left &= left - 1) {
+        for (uint64_t left = before | patched; left; left &= left - 1) {
             const uint64_t bit = left & -left;
             const uint32_t old_slot = before & bit ? *old_slots++ : 0;
-            if (!(u->patched[word] & bit)) {
+            if (!(patched & bit)) {
                 if (taken & bit)
                     write_home(to->home, 64 * word + (size_t)__builtin_ctzll(bit),
                                old->log + old_slot * old->stride);

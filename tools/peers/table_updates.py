@@ -39,7 +39,8 @@ def large_table(rows: int, dim: int = DIM, bits: int = 8) -> qrt.Table:
 def distinct_keys(first: int, count: int) -> NDArray[np.uint64]:
     """Spread over all 64 bits."""
     keys = np.arange(first, first + count, dtype=np.uint64) * np.uint64(0xBF58476D1CE4E5B9)
-    return keys ^ keys >> np.uint64(31)
+    keys ^= keys >> np.uint64(31)
+    return keys
 
 
 def resident_mb() -> float:
@@ -91,6 +92,8 @@ def one_percent() -> None:
         return RNG.integers(0, ROWS, count)
 
     report_updates("with_rows", table, lambda t: partial(t.with_rows, some(), rows, device="cpu"))
+    packed = qrt.Table.quantize(rows, device="cpu")
+    report_updates("the same, packed", table, lambda t: partial(t.with_rows, some(), packed))
     report_updates("append", table, lambda t: partial(t.append, rows, device="cpu"))
     print(f"the first use of version: {timed(getattr, table, 'version')[1]:.0f} ms")
     updated = table.with_rows(some(), rows, device="cpu")
@@ -103,13 +106,13 @@ def one_percent() -> None:
 
     keys = distinct_keys(0, ROWS)
     keyed = table.with_lookup(keys=keys)
-    for label, ids_for in (
-        ("with_rows, known keys", lambda _: keys[some()]),
-        ("with_rows, new keys", lambda t: distinct_keys(t.rows, count)),
-    ):
-        report_updates(
-            label, keyed, lambda t, f=ids_for: partial(t.with_rows, f(t), rows, device="cpu")
-        )
+    for label, known in ("known keys", True), ("new keys", False):
+
+        def update(version: qrt.Table, known: bool = known) -> Callable[[], qrt.Table]:
+            ids = keys[some()] if known else distinct_keys(version.rows, count)
+            return partial(version.with_rows, ids, rows, device="cpu")
+
+        report_updates(f"with_rows, {label}", keyed, update)
 
 
 def many_updates() -> None:

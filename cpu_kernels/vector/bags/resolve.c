@@ -202,7 +202,7 @@ INLINE uint32_t match_key(const qrt_key_bucket *bucket, uint64_t key)
 }
 
 /* Gives each key's row, or -1. First buckets are prefetched well ahead. The few keys that need
- * another look wait until the end, and their second buckets are fetched meanwhile. */
+ * another look wait until the end, and their next buckets are fetched meanwhile. */
 static void find_keys(const qrt_key_index *shared_index, const qrt_bag_batch *batch, int64_t first,
                       size_t count, int32_t *found)
 {
@@ -231,8 +231,10 @@ static void find_keys(const qrt_key_index *shared_index, const qrt_bag_batch *ba
             missed |= (uint64_t)!match << i % 64;
         }
         size_t i = again_count;
-        for (again_count = list_bits(missed, begin, again, again_count); i < again_count; i++)
+        for (again_count = list_bits(missed, begin, again, again_count); i < again_count; i++) {
             __builtin_prefetch(buckets[again[i]] + sizeof(qrt_key_bucket));
+            __builtin_prefetch(buckets[again[i]] + 2 * sizeof(qrt_key_bucket));
+        }
     }
     for (size_t i = 0; i < again_count; i++)
         found[again[i]] = (int32_t)qrt_find_key(&index, integer_at(keys, wide, again[i]));
