@@ -253,7 +253,8 @@ static const qrt_attribute binary_attributes[] = {
 #define NEEDS_QPARAMS "\n\nA QTensor needs the scale and zero point of the result."
 #define KEEPS_QPARAMS "\n\nA QTensor keeps its scale and zero point unless others are given."
 #define UNIT_QPARAMS "\n\nFor a QTensor the default scale is 1 / 256, from the lowest code."
-#define SIGNED_UNIT_QPARAMS "\n\nFor a QTensor the default scale is 1 / 128, round the middle code."
+#define SIGNED_UNIT_QPARAMS                                                                        \
+    "\n\nFor a QTensor the default scale is 1 / 128, around the middle code."
 
 #define TAKES_CODES(dtypes) (((dtypes)&QRT_BYTE_CODES) != 0)
 #define ROLE(function, dtypes)                                                                     \
