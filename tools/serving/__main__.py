@@ -52,12 +52,12 @@ def start(work: Path, *options: str) -> Triton:
     return Triton(work, "--model-control-mode=explicit", *options, backends=backends)
 
 
-def load(triton: Triton, name: str, instances: int) -> None:
+def load(triton: Triton, name: str, instances: int, cores: int = CORES) -> None:
     """The instances divide the cores."""
     (triton.models / name / "config.pbtxt").write_text(
         (triton.models / name / "common.pbtxt").read_text()
         + f"instance_group {{ kind: KIND_CPU count: {instances} }}\n"
-        + parameters(threads=CORES // instances)
+        + parameters(threads=cores // instances)
     )
     triton.load(name)
 
@@ -83,10 +83,11 @@ def press(triton: Triton, name: str, clients: int, seconds: int) -> Point:
 
 
 def measure_overhead(work: Path) -> None:
-    """Triton's medians, from taking a request to having its response, against qbench's."""
+    """Triton's medians, from taking a request to having its response, against qbench's.
+    Both have one session on one thread."""
     name = "ranker_qrt"
     with start(work, "--metrics-config=summary_latencies=true") as triton:
-        load(triton, name, CORES)
+        load(triton, name, 1, cores=1)
         press(triton, name, 1, 1)
         # Triton rounds each down to a whole microsecond.
         before, run, after = (
@@ -154,7 +155,7 @@ def plot(work: Path, path: Path) -> None:
         panel.xaxis.set_major_formatter("{x:g}")
         panel.xaxis.set_minor_formatter("")
         panel.xaxis.set_major_locator(pyplot.LogLocator(subs=(1, 2, 5)))
-        panel.legend(loc="lower right")
+        panel.legend(loc="upper left")
     figure.savefig(path, metadata={"Date": None})
 
 
