@@ -159,7 +159,7 @@ test_a_signal_leaves_no_temporary_file() {
 
 test_inspect_notices_damage() {
     exits 0 qrt inspect "$data/version-1.safetensors"
-    grep -Eq '^items +2 +7 +uint4 +float16 +32 B +4 +skipped$' out
+    grep -Eq '^items +2 +7 +uint4 +float16 +32 B +4 +skipped +0$' out
     grep -q '^café ' out
     { head -c -1 "$data/version-1.safetensors"; printf x; } >t
     exits 1 qrt inspect t
