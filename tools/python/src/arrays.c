@@ -6,6 +6,8 @@
 
 #include <string.h>
 
+#define MOST_FLOAT64_OPS 256
+
 /* Leaves `*out` NULL, and succeeds, if the value needs adapting first. */
 static bool view_directly(PyObject *value, const char *name, qrt_tensor **out)
 {
@@ -238,9 +240,15 @@ bool stays_float64(PyObject *value, const char *op)
     if (!value || !PyObject_TypeCheck(value, tensor_type) ||
         qrt_tensor_describe(handle_of(value))->dtype != QRT_FLOAT64)
         return false;
+    /* Listed once, under the GIL, since a walk of the registry takes longer than most ops. */
+    static const char *names[MOST_FLOAT64_OPS];
+    static size_t count;
     qrt_registry_row row;
-    for (size_t i = 0; qrt_registry_get(i, &row); i++)
-        if (row.dtype == QRT_FLOAT64 && strcmp(row.op, op) == 0)
+    for (size_t i = 0, known = count; !known && qrt_registry_get(i, &row); i++)
+        if (row.dtype == QRT_FLOAT64 && strcmp(row.backend, "cpu") == 0 && count < COUNTOF(names))
+            names[count++] = row.op;
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(names[i], op) == 0)
             return true;
     return false;
 }
