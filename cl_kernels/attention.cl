@@ -1,4 +1,4 @@
-/* Attention. A team of TEAM work-items makes one head of one query, TEAM keys at a time: each
+/* Attention. A team of TEAM work-items computes one head of one query, TEAM keys at a time: each
  * scores one key, and then each adds those keys' values to its own columns. The scores are computed
  * twice, first for their maximum, so no memory grows with the length.
  *
@@ -6,7 +6,7 @@
 #include "float_math.cl"
 
 #define TEAM (GROUP_SIZE < 32 ? GROUP_SIZE : 32)
-/* Of each work-item. A wider value takes several rounds. */
+/* Output columns that a work-item accumulates. Wider values take several passes. */
 #define COLUMNS 4
 
 #define OPERAND(type, name) __global const type *name, ulong name##_at, long4 name##_form
@@ -43,7 +43,7 @@ INLINE float score(const query_row *row, long key, float bias)
     return fma(sum, row->scale, bias);
 }
 
-/* No work-item's own value is NaN. */
+/* The maximum of `own` over the team. No `own` may be NaN. */
 INLINE float greatest_in_team(__local float *team, uint lane, float own)
 {
     barrier(CLK_LOCAL_MEM_FENCE);
@@ -54,8 +54,9 @@ INLINE float greatest_in_team(__local float *team, uint lane, float own)
     return own;
 }
 
-/* `shape` is (samples, queries, heads, value depth), and `sizes` (keys, depth, heads for each key,
- * causal). Teams past the end repeat the last one, since all must reach the barriers. */
+/* `shape` is (samples, queries, heads, value depth), and `sizes` is (keys, depth, query heads for
+ * each KV head, causal). Teams past the end repeat the last one, since all must reach the
+ * barriers. */
 KERNEL attention(OPERAND(float, q), OPERAND(float, k), OPERAND(float, v), OPERAND(uchar, mask),
                  OPERAND(float, bias), __global float *y, ulong y_at, long4 shape, long4 sizes,
                  float scale, uint given)
@@ -84,7 +85,7 @@ KERNEL attention(OPERAND(float, q), OPERAND(float, k), OPERAND(float, v), OPERAN
     float greatest = -INFINITY;
     for (long key = lane; key < row.end; key += TEAM)
         greatest = bias_of(&row, key) > greatest ? bias_of(&row, key) : greatest;
-    const float least_bias = greatest_in_team(team, lane, greatest) - QRT_ATTENTION_GAP;
+    const float least_bias = greatest_in_team(team, lane, greatest) - QRT_ATTENTION_MASK_THRESHOLD;
     greatest = -FLT_MAX;
     for (long key = lane; key < row.end; key += TEAM) {
         const float added = bias_of(&row, key);

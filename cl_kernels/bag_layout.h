@@ -1,4 +1,4 @@
-/* What the host and the bag kernel agree on. Both compile this. */
+/* The arguments of the embedding bag kernel. The host and OpenCL compile this. */
 #ifndef QRT_CL_KERNELS_BAG_LAYOUT_H
 #define QRT_CL_KERNELS_BAG_LAYOUT_H
 
@@ -13,14 +13,15 @@
 /* A work-item sums one slice of a row's columns, and reads it with one load. */
 #define QRT_SLICE_BYTES(bits) ((bits) >= 8 ? 16 : 2 * (bits))
 
-/* Place p of a store lies in buffer `first_buffer + (p >> shift)`. */
+/* An array of rows that may span several buffers. Row p is in `first_buffer + (p >> shift)`. */
 typedef struct qrt_cl_places {
     uint64_t offset; /* In each of those buffers. */
     uint32_t first_buffer, shift;
 } qrt_cl_places;
 
-/* One version of some rows. If any is patched, the buffer `directory` holds two words for every 32
- * rows: a bit for each patched row, and which word of the buffer has the first one's slot. */
+/* One version of a table's rows, as in row_map.h: patched rows are in the log, and the others at
+ * home. If any is patched, the buffer `directory` holds two words for every 32 rows: a bit for each
+ * patched row, and which word of the buffer has the first one's slot. */
 typedef struct qrt_cl_rows {
     qrt_cl_places home, log;
     uint32_t is_patched, directory;
@@ -31,13 +32,13 @@ typedef struct qrt_cl_feature {
     uint64_t seed, padding_key;
     uint32_t bucket_count; /* 0 without keys. */
     uint32_t default_row;
-    uint64_t column;              /* In an output row. */
+    uint64_t column;              /* The feature's first column in an output row. */
     uint32_t first_slice, slices; /* Counted over the features of the launch. */
     uint32_t dim, stride, params_at;
     uint32_t index_count, padding;
     uint32_t is_mapped;
     uint32_t skip_record; /* Counts bad indices. 0 makes them an error. */
-    uint32_t position;    /* In the group. */
+    uint32_t position;    /* The feature's index in its table group. */
 } qrt_cl_feature;
 
 typedef struct qrt_cl_bag_call {

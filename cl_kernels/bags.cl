@@ -1,9 +1,10 @@
-/* Pools the bags of every feature of one table type. A work-item owns one slice of one bag, so
- * neighbours read one row together, and each keeps several rows in flight.
+/* Embedding bags, for every feature of one table type. A slice is the columns of a row that one
+ * load reads. A work-item pools one slice of one bag, so neighbours' loads coalesce, and each keeps
+ * several rows in flight.
  *
  * TYPE and BITS give the table type, HALF_PARAMS its scales, MAXIMUM the pooling, and INDIRECT
- * whether any table has a mapping or spans buffers. PATCHED and KEYED say whether any has
- * patched rows or keys. IN_FLIGHT and BAG_GROUP are tuned. */
+ * whether any table has a mapping or spans buffers. PATCHED and KEYED say whether any has patched
+ * rows or keys. IN_FLIGHT and BAG_GROUP are tuned. */
 
 #define CHUNK_ROWS 32
 #define BLOCK_ROWS 1024
@@ -17,7 +18,7 @@
 #include "../cpu_kernels/key_buckets.h"
 #include "table_rows.cl"
 
-/* UINT_MAX for an unknown key. */
+/* The row of a key, or UINT_MAX if the key is unknown. */
 INLINE uint find_key(__global const qrt_cl_feature *f, ulong key, BUFFERS(any_bytes))
 {
     uint at = qrt_first_bucket(key, f->seed, f->bucket_count), found = 0;
@@ -57,7 +58,8 @@ INLINE slice load_slice(__global const uchar *row, uint codes_at, uint params_at
     return s;
 }
 
-/* A code is masked where it lies into a float whose unit is that bit, and the lead is taken off. */
+/* One column as a float. A code is masked in place into the mantissa of a power of two, `lead`,
+ * which is then subtracted. That needs no integer conversion. */
 INLINE float value_at(const slice *s, int column)
 {
     const int at = column % PER_WORD * BITS;
@@ -250,8 +252,8 @@ KERNEL pool_bags(const qrt_cl_bag_call call, __global const qrt_cl_feature *rest
     else if (part == 0 && outside)
         atomic_add(records + feature->skip_record, outside);
     if (call.is_mean && counted) {
-        const float share = DIVIDE(1.0f, (float)counted);
-        UNROLL for (int j = 0; j < COLUMNS; j++) sums[j] *= share;
+        const float mean_scale = DIVIDE(1.0f, (float)counted);
+        UNROLL for (int j = 0; j < COLUMNS; j++) sums[j] *= mean_scale;
     }
     store_columns(call, out, sample * call.out_stride + feature->column + part * COLUMNS, sums,
                   (int)(feature->dim - part * COLUMNS));

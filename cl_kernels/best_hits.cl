@@ -1,4 +1,5 @@
-/* Selects the greatest of each query's hits, in order: tiles are sorted, and their runs merged. */
+/* Top-k over each query's hits, which hits.h defines. Tiles are sorted in local memory, and the
+ * sorted runs are then merged. */
 #include "scan_layout.h"
 
 #define TILE (QRT_SORT_HITS * GROUP_SIZE)

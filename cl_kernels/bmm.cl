@@ -1,11 +1,12 @@
-/* Batched float products. Every sum is one chain of fma in the order of depth. */
+/* Batched float GEMM, on the tiles of tiles.cl. Every sum is one chain of fma in the order of
+ * depth. "Outer" is the axis that is not the depth: rows of a, and columns of b. */
 #include "tiles.cl"
 
 /* One matrix, from the tile's first row or column on. Strides are in elements. */
 typedef struct operand {
     __global const float *data;
     long outer, depth;
-    uint extent; /* Rows or columns that the tile has of it. */
+    uint extent; /* Its rows or columns within the tile. */
     bool along_depth, wide;
 } operand;
 
@@ -20,10 +21,11 @@ INLINE operand open_operand(__global const float *data, long4 form, ulong batch,
     return (operand){data + at, form.z, form.w, extent, along_depth, wide};
 }
 
-/* The outer position and the step at which a four starts. Fours follow the operand's memory. */
+/* The outer position and the depth at which vector number `four` of a tile starts. A vector's four
+ * values run along the depth if `along_depth`, and otherwise along the outer axis. */
 INLINE uint2 place_of(const operand *of, uint four, uint tile_extent)
 {
-    return of->along_depth ? (uint2)(four / (STEPS / 4), four % (STEPS / 4) * 4)
+    return of->along_depth ? (uint2)(four / (TILE_DEPTH / 4), four % (TILE_DEPTH / 4) * 4)
                            : (uint2)(four % (tile_extent / 4) * 4, four / (tile_extent / 4));
 }
 
@@ -72,8 +74,8 @@ KERNEL multiply_batches(__global const float *restrict a_data, long4 a_form,
                         __global const float *restrict b_data, long4 b_form,
                         __global float *restrict y, ulong y_at, ulong4 shape)
 {
-    __local float4 a_tiles[TEAMS][STEPS * PITCH(TILE_ROWS) / 4];
-    __local float4 b_tiles[TEAMS][STEPS * PITCH(TILE_COLUMNS) / 4];
+    __local float4 a_tiles[TEAMS][TILE_DEPTH * PITCH(TILE_ROWS) / 4];
+    __local float4 b_tiles[TEAMS][TILE_DEPTH * PITCH(TILE_COLUMNS) / 4];
     const tile_place tile = place_tile(shape.x, shape.y, shape.z);
     const uint team = tile.team, member = tile.member;
     operand a = open_operand(a_data, a_form, tile.matrix, tile.row, shape.y, TILE_ROWS);
@@ -81,27 +83,27 @@ KERNEL multiply_batches(__global const float *restrict a_data, long4 a_form,
 
     float4 sums[4 * QUADS][QUADS];
     CLEAR_SUMS(sums);
-    /* Each turn fetches the steps that the next one multiplies, which hides the memory's delay. */
-    for (long done = -STEPS; done < (long)shape.w; done += STEPS) {
-        const uint steps = (uint)clamp((long)shape.w - done - STEPS, 0L, (long)STEPS);
-        float4 a_next[SHARE(TILE_ROWS)], b_next[SHARE(TILE_COLUMNS)];
+    /* Software pipelining: each iteration loads into registers what the next one multiplies. */
+    for (long done = -TILE_DEPTH; done < (long)shape.w; done += TILE_DEPTH) {
+        const uint steps = (uint)clamp((long)shape.w - done - TILE_DEPTH, 0L, (long)TILE_DEPTH);
+        float4 a_next[LOADS_PER_ITEM(TILE_ROWS)], b_next[LOADS_PER_ITEM(TILE_COLUMNS)];
         /* The paddings multiply to -0, which alone leaves every sum as it is. */
         UNROLL
-        for (uint i = 0; i < SHARE(TILE_ROWS); i++)
+        for (uint i = 0; i < LOADS_PER_ITEM(TILE_ROWS); i++)
             a_next[i] = fetch(&a, place_of(&a, i * TEAM + member, TILE_ROWS), steps, -0.0f);
         UNROLL
-        for (uint i = 0; i < SHARE(TILE_COLUMNS); i++)
+        for (uint i = 0; i < LOADS_PER_ITEM(TILE_COLUMNS); i++)
             b_next[i] = fetch(&b, place_of(&b, i * TEAM + member, TILE_COLUMNS), steps, 0.0f);
-        a.data += STEPS * a.depth;
-        b.data += STEPS * b.depth;
+        a.data += TILE_DEPTH * a.depth;
+        b.data += TILE_DEPTH * b.depth;
         if (done >= 0)
             MULTIPLY_TILES(float4, add_products, sums, a_tiles[team], b_tiles[team], member)
         barrier(CLK_LOCAL_MEM_FENCE);
         UNROLL
-        for (uint i = 0; i < SHARE(TILE_ROWS); i++)
+        for (uint i = 0; i < LOADS_PER_ITEM(TILE_ROWS); i++)
             put(&a, a_tiles[team], i * TEAM + member, TILE_ROWS, a_next[i]);
         UNROLL
-        for (uint i = 0; i < SHARE(TILE_COLUMNS); i++)
+        for (uint i = 0; i < LOADS_PER_ITEM(TILE_COLUMNS); i++)
             put(&b, b_tiles[team], i * TEAM + member, TILE_COLUMNS, b_next[i]);
         barrier(CLK_LOCAL_MEM_FENCE);
     }

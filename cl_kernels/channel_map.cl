@@ -25,7 +25,7 @@
 #define LOWEST (CODES == U8 ? 0 : CODES == I8 ? -128 : INT_MIN)
 #define HIGHEST (CODES == U8 ? 255 : CODES == I8 ? 127 : INT_MAX)
 
-INLINE float steps_of(int code, int zero_point)
+INLINE float centered_codes(int code, int zero_point)
 {
     if (CODES == I32)
         return convert_float_rte((long)code - zero_point);
@@ -40,8 +40,8 @@ INLINE int code_of(float value, int zero_point, int lowest)
     return (int)clamp(code, (long)lowest, (long)HIGHEST);
 }
 
-/* `term` holds a zero point, or the bits of beta or a divisor. `points` is (input, output, lowest).
- */
+/* `term` holds a zero point, or the bits of beta or a divisor. `points` is (the input's zero point,
+ * the output's, the lowest code). */
 INLINE OUT map_one(IN x, float factor, int term, int4 points)
 {
 #if defined(QUANTIZE)
@@ -49,12 +49,13 @@ INLINE OUT map_one(IN x, float factor, int term, int4 points)
 #elif defined(SCALE)
     return DIVIDE(x * factor, as_float(term));
 #elif defined(DEQUANTIZE)
-    return steps_of(x, term) * factor;
+    return centered_codes(x, term) * factor;
 #elif CODES == F32
     const float y = fma(factor, x, as_float(term));
     return points.z == 0 && y < 0.0f ? 0.0f : y;
 #else
-    return (OUT)code_of(fma(factor, steps_of(x, points.x), as_float(term)), points.y, points.z);
+    return (OUT)code_of(fma(factor, centered_codes(x, points.x), as_float(term)), points.y,
+                        points.z);
 #endif
 }
 
@@ -86,7 +87,7 @@ INLINE void map_vector(__global const IN *x, __global OUT *y, ulong left, const 
 }
 
 /* Element e has channel e / run % channels. `constants` holds the factors, then from `terms_at` the
- * terms, each wrapping round past the last channel. `y` may be `x`. */
+ * terms, each wrapping around past the last channel. `y` may be `x`. */
 KERNEL map_channels(__global const uchar *x_buffer, ulong x_at, __global uchar *y_buffer,
                     ulong y_at, ulong count, ulong run, uint channels, ulong items,
                     __global const int *restrict constants, ulong terms_at, int4 points,

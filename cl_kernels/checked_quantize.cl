@@ -1,7 +1,8 @@
-/* The two launches of a checked quantize. `range` is the least and the most steps from the zero
- * point that have a code, the zero point, and the excess at which a sample is refused. */
+/* Quantization that checks for saturation, in two launches. A value's excess is how many
+ * quantization steps it lies outside the codes' range. `range` is (lowest code - zero point,
+ * highest code - zero point, zero point, the excess at which a sample is refused). */
 
-/* NaN gives the limit. */
+/* The excess of a value that has been divided by the scale. NaN gives the limit, range.w. */
 INLINE uint excess_of(float value, int4 range)
 {
     const float bounded = limit(value, (float)(range.x - range.w), (float)(range.y + range.w));

@@ -1,5 +1,5 @@
-/* Counts the codes of type CODES that equal either of two ends. Work-items stride over pieces of
- * 16 codes, of which each row has `pieces`. Variants: -DCODES=6, -DCODES=7. */
+/* Counts saturated codes: those of type CODES that equal either of `ends`. Work-items stride over
+ * pieces of 16 codes, of which each row has `pieces`. Variants: -DCODES=6, -DCODES=7. */
 
 #if CODES == I32
 #define CODE int

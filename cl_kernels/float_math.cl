@@ -37,7 +37,7 @@ INLINE float4 horner_9(float4 x, float4 c8, float c7, float c6, float c5, float 
     return horner_5(x, horner_5(x, c8, c7, c6, c5, c4), c3, c2, c1, c0);
 }
 
-/* Keeps NaN. */
+/* Clamps x, and keeps NaN. */
 INLINE float4 within(float4 x, float4 least, float4 most)
 {
     x = x < least ? least : x;
@@ -164,7 +164,7 @@ INLINE float4 sine(float4 x, bool cosine)
     float4 r = fused(-n, QRT_PI_LOW, fused(-n, QRT_PI_MIDDLE, fused(-n, QRT_PI_HIGH, size)));
     const int4 is_large = size >= QRT_ANGLE_LIMIT;
     if (any(is_large)) {
-        /* The lanes go round, so that one copy of the code serves all four. */
+        /* The lanes rotate, so that one copy of the code serves all four. */
         LOOP for (int i = 0; i < 4; i++)
         {
             r = (float4)(r.yzw,
@@ -194,7 +194,7 @@ INLINE float4 hard_sigmoid(float4 x)
     return within(x + 3.0f, 0.0f, 6.0f) * QRT_SIXTH;
 }
 
-/* NaN if either is. */
+/* The maximum, or NaN if either is NaN. */
 INLINE float4 greater_of(float4 a, float4 b)
 {
     return a > b || isnan(a) ? a : b;

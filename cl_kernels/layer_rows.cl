@@ -1,12 +1,16 @@
-/* The 8-bit kernels that need no tiles, and the passes before and after a product. */
+/* The kernels of linear and conv2d other than the tiled GEMM: int8 GEMV, direct convolution in int8
+ * and float, im2col, dynamic quantization, and the epilogue of CLBlast's SGEMM. layers.cl defines
+ * the terms. */
 #include "layers.cl"
 
+/* A work-group of gemv_int8 is FEW_QUADS quads of outputs by SLICES slices of the depth. */
 #define FEW_QUADS (QRT_FEW_OUTPUTS / 4)
 #define SLICES (GROUP_SIZE / FEW_QUADS)
 
-/* For few pixels, where the weights are all the traffic: a work-group cuts the depth into slices,
- * so that many loads are in flight. The operands are those of multiply_codes. */
-KERNEL few_rows(LAYER_PARAMETERS)
+/* Split-K GEMV, for so few pixels that reading the weights takes all the time. Each work-item sums
+ * one slice of the depth, so that many loads are in flight, and the slices are then added in local
+ * memory. The operands are those of gemm_int8. */
+KERNEL gemv_int8(LAYER_PARAMETERS)
 {
     __local int4 parts[SLICES][QRT_FEW_ROWS * FEW_QUADS];
     const uint quads = (result.outputs + 3) / 4, across = (quads + FEW_QUADS - 1) / FEW_QUADS;
@@ -47,16 +51,16 @@ KERNEL few_rows(LAYER_PARAMETERS)
             parts[s][i * FEW_QUADS + item % FEW_QUADS];
         const output_quad q = quad_of(constants, &result, group * result.outputs + 4 * own_quad,
                                       result.outputs - 4 * own_quad);
-        const int4 totals = as_int4(w[(ulong)words * quads]);
-        finish(centre(sum, totals, x, &source, &result, first + i), &q, first + i, residual, y,
-               &result);
+        const int4 weight_sums = as_int4(w[(ulong)words * quads]);
+        apply_epilogue(dequantize_sums(sum, weight_sums, x, &source, &result, first + i), &q,
+                       first + i, residual, y, &result);
     }
 }
 
-/* Depthwise layers, and others with narrow groups. Four outputs take `words` adjacent words of each
- * input pixel, and have zero weights for the channels of other groups. The weights are
- * [taps * words + 1][channels, rounded up to 4], and end with their totals. */
-KERNEL direct_codes(LAYER_PARAMETERS)
+/* Direct convolution, for depthwise layers and others with narrow groups. Four outputs read `words`
+ * adjacent words of each input pixel, and have zero weights for the channels of other groups. The
+ * weights are [taps * words + 1][channels, rounded up to 4]; the last row holds the weight sums. */
+KERNEL direct_conv_int8(LAYER_PARAMETERS)
 {
     const uint quads = (result.channels + 3) / 4;
     const ulong block = get_global_id(0) / quads;
@@ -97,15 +101,15 @@ KERNEL direct_codes(LAYER_PARAMETERS)
         t = next_tap(&source, t, words);
     }
     const output_quad q = quad_of(constants, &result, channel, result.channels - channel);
-    const int4 totals = as_int4(*w);
+    const int4 weight_sums = as_int4(*w);
     UNROLL
     for (uint i = 0; i < QRT_DIRECT_PIXELS; i++)
         if (first + i < result.pixels)
-            finish(centre(sums[i], totals, x, &source, &result, 0), &q, first + i, residual, y,
-                   &result);
+            apply_epilogue(dequantize_sums(sums[i], weight_sums, x, &source, &result, 0), &q,
+                           first + i, residual, y, &result);
 }
 
-/* Four elements of a window from `*t` on, which moves past them. */
+/* Loads four elements of a window from position `*t` on, and advances `*t` past them. */
 INLINE uint4 gather_four(__global const uchar *x, const qrt_cl_source *s, window w, ulong first,
                          tap *t, bool floats)
 {
@@ -126,9 +130,9 @@ INLINE uint4 gather_four(__global const uchar *x, const qrt_cl_source *s, window
     return elements;
 }
 
-/* Writes [pixels][groups][chunks]: each pixel's window as a row. */
-KERNEL gather_windows(__global const uchar *restrict x, qrt_cl_source source, uint floats,
-                      __global uint4 *restrict rows, ulong rows_at, uint pixels, uint chunks)
+/* im2col. Writes each pixel's window as a row of 16-byte chunks: [pixels][groups][chunks]. */
+KERNEL im2col_rows(__global const uchar *restrict x, qrt_cl_source source, uint floats,
+                   __global uint4 *restrict rows, ulong rows_at, uint pixels, uint chunks)
 {
     const uint piece = get_global_id(0), row = piece / chunks, pixel = row / source.groups;
     if (pixel >= pixels)
@@ -146,8 +150,8 @@ KERNEL gather_windows(__global const uchar *restrict x, qrt_cl_source source, ui
     rows[rows_at + piece] = chunk;
 }
 
-/* Four inputs of a dynamic layer from channel `k` on, with zeros past the row's end. `map` holds
- * input_scale and input_shift by turns in fours, if `mapped`. */
+/* Four inputs of a dynamic layer from channel `k` on, with zeros past the row's end. If `mapped`,
+ * `map` alternates four values of input_scale with four of input_shift. */
 INLINE float4 load_row_values(__global const uchar *x, ulong at, int k, int count,
                               __global const float4 *map, uint mapped)
 {
@@ -155,11 +159,12 @@ INLINE float4 load_row_values(__global const uchar *x, ulong at, int k, int coun
     return mapped && k < count ? fma(values, map[k / 2], map[k / 2 + 1]) : values;
 }
 
-/* Quantizes each row over its own range, with `lanes` work-items, a power of two. Writes rows of
- * `fours` words, and each row's scale and zero point. */
-KERNEL code_rows(__global const uchar *restrict x, qrt_cl_source source,
-                 __global uchar *restrict rows, ulong codings_at, uint pixels, uint fours,
-                 uint lanes, __global const float4 *restrict constants, uint map_at)
+/* Quantizes each row to uint8 over its own range. A row takes `lanes` work-items, a power of two.
+ * Writes rows of `fours` words, and each row's scale and zero point. */
+KERNEL quantize_rows_dynamic(__global const uchar *restrict x, qrt_cl_source source,
+                             __global uchar *restrict rows, ulong row_qparams_at, uint pixels,
+                             uint fours, uint lanes, __global const float4 *restrict constants,
+                             uint map_at)
 {
     __local float2 ranges[GROUP_SIZE];
     const uint item = get_local_id(0), lane = item & (lanes - 1);
@@ -189,7 +194,7 @@ KERNEL code_rows(__global const uchar *restrict x, qrt_cl_source source,
     const float inverse = DIVIDE(1.0f, scale);
     const int zero_point = narrow_code(zero_if_nan(-range.x * inverse), 0, 0, 255);
     if (!lane)
-        ((__global uint2 *)(rows + codings_at))[pixel] = (uint2)(as_uint(scale), zero_point);
+        ((__global uint2 *)(rows + row_qparams_at))[pixel] = (uint2)(as_uint(scale), zero_point);
     for (uint four = lane; four < fours; four += lanes) {
         const float4 values = load_row_values(x, at, 4 * four, count, constants + map_at, map_at);
         ((__global uint *)rows)[(ulong)pixel * fours + four] =
@@ -216,12 +221,12 @@ KERNEL finish_floats(LAYER_PARAMETERS)
     const output_quad q = quad_of(constants, &result, channel, result.channels - channel);
     const uint4 sums =
         load_elements(x, source.at / 4 + pixel * source.pitch + channel, q.count, true);
-    finish(as_float4(sums), &q, pixel, residual, y, &result);
+    apply_epilogue(as_float4(sums), &q, pixel, residual, y, &result);
 }
 
-/* Float layers whose groups are too narrow for a matrix product each. The weights are
+/* Direct convolution, for float layers whose groups are too narrow for a GEMM each. The weights are
  * [depth][channels, rounded up to 4]. */
-KERNEL direct_floats(LAYER_PARAMETERS)
+KERNEL direct_conv_f32(LAYER_PARAMETERS)
 {
     uint pixel, channel;
     if (!find_quad(&result, &pixel, &channel))
@@ -250,5 +255,5 @@ KERNEL direct_floats(LAYER_PARAMETERS)
         sums = fma(values, *w, sums);
         t = next_tap(&source, t, source.inputs);
     }
-    finish(sums, &q, pixel, residual, y, &result);
+    apply_epilogue(sums, &q, pixel, residual, y, &result);
 }

@@ -1,5 +1,9 @@
-/* What the kernels of linear and conv2d share: the window, 8-bit products and the epilogue.
- * docs/dense.md has the formulas. */
+/* What the kernels of linear and conv2d share: window addressing, 8-bit dot products and the
+ * epilogue. docs/dense.md has the formulas.
+ *
+ * A pixel is a row of the GEMM. Its window is the input under the convolution's kernel, a tap is
+ * one position of that kernel, and the depth (K) runs over taps and then input channels. A word is
+ * four 8-bit values along the depth, a chunk is 16, and a quad is four adjacent output channels. */
 #include "dot_bytes.cl"
 #include "layer_layout.h"
 
@@ -12,7 +16,7 @@
 
 /* The input pixel under the first tap of the kernel, which may lie in the padding. */
 typedef struct window {
-    uint image_row; /* The first of its image. */
+    uint image_row; /* The image's first row, counted over the whole batch. */
     int y, x;
 } window;
 
@@ -67,14 +71,15 @@ INLINE int4 add_codes(uint codes, uint4 weights, int4 sums)
                   dot_bytes(codes, weights.z, sums.z), dot_bytes(codes, weights.w, sums.w));
 }
 
-/* Takes the zero point's share out of sums of raw codes. `totals` are the sums of the weights. */
-INLINE float4 centre(int4 sums, int4 totals, __global const uchar *x, const qrt_cl_source *s,
-                     const qrt_cl_result *r, uint pixel)
+/* Zero-point compensation: subtracts zero point * weight sum from the int32 accumulators. A dynamic
+ * layer's are then multiplied by the row's scale. */
+INLINE float4 dequantize_sums(int4 sums, int4 weight_sums, __global const uchar *x,
+                              const qrt_cl_source *s, const qrt_cl_result *r, uint pixel)
 {
-    uint2 coding = (uint2)(as_uint(1.0f), (s->zero ^ s->flip) & 255);
+    uint2 qparams = (uint2)(as_uint(1.0f), (s->zero ^ s->flip) & 255);
     if (r->coded_rows)
-        coding = ((__global const uint2 *)(x + r->codings_at))[pixel];
-    return convert_float4(sums - (int)coding.y * totals) * as_float(coding.x);
+        qparams = ((__global const uint2 *)(x + r->row_qparams_at))[pixel];
+    return convert_float4(sums - (int)qparams.y * weight_sums) * as_float(qparams.x);
 }
 
 INLINE uint4 split_bytes(uint word)
@@ -82,7 +87,7 @@ INLINE uint4 split_bytes(uint word)
     return (uint4)(word & 255, word >> 8 & 255, word >> 16 & 255, word >> 24);
 }
 
-/* `count` floats or bytes. Bytes are given unsigned. */
+/* Loads min(count, 4) floats as their bits, or as many bytes, zero-extended. */
 INLINE uint4 load_elements(__global const uchar *from, ulong at, int count, bool floats)
 {
     if (count >= 4 && !(at & 3))
@@ -121,7 +126,7 @@ INLINE uint4 narrow_codes(float4 values, int zero_point, int lowest)
                    narrow_code(zero_if_nan(values.w), zero_point, lowest, lowest + 255));
 }
 
-/* Up to four adjacent outputs. */
+/* Up to four adjacent output channels, with their multipliers (alpha) and biases (beta). */
 typedef struct output_quad {
     uint channel;
     int count;
@@ -137,8 +142,9 @@ INLINE output_quad quad_of(__global const uchar *constants, const qrt_cl_result 
 }
 
 /* Bias, residual, ReLU and requantization. */
-INLINE void finish(float4 sums, const output_quad *q, uint pixel, __global const uchar *residual,
-                   __global uchar *y, const qrt_cl_result *r)
+INLINE void apply_epilogue(float4 sums, const output_quad *q, uint pixel,
+                           __global const uchar *residual, __global uchar *y,
+                           const qrt_cl_result *r)
 {
     const bool floats = r->type == F32;
     const int lowest = r->type == I8 ? -128 : 0;

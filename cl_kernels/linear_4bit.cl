@@ -15,9 +15,10 @@ INLINE float input_at(const qrt_cl_4bit_call *call, __global const float *x,
     return call->maps_inputs ? fma(x[k], constants[0], constants[call->inputs]) : x[k];
 }
 
-/* A work-item turns one group of a row into int8 codes, a step, and that times the codes' sum. */
-KERNEL code_groups(qrt_cl_4bit_call call, __global const float *restrict x,
-                   __global const float *restrict constants, __global uint *restrict coded)
+/* A work-item quantizes one group of a row. It writes the int8 codes, their scale, and the scale
+ * times the sum of the codes. */
+KERNEL quantize_groups(qrt_cl_4bit_call call, __global const float *restrict x,
+                       __global const float *restrict constants, __global uint *restrict coded)
 {
     const ulong id = get_global_id(0), row = quotient(id, call.groups);
     if (row >= call.rows)
@@ -47,7 +48,8 @@ KERNEL code_groups(qrt_cl_4bit_call call, __global const float *restrict x,
     coded[words + 1] = as_uint((float)total * step);
 }
 
-/* A tile has ROWS rows. Neighbouring work-groups share a strip, which then comes from the cache. */
+/* A work-group computes ROWS rows of a strip of outputs. Neighbouring work-groups share a strip's
+ * weights, which then come from the cache. */
 KERNEL multiply_4bit(qrt_cl_4bit_call call, __global const uint2 *restrict coded,
                      __global const uint *restrict weights,
                      __global const float *restrict constants,

@@ -1,5 +1,6 @@
-/* Reductions, cumsum, softmax and layer_norm. x is [outer][length][inner], and `shape` is (length,
- * inner, the stride of outer, the stride of length). Neighbouring work-items take neighbouring
+/* Reductions, cumsum, softmax and layer_norm. x is [outer][length][inner], and a line is the
+ * `length` values along the reduced axis. `shape` is (length, inner, the stride of outer, the
+ * stride of length), and `total` is a qrt_total. Neighbouring work-items take neighbouring
  * lines. */
 #include "elements.cl"
 #include "float_math.cl"
@@ -40,7 +41,7 @@ INLINE float4 take(uint total, float4 lanes, float4 x)
                                            : x);
 }
 
-/* Of the block that starts at position `i`. */
+/* Reduces the block that starts at position `i` of a line. */
 INLINE float total_block(uint total, __global const float *x, long i, long length, long step)
 {
     const float padding = total == QRT_TOTAL_LEAST ? INFINITY : identity_of(total);

@@ -1,5 +1,6 @@
-/* The elementwise ops, cat and stack. A work-item makes 16 adjacent bytes of a row. The function is
- * an argument: the branch is uniform, memory sets the pace, and one program serves every op. */
+/* The elementwise ops, cat and stack. A work-item computes a piece: 16 adjacent bytes of a row. The
+ * function is an argument, since the branch is uniform and the kernels are memory-bound, so one
+ * program serves every op. */
 #include "elements.cl"
 #include "float_math.cl"
 
@@ -147,7 +148,7 @@ KERNEL map_words(PASS_PARAMETERS)
 /* The kernels below see int8 as uint8: `points` is (zero points of a, b and y, the bits that flip
  * a word of codes), all moved by 128. */
 
-INLINE float4 steps_of(uint4 codes, int zero_point)
+INLINE float4 centered_codes(uint4 codes, int zero_point)
 {
     return as_float4((codes & 0xFF) + (uint)(ROUNDER_BITS - zero_point)) - ROUNDER;
 }
@@ -174,8 +175,8 @@ KERNEL map_bytes(PASS_PARAMETERS)
         words = flip;
         UNROLL for (uint shift = 0; shift < 32; shift += 8)
         {
-            const float4 p = steps_of(first >> shift, points.x),
-                         q = steps_of(second >> shift, points.y);
+            const float4 p = centered_codes(first >> shift, points.x),
+                         q = centered_codes(second >> shift, points.y);
             const float4 values = function == QRT_FN_MUL ? p * q * constants.x
                                                          : fma(p, constants.xxxx, q * constants.y);
             words ^= codes_of(values, points.z, relu) << shift;
@@ -191,7 +192,7 @@ KERNEL map_by_table(PASS_PARAMETERS)
     LOOP for (uint i = get_local_id(0); i < 64; i += GROUP_SIZE)
     {
         const uint4 bytes = 4 * i + (uint4)(0, 1, 2, 3);
-        const float4 values = steps_of(bytes ^ (uint)points.w, points.x) * constants.x;
+        const float4 values = centered_codes(bytes ^ (uint)points.w, points.x) * constants.x;
         const float4 results =
             apply(function, swapped, values, constants.z, constants.w) * constants.y;
         vstore4(convert_uchar4(codes_of(results, points.z, relu) ^ (uint)points.w), i, table);

@@ -1,4 +1,5 @@
-/* Row ranges and row packing. `lanes` neighbouring work-items, a power of two, share each row. */
+/* Row-wise quantization of embedding tables: each row's range, its scale and bias, and its packed
+ * codes. `lanes` neighbouring work-items, a power of two, share each row. */
 
 typedef __global const float *restrict floats;
 
@@ -83,7 +84,7 @@ INLINE float measure(row_view *r)
 __constant float blends[] = {QRT_FIT_BLENDS};
 __constant float low_shifts[] = {QRT_FIT_LOW_SHIFTS}, high_shifts[] = {QRT_FIT_HIGH_SHIFTS};
 
-/* A line is (step, start). */
+/* A starting candidate for the search: the (step, start) of value = step * code + start. */
 INLINE float2 first_line(const row_view *r, float reach, uint lane)
 {
     const float2 sides = (float2)(r->mean, 1.0f - r->mean);
@@ -147,8 +148,8 @@ INLINE float4 candidate(row_view *r, uint bits, uint lane, float4 params)
     return params;
 }
 
-/* With one lane it takes min/max. With QRT_FIT_LANES each lane tries a candidate. The rows'
- * ranges lie after `fitted`. */
+/* Chooses each row's scale and bias. With one lane they come from min/max, and with QRT_FIT_LANES
+ * each lane tries a candidate. The rows' ranges lie after `fitted`. */
 KERNEL fit_rows(floats weights, ulong weights_at, __global float4 *fitted, ulong rows, uint dim,
                 uint bits, uint half_params, uint lanes)
 {

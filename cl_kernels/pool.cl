@@ -28,7 +28,7 @@ INLINE int2 inside(int8 w, int2 span)
         ulong items, ulong inner, int8 down, int8 across, int4 options, int4 points, float factor
 
 typedef struct task {
-    ulong origin; /* Of pixel (0, 0), in lanes. */
+    ulong origin; /* The offset of pixel (0, 0), in units of a work-item's channels. */
     int2 rows, columns;
     int count;
     float divisor;

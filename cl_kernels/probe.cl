@@ -1,5 +1,5 @@
-/* Kernels that only take time, from which the host estimates a device's rates. `halves` holds two
- * runs of `count` vectors. That is a power of two, and there is one work-item for each. */
+/* Microbenchmarks, from which the host estimates a device's arithmetic rate and bandwidth. `halves`
+ * holds two arrays of `count` vectors. `count` is a power of two, and the number of work-items. */
 
 /* 256 multiply-adds. It runs first, and fills the first half with bits that do not compress. */
 KERNEL probe_arithmetic(__global float4 *halves, uint count)

@@ -1,7 +1,7 @@
 /* Brings a device's copy of a table up to a new version. */
 
-/* `batch` holds `count` places, then a row of `words` words for each. Those from `first` on, up to
- * 2^shift of them, lie in `to`. */
+/* `batch` holds `count` row indices, then a row of `words` words for each. The buffer `to` has the
+ * rows from `first` on, up to 2^shift of them. */
 KERNEL scatter_rows(__global const uint *restrict batch, uint count, uint words,
                     __global uint *restrict to, ulong to_at, uint first, uint shift)
 {

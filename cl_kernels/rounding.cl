@@ -15,7 +15,8 @@ INLINE bool is_finite_and_not_zero(float x)
     return (as_uint(x) & 0x7FFFFFFF) - 1 < 0x7F7FFFFF;
 }
 
-/* Beside a zero, an infinity or NaN, only an operand's sign matters, and every device is exact. */
+/* When the other operand is zero, infinite or NaN, only x's sign matters, and every device is
+ * exact. */
 INLINE float one_if_ordinary(float x)
 {
     return is_finite_and_not_zero(x) ? copysign(1.0f, x) : x;

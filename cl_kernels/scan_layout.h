@@ -1,4 +1,5 @@
-/* What the host and the kernels of scan.cl and best_hits.cl agree on. Both compile this. */
+/* The arguments of the search kernels in scan.cl and best_hits.cl. The host and OpenCL compile
+ * this. */
 #ifndef QRT_CL_KERNELS_SCAN_LAYOUT_H
 #define QRT_CL_KERNELS_SCAN_LAYOUT_H
 
@@ -21,14 +22,14 @@
 /* Offsets count bytes. Each array has an entry for each of the launch's queries. */
 typedef struct qrt_cl_scan_call {
     uint64_t input_at, bias_at, out_at;
-    uint64_t exclude_at, lengths_at;         /* Among the inputs. */
+    uint64_t exclude_at, lengths_at;         /* In the inputs' buffers. */
     uint64_t blocks_at, excluded_at;         /* In scratch, after the coded queries. */
-    uint32_t mode, query_count, coded_words; /* The last is of one query. */
+    uint32_t mode, query_count, coded_words; /* `coded_words` is the size of one query. */
     uint32_t dim, code_bytes, stride, params_at, index_count;
     uint32_t half_params, is_mapped, is_keyed, has_bias;
     uint32_t blocks, blocks_are_listed; /* Those scored for each query: listed, or the first. */
     uint32_t exclusion_width, wide_exclude, has_lengths, wide_lengths;
-    uint32_t fineness; /* Of a query's integers: see docs/search.md. */
+    uint32_t fineness; /* The resolution of a quantized query: see docs/search.md. */
     uint32_t unused;   /* Keeps the size a multiple of 8 on every ABI. */
 } qrt_cl_scan_call;
 

@@ -29,7 +29,7 @@ INLINE uint column_in_tile(uint member, uint own_quad)
 #define SUM_AT(sums, row, own_quad, part) ((int *)&(sums)[row][own_quad])[part]
 
 #define MULTIPLY_TILES(type4, add, sums, a, b, member)                                             \
-    LOOP for (uint first = 0; first < STEPS; first += 8)                                           \
+    LOOP for (uint first = 0; first < TILE_DEPTH; first += 8)                                      \
     {                                                                                              \
         const uint step = first + (member) % 4 * 2;                                                \
         const uint column = (member) / 32 % 2 * 32 + (member) % 32 / 4 * 4;                        \

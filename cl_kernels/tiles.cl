@@ -1,19 +1,20 @@
-/* What the matrix kernels share. A team of DOWN x ACROSS work-items makes one tile of the result
- * from operands in local memory, and each work-item keeps QUADS x QUADS squares of 4 x 4 sums.
- * A work-group holds one or more teams. The host defines those three. */
+/* The local-memory tiling that the GEMM kernels share. A team of DOWN x ACROSS work-items computes
+ * one output tile, and each member of it accumulates QUADS x QUADS blocks of 4 x 4 sums in
+ * registers. A work-group holds one or more teams. The host defines DOWN, ACROSS and QUADS. */
 #define TEAM (DOWN * ACROSS)
 #define TEAMS (GROUP_SIZE / TEAM)
 #define TILE_ROWS (4 * QUADS * DOWN)
 #define TILE_COLUMNS (4 * QUADS * ACROSS)
 
-/* Steps of depth in local memory at once. */
-#define STEPS 16
+/* How much of the depth (K) is in local memory at once, in steps: floats, or words of four
+ * codes. */
+#define TILE_DEPTH 16
 
-/* An operand there is [STEPS][PITCH(extent)]. The gap spreads a column over the memory's banks. */
+/* An operand in local memory is [TILE_DEPTH][PITCH(extent)]. The padding avoids bank conflicts. */
 #define PITCH(extent) ((extent) + 4)
 
-/* How many fours of an operand each work-item brings. */
-#define SHARE(extent) ((extent)*STEPS / 4 / TEAM)
+/* The 16-byte loads that each work-item makes to fill an operand's tile. */
+#define LOADS_PER_ITEM(extent) ((extent)*TILE_DEPTH / 4 / TEAM)
 
 typedef struct tile_place {
     uint team, member;
@@ -41,7 +42,8 @@ INLINE tile_place place_tile(ulong matrices, ulong rows, ulong columns)
 #ifdef MMA
 #include "tensor_cores.cl"
 #else
-/* A work-item's squares lie apart, so that neighbours read and write adjacent fours. */
+/* A work-item's blocks are interleaved with the others', so that neighbouring work-items touch
+ * adjacent vectors. */
 INLINE uint row_in_tile(uint member, uint row)
 {
     return 4 * (row / 4 * DOWN + member / ACROSS) + row % 4;
@@ -54,7 +56,7 @@ INLINE uint column_in_tile(uint member, uint own_quad)
 
 /* sums[row][i] = add(a value of a, four of b, sums[row][i]), for each step in order. */
 #define MULTIPLY_TILES(type4, add, sums, a, b, member)                                             \
-    _Pragma("unroll 2") for (uint step = 0; step < STEPS; step++)                                  \
+    _Pragma("unroll 2") for (uint step = 0; step < TILE_DEPTH; step++)                             \
     {                                                                                              \
         type4 rows_[QUADS], columns_[QUADS];                                                       \
         UNROLL for (uint q = 0; q < QUADS; q++)                                                    \

@@ -21,7 +21,7 @@ typedef struct qrt_attention_args {
     qrt_attention_operand query, key, value;
     qrt_attention_mask mask;
     float *y; /* [query][head][value_depth] */
-    size_t heads, heads_per_key, depth, value_depth;
+    size_t heads, kv_group_size, depth, value_depth;
     float scale;
     size_t first_query, end_query, first_head, end_head; /* The part. */
     float *scratch; /* qrt_attention_scratch() floats, aligned to 64 bytes. */
@@ -29,7 +29,7 @@ typedef struct qrt_attention_args {
 
 /* The vector kernels take up to this many queries at once. */
 #define QRT_ATTENTION_BLOCK ((size_t)64)
-/* They make the biases of this many queries before they transpose them. */
+/* The vector kernels compute the biases of this many queries before they transpose them. */
 #define QRT_ATTENTION_BIAS_ROWS ((size_t)16)
 
 static inline size_t qrt_attention_scratch(size_t keys, size_t depth, size_t value_depth)
@@ -50,7 +50,7 @@ typedef struct qrt_key_range {
 qrt_key_range qrt_attention_biases(const qrt_attention_mask *mask, size_t head, size_t query,
                                    float *biases);
 
-/* Whether two queries must get the same from that. */
+/* Whether qrt_attention_biases() is sure to give the same for queries `a` and `b`. */
 bool qrt_attention_rows_are_equal(const qrt_attention_mask *mask, size_t head, size_t a, size_t b);
 
 #endif

@@ -30,7 +30,7 @@ static void hide_distant_keys(float *biases, size_t count)
             greatest[i] = biases[key + i] > greatest[i] ? biases[key + i] : greatest[i];
     for (size_t i = 1; i < LANES; i++)
         greatest[0] = greatest[i] > greatest[0] ? greatest[i] : greatest[0];
-    const float least = greatest[0] - QRT_ATTENTION_GAP;
+    const float least = greatest[0] - QRT_ATTENTION_MASK_THRESHOLD;
     for (size_t key = 0; key < count; key++)
         biases[key] = biases[key] < least ? -INFINITY : biases[key];
 }

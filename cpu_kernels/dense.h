@@ -8,7 +8,7 @@ typedef struct qrt_dense_axis {
     int64_t in, out, kernel, stride, padding, dilation;
 } qrt_dense_axis;
 
-/* How a row of a dynamic layer became codes, whose zero point is that of uint8. */
+/* The qparams of one row of a dynamic layer. The zero point is that of uint8. */
 typedef struct qrt_row_coding {
     float scale;
     int32_t zero_point;
@@ -21,14 +21,17 @@ typedef struct qrt_dense_args {
     const void *residual; /* NULL, or of the output's type and without gaps. */
     void *y;
     qrt_elem in_type, weight_type, out_type; /* Floats with int8 weights are quantized by rows. */
-    /* Sums of the magnitudes of int8 weights: the most that one output has of one sign, and all. */
+    /* Sums of the magnitudes of int8 weights: the largest over one output's weights of one sign,
+     * and the sum over the whole layer. */
     int64_t greatest_sum, total;
-    const int32_t *weight_totals; /* The sum of each output's int8 weights, and 64 more to read. */
+    /* Each output's weight sum, for zero-point compensation. 64 more values may be read. */
+    const int32_t *weight_totals;
     size_t groups, inputs, outputs; /* Channels are those of one group. */
     qrt_dense_axis height, width;
-    size_t pixels;                /* Of the output, over all images. */
+    size_t pixels;                /* Output pixels, over all images. */
     size_t in_stride, out_stride; /* In elements, between pixels. */
-    const float *alpha, *beta;    /* For every output, and 32 more that may be read. */
+    /* The epilogue's multiplier and bias for each output. 32 more values may be read. */
+    const float *alpha, *beta;
     /* NULL, or for every input of a dynamic layer, and then 32 zeros. */
     const float *input_scale, *input_shift;
     /* NULL, or for each row of a dynamic layer whose `x` has been replaced by its codes. */
@@ -39,7 +42,7 @@ typedef struct qrt_dense_args {
     int32_t in_zero_point, residual_zero_point, out_zero_point;
     bool relu;
     bool bounded; /* The input is codes, and no result can pass 2^30 before it is rounded. */
-    const struct qrt_dense_method *method; /* The one that is given these, if any. */
+    const struct qrt_dense_method *method; /* The method that runs with these arguments, if any. */
     const struct qrt_microkernels *microkernels;
 } qrt_dense_args;
 
@@ -63,8 +66,8 @@ typedef struct qrt_dense_plan {
     size_t scratch_bytes; /* For each thread: a multiple of 64. */
 } qrt_dense_plan;
 
-/* A fast way to compute a layer. The choice depends on the whole run, but the weights that a
- * method has packed serve every run that chooses it. */
+/* An algorithm for a layer, such as GEMM or Winograd. The choice depends on the whole run, but the
+ * weights that a method has packed serve every run that chooses it. */
 typedef struct qrt_dense_method {
     size_t (*packed_bytes)(const qrt_dense_args *args);
     void (*pack)(const qrt_dense_args *args, void *zeroed);

@@ -54,7 +54,7 @@ typedef enum qrt_fn {
     QRT_FN_OR
 } qrt_fn;
 
-/* What is made of the values of a line. */
+/* The kinds of reduction. A line is the values along the reduced axis. */
 typedef enum qrt_total {
     QRT_TOTAL_SUM,
     QRT_TOTAL_MEAN,
@@ -71,7 +71,7 @@ typedef enum qrt_total {
  * that the result and its reciprocal are normal numbers. */
 #define QRT_EXP_LIMIT 87.0f
 /* A key is hidden from a query if its bias is this far below that of another. */
-#define QRT_ATTENTION_GAP 8192.0f
+#define QRT_ATTENTION_MASK_THRESHOLD 8192.0f
 #define QRT_LOG2_E 0x1.715476p+0f
 #define QRT_LN2_HIGH 0x1.62e430p-1f
 #define QRT_LN2_LOW (-0x1.05c610p-29f)
@@ -81,11 +81,11 @@ typedef enum qrt_total {
 /* The op "exp" has these limits instead, past which it is zero or infinite. */
 #define QRT_EXP_LEAST (-104.0f)
 #define QRT_EXP_MOST 89.0f
-/* The same for a power of two. */
+/* The limit of the base-2 exponent in pow. */
 #define QRT_POW_LIMIT 160.0f
 /* tanh(x) is 1 before 2x reaches this. */
 #define QRT_TANH_LIMIT 20.0f
-/* It needs exp(r) - 1 = r + r^2 * q(r), which stays close near 0. */
+/* tanh needs exp(r) - 1 = r + r^2 * q(r), which stays accurate near 0. */
 #define QRT_EXPM1_Q 0x1.6bec22p-10f, 0x1.122780p-7f, 0x1.555674p-5f, 0x1.5554b0p-3f, 0x1.fffffep-2f
 
 /* log(1 + f) = f + f^2 * q(f), for 1 + f from the root of a half to twice that. */
@@ -112,8 +112,8 @@ typedef enum qrt_total {
 #define QRT_PI_HIGH 0x1.921fb6p+1f
 #define QRT_PI_MIDDLE (-0x1.777a5cp-24f)
 #define QRT_PI_LOW (-0x1.ee59dap-49f)
-/* From there on, the angle is multiplied by these bits of 1 / pi, whose point follows the first
- * word. */
+/* From QRT_ANGLE_LIMIT on, the angle is multiplied by these bits of 1 / pi (Payne-Hanek reduction).
+ * The binary point follows the first word. */
 #define QRT_INVERSE_PI_WORDS                                                                       \
     0, 0x517CC1B7, 0x27220A94, 0xFE13ABE8, 0xFA9A6EE0, 0x6DB14ACC, 0x9E21C820, 0xFF28B1D5
 /* sin(r) = r + r^3 * q(r^2), for r up to a little past pi / 2. */

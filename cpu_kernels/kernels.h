@@ -31,7 +31,8 @@ static inline size_t qrt_elem_bits(qrt_elem type)
     return bits[type];
 }
 
-/* Biases join the columns after every chunk of a bag, and blocks are summed apart. */
+/* A bag's order of summation: the rows' biases are added after every chunk of rows, and each block
+ * of rows is summed separately. */
 #define QRT_CHUNK_ROWS 32
 #define QRT_BLOCK_ROWS 1024
 
@@ -83,16 +84,16 @@ typedef struct qrt_bag_args {
     const qrt_bag_table *table;
     const qrt_bag_batch *batch;
     int64_t first_bag, bag_count;
-    void *out;         /* Of the first bag. */
+    void *out;         /* The first bag's output row. */
     size_t out_stride; /* In bytes. */
 } qrt_bag_args;
 
 typedef struct qrt_bag_outcome {
     bool bad_data;
-    uint32_t skipped; /* Or, for unknown keys, served by the default row. */
+    uint32_t skipped; /* Indices that were skipped, or unknown keys that got the default row. */
 } qrt_bag_outcome;
 
-/* Element e belongs to channel e / run % channels. The constants wrap round for 64 more entries. */
+/* Element e belongs to channel e / run % channels. The constants repeat for 64 more entries. */
 typedef struct qrt_channel_args {
     const void *x;
     void *y; /* May be x. */
@@ -102,7 +103,7 @@ typedef struct qrt_channel_args {
     const void *terms; /* int32 zero points; float beta or divisors. */
     /* Batch norm only. */
     int32_t in_zero_point, out_zero_point, lowest; /* Floats: 0 for a ReLU. */
-    bool fits_int32;                               /* Whatever the 8-bit input, before clamping. */
+    bool fits_int32;                               /* No 8-bit input takes a result past int32. */
     /* Optional, for a quantize to 8 bits. Set if a value is NaN, or its code is clamped. */
     atomic_bool *clipped;
 } qrt_channel_args;
@@ -115,7 +116,7 @@ typedef struct qrt_excess_args {
 } qrt_excess_args;
 
 typedef struct qrt_excess {
-    uint64_t squares; /* Their sum. */
+    uint64_t squares; /* The sum of the squared excesses. */
     bool reaches_limit;
 } qrt_excess;
 
@@ -157,7 +158,7 @@ typedef struct qrt_range_args {
 } qrt_range_args;
 
 typedef struct qrt_histogram_args {
-    qrt_range_args range; /* Of one channel. */
+    qrt_range_args range; /* With one channel. */
     int32_t exponent, bins_below, bins_above;
     int64_t *counts;    /* Added to: the zeros, then each bin. */
     uint32_t *counters; /* Working memory: qrt_histogram_counters() of them. */

@@ -13,7 +13,7 @@
 typedef struct qrt_key_bucket {
     uint64_t keys[QRT_BUCKET_KEYS];
     uint32_t rows[QRT_BUCKET_KEYS]; /* 1 more than the key's row, or 0 in a free place. */
-    uint32_t passed;                /* How many keys went on from here. At 0, a search ends. */
+    uint32_t passed;                /* Keys that overflowed past here. At 0, a search ends. */
 } qrt_key_bucket;
 
 static inline uint32_t qrt_first_bucket(uint64_t key, uint64_t seed, uint32_t bucket_count)

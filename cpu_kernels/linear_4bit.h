@@ -14,7 +14,8 @@ typedef struct qrt_4bit_args {
     char *coded; /* qrt_4bit_coded_pitch() bytes for each row. */
 } qrt_4bit_args;
 
-/* Each group of a row becomes its int8 codes, its step, and that times the sum of the codes. */
+/* Bytes between quantized rows. Each group of a row becomes its int8 codes, their scale, and the
+ * scale times the sum of the codes. */
 static inline size_t qrt_4bit_coded_pitch(const qrt_4bit_args *args)
 {
     return (args->groups * (args->group_size + 8) + 127) / 64 * 64 | 64;
@@ -22,7 +23,7 @@ static inline size_t qrt_4bit_coded_pitch(const qrt_4bit_args *args)
 
 typedef struct qrt_4bit_kernel {
     size_t strip_width;
-    qrt_range_kernel code_rows;
+    qrt_range_kernel quantize_rows;
     /* Over units of one strip and up to QRT_4BIT_BLOCK_ROWS rows. Neighbours share their rows. */
     qrt_range_kernel multiply;
 } qrt_4bit_kernel;

@@ -1,4 +1,5 @@
-/* The arguments of the kernels that work along lines. See docs/reductions.md. */
+/* The arguments of reductions, cumsum, softmax and layer_norm. A line is the values along the
+ * reduced axis. See docs/reductions.md. */
 #ifndef QRT_CPU_KERNELS_LINES_H
 #define QRT_CPU_KERNELS_LINES_H
 
@@ -14,8 +15,8 @@ typedef struct qrt_lines_args {
     qrt_elem type;
     size_t outer, length, inner;
     ptrdiff_t outer_stride, step; /* In elements. */
-    qrt_total total;              /* Of a reduction. */
-    const float *weight, *bias;   /* Of a layer norm: [length], or NULL. */
+    qrt_total total;              /* Which reduction. */
+    const float *weight, *bias;   /* For layer_norm: [length], or NULL. */
     float eps;
     bool is_partial; /* The lines are blocks of longer ones: their totals are for `join_blocks`. */
 } qrt_lines_args;

@@ -19,13 +19,13 @@ typedef struct qrt_planes {
 
 typedef struct qrt_map_args {
     qrt_fn function;
-    qrt_elem type; /* Of a and b. */
+    qrt_elem type; /* The dtype of a and b. */
     int inputs;    /* With 1, `scalar` stands for b. With 3, there is a condition. */
     bool swapped;  /* The function takes b first. */
     bool relu, moves_bits;
     float scalar, ceiling, factors[2];
     int32_t zero_points[2], out_zero_point;
-    /* The fast kernels' own: how they compute, with the constants for that. */
+    /* Set by `prepare_map`: a map_method, and the lookup table of a unary op on codes. */
     int method;
     uint8_t table[256];
 } qrt_map_args;

@@ -14,7 +14,7 @@ typedef struct qrt_row_map {
     size_t stride;
     const uint64_t *patched; /* A bit for each row. NULL if no row is patched. */
     const uint32_t *ranks; /* For each nonzero word of bits: how many rows are patched before it. */
-    const uint32_t *slots; /* Of the patched rows, in the order of the rows. */
+    const uint32_t *slots; /* Each patched row's slot in the log, in the order of the rows. */
     /* A bit for each group of 2^filter_shift rows that has a patched one. Its size is in step with
      * the patched rows, so it stays in a cache where `patched` would not. */
     const uint64_t *filter;

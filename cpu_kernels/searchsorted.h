@@ -13,7 +13,7 @@ typedef struct qrt_searchsorted_args {
     bool right;
 } qrt_searchsorted_args;
 
-/* They write the elements [begin, end) of y. */
+/* These kernels write the elements [begin, end) of y. */
 void qrt_searchsorted_scalar(const void *searchsorted_args, size_t begin, size_t end);
 void qrt_searchsorted_vector(const void *searchsorted_args, size_t begin, size_t end);
 

@@ -21,8 +21,8 @@ static inline size_t qrt_sort_room(size_t length)
     return (length + 31) / 16 * 16;
 }
 
-/* They take the lines [begin, end), of `outer` * `inner`. The scratch is aligned to a cache line.
- */
+/* These kernels sort the lines [begin, end), of `outer` * `inner`. The scratch is aligned to a
+ * cache line. */
 void qrt_sort_scalar(const qrt_sort_args *args, size_t begin, size_t end, void *scratch);
 void qrt_sort_vector(const qrt_sort_args *args, size_t begin, size_t end, void *scratch);
 

@@ -11,10 +11,10 @@ typedef struct qrt_take_args {
     size_t element_bytes;
     bool wide_indices;           /* int64, not int32. */
     size_t length, count, inner; /* None is zero. */
-    atomic_bool *met_bad_index;  /* Then y holds anything. */
+    atomic_bool *met_bad_index;  /* If it is set, y is unspecified. */
 } qrt_take_args;
 
-/* They write the elements [begin, end) of y. */
+/* These kernels write the elements [begin, end) of y. */
 void qrt_take_along_axis_scalar(const void *take_args, size_t begin, size_t end);
 void qrt_take_along_axis_vector(const void *take_args, size_t begin, size_t end);
 

@@ -100,7 +100,7 @@ def main() -> None:
     print(*rows(data), sep="\n")
     kernels = {event["name"] for event in read(data / "linear-trace.json", "traceEvents")}
     if kernels:
-        used = "used" if "multiply_codes_mma" in kernels else "did not use"
+        used = "used" if "gemm_int8_mma" in kernels else "did not use"
         print(f"\nThe int8 linear {used} tensor cores.")
 
 

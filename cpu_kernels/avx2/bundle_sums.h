@@ -1,14 +1,15 @@
-/* Sums of bundles: short runs of products that are known not to leave int16.
+/* Accumulators for bundles. A bundle is up to four vpmaddubsw results whose sum is known to fit
+ * int16.
  *
- * A running sum is two halves of int16. The low one wraps round, and the high one adds up each
- * bundle over 256, rounded down. What that rounding drops is small enough to be read from the low
- * one at the end. */
+ * An accumulator is split into two int16 halves. The low half adds each bundle modulo 2^16, and the
+ * high half adds floor(bundle / 256). What that rounding drops is small enough to be recovered from
+ * the low half at the end. */
 #ifndef QRT_CPU_KERNELS_AVX2_BUNDLE_SUMS_H
 #define QRT_CPU_KERNELS_AVX2_BUNDLE_SUMS_H
 
 #include "cpu_kernels/avx2/parts.h"
 
-/* The most bundles that the halves can take, when the high one starts here. */
+/* The most bundles that an accumulator can take, if its high half starts at HIGH_START. */
 #define SPAN_BUNDLES ((size_t)255)
 #define HIGH_START 127
 
@@ -46,7 +47,7 @@ INLINE void carry_bundle(const __m256i *sums, __m256i *halves, size_t vectors)
     }
 }
 
-/* To int32: `early` gets lanes 0 to 3 and 8 to 11, and `late` the others. */
+/* Widens an accumulator to int32. `early` gets lanes 0 to 3 and 8 to 11, and `late` the others. */
 INLINE void widen_halves(const __m256i halves[2], __m256i *early, __m256i *late)
 {
     const __m256i place_values = _mm256_set1_epi32(256 << 16 | 1), high = halves[1];

@@ -1,27 +1,29 @@
-/* Rows of small codes, as a ReLU leaves them, by any int8 weights.
+/* int8 GEMM on vpmaddubsw for rows of mostly small activations, as after a ReLU, and any weights.
  *
- * This is bundled_weights.h with the roles swapped. Pairs of codes that add up to at most 256
- * cannot take vpmaddubsw out of int16, so each row's pairs are sorted by their sums as it is
- * gathered, and bundled by fours, twos or ones. Pairs of zeros are left out. */
+ * This is bundled_weights.h with the roles swapped. A pair is two neighbouring uint8 activations.
+ * If some pairs add up to at most 256, the sum of their products with any weights fits int16. So as
+ * a row is packed, its pairs are sorted by their sums into bundles of four, two or one. Pairs of
+ * zeros are skipped. */
 #include "cpu_kernels/avx2/bundle_sums.h"
 
 #define PANELS ((size_t)4)
-/* Of a slice of the depth, whose weights stay in the first cache while the rows pass over them. */
+/* Pairs in a slice of the depth. A slice's weights stay in L1 while the rows pass over them. */
 #define PAIRS ((size_t)128)
 #define MOST_LINES_AHEAD ((size_t)6)
 #define SAMPLES ((size_t)16)
 #define MOST_SAMPLED_FLOATS ((size_t)1024)
 
-/* Past these, codes are seldom small, or sorting them is not repaid. */
+/* Outside these limits, activations are seldom small, or sorting costs more than it saves. */
 #define MOST_ZERO_POINT 64
 #define LEAST_OUTPUTS 64
 #define LEAST_DEPTH 64
 
-/* A pair over 256 makes two bundles, one for each code. */
+/* Kinds of bundle: four pairs of at most 64 each, two of at most 128, or one of at most 256. A
+ * larger pair is HALVED into two bundles, one for each code. */
 enum { FOURS, TWOS, ONES, HALVED, KINDS };
 
 typedef struct row_slice {
-    _Alignas(64) uint8_t bundles[KINDS]; /* How many there are. */
+    _Alignas(64) uint8_t bundles[KINDS]; /* The number of bundles of each kind. */
     uint8_t order[PAIRS + 12];           /* The numbers of the pairs, kind by kind. */
     uint8_t codes[2 * PAIRS + 2];        /* A pair of zeros follows, to fill up bundles. */
 } row_slice;
@@ -31,7 +33,7 @@ INLINE size_t size_of(size_t kind)
     return kind == FOURS ? 4 : kind == TWOS ? 2 : 1;
 }
 
-/* The places of the bits that are set in a byte, as bytes. */
+/* For each value of a byte, the positions of its set bits, one to a byte. */
 #define PLACE(m, i) ((uint64_t)((m) >> (i)&1) * (i) << 8 * __builtin_popcount((m) % (1 << (i))))
 #define PLACES(m)                                                                                  \
     (PLACE(m, 1) | PLACE(m, 2) | PLACE(m, 3) | PLACE(m, 4) | PLACE(m, 5) | PLACE(m, 6) |           \
@@ -41,7 +43,7 @@ INLINE size_t size_of(size_t kind)
 #define PLACES_64(m) PLACES_16(m), PLACES_16((m) + 16), PLACES_16((m) + 32), PLACES_16((m) + 48)
 static const uint64_t places[] = {PLACES_64(0), PLACES_64(64), PLACES_64(128), PLACES_64(192)};
 
-/* Copies 32 pairs as uint8, and sets a bit in `masks` for each of a kind. */
+/* Copies 32 pairs as uint8, and sets bit i of masks[kind] if pair i is of that kind. */
 INLINE void classify(const char *from, __m256i flip, uint8_t *codes, uint32_t masks[KINDS])
 {
     __m256i quarters[2];
@@ -54,13 +56,13 @@ INLINE void classify(const char *from, __m256i flip, uint8_t *codes, uint32_t ma
     }
     const __m256i all =
         _mm256_permute4x64_epi64(_mm256_packs_epi16(quarters[0], quarters[1]), 0xD8);
-    uint32_t heavier = 0;
+    uint32_t larger = 0;
     UNROLL
     for (size_t kind = KINDS; kind--;) {
-        const __m256i lighter = _mm256_set1_epi8((char)(kind ? 4 / size_of(kind - 1) : 0));
-        const uint32_t over = (uint32_t)_mm256_movemask_epi8(_mm256_cmpgt_epi8(all, lighter));
-        masks[kind] = over & ~heavier;
-        heavier = over;
+        const __m256i limit = _mm256_set1_epi8((char)(kind ? 4 / size_of(kind - 1) : 0));
+        const uint32_t over = (uint32_t)_mm256_movemask_epi8(_mm256_cmpgt_epi8(all, limit));
+        masks[kind] = over & ~larger;
+        larger = over;
     }
 }
 
@@ -74,19 +76,20 @@ INLINE __m256i flip_of(const qrt_dense_args *a)
     return _mm256_set1_epi8(a->in_type == QRT_I8 ? INT8_MIN : 0);
 }
 
-bool qrt_dense_suits_light(const qrt_dense_args *a)
+bool qrt_dense_suits_bundled_rows(const qrt_dense_args *a)
 {
     return a->weight_type == QRT_I8 && unsigned_zero_point(a) <= MOST_ZERO_POINT && a->pixels > 1 &&
            a->outputs >= LEAST_OUTPUTS && depth_of(a) >= LEAST_DEPTH;
 }
 
-/* Fitted to timings: the kernel, its loops, fetching the weights, and sorting. */
+/* The cost of one pair, in the unit of DIRECT_COST. The terms are fitted to timings: the
+ * microkernel, its loops, loading the weights, and sorting. */
 static double cost_of_pair(const qrt_dense_args *a, size_t rows, double instructions)
 {
     return 0.85 * instructions + 0.3 + 2 / (double)rows + 30 / (double)a->outputs;
 }
 
-/* For one pair of the input's codes, on average. */
+/* Estimates the microkernel's mean instructions for one pair, from a sample of the input. */
 static double sample_instructions(const qrt_dense_args *a)
 {
     const size_t pixels =
@@ -94,7 +97,7 @@ static double sample_instructions(const qrt_dense_args *a)
     const size_t runs = max_size(a->groups * a->inputs / 64, 1);
     size_t instructions = 0; /* Times four. */
     for (size_t i = 0; i < SAMPLES; i++) {
-        /* The step is not a round share, which would find the same place in every image. */
+        /* A hashed position, since a regular stride would hit the same place in every image. */
         const size_t pixel = (i * 2654435761u + 40503) % pixels;
         const char *at = (const char *)a->x + pixel * a->in_stride + i * runs / SAMPLES * 64;
         char spare[64];
@@ -122,7 +125,7 @@ static double sample_float_instructions(const qrt_dense_args *a)
     return sample_instructions(&layer);
 }
 
-double qrt_dense_light_cost(const qrt_dense_args *a)
+double qrt_dense_bundled_rows_cost(const qrt_dense_args *a)
 {
     return cost_of_pair(a, a->pixels,
                         qrt_dense_quantizes_rows(a) ? sample_float_instructions(a)
@@ -142,8 +145,8 @@ INLINE uint8_t *list_pairs(uint8_t *to, uint32_t mask, size_t run)
     return to;
 }
 
-/* Returns the instructions that the kernel will take for each panel, or if it cannot take so many
- * bundles, more than any number of other slices could make up for. */
+/* Sorts one slice of a row into bundles. Returns the microkernel's instructions for each panel, or
+ * SIZE_MAX if so many bundles would overflow an accumulator. */
 INLINE size_t sort_slice(const char *from, size_t pairs, __m256i flip, row_slice *s)
 {
     const size_t runs = ceil_div(pairs, 32);
@@ -176,24 +179,24 @@ INLINE size_t sort_slice(const char *from, size_t pairs, __m256i flip, row_slice
     return bundles <= SPAN_BUNDLES ? cost : SIZE_MAX;
 }
 
-size_t qrt_dense_light_row_bytes(size_t words)
+size_t qrt_dense_bundled_row_bytes(size_t words)
 {
     return ceil_div(words, PAIRS) * sizeof(row_slice);
 }
 
-/* Slices are of one length, as far as they can be. */
+/* Pairs in each slice, such that the slices are about equally long. */
 INLINE size_t slice_pairs(size_t words)
 {
     return ceil_div(words, ceil_div(words, PAIRS) * 16) * 16;
 }
 
 /* The sorted rows lie as [slice][row]. */
-bool qrt_dense_gather_light(const qrt_dense_args *a, const row_block *b)
+bool qrt_dense_gather_bundled_rows(const qrt_dense_args *a, const row_block *b)
 {
     if (a->codings && a->codings[b->first].zero_point > MOST_ZERO_POINT)
         return false;
     const size_t words = ceil_div(depth_of(a), 2), slice = slice_pairs(words);
-    const size_t pitch = whole_lines(depth_of(a)) + 64;
+    const size_t pitch = round_up_to_cache_line(depth_of(a)) + 64;
     const __m256i flip = flip_of(a);
     const size_t in_bytes = (size_t)((const char *)a->x_end - (const char *)a->x);
     char *const spare = b->spare;
@@ -263,7 +266,7 @@ static __attribute__((noinline)) void multiply_row(const row_slice *s, const cha
     }
 }
 
-void qrt_dense_multiply_light(const product *p, const int32_t *totals, int32_t zero_point)
+void qrt_dense_multiply_bundled_rows(const product *p, const int32_t *totals, int32_t zero_point)
 {
     const size_t step = panel_step(INT8_WEIGHTS), panel_bytes = p->words * step;
     const size_t rows = p->rows, stride = p->sums_stride / 8, slice = slice_pairs(p->words);
@@ -279,7 +282,7 @@ void qrt_dense_multiply_light(const product *p, const int32_t *totals, int32_t z
         UNROLL
         for (size_t i = 0; i < PANELS; i++)
             panels[i] = p->weights + min_size(i, p->panels - 1) * panel_bytes + word * step;
-        /* Between them, the rows fetch the next slice, or else the first of the next panels. */
+        /* Each row prefetches a part of the next slice, or of the next panels' first slice. */
         size_t ahead = word + slice < p->words ? slice * step : PANELS * panel_bytes - word * step;
         __m256i *sums = (__m256i *)p->sums;
         for (size_t r = 0; r < rows; r++, s++, sums += stride) {

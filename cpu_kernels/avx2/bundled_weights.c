@@ -1,4 +1,6 @@
-/* Multiplies up to 64 pixels by bundles of weights. bundled_weights.h has the idea. */
+/* int8 GEMM of up to 64 pixels by bundled weights, which bundled_weights.h explains. Staging
+ * transposes a slice of the input so that pixels fill the lanes. bundle_sums.h defines the int16
+ * halves of an accumulator. */
 #include "cpu_kernels/avx2/bundled_weights.h"
 
 #define LANES ((size_t)16)
@@ -6,11 +8,11 @@
 #define STRIP ((size_t)512)
 #define STAGED_BYTES (SLICE_PAIRS * SIGN_FORMS * MOST_VECTORS * VECTOR_BYTES)
 
-/* Below these, staging the inputs or turning the sums costs more than the products save. */
+/* Below these, transposing the inputs and the sums costs more than the products save. */
 #define LEAST_OUTPUTS 32
 #define LEAST_DEPTH 32
 
-/* Only two vectors of pixels wait for their loads. */
+/* With just two vectors of pixels, the microkernel stalls on its loads. */
 #define NARROW_PENALTY 1.15
 
 bool qrt_dense_suits_bundles(const qrt_dense_args *a)
@@ -19,7 +21,8 @@ bool qrt_dense_suits_bundles(const qrt_dense_args *a)
            depth_of(a) >= LEAST_DEPTH;
 }
 
-/* Heavy weights leave places empty, and so do pixels that do not fill the last vector. */
+/* Large weights leave bundles part empty, and a last vector may have unused lanes. Both add
+ * cost. */
 double qrt_dense_bundles_cost(const qrt_dense_args *a)
 {
     const double weights = (double)(a->groups * a->outputs * depth_of(a));
@@ -32,10 +35,10 @@ double qrt_dense_bundles_cost(const qrt_dense_args *a)
     return instructions * lanes / (double)a->pixels;
 }
 
-/* Of a gathered window. An odd number of lines spreads the rows over the cache's sets. */
+/* Bytes between im2col rows. An odd number of cache lines avoids set conflicts. */
 static size_t row_bytes(const qrt_dense_args *a)
 {
-    return whole_lines(depth_of(a) + VECTOR_BYTES) | 64;
+    return round_up_to_cache_line(depth_of(a) + VECTOR_BYTES) | 64;
 }
 
 static void gather(const qrt_dense_args *a, row_block *b)
@@ -43,7 +46,7 @@ static void gather(const qrt_dense_args *a, row_block *b)
     qrt_dense_gather_plain(a, b->group, b->first, b->rows, b->tiles, row_bytes(a));
 }
 
-/* From 16 bytes of each of 16 rows, to eight vectors of one pair. */
+/* Transposes 16 bytes of each of 16 rows into eight vectors, each with one pair of every row. */
 INLINE void transpose_pairs(const char *rows, size_t pitch, __m256i pairs[8])
 {
     __m256i a[8], b[8];
@@ -189,7 +192,7 @@ static void widen_batch(const batch_job *job, const __m256i *before, size_t befo
         }
 }
 
-/* What the products of signed codes and complements lack. */
+/* The compensation for each output: for the zero point, and for reading complements (-x - 1). */
 static void find_corrections(const qrt_dense_args *a, size_t group, size_t column,
                              __m256i out[BATCH / 8])
 {
@@ -202,7 +205,7 @@ static void find_corrections(const qrt_dense_args *a, size_t group, size_t colum
                                   load_256(sums->negative_magnitudes + 8 * i));
 }
 
-/* A strip's halves, or its sums, for each vector of pixels. */
+/* Vectors that hold a strip's int16 accumulators, or its int32 sums, for each 16 pixels. */
 static size_t strip_vectors(const qrt_dense_args *a)
 {
     return 2 * min_size(STRIP, batches_of(a) * BATCH);

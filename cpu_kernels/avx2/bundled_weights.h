@@ -1,4 +1,4 @@
-/* Exact int8 products on vpmaddubsw, which multiplies twice as many values as vpmaddwd.
+/* Exact int8 GEMM on vpmaddubsw, which multiplies twice as many values as vpmaddwd.
  *
  * A vector holds two neighbouring inputs of 16 pixels, as signed bytes, and meets the magnitudes of
  * one pair of weights. A negative weight reads the complement of its input, -x - 1, so each pair of
@@ -11,12 +11,12 @@
 #include "cpu_kernels/avx2/bundle_sums.h"
 
 #define BUNDLE_LOAD 256
-/* What packing gets into a bundle when there is weight to spare. */
+/* The mean load (sum of magnitudes) that packing reaches when load is what limits a bundle. */
 #define USUAL_LOAD 246
 #define SIGN_FORMS ((size_t)4)
-/* Bundles stay within a slice of the depth, whose staged inputs fit the first cache. */
+/* Bundles stay within a slice of the depth, whose staged inputs fit L1. */
 #define SLICE_PAIRS ((size_t)48)
-/* Outputs that are found through one offset, and finished together. */
+/* A batch is this many output channels, which share one offset and one call of the epilogue. */
 #define BATCH ((size_t)32)
 
 /* Pairs in a bundle. */
@@ -33,7 +33,8 @@
  *
  * Spare places in a bundle hold zeros. Like records lie together, for the branch predictor. */
 typedef struct bundle_header {
-    _Alignas(64) size_t span_slices; /* No output has more than SPAN_BUNDLES in so many. */
+    /* No output has more than SPAN_BUNDLES bundles in this many slices. */
+    _Alignas(64) size_t span_slices;
 } bundle_header;
 
 typedef struct batch_sums {

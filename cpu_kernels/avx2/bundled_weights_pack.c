@@ -1,8 +1,9 @@
-/* Sorts pairs of weights into bundles. */
+/* Weight packing for bundled_weights.h: bin-packs each output's pairs of weights into bundles. A
+ * pair's load is the sum of its two magnitudes. */
 #include "cpu_kernels/avx2/bundled_weights.h"
 
 #define KEY_VECTORS (SLICE_PAIRS / 16)
-/* A key is a pair's load above the pair's number. */
+/* A sort key is load << NUMBER_BITS | the pair's index. */
 #define NUMBER_BITS 6
 #define NUMBER_MASK ((1 << NUMBER_BITS) - 1)
 #define TAKEN 0x7FFF
@@ -10,7 +11,7 @@
 typedef struct slice_pairs {
     __m256i keys[KEY_VECTORS];
     int8_t weights[2 * SLICE_PAIRS];
-    size_t count, load; /* Of the pairs that are not zero. */
+    size_t count, load; /* The number of nonzero pairs, and their total load. */
 } slice_pairs;
 
 typedef struct record {
@@ -42,21 +43,22 @@ INLINE void read_slice(const int8_t *weights, size_t count, slice_pairs *s)
     s->load = (size_t)sum_of_even_lanes(totals);
 }
 
-/* Takes the lightest or the heaviest pair whose load is at most `room`. Returns its key, or -1. */
-INLINE int take_pair(__m256i keys[KEY_VECTORS], int room, bool heaviest)
+/* Removes the pair with the smallest or the largest load that is at most `room`. Returns its key,
+ * or -1. */
+INLINE int take_pair(__m256i keys[KEY_VECTORS], int room, bool largest)
 {
     const int limit = room << NUMBER_BITS | NUMBER_MASK;
     __m256i least = _mm256_set1_epi16(-1);
     UNROLL
     for (size_t v = 0; v < KEY_VECTORS; v++)
         least = _mm256_min_epu16(
-            least, heaviest ? _mm256_sub_epi16(_mm256_set1_epi16((short)limit), keys[v]) : keys[v]);
+            least, largest ? _mm256_sub_epi16(_mm256_set1_epi16((short)limit), keys[v]) : keys[v]);
     const __m128i half =
         _mm_min_epu16(_mm256_castsi256_si128(least), _mm256_extracti128_si256(least, 1));
     const int found = _mm_extract_epi16(_mm_minpos_epu16(half), 0);
     if (found > limit)
         return -1;
-    const int key = heaviest ? limit - found : found;
+    const int key = largest ? limit - found : found;
     UNROLL
     for (size_t v = 0; v < KEY_VECTORS; v++) {
         const __m256i same = _mm256_cmpeq_epi16(keys[v], _mm256_set1_epi16((short)key));
@@ -89,8 +91,8 @@ INLINE size_t cheapest_size(const slice_pairs *s)
     return best;
 }
 
-/* A bundle takes the heaviest pair left, then the lightest ones, and last the best fit. There is
- * always at least one. */
+/* Bundles one output's slice greedily. A bundle takes the largest pair left, then the smallest
+ * ones, and last the best fit. A record always has at least one bundle. */
 static void make_record(const int8_t *weights, size_t count, record *r)
 {
     slice_pairs s;

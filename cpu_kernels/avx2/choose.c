@@ -1,4 +1,4 @@
-/* Chooses among the x86 methods for a matrix product, by their estimated times. */
+/* Chooses among the x86 GEMM and convolution methods, by their estimated times. */
 #include "cpu_kernels/avx2/winograd.h"
 
 /* Bundled rows seldom beat a method that costs less than this, so no weights are kept for them. */
@@ -14,18 +14,18 @@ qrt_dense_choice qrt_dense_choose_avx2(const qrt_dense_args *a)
     const double cost = winograd ? qrt_dense_winograd_cost(a) : qrt_dense_bundles_cost(a);
     if (cost >= DIRECT_COST)
         return (qrt_dense_choice){direct, NULL};
-    /* A linear layer that has met many rows will meet few. */
-    if (cost < LEAST_RIVALLED_COST || !qrt_dense_suits_light(a))
+    /* The direct method is made ready too, since a linear layer may later get a small batch. */
+    if (cost < LEAST_RIVALLED_COST || !qrt_dense_suits_bundled_rows(a))
         return (qrt_dense_choice){method, a->height.out == 1 ? direct : NULL};
-    return qrt_dense_light_cost(a) < cost ? (qrt_dense_choice){direct, method}
-                                          : (qrt_dense_choice){method, direct};
+    return qrt_dense_bundled_rows_cost(a) < cost ? (qrt_dense_choice){direct, method}
+                                                 : (qrt_dense_choice){method, direct};
 }
 
-/* Winograd multiplies int16, at half the rate of bytes, which only the large tile repays. */
+/* Winograd multiplies int16, at half the rate of int8, so on VNNI only F(4x4) is a gain. */
 qrt_dense_choice qrt_dense_choose_vnni(const qrt_dense_args *a)
 {
     const blocked_method *winograd = qrt_dense_winograd_for(a);
-    if (winograd && side_of(a) == 4)
+    if (winograd && output_tile_side(a) == 4)
         return (qrt_dense_choice){&winograd->method, NULL};
     return qrt_dense_choose_gemm(a);
 }

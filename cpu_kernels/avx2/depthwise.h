@@ -1,8 +1,7 @@
-/* Depthwise convolution of codes on AVX2: a line of 32 lanes at a step, each with weights of its
- * own.
+/* 8-bit depthwise convolution on AVX2: one row of the output, 32 channels at a step.
  *
- * Codes are multiplied as they are, two taps at a time, by vpmaddubsw. Each weight is cut into
- * 16 * high + low, both within -8 to 8, so that 16 taps add up within int16. */
+ * vpmaddubsw multiplies the raw codes of two taps at a time. Each weight is split into 16 * high +
+ * low, both within -8 to 8, so that 16 taps add up without saturating int16. */
 #ifndef QRT_CPU_KERNELS_AVX2_DEPTHWISE_H
 #define QRT_CPU_KERNELS_AVX2_DEPTHWISE_H
 
@@ -67,8 +66,7 @@ INLINE void add_pairs(const char *const *taps, size_t at, const tap_pair *weight
     }
 }
 
-/* Finishing the sums here as well is slower: it makes each step too long for the next to overlap.
- */
+/* Fusing the epilogue here is slower: it makes each iteration too long to overlap with the next. */
 INLINE void convolve_pairs(const qrt_tap_line *line, int32_t zero_point, const char *const *taps,
                            size_t pairs)
 {
@@ -82,7 +80,7 @@ INLINE void convolve_pairs(const qrt_tap_line *line, int32_t zero_point, const c
     for (size_t at = 0, end = line->steps * LANES; at < end; at += LANES, out += SUM_VECTORS) {
         __m256i sums[SUM_VECTORS] = {start[0], start[1], start[2], start[3]};
         size_t p = 0;
-        OPAQUE(weights); /* Or every address in them gets a register, and is spilled. */
+        OPAQUE(weights); /* Otherwise each weight's address gets a register, and is spilled. */
         for (; p + CARRY_PAIRS < pairs; p += CARRY_PAIRS)
             add_pairs(taps + 2 * p, at, weights->pairs + p, CARRY_PAIRS, sums);
         add_pairs(taps + 2 * p, at, weights->pairs + p, min_size(pairs - p, CARRY_PAIRS), sums);
@@ -95,8 +93,7 @@ INLINE void convolve_pairs(const qrt_tap_line *line, int32_t zero_point, const c
     }
 }
 
-/* The taps hold uint8. The usual kernels get loops of their own, and nine addresses fit registers.
- */
+/* The inputs are uint8. 3x3 and 5x5 kernels get unrolled loops, and nine pointers fit registers. */
 static void convolve(const qrt_tap_line *line, int32_t zero_point)
 {
     const char *const *t = line->taps;

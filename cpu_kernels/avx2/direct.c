@@ -1,13 +1,14 @@
-/* Any layer as one matrix product for each group: a row is an output pixel's window. */
+/* The default AVX2 method: im2col, and then one GEMM for each group. Large products are split by
+ * Strassen's method (strassen.c), and blocks of small activations go to bundled_rows.c. */
 #include "cpu_kernels/avx2/parts.h"
 
 #define STRIP ((size_t)64)
-/* The gathered rows should stay in the second cache, and be enough to repay reading the weights. */
+/* A block's packed rows should stay in L2, and be enough to amortize reading the weights. */
 #define BLOCK_BYTES ((size_t)192 << 10)
 #define LEAST_BLOCK_TILES 9
 #define MOST_BLOCK_TILES 16
 
-/* Below these sizes, splitting a product costs more additions than it saves multiplications. */
+/* Below these sizes, Strassen's split costs more additions than it saves multiplications. */
 #define LEAST_SPLIT_ROWS 40
 #define LEAST_SPLIT_WORDS 96
 #define LEAST_SPLIT_OUTPUTS 128
@@ -41,7 +42,7 @@ static bool splits(const qrt_dense_args *a, size_t rows)
     return may_split(a) && rows >= LEAST_SPLIT_ROWS && 16 * (-rows % 8) <= rows;
 }
 
-/* After the block's sums. */
+/* The scratch for Strassen's method, which follows the block's sums. */
 static void *split_room(const row_block *b)
 {
     return (int32_t *)b->sums + ceil_div(b->rows, SPLIT_GRAIN) * SPLIT_GRAIN * STRIP;
@@ -69,8 +70,8 @@ static void pack(const qrt_dense_args *a, void *zeroed)
 
 static void gather(const qrt_dense_args *a, row_block *b)
 {
-    b->light = qrt_dense_suits_light(a) && qrt_dense_gather_light(a, b);
-    if (b->light)
+    b->bundled = qrt_dense_suits_bundled_rows(a) && qrt_dense_gather_bundled_rows(a, b);
+    if (b->bundled)
         return;
     qrt_dense_gather(a, b->group, b->first, b->rows, b->tiles, b->spare);
     if (splits(a, b->rows))
@@ -91,8 +92,8 @@ static void compute(const qrt_dense_args *a, const row_block *b, size_t column, 
         .ends_in_half = -columns % PANEL >= PANEL / 2,
     };
     const size_t output = b->group * a->outputs + column;
-    if (b->light)
-        qrt_dense_multiply_light(&p, a->weight_totals + output, unsigned_zero_point(a));
+    if (b->bundled)
+        qrt_dense_multiply_bundled_rows(&p, a->weight_totals + output, unsigned_zero_point(a));
     else if (splits(a, b->rows))
         qrt_dense_multiply_split(&p, split_room(b));
     else
@@ -110,22 +111,22 @@ static scheme scheme_of(const qrt_dense_args *a)
 {
     const bool split = may_split(a);
     const size_t grain = split ? SPLIT_GRAIN : TILE_ROWS;
-    const size_t tiles =
-        max_size(grain / TILE_ROWS * tile_bytes(words_of(a)),
-                 qrt_dense_suits_light(a) ? grain * qrt_dense_light_row_bytes(words_of(a)) : 0);
+    const size_t tiles = max_size(
+        grain / TILE_ROWS * tile_bytes(words_of(a)),
+        qrt_dense_suits_bundled_rows(a) ? grain * qrt_dense_bundled_row_bytes(words_of(a)) : 0);
     const size_t room = split ? qrt_dense_split_bytes(grain, words_of(a)) : 0;
     const size_t rows =
         grain *
         (split ? within(SPLIT_BYTES / room, LEAST_SPLIT_GRAINS, MOST_SPLIT_GRAINS)
                : within(BLOCK_BYTES / max_size(tiles, 1), LEAST_BLOCK_TILES, MOST_BLOCK_TILES));
-    const size_t window = whole_lines(depth_of(a) * element_bytes(a->weight_type)) + 64;
+    const size_t window = round_up_to_cache_line(depth_of(a) * element_bytes(a->weight_type)) + 64;
     return (scheme){.rows = a->pixels,
                     .most_rows = rows,
                     .grain = grain,
                     .strip = STRIP,
                     .tile_bytes = tiles,
                     .sum_bytes = grain * STRIP * sizeof(int32_t) + room,
-                    .spare_bytes = max_size(TILE_ROWS * window, MIN_POOLED_BYTES),
+                    .spare_bytes = max_size(TILE_ROWS * window, MIN_SPARE_BYTES),
                     .gather = gather,
                     .compute = compute};
 }

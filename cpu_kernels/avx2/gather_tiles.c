@@ -1,4 +1,5 @@
-/* Gathers rows and convolution windows into the tiles of the direct method. */
+/* im2col and input packing for the AVX2 GEMM. 8-bit inputs are widened to int16, less their zero
+ * point. A chunk is one packed vector of a row, and parts.h gives the layout of the tiles. */
 #include "cpu_kernels/avx2/parts.h"
 #include "cpu_kernels/vector/dense/windows.h"
 
@@ -10,10 +11,11 @@ INLINE size_t chunk_source(qrt_elem type)
 
 INLINE __m256i load_chunk(const char *at, qrt_elem type, __m256i zero_point)
 {
-    return type == QRT_F32 ? load_256(at) : load_steps(at, type, zero_point);
+    return type == QRT_F32 ? load_256(at) : load_centered_codes(at, type, zero_point);
 }
 
-/* Whatever follows the bytes in the last chunk meets weights of zero, or is not used. */
+/* Packs a contiguous run of input. Any excess in the last chunk meets zero weights, or is
+ * unused. */
 INLINE char *put_chunks(char *to, const char *from, size_t bytes, const void *end, qrt_elem type,
                         __m256i zero_point)
 {
@@ -26,7 +28,7 @@ INLINE char *put_chunks(char *to, const char *from, size_t bytes, const void *en
     return to;
 }
 
-/* For taps that are whole chunks. */
+/* Packs one pixel's window straight from the input. Each tap's channels must fill whole chunks. */
 INLINE void put_window(const qrt_dense_args *a, const char *x, cursor at, char *to, qrt_elem type)
 {
     const window w = window_at(a, x, at, type);
@@ -42,7 +44,8 @@ INLINE void put_window(const qrt_dense_args *a, const char *x, cursor at, char *
         }
 }
 
-/* Rows that lie evenly apart. All but the last few of the input can be read in whole chunks. */
+/* Packs rows that are `pitch` bytes apart. A tile that ends well before `end` needs no bounds
+ * checks. */
 INLINE void put_rows(const char *from, size_t pitch, size_t rows, size_t bytes, const void *end,
                      char *tiles, qrt_elem type, __m256i zero_point)
 {
@@ -85,9 +88,10 @@ INLINE void gather(const qrt_dense_args *a, size_t group, size_t first, size_t r
             put_window(a, x, at, tiles + row_offset(r, words), type);
         return;
     }
-    /* Whole tiles at a time, so that the loads do not wait for the stores just made. */
-    const size_t stride = whole_lines(bytes) + 64;
-    const size_t turn = max_size(MIN_POOLED_BYTES / (TILE_ROWS * stride), 1) * TILE_ROWS;
+    /* Otherwise im2col goes to `spare` first. It writes whole tiles at a time, so that packing does
+     * not stall on the stores just made. */
+    const size_t stride = round_up_to_cache_line(bytes) + 64;
+    const size_t turn = max_size(MIN_SPARE_BYTES / (TILE_ROWS * stride), 1) * TILE_ROWS;
     for (size_t done = 0; done < rows; done += turn) {
         const size_t count = min_size(turn, rows - done);
         qrt_dense_gather_plain(a, group, first + done, count, spare, stride);

@@ -1,25 +1,25 @@
-/* A micro-kernel on Winograd's inner product, which takes two words with one multiplication:
+/* A GEMM microkernel on Winograd's inner product, which halves the multiplications:
  *
  *     x0 * w0 + x1 * w1 = (x0 + w1) * (x1 + w0) - x0 * x1 - w0 * w1
  *
- * The last two terms depend on the row or on the column alone, and are left to the caller. The sum
- * of a step and a weight must fit int16. */
+ * The last two terms depend on the row or on the column alone. The caller subtracts these row terms
+ * and column terms. The sum of an input and a weight must fit int16. */
 #ifndef QRT_CPU_KERNELS_AVX2_INNER_PRODUCT_H
 #define QRT_CPU_KERNELS_AVX2_INNER_PRODUCT_H
 
 #include "cpu_kernels/avx2/parts.h"
 
-/* Its rows lie in bands of [chunk][BAND_ROWS][CHUNK_WORDS]. */
-#define BAND_ROWS ((size_t)4)
+/* This microkernel's MR. Its input is packed in row tiles of [chunk][INNER_MR][CHUNK_WORDS]. */
+#define INNER_MR ((size_t)4)
 
-/* Gathers a row's term in the even lanes. */
+/* Accumulates the negated row term in the even lanes. */
 INLINE __m256i subtract_row_term(__m256i terms, __m256i chunk)
 {
     return _mm256_sub_epi32(terms, _mm256_madd_epi16(chunk, _mm256_srli_epi64(chunk, 32)));
 }
 
-/* Written out, because the order and the registers decide the speed. The sums are operands 0 to 7,
- * two words of weights in ymm8 to ymm11, and the rest is working room. */
+/* In assembly, because the order and the registers decide the speed. The sums are operands 0 to 7,
+ * two words of weights are in ymm8 to ymm11, and the other registers are temporaries. */
 /* clang-format off */
 #define ROW(pair, row, low, high) \
     "vpbroadcastd 32*" #row "+8*" #pair "(%[x]), %%ymm12\n\t" \
@@ -51,19 +51,19 @@ typedef struct prefetcher {
     size_t step;
 } prefetcher;
 
-/* `start` holds the first sums: [row][2]. */
-INLINE void multiply_band(const __m256i start[8], const __m256i *x, const __m256i *w, size_t chunks,
-                          __m256i *out, size_t out_stride, prefetcher *ahead)
+/* Multiplies one row tile by one panel. `start` holds the initial sums: [row][2]. */
+INLINE void multiply_row_tile(const __m256i start[8], const __m256i *x, const __m256i *w,
+                              size_t chunks, __m256i *out, size_t out_stride, prefetcher *ahead)
 {
     __m256i s0 = start[0], s1 = start[1], s2 = start[2], s3 = start[3];
     __m256i s4 = start[4], s5 = start[5], s6 = start[6], s7 = start[7];
-    for (; chunks; chunks--, x += BAND_ROWS, w += 2 * CHUNK_WORDS, ahead->at += ahead->step) {
+    for (; chunks; chunks--, x += INNER_MR, w += 2 * CHUNK_WORDS, ahead->at += ahead->step) {
         HALF_CHUNK(0, 0, 1);
         HALF_CHUNK(1, 2, 3);
     }
     const __m256i sums[] = {s0, s1, s2, s3, s4, s5, s6, s7};
     UNROLL
-    for (size_t i = 0; i < 2 * BAND_ROWS; i++)
+    for (size_t i = 0; i < 2 * INNER_MR; i++)
         out[i / 2 * out_stride + i % 2] = sums[i];
 }
 

@@ -1,8 +1,8 @@
-/* The micro-kernel: up to six gathered rows times a panel of weights. */
+/* The AVX2 GEMM microkernel: up to six packed rows (MR) times a panel of 16 outputs (NR). */
 #include "cpu_kernels/avx2/parts.h"
 
 #define MOST_SUMS 12
-/* A slice of a panel stays in the first cache while the tiles pass over it. */
+/* A slice of a panel's depth stays in L1 while the row tiles pass over it. */
 #define SLICE_BYTES ((size_t)16384)
 
 typedef struct tile_job {
@@ -10,9 +10,9 @@ typedef struct tile_job {
     size_t words, panel_bytes;
     int32_t *sums;
     size_t sums_stride;
-    bool resume;       /* Go on from the sums that are there. */
-    uintptr_t ahead;   /* Weights that will be wanted next. They may lie past the end. */
-    size_t ahead_step; /* For each chunk. */
+    bool resume;       /* Add to the sums that are there. */
+    uintptr_t ahead;   /* Weights to prefetch. They may lie past the end. */
+    size_t ahead_step; /* Bytes that `ahead` advances for each chunk. */
 } tile_job;
 
 INLINE __m256i load_weights(const char *at, int vector, weight_format format)
@@ -39,7 +39,7 @@ INLINE void multiply_word(__m256i *sums, const char *x, const char *weights, siz
                 pair[1] = multiply_add(true, word, high, pair[1]);
                 continue;
             }
-            /* Written out, because compilers reorder these into something slower, and spill. */
+            /* In assembly, because compilers reorder these into something slower, and spill. */
             __m256i first, second = word;
             __asm__ volatile("vpmaddwd %3, %4, %2\n\t"
                              "vpmaddwd %3, %5, %3\n\t"
@@ -91,7 +91,8 @@ INLINE void multiply_tile(tile_job *job, weight_format format, int rows, int pan
         store_256(out + i / vectors * stride + i % vectors * 8, sums[i]);
 }
 
-/* Whole tiles by the first half of a panel of int8. Returns how many rows are left. */
+/* Multiplies whole tiles by the first 8 outputs of an int8 panel. Returns how many rows are
+ * left. */
 static size_t multiply_half_panel(tile_job *job, size_t rows, size_t tile_stride)
 {
     const size_t step = panel_step(INT8_WEIGHTS), words = job->words, stride = job->sums_stride;
@@ -136,8 +137,8 @@ INLINE void multiply_rows(tile_job *job, size_t rows, size_t tile_stride, weight
         multiply_tile(job, format, 1, 1);
 }
 
-/* One or two rows take several panels at once, for enough sums and enough loads in flight. Returns
- * how many panels it has done. */
+/* GEMV: One or two rows take several panels at once, for enough sums and enough loads in flight.
+ * Returns how many panels it has done. */
 INLINE size_t multiply_few_rows(const product *p, weight_format format)
 {
     const size_t panel_bytes = p->words * panel_step(format), width = p->rows == 1 ? 4 : 2;
@@ -158,7 +159,7 @@ INLINE void multiply(const product *p, weight_format format)
 {
     const size_t step = panel_step(format), slice = SLICE_BYTES / step;
     const size_t tiles = ceil_div(p->rows, TILE_ROWS);
-    /* Between them, the tiles fetch the next slice. */
+    /* Each tile prefetches a part of the next slice. */
     const size_t ahead_step = min_size(ceil_div(CHUNK_WORDS * step, tiles), 128);
     const bool few = p->rows <= 2 && format != INT16_WEIGHTS && !p->first_word;
     size_t panel = few ? multiply_few_rows(p, format) : 0;

@@ -1,19 +1,20 @@
-/* What the methods for AVX2 share. It has no byte dot product that sums exactly.
+/* What the AVX2 GEMM methods share. AVX2 has no 8-bit dot product that cannot saturate.
  *
- * Everything is counted in words of four bytes: one float, or two int16 that vpmaddwd multiplies
- * and adds without saturating. Inputs become words as they are gathered, less their zero point. */
+ * The depth (K) is counted in words of four bytes: one float, or two int16 that vpmaddwd multiplies
+ * and adds exactly. Packing widens 8-bit inputs to int16, less their zero point. A chunk is eight
+ * words, or one vector. */
 #ifndef QRT_CPU_KERNELS_AVX2_PARTS_H
 #define QRT_CPU_KERNELS_AVX2_PARTS_H
 
 #include "cpu_kernels/vector/dense/parts.h"
 
-/* That of the input, once int8 codes are flipped to uint8. */
+/* The input's zero point, once int8 codes are flipped to uint8. */
 INLINE int32_t unsigned_zero_point(const qrt_dense_args *a)
 {
     return a->in_zero_point + (a->in_type == QRT_I8 ? 128 : 0);
 }
 
-/* Gathered rows lie in tiles of [chunk][TILE_ROWS][CHUNK_WORDS]. A step of the micro-kernel then
+/* Gathered rows lie in tiles of [chunk][TILE_ROWS][CHUNK_WORDS]. A step of the microkernel then
  * loads from three cache lines; from six separate rows it runs 8% slower. */
 #define TILE_ROWS QRT_TILE_ROWS
 #define CHUNK_WORDS ((size_t)8)
@@ -25,7 +26,7 @@ typedef enum weight_format {
     INT8_WEIGHTS /* Widened as they are loaded. */
 } weight_format;
 
-/* Of one word of a panel. */
+/* Bytes that a panel of weights takes for one word of depth. */
 INLINE size_t panel_step(weight_format format)
 {
     return format == INT8_WEIGHTS ? 2 * PANEL : 4 * PANEL;
@@ -57,7 +58,7 @@ INLINE int32_t sum_of_even_lanes(__m256i lanes)
 }
 
 /* 16 codes as int16, less their zero point. */
-INLINE __m256i load_steps(const void *at, qrt_elem type, __m256i zero_point)
+INLINE __m256i load_centered_codes(const void *at, qrt_elem type, __m256i zero_point)
 {
     const __m128i codes = load_128(at);
     return _mm256_sub_epi16(
@@ -72,7 +73,7 @@ INLINE __m256i multiply_add(bool floats, __m256i x, __m256i weights, __m256i sum
     return _mm256_add_epi32(sum, _mm256_madd_epi16(x, weights));
 }
 
-/* These two are written out, because compilers reorder a kernel's steps and then spill. */
+/* These two are in assembly, because compilers reorder a kernel's instructions and then spill. */
 INLINE __m256i multiply_bytes(__m256i unsigned_bytes, const void *signed_bytes)
 {
     __m256i pairs;
@@ -88,12 +89,12 @@ INLINE __m256i add_in_order(__m256i sum, __m256i term)
     return sum;
 }
 
-/* sums[row][column] = gathered rows * panels. Integers wrap round. */
+/* One GEMM: sums[row][column] = packed rows * panels of weights. Integers wrap on overflow. */
 typedef struct product {
     weight_format format;
     const char *tiles, *weights;
     size_t rows, words, panels;
-    size_t first_word; /* A whole chunk. The sums of the words before it are there already. */
+    size_t first_word; /* Starts a chunk. The sums already cover the words before it. */
     int32_t *sums;
     size_t sums_stride; /* In words. */
     bool ends_in_half;  /* The sums of the last panel's second half are not wanted. */
@@ -101,38 +102,39 @@ typedef struct product {
 
 void qrt_dense_multiply(const product *p);
 
-/* A faster way for many rows and int8 weights. The gathered rows are split once into `room`, for
- * any number of products. The sums must have room for whole eights of rows and pairs of panels. */
+/* Strassen's method, for many rows and int8 weights. The packed rows are split once into `room`,
+ * for any number of products. `sums` must have room for a multiple of 8 rows and of 2 panels. */
 size_t qrt_dense_split_bytes(size_t rows, size_t words);
 void qrt_dense_split_rows(const char *tiles, size_t rows, size_t words, void *room);
 void qrt_dense_multiply_split(const product *p, void *room);
 
-/* Gathers the windows of one group's output pixels into tiles. `spare` has room for TILE_ROWS
- * windows, each 64 bytes longer than its whole cache lines, and at least MIN_POOLED_BYTES. */
-#define MIN_POOLED_BYTES ((size_t)6144)
+/* im2col: packs the windows of one group's output pixels into tiles. `spare` has room for TILE_ROWS
+ * windows, each 64 bytes longer than its whole cache lines, and at least MIN_SPARE_BYTES. */
+#define MIN_SPARE_BYTES ((size_t)6144)
 void qrt_dense_gather(const qrt_dense_args *a, size_t group, size_t first_pixel, size_t rows,
                       char *tiles, char *spare);
 
-/* A faster way for small codes and int8 weights. Gathering sorts the rows into the block's tiles,
- * or gives up if the codes are too great. It needs the spare memory of qrt_dense_gather(). The
- * product has at most four panels, and sums with room for four. A word after each panel must be
- * readable. `totals` are the sums of each column's weights, and the zero point is that of uint8. */
-size_t qrt_dense_light_row_bytes(size_t words);
-bool qrt_dense_gather_light(const qrt_dense_args *a, const row_block *b);
-void qrt_dense_multiply_light(const product *p, const int32_t *totals, int32_t zero_point);
+/* Bundled rows, for small activations and int8 weights. Gathering sorts the rows into the block's
+ * tiles, or returns false if the activations are too large to gain. It needs the spare memory of
+ * qrt_dense_gather(). The product has at most four panels, and sums with room for four. A word
+ * after each panel must be readable. `totals` are the weight sums, and the zero point is that of
+ * uint8. */
+size_t qrt_dense_bundled_row_bytes(size_t words);
+bool qrt_dense_gather_bundled_rows(const qrt_dense_args *a, const row_block *b);
+void qrt_dense_multiply_bundled_rows(const product *p, const int32_t *totals, int32_t zero_point);
 
 extern const blocked_method qrt_dense_direct, qrt_dense_bundles;
 
 bool qrt_dense_suits_bundles(const qrt_dense_args *a);
-bool qrt_dense_suits_light(const qrt_dense_args *a); /* If the values do. */
-/* NULL if neither tile suits the layer. */
+bool qrt_dense_suits_bundled_rows(const qrt_dense_args *a); /* By its shape alone. */
+/* NULL if neither F(2x2) nor F(4x4) suits the layer. */
 const blocked_method *qrt_dense_winograd_for(const qrt_dense_args *a);
 
-/* Times for 16 lanes and one pair of the plain formula's products, in instructions of the kernels
- * on bundles: there a pair takes two, and a bundle two more. */
+/* A method's cost is its time for two multiply-adds of the plain formula in each of 16 lanes. The
+ * unit is one instruction of the bundled kernels, where a pair takes two and a bundle two more. */
 #define DIRECT_COST 3.5
 double qrt_dense_bundles_cost(const qrt_dense_args *a);
-double qrt_dense_light_cost(const qrt_dense_args *a); /* From a sample of the input. */
+double qrt_dense_bundled_rows_cost(const qrt_dense_args *a); /* From a sample of the input. */
 double qrt_dense_winograd_cost(const qrt_dense_args *a);
 
 #endif

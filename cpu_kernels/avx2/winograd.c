@@ -1,9 +1,9 @@
 /* 3x3 convolution at stride 1 by Winograd's F(2x2, 3x3) and F(4x4, 3x3), exactly, in integers.
  *
- * A row is a square of `side` by `side` output pixels. Its patch of input, two wider, is
- * transformed, and each position of the patch gets a matrix product of its own. The weights'
- * transform is scaled to integers, by 2 or 24 along each axis, and all of it fits int16. The small
- * tile leaves enough of that range for the faster micro-kernel, on bands. */
+ * An output tile is `side` by `side` pixels, and is one row of the GEMMs. Its input patch, two
+ * pixels wider, is transformed, and each position of the transformed patch has a GEMM of its own.
+ * The weight transform is scaled to integers, by 2 or 24 along each axis, and all operands fit
+ * int16. F(2x2) leaves enough of that range for the faster microkernel of inner_product.h. */
 #include "cpu_kernels/avx2/winograd.h"
 
 #define STRIP ((size_t)32)
@@ -13,12 +13,13 @@
 #define LEAST_BLOCK_ROWS ((size_t)28)
 #define MOST_BLOCK_ROWS ((size_t)32)
 
-/* With fewer, the transforms cost more than they save. */
+/* With fewer channels, the transforms cost more than they save. */
 #define LEAST_CHANNELS 16
 
-/* The sums of the large tile are 24 * 24 = 9 * 64 times too great. 9 has an inverse modulo 2^32. */
+/* The sums of F(4x4) are 24 * 24 = 9 * 64 times the true ones. 9 has an inverse modulo 2^32. */
 #define INVERSE_OF_9 0x38E38E39
 
+/* The input transform along one axis: out = B^T d. */
 INLINE void transform_inputs(const __m256i *d, __m256i *out, size_t stride, size_t side)
 {
     if (side == 2) {
@@ -40,6 +41,7 @@ INLINE void transform_inputs(const __m256i *d, __m256i *out, size_t stride, size
     out[5 * stride] = _mm256_sub_epi16(_mm256_sub_epi16(d[5], d[3]), _mm256_slli_epi16(odd, 2));
 }
 
+/* The output transform along one axis: out = A^T m. */
 INLINE void transform_sums(const __m256i *m, size_t stride, __m256i *out, size_t side)
 {
     const __m256i sum = _mm256_add_epi32(m[stride], m[2 * stride]);
@@ -65,36 +67,37 @@ INLINE __m256i undo_scaling(__m256i sums, size_t side)
     return _mm256_srai_epi32(_mm256_mullo_epi32(sums, _mm256_set1_epi32(INVERSE_OF_9)), 6);
 }
 
-/* The top left output pixel of a row's square. */
-typedef struct corner {
+/* The top left pixel of an output tile. */
+typedef struct tile_origin {
     int64_t image, y, x;
-} corner;
+} tile_origin;
 
-INLINE corner corner_of(const qrt_dense_args *a, size_t row, size_t side)
+INLINE tile_origin tile_origin_of(const qrt_dense_args *a, size_t row, size_t side)
 {
     const size_t across = ceil_div((size_t)a->width.out, side);
     const size_t down = ceil_div((size_t)a->height.out, side);
-    return (corner){(int64_t)(row / across / down), (int64_t)(row / across % down * side),
-                    (int64_t)(row % across * side)};
+    return (tile_origin){(int64_t)(row / across / down), (int64_t)(row / across % down * side),
+                         (int64_t)(row % across * side)};
 }
 
-INLINE void next_corner(corner *at, const qrt_dense_args *a, size_t side)
+INLINE void next_tile_origin(tile_origin *at, const qrt_dense_args *a, size_t side)
 {
     at->x += (int64_t)side;
     if (at->x < a->width.out)
         return;
-    *at = (corner){at->image, at->y + (int64_t)side, 0};
+    *at = (tile_origin){at->image, at->y + (int64_t)side, 0};
     if (at->y >= a->height.out)
-        *at = (corner){at->image + 1, 0, 0};
+        *at = (tile_origin){at->image + 1, 0, 0};
 }
 
-/* Between the tiles of two positions. The odd line spreads them over the cache's sets. */
+/* Bytes between the packed inputs of two transform positions. An odd number of cache lines avoids
+ * set conflicts. */
 INLINE size_t position_bytes(const qrt_dense_args *a, size_t rows, size_t side)
 {
     return ceil_div(rows, grain_of(side)) * grain_of(side) * chunks_of(a) * VECTOR_BYTES | 64;
 }
 
-/* In vectors, from the first row at the same position. */
+/* The offset of a row within one position's packed inputs, in vectors. */
 INLINE size_t row_at(const qrt_dense_args *a, size_t row, size_t side)
 {
     return (row - row % grain_of(side)) * chunks_of(a) + row % grain_of(side);
@@ -102,7 +105,7 @@ INLINE size_t row_at(const qrt_dense_args *a, size_t row, size_t side)
 
 /* Points to each pixel of a patch, or to `blank` for padding. The pixels can be read in whole
  * chunks: the last ones of the input are copied to the spare memory after `blank`. */
-INLINE void find_patch(const qrt_dense_args *a, size_t group, corner at, char *blank,
+INLINE void find_patch(const qrt_dense_args *a, size_t group, tile_origin at, char *blank,
                        const char **pixels, size_t side)
 {
     const size_t pixel = a->in_stride, room = ceil_div(a->inputs, 16) * 16;
@@ -129,9 +132,9 @@ INLINE void gather_as(const qrt_dense_args *a, const row_block *b, size_t side, 
     const size_t patch = side + 2, stride = position_bytes(a, b->rows, side) / VECTOR_BYTES;
     const __m256i zero_point = _mm256_set1_epi16((short)a->in_zero_point);
     const size_t inputs = a->inputs;
-    memset(b->spare, a->in_zero_point, whole_lines(inputs));
-    corner at = corner_of(a, b->first, side);
-    for (size_t r = 0; r < b->rows; r++, next_corner(&at, a, side)) {
+    memset(b->spare, a->in_zero_point, round_up_to_cache_line(inputs));
+    tile_origin at = tile_origin_of(a, b->first, side);
+    for (size_t r = 0; r < b->rows; r++, next_tile_origin(&at, a, side)) {
         const char *pixels[MOST_PATCH * MOST_PATCH];
         find_patch(a, b->group, at, b->spare, pixels, side);
         __m256i *to = (__m256i *)b->tiles + row_at(a, r, side);
@@ -142,7 +145,7 @@ INLINE void gather_as(const qrt_dense_args *a, const row_block *b, size_t side, 
                 __m256i column[MOST_PATCH];
                 UNROLL
                 for (size_t i = 0; i < patch; i++)
-                    column[i] = load_steps(pixels[i * patch + j] + c, type, zero_point);
+                    column[i] = load_centered_codes(pixels[i * patch + j] + c, type, zero_point);
                 transform_inputs(column, &half[0][0] + j, MOST_PATCH, side);
             }
             _Pragma("GCC unroll 1") for (size_t i = 0; i < patch; i++)
@@ -151,10 +154,10 @@ INLINE void gather_as(const qrt_dense_args *a, const row_block *b, size_t side, 
     }
 }
 
-/* [position][MOST_BLOCK_ROWS], after the spare pixels. */
+/* The row terms of inner_product.h: [position][MOST_BLOCK_ROWS], after the spare pixels. */
 INLINE int32_t *row_terms_of(const qrt_dense_args *a, const row_block *b)
 {
-    return (int32_t *)b->spare + 2 * whole_lines(a->inputs) / sizeof(int32_t);
+    return (int32_t *)b->spare + 2 * round_up_to_cache_line(a->inputs) / sizeof(int32_t);
 }
 
 static void find_row_terms(const qrt_dense_args *a, const row_block *b)
@@ -165,7 +168,7 @@ static void find_row_terms(const qrt_dense_args *a, const row_block *b)
                 (const __m256i *)(b->tiles + p * position_bytes(a, b->rows, 2)) + row_at(a, r, 2);
             __m256i terms = _mm256_setzero_si256();
             for (size_t chunk = 0; chunk < chunks_of(a); chunk++)
-                terms = subtract_row_term(terms, row[chunk * BAND_ROWS]);
+                terms = subtract_row_term(terms, row[chunk * INNER_MR]);
             row_terms_of(a, b)[p * MOST_BLOCK_ROWS + r] = sum_of_even_lanes(terms);
         }
 }
@@ -180,13 +183,14 @@ INLINE void gather(const qrt_dense_args *a, const row_block *b, size_t side)
         find_row_terms(a, b);
 }
 
-/* Of one row's sums, [position][STRIP], with the same odd line. In words. */
+/* int32 values between the sums of two rows: [position][STRIP], and a cache line of padding. */
 INLINE size_t sums_stride(size_t side)
 {
     return positions(side) * STRIP + 16;
 }
 
-INLINE void transform_square(const __m256i *sums, size_t vectors, __m256i *square, size_t side)
+INLINE void transform_output_tile(const __m256i *sums, size_t vectors, __m256i *output_tile,
+                                  size_t side)
 {
     const size_t patch = side + 2, step = STRIP / 8;
     for (size_t v = 0; v < vectors; v++) {
@@ -199,44 +203,45 @@ INLINE void transform_square(const __m256i *sums, size_t vectors, __m256i *squar
             transform_sums(half + i, side, line, side);
             UNROLL
             for (size_t j = 0; j < side; j++)
-                square[(i * side + j) * step + v] = undo_scaling(line[j], side);
+                output_tile[(i * side + j) * step + v] = undo_scaling(line[j], side);
         }
     }
 }
 
-/* Rows that fill up the last band hold anything, and their sums are not used. */
-static void multiply_bands(const product *p, const int32_t *row_terms, unsigned skipped)
+/* The GEMM of one position of F(2x2). `skipped` has a bit for each row tile to leave out. Rows that
+ * pad the last row tile hold anything, and their sums are not used. */
+static void multiply_row_tiles(const product *p, const int32_t *row_terms, unsigned skipped)
 {
     const size_t chunks = ceil_div(p->words, CHUNK_WORDS), stride = p->sums_stride / 8;
     const __m256i *weights = (const __m256i *)p->weights,
                   *terms = weights + 2 * CHUNK_WORDS * chunks;
-    const size_t share = CHUNK_WORDS * panel_step(INT16_WEIGHTS) / (1 + (p->rows - 1) / BAND_ROWS);
+    const size_t share = CHUNK_WORDS * panel_step(INT16_WEIGHTS) / (1 + (p->rows - 1) / INNER_MR);
     prefetcher ahead = {(uintptr_t)(terms + 2), min_size(share, 128)};
-    for (size_t r = 0; r < p->rows; r += BAND_ROWS) {
-        if (skipped >> r / BAND_ROWS & 1)
+    for (size_t r = 0; r < p->rows; r += INNER_MR) {
+        if (skipped >> r / INNER_MR & 1)
             continue;
-        __m256i start[2 * BAND_ROWS];
+        __m256i start[2 * INNER_MR];
         UNROLL
-        for (size_t i = 0; i < 2 * BAND_ROWS; i++)
+        for (size_t i = 0; i < 2 * INNER_MR; i++)
             start[i] = _mm256_sub_epi32(broadcast_32(row_terms + r + i / 2), terms[i % 2]);
-        multiply_band(start, (const __m256i *)p->tiles + r * chunks, weights, chunks,
-                      (__m256i *)p->sums + r * stride, stride, &ahead);
+        multiply_row_tile(start, (const __m256i *)p->tiles + r * chunks, weights, chunks,
+                          (__m256i *)p->sums + r * stride, stride, &ahead);
     }
 }
 
-/* A bit for each band whose squares all hang over the bottom edge. Their upper halves do not
- * depend on the last line of positions. */
-static unsigned bottom_bands(const qrt_dense_args *a, const row_block *b)
+/* A bit for each row tile whose output tiles all overhang the image's bottom edge. Only their upper
+ * pixels are stored, and those do not depend on the last four positions. */
+static unsigned bottom_row_tiles(const qrt_dense_args *a, const row_block *b)
 {
-    unsigned bands = ~0u;
-    corner at = corner_of(a, b->first, 2);
-    for (size_t r = 0; r < b->rows; r++, next_corner(&at, a, 2))
+    unsigned row_tiles = ~0u;
+    tile_origin at = tile_origin_of(a, b->first, 2);
+    for (size_t r = 0; r < b->rows; r++, next_tile_origin(&at, a, 2))
         if (at.y + 1 < a->height.out)
-            bands &= ~(1u << r / BAND_ROWS);
-    return bands;
+            row_tiles &= ~(1u << r / INNER_MR);
+    return row_tiles;
 }
 
-/* The large tile's products on vpdpwssd. */
+/* The GEMMs of F(4x4), on vpdpwssd. */
 static void multiply_on_vnni(const qrt_dense_args *a, const row_block *b, size_t column,
                              size_t columns)
 {
@@ -268,14 +273,14 @@ INLINE void multiply_on_avx2(const qrt_dense_args *a, const row_block *b, size_t
                  .words = words_of(a),
                  .panels = 1,
                  .sums_stride = sums_stride(side)};
-    const unsigned bottom = side == 2 ? bottom_bands(a, b) : 0;
+    const unsigned bottom = side == 2 ? bottom_row_tiles(a, b) : 0;
     for (size_t offset = 0; offset < columns; offset += PANEL)
         for (size_t position = 0; position < positions(side); position++) {
             p.tiles = b->tiles + position * position_bytes(a, b->rows, side);
             p.sums = (int32_t *)b->sums + position * STRIP + offset;
             if (side == 2)
-                multiply_bands(&p, row_terms_of(a, b) + position * MOST_BLOCK_ROWS,
-                               position / 4 == 3 ? bottom : 0);
+                multiply_row_tiles(&p, row_terms_of(a, b) + position * MOST_BLOCK_ROWS,
+                                   position / 4 == 3 ? bottom : 0);
             else
                 qrt_dense_multiply(&p);
             p.weights += weight_bytes(a, side);
@@ -290,16 +295,16 @@ INLINE void compute(const qrt_dense_args *a, const row_block *b, size_t column, 
     else
         multiply_on_avx2(a, b, column, columns, side);
 
-    __m256i square[MOST_SIDE * MOST_SIDE * STRIP / 8];
-    qrt_sum_block block = {.sums = (const int32_t *)square,
+    __m256i output_tile[MOST_SIDE * MOST_SIDE * STRIP / 8];
+    qrt_sum_block block = {.sums = (const int32_t *)output_tile,
                            .pixel_stride = STRIP,
                            .line_stride = side * STRIP,
                            .column = b->group * a->outputs + column,
                            .columns = columns};
-    corner at = corner_of(a, b->first, side);
-    for (size_t r = 0; r < b->rows; r++, next_corner(&at, a, side)) {
-        transform_square((const __m256i *)b->sums + r * sums_stride(side) / 8, ceil_div(columns, 8),
-                         square, side);
+    tile_origin at = tile_origin_of(a, b->first, side);
+    for (size_t r = 0; r < b->rows; r++, next_tile_origin(&at, a, side)) {
+        transform_output_tile((const __m256i *)b->sums + r * sums_stride(side) / 8,
+                              ceil_div(columns, 8), output_tile, side);
         block.first_pixel = (size_t)((at.image * a->height.out + at.y) * a->width.out + at.x);
         block.height = min_size(side, (size_t)(a->height.out - at.y));
         block.width = min_size(side, (size_t)(a->width.out - at.x));
@@ -309,7 +314,7 @@ INLINE void compute(const qrt_dense_args *a, const row_block *b, size_t column, 
 
 static void gather_block(const qrt_dense_args *a, row_block *b)
 {
-    if (side_of(a) == 2)
+    if (output_tile_side(a) == 2)
         gather(a, b, 2);
     else
         gather(a, b, 4);
@@ -318,7 +323,7 @@ static void gather_block(const qrt_dense_args *a, row_block *b)
 static void compute_strip(const qrt_dense_args *a, const row_block *b, size_t column,
                           size_t columns)
 {
-    if (side_of(a) == 2)
+    if (output_tile_side(a) == 2)
         compute(a, b, column, columns, 2);
     else
         compute(a, b, column, columns, 4);
@@ -326,18 +331,18 @@ static void compute_strip(const qrt_dense_args *a, const row_block *b, size_t co
 
 static scheme scheme_of(const qrt_dense_args *a)
 {
-    const size_t side = side_of(a);
+    const size_t side = output_tile_side(a);
     const size_t grain = grain_of(side);
     const size_t tile = positions(side) * (grain * chunks_of(a) * VECTOR_BYTES + 64);
     const size_t grains =
         within(BLOCK_BYTES / tile, LEAST_BLOCK_ROWS / grain, MOST_BLOCK_ROWS / grain);
-    return (scheme){.rows = squares_of(a, side),
+    return (scheme){.rows = output_tile_count(a, side),
                     .most_rows = grains * grain,
                     .grain = grain,
                     .strip = STRIP,
                     .tile_bytes = tile,
                     .sum_bytes = grain * sums_stride(side) * sizeof(int32_t),
-                    .spare_bytes = 2 * whole_lines(a->inputs) +
+                    .spare_bytes = 2 * round_up_to_cache_line(a->inputs) +
                                    positions(2) * MOST_BLOCK_ROWS * sizeof(int32_t),
                     .gather = gather_block,
                     .compute = compute_strip};
@@ -350,7 +355,7 @@ static scheme scheme_of(const qrt_dense_args *a)
             scheme_of                                                                              \
     }
 
-/* They differ only in the weights that are kept for them. */
+/* Two methods with the same functions, because packed weights are cached by method. */
 static const blocked_method small_tile = METHOD, large_tile = METHOD;
 
 static bool is_plain_3x3(const qrt_dense_axis *axis)
@@ -360,8 +365,9 @@ static bool is_plain_3x3(const qrt_dense_axis *axis)
 
 double qrt_dense_winograd_cost(const qrt_dense_args *a)
 {
-    const size_t side = side_of(a);
-    return DIRECT_COST * (double)(squares_of(a, side) * positions(side)) / (double)(9 * a->pixels);
+    const size_t side = output_tile_side(a);
+    return DIRECT_COST * (double)(output_tile_count(a, side) * positions(side)) /
+           (double)(9 * a->pixels);
 }
 
 const blocked_method *qrt_dense_winograd_for(const qrt_dense_args *a)
@@ -369,5 +375,5 @@ const blocked_method *qrt_dense_winograd_for(const qrt_dense_args *a)
     if (a->weight_type != QRT_I8 || !is_plain_3x3(&a->height) || !is_plain_3x3(&a->width) ||
         min_size(a->inputs, a->outputs) < LEAST_CHANNELS || !has_headroom(a, 4))
         return NULL;
-    return side_of(a) == 2 ? &small_tile : &large_tile;
+    return output_tile_side(a) == 2 ? &small_tile : &large_tile;
 }

@@ -1,31 +1,36 @@
-/* The choice of Winograd's tile, and the layout of its weights. */
+/* The choice between Winograd's F(2x2, 3x3) and F(4x4, 3x3), and the layout of the transformed
+ * weights. `side` is that of an output tile: 2 or 4. winograd.c has the method. */
 #ifndef QRT_CPU_KERNELS_AVX2_WINOGRAD_H
 #define QRT_CPU_KERNELS_AVX2_WINOGRAD_H
 
 #include "cpu_kernels/avx2/inner_product.h"
 
-/* Past this depth, it takes so many squares to repay reading the large tile's weights. */
+/* With more input channels than the first, F(4x4) needs as many output tiles as the second to
+ * amortize reading its larger weights. */
 #define MOST_SHALLOW_INPUTS 128
-#define LEAST_DEEP_SQUARES 16
+#define MIN_DEEP_OUTPUT_TILES 16
 
-/* The sums are a power of two times the true ones, modulo 2^32. */
+/* Whether `factor` times any true sum fits int32. The sums of F(2x2) are 4 times the true ones.
+ * Those of F(4x4) are 576 times, modulo 2^32, and 64 times once multiplied by the inverse of 9. */
 INLINE bool has_headroom(const qrt_dense_args *a, int64_t factor)
 {
     return factor * 255 * a->greatest_sum <= INT32_MAX;
 }
 
-INLINE size_t squares_of(const qrt_dense_args *a, size_t side)
+INLINE size_t output_tile_count(const qrt_dense_args *a, size_t side)
 {
     const size_t height = (size_t)a->height.out, width = (size_t)a->width.out;
     return a->pixels / (height * width) * ceil_div(height, side) * ceil_div(width, side);
 }
 
-INLINE size_t side_of(const qrt_dense_args *a)
+INLINE size_t output_tile_side(const qrt_dense_args *a)
 {
-    const bool repaid = a->inputs <= MOST_SHALLOW_INPUTS || squares_of(a, 4) >= LEAST_DEEP_SQUARES;
+    const bool repaid =
+        a->inputs <= MOST_SHALLOW_INPUTS || output_tile_count(a, 4) >= MIN_DEEP_OUTPUT_TILES;
     return repaid && has_headroom(a, 64) ? 4 : 2;
 }
 
+/* Elements of a transformed patch. Each has its own GEMM. */
 INLINE size_t positions(size_t side)
 {
     return (side + 2) * (side + 2);
@@ -41,13 +46,14 @@ INLINE size_t chunks_of(const qrt_dense_args *a)
     return ceil_div(a->inputs, 2 * CHUNK_WORDS);
 }
 
-/* Rows that lie together. */
+/* Rows in a packed tile: the MR of the microkernel that this side uses. */
 INLINE size_t grain_of(size_t side)
 {
-    return side == 2 ? BAND_ROWS : TILE_ROWS;
+    return side == 2 ? INNER_MR : TILE_ROWS;
 }
 
-/* Of one panel at one position. Bands take whole chunks, and the columns' terms follow them. */
+/* Bytes of one panel's weights at one position. For F(2x2) the depth is padded to whole chunks, and
+ * the column terms of inner_product.h follow. */
 INLINE size_t weight_bytes(const qrt_dense_args *a, size_t side)
 {
     return (side == 2 ? chunks_of(a) * CHUNK_WORDS + 1 : words_of(a)) * panel_step(INT16_WEIGHTS);

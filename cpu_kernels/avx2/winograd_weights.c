@@ -1,7 +1,8 @@
 /* The transform of the weights for Winograd's convolution. */
 #include "cpu_kernels/avx2/winograd.h"
 
-/* The last row of the large transform is halved to fit, and transform_sums() makes that up. */
+/* The matrices G, scaled to integers. The last row for F(4x4) is halved to fit int16, and
+ * transform_sums() doubles it again. */
 static const int16_t small_rows[4][3] = {{2, 0, 0}, {1, 1, 1}, {1, -1, 1}, {0, 0, 2}};
 static const int16_t large_rows[6][3] = {{6, 0, 0}, {-4, -4, -4}, {-4, 4, -4},
                                          {1, 2, 4}, {1, -2, 4},   {0, 0, 12}};
@@ -16,7 +17,7 @@ static void pack_position(const qrt_dense_args *a, const int8_t *kernel, const i
             char spare[16];
             const char *run = (const char *)kernel + tap * a->inputs;
             const __m256i weights =
-                load_steps(readable(run + c, 16, run + a->inputs, spare), QRT_I8, zero);
+                load_centered_codes(readable(run + c, 16, run + a->inputs, spare), QRT_I8, zero);
             const __m256i factor = _mm256_set1_epi16((short)(down[tap / 3] * across[tap % 3]));
             sum = _mm256_add_epi16(sum, _mm256_mullo_epi16(weights, factor));
         }
@@ -37,12 +38,12 @@ static void append_column_terms(__m256i *weights, size_t words)
 
 size_t qrt_dense_winograd_bytes(const qrt_dense_args *a)
 {
-    return panel_offset(a, a->groups, 0, side_of(a));
+    return panel_offset(a, a->groups, 0, output_tile_side(a));
 }
 
 void qrt_dense_winograd_pack(const qrt_dense_args *a, void *zeroed)
 {
-    const size_t side = side_of(a);
+    const size_t side = output_tile_side(a);
     const int16_t(*rows)[3] = side == 2 ? small_rows : large_rows;
     const int8_t *kernel = a->weights;
     for (size_t group = 0; group < a->groups; group++)

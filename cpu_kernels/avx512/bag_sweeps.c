@@ -1,5 +1,6 @@
-/* Sweeps of 512 bits. Each sums up to 192 columns of a run of bags in registers. A permutation
- * turns 4- and 2-bit codes into floats, since it reads only the low four bits of each lane. */
+/* Embedding bag sweeps at 512 bits. Each sums up to 192 columns of a run of bags in registers. A
+ * permutation turns 4- and 2-bit codes into floats, since it reads only the low four bits of each
+ * lane. */
 #define SIMD_AVX512
 #include "cpu_kernels/avx512/kernels.h"
 #include "cpu_kernels/vector/bags/sweep_variant.h"

@@ -67,7 +67,7 @@ INLINE void quantize_step(mapper *m, const char *x, char *y, const constants *c)
     store_codes(m, y, simd_narrow(codes, 0));
 }
 
-INLINE wide load_steps(const mapper *m, const char *x, size_t v, simd_int zero_point)
+INLINE wide load_centered_codes(const mapper *m, const char *x, size_t v, simd_int zero_point)
 {
     return simd_to_float(simd_load_codes(x + SIMD_LANES * v, m->codes == QRT_I8) - zero_point);
 }
@@ -77,7 +77,7 @@ INLINE void dequantize_step(const mapper *m, const char *x, char *y, const const
     UNROLL
     for (size_t v = 0; v < 4; v++)
         simd_store(y + SIMD_BYTES * v,
-                   (simd_int)(load_steps(m, x, v, (simd_int)c->terms[v]) * c->factors[v]));
+                   (simd_int)(load_centered_codes(m, x, v, (simd_int)c->terms[v]) * c->factors[v]));
 }
 
 INLINE void normalize_step(const mapper *m, const char *x, char *y, const constants *c)
@@ -85,8 +85,8 @@ INLINE void normalize_step(const mapper *m, const char *x, char *y, const consta
     simd_int steps[4];
     UNROLL
     for (size_t v = 0; v < 4; v++)
-        steps[v] =
-            simd_round(simd_fma(c->factors[v], load_steps(m, x, v, m->in_zero_point), c->terms[v]));
+        steps[v] = simd_round(
+            simd_fma(c->factors[v], load_centered_codes(m, x, v, m->in_zero_point), c->terms[v]));
     const simd_int codes = simd_narrow(steps, m->out_zero_point);
     store_codes(m, y, m->kind == RECTIFY ? simd_max_bytes(codes, m->lowest) : codes);
 }

@@ -1,15 +1,17 @@
-/* Depthwise convolution of codes on byte dot products. Four taps are zipped, so that each lane of a
- * product holds four codes of one channel. A vector that is wider than a strip takes two steps. */
+/* 8-bit depthwise convolution on dot-product instructions. The inputs of four taps are interleaved
+ * (zipped), so that each 32-bit lane holds four codes of one channel. A strip is 32 channels and a
+ * step is one pixel of it, so a 512-bit vector covers two steps. */
 #ifndef QRT_CPU_KERNELS_MICROKERNELS_DEPTHWISE_H
 #define QRT_CPU_KERNELS_MICROKERNELS_DEPTHWISE_H
 
 #include "cpu_kernels/microkernels.h"
 #include "cpu_kernels/simd/simd.h"
 
-/* The lanes after which the weights repeat. */
+/* Values after which the packed weights repeat: one strip, or one vector if that is wider. */
 #define PERIOD ((SIMD_BYTES + QRT_STRIP_LANES - 1) / QRT_STRIP_LANES * QRT_STRIP_LANES)
 
-/* Both are in the order that zipping leaves. */
+/* A strip's weight sums, and its weights by groups of four taps. Both arrays have their channels in
+ * the order that interleaving gives the inputs. */
 typedef struct strip_weights {
     int32_t totals[PERIOD];
     int8_t fours[][PERIOD][4];
@@ -31,7 +33,7 @@ static void put_weight(void *zeroed_strip, size_t lane, size_t tap, int weight)
     }
 }
 
-/* The last tap stands in for those that are missing, which have weights of zero. */
+/* Accumulates four taps. If `count` is under four the last tap repeats, against zero weights. */
 INLINE void add_four_taps(const char *const *taps, size_t count, size_t at, const int8_t *weights,
                           simd_int sums[4])
 {
@@ -54,13 +56,15 @@ INLINE void convolve_taps(const qrt_tap_line *line, int32_t zero_point, const ch
     const size_t end = line->steps * QRT_STRIP_LANES;
     int32_t *const out = line->sums;
     for (size_t first = 0; first < PERIOD; first += SIMD_BYTES) {
+        /* Zero-point compensation: the sums start at -zero_point * weight sum. */
         simd_int start[4];
         UNROLL
         for (size_t i = 0; i < 4; i++)
             start[i] = simd_load(weights->totals + first + i * SIMD_LANES) * (uint32_t)-zero_point;
         for (size_t at = first; at < end; at += PERIOD) {
             simd_int sums[4] = {start[0], start[1], start[2], start[3]}, ordered[4];
-            OPAQUE(weights); /* Or all of them are loaded before the loop, and spilled. */
+            /* Otherwise all the weights are loaded before the loop, and spilled. */
+            OPAQUE(weights);
             _Pragma("GCC unroll 7") for (size_t tap = 0; tap < count; tap += 4)
                 add_four_taps(taps + tap, count - tap, at, weights->fours[tap / 4][first], sums);
             simd_order_quarters(sums, ordered);
@@ -71,7 +75,7 @@ INLINE void convolve_taps(const qrt_tap_line *line, int32_t zero_point, const ch
     }
 }
 
-/* The usual kernels get loops of their own, and nine addresses fit registers. */
+/* 3x3 and 5x5 kernels get unrolled loops, and nine input pointers fit in registers. */
 static void convolve(const qrt_tap_line *line, int32_t zero_point)
 {
     assert(line->tap_count > 0);

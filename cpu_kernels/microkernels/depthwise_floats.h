@@ -19,7 +19,7 @@ INLINE void convolve_float_steps(const qrt_tap_line *line, size_t first, size_t 
         UNROLL
         for (size_t v = 0; v < STEP_VECTORS; v++) {
             simd_float weight = (simd_float)simd_load(weights + v * SIMD_BYTES);
-            SIMD_OPAQUE(weight); /* Or it is loaded again for each step. */
+            SIMD_OPAQUE(weight); /* Otherwise it is reloaded for each step. */
             UNROLL
             for (size_t i = v; i < steps * STEP_VECTORS; i += STEP_VECTORS)
                 sums[i] = simd_fma((simd_float)simd_load(x + i * SIMD_BYTES), weight, sums[i]);

@@ -1,4 +1,4 @@
-/* From sums to outputs: scale, bias, residual, ReLU and requantization, four vectors at a time. */
+/* The GEMM epilogue: scale, bias, residual, ReLU and requantization, four vectors at a time. */
 #ifndef QRT_CPU_KERNELS_MICROKERNELS_FINISH_H
 #define QRT_CPU_KERNELS_MICROKERNELS_FINISH_H
 
@@ -11,11 +11,12 @@
 typedef enum sum_kind {
     FLOAT_SUMS,
     INTEGER_SUMS,
-    PLAIN_SUMS,     /* Integers too, bounded, for uint8 with no clamp but its own range. */
-    ROW_SCALED_SUMS /* Of a dynamic layer's raw codes. */
+    /* Integers that cannot overflow, for uint8 output that needs only saturation. */
+    PLAIN_SUMS,
+    ROW_SCALED_SUMS /* A dynamic layer's sums, before zero-point compensation. */
 } sum_kind;
 
-/* int8 codes are handled as uint8, with their top bit flipped. */
+/* The epilogue's constants. int8 codes are handled as uint8, with their top bit flipped. */
 typedef struct finishing {
     simd_float alpha[VECTORS], beta[VECTORS];
     simd_int weight_totals[VECTORS];
@@ -119,8 +120,8 @@ INLINE void finish_columns(const qrt_dense_args *a, const qrt_sum_block *b, cons
     }
 }
 
-/* One or two vectors of plain sums for each pixel, so that several pixels make a step. The last
- * pixel of a line stands in for any that are missing. */
+/* The epilogue of PLAIN_SUMS with only one or two vectors for each pixel, so that an iteration
+ * takes several pixels. The last pixel of a line stands in for any that are missing. */
 INLINE void finish_narrow(const qrt_dense_args *a, const qrt_sum_block *b, finishing *f,
                           size_t offset, size_t vectors, bool adds)
 {
@@ -215,7 +216,7 @@ INLINE void finish_any_output(const qrt_dense_args *a, const qrt_sum_block *bloc
         finish_as(a, block, kind, false);
 }
 
-/* Apart, so that the many loops of one take no registers from the others. */
+/* These are not inlined, so that the loops of one take no registers from the others. */
 static __attribute__((noinline)) void finish_plain(const qrt_dense_args *a,
                                                    const qrt_sum_block *block)
 {

@@ -1,4 +1,5 @@
-/* The matrix product of qrt_gemm_job: a tile of sums stays in registers while the words pass. */
+/* The GEMM microkernel, for a qrt_gemm_job. A tile of accumulators stays in registers over the
+ * whole depth, which is counted in words of four bytes. */
 #ifndef QRT_CPU_KERNELS_MICROKERNELS_GEMM_H
 #define QRT_CPU_KERNELS_MICROKERNELS_GEMM_H
 
@@ -15,7 +16,7 @@
 typedef struct tile {
     const char *x, *weights, *start;
     char *sums;
-    uintptr_t ahead; /* A line from here on is fetched for each word. */
+    uintptr_t ahead; /* One cache line from here on is prefetched for each word. */
 } tile;
 
 INLINE simd_int multiply_add_word(qrt_word_format format, simd_int sums, simd_int word,
@@ -85,7 +86,7 @@ INLINE void multiply_tile(const qrt_gemm_job *job, const tile *t, qrt_word_forma
             x += 4;
             weights += PANEL_BYTES;
             ahead += PANEL_BYTES;
-            OPAQUE(x); /* Or each row and panel gets a pointer of its own to step. */
+            OPAQUE(x); /* Otherwise each row and panel gets its own pointer. */
             OPAQUE(weights);
         } while (x != end);
         x += left > run ? job->run_gap : 0;
@@ -133,7 +134,8 @@ INLINE void multiply_rows(const qrt_gemm_job *job, const tile *t, qrt_word_forma
         multiply_panels(job, t, format, 1, panels);
 }
 
-/* A tile of few rows waits for its weights, so the last two share their rows evenly if they can. */
+/* A tile of few rows stalls on loading weights, so the last two tiles share their rows evenly if
+ * they can. */
 INLINE size_t next_tile_rows(size_t left, bool evenly_apart)
 {
     if (left <= QRT_TILE_ROWS)
@@ -152,7 +154,7 @@ INLINE void multiply(const qrt_gemm_job *job, qrt_word_format format)
     for (size_t panel = 0; panel < job->panels; panel += step) {
         const size_t panels = min_size(step, job->panels - panel);
         tile t = {.weights = job->weights + panel * job->panel_stride};
-        /* Each of the first tiles fetches one of the panels that come next. */
+        /* Each of the first tiles prefetches one of the next panels. */
         const uintptr_t next = panel + step < job->panels
                                    ? (uintptr_t)t.weights + step * job->panel_stride
                                    : job->next_weights;

@@ -1,4 +1,5 @@
-/* The kernels of qrt_4bit_kernel. A strip of weights streams by once for each tile of rows. */
+/* GEMM with 4-bit weights, and the quantization of its input: the kernels of qrt_4bit_kernel. A
+ * strip is STRIP_WIDTH outputs, whose weights are read once for each tile of rows. */
 #ifndef QRT_CPU_KERNELS_MICROKERNELS_LINEAR_4BIT_H
 #define QRT_CPU_KERNELS_MICROKERNELS_LINEAR_4BIT_H
 
@@ -29,7 +30,7 @@ INLINE simd_float load_group_values(const qrt_4bit_args *a, const float *x, size
                           : values;
 }
 
-INLINE void code_group(const qrt_4bit_args *a, const float *x, size_t first, char *to)
+INLINE void quantize_group(const qrt_4bit_args *a, const float *x, size_t first, char *to)
 {
     const size_t end = min_size(first + a->group_size, a->inputs);
     /* Magnitudes are compared as bits, so that a NaN cannot be lost. The least is 2^-100. */
@@ -58,13 +59,13 @@ INLINE void code_group(const qrt_4bit_args *a, const float *x, size_t first, cha
     memcpy(to + a->group_size, params, sizeof params);
 }
 
-static void code_4bit_rows(const void *args, size_t begin, size_t end)
+static void quantize_4bit_rows(const void *args, size_t begin, size_t end)
 {
     const qrt_4bit_args a = *(const qrt_4bit_args *)args;
     for (size_t row = begin; row < end; row++)
         for (size_t group = 0; group < a.groups; group++)
-            code_group(&a, a.x + row * a.inputs, group * a.group_size,
-                       a.coded + row * qrt_4bit_coded_pitch(&a) + group * (a.group_size + 8));
+            quantize_group(&a, a.x + row * a.inputs, group * a.group_size,
+                           a.coded + row * qrt_4bit_coded_pitch(&a) + group * (a.group_size + 8));
 }
 
 INLINE simd_int multiply_nibbles(simd_int sums, simd_int nibbles, const char *codes)
@@ -138,7 +139,7 @@ INLINE void multiply_strip(const qrt_4bit_args *a, size_t first_row, size_t rows
         for (size_t i = 0; i < count; i++) {
             float params[2];
             memcpy(params, x + i / STRIP_VECTORS * pitch, sizeof params);
-            SIMD_OPAQUE(sums[i]); /* Or GCC copies the sums at every turn of the loop. */
+            SIMD_OPAQUE(sums[i]); /* Otherwise GCC copies the sums in every iteration. */
             if (halves == 2)
                 sums[i] += skips_shift ? simd_shift_signed(sums[count + i], 4) : sums[count + i];
             const simd_float scales = (simd_float)w[i % STRIP_VECTORS] * params[0];

@@ -18,5 +18,5 @@ const qrt_microkernels qrt_microkernels_neon_dot = {
     .depthwise = {strip_bytes, put_weight, convolve},
     .depthwise_floats = convolve_floats,
     .scan = {start_scan, run_scan},
-    .linear_4bit = {STRIP_WIDTH, code_4bit_rows, multiply_4bit},
+    .linear_4bit = {STRIP_WIDTH, quantize_4bit_rows, multiply_4bit},
 };

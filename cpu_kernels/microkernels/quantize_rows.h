@@ -14,7 +14,7 @@ typedef struct float_row {
     size_t count;
 } float_row;
 
-/* As many values as make one vector of codes. Unless they are `whole`, zeros follow the row. */
+/* Loads the floats for one vector of codes. Unless they are `whole`, zeros follow the row. */
 INLINE void load_values(const float_row *row, size_t at, bool mapped, bool whole, simd_float out[4])
 {
     UNROLL
@@ -77,7 +77,7 @@ typedef struct group_codings {
 } group_codings;
 
 /* A row that is not finite has a scale of NaN, and its codes do not matter. */
-INLINE group_codings code_ranges(simd_float least, simd_float greatest)
+INLINE group_codings qparams_of_ranges(simd_float least, simd_float greatest)
 {
     const simd_float spread = greatest * (1.0f / 255) - least * (1.0f / 255);
     const simd_int finite = (simd_int)(spread < __builtin_inff());
@@ -98,7 +98,7 @@ INLINE void store_codes(char *to, const simd_float values[4], float inverse, int
     simd_store(to, simd_narrow(steps, zero_point) ^ (SIMD_SIGNED_CODES ? 0x80808080 : 0));
 }
 
-/* Meanwhile it fetches the row that lies `ahead` bytes on. */
+/* Quantizes one row, and prefetches the row that lies `ahead` bytes on. */
 INLINE void quantize_row(const float_row *row, bool mapped, float inverse, int32_t zero_point,
                          size_t ahead, char *to)
 {
@@ -141,7 +141,7 @@ INLINE void quantize_groups(const qrt_coded_rows *rows, size_t begin, size_t end
             measure_row(&row, mapped, lows + measured, highs + measured);
         } while (++measured < count);
         const group_codings c =
-            code_ranges(greatest_of_each(lows, count), greatest_of_each(highs, count));
+            qparams_of_ranges(greatest_of_each(lows, count), greatest_of_each(highs, count));
         for (size_t r = 0; r < count; r++) {
             row.x = row_at(rows, first + r);
             codings[first + r] = (qrt_row_coding){c.scales[r], (int32_t)c.zero_points[r]};

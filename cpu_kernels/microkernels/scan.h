@@ -1,5 +1,6 @@
-/* The kernel of qrt_scan_args. A few queries are multiplied as the rows stream through registers.
- * For more, a block of rows is transposed once, and tiles of queries pass over it. */
+/* Scores table rows against queries, for search and for products with a table. A few queries are
+ * multiplied as the rows stream through registers (GEMV). For more, a block of rows is transposed
+ * once, and tiles of queries pass over it (GEMM). scan_queries.h defines a query's planes. */
 #ifndef QRT_CPU_KERNELS_MICROKERNELS_SCAN_H
 #define QRT_CPU_KERNELS_MICROKERNELS_SCAN_H
 
@@ -9,8 +10,7 @@
 #define SCAN_LINES QRT_SCAN_QUERIES
 #define SCAN_VECTORS ((size_t)SIMD_REGISTERS / 8)
 #define SCAN_BLOCK (SCAN_VECTORS * SIMD_LANES)
-/* Rows are fetched this far past those being read, and a stream of narrow rows at least the second.
- */
+/* Prefetch distances in bytes: the usual one, and the least for stream_rows(). */
 #define SCAN_PREFETCH_BYTES 4096
 #define SCAN_LEAST_STREAM_LEAD 12288
 
@@ -195,7 +195,7 @@ INLINE uintptr_t address_ahead(const qrt_scan_args *args, size_t bytes)
     return bytes < run ? (uintptr_t)args->rows + bytes : args->next_rows + (bytes - run);
 }
 
-/* The rows to come are fetched evenly during the work on these, `step` bytes at a time. */
+/* The next rows are prefetched evenly during the work on these, `step` bytes at a time. */
 typedef struct prefetcher {
     uintptr_t at;
     size_t step;
@@ -207,7 +207,7 @@ INLINE void prefetch_next(prefetcher *ahead)
     ahead->at += ahead->step;
 }
 
-/* As many lines as load_words() reads. */
+/* Prefetches as many cache lines as load_words() reads. */
 INLINE void prefetch_quads(prefetcher *ahead)
 {
     UNROLL
@@ -323,7 +323,7 @@ INLINE void multiply_block(const qrt_scan_args *args, scan_mode mode, query_layo
     } while (++run < runs);
     UNROLL
     for (size_t i = 0; i < SCAN_LINES * SCAN_VECTORS; i++)
-        SIMD_OPAQUE(sums[i]); /* Or GCC copies the sums at every turn of the loop. */
+        SIMD_OPAQUE(sums[i]); /* Otherwise GCC copies the sums in every iteration. */
     finish_tile(args, mode, layout, block, query, sums, SCAN_LINES, SCAN_VECTORS);
 }
 

@@ -63,7 +63,7 @@ static float largest_magnitude(const float *x, size_t dim)
     return isfinite(largest) ? largest : NAN;
 }
 
-static void code_query(const qrt_scan_args *args, const float *x, coded_query *q)
+static void quantize_query(const qrt_scan_args *args, const float *x, coded_query *q)
 {
     const size_t bits = bits_of(args->type), places = 8 / bits;
     const size_t plane_bytes = qrt_scan_plane_bytes(args), run_bytes = plane_bytes / places;
@@ -113,7 +113,7 @@ static void start_scan(const qrt_scan_args *args)
         q->step = 1;
         q->floor = NAN; /* Nothing is at most NaN, so every row is wanted at first. */
         if (holds_codes(args->type))
-            code_query(args, x, q);
+            quantize_query(args, x, q);
         else
             memcpy(q->planes, x, args->dim * sizeof *x);
     }

@@ -14,7 +14,7 @@ INLINE void load_transposed(const uint8_t *at, size_t stride, simd_int words[4])
     UNROLL
     for (size_t i = 0; i < 4; i++) {
         const uint8_t *first = at + i * stride;
-        OPAQUE(first); /* Or every row gets a pointer of its own, and they spill. */
+        OPAQUE(first); /* Otherwise every row gets a pointer of its own, and they spill. */
         quads[i] = simd_load_quads(first, 4 * stride);
     }
     UNROLL

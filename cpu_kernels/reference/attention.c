@@ -1,3 +1,4 @@
+/* The oracle of attention. */
 #include "cpu_kernels/attention.h"
 
 #include "cpu_kernels/reference/float_math.h"
@@ -29,12 +30,12 @@ static float bias_of(const qrt_attention_mask *m, size_t query, size_t head, siz
 
 static bool is_hidden(float bias, float greatest_bias)
 {
-    return bias == -INFINITY || bias < greatest_bias - QRT_ATTENTION_GAP;
+    return bias == -INFINITY || bias < greatest_bias - QRT_ATTENTION_MASK_THRESHOLD;
 }
 
 static void attend(const qrt_attention_args *a, size_t query, size_t head)
 {
-    const size_t keys = a->mask.keys, key_head = head / a->heads_per_key;
+    const size_t keys = a->mask.keys, key_head = head / a->kv_group_size;
     float *scores = a->scratch, *y = a->y + (query * a->heads + head) * a->value_depth;
     float greatest_bias = -INFINITY, greatest = -FLT_MAX, total = 0;
     for (size_t key = 0; key < keys; key++)

@@ -1,3 +1,4 @@
+/* The oracle of embedding bags. */
 #include "cpu_kernels/reference/scalar.h"
 
 #include <math.h>
@@ -12,7 +13,7 @@ typedef struct columns {
 typedef struct lookup {
     const uint8_t *row; /* NULL when the position adds nothing. */
     float weight;
-    bool counts; /* Towards the mean. */
+    bool counts; /* Counts in a mean's divisor. */
     bool skipped, bad;
 } lookup;
 
@@ -37,7 +38,7 @@ static lookup look_up(const qrt_bag_table *table, const qrt_bag_batch *batch, in
                     !isfinite(weight)};
 }
 
-static bool is_coded(const qrt_bag_table *table)
+static bool is_quantized_table(const qrt_bag_table *table)
 {
     return qrt_elem_bits(table->type) <= 8;
 }
@@ -45,7 +46,7 @@ static bool is_coded(const qrt_bag_table *table)
 /* Adds the row's codes to `sums`, and returns its weighted bias. */
 static float add_row(const qrt_bag_table *table, const lookup *found, columns part, float *sums)
 {
-    if (!is_coded(table)) {
+    if (!is_quantized_table(table)) {
         for (size_t j = 0; j < part.count; j++)
             sums[j] = fmaf(found->weight, qrt_scalar_load(found->row, table->type, part.first + j),
                            sums[j]);

@@ -1,3 +1,4 @@
+/* The oracle of bmm. */
 #include "cpu_kernels/bmm.h"
 
 #include <math.h>

@@ -1,3 +1,4 @@
+/* The oracle of quantize, dequantize, batch_norm, scale_channels and casts. */
 #include "cpu_kernels/reference/scalar.h"
 
 #include <math.h>

@@ -16,7 +16,7 @@ static float horner(float x, const float *coefficients, size_t count)
 #define POLYNOMIAL(x, ...)                                                                         \
     horner(x, (float[]){__VA_ARGS__}, sizeof((float[]){__VA_ARGS__}) / sizeof(float))
 
-/* Keeps NaN. */
+/* Clamps x, and keeps NaN. */
 static float within(float x, float least, float most)
 {
     x = x < least ? least : x;

@@ -4,7 +4,7 @@
 
 #include "cpu_kernels/functions.h"
 
-/* Of `x` limited to QRT_EXP_LIMIT. */
+/* exp(x), with x clamped to QRT_EXP_LIMIT in magnitude. */
 float qrt_scalar_exponential(float x);
 
 /* `ceiling` is the upper bound of a clamp, and `b` the lower. */

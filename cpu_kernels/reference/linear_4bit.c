@@ -1,3 +1,4 @@
+/* The oracle of linear layers with 4-bit weights. */
 #include "cpu_kernels/linear_4bit.h"
 
 #include "cpu_kernels/reference/scalar.h"
@@ -12,7 +13,7 @@ static float input_at(const qrt_4bit_args *a, size_t row, size_t k)
     return a->input_scale ? fmaf(x, a->input_scale[k], a->input_shift[k]) : x;
 }
 
-/* Adds one group's share to each of the row's outputs. */
+/* Adds one group's products to each of the row's outputs. */
 static void add_group(const qrt_4bit_args *a, size_t row, size_t group, float *y)
 {
     const size_t first = group * a->group_size, code_bytes = a->group_size / 2;

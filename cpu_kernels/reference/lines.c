@@ -1,3 +1,4 @@
+/* The oracle of reductions, cumsum, softmax and layer_norm. */
 #include "cpu_kernels/lines.h"
 
 #include "cpu_kernels/reference/float_math.h"

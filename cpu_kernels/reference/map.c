@@ -1,3 +1,4 @@
+/* The oracle of the elementwise ops, padding, upsampling and index_select. */
 #include "cpu_kernels/pointwise.h"
 #include "cpu_kernels/reference/float_math.h"
 #include "cpu_kernels/reference/scalar.h"

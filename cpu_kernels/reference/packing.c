@@ -1,3 +1,4 @@
+/* The oracle of row-wise table quantization. */
 #include "cpu_kernels/reference/scalar.h"
 #include "cpu_kernels/row_fit.h"
 

@@ -1,3 +1,4 @@
+/* The oracle of pooling. */
 #include "cpu_kernels/pointwise.h"
 #include "cpu_kernels/reference/scalar.h"
 

@@ -1,3 +1,4 @@
+/* The oracle of recurrent cells. */
 #include "cpu_kernels/recurrent.h"
 
 #include "cpu_kernels/reference/float_math.h"

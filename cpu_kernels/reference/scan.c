@@ -1,3 +1,4 @@
+/* The oracle of scoring table rows against queries. */
 #include "cpu_kernels/scan.h"
 
 #include "cpu_kernels/reference/scalar.h"
@@ -54,13 +55,15 @@ static float score_floats(const qrt_scan_args *args, const float *x, const uint8
 
 void qrt_scan_scalar(const qrt_scan_args *args)
 {
-    const bool is_coded = qrt_elem_bits(args->type) <= 8;
+    const bool is_quantized_table = qrt_elem_bits(args->type) <= 8;
     for (size_t query = 0; query < args->query_count; query++) {
         const float *x = args->queries + query * args->dim;
-        const integer_query q = is_coded ? round_query(args, x) : (integer_query){0};
+        const integer_query q = is_quantized_table ? round_query(args, x) : (integer_query){0};
         for (size_t i = 0; i < args->row_count; i++) {
             const uint8_t *row = args->rows + i * args->stride;
-            float score = is_coded ? score_codes(args, &q, row) : score_floats(args, x, row), worst;
+            float score =
+                      is_quantized_table ? score_codes(args, &q, row) : score_floats(args, x, row),
+                  worst;
             score += args->bias ? args->bias[i] : 0;
             if (args->scores)
                 args->scores[query * args->scores_stride + i] = score;

@@ -1,3 +1,4 @@
+/* The oracle of searchsorted. */
 #include "cpu_kernels/searchsorted.h"
 
 #include "cpu_kernels/reference/order.h"

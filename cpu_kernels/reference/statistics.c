@@ -1,3 +1,4 @@
+/* The oracle of value_range, histogram and the count of saturated codes. */
 #include "cpu_kernels/reference/scalar.h"
 
 #include <math.h>

@@ -1,3 +1,4 @@
+/* The oracle of take_along_axis. */
 #include "cpu_kernels/take_along_axis.h"
 
 #include <string.h>

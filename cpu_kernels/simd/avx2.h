@@ -95,7 +95,7 @@ INLINE simd_int simd_load_word(const void *at)
     return (simd_int)_mm256_set1_epi32(word);
 }
 
-/* The products are written out, because GCC copies and spills the sums around the intrinsics. */
+/* The products are in assembly, because GCC copies and spills the sums around the intrinsics. */
 INLINE simd_int simd_fma_word(simd_int sums, simd_int word, simd_int weights)
 {
     __asm__("vfmadd231ps %2, %1, %0" : "+x"(sums) : "x"(word), "x"(weights));

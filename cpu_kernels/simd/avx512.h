@@ -4,7 +4,7 @@
 
 #include "cpu_kernels/simd/compiler.h"
 
-/* MULTIPLY_ADD is written out, because GCC copies and spills the sums around the intrinsics. */
+/* MULTIPLY_ADD is in assembly, because GCC copies and spills the sums around the intrinsics. */
 #ifdef QRT_EMULATE_AVX512
 #include "cpu_kernels/simd/avx512_emulated.h"
 #define SIMD_OPAQUE(value) (void)(value)

@@ -52,7 +52,7 @@ INLINE const char *readable(const char *at, size_t bytes, const void *end, char 
 }
 
 /* The address is a number, as it may lie outside any array, and the offset is a constant multiple
- * of 8. They are written out, because compilers drop a loop of nothing but __builtin_prefetch(). */
+ * of 8. They are in assembly, because compilers drop a loop of nothing but __builtin_prefetch(). */
 #ifdef __aarch64__
 #define PREFETCH_TO_L1(at, offset) __asm__("prfm pldl1keep, [%0, %1]" : : "r"(at), "i"(offset))
 #define PREFETCH_TO_L2(at, offset) __asm__("prfm pldl2keep, [%0, %1]" : : "r"(at), "i"(offset))

@@ -64,7 +64,7 @@ INLINE simd_int simd_load_word(const void *at)
     return word;
 }
 
-/* The products are written out, because GCC copies and spills the sums around the intrinsics. */
+/* The products are in assembly, because GCC copies and spills the sums around the intrinsics. */
 INLINE simd_int simd_fma_word(simd_int sums, simd_int word, simd_int weights)
 {
     __asm__("fmla %0.4s, %2.4s, %1.s[0]" : "+w"(sums) : "w"(word), "w"(weights));

@@ -72,7 +72,7 @@ INLINE simd_int simd_shift_signed(simd_int value, int right)
     return (simd_int)((signed_lanes)value >> right);
 }
 
-/* Of lanes that are taken as signed. */
+/* Converts the lanes as signed integers. */
 INLINE simd_float simd_to_float(simd_int value)
 {
     typedef int32_t signed_lanes __attribute__((vector_size(SIMD_BYTES)));

@@ -44,7 +44,7 @@ INLINE void wide_store(void *at, wide value)
     WIDE(storeu_ps)(at, value);
 }
 
-/* Of each lane's bits. */
+/* Shifts the bits of each lane. */
 INLINE wide wide_shift_left(wide value, int bits)
 {
 #ifdef SIMD_AVX512

@@ -5,7 +5,7 @@
 #include "cpu_kernels/kernels.h"
 #include "cpu_kernels/simd/intrinsics.h"
 
-/* For a pass through memory. The address may lie past the array. */
+/* Prefetches for a sequential pass through memory. The address may lie past the array. */
 INLINE void prefetch_ahead(const void *at)
 {
     PREFETCH_TO_L1(at, 2048);
@@ -151,7 +151,7 @@ INLINE __m256i narrow_to_bytes(const __m256i values[4], qrt_elem type)
                                       _mm256_packs_epi32(values[2], values[3]), type));
 }
 
-/* Keeps NaN and -0. */
+/* ReLU, which keeps NaN and -0. */
 INLINE __m256 rectify(__m256 value)
 {
     return _mm256_max_ps(_mm256_setzero_ps(), value);
@@ -167,13 +167,13 @@ INLINE __m256i at_most(__m256i bytes, __m256i highest, qrt_elem type)
     return type == QRT_I8 ? _mm256_min_epi8(bytes, highest) : _mm256_min_epu8(bytes, highest);
 }
 
-/* Between int8 and uint8, 128 apart. */
+/* Converts between int8 and uint8 codes, which are 128 apart, if `codes` is int8. */
 INLINE __m256i flip_if_signed(__m256i bytes, qrt_elem codes)
 {
     return codes == QRT_I8 ? _mm256_xor_si256(bytes, _mm256_set1_epi8(INT8_MIN)) : bytes;
 }
 
-/* Bytes 4v to 4v + 3 of each half, under the exponent of 2^23: floats, with that much added. */
+/* Bytes 4v to 4v + 3 of each 128-bit half, as the floats 2^23 + byte. */
 INLINE __m256 raise_bytes(__m256i bytes, size_t v)
 {
     const __m256i zero = _mm256_setzero_si256(), exponent = _mm256_set1_epi16(0x4B00);

@@ -128,11 +128,11 @@ static bool convolves_with_mma(qrt_stream *s)
     assert_memory_equal(elements(s, keep(got)), elements(s, keep(want)), sizeof(float[250][124]));
     const char *last_product = "";
     for (int64_t i = 0; i < trace->offered; i++)
-        if (strstr(trace->slots[i].span.name, "multiply_codes"))
+        if (strstr(trace->slots[i].span.name, "gemm_int8"))
             last_product = trace->slots[i].span.name;
     assert_string_not_equal(last_product, "");
     qrt_trace_release(trace);
-    return strcmp(last_product, "multiply_codes_mma") == 0;
+    return strcmp(last_product, "gemm_int8_mma") == 0;
 }
 
 static void mma_gives_the_oracles_bits_and_can_be_tuned_away(void **state)

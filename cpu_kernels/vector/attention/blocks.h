@@ -14,11 +14,11 @@
 #define BLOCK_QUERIES (BLOCK_VECTORS * WIDE_LANES)
 #define TILE_ROWS ((size_t)6)
 
-/* Its arrays have a row of `pitch` lanes for each key or column. */
+/* A block of queries. Its arrays have a row of `pitch` lanes for each key or column. */
 typedef struct block {
     const qrt_attention_args *args;
-    size_t first, count, pitch; /* Its queries. */
-    qrt_key_range keys;         /* That some query sees. */
+    size_t first, count, pitch; /* The queries, and their padded count. */
+    qrt_key_range keys;         /* The keys that some query sees. */
     size_t bias_pitch;          /* 0 if `biases` has one value for each key, for all queries. */
     float *queries, *biases, *weights, *sums, *bias_rows;
 } block;
@@ -76,7 +76,7 @@ INLINE void multiply(wide sums[][BLOCK_VECTORS], const float *x, ptrdiff_t row_s
         UNROLL
         for (size_t v = 0; v < vectors; v++) {
             held[v] = wide_load(lanes + v * WIDE_LANES);
-            WIDE_OPAQUE(held[v]); /* Or it is loaded again for each row. */
+            WIDE_OPAQUE(held[v]); /* Otherwise it is loaded again for each row. */
         }
         UNROLL
         for (size_t r = 0; r < rows; r++) {
@@ -91,7 +91,7 @@ INLINE void multiply(wide sums[][BLOCK_VECTORS], const float *x, ptrdiff_t row_s
 INLINE const float *head_of(const qrt_attention_args *a, const qrt_attention_operand *of,
                             size_t head, size_t position)
 {
-    return (const float *)of->data + (ptrdiff_t)(head / a->heads_per_key) * of->head +
+    return (const float *)of->data + (ptrdiff_t)(head / a->kv_group_size) * of->head +
            (ptrdiff_t)position * of->position;
 }
 

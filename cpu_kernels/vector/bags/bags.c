@@ -1,4 +1,5 @@
-/* Cuts a table's bags into tiles, its columns into panels, and long bags into blocks. */
+/* The driver of the embedding bag kernel. It cuts a table's bags into tiles, its columns into
+ * panels, and long bags into blocks. parts.h defines the terms. */
 #include "cpu_kernels/vector/bags/sums.h"
 
 #include <math.h>
@@ -21,7 +22,7 @@ typedef struct pooler {
     qrt_summer summer; /* Holds the panel. */
     qrt_tile tile;
     uint32_t ends[TILE_BAGS]; /* Positions in the tile. */
-    float shares[TILE_BAGS];
+    float mean_scales[TILE_BAGS];
     /* Output that needs converting, or that the sweeps would overshoot, goes through `staging`. */
     _Alignas(32) float total[PANEL_COLUMNS], staging[STAGING_FLOATS];
 } pooler;
@@ -47,7 +48,7 @@ static size_t counted_rows(const qrt_tile *tile, size_t at, size_t length)
     return counted;
 }
 
-static float share_of(const pooler *p, size_t counted)
+static float mean_scale_of(const pooler *p, size_t counted)
 {
     return p->batch->pool == QRT_MEAN && counted ? 1 / (float)counted : 1;
 }
@@ -63,7 +64,7 @@ static progress sum_tile(pooler *p, size_t bags, size_t count, bool singles, cha
         return OUT_OF_RANGE;
     const bool mean = p->batch->pool == QRT_MEAN && !singles;
     for (size_t bag = 0, at = 0; mean && bag < bags; at = p->ends[bag++])
-        p->shares[bag] = share_of(p, counted_rows(&p->tile, at, p->ends[bag] - at));
+        p->mean_scales[bag] = mean_scale_of(p, counted_rows(&p->tile, at, p->ends[bag] - at));
     const bool direct = p->batch->out_type == QRT_F32 && !qrt_sums_overshoot(&p->summer);
     const size_t step = direct ? bags : STAGING_FLOATS / p->staging_stride;
     for (size_t first = 0; first < bags; first += step) {
@@ -71,7 +72,7 @@ static progress sum_tile(pooler *p, size_t bags, size_t count, bool singles, cha
                                    .count = min_size(step, bags - first),
                                    .ends = p->ends + first,
                                    .singles = singles,
-                                   .shares = mean ? p->shares + first : NULL,
+                                   .mean_scales = mean ? p->mean_scales + first : NULL,
                                    .out = direct ? (float *)(void *)out : p->staging,
                                    .out_stride =
                                        direct ? p->out_stride / sizeof(float) : p->staging_stride};
@@ -161,9 +162,9 @@ static progress pool_long_bag(pooler *p, int64_t begin, int64_t end, char *out)
     }
     if (!counted)
         fill_total(p, 0);
-    const float share = share_of(p, counted);
+    const float mean_scale = mean_scale_of(p, counted);
     for (size_t j = 0; j < p->summer.columns; j++)
-        p->total[j] *= share;
+        p->total[j] *= mean_scale;
     emit(p, p->total, out, 1);
     return DONE;
 }

@@ -1,4 +1,8 @@
-/* The parts of the bag kernel. A tile of positions becomes row addresses, which sweeps pool. */
+/* The parts of the embedding bag kernel.
+ *
+ * A position is an entry of the indices. A tile of up to 1,024 positions is checked and resolved to
+ * row addresses. A sweep then pools those rows over as many columns as fit in registers, and a
+ * panel is the columns that one pass over the indices covers. */
 #ifndef QRT_CPU_KERNELS_VECTOR_BAGS_PARTS_H
 #define QRT_CPU_KERNELS_VECTOR_BAGS_PARTS_H
 
@@ -18,7 +22,7 @@
 typedef struct qrt_tile {
     const uint8_t *rows[QRT_BLOCK_ROWS + RESOLVED_AHEAD + 8];
     float weights[QRT_BLOCK_ROWS + 8];
-    float least_weight, greatest_weight; /* Magnitudes, of those that are not zero. */
+    float least_weight, greatest_weight; /* Magnitudes of the nonzero weights. */
     bool has_gaps;                       /* Only then is `uncounted` filled in. */
     bool uncounted[QRT_BLOCK_ROWS];
 } qrt_tile;
@@ -30,7 +34,7 @@ static inline const uint8_t *qrt_zero_row(const qrt_bag_table *table)
 
 typedef struct qrt_span {
     size_t bags;  /* 0 if the first bag is longer than a block, or its end is bad. */
-    int64_t end;  /* Of the last bag taken, or else of that first one. */
+    int64_t end;  /* The end of the last bag taken, or else of that first one. */
     bool singles; /* Every bag has one row. */
 } qrt_span;
 
@@ -50,19 +54,19 @@ qrt_bag_outcome qrt_resolve_tile(const qrt_bag_table *table, const qrt_bag_batch
  * share. Fetching a row's lines together, at an even pace, is what keeps the memory busy. */
 typedef struct qrt_bag_run {
     const uint8_t *const *rows;
-    const float *factors; /* Weights times the gain, and times the row's scale once staged. */
-    size_t begin;         /* These index both. */
-    const uint32_t *ends; /* NULL if each bag has one row, in runs that are not staged. */
-    const float *shares;  /* What each bag's sum is multiplied by, or NULL. */
+    const float *factors;     /* Weights times the gain, and times the row's scale once staged. */
+    size_t begin;             /* `begin` and `ends` index `rows` and `factors`. */
+    const uint32_t *ends;     /* NULL if each bag has one row, in runs that are not staged. */
+    const float *mean_scales; /* 1 / count for each bag of a mean, or NULL. */
     size_t bag_count;
     float *out;
     size_t out_stride;
     size_t params_at, ahead;
 
     /* Staged runs only. A bag longer than a chunk takes several. */
-    const float *biases;          /* Each bag's sum of them. */
-    const uint8_t *const *probes; /* The addresses still to prefetch. */
-    float *carry;                 /* The sums between chunks, in the sweeps' own form. */
+    const float *biases;                      /* The sum of each bag's weighted row biases. */
+    const uint8_t *const *prefetch_addresses; /* The addresses still to prefetch. */
+    float *carry; /* The sums between chunks, in the sweeps' own form. */
     bool resumes, finishes;
 } qrt_bag_run;
 
@@ -72,9 +76,9 @@ typedef void (*qrt_sweep_kernel)(qrt_bag_run *run, const qrt_bag_sweep *sweep);
 /* Sweeps take whole groups of vectors. So that none overshoots, the last may overlap another. */
 struct qrt_bag_sweep {
     qrt_sweep_kernel kernel;
-    size_t codes_at;    /* In a row. */
-    size_t column;      /* In `out` and `carry`. */
-    size_t last_column; /* Of its last group, from `column`. */
+    size_t codes_at;    /* Byte offset of its first column in a row. */
+    size_t column;      /* Its first column in `out` and `carry`. */
+    size_t last_column; /* Where its last group starts, counted from `column`. */
 };
 
 INLINE size_t group_columns(qrt_elem type, size_t lanes)
@@ -99,7 +103,7 @@ extern const qrt_sweep_set qrt_sweeps_256, qrt_sweeps_256_zen;
 qrt_bag_outcome qrt_pool_bags(const qrt_bag_args *args, const qrt_sweep_set *sweeps);
 
 /* How many addresses a staged sweep prefetches for each row that it pools. */
-INLINE size_t probes_per_step(qrt_elem type, size_t columns)
+INLINE size_t prefetches_per_row(qrt_elem type, size_t columns)
 {
     return (columns / 8 * qrt_elem_bits(type) + 8 + 63) / 64;
 }
@@ -121,14 +125,14 @@ typedef struct qrt_row_list {
 
 void qrt_decode_rows(const qrt_bag_table *table, const qrt_row_list *list);
 
-/* Raises the one output row to each listed row, but for the row of zeros. */
+/* Max pooling of the listed rows into the one output row. The row of zeros is skipped. */
 void qrt_raise_to_rows(const qrt_bag_table *table, const qrt_row_list *list);
 
 /* Converts pooled rows to the batch's output type. `from` is readable to a multiple of 32. */
 void qrt_emit_rows(const qrt_bag_batch *batch, const float *from, size_t from_stride, char *to,
                    size_t to_stride, size_t rows, size_t columns);
 
-INLINE bool is_coded(qrt_elem type)
+INLINE bool is_quantized_table(qrt_elem type)
 {
     return qrt_elem_bits(type) <= 8;
 }
@@ -143,7 +147,7 @@ INLINE __m256 load_params(const uint8_t *at, bool half)
     return _mm256_cvtph_ps(_mm256_castsi256_si128(halves));
 }
 
-/* In a table group one feature's output rows lie far apart, where no hardware would look. */
+/* In a table group, one feature's output rows lie too far apart for the hardware prefetcher. */
 INLINE void prefetch_output(const float *out, size_t stride, size_t columns)
 {
     const uintptr_t later = (uintptr_t)out + OUTPUT_AHEAD * stride * sizeof *out;
@@ -151,7 +155,8 @@ INLINE void prefetch_output(const float *out, size_t stride, size_t columns)
         PREFETCH_TO_L1(later + at, 0);
 }
 
-/* From both ends inwards, since in order they would set the hardware fetching the next rows. */
+/* Prefetches from both ends inwards. In order, it would start the hardware prefetcher on the rows
+ * that follow. */
 INLINE void prefetch_bytes(const uint8_t *from, size_t count)
 {
     for (size_t at = 0; at == 0 || 2 * at < count + 63; at += 64) {

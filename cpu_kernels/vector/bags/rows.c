@@ -1,11 +1,12 @@
-/* Work that goes a whole row at a time: bags of one, maxima, and output conversion. */
+/* The parts of embedding bags that go a whole row at a time: bags of one row, max pooling, and
+ * conversion of the output. */
 #include "cpu_kernels/vector/bags/parts.h"
 
 /* Eight values, as a bag of one gives them. `bias` is never -0. */
 INLINE __m256 decode(const uint8_t *at, qrt_elem type, bool exact_product, __m256 scale,
                      __m256 bias)
 {
-    if (!is_coded(type))
+    if (!is_quantized_table(type))
         return plus(times(scale, load_floats(at, type)), bias);
     const int bits = (int)qrt_elem_bits(type);
     const __m256i shifts = _mm256_slli_epi32(lane_numbers(), bits / 2);
@@ -16,7 +17,8 @@ INLINE __m256 decode(const uint8_t *at, qrt_elem type, bool exact_product, __m25
     return exact_product ? _mm256_fmadd_ps(scale, codes, bias) : plus(times(scale, codes), bias);
 }
 
-/* With `raise`, the output is readable to a multiple of 8. */
+/* Stores `value`, or with `raise` its maximum with the output, which must then be readable to a
+ * multiple of 8. */
 INLINE void put(float *out, __m256 value, bool raise, size_t count)
 {
     if (raise)
@@ -42,7 +44,7 @@ INLINE void each_row(const qrt_bag_table *table, const qrt_row_list *shared_list
             continue;
         __m256 scale = _mm256_set1_ps(list.weights ? list.weights[i] : 1);
         __m256 bias = _mm256_setzero_ps();
-        if (is_coded(type)) {
+        if (is_quantized_table(type)) {
             const __m256 params = times(scale, load_params(row + params_at, half));
             scale = _mm256_moveldup_ps(params);
             bias = plus(bias, _mm256_movehdup_ps(params));
@@ -61,8 +63,8 @@ INLINE void each_row(const qrt_bag_table *table, const qrt_row_list *shared_list
     }
 }
 
-INLINE void each_coded_row(const qrt_bag_table *table, const qrt_row_list *list, qrt_elem type,
-                           bool raise)
+INLINE void each_quantized_row(const qrt_bag_table *table, const qrt_row_list *list, qrt_elem type,
+                               bool raise)
 {
     if (table->half_params && !list->weights)
         each_row(table, list, type, true, raise);
@@ -74,13 +76,13 @@ INLINE void by_type(const qrt_bag_table *table, const qrt_row_list *list, bool r
 {
     switch (table->type) {
     case QRT_U8:
-        each_coded_row(table, list, QRT_U8, raise);
+        each_quantized_row(table, list, QRT_U8, raise);
         break;
     case QRT_U4:
-        each_coded_row(table, list, QRT_U4, raise);
+        each_quantized_row(table, list, QRT_U4, raise);
         break;
     case QRT_U2:
-        each_coded_row(table, list, QRT_U2, raise);
+        each_quantized_row(table, list, QRT_U2, raise);
         break;
     case QRT_F16:
         each_row(table, list, QRT_F16, false, raise);

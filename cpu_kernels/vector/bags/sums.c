@@ -1,21 +1,23 @@
+/* Plans the sweeps that sum a tile of embedding bags, and stages the rows of wide tables for them.
+ */
 #include "cpu_kernels/vector/bags/sums.h"
 
 #define MAX_DIRECT_SWEEPS 3
 #define DIRECT_RUN_BYTES 12288u
 
-/* Spreads the probes evenly over the panel's bytes of a row: staging fetches its first, and the
- * last is at the row's bias. They alternate between the ends, since in order they would set the
- * hardware fetching the next rows. */
-static void plan_probes(qrt_summer *s)
+/* Spreads a row's prefetches evenly over the panel's bytes: staging prefetches the first byte, and
+ * the last prefetch is at the row's bias. They alternate between the ends, since in order they
+ * would start the hardware prefetcher on the rows that follow. */
+static void plan_prefetches(qrt_summer *s)
 {
     const size_t bits = qrt_elem_bits(s->table->type), first = s->first_column * bits / 8;
-    const size_t last_byte = s->table->stride - 1, count = s->probe_count;
+    const size_t last_byte = s->table->stride - 1, count = s->prefetch_count;
     const bool ends_row = s->first_column + s->columns == s->table->dim;
     const size_t span = ends_row ? last_byte - first : s->columns * bits / 8;
     const size_t gap = span * 256 / (count ? count : 1);
     for (size_t i = 0; i < count + 3; i++) {
         const size_t nth = i % 2 ? 1 + i / 2 : count - i / 2;
-        s->probe_offsets[i] = i && i < count ? first + nth * gap / 256 : last_byte;
+        s->prefetch_offsets[i] = i && i < count ? first + nth * gap / 256 : last_byte;
     }
 }
 
@@ -36,7 +38,7 @@ static void plan_sweeps(qrt_summer *s, bool denormal)
     s->sweep_count = count;
     s->denormal = denormal;
     s->staged = is_worth_staging(s->table, most);
-    s->probe_count = 0;
+    s->prefetch_count = 0;
     size_t column = 0;
     for (uint32_t i = 0; i < count; i++) {
         const size_t width = (size_t)(groups / count + (i < groups % count)) * group;
@@ -44,11 +46,11 @@ static void plan_sweeps(qrt_summer *s, bool denormal)
         s->sweeps[i] = (qrt_bag_sweep){s->set->find(s->table, width / lanes, s->staged, denormal),
                                        (s->first_column + column) * qrt_elem_bits(type) / 8, column,
                                        kept - group};
-        s->probe_count += probes_per_step(type, width);
+        s->prefetch_count += prefetches_per_row(type, width);
         column += width;
     }
     if (s->staged)
-        plan_probes(s);
+        plan_prefetches(s);
 }
 
 bool qrt_plan_sums(qrt_summer *summer, qrt_tile *tile, size_t count, bool weighted)
@@ -57,10 +59,10 @@ bool qrt_plan_sums(qrt_summer *summer, qrt_tile *tile, size_t count, bool weight
     const qrt_bag_table *table = summer->table;
     const double greatest = (double)table->max_param * tile->greatest_weight;
     const double least = (double)table->min_param * tile->least_weight;
-    if (is_coded(table->type) && greatest >= 0x1p92)
+    if (is_quantized_table(table->type) && greatest >= 0x1p92)
         return false;
     /* Within these bounds the gain overflows nothing, and the scaled sums keep all their bits. */
-    const bool denormal = summer->set->may_use_denormals && is_coded(table->type) &&
+    const bool denormal = summer->set->may_use_denormals && is_quantized_table(table->type) &&
                           greatest < 0x1p26 && least >= 0x1p-72 && tile->greatest_weight < 0x1p31f;
     if (!summer->sweep_count || denormal != summer->denormal)
         plan_sweeps(summer, denormal);
@@ -76,20 +78,21 @@ INLINE void stage_rows(qrt_summer *s, const qrt_bag_run *run, qrt_elem source)
 {
     const uint8_t *const *rows = run->rows;
     const float *weights = run->factors;
-    const size_t params_at = run->params_at, probe_count = s->probe_count;
+    const size_t params_at = run->params_at, prefetch_count = s->prefetch_count;
     const size_t first_byte = s->sweeps[0].codes_at;
-    const __m256i first_offsets = load_256(s->probe_offsets);
-    const uint8_t **probes = s->probes;
+    const __m256i first_offsets = load_256(s->prefetch_offsets);
+    const uint8_t **prefetch_addresses = s->prefetch_addresses;
     for (size_t bag = 0, i = run->begin; bag < run->bag_count; bag++) {
         __m128 sums = _mm_setzero_ps();
-        for (const size_t end = run->ends[bag]; i < end; i++, probes += probe_count) {
+        for (const size_t end = run->ends[bag]; i < end;
+             i++, prefetch_addresses += prefetch_count) {
             /* Close together, so that the rows' page walks overlap. */
             __builtin_prefetch(rows[i + RESOLVED_AHEAD] + first_byte);
-            const __m256i coming = broadcast_64(rows + i + AHEAD);
-            store_bytes(probes, _mm256_add_epi64(coming, first_offsets), 32);
-            for (size_t n = 4; n < probe_count; n += 4)
-                store_bytes(probes + n, _mm256_add_epi64(coming, load_256(s->probe_offsets + n)),
-                            32);
+            const __m256i prefetch_rows = broadcast_64(rows + i + AHEAD);
+            store_bytes(prefetch_addresses, _mm256_add_epi64(prefetch_rows, first_offsets), 32);
+            for (size_t n = 4; n < prefetch_count; n += 4)
+                store_bytes(prefetch_addresses + n,
+                            _mm256_add_epi64(prefetch_rows, load_256(s->prefetch_offsets + n)), 32);
             __m128 params = _mm_broadcast_ss(weights + i);
             if (source != QRT_U8) {
                 params *= source == QRT_F16 ? _mm_cvtph_ps(_mm_loadu_si32(rows[i] + params_at))
@@ -111,14 +114,14 @@ static void run_sweeps(const qrt_summer *s, qrt_bag_run *run)
 static void run_staged(qrt_summer *s, const qrt_tile *tile, qrt_bag_run *run)
 {
     run->factors = tile->weights;
-    if (!is_coded(s->table->type))
+    if (!is_quantized_table(s->table->type))
         stage_rows(s, run, QRT_U8);
     else if (s->table->half_params)
         stage_rows(s, run, QRT_F16);
     else
         stage_rows(s, run, QRT_F32);
     run->factors = s->scales;
-    run->probes = s->probes;
+    run->prefetch_addresses = s->prefetch_addresses;
     run_sweeps(s, run);
 }
 
@@ -134,19 +137,19 @@ void qrt_sum_bags(qrt_summer *summer, const qrt_tile *tile, const qrt_bag_list *
                        .carry = summer->carry};
     if (summer->sweep_count == 1 && !summer->staged) {
         run.ends = bags->singles ? NULL : bags->ends;
-        run.shares = bags->shares;
+        run.mean_scales = bags->mean_scales;
         run.bag_count = bags->count;
         run.out = bags->out;
         run_sweeps(summer, &run);
         return;
     }
-    /* Later sweeps must find the rows of a run still in the first-level cache. */
+    /* Later sweeps must find the rows of a run still in L1. */
     const size_t room =
         summer->staged ? QRT_CHUNK_ROWS : DIRECT_RUN_BYTES / (uint32_t)summer->table->stride;
     for (size_t bag = 0; bag < bags->count;) {
         const uint32_t limit = (uint32_t)(run.begin + room);
         run.ends = bags->ends + bag;
-        run.shares = bags->shares ? bags->shares + bag : NULL;
+        run.mean_scales = bags->mean_scales ? bags->mean_scales + bag : NULL;
         run.out = bags->out + bag * bags->out_stride;
         run.bag_count = 1;
         const size_t most = run.resumes ? 1 : min_size(bags->count - bag, room);

@@ -8,7 +8,7 @@
 #define PANEL_COLUMNS 1152
 #define MAX_SWEEPS (PANEL_COLUMNS / 8 / MAX_VECTORS)
 /* A float32 panel's cache lines, one more for each sweep, and room to round up to a vector. */
-#define MAX_PROBES (PANEL_COLUMNS / 16 + MAX_SWEEPS + 4)
+#define MAX_PREFETCHES (PANEL_COLUMNS / 16 + MAX_SWEEPS + 4)
 
 typedef struct qrt_summer {
     const qrt_bag_table *table;
@@ -16,13 +16,13 @@ typedef struct qrt_summer {
     const qrt_sweep_set *set;
 
     /* Planned for the current tile. `sweep_count` starts at 0 for each panel. */
-    size_t sweep_count, probe_count;
+    size_t sweep_count, prefetch_count;
     bool staged, denormal;
     qrt_bag_sweep sweeps[MAX_SWEEPS];
-    uint64_t probe_offsets[MAX_PROBES];
+    uint64_t prefetch_offsets[MAX_PREFETCHES];
 
     float scales[QRT_BLOCK_ROWS], biases[QRT_CHUNK_ROWS];
-    const uint8_t *probes[QRT_CHUNK_ROWS * MAX_PROBES];
+    const uint8_t *prefetch_addresses[QRT_CHUNK_ROWS * MAX_PREFETCHES];
     _Alignas(64) float carry[PANEL_COLUMNS];
 } qrt_summer;
 
@@ -37,11 +37,11 @@ static inline bool qrt_sums_overshoot(const qrt_summer *s)
  * overflow. */
 bool qrt_plan_sums(qrt_summer *summer, qrt_tile *tile, size_t count, bool weighted);
 
-/* Bags that start at position `at` of a tile, each to be summed and multiplied by its share. */
+/* Bags that start at position `at` of a tile. Each is summed, and for a mean then scaled. */
 typedef struct qrt_bag_list {
     size_t at, count;
-    const uint32_t *ends; /* Positions in the tile. */
-    const float *shares;  /* Or NULL. */
+    const uint32_t *ends;     /* Positions in the tile. */
+    const float *mean_scales; /* 1 / count for each bag of a mean, or NULL. */
     float *out;
     size_t out_stride;
     bool singles; /* Every bag has one row. */

@@ -1,29 +1,33 @@
-/* The loops of a sweep, at any vector width. The file that includes this has defined, for a
- * `variant`:
+/* The inner loops of embedding bags, at any vector width. A sweep pools a run of bags over as many
+ * columns as fit in registers: sum += weight * scale * code for each row. The rows' weighted biases
+ * are summed separately, and added after each chunk of QRT_CHUNK_ROWS rows.
+ *
+ * The file that includes this has defined, for a `variant` (see sweep_variant.h):
  *
  * load_values       one vector of a row's columns, as floats
  * load_row_params   the row's (scale, bias) in each pair of lanes
  * code_of_one       what load_values() gives for a code of 1
- * add_last_bias     a finished sum
+ * add_last_bias     a sum plus its last bias, with any scaling of the lanes undone
  * in_column_order   one vector of finished sums, ready to store */
 #ifndef QRT_CPU_KERNELS_VECTOR_BAGS_SWEEP_LOOPS_H
 #define QRT_CPU_KERNELS_VECTOR_BAGS_SWEEP_LOOPS_H
 
 #include "cpu_kernels/vector/bags/sweep_variant.h"
 
-/* `params_at` counts from `codes`. */
+/* Prefetches a row's codes, scale and bias. `params_at` is the scale's byte offset from `codes`. */
 INLINE void prefetch_row(const uint8_t *codes, size_t params_at, variant k)
 {
-    const size_t param_bytes = !is_coded(k.type) ? 0 : k.source == FLOAT16_IN_ROW ? 4 : 8;
+    const size_t param_bytes = !is_quantized_table(k.type) ? 0 : k.source == FLOAT16_IN_ROW ? 4 : 8;
     UNROLL
     for (size_t at = 0; at + 1 < vector_bytes(k) * k.vectors + param_bytes; at += 64)
         __builtin_prefetch(codes + (at ? min_size(at, params_at - 1) : 0));
     __builtin_prefetch(codes + params_at + param_bytes - 1);
 }
 
-/* What a sweep needs for each row and bag. */
+/* A sweep's state. The `_at` fields are byte offsets: `codes_at` of its first column within a row,
+ * and from there `last_at` of its last group of vectors and `params_at` of the scale and bias. */
 typedef struct row_walk {
-    const uint8_t *const *rows, *const *coming, *const *probes;
+    const uint8_t *const *rows, *const *prefetch_rows, *const *prefetch_addresses;
     const float *factors;
     size_t codes_at, last_at, params_at;
     float *out;
@@ -33,19 +37,19 @@ typedef struct row_walk {
 /* Adds rows [i, end) to the sums. Unless the run is staged, it returns the sum of their biases. */
 INLINE wide add_rows(row_walk *w, size_t i, size_t end, wide *sums, variant k)
 {
-    const size_t probe_count =
-        k.source == STAGED ? probes_per_step(k.type, WIDE_LANES * k.vectors) : 0;
+    const size_t prefetch_count =
+        k.source == STAGED ? prefetches_per_row(k.type, WIDE_LANES * k.vectors) : 0;
     wide params = WIDE(setzero_ps)();
     for (; i < end; i++) {
         const uint8_t *codes = w->rows[i] + w->codes_at;
         OPAQUE(codes);
         wide scale = wide_broadcast(w->factors + i);
         if (k.source != STAGED)
-            prefetch_row(w->coming[i] + w->codes_at, w->params_at, k);
+            prefetch_row(w->prefetch_rows[i] + w->codes_at, w->params_at, k);
         UNROLL
-        for (size_t n = 0; n < probe_count; n++)
-            __builtin_prefetch(*w->probes++);
-        if (k.source != STAGED && is_coded(k.type)) {
+        for (size_t n = 0; n < prefetch_count; n++)
+            __builtin_prefetch(*w->prefetch_addresses++);
+        if (k.source != STAGED && is_quantized_table(k.type)) {
             const wide weighted = WIDE(mul_ps)(scale, load_row_params(codes + w->params_at, k));
             params = WIDE(add_ps)(params, weighted);
             WIDE_OPAQUE(params);
@@ -65,8 +69,8 @@ INLINE void add_bias(wide *sums, wide bias, variant k)
         sums[v] = WIDE(fmadd_ps)(bias, code_of_one(k), sums[v]);
 }
 
-/* `share` may be NULL. */
-INLINE void store_bag(row_walk *w, wide *sums, wide bias, const float *share, variant k)
+/* Adds the last bias and stores one bag's sums. `mean_scale` points to 1 / count, or is NULL. */
+INLINE void store_bag(row_walk *w, wide *sums, wide bias, const float *mean_scale, variant k)
 {
     float *out = w->out;
     w->out += w->out_stride;
@@ -74,17 +78,17 @@ INLINE void store_bag(row_walk *w, wide *sums, wide bias, const float *share, va
     UNROLL
     for (size_t v = 0; v < k.vectors; v++)
         sums[v] = add_last_bias(sums[v], bias, k);
-    if (share) {
+    if (mean_scale) {
         UNROLL
         for (size_t v = 0; v < k.vectors; v++)
-            sums[v] = WIDE(mul_ps)(sums[v], wide_broadcast(share));
+            sums[v] = WIDE(mul_ps)(sums[v], wide_broadcast(mean_scale));
     }
     UNROLL
     for (size_t v = 0; v < k.vectors; v++)
         WIDE(storeu_ps)
-        (out + (in_last_group(v, k) ? w->last_column + v % vectors_in_group(k) * WIDE_LANES
-                                    : v * WIDE_LANES),
-         in_column_order(sums, v, k));
+    (out + (in_last_group(v, k) ? w->last_column + v % vectors_in_group(k) * WIDE_LANES
+                                : v * WIDE_LANES),
+     in_column_order(sums, v, k));
 }
 
 INLINE void clear_sums(wide *sums, variant k)
@@ -94,15 +98,15 @@ INLINE void clear_sums(wide *sums, variant k)
         sums[v] = WIDE(setzero_ps)();
 }
 
-/* Rows [i, end) are at most a chunk. */
-INLINE void pool_short_bag(row_walk *w, size_t i, size_t end, const float *share, variant k)
+/* Pools a bag of at most QRT_CHUNK_ROWS rows, whose biases are added once. */
+INLINE void pool_short_bag(row_walk *w, size_t i, size_t end, const float *mean_scale, variant k)
 {
     wide sums[MAX_VECTORS];
     clear_sums(sums, k);
-    store_bag(w, sums, add_rows(w, i, end, sums, k), share, k);
+    store_bag(w, sums, add_rows(w, i, end, sums, k), mean_scale, k);
 }
 
-INLINE void pool_any_bag(row_walk *w, size_t i, size_t end, const float *share, variant k)
+INLINE void pool_any_bag(row_walk *w, size_t i, size_t end, const float *mean_scale, variant k)
 {
     wide sums[MAX_VECTORS], bias;
     clear_sums(sums, k);
@@ -112,10 +116,11 @@ INLINE void pool_any_bag(row_walk *w, size_t i, size_t end, const float *share, 
             break;
         add_bias(sums, bias, k);
     }
-    store_bag(w, sums, bias, share, k);
+    store_bag(w, sums, bias, mean_scale, k);
 }
 
-/* Short bags are mostly overhead, so they get loops that hold nothing else. */
+/* Pools bags, reading each scale and bias from its row. Short bags are mostly overhead, so they get
+ * loops that hold nothing else. */
 INLINE void pool_direct(row_walk *w, const qrt_bag_run *run, variant k)
 {
     size_t i = run->begin;
@@ -125,12 +130,15 @@ INLINE void pool_direct(row_walk *w, const qrt_bag_run *run, variant k)
         return;
     }
     const uint32_t *ends = run->ends, *const last = ends + run->bag_count;
-    for (; !run->shares && ends < last && *ends <= i + QRT_CHUNK_ROWS; i = *ends++)
+    for (; !run->mean_scales && ends < last && *ends <= i + QRT_CHUNK_ROWS; i = *ends++)
         pool_short_bag(w, i, *ends, NULL, k);
     for (; ends < last; i = *ends++)
-        pool_any_bag(w, i, *ends, run->shares ? run->shares + (ends - run->ends) : NULL, k);
+        pool_any_bag(w, i, *ends, run->mean_scales ? run->mean_scales + (ends - run->ends) : NULL,
+                     k);
 }
 
+/* Pools bags whose scales and biases were read beforehand (staged). `carry` holds the sums of a bag
+ * that is longer than a chunk. */
 INLINE void pool_staged(row_walk *w, const qrt_bag_run *run, float *carry, variant k)
 {
     for (size_t bag = 0, i = run->begin; bag < run->bag_count; i = run->ends[bag++]) {
@@ -141,7 +149,7 @@ INLINE void pool_staged(row_walk *w, const qrt_bag_run *run, float *carry, varia
         add_rows(w, i, run->ends[bag], sums, k);
         const wide bias = wide_broadcast(run->biases + bag);
         if (run->finishes) {
-            store_bag(w, sums, bias, run->shares ? run->shares + bag : NULL, k);
+            store_bag(w, sums, bias, run->mean_scales ? run->mean_scales + bag : NULL, k);
             continue;
         }
         add_bias(sums, bias, k);
@@ -156,8 +164,8 @@ INLINE void run_sweep(qrt_bag_run *restrict run, const qrt_bag_sweep *sweep, var
     /* A sweep of one group has no other to overlap. */
     const size_t last_column = k.vectors > vectors_in_group(k) ? sweep->last_column : 0;
     row_walk w = {.rows = run->rows,
-                  .coming = run->rows + run->ahead,
-                  .probes = run->probes,
+                  .prefetch_rows = run->rows + run->ahead,
+                  .prefetch_addresses = run->prefetch_addresses,
                   .factors = run->factors,
                   .codes_at = sweep->codes_at,
                   .last_at = last_column * qrt_elem_bits(k.type) / 8,
@@ -169,7 +177,7 @@ INLINE void run_sweep(qrt_bag_run *restrict run, const qrt_bag_sweep *sweep, var
         pool_staged(&w, run, run->carry + sweep->column, k);
     else
         pool_direct(&w, run, k);
-    run->probes = w.probes;
+    run->prefetch_addresses = w.prefetch_addresses;
 }
 
 #define DEFINE(vectors, name, type, source, denormal)                                              \

@@ -40,7 +40,7 @@ INLINE __m256 load_values(const uint8_t *codes, size_t last_at, size_t v, varian
 {
     const size_t bits = qrt_elem_bits(k.type), half = v % vectors_in_group(k);
     const uint8_t *group = in_last_group(v, k) ? codes + last_at : codes + (v - half) * bits;
-    if (!is_coded(k.type))
+    if (!is_quantized_table(k.type))
         return load_floats(group + half * bits, k.type);
     if (k.type == QRT_U8)
         return as_floats(in_last_group(v | 1, k) || k.vectors > MAX_VECTORS - 2
@@ -64,7 +64,7 @@ INLINE __m256 code_of_one(variant k)
     return as_floats(unit_bits(k.type), k.denormal);
 }
 
-/* Also undoes the powers of two. The inverse of one has the mirrored exponent. */
+/* Adds the bias, and undoes each lane's power of two, whose inverse has the mirrored exponent. */
 INLINE __m256 add_last_bias(__m256 sum, __m256 bias, variant k)
 {
     const __m256i mirror = _mm256_set1_epi32((int)((2 * 127u + (k.denormal ? 53 : 0)) << 23));

@@ -1,5 +1,5 @@
-/* bmm: b is packed in panels, a is broadcast from where it lies, and the chains of fma continue
- * through y from one block of depth to the next. */
+/* Batched float GEMM. b is packed in panels, a is broadcast in place, and the chains of fma
+ * continue through y from one block of the depth to the next. */
 #include "cpu_kernels/bmm.h"
 
 #include "cpu_kernels/microkernels.h"
@@ -9,16 +9,16 @@
 #define PANEL QRT_BMM_PANEL
 #define LINE_FLOATS 16
 #define LINE_BYTES 64
-/* A matrix up to this size is fetched while the one before it is multiplied. */
+/* A matrix up to this size is prefetched while the one before it is multiplied. */
 #define MOST_PREFETCHED_FLOATS 32768
 
-#define STEPS_PER_FETCH 3
+#define STEPS_PER_PREFETCH 3
 
-/* Two runs of lines to fetch. */
-typedef struct upcoming {
+/* Two runs of cache lines to prefetch, `apart` bytes from each other. */
+typedef struct prefetch_runs {
     uintptr_t at, apart;
     size_t lines;
-} upcoming;
+} prefetch_runs;
 
 typedef struct tile {
     qrt_bmm_operand a;
@@ -27,7 +27,7 @@ typedef struct tile {
     float *y;
     size_t y_row, columns, depth;
     bool continues;
-    upcoming next;
+    prefetch_runs next;
 } tile;
 
 INLINE const float *address(const qrt_bmm_operand *of, size_t outer, size_t depth)
@@ -73,20 +73,20 @@ INLINE void multiply(tile *t, int rows, int vectors)
     const float *b = t->b;
     ptrdiff_t a_at = 0;
     step(sums, a, a_at, b, rows, vectors);
-    const size_t lines = min_size(t->next.lines, (t->depth - 1) / STEPS_PER_FETCH);
+    const size_t lines = min_size(t->next.lines, (t->depth - 1) / STEPS_PER_PREFETCH);
     const uintptr_t end = t->next.at + lines * LINE_BYTES, apart = t->next.apart;
     for (uintptr_t line = t->next.at; line != end; line += LINE_BYTES) {
         PREFETCH_TO_L2(line, 0);
         PREFETCH_TO_L2(line + apart, 0);
         UNROLL
-        for (int k = 0; k < STEPS_PER_FETCH; k++) {
+        for (int k = 0; k < STEPS_PER_PREFETCH; k++) {
             OPAQUE(a_at);
             OPAQUE(b);
             step(sums, a, a_at += a_depth, b += b_depth, rows, vectors);
         }
     }
-    t->next = (upcoming){end, apart, t->next.lines - lines};
-    for (size_t k = t->depth - 1 - STEPS_PER_FETCH * lines; k; k--)
+    t->next = (prefetch_runs){end, apart, t->next.lines - lines};
+    for (size_t k = t->depth - 1 - STEPS_PER_PREFETCH * lines; k; k--)
         step(sums, a, a_at += a_depth, b += b_depth, rows, vectors);
     UNROLL
     for (int r = 0; r < rows; r++) {
@@ -149,7 +149,7 @@ INLINE __m256 load_across(const float *const c[8], ptrdiff_t at)
                           c[7][at]);
 }
 
-/* One row by a panel of a transposed b, which is used once and so not packed. */
+/* GEMV: one row by a panel of a transposed b, which is used once and so is not packed. */
 static void multiply_row(const qrt_bmm_args *args, size_t first_column)
 {
     const float *columns[8];
@@ -186,7 +186,7 @@ static void multiply_row(const qrt_bmm_args *args, size_t first_column)
     _mm256_storeu_ps(args->y + first_column + 8, sums[1]);
 }
 
-/* Half a panel. Lanes past `width` repeat the last column. */
+/* Packs half a panel, which is 8 columns. Lanes past `width` repeat the last column. */
 static void pack_strided(const qrt_bmm_operand *from, size_t width, size_t depth, float *to)
 {
     const float *columns[8];
@@ -290,7 +290,8 @@ static void multiply_block(product *p, size_t first_column, size_t width, size_t
             tile_rows(p->symmetric ? min_size(PANEL - m % PANEL, args->rows - m) : args->rows - m);
         t->a = args->a;
         t->a.data = address(&args->a, m, first_step);
-        if (t->a.depth != 1 && width > 2 * (size_t)PANEL) { /* Its lines could share a cache set. */
+        /* Packed, since its strided values could all fall in one cache set. */
+        if (t->a.depth != 1 && width > 2 * (size_t)PANEL) {
             pack(t->a, rows, t->depth, packed_a);
             t->a = (qrt_bmm_operand){packed_a, 0, 1, PANEL};
         }
@@ -348,16 +349,16 @@ static size_t prefetched_floats(const qrt_bmm_operand *of, size_t extent, size_t
 }
 
 /* Two runs of equal length that cover the matrices at which `args` points. */
-static upcoming plan_prefetch(const qrt_bmm_args *args, bool symmetric)
+static prefetch_runs plan_prefetch(const qrt_bmm_args *args, bool symmetric)
 {
     const size_t a = prefetched_floats(&args->a, args->rows, args->depth);
     const size_t b = symmetric ? 0 : prefetched_floats(&args->b, args->columns, args->depth);
     const uintptr_t a_at = (uintptr_t)args->a.data, b_at = (uintptr_t)args->b.data;
     if (a == b)
-        return (upcoming){a_at, b_at - a_at, a / LINE_FLOATS};
+        return (prefetch_runs){a_at, b_at - a_at, a / LINE_FLOATS};
     const uintptr_t larger = a > b ? a_at : b_at;
     const size_t lines = ((a > b ? a : b) / LINE_FLOATS + 1) / 2;
-    return (upcoming){larger, lines * LINE_BYTES, lines};
+    return (prefetch_runs){larger, lines * LINE_BYTES, lines};
 }
 
 /* Eight dot products, one in each lane. */

@@ -1,14 +1,16 @@
-/* Depthwise convolution, a strip of 32 channels at a time. A row of the plan is a line of pixels.
+/* The driver of depthwise convolution, a strip of 32 channels at a time. A line is one row of an
+ * image, and a band is the run of output lines that one task computes.
  *
- * Each line of input is staged once, padded, in a ring that holds the lines under the kernel. Its
- * columns are dealt into as many planes as the stride, so that every tap reads one plain run. A
- * last strip of codes with at most 16 channels takes two pixels to a vector. */
+ * Each input line is copied (staged) once, with padding, into a ring buffer that holds the lines
+ * under the kernel. Its columns are de-interleaved into `stride` planes, so that every tap reads
+ * contiguous memory. A last 8-bit strip of at most 16 channels takes two pixels to a vector. */
 #include "cpu_kernels/vector/dense/parts.h"
 
 #define LANES QRT_STRIP_LANES
 #define BAND_BYTES ((size_t)128 << 10)
 #define LEAST_BAND 14
-/* Sums are finished once there are this many, so that short lines share the cost of the call. */
+/* The epilogue runs once this many pixels are ready, so that short lines share the cost of a
+ * call. */
 #define FINISHED_PIXELS ((size_t)48)
 /* Past these, staging would be mostly waste, and could take any amount of memory. */
 #define MOST_STRIDE 8
@@ -32,7 +34,7 @@ static size_t packed_bytes(const qrt_dense_args *a)
     return ceil_div(a->groups, LANES) * strip_weight_bytes(a);
 }
 
-/* Of one pixel, in the strip that starts at `channel`. */
+/* Lanes that one pixel takes, in the strip that starts at `channel`. */
 static size_t lanes_of(const qrt_dense_args *a, size_t channel)
 {
     return a->weight_type != QRT_F32 && a->groups - channel <= LANES / 2 ? LANES / 2 : LANES;
@@ -66,11 +68,12 @@ static room room_for(const qrt_dense_args *a)
     room r = {.slots = 1, .plane_pixels = width + span_of(&a->width) / stride + 1};
     while (r.slots < span_of(&a->height))
         r.slots *= 2;
-    r.line_bytes = whole_lines(stride * r.plane_pixels * LANES * element_bytes(a->in_type));
+    r.line_bytes =
+        round_up_to_cache_line(stride * r.plane_pixels * LANES * element_bytes(a->in_type));
     r.sums_at = (r.slots + 1) * r.line_bytes;
     r.taps_at = r.sums_at + (FINISHED_PIXELS + width + 1) * LANES * sizeof(int32_t);
     r.offsets_at = r.taps_at + (depth_of(a) + 1) * sizeof(char *);
-    r.bytes = whole_lines(r.offsets_at + (size_t)a->width.kernel * sizeof(size_t));
+    r.bytes = round_up_to_cache_line(r.offsets_at + (size_t)a->width.kernel * sizeof(size_t));
     return r;
 }
 
@@ -97,7 +100,7 @@ static qrt_dense_plan plan(const qrt_dense_args *a, size_t threads)
 
 /* A plane's pixels that are not padding. */
 typedef struct plane_run {
-    size_t from, to, count; /* The first two in bytes, from the starts of the lines. */
+    size_t from, to, count; /* The offsets are in bytes, within the input and staged lines. */
 } plane_run;
 
 typedef struct stage {
@@ -105,7 +108,7 @@ typedef struct stage {
     char *ring;
     size_t pixel_bytes;
     plane_run runs[MOST_STRIDE];
-    size_t *offsets; /* Of each column of the kernel, within a staged line. */
+    size_t *offsets; /* Byte offset of each kernel column within a staged line. */
 } stage;
 
 /* Fills the ring with padding, which staging then leaves alone. */

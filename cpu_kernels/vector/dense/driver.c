@@ -1,7 +1,8 @@
-/* The choice of a method, and the blocked driver that cuts a product for caches and threads. */
+/* The choice of a method for a layer, and the driver that blocks a GEMM for caches and threads. A
+ * grain is the smallest number of rows or columns that a block can have. */
 #include "cpu_kernels/vector/dense/parts.h"
 
-/* Threads share columns in units that the last step stores whole. */
+/* Threads divide the columns in units that the epilogue stores whole. */
 #define COLUMN_GRAIN ((size_t)32)
 /* Gathering a row takes about as long as computing this many of its columns. */
 #define GATHER_COLUMNS 12
@@ -54,10 +55,10 @@ static double cut_blocks(const qrt_dense_args *a, const scheme *s, size_t thread
     return (double)(2 * grains + blocks) * (double)(columns + gathers * GATHER_COLUMNS);
 }
 
-/* A dynamic layer's codes follow this much of the scratch. */
+/* Bytes of scratch for one block. A dynamic layer's quantized rows follow them. */
 static size_t block_bytes(const scheme *s, size_t grains)
 {
-    return whole_lines(grains * (s->tile_bytes + s->sum_bytes) + s->spare_bytes);
+    return round_up_to_cache_line(grains * (s->tile_bytes + s->sum_bytes) + s->spare_bytes);
 }
 
 qrt_dense_plan qrt_dense_plan_blocks(const qrt_dense_args *a, size_t threads)
@@ -89,7 +90,8 @@ qrt_dense_args qrt_dense_over_codes(const qrt_coded_rows *rows)
     a.x = rows->memory;
     a.x_end = a.codings = qrt_codings_of(rows);
     a.in_stride = qrt_coded_pitch(&a);
-    /* The sums are of the codes as uint8, and finishing takes out each row's zero point. */
+    /* The sums are of the codes as uint8, and the epilogue compensates for each row's zero
+     * point. */
     a.in_type = a.microkernels->signed_codes ? QRT_I8 : QRT_U8;
     a.in_zero_point = a.microkernels->signed_codes ? INT8_MIN : 0;
     if (a.row_map) {

@@ -1,10 +1,11 @@
-/* Finishes the sums of layers with few outputs. */
+/* The epilogue for layers with few output channels, whose sums and outputs are contiguous. */
 #include "cpu_kernels/vector/dense/parts.h"
 
 #define COLUMNS ((size_t)32)
 #define MOST_JOINED_COLUMNS 16
 
-/* Neighbouring pixels are joined into wide ones, whose factors and terms repeat. */
+/* Neighbouring pixels are treated as one wide pixel with repeated alpha and beta, to fill
+ * vectors. */
 void qrt_dense_finish_gapless(const qrt_dense_args *a, qrt_sum_block block)
 {
     const size_t columns = block.columns;

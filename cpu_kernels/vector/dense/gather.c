@@ -1,4 +1,4 @@
-/* Gathers rows and convolution windows as plain rows. */
+/* im2col: copies each output pixel's window into one row, with no change of type. */
 #include "cpu_kernels/vector/dense/windows.h"
 
 /* These three may write up to 31 bytes too many, and the first reads as many. */
@@ -91,7 +91,7 @@ INLINE void put_plain_windows(const qrt_dense_args *a, const char *x, cursor *at
 INLINE void gather(const qrt_dense_args *a, size_t group, size_t first_pixel, size_t rows, char *to,
                    size_t pitch, qrt_elem type)
 {
-    const qrt_dense_args copy = *a; /* Which the stores cannot touch. */
+    const qrt_dense_args copy = *a; /* A local copy, which the stores cannot alias. */
     const size_t size = element_bytes(type);
     const char *x = (const char *)a->x + group * a->inputs * size;
     if (is_pointwise(a)) {

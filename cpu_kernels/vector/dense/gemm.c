@@ -1,5 +1,6 @@
-/* Any layer as one matrix product for each group, on the instruction set's own microkernel. A row
- * is an output pixel's window, which is read where it lies if it can be. */
+/* Any layer as one GEMM for each group, on the instruction set's own microkernel. A row is an
+ * output pixel's window. Linear and 1x1 layers are read in place if they can be, and the rest take
+ * im2col. */
 #include "cpu_kernels/vector/dense/parts.h"
 
 #define STRIP ((size_t)64)
@@ -8,7 +9,7 @@
 #define BLOCK_BYTES ((size_t)256 << 10)
 #define LEAST_BLOCK_TILES 8
 #define MOST_BLOCK_TILES 32
-/* Sums are finished while they are still in L1. */
+/* The epilogue runs after this many rows, while their sums are still in L1. */
 #define FINISHED_ROWS (8 * QRT_TILE_ROWS)
 /* A strip's weights for so many words stay in L2 while the rows pass over them. */
 #define SLICE_WORDS ((size_t)512)
@@ -38,10 +39,10 @@ static void pack(const qrt_dense_args *a, void *zeroed)
     pack_panels(a, zeroed, panel_bytes(a), 4);
 }
 
-/* Of a gathered window. An odd number of lines spreads the rows over the cache's sets. */
+/* Bytes between im2col rows. An odd number of cache lines avoids set conflicts. */
 static size_t row_bytes(const qrt_dense_args *a)
 {
-    return whole_lines(window_bytes(a) + VECTOR_BYTES) | 64;
+    return round_up_to_cache_line(window_bytes(a) + VECTOR_BYTES) | 64;
 }
 
 /* The block's rows as the input holds them, or NULL if they must be gathered. */
@@ -94,7 +95,7 @@ static void compute(const qrt_dense_args *a, const row_block *b, size_t column, 
 {
     const char *const in_place = rows_in_place(a, b);
     const size_t output = b->group * a->outputs + column;
-    /* The products are of raw codes, so the sums start without the zero point's share. */
+    /* Zero-point compensation: the sums start at -zero_point * weight sum. */
     __m256i start[STRIP / 8];
     const int32_t zero_point = kernel_zero_point(a);
     for (size_t i = 0; zero_point && i < STRIP / 8; i++)

@@ -19,19 +19,20 @@ static inline void copy_plain_weights(const qrt_dense_args *a, void *zeroed)
     memcpy(zeroed, a->weights, plain_weight_bytes(a));
 }
 
-/* In floats: an odd number of cache lines, with room for a vector that starts at the last value. */
+/* Floats between planes: an odd number of cache lines, with room for a vector that starts at the
+ * last value. */
 INLINE size_t plane_pitch(size_t values)
 {
     return (ceil_div(values + PIXEL_LANES, 16) | 1) * 16;
 }
 
-/* In floats, of the planes and of what finish_planes() puts after them. */
+/* Floats of scratch for the planes, and for the transposed copy that finish_planes() makes. */
 INLINE size_t sums_room(size_t pixels, size_t columns)
 {
     return 2 * columns * plane_pitch(pixels) + 32;
 }
 
-/* `block` says where the sums go. */
+/* Transposes the planes to channels-last and runs the epilogue. `block` says where the sums go. */
 static inline void finish_planes(const qrt_dense_args *a, float *planes, size_t pitch,
                                  qrt_sum_block block)
 {

@@ -1,5 +1,5 @@
 /* Float linear and 1x1 layers with few outputs. Rows are transposed in registers as they are read.
- */
+ * A turn is one call of the microkernel: up to TURN_ROWS rows by TURN_OUTPUTS outputs. */
 #include "cpu_kernels/vector/dense/narrow.h"
 
 #define STEP ((size_t)4)
@@ -7,8 +7,8 @@
 #define TURN_ROWS (MOST_VECTORS * PIXEL_LANES)
 #define TURN_OUTPUTS ((size_t)4)
 #define BLOCK_ROWS ((size_t)512)
-/* More outputs than a turn takes read the rows again, which does not pay for few rows, or for those
- * whose stride puts them all in a few sets of the first cache. */
+/* More outputs than a turn takes read the rows twice. That does not pay for few rows, or for a
+ * stride that puts them all in a few sets of L1. */
 #define LEAST_TWICE_READ_ROWS 64
 #define CLASHING_STRIDE 512
 
@@ -73,7 +73,7 @@ INLINE void take_turn(const turn *t, size_t vectors, size_t outputs)
     UNROLL
     for (size_t i = 0; i < vectors * outputs; i++)
         sums[i] = _mm256_setzero_ps();
-    /* The processor does not foresee so many short runs. This may lie past the input. */
+    /* The hardware prefetcher misses so many short streams. The address may lie past the input. */
     uintptr_t ahead = (uintptr_t)t->x + TURN_ROWS * t->in_stride * sizeof(float);
     size_t k = 0;
     for (; k + STEP <= t->depth; k += STEP, ahead += TURN_ROWS * STEP * sizeof(float)) {

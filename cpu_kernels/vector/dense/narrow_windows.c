@@ -1,6 +1,7 @@
-/* Float convolution with few outputs in a group. A part is a band of one image's lines, for a strip
- * of groups. Its input is staged as a padded plane for each channel. The columns of a line are
- * dealt into as many runs as the stride, so that every tap reads neighbouring pixels. */
+/* Direct float convolution for few outputs in a group, with pixels in the lanes. A task is a band
+ * of one image's lines (rows of pixels), for a strip of groups. Its input is copied (staged) into a
+ * padded plane for each channel. The columns of a line are de-interleaved into `stride` runs, so
+ * that every tap reads contiguous pixels. */
 #include "cpu_kernels/vector/dense/narrow.h"
 
 /* With more channels, the depthwise method fills its lanes well enough. */
@@ -27,7 +28,7 @@ static size_t run_floats(const qrt_dense_args *a)
     return (size_t)a->width.out + (span_of(&a->width) - 1) / (size_t)a->width.stride;
 }
 
-/* Of one staged line in all the planes. */
+/* Floats in one staged line, over all the planes. */
 static size_t strip_line_floats(const qrt_dense_args *a)
 {
     return groups_in_strip(a) * a->inputs * (size_t)a->width.stride * run_floats(a);
@@ -86,8 +87,8 @@ static room room_for(const qrt_dense_args *a, size_t lines)
     r.sums_at = groups * a->inputs * r.in_pitch * sizeof(float);
     r.offsets_at = r.sums_at + sums_room(lines * width, groups * a->outputs) * sizeof(float);
     r.places_at = r.offsets_at + depth_of(a) * sizeof(size_t);
-    r.bytes = whole_lines(r.places_at +
-                          (lines * ceil_div(width, PIXEL_LANES) + MOST_VECTORS) * sizeof(place));
+    r.bytes = round_up_to_cache_line(
+        r.places_at + (lines * ceil_div(width, PIXEL_LANES) + MOST_VECTORS) * sizeof(place));
     return r;
 }
 
@@ -110,7 +111,7 @@ static qrt_dense_plan plan(const qrt_dense_args *a, size_t threads)
                             .scratch_bytes = room_for(a, lines).bytes};
 }
 
-/* Of a column of the padded input, within a staged line. */
+/* The offset of a column of the padded input within a staged line, in floats. */
 static size_t staged_column(const qrt_dense_args *a, size_t column)
 {
     const size_t stride = (size_t)a->width.stride;
@@ -147,7 +148,8 @@ static void list_offsets(const qrt_dense_args *a, const room *r, size_t *offsets
         }
 }
 
-/* Returns how many there are. The last one is repeated after them, to fill a turn. */
+/* Lists the vectors of output pixels, and returns their number. The last is repeated after them, so
+ * that the microkernel can always take several. */
 static size_t list_places(const qrt_dense_args *a, const room *r, size_t lines, place *places)
 {
     const size_t width = (size_t)a->width.out, step = (size_t)a->height.stride * r->line;

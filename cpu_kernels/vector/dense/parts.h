@@ -13,7 +13,7 @@ INLINE size_t within(size_t value, size_t least, size_t most)
     return min_size(max_size(value, least), most);
 }
 
-INLINE size_t whole_lines(size_t bytes)
+INLINE size_t round_up_to_cache_line(size_t bytes)
 {
     return ceil_div(bytes, 64) * 64;
 }
@@ -39,12 +39,12 @@ INLINE void transpose_within_halves(const __m256i in[4], __m256i out[4])
     out[3] = _mm256_unpackhi_epi64(c, d);
 }
 
-/* Finishes one line of sums without gaps, of a layer that is not dynamic. It is faster than the
- * microkernel alone if the pixels are narrow. */
+/* The epilogue for contiguous sums of a layer that is not dynamic. It is faster than the
+ * microkernel alone if there are few channels. */
 void qrt_dense_finish_gapless(const qrt_dense_args *a, qrt_sum_block block);
 
-/* Gathers the windows of one group's output pixels as rows, `pitch` apart. Each may spill 31 bytes
- * past its window. */
+/* im2col: copies the windows of one group's output pixels into rows, `pitch` bytes apart. It may
+ * write 31 bytes past each window. */
 void qrt_dense_gather_plain(const qrt_dense_args *a, size_t group, size_t first_pixel, size_t rows,
                             char *to, size_t pitch);
 
@@ -54,13 +54,13 @@ INLINE bool flips_codes(const qrt_dense_args *a)
     return a->in_type == (a->microkernels->signed_codes ? QRT_U8 : QRT_I8);
 }
 
-/* That of the input, once its codes have that sign. */
+/* The input's zero point, once its codes have the signedness that the microkernels take. */
 INLINE int32_t kernel_zero_point(const qrt_dense_args *a)
 {
     return a->in_zero_point + (!flips_codes(a) ? 0 : a->in_type == QRT_I8 ? 128 : -128);
 }
 
-/* Weights of one output. */
+/* The GEMM's K: the number of weights of one output. */
 INLINE size_t depth_of(const qrt_dense_args *a)
 {
     return (size_t)(a->height.kernel * a->width.kernel) * a->inputs;
@@ -102,11 +102,11 @@ typedef struct row_block {
     size_t group, first, rows;
     char *tiles;
     void *sums, *spare;
-    bool light; /* What qrt_dense_gather_light() returned. */
+    bool bundled; /* Whether the tiles hold bundled rows. */
 } row_block;
 
 typedef struct scheme {
-    size_t rows, most_rows;       /* In all, and in a block. */
+    size_t rows, most_rows;       /* Rows in all, and the most in a block. */
     size_t grain;                 /* Blocks start at multiples of this. */
     size_t strip;                 /* Columns that one call of `compute` takes, at most. */
     size_t tile_bytes, sum_bytes; /* For each grain of rows. */

@@ -1,4 +1,4 @@
-/* Walks the windows of a convolution, in runs of bytes that lie side by side in the input. */
+/* Window addressing for im2col. A run is a part of a window that is contiguous in the input. */
 #ifndef QRT_CPU_KERNELS_VECTOR_DENSE_WINDOWS_H
 #define QRT_CPU_KERNELS_VECTOR_DENSE_WINDOWS_H
 

@@ -21,7 +21,7 @@ INLINE wide sign_bit(wide x)
     return WIDE(and_ps)(splat(-0.0f), x);
 }
 
-/* Keeps NaN. */
+/* Clamps x, and keeps NaN. */
 INLINE wide within(wide x, float least, float most)
 {
     return WIDE(min_ps)(splat(most), WIDE(max_ps)(splat(least), x));
@@ -55,7 +55,7 @@ INLINE exponent split_exponent(wide x)
         WIDE(fmadd_ps)(n, splat(-QRT_LN2_LOW), WIDE(fmadd_ps)(n, splat(-QRT_LN2_HIGH), x)), raised};
 }
 
-/* Of a biased exponent in the low bits. */
+/* 2^n, from the biased exponent n in the low bits. */
 INLINE wide power_of_two(wide biased)
 {
     return wide_shift_left(biased, 23);

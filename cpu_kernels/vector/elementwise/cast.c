@@ -1,3 +1,4 @@
+/* Casts between dtypes, eight elements at a time. */
 #include "cpu_kernels/vector/elementwise/double_math.h"
 #include "cpu_kernels/vector/elementwise/float_math.h"
 #include "cpu_kernels/vector/elementwise/integer_math.h"
@@ -37,7 +38,7 @@ INLINE __m256i are_zero(const char *at, qrt_elem type)
                      _mm256_setzero_si256(), QRT_I32);
 }
 
-/* Between float32 and int64, which AVX2 converts only by way of int32. */
+/* Casts eight values between float32 and int64, which AVX2 converts only by way of int32. */
 static void cast_singly(const char *x, char *y, qrt_elem from)
 {
     for (int i = 0; i < 8; i++)
@@ -90,7 +91,7 @@ static void cut_doubles_singly(const double *x, char *y, qrt_elem to)
     }
 }
 
-/* Four of them, to integers or bools. */
+/* Truncates four float64 to integers, or tests them for bools. */
 INLINE void cut_doubles(const char *x, char *y, qrt_elem to)
 {
     const __m256i values = load_256(x), zero = _mm256_setzero_si256();

@@ -1,4 +1,5 @@
-/* What the steps of a channel map, and the walk that feeds them, agree on. */
+/* The types of a channel map: an elementwise op with constants for each channel, such as quantize,
+ * dequantize or batch_norm. A step is four vectors of elements. */
 #ifndef QRT_CPU_KERNELS_VECTOR_ELEMENTWISE_CHANNEL_KINDS_H
 #define QRT_CPU_KERNELS_VECTOR_ELEMENTWISE_CHANNEL_KINDS_H
 

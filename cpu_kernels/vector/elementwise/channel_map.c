@@ -1,4 +1,4 @@
-/* The channel maps at 256 bits. */
+/* quantize, dequantize, batch_norm and scale_channels at 256 bits. */
 #include "cpu_kernels/vector/elementwise/channel_steps.h"
 #include "cpu_kernels/vector/elementwise/channel_walk.h"
 

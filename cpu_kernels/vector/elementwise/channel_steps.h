@@ -11,13 +11,13 @@ typedef struct mapper {
     const char *x;
     char *y;
     __m256i in_zero_point, out_zero_point, lowest;
-    __m256 raised_zero_point; /* As an unpacked byte. */
+    __m256 raised_zero_point; /* 2^23 + zero point, to match raise_bytes(). */
     /* The OR of a quantize's unclamped 16-bit codes, counted from the lowest code. A high byte is
      * not zero once anything has been clipped. */
     __m256i code_bits;
 
-    /* An 8-bit batch norm is one long chain of latencies, which would fill the scheduler. So each
-     * step stores the bytes of the last step but one, and packs the values of the last. */
+    /* Software pipelining: an 8-bit batch norm is one long dependency chain, which would fill the
+     * scheduler. So step i stores the bytes of step i - 2, and packs the values of step i - 1. */
     __m256 values[4];
     __m256i bytes;
     char *values_to, *bytes_to;
@@ -84,7 +84,7 @@ INLINE __m256d widen_half(__m256i values, int half)
 }
 
 /* code - zero_point, exactly, then rounded to float. At 32 bits that needs doubles. */
-INLINE __m256 load_steps(const char *at, qrt_elem codes, __m256i zero_point)
+INLINE __m256 load_centered_codes(const char *at, qrt_elem codes, __m256i zero_point)
 {
     if (codes != QRT_I32) {
         const __m128i bytes = _mm_loadu_si64(at);
@@ -164,8 +164,8 @@ INLINE void dequantize_step(const mapper *m, const char *x, char *y, const const
 {
     UNROLL
     for (size_t v = 0; v < 4; v++) {
-        const __m256 steps = load_steps(x + 8 * v * in_size(m->kind, m->codes), m->codes,
-                                        _mm256_castps_si256(c->terms[v]));
+        const __m256 steps = load_centered_codes(x + 8 * v * in_size(m->kind, m->codes), m->codes,
+                                                 _mm256_castps_si256(c->terms[v]));
         store_floats(y + 32 * v, times(steps, c->factors[v]), QRT_F32, 8);
     }
 }
@@ -194,7 +194,7 @@ INLINE void advance_pipeline(mapper *m, char *y)
     m->values_to = y;
 }
 
-INLINE __m256 unpack_steps(const mapper *m, const char *x, size_t v)
+INLINE __m256 unpack_centered_codes(const mapper *m, const char *x, size_t v)
 {
     return minus(raise_bytes(flip_if_signed(load_256(x), m->codes), v), m->raised_zero_point);
 }
@@ -204,8 +204,9 @@ INLINE void normalize_bytes(mapper *m, const char *x, char *y, const constants *
     advance_pipeline(m, y);
     UNROLL
     for (size_t v = 0; v < 4; v++) {
-        const __m256 steps = m->interleaved ? unpack_steps(m, x, v)
-                                            : load_steps(x + 8 * v, m->codes, m->in_zero_point);
+        const __m256 steps = m->interleaved
+                                 ? unpack_centered_codes(m, x, v)
+                                 : load_centered_codes(x + 8 * v, m->codes, m->in_zero_point);
         m->values[v] = _mm256_fmadd_ps(c->factors[v], steps, c->terms[v]);
     }
 }
@@ -215,8 +216,8 @@ INLINE void normalize_wide(const mapper *m, const char *x, char *y, const consta
     __m256 values[4];
     UNROLL
     for (size_t v = 0; v < 4; v++)
-        values[v] = _mm256_fmadd_ps(c->factors[v],
-                                    load_steps(x + 32 * v, QRT_I32, m->in_zero_point), c->terms[v]);
+        values[v] = _mm256_fmadd_ps(
+            c->factors[v], load_centered_codes(x + 32 * v, QRT_I32, m->in_zero_point), c->terms[v]);
     const __m256i point = m->out_zero_point;
     store_wide(y, values, (const __m256i[]){point, point, point, point}, m->lowest);
 }

@@ -1,5 +1,6 @@
-/* The channel maps: one walk over any layout, at any vector width, that feeds each step its
- * constants. The file that includes this has defined `mapper` and the functions that take it. */
+/* The loop of the channel maps (see channel_kinds.h), for any layout and vector width. It gives
+ * each step its constants. A run is the consecutive elements of one channel. The file that includes
+ * this has defined `mapper` and the functions that take it. */
 #ifndef QRT_CPU_KERNELS_VECTOR_ELEMENTWISE_CHANNEL_WALK_H
 #define QRT_CPU_KERNELS_VECTOR_ELEMENTWISE_CHANNEL_WALK_H
 

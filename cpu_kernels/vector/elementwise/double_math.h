@@ -36,7 +36,7 @@ INLINE __m256i to_doubles(__m256i integers)
     return ON_DOUBLES(sub, _mm256_add_epi64(integers, rounder), rounder);
 }
 
-/* Rounds down. */
+/* Converts float64 to int64, rounding down. */
 INLINE __m256i from_doubles(__m256i doubles)
 {
     const __m256i rounder = splat_double(DOUBLE_ROUNDER);
@@ -44,7 +44,7 @@ INLINE __m256i from_doubles(__m256i doubles)
     return _mm256_sub_epi64(ON_DOUBLES(add, whole, rounder), rounder);
 }
 
-/* NaN if either is. */
+/* The minimum or the maximum, or NaN if either is NaN. */
 INLINE __m256i extreme_double(bool least, __m256i a, __m256i b)
 {
     return _mm256_or_si256(least ? ON_DOUBLES(min, a, b) : ON_DOUBLES(max, a, b),

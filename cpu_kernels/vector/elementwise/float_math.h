@@ -21,7 +21,7 @@ INLINE __m256 nans_of(__m256 x)
     return _mm256_cmp_ps(x, x, _CMP_UNORD_Q);
 }
 
-/* NaN if either is. */
+/* The maximum, or NaN if either is NaN. */
 INLINE __m256 greater_of(__m256 a, __m256 b)
 {
     return _mm256_or_ps(_mm256_max_ps(a, b), nans_of(a));

@@ -3,7 +3,7 @@
 
 /* Short or strided rows are gathered into buffers of this size. */
 #define PACKED_BYTES 4096
-/* Rows up to this long, against one that repeats, are joined. */
+/* Rows up to this long are joined into one, if the other input is a broadcast row. */
 #define SHORT_ROW_BYTES 256
 
 static void map_direct(const qrt_map_args *m, const qrt_planes *planes)
@@ -81,7 +81,8 @@ static void map_packed(const qrt_map_args *m, const qrt_planes *p, size_t size)
     }
 }
 
-/* As when channels are scaled. The repeated row is packed once, and the others are not copied. */
+/* Whether to join short rows against a broadcast one, as when channels are scaled. The repeated row
+ * is packed once, and the others are not copied. */
 static bool is_worth_joining(const qrt_planes *p, size_t size)
 {
     const size_t bytes = p->columns * size;

@@ -30,7 +30,7 @@ INLINE __m256i look_up(const uint8_t *differences, __m256i bytes)
                                                    load_128(differences + 128 * h + 16 * row)),
                                                index));
         index = _mm256_sub_epi8(index, _mm256_set1_epi8(16));
-        /* Or the sums are reordered and the loads come early, and both spill. */
+        /* Otherwise the sums are reordered and the loads come early, and both spill. */
         __asm__(""
                 : VECTOR_OPERAND(halves[0]), VECTOR_OPERAND(halves[1]), VECTOR_OPERAND(index),
                   "+r"(differences));
@@ -38,7 +38,7 @@ INLINE __m256i look_up(const uint8_t *differences, __m256i bytes)
     return _mm256_blendv_epi8(halves[0], halves[1], bytes);
 }
 
-/* The product of the steps is exact in int32, and in float32. */
+/* The product of two codes, each less its zero point, is exact in int32 and in float32. */
 INLINE partial multiply_codes(const constants *k, __m256i a, __m256i b)
 {
     const __m256i zero = _mm256_setzero_si256();

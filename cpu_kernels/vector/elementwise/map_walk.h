@@ -1,7 +1,7 @@
-/* The one walk of the elementwise kernels. A step takes a vector of each input. It has two stages,
- * which overlap those of its neighbours, since arithmetic is often a long chain of latencies.
- *
- * The including file first defines the types `constants` and `partial`, and then the stages. */
+/* The software-pipelined loop of the elementwise kernels. A step takes a vector of each input. It
+ * has two stages, which overlap those of its neighbours, since arithmetic is often a long chain of
+ * latencies. The including file first defines the types `constants` and `partial`, and then the
+ * stages. */
 #ifndef QRT_CPU_KERNELS_VECTOR_ELEMENTWISE_MAP_WALK_H
 #define QRT_CPU_KERNELS_VECTOR_ELEMENTWISE_MAP_WALK_H
 
@@ -15,7 +15,8 @@ INLINE partial begin_step(int kind, qrt_elem type, const constants *k, __m256i a
                           const char *condition);
 INLINE __m256i finish_step(int kind, qrt_elem type, const constants *k, partial begun);
 
-/* A row of one repeated element is read from `spread`, with a mask that stops it advancing. */
+/* An input row. A broadcast one is read from a vector of copies, with a mask of 0 so that it never
+ * advances. */
 typedef struct source {
     const char *at;
     size_t mask;
@@ -24,7 +25,7 @@ typedef struct source {
 INLINE size_t mask_of(const qrt_plane *plane)
 {
     size_t mask = plane->column ? SIZE_MAX : 0;
-    OPAQUE(mask); /* Or the loops are copied for each case. */
+    OPAQUE(mask); /* Otherwise the loops are copied for each case. */
     return mask;
 }
 

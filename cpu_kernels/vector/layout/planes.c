@@ -1,11 +1,12 @@
+/* Strided copies, transposes, index_select and cat. */
 #include "cpu_kernels/vector/layout/planes.h"
 
 #include "cpu_kernels/vector/layout/weave.h"
 
 #define LINE ((size_t)64)
-/* How many runs ahead a selection asks for. */
+/* How many runs ahead a selection prefetches. */
 #define RUNS_AHEAD 8
-/* A part of a cat's output that stays in the first cache while its inputs take turns. */
+/* Bytes of a cat's output that stay in L1 while each input is copied in turn. */
 #define JOINED_BYTES 8192
 
 /* 16 bytes from each of 16 lines of bytes, or of 8 lines of words. Strides are in bytes. */
@@ -210,7 +211,7 @@ void qrt_join_vector(const void *join_args, size_t begin, size_t end)
         for (size_t i = 0; i < a.count; i++) {
             const size_t bytes = a.inputs[i].run_bytes;
             const char *x = a.inputs[i].data + top * bytes;
-            /* There are more streams than the processor follows. */
+            /* There are more streams than the hardware prefetcher follows. */
             for (size_t line = 0; top + rows < end && bytes < LONG_RUN && line < rows * bytes;
                  line += LINE)
                 __builtin_prefetch(x + rows * bytes + line);

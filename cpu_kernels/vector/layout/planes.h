@@ -1,4 +1,5 @@
-/* Moving elements without changing them. */
+/* Strided copies and transposes. A plane is a 2-D view with any strides, and a run is
+ * contiguous. */
 #ifndef QRT_CPU_KERNELS_VECTOR_LAYOUT_PLANES_H
 #define QRT_CPU_KERNELS_VECTOR_LAYOUT_PLANES_H
 
@@ -6,7 +7,7 @@
 #include "cpu_kernels/vector/vectors.h"
 
 #define VECTOR_BYTES ((size_t)32)
-/* From here the C library's copy is worth its call. */
+/* From this many bytes on, memcpy() is worth its call. */
 #define LONG_RUN 2048
 
 /* For elements of 1, 2, 4 or 8 bytes. The planes do not overlap. */
@@ -28,7 +29,7 @@ INLINE void move_run(char *to, const char *from, size_t bytes)
         _Pragma("GCC unroll 4") for (size_t i = 0; i < last; i += VECTOR_BYTES)
         {
             __m256i value = load_256(from + i);
-            OPAQUE_VECTOR(value); /* Or the loop becomes a call. */
+            OPAQUE_VECTOR(value); /* Otherwise the loop becomes a call. */
             store_bytes(to + i, value, 32);
         }
         store_bytes(to + last, load_256(from + last), 32);

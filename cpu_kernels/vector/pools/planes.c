@@ -1,8 +1,9 @@
-/* Pooling of float planes with vectors along the rows: first down the columns, then across. */
+/* Separable pooling of NCHW floats, with vectors along the rows: first down the columns, then
+ * across. A band is the run of output rows that goes through both passes together. */
 #include "cpu_kernels/vector/pools/pool.h"
 
 #define LANES ((size_t)8)
-/* Of the rows that wait between the two passes. */
+/* Floats in the buffer between the two passes. */
 #define BAND_FLOATS ((size_t)2048)
 
 bool qrt_pools_along_rows(const qrt_pool_args *a)

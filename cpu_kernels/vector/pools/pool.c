@@ -1,7 +1,8 @@
-/* Pooling, with vectors across the channels. Planes are first transposed, a band at a time. */
+/* Pooling, with vectors across the channels. NCHW input is first transposed to channels last, a
+ * band of rows at a time. */
 #include "cpu_kernels/vector/pools/pool.h"
 
-/* Of a transposed band of the input. */
+/* The target size of a transposed band of the input. */
 #define BAND_BYTES ((size_t)48 << 10)
 
 /* Adjacent pixels of the output whose windows have one size. Steps are in bytes. */

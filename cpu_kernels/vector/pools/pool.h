@@ -37,7 +37,7 @@ INLINE float divisor_of(const qrt_pool_args *a, taps rows, taps columns)
     return (float)(a->divisor ? a->divisor : (int32_t)size);
 }
 
-/* For windows of `count` values. */
+/* Sets the constants that average windows of `count` values. */
 INLINE void set_average(window *w, const qrt_pool_args *a, int32_t count, float divisor)
 {
     w->scale = _mm256_set1_ps(divisor);

@@ -7,7 +7,7 @@
 #include <math.h>
 
 #define MOST_VECTORS 4
-/* The steps of this many codes sum in int16, and twice as many codes in uint16. */
+/* This many codes, less their zero point, sum in int16. Twice as many raw codes sum in uint16. */
 #define SHORT_WINDOW 128
 
 /* What a vector holds: 32 adjacent bytes, two runs of 16, or every other one of 15 floats with the
@@ -17,11 +17,11 @@ typedef enum lane_order { ADJACENT, HALVES, EVERY_OTHER } lane_order;
 /* Steps are in bytes. */
 typedef struct window {
     size_t rows, columns, row_step, column_step;
-    lane_order lanes; /* A constant in every caller. */
-    bool keeps_sum;   /* Likewise: floats are not divided yet. */
-    size_t last;      /* Where the last of several vectors starts, or the second half. */
-    __m256 scale;     /* Floats: the divisor. Codes: what multiplies the sum of their steps. */
-    __m256i excess;   /* What the zero points add to a sum of unsigned codes. */
+    lane_order lanes;       /* A constant in every caller. */
+    bool keeps_sum;         /* Likewise: floats are not divided yet. */
+    size_t last;            /* Where the last of several vectors starts, or the second half. */
+    __m256 scale;           /* Floats: the divisor. Codes: the requantization multiplier. */
+    __m256i excess;         /* What the zero points add to a sum of unsigned codes. */
     __m256i out_zero_point; /* As int16. */
 } window;
 
@@ -112,7 +112,7 @@ INLINE void sum_bytes(const window *w, const char *x, qrt_elem type, size_t vect
         sums[v][0] = _mm256_sub_epi16(sums[v][0], _mm256_slli_epi16(sums[v][1], 8));
 }
 
-/* Vector k holds the steps of byte k of each 32-bit lane. */
+/* Vector k holds the sums, less zero points, for byte k of each 32-bit lane. */
 INLINE __m256i requantize(const window *w, const __m256i steps[4], qrt_elem type)
 {
     __m256i rounded[4], words[2];

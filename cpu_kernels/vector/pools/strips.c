@@ -1,6 +1,6 @@
-/* Averages of whole small images with many channels last, as at the end of a classifier. Going down
- * a few channels at a time would touch one cache line in every page. So one column of pixels is
- * read from end to end, and the sums wait in memory. */
+/* Global average pooling of small images with many channels last, as at the end of a classifier.
+ * Going down a few channels at a time would touch one cache line in every page. So one column of
+ * pixels is read from end to end, and the sums wait in memory. */
 #include "cpu_kernels/vector/pools/pool.h"
 
 #define TURN_BYTES (MOST_VECTORS * VECTOR_BYTES)

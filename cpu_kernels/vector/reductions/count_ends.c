@@ -1,7 +1,7 @@
-/* Counts the codes at the ends of their range. */
+/* Counts saturated codes: those at either end of their dtype's range. */
 #include "cpu_kernels/vector/vectors.h"
 
-/* Four vectors. */
+/* Bytes in a block, which is four vectors. */
 #define BLOCK ((size_t)128)
 /* Each block adds up to 4 to a byte counter. */
 #define MOST_BLOCKS 63

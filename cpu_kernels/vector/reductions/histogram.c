@@ -1,9 +1,11 @@
-/* Vectors find the bins of the values, and scalar increments count them. An increment waits
- * for the last one of the same counter, so each bin has several, which neighbours take in turn. */
+/* The histogram for calibration. Vectors find the bins of the values, and scalar increments count
+ * them. An increment waits for the last one of the same counter, so each bin has several, which
+ * neighbours take in turn. */
 #include "cpu_kernels/vector/reductions/bounds.h"
 
 #define STEP ((size_t)8 * GROUP)
-/* Slots wait this long in a ring before they are counted. */
+/* A slot is a counter's index. Slots wait for this many values in a ring before they are
+ * counted. */
 #define LAG (2 * STEP)
 #define RING (4 * STEP)
 /* A bin's counters add up in 32 bits. Counters of 16 bits took half as long again on Zen 3. */

@@ -1,4 +1,5 @@
-/* Groups of eight lines. Each lane of a result belongs to one line. */
+/* Groups of eight lines, where a line is the values along the reduced axis. Each lane of a result
+ * belongs to one line. */
 #ifndef QRT_CPU_KERNELS_VECTOR_REDUCTIONS_LINES_H
 #define QRT_CPU_KERNELS_VECTOR_REDUCTIONS_LINES_H
 
@@ -7,9 +8,9 @@
 
 /* Either rows, which are adjacent along themselves, or columns, which lie side by side. */
 typedef struct line_group {
-    ptrdiff_t at;   /* Of its first element in x. */
-    size_t number;  /* Of its first line. */
-    size_t count;   /* Of its lines. */
+    ptrdiff_t at;   /* The offset of its first element in x. */
+    size_t number;  /* The index of its first line. */
+    size_t count;   /* How many lines it has. */
     size_t in_side; /* The position of its first line among those that groups are cut from. */
 } line_group;
 

@@ -176,8 +176,8 @@ INLINE void take_rows(accumulation kind, __m256 *totals, size_t groups, const fl
     }
 }
 
-/* The same for `groups` whole groups of columns. Their lanes lie in memory, so that long runs of
- * each row are read in order. */
+/* Reduces `groups` whole groups of columns. Their lanes lie in memory, so that long runs of each
+ * row are read in order. */
 INLINE void total_wide(accumulation kind, const qrt_lines_args *a, const float *x, size_t groups,
                        __m256 sign, __m256 *all)
 {

@@ -1,11 +1,13 @@
-/* Ranges in one pass: along each channel's runs, or down the columns when the runs are short. */
+/* Each channel's minimum and maximum in one pass: along its runs of consecutive elements, or down
+ * the columns when the runs are short. */
 #include "cpu_kernels/vector/reductions/bounds.h"
 
 /* Short periods are repeated to make rows of about this many columns, with bounds on the stack. */
 #define TILE 1024
 #define LEAST_WIDTH 64
 #define LEAST_RUN 64
-/* A core reads memory faster in several streams than in one, so long runs are cut into bands. */
+/* A core reads memory faster in several streams than in one, so a run of this many elements is cut
+ * into parts (bands) that are read side by side. */
 #define LEAST_BANDED_RUN 16384
 
 typedef struct reader {

@@ -1,4 +1,4 @@
-/* A value's key is a signed integer that has its place in the order. */
+/* Sort keys: signed integers that compare as their values do. */
 #ifndef QRT_CPU_KERNELS_VECTOR_SORTING_KEYS_H
 #define QRT_CPU_KERNELS_VECTOR_SORTING_KEYS_H
 
@@ -15,7 +15,7 @@ INLINE __m256i keys_of_floats(__m256i bits, __m256i of_nan)
                               _mm256_cmpgt_epi32(size, _mm256_set1_epi32(INFINITY_BITS)));
 }
 
-/* Of an int64, or of the bits of a float64. */
+/* The key of an int64, or of the bits of a float64. */
 INLINE int64_t wide_key(int64_t bits, bool is_float)
 {
     const int64_t size = bits & INT64_MAX, sign = -(int64_t)(bits < 0);

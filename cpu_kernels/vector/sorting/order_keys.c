@@ -1,9 +1,9 @@
 /* A stable sort of 32-bit keys, without a branch that depends on them. */
 #include "cpu_kernels/vector/sorting/keys.h"
 
-/* Up to here, comparing every pair is faster than a radix sort's passes. */
+/* Up to this many keys, comparing every pair is faster than a radix sort's passes. */
 #define MOST_RANKED 176
-/* From here, three passes with more counters are faster than four. */
+/* From this many keys on, three passes with more counters are faster than four. */
 #define LEAST_FOR_WIDE_DIGITS 3000
 #define WIDE_DIGIT_BITS 11
 
@@ -33,7 +33,7 @@ INLINE void rank_block(const int32_t *keys, size_t count, size_t first, size_t v
         const __m256i other = broadcast_32(keys + j);
         UNROLL
         for (size_t v = 0; v < vectors; v++) {
-            /* Complementing both sides turns the comparison round, where the other key is earlier.
+            /* Complementing both sides turns the comparison around, where the other key is earlier.
              */
             const __m256i earlier = _mm256_cmpgt_epi32(places[v], place);
             const __m256i passes = _mm256_cmpgt_epi32(_mm256_xor_si256(own[v], earlier),
@@ -97,7 +97,7 @@ INLINE void sort_by_digits(const int32_t *keys, size_t count, size_t bits, uint3
         order[i] = (uint32_t)from[i];
 }
 
-/* Apart, so that short lines do not pay for the counters' room on the stack. */
+/* Not inlined, so that short lines do not pay for the counters on the stack. */
 static __attribute__((noinline)) void radix_sort(const int32_t *keys, size_t count, uint32_t *order,
                                                  uint64_t *spare)
 {

@@ -1,5 +1,5 @@
-/* Every search takes the same steps, so many go side by side, and no branch depends on the values.
- */
+/* Branchless binary search. Every search takes the same number of steps, so many run side by
+ * side. */
 #include "cpu_kernels/searchsorted.h"
 
 #include "cpu_kernels/vector/sorting/keys.h"

@@ -1,6 +1,6 @@
-/* Sorts the keys of a line. Where few positions are wanted, it first picks candidates in two
- * passes: the line is dealt out to groups, and no wanted key is worse than the k-th best of their
- * best. */
+/* argsort and top-k along one line. For a small k it first filters candidates in two passes: the
+ * line is split into interleaved groups, and no wanted key is worse than the k-th best of the
+ * groups' best keys. */
 #include "cpu_kernels/sort.h"
 
 #include "cpu_kernels/vector/sorting/keys.h"
@@ -36,7 +36,7 @@ INLINE __m256i keys_at(const line *l, bool floats, size_t i)
     return keys_of(l, floats, flipped(l, load_words(l->words + i, l->length - i)));
 }
 
-/* Of flipped words. It passes over a NaN in `words`. */
+/* The minimum of flipped words. It ignores a NaN in `words`. */
 INLINE __m256i least_of(bool floats, __m256i words, __m256i least)
 {
     return floats ? _mm256_castps_si256(
@@ -152,7 +152,7 @@ INLINE size_t find_candidates(const line *l, bool floats, size_t kept, const arr
     return l->length;
 }
 
-/* It is unsigned, and the least is the best. */
+/* The 64-bit key of element `i`. It is unsigned, and the least is the best. */
 static uint64_t wide_key_at(const qrt_sort_args *a, const int64_t *x, size_t i)
 {
     const uint64_t key = (uint64_t)wide_key(x[i * a->inner], a->type == QRT_F64) ^ 1ull << 63;

@@ -1,7 +1,9 @@
+/* Row-wise quantization of embedding tables: ranges, scales and biases, and packed codes. */
 #include "cpu_kernels/vector/tables/row_params.h"
 
-/* Eight longer rows would leave the cache before their turn. */
-#define MAX_FETCHED_ROW 32768
+/* The most bytes of a row that is prefetched. Eight longer rows would be evicted before their
+ * use. */
+#define MAX_PREFETCHED_ROW 32768
 #define PIECE 256
 
 /* Candidates for a row's least and greatest value. */
@@ -37,21 +39,21 @@ INLINE __m256 row_extremes(const float *x, size_t dim, __m256 *nan)
     return _mm256_min_ps(_mm256_unpacklo_ps(e.low, negated), _mm256_unpackhi_ps(e.low, negated));
 }
 
-/* Fetches the weights that come after the eight rows in hand, at the pace of the work on those. */
-typedef struct fetcher {
+/* Prefetches the weights after the current eight rows, at the pace of the work on those. */
+typedef struct prefetcher {
     const char *next, *goal;
     size_t per_row;
-} fetcher;
+} prefetcher;
 
 /* Each row is gone over `passes` times. */
-INLINE fetcher fetch_beyond(const qrt_rows_args *a, size_t row, size_t passes)
+INLINE prefetcher prefetch_beyond(const qrt_rows_args *a, size_t row, size_t passes)
 {
     const size_t row_bytes = a->dim * sizeof(float);
     const char *from = (const char *)(a->weights + row * a->dim) + (passes - 1) * 10 * row_bytes;
-    return (fetcher){from, from, row_bytes <= MAX_FETCHED_ROW ? row_bytes / passes : 0};
+    return (prefetcher){from, from, row_bytes <= MAX_PREFETCHED_ROW ? row_bytes / passes : 0};
 }
 
-INLINE void fetch_for_row(fetcher *f)
+INLINE void prefetch_for_row(prefetcher *f)
 {
     for (f->goal += f->per_row; f->next < f->goal; f->next += 64)
         prefetch_ahead(f->next);
@@ -66,11 +68,11 @@ static __attribute__((noinline, cold)) void mark_nan_rows(const float *x, size_t
 }
 
 /* The ranges of up to eight rows, one in each lane. */
-INLINE extremes find_ranges(const float *x, size_t dim, size_t count, fetcher *f)
+INLINE extremes find_ranges(const float *x, size_t dim, size_t count, prefetcher *f)
 {
     __m256 rows[8], nan = _mm256_setzero_ps(), quads[2];
     for (size_t i = 0; i < count; i++) {
-        fetch_for_row(f);
+        prefetch_for_row(f);
         rows[i] = row_extremes(x + i * dim, dim, &nan);
     }
     for (size_t i = count; i < 8; i++)
@@ -106,7 +108,7 @@ INLINE void interleave(__m256 first, __m256 second, __m256 pairs[2])
 void qrt_row_range_vector(const void *rows_args, size_t begin, size_t end)
 {
     const qrt_rows_args a = *(const qrt_rows_args *)rows_args;
-    fetcher f = fetch_beyond(&a, begin, 1);
+    prefetcher f = prefetch_beyond(&a, begin, 1);
     for (size_t first = begin; first < end; first += 8) {
         const size_t count = min_size(end - first, 8);
         const extremes e = find_ranges(a.weights + first * a.dim, a.dim, count, &f);
@@ -223,8 +225,8 @@ static void search_rows(const qrt_rows_args *a, size_t first, size_t count, __m2
                                 params_in_lane(lanes, i)));
 }
 
-INLINE void fit_batch(const qrt_rows_args *a, size_t first, size_t count, size_t bits, fetcher *f,
-                      row_batch *batch)
+INLINE void fit_batch(const qrt_rows_args *a, size_t first, size_t count, size_t bits,
+                      prefetcher *f, row_batch *batch)
 {
     const extremes e = find_ranges(a->weights + first * a->dim, a->dim, count, f);
     const __m256 low = as_stored(e.low, false), high = as_stored(e.high, false);
@@ -239,13 +241,13 @@ INLINE void pack_rows(const qrt_rows_args *shared, size_t begin, size_t end, siz
 {
     const qrt_rows_args a = *shared;
     const size_t last_rows = (31 + min_size(a.dim, a.stride) - 1) / min_size(a.dim, a.stride);
-    fetcher f = fetch_beyond(&a, begin, 2);
+    prefetcher f = prefetch_beyond(&a, begin, 2);
     row_batch batches[2];
     for (size_t next = begin, turn = 0; next < end + 8; next += 8, turn ^= 1) {
         if (next < end)
             fit_batch(shared, next, min_size(end - next, 8), bits, &f, &batches[turn]);
         for (size_t i = 0, row = next - 8; next > begin && i < 8 && row < end; i++, row++) {
-            fetch_for_row(&f);
+            prefetch_for_row(&f);
             if (row + last_rows < end)
                 pack_columns(a.weights + row * a.dim, a.dim, a.packed + row * a.stride,
                              &batches[!turn], i, bits, a.half_params);

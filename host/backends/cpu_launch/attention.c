@@ -43,7 +43,7 @@ static qrt_attention_args args_of(const qrt_launch *launch, size_t sample)
                                .mask = mask_of(launch->op, launch->inputs, sample),
                                .y = (float *)y->data + sample * (size_t)(y->count / y->shape[0]),
                                .heads = (size_t)y->shape[2],
-                               .heads_per_key = (size_t)(y->shape[2] / key->shape[2]),
+                               .kv_group_size = (size_t)(y->shape[2] / key->shape[2]),
                                .depth = (size_t)key->shape[3],
                                .value_depth = (size_t)y->shape[3],
                                .scale = qrt_attention_scale(launch->op, key->shape[3])};

@@ -50,7 +50,7 @@ static void run_turn(qrt_queue *queue, const qrt_work *work, const qrt_4bit_args
     const qrt_work coding = {.bytes = values * (sizeof(float) + 1), .values = values};
     const size_t units = qrt_ceil_div(args->rows, QRT_4BIT_BLOCK_ROWS) *
                          qrt_ceil_div(args->outputs, fast->linear_4bit.strip_width);
-    qrt_host_run_range(queue, &coding, fast->linear_4bit.code_rows, args, args->rows, 1);
+    qrt_host_run_range(queue, &coding, fast->linear_4bit.quantize_rows, args, args->rows, 1);
     qrt_host_run_range(queue, work, fast->linear_4bit.multiply, args, units, 1);
 }
 

@@ -18,7 +18,7 @@ typedef struct trial {
 size_t qrt_cl_tiled_variant(qrt_cl_product_kind kind, qrt_cl_tiles tiles, qrt_cl_variant *out)
 {
     *out = (qrt_cl_variant){NULL, qrt_cl_source_layer_tiles,
-                            kind == QRT_CL_MMA ? "multiply_codes_mma" : "multiply_codes", ""};
+                            kind == QRT_CL_MMA ? "gemm_int8_mma" : "gemm_int8", ""};
     snprintf(out->options, sizeof out->options, "%s", qrt_cl_product_option(kind));
     return qrt_cl_apply_tiles(tiles, out);
 }

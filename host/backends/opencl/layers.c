@@ -126,12 +126,12 @@ static qrt_status launch_quads(const layer_run *run, const char *kernel, size_t 
                             qrt_ceil_div(run->result.channels, 4));
 }
 
-static qrt_status multiply_codes(const layer_run *run)
+static qrt_status gemm_int8(const layer_run *run)
 {
     const size_t groups = run->source.groups, pixels = run->result.pixels;
     const size_t outputs = run->result.outputs;
     if (pixels <= (size_t)qrt_tuned(&run->queue->device->tuning, QRT_TUNE_INT8_FEW_ROWS))
-        return launch_layer(run, variant_of(run, "few_rows"),
+        return launch_layer(run, variant_of(run, "gemv_int8"),
                             groups * qrt_ceil_div(pixels, QRT_FEW_ROWS) *
                                 qrt_ceil_div(outputs, QRT_FEW_OUTPUTS) *
                                 qrt_cl_device_of(run->queue)->group_size);
@@ -160,9 +160,9 @@ static void read_rows(layer_run *run, cl_mem rows, size_t at, size_t inputs)
 }
 
 /* Each row of `inputs` elements is made of whole chunks. */
-static qrt_status gather_windows(layer_run *run, cl_mem rows, size_t at, size_t inputs)
+static qrt_status im2col_rows(layer_run *run, cl_mem rows, size_t at, size_t inputs)
 {
-    const qrt_cl_variant variant = variant_of(run, "gather_windows");
+    const qrt_cl_variant variant = variant_of(run, "im2col_rows");
     const size_t chunks = inputs * qrt_dtype_bytes(run->weights->dtype) / QRT_CHUNK;
     const qrt_cl_arg args[] = {
         QRT_CL_ARG(cl_mem, run->x),
@@ -179,9 +179,9 @@ static qrt_status gather_windows(layer_run *run, cl_mem rows, size_t at, size_t 
     return QRT_OK;
 }
 
-static qrt_status code_rows(layer_run *run, cl_mem rows, size_t fours)
+static qrt_status quantize_rows_dynamic(layer_run *run, cl_mem rows, size_t fours)
 {
-    const qrt_cl_variant variant = variant_of(run, "code_rows");
+    const qrt_cl_variant variant = variant_of(run, "quantize_rows_dynamic");
     size_t lanes = qrt_cl_device_of(run->queue)->group_size;
     while (lanes > 1 && lanes * 2 > fours)
         lanes /= 2;
@@ -189,7 +189,7 @@ static qrt_status code_rows(layer_run *run, cl_mem rows, size_t fours)
         QRT_CL_ARG(cl_mem, run->x),
         QRT_CL_STRUCT(run->source),
         QRT_CL_ARG(cl_mem, rows),
-        QRT_CL_ARG(cl_ulong, run->result.codings_at),
+        QRT_CL_ARG(cl_ulong, run->result.row_qparams_at),
         QRT_CL_ARG(cl_uint, run->result.pixels),
         QRT_CL_ARG(cl_uint, fours),
         QRT_CL_ARG(cl_uint, lanes),
@@ -206,12 +206,13 @@ static qrt_status code_rows(layer_run *run, cl_mem rows, size_t fours)
 static qrt_status run_codes_slab(layer_run *run)
 {
     const size_t fours = run->layer->weights->words, pixels = run->result.pixels;
-    run->result.codings_at = 4 * fours * run->source.groups * pixels;
+    run->result.row_qparams_at = 4 * fours * run->source.groups * pixels;
     cl_mem rows;
-    QRT_TRY(qrt_cl_scratch(run->queue, run->result.codings_at + pixels * sizeof(cl_uint2), &rows));
-    QRT_TRY(run->result.coded_rows ? code_rows(run, rows, fours)
-                                   : gather_windows(run, rows, 0, 4 * fours));
-    return multiply_codes(run);
+    QRT_TRY(
+        qrt_cl_scratch(run->queue, run->result.row_qparams_at + pixels * sizeof(cl_uint2), &rows));
+    QRT_TRY(run->result.coded_rows ? quantize_rows_dynamic(run, rows, fours)
+                                   : im2col_rows(run, rows, 0, 4 * fours));
+    return gemm_int8(run);
 }
 
 static bool is_pointwise(const qrt_cl_axis *axis)
@@ -251,7 +252,7 @@ static qrt_status run_floats_slab(layer_run *run)
                         MOST_COUNTED);
     QRT_TRY(qrt_cl_scratch(run->queue, floats * sizeof(float), &product.c.memory));
     if (!in_place)
-        QRT_TRY(gather_windows(run, product.c.memory, rows_at * sizeof(float), inputs));
+        QRT_TRY(im2col_rows(run, product.c.memory, rows_at * sizeof(float), inputs));
     product.a.memory = run->x;
     for (size_t group = 0; group < source->groups; group++) {
         product.a.at = (in_place ? x_at : rows_at) + group * inputs;
@@ -346,13 +347,13 @@ static qrt_status run_layer(qrt_queue *queue, const qrt_launch *launch)
                            .result = result_of(op, &extents, residual, y)};
     const bool floats = run.weights->dtype == QRT_FLOAT32;
     if (run.layer->weights->direct)
-        return floats ? launch_quads(&run, "direct_floats", 1)
-                      : launch_quads(&run, "direct_codes", QRT_DIRECT_PIXELS);
+        return floats ? launch_quads(&run, "direct_conv_f32", 1)
+                      : launch_quads(&run, "direct_conv_int8", QRT_DIRECT_PIXELS);
     if (floats)
         return run_slabs(&run, run_floats_slab);
     if (run.result.coded_rows || (run.source.at | run.source.pitch | run.source.inputs) % QRT_CHUNK)
         return run_slabs(&run, run_codes_slab);
-    return multiply_codes(&run);
+    return gemm_int8(&run);
 }
 
 /* Float layers are CLBlast's, which sums in an order of its own. */

@@ -78,7 +78,7 @@ static qrt_status run_turn(qrt_queue *queue, const qrt_launch *launch, qrt_cl_4b
 {
     const prepared_layer *layer = (const prepared_layer *)launch->prepared;
     const size_t tile_rows = call.rows == 1 ? 1 : QRT_4BIT_TILE_ROWS;
-    qrt_cl_variant variant = {NULL, qrt_cl_source_linear_4bit, "code_groups", ""};
+    qrt_cl_variant variant = {NULL, qrt_cl_source_linear_4bit, "quantize_groups", ""};
     snprintf(variant.options, sizeof variant.options, "-DROWS=%zu %s", tile_rows,
              qrt_cl_product_option(layer->product));
     const qrt_cl_arg coding[] = {QRT_CL_STRUCT(call),
