@@ -34,7 +34,7 @@ INLINE float4 apply(uint function, uint swapped, float4 first, float4 second, fl
     case QRT_FN_ABS:
         return fabs(a);
     case QRT_FN_EXP:
-        return exponential_within(a, QRT_EXP_LEAST, QRT_EXP_MOST);
+        return exponential_within(a, QRT_EXP_MIN, QRT_EXP_MAX);
     case QRT_FN_LOG:
         return logarithm(a);
     case QRT_FN_LOG1P:

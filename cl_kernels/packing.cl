@@ -55,7 +55,7 @@ INLINE float4 min_max(const row_view *r, float high)
 {
     if (r->half_params)
         return round_params(DIVIDE(high - as_stored(r->low, 1), r->top), r->low, 1);
-    const float padding = r->range >= QRT_FIT_EPSILON_LEAST_RANGE ? QRT_FIT_EPSILON : -0.0f;
+    const float padding = r->range >= QRT_FIT_EPSILON_MIN_RANGE ? QRT_FIT_EPSILON : -0.0f;
     const float inverse = DIVIDE(r->top, r->range + padding);
     return (float4)(DIVIDE(r->range, r->top), r->low, isinf(inverse) ? 0.0f : inverse, 0.0f);
 }
@@ -163,7 +163,7 @@ KERNEL fit_rows(floats weights, ulong weights_at, __global float4 *fitted, ulong
         row_view r = {weights + weights_at + row * dim, dim,  half_params, low, high - low,
                       (float)((1 << bits) - 1),         0.0f, 0.0f};
         best = min_max(&r, high);
-        if (lanes > 1 && r.range >= QRT_FIT_LEAST_RANGE)
+        if (lanes > 1 && r.range >= QRT_FIT_MIN_RANGE)
             best = candidate(&r, bits, lane, best);
     }
     candidates[me] = best;

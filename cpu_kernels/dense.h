@@ -52,13 +52,13 @@ static inline bool qrt_dense_quantizes_rows(const qrt_dense_args *args)
 }
 
 /* Keeps the reciprocal of a row's scale finite. */
-#define QRT_LEAST_ROW_SCALE 0x1p-126f
+#define QRT_MIN_ROW_SCALE 0x1p-126f
 
 /* Computes output pixels [begin, end). */
 void qrt_dense_scalar(const void *dense_args, size_t begin, size_t end);
 
 /* The methods compute this many outputs of a group at once, however few it has. */
-#define QRT_LEAST_GROUP_OUTPUTS 16
+#define QRT_MIN_GROUP_OUTPUTS 16
 
 /* A run cut into parts, which may be computed in any order. Neighbours share their columns. */
 typedef struct qrt_dense_plan {

@@ -79,8 +79,8 @@ typedef enum qrt_total {
 #define QRT_EXP_P                                                                                  \
     0x1.0fa80ep-7f, 0x1.573a86p-5f, 0x1.555a6cp-3f, 0x1.fffdc4p-2f, 0x1.fffff6p-1f, 1.0f
 /* The op "exp" has these limits instead, past which it is zero or infinite. */
-#define QRT_EXP_LEAST (-104.0f)
-#define QRT_EXP_MOST 89.0f
+#define QRT_EXP_MIN (-104.0f)
+#define QRT_EXP_MAX 89.0f
 /* The limit of the base-2 exponent in pow. */
 #define QRT_POW_LIMIT 160.0f
 /* tanh(x) is 1 before 2x reaches this. */

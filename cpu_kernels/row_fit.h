@@ -7,12 +7,12 @@
 
 /* PyTorch adds this to a row's range. Below the least range it would move codes by whole steps. */
 #define QRT_FIT_EPSILON 1e-8f
-#define QRT_FIT_EPSILON_LEAST_RANGE 0x1p-16f
+#define QRT_FIT_EPSILON_MIN_RANGE 0x1p-16f
 
 /* The search refines eight candidates side by side. The first gives way to min/max at the end. */
 #define QRT_FIT_LANES 8
 #define QRT_FIT_ROUNDS 5
-#define QRT_FIT_LEAST_RANGE 0x1p-100f
+#define QRT_FIT_MIN_RANGE 0x1p-100f
 
 /* Each start moves the row's ends this share of the way to the best range for normal data, */
 #define QRT_FIT_BLENDS 0.0f, 0.0f, 0.1f, 0.1f, 0.35f, 0.65f, 1.0f, 1.0f

@@ -9,14 +9,14 @@
 #define PANELS ((size_t)4)
 /* Pairs in a slice of the depth. A slice's weights stay in L1 while the rows pass over them. */
 #define PAIRS ((size_t)128)
-#define MOST_LINES_AHEAD ((size_t)6)
+#define MAX_LINES_AHEAD ((size_t)6)
 #define SAMPLES ((size_t)16)
-#define MOST_SAMPLED_FLOATS ((size_t)1024)
+#define MAX_SAMPLED_FLOATS ((size_t)1024)
 
 /* Outside these limits, activations are seldom small, or sorting costs more than it saves. */
-#define MOST_ZERO_POINT 64
-#define LEAST_OUTPUTS 64
-#define LEAST_DEPTH 64
+#define MAX_ZERO_POINT 64
+#define MIN_OUTPUTS 64
+#define MIN_DEPTH 64
 
 /* Kinds of bundle: four pairs of at most 64 each, two of at most 128, or one of at most 256. A
  * larger pair is HALVED into two bundles, one for each code. */
@@ -78,8 +78,8 @@ INLINE __m256i flip_of(const qrt_dense_args *a)
 
 bool qrt_dense_suits_bundled_rows(const qrt_dense_args *a)
 {
-    return a->weight_type == QRT_I8 && unsigned_zero_point(a) <= MOST_ZERO_POINT && a->pixels > 1 &&
-           a->outputs >= LEAST_OUTPUTS && depth_of(a) >= LEAST_DEPTH;
+    return a->weight_type == QRT_I8 && unsigned_zero_point(a) <= MAX_ZERO_POINT && a->pixels > 1 &&
+           a->outputs >= MIN_OUTPUTS && depth_of(a) >= MIN_DEPTH;
 }
 
 /* The cost of one pair, in the unit of DIRECT_COST. The terms are fitted to timings: the
@@ -115,9 +115,9 @@ static double sample_instructions(const qrt_dense_args *a)
 /* A dynamic layer has no codes yet, so the start of one row is quantized here. */
 static double sample_float_instructions(const qrt_dense_args *a)
 {
-    _Alignas(64) char memory[MOST_SAMPLED_FLOATS + 256];
+    _Alignas(64) char memory[MAX_SAMPLED_FLOATS + 256];
     qrt_dense_args layer = *a;
-    layer.inputs = min_size(a->inputs, MOST_SAMPLED_FLOATS) / 64 * 64;
+    layer.inputs = min_size(a->inputs, MAX_SAMPLED_FLOATS) / 64 * 64;
     const qrt_coded_rows row = {&layer, a->pixels / 2, 1, memory};
     a->microkernels->quantize_rows(&row, 0, 1);
     layer = qrt_dense_over_codes(&row);
@@ -193,7 +193,7 @@ INLINE size_t slice_pairs(size_t words)
 /* The sorted rows lie as [slice][row]. */
 bool qrt_dense_gather_bundled_rows(const qrt_dense_args *a, const row_block *b)
 {
-    if (a->codings && a->codings[b->first].zero_point > MOST_ZERO_POINT)
+    if (a->codings && a->codings[b->first].zero_point > MAX_ZERO_POINT)
         return false;
     const size_t words = ceil_div(depth_of(a), 2), slice = slice_pairs(words);
     const size_t pitch = round_up_to_cache_line(depth_of(a)) + 64;
@@ -270,7 +270,7 @@ void qrt_dense_multiply_bundled_rows(const product *p, const int32_t *totals, in
 {
     const size_t step = panel_step(INT8_WEIGHTS), panel_bytes = p->words * step;
     const size_t rows = p->rows, stride = p->sums_stride / 8, slice = slice_pairs(p->words);
-    const size_t lines = min_size(ceil_div(slice * step / 64, rows), MOST_LINES_AHEAD);
+    const size_t lines = min_size(ceil_div(slice * step / 64, rows), MAX_LINES_AHEAD);
     __m256i corrections[2 * PANELS] = {0};
     for (size_t i = 0; i < 2 * p->panels; i++)
         corrections[i] =

@@ -4,21 +4,21 @@
 #include "cpu_kernels/avx2/bundled_weights.h"
 
 #define LANES ((size_t)16)
-#define MOST_VECTORS ((size_t)4)
+#define MAX_VECTORS ((size_t)4)
 #define STRIP ((size_t)512)
-#define STAGED_BYTES (SLICE_PAIRS * SIGN_FORMS * MOST_VECTORS * VECTOR_BYTES)
+#define STAGED_BYTES (SLICE_PAIRS * SIGN_FORMS * MAX_VECTORS * VECTOR_BYTES)
 
 /* Below these, transposing the inputs and the sums costs more than the products save. */
-#define LEAST_OUTPUTS 32
-#define LEAST_DEPTH 32
+#define MIN_OUTPUTS 32
+#define MIN_DEPTH 32
 
 /* With just two vectors of pixels, the microkernel stalls on its loads. */
 #define NARROW_PENALTY 1.15
 
 bool qrt_dense_suits_bundles(const qrt_dense_args *a)
 {
-    return a->weight_type == QRT_I8 && a->pixels > LANES && a->outputs >= LEAST_OUTPUTS &&
-           depth_of(a) >= LEAST_DEPTH;
+    return a->weight_type == QRT_I8 && a->pixels > LANES && a->outputs >= MIN_OUTPUTS &&
+           depth_of(a) >= MIN_DEPTH;
 }
 
 /* Large weights leave bundles part empty, and a last vector may have unused lanes. Both add
@@ -27,9 +27,9 @@ double qrt_dense_bundles_cost(const qrt_dense_args *a)
 {
     const double weights = (double)(a->groups * a->outputs * depth_of(a));
     const double bundles = 2 * (double)a->total / weights / USUAL_LOAD;
-    const double instructions = bundles > 1.0 / LEAST_SIZE  ? 2 * (LEAST_SIZE + 1) * bundles
-                                : bundles > 1.0 / MOST_SIZE ? 2 + 2 * bundles
-                                                            : 2 + 2.0 / MOST_SIZE;
+    const double instructions = bundles > 1.0 / MIN_SIZE   ? 2 * (MIN_SIZE + 1) * bundles
+                                : bundles > 1.0 / MAX_SIZE ? 2 + 2 * bundles
+                                                           : 2 + 2.0 / MAX_SIZE;
     const size_t vectors = ceil_div(a->pixels, LANES);
     const double lanes = (double)(vectors * LANES) * (vectors == 2 ? NARROW_PENALTY : 1);
     return instructions * lanes / (double)a->pixels;
@@ -62,7 +62,7 @@ INLINE void transpose_pairs(const char *rows, size_t pitch, __m256i pairs[8])
     transpose_within_halves(b + 4, pairs + 4);
 }
 
-/* Writes [pair][form][MOST_VECTORS]. Rows that fill up the last vector hold anything, as do pairs
+/* Writes [pair][form][MAX_VECTORS]. Rows that fill up the last vector hold anything, as do pairs
  * past the depth: the first give sums that are not used, and the second are never read. */
 static void stage_slice(const qrt_dense_args *a, const row_block *b, size_t slice)
 {
@@ -75,14 +75,14 @@ static void stage_slice(const qrt_dense_args *a, const row_block *b, size_t slic
     for (size_t v = 0, vectors = ceil_div(b->rows, LANES); v < vectors; v++) {
         __m256i *to = (__m256i *)b->spare + v;
         const char *rows = b->tiles + v * LANES * pitch + first;
-        for (size_t at = 0; at < bytes; at += 16, to += 8 * SIGN_FORMS * MOST_VECTORS) {
+        for (size_t at = 0; at < bytes; at += 16, to += 8 * SIGN_FORMS * MAX_VECTORS) {
             __m256i pairs[8];
             transpose_pairs(rows + at, pitch, pairs);
             UNROLL
             for (size_t p = 0; p < 8; p++) {
                 UNROLL
                 for (size_t form = 0; form < SIGN_FORMS; form++)
-                    to[(p * SIGN_FORMS + form) * MOST_VECTORS] =
+                    to[(p * SIGN_FORMS + form) * MAX_VECTORS] =
                         _mm256_xor_si256(pairs[p], flips[form]);
             }
         }
@@ -94,8 +94,8 @@ INLINE void sum_bundle(const uint8_t *bundle, const __m256i *staged, __m256i *su
 {
     UNROLL
     for (size_t i = 0; i < size; i++) {
-        const __m256i *x = staged + bundle[2 * size + i] * MOST_VECTORS;
-        const void *const inputs[MOST_VECTORS] = {x, x + 1, x + 2, x + 3};
+        const __m256i *x = staged + bundle[2 * size + i] * MAX_VECTORS;
+        const void *const inputs[MAX_VECTORS] = {x, x + 1, x + 2, x + 3};
         add_products(broadcast_16(bundle + 2 * i), inputs, sums, vectors, i == 0);
     }
 }
@@ -116,7 +116,7 @@ INLINE const uint8_t *multiply_records(const batch_job *job, const uint8_t *at, 
     const bool resume = job->resume;
     for (; records; records--) {
         __m256i *halves = all_halves + 2 * vectors * at[0];
-        __m256i running[2 * MOST_VECTORS], sums[MOST_VECTORS];
+        __m256i running[2 * MAX_VECTORS], sums[MAX_VECTORS];
         clear_halves(running, vectors);
         if (resume) {
             UNROLL
@@ -145,7 +145,7 @@ INLINE void multiply_vectors(const batch_job *job, size_t vectors)
     const uint8_t *at = job->records + SIZES;
     UNROLL
     for (size_t i = 0; i < SIZES; i++)
-        at = multiply_records(job, at, job->records[i], MOST_SIZE - i, vectors);
+        at = multiply_records(job, at, job->records[i], MAX_SIZE - i, vectors);
 }
 
 static __attribute__((noinline)) void multiply_batch(const batch_job *job)
@@ -254,7 +254,7 @@ static void compute(const qrt_dense_args *a, const row_block *b, size_t column, 
 static scheme scheme_of(const qrt_dense_args *a)
 {
     return (scheme){.rows = a->pixels,
-                    .most_rows = MOST_VECTORS * LANES,
+                    .most_rows = MAX_VECTORS * LANES,
                     .grain = LANES,
                     .strip = STRIP,
                     .tile_bytes = LANES * row_bytes(a),

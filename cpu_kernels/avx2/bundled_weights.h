@@ -20,9 +20,9 @@
 #define BATCH ((size_t)32)
 
 /* Pairs in a bundle. */
-#define MOST_SIZE ((size_t)4)
-#define LEAST_SIZE ((size_t)2)
-#define SIZES (MOST_SIZE - LEAST_SIZE + 1)
+#define MAX_SIZE ((size_t)4)
+#define MIN_SIZE ((size_t)2)
+#define SIZES (MAX_SIZE - MIN_SIZE + 1)
 
 /* The packed weights start with this. Then come the batches' sums, the offsets of their slices as
  * [group][slice][batch], and those slices, which are made of bytes:

@@ -16,7 +16,7 @@ typedef struct slice_pairs {
 
 typedef struct record {
     size_t size, bundles;
-    uint8_t bytes[SLICE_PAIRS * 3 * MOST_SIZE];
+    uint8_t bytes[SLICE_PAIRS * 3 * MAX_SIZE];
 } record;
 
 /* Pairs of zeros are left out. */
@@ -81,9 +81,9 @@ INLINE void put_pair(const int8_t *weights, int key, uint8_t *bundle, size_t pla
 INLINE size_t cheapest_size(const slice_pairs *s)
 {
     const size_t for_load = ceil_div(s->load, USUAL_LOAD);
-    size_t best = MOST_SIZE, least = SIZE_MAX;
+    size_t best = MAX_SIZE, least = SIZE_MAX;
     UNROLL
-    for (size_t size = MOST_SIZE; size >= LEAST_SIZE; size--) {
+    for (size_t size = MAX_SIZE; size >= MIN_SIZE; size--) {
         const size_t cost = max_size(ceil_div(s->count, size), for_load) * (size + 1);
         best = cost < least ? size : best;
         least = min_size(cost, least);
@@ -102,7 +102,7 @@ static void make_record(const int8_t *weights, size_t count, record *r)
     const size_t size = cheapest_size(&s);
     uint8_t *bundle = r->bytes;
     do {
-        memset(bundle, 0, 3 * MOST_SIZE);
+        memset(bundle, 0, 3 * MAX_SIZE);
         int key = take_pair(keys, BUNDLE_LOAD, true), room = BUNDLE_LOAD;
         for (size_t place = 0; key >= 0; s.count--) {
             put_pair(s.weights, key, bundle, place++, size);
@@ -133,7 +133,7 @@ static void put_records(const record *records, size_t count, uint8_t *slice)
     }
     for (size_t i = 0; i < count; i++) {
         const record *r = &records[order[i]];
-        slice[MOST_SIZE - r->size]++;
+        slice[MAX_SIZE - r->size]++;
         *to++ = order[i];
         *to++ = (uint8_t)r->bundles;
         memcpy(to, r->bytes, 3 * r->size * r->bundles);

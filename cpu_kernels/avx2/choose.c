@@ -2,7 +2,7 @@
 #include "cpu_kernels/avx2/winograd.h"
 
 /* Bundled rows seldom beat a method that costs less than this, so no weights are kept for them. */
-#define LEAST_RIVALLED_COST 1.5
+#define MIN_RIVALLED_COST 1.5
 
 qrt_dense_choice qrt_dense_choose_avx2(const qrt_dense_args *a)
 {
@@ -15,7 +15,7 @@ qrt_dense_choice qrt_dense_choose_avx2(const qrt_dense_args *a)
     if (cost >= DIRECT_COST)
         return (qrt_dense_choice){direct, NULL};
     /* The direct method is made ready too, since a linear layer may later get a small batch. */
-    if (cost < LEAST_RIVALLED_COST || !qrt_dense_suits_bundled_rows(a))
+    if (cost < MIN_RIVALLED_COST || !qrt_dense_suits_bundled_rows(a))
         return (qrt_dense_choice){method, a->height.out == 1 ? direct : NULL};
     return qrt_dense_bundled_rows_cost(a) < cost ? (qrt_dense_choice){direct, method}
                                                  : (qrt_dense_choice){method, direct};

@@ -5,19 +5,19 @@
 #define STRIP ((size_t)64)
 /* A block's packed rows should stay in L2, and be enough to amortize reading the weights. */
 #define BLOCK_BYTES ((size_t)192 << 10)
-#define LEAST_BLOCK_TILES 9
-#define MOST_BLOCK_TILES 16
+#define MIN_BLOCK_TILES 9
+#define MAX_BLOCK_TILES 16
 
 /* Below these sizes, Strassen's split costs more additions than it saves multiplications. */
-#define LEAST_SPLIT_ROWS 40
-#define LEAST_SPLIT_WORDS 96
-#define LEAST_SPLIT_OUTPUTS 128
+#define MIN_SPLIT_ROWS 40
+#define MIN_SPLIT_WORDS 96
+#define MIN_SPLIT_OUTPUTS 128
 /* A split block needs many rows, so this bounds the scratch memory. */
-#define MOST_SPLIT_WORDS 4096
+#define MAX_SPLIT_WORDS 4096
 #define SPLIT_GRAIN (4 * TILE_ROWS)
 #define SPLIT_BYTES ((size_t)1536 << 10)
-#define LEAST_SPLIT_GRAINS 5
-#define MOST_SPLIT_GRAINS 9
+#define MIN_SPLIT_GRAINS 5
+#define MAX_SPLIT_GRAINS 9
 
 static weight_format format_of(const qrt_dense_args *a)
 {
@@ -31,15 +31,15 @@ static size_t words_of(const qrt_dense_args *a)
 
 static bool may_split(const qrt_dense_args *a)
 {
-    return a->weight_type == QRT_I8 && a->pixels >= LEAST_SPLIT_ROWS &&
-           a->outputs >= LEAST_SPLIT_OUTPUTS && words_of(a) >= LEAST_SPLIT_WORDS &&
-           words_of(a) <= MOST_SPLIT_WORDS;
+    return a->weight_type == QRT_I8 && a->pixels >= MIN_SPLIT_ROWS &&
+           a->outputs >= MIN_SPLIT_OUTPUTS && words_of(a) >= MIN_SPLIT_WORDS &&
+           words_of(a) <= MAX_SPLIT_WORDS;
 }
 
 /* Filling the rows up to a multiple of eight must waste less than splitting saves. */
 static bool splits(const qrt_dense_args *a, size_t rows)
 {
-    return may_split(a) && rows >= LEAST_SPLIT_ROWS && 16 * (-rows % 8) <= rows;
+    return may_split(a) && rows >= MIN_SPLIT_ROWS && 16 * (-rows % 8) <= rows;
 }
 
 /* The scratch for Strassen's method, which follows the block's sums. */
@@ -116,9 +116,9 @@ static scheme scheme_of(const qrt_dense_args *a)
         qrt_dense_suits_bundled_rows(a) ? grain * qrt_dense_bundled_row_bytes(words_of(a)) : 0);
     const size_t room = split ? qrt_dense_split_bytes(grain, words_of(a)) : 0;
     const size_t rows =
-        grain *
-        (split ? within(SPLIT_BYTES / room, LEAST_SPLIT_GRAINS, MOST_SPLIT_GRAINS)
-               : within(BLOCK_BYTES / max_size(tiles, 1), LEAST_BLOCK_TILES, MOST_BLOCK_TILES));
+        grain * (split
+                     ? within(SPLIT_BYTES / room, MIN_SPLIT_GRAINS, MAX_SPLIT_GRAINS)
+                     : within(BLOCK_BYTES / max_size(tiles, 1), MIN_BLOCK_TILES, MAX_BLOCK_TILES));
     const size_t window = round_up_to_cache_line(depth_of(a) * element_bytes(a->weight_type)) + 64;
     return (scheme){.rows = a->pixels,
                     .most_rows = rows,

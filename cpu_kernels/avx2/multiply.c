@@ -1,7 +1,7 @@
 /* The AVX2 GEMM microkernel: up to six packed rows (MR) times a panel of 16 outputs (NR). */
 #include "cpu_kernels/avx2/parts.h"
 
-#define MOST_SUMS 12
+#define MAX_SUMS 12
 /* A slice of a panel's depth stays in L1 while the row tiles pass over it. */
 #define SLICE_BYTES ((size_t)16384)
 
@@ -57,7 +57,7 @@ INLINE void multiply_tile(tile_job *job, weight_format format, int rows, int pan
     const size_t step = panel_step(format), panel_bytes = job->panel_bytes;
     const size_t stride = job->sums_stride, ahead_step = job->ahead_step;
     int32_t *const out = job->sums;
-    __m256i sums[MOST_SUMS];
+    __m256i sums[MAX_SUMS];
     UNROLL
     for (int i = 0; i < rows * vectors; i++)
         sums[i] = _mm256_setzero_si256();

@@ -7,14 +7,14 @@
 #include "cpu_kernels/avx2/winograd.h"
 
 #define STRIP ((size_t)32)
-#define MOST_SIDE 4
-#define MOST_PATCH (MOST_SIDE + 2)
+#define MAX_SIDE 4
+#define MAX_PATCH (MAX_SIDE + 2)
 #define BLOCK_BYTES ((size_t)160 << 10)
-#define LEAST_BLOCK_ROWS ((size_t)28)
-#define MOST_BLOCK_ROWS ((size_t)32)
+#define MIN_BLOCK_ROWS ((size_t)28)
+#define MAX_BLOCK_ROWS ((size_t)32)
 
 /* With fewer channels, the transforms cost more than they save. */
-#define LEAST_CHANNELS 16
+#define MIN_CHANNELS 16
 
 /* The sums of F(4x4) are 24 * 24 = 9 * 64 times the true ones. 9 has an inverse modulo 2^32. */
 #define INVERSE_OF_9 0x38E38E39
@@ -135,18 +135,18 @@ INLINE void gather_as(const qrt_dense_args *a, const row_block *b, size_t side, 
     memset(b->spare, a->in_zero_point, round_up_to_cache_line(inputs));
     tile_origin at = tile_origin_of(a, b->first, side);
     for (size_t r = 0; r < b->rows; r++, next_tile_origin(&at, a, side)) {
-        const char *pixels[MOST_PATCH * MOST_PATCH];
+        const char *pixels[MAX_PATCH * MAX_PATCH];
         find_patch(a, b->group, at, b->spare, pixels, side);
         __m256i *to = (__m256i *)b->tiles + row_at(a, r, side);
         for (size_t c = 0; c < inputs; c += 16, to += grain_of(side)) {
-            __m256i half[MOST_PATCH][MOST_PATCH];
+            __m256i half[MAX_PATCH][MAX_PATCH];
             UNROLL
             for (size_t j = 0; j < patch; j++) {
-                __m256i column[MOST_PATCH];
+                __m256i column[MAX_PATCH];
                 UNROLL
                 for (size_t i = 0; i < patch; i++)
                     column[i] = load_centered_codes(pixels[i * patch + j] + c, type, zero_point);
-                transform_inputs(column, &half[0][0] + j, MOST_PATCH, side);
+                transform_inputs(column, &half[0][0] + j, MAX_PATCH, side);
             }
             _Pragma("GCC unroll 1") for (size_t i = 0; i < patch; i++)
                 transform_inputs(half[i], to + i * patch * stride, stride, side);
@@ -154,7 +154,7 @@ INLINE void gather_as(const qrt_dense_args *a, const row_block *b, size_t side, 
     }
 }
 
-/* The row terms of inner_product.h: [position][MOST_BLOCK_ROWS], after the spare pixels. */
+/* The row terms of inner_product.h: [position][MAX_BLOCK_ROWS], after the spare pixels. */
 INLINE int32_t *row_terms_of(const qrt_dense_args *a, const row_block *b)
 {
     return (int32_t *)b->spare + 2 * round_up_to_cache_line(a->inputs) / sizeof(int32_t);
@@ -169,7 +169,7 @@ static void find_row_terms(const qrt_dense_args *a, const row_block *b)
             __m256i terms = _mm256_setzero_si256();
             for (size_t chunk = 0; chunk < chunks_of(a); chunk++)
                 terms = subtract_row_term(terms, row[chunk * INNER_MR]);
-            row_terms_of(a, b)[p * MOST_BLOCK_ROWS + r] = sum_of_even_lanes(terms);
+            row_terms_of(a, b)[p * MAX_BLOCK_ROWS + r] = sum_of_even_lanes(terms);
         }
 }
 
@@ -194,7 +194,7 @@ INLINE void transform_output_tile(const __m256i *sums, size_t vectors, __m256i *
 {
     const size_t patch = side + 2, step = STRIP / 8;
     for (size_t v = 0; v < vectors; v++) {
-        __m256i half[MOST_PATCH * MOST_SIDE], line[MOST_SIDE];
+        __m256i half[MAX_PATCH * MAX_SIDE], line[MAX_SIDE];
         UNROLL
         for (size_t j = 0; j < patch; j++)
             transform_sums(sums + j * step + v, patch * step, half + j * side, side);
@@ -279,7 +279,7 @@ INLINE void multiply_on_avx2(const qrt_dense_args *a, const row_block *b, size_t
             p.tiles = b->tiles + position * position_bytes(a, b->rows, side);
             p.sums = (int32_t *)b->sums + position * STRIP + offset;
             if (side == 2)
-                multiply_row_tiles(&p, row_terms_of(a, b) + position * MOST_BLOCK_ROWS,
+                multiply_row_tiles(&p, row_terms_of(a, b) + position * MAX_BLOCK_ROWS,
                                    position / 4 == 3 ? bottom : 0);
             else
                 qrt_dense_multiply(&p);
@@ -295,7 +295,7 @@ INLINE void compute(const qrt_dense_args *a, const row_block *b, size_t column, 
     else
         multiply_on_avx2(a, b, column, columns, side);
 
-    __m256i output_tile[MOST_SIDE * MOST_SIDE * STRIP / 8];
+    __m256i output_tile[MAX_SIDE * MAX_SIDE * STRIP / 8];
     qrt_sum_block block = {.sums = (const int32_t *)output_tile,
                            .pixel_stride = STRIP,
                            .line_stride = side * STRIP,
@@ -335,7 +335,7 @@ static scheme scheme_of(const qrt_dense_args *a)
     const size_t grain = grain_of(side);
     const size_t tile = positions(side) * (grain * chunks_of(a) * VECTOR_BYTES + 64);
     const size_t grains =
-        within(BLOCK_BYTES / tile, LEAST_BLOCK_ROWS / grain, MOST_BLOCK_ROWS / grain);
+        within(BLOCK_BYTES / tile, MIN_BLOCK_ROWS / grain, MAX_BLOCK_ROWS / grain);
     return (scheme){.rows = output_tile_count(a, side),
                     .most_rows = grains * grain,
                     .grain = grain,
@@ -343,7 +343,7 @@ static scheme scheme_of(const qrt_dense_args *a)
                     .tile_bytes = tile,
                     .sum_bytes = grain * sums_stride(side) * sizeof(int32_t),
                     .spare_bytes = 2 * round_up_to_cache_line(a->inputs) +
-                                   positions(2) * MOST_BLOCK_ROWS * sizeof(int32_t),
+                                   positions(2) * MAX_BLOCK_ROWS * sizeof(int32_t),
                     .gather = gather_block,
                     .compute = compute_strip};
 }
@@ -373,7 +373,7 @@ double qrt_dense_winograd_cost(const qrt_dense_args *a)
 const blocked_method *qrt_dense_winograd_for(const qrt_dense_args *a)
 {
     if (a->weight_type != QRT_I8 || !is_plain_3x3(&a->height) || !is_plain_3x3(&a->width) ||
-        min_size(a->inputs, a->outputs) < LEAST_CHANNELS || !has_headroom(a, 4))
+        min_size(a->inputs, a->outputs) < MIN_CHANNELS || !has_headroom(a, 4))
         return NULL;
     return output_tile_side(a) == 2 ? &small_tile : &large_tile;
 }

@@ -7,7 +7,7 @@
 
 /* With more input channels than the first, F(4x4) needs as many output tiles as the second to
  * amortize reading its larger weights. */
-#define MOST_SHALLOW_INPUTS 128
+#define MAX_SHALLOW_INPUTS 128
 #define MIN_DEEP_OUTPUT_TILES 16
 
 /* Whether `factor` times any true sum fits int32. The sums of F(2x2) are 4 times the true ones.
@@ -26,7 +26,7 @@ INLINE size_t output_tile_count(const qrt_dense_args *a, size_t side)
 INLINE size_t output_tile_side(const qrt_dense_args *a)
 {
     const bool repaid =
-        a->inputs <= MOST_SHALLOW_INPUTS || output_tile_count(a, 4) >= MIN_DEEP_OUTPUT_TILES;
+        a->inputs <= MAX_SHALLOW_INPUTS || output_tile_count(a, 4) >= MIN_DEEP_OUTPUT_TILES;
     return repaid && has_headroom(a, 64) ? 4 : 2;
 }
 

@@ -11,7 +11,7 @@
 /* Three quarters of the registers hold sums, which leaves enough for the operands. */
 #define TILE_SUMS ((size_t)SIMD_REGISTERS * 3 / 4)
 #define TILE_PANELS (TILE_SUMS / QRT_TILE_ROWS / PANEL_VECTORS)
-#define MOST_PANELS ((size_t)4)
+#define MAX_PANELS ((size_t)4)
 
 typedef struct tile {
     const char *x, *weights, *start;
@@ -101,7 +101,7 @@ INLINE void multiply_tile(const qrt_gemm_job *job, const tile *t, qrt_word_forma
 /* One or two rows take more panels, for enough independent sums to hide the latency. */
 INLINE size_t most_panels(size_t rows)
 {
-    return rows > 2 ? TILE_PANELS : min_size(TILE_SUMS / rows / PANEL_VECTORS / 2 * 2, MOST_PANELS);
+    return rows > 2 ? TILE_PANELS : min_size(TILE_SUMS / rows / PANEL_VECTORS / 2 * 2, MAX_PANELS);
 }
 
 INLINE void multiply_panels(const qrt_gemm_job *job, const tile *t, qrt_word_format format,

@@ -81,7 +81,7 @@ INLINE group_codings qparams_of_ranges(simd_float least, simd_float greatest)
 {
     const simd_float spread = greatest * (1.0f / 255) - least * (1.0f / 255);
     const simd_int finite = (simd_int)(spread < __builtin_inff());
-    const simd_float scales = simd_max_float(spread, simd_splat_float(QRT_LEAST_ROW_SCALE));
+    const simd_float scales = simd_max_float(spread, simd_splat_float(QRT_MIN_ROW_SCALE));
     const simd_float inverses = 1 / scales;
     const simd_float below = simd_min_float(-least * inverses, simd_splat_float(255));
     const simd_int nan = (simd_int)simd_splat_float(__builtin_nanf(""));

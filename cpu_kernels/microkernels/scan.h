@@ -12,7 +12,7 @@
 #define SCAN_BLOCK (SCAN_VECTORS * SIMD_LANES)
 /* Prefetch distances in bytes: the usual one, and the least for stream_rows(). */
 #define SCAN_PREFETCH_BYTES 4096
-#define SCAN_LEAST_STREAM_LEAD 12288
+#define SCAN_MIN_STREAM_LEAD 12288
 
 /* What a specialised body knows at compile time. */
 typedef struct scan_mode {
@@ -228,7 +228,7 @@ INLINE void stream_rows(const qrt_scan_args *args, scan_mode mode, size_t lines)
     /* Integer sums may be split to hide the latency of a product. Float sums have a fixed order. */
     const size_t chains = holds_codes(type) ? SCAN_LINES / lines : 1;
     const size_t distance =
-        max_size(SCAN_PREFETCH_BYTES + SIMD_LANES * args->stride, SCAN_LEAST_STREAM_LEAD);
+        max_size(SCAN_PREFETCH_BYTES + SIMD_LANES * args->stride, SCAN_MIN_STREAM_LEAD);
     const size_t step =
         ceil_div(SIMD_LANES * args->stride, prefetches_of_quads(args, type, SIMD_LANES));
     scan_block block;

@@ -28,7 +28,7 @@ static row_coding code_row(const qrt_dense_args *a, size_t row)
         least = fminf(least, value);
         greatest = fmaxf(greatest, value);
     }
-    const float scale = fmaxf(greatest * (1.0f / 255) - least * (1.0f / 255), QRT_LEAST_ROW_SCALE);
+    const float scale = fmaxf(greatest * (1.0f / 255) - least * (1.0f / 255), QRT_MIN_ROW_SCALE);
     const float inverse = 1 / scale;
     return (row_coding){scale, inverse, (int32_t)fminf(rintf(-least * inverse), 255)};
 }

@@ -191,7 +191,7 @@ float qrt_scalar_apply(qrt_fn function, float a, float b, float ceiling)
     case QRT_FN_ABS:
         return fabsf(a);
     case QRT_FN_EXP:
-        return exponential_within(a, QRT_EXP_LEAST, QRT_EXP_MOST);
+        return exponential_within(a, QRT_EXP_MIN, QRT_EXP_MAX);
     case QRT_FN_LOG:
         return logarithm(a);
     case QRT_FN_LOG1P:

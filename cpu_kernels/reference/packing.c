@@ -77,7 +77,7 @@ static params min_max(const row *r)
         return round_params(r, (r->high - as_stored(r, r->low)) / r->top, r->low);
     const float range = r->high - r->low;
     const float inverse =
-        r->top / (range >= QRT_FIT_EPSILON_LEAST_RANGE ? range + QRT_FIT_EPSILON : range);
+        r->top / (range >= QRT_FIT_EPSILON_MIN_RANGE ? range + QRT_FIT_EPSILON : range);
     return (params){range / r->top, r->low, isinf(inverse) ? 0 : inverse};
 }
 
@@ -151,7 +151,7 @@ static float squared_error(const row *r, const view *v, const params *p)
 static params search(const row *r, int bits, params best)
 {
     const float range = r->high - r->low;
-    if (range < QRT_FIT_LEAST_RANGE)
+    if (range < QRT_FIT_MIN_RANGE)
         return best;
     const view v = view_of(r);
     float least = squared_error(r, &v, &best) * QRT_FIT_MARGIN((float)r->dim);

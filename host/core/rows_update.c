@@ -6,15 +6,15 @@
 
 /* Patched rows cost a lookup two more loads. When older versions keep more than this share of the
  * rows from going home, the new version gets homes of its own. */
-#define MOST_CARRIED_SHARE 8
+#define MAX_CARRIED_SHARE 8
 /* The new version also gets homes of its own at this smaller share, once LASTING_AGE updates have
  * passed and an old version seems to be kept permanently. */
-#define MOST_LASTING_SHARE 1024
+#define MAX_LASTING_SHARE 1024
 #define LASTING_AGE 256
 /* A table that has grown gets spare homes for this share of its rows. */
 #define SPARE_SHARE 4
 /* A log is left behind when it is this many times larger than its patched rows need. */
-#define MOST_LOG_WASTE 4
+#define MAX_LOG_WASTE 4
 /* The filter has at least this many bits for each patched row, unless it has one for every row. */
 #define FILTER_BITS 32
 #define PREFETCH_ROWS 32
@@ -132,7 +132,7 @@ static void write_home(qrt_store *home, size_t row, const uint8_t *bytes)
 static qrt_status find_log(const update *u, qrt_rows *to, size_t *first_slot)
 {
     qrt_store *log = u->from->log;
-    if (u->carried && log->capacity <= MOST_LOG_WASTE * to->patched_count) {
+    if (u->carried && log->capacity <= MAX_LOG_WASTE * to->patched_count) {
         *first_slot = atomic_fetch_add(&log->used, u->fresh);
         if (*first_slot + u->fresh <= log->capacity) {
             to->log = qrt_store_retain(log);
@@ -286,7 +286,7 @@ qrt_status qrt_rows_update(const qrt_rows *from, int64_t count, const qrt_row_ch
     if (status == QRT_OK) {
         choose_patched(&u);
         const size_t share_allowed =
-            from->age < LASTING_AGE ? MOST_CARRIED_SHARE : MOST_LASTING_SHARE;
+            from->age < LASTING_AGE ? MAX_CARRIED_SHARE : MAX_LASTING_SHARE;
         const bool is_cheaper_whole = u.carried > u.count / share_allowed || u.fresh > u.count / 2;
         status = is_cheaper_whole ? copy(&u, u.count > capacity ? u.count / SPARE_SHARE : 0, out)
                                   : share(&u, out);

@@ -12,7 +12,7 @@ enum {
     BLOCK_PAGES = QRT_BLOCK_BYTES / QRT_PAGE_BYTES,
     /* This many reads are prefetched, which keeps the disk's queue full. */
     READS_AHEAD = 256,
-    MOST_READ_BYTES = 256 << 10 /* The largest read of consecutive rows. */
+    MAX_READ_BYTES = 256 << 10 /* The largest read of consecutive rows. */
 };
 
 typedef struct file_rows {
@@ -123,7 +123,7 @@ static bool next_extent(extent *e, const qrt_row_fetch *end)
     const size_t row_bytes = ((const file_rows *)e->fetch->user)->row_bytes;
     for (e->count = 1; e->first + e->count < e->fetch->count; e->count++)
         if (numbers[e->count] != numbers[e->count - 1] + 1 ||
-            (e->count + 1) * row_bytes > MOST_READ_BYTES)
+            (e->count + 1) * row_bytes > MAX_READ_BYTES)
             break;
     return true;
 }
@@ -165,7 +165,7 @@ static qrt_status fetch(void *store, const qrt_row_fetch *fetches, size_t count)
     size_t most = 0;
     for (size_t i = 0; i < count; i++) {
         const size_t row_bytes = ((const file_rows *)fetches[i].user)->row_bytes;
-        most = QRT_MAX(most, QRT_MIN(fetches[i].count * row_bytes, MOST_READ_BYTES + row_bytes));
+        most = QRT_MAX(most, QRT_MIN(fetches[i].count * row_bytes, MAX_READ_BYTES + row_bytes));
     }
     uint8_t *buffer = qrt_malloc(most + 2 * QRT_PAGE_BYTES, 1);
     qrt_status status = buffer ? QRT_OK : QRT_ERR_MEMORY;

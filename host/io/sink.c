@@ -69,9 +69,9 @@ static qrt_status create_temporary(qrt_sink *sink, mode_t mode)
 /* Gives the end of a chain of symbolic links. Unlike for realpath(), it need not exist. */
 static qrt_status follow_links(const char *path, char target[PATH_MAX])
 {
-    enum { MOST_LINKS = 40 }; /* The kernel's limit. */
+    enum { MAX_LINKS = 40 }; /* The kernel's limit. */
     (void)snprintf(target, PATH_MAX, "%s", path);
-    for (int links = 0; links <= MOST_LINKS; links++) {
+    for (int links = 0; links <= MAX_LINKS; links++) {
         char link[PATH_MAX];
         const ssize_t bytes = readlink(target, link, sizeof link);
         if (bytes <= 0)
@@ -84,7 +84,7 @@ static qrt_status follow_links(const char *path, char target[PATH_MAX])
         target[kept + (size_t)bytes] = '\0';
     }
     return qrt_fail(QRT_ERR_IO, "its links are more than %d, or make a path of over %d bytes",
-                    MOST_LINKS, PATH_MAX - 1);
+                    MAX_LINKS, PATH_MAX - 1);
 }
 
 qrt_status qrt_sink_open(qrt_sink *sink, const char *path)

@@ -33,7 +33,7 @@ qrt_sample_check qrt_sample_check_of(const qrt_op *op, const qrt_form *x)
         .inverse_scale = *(const float *)map->factors.items,
         .least_steps = qrt_dtypes[map->dtype].lowest - op->out_qparams.zero_point,
         .most_steps = qrt_dtypes[map->dtype].highest - op->out_qparams.zero_point,
-        .most_squares = (uint64_t)length * QRT_MOST_MEAN_SQUARED_EXCESS,
+        .most_squares = (uint64_t)length * QRT_MAX_MEAN_SQUARED_EXCESS,
     };
 }
 

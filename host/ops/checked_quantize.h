@@ -10,7 +10,7 @@
 /* A sample is refused if one excess reaches the first limit below, as NaN and infinity do, or if
  * the mean squared excess passes the second limit. */
 #define QRT_REFUSED_EXCESS 4096
-#define QRT_MOST_MEAN_SQUARED_EXCESS 16
+#define QRT_MAX_MEAN_SQUARED_EXCESS 16
 
 /* Record 0 says that a sample is refused. A device may note in record 1 that anything clipped. */
 #define QRT_CHECKED_QUANTIZE_RECORDS 2

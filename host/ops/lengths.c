@@ -3,8 +3,8 @@
 #include <string.h>
 
 /* A sum or a product beyond these becomes an atom. */
-#define MOST_TERMS 8
-#define MOST_FACTORS 4
+#define MAX_TERMS 8
+#define MAX_FACTORS 4
 
 typedef enum entry_kind {
     POLYNOMIAL,
@@ -21,15 +21,15 @@ typedef enum entry_kind {
 /* A number times some atoms. They are in descending order, and 0 stands for none. */
 typedef struct term {
     int64_t coefficient;
-    qrt_length atoms[MOST_FACTORS];
+    qrt_length atoms[MAX_FACTORS];
 } term;
 
 /* The normal form of a length. It has no padding and its unused fields are zero, so that equal
  * forms have equal bytes. */
 typedef struct form {
     uint32_t kind, term_count;
-    qrt_length a, b;        /* An atom's operands, or its number. */
-    term terms[MOST_TERMS]; /* A polynomial's nonzero terms, in the order of their atoms. */
+    qrt_length a, b;       /* An atom's operands, or its number. */
+    term terms[MAX_TERMS]; /* A polynomial's nonzero terms, in the order of their atoms. */
 } form;
 
 typedef struct qrt_length_entry {
@@ -96,7 +96,7 @@ static qrt_length store_polynomial(qrt_lengths *l, const form *p)
     bool is_nonnegative = true;
     for (const term *t = p->terms; t < p->terms + p->term_count; t++) {
         is_nonnegative &= t->coefficient > 0;
-        for (size_t i = 0; i < MOST_FACTORS; i++)
+        for (size_t i = 0; i < MAX_FACTORS; i++)
             is_nonnegative &= entry_of(l, t->atoms[i])->is_nonnegative;
     }
     return p->term_count ? store(l, p, is_nonnegative) : 0;
@@ -163,18 +163,18 @@ bool qrt_length_is_nonnegative(const qrt_lengths *l, qrt_length length)
 }
 
 /* Deeper lengths than this count as dependent. That bounds the stack and the time. */
-#define MOST_DEPTH 12
+#define MAX_DEPTH 12
 
 // NOLINTNEXTLINE(misc-no-recursion): `depth` bounds it.
 static bool depends(const qrt_lengths *l, qrt_length handle, const bool *sizes, int depth)
 {
     const form *f = &entry_of(l, handle)->form;
-    if (f->kind == SIZE || f->kind == UNKNOWN || depth == MOST_DEPTH)
+    if (f->kind == SIZE || f->kind == UNKNOWN || depth == MAX_DEPTH)
         return f->kind != SIZE || sizes[f->a];
     if (f->kind != POLYNOMIAL)
         return depends(l, f->a, sizes, depth + 1) || depends(l, f->b, sizes, depth + 1);
     for (const term *t = f->terms; t < f->terms + f->term_count; t++)
-        for (size_t i = 0; i < MOST_FACTORS && t->atoms[i]; i++)
+        for (size_t i = 0; i < MAX_FACTORS && t->atoms[i]; i++)
             if (depends(l, t->atoms[i], sizes, depth + 1))
                 return true;
     return false;
@@ -209,7 +209,7 @@ static bool add_term(form *p, term t)
     }
     if (!t.coefficient)
         return true;
-    if (p->term_count == MOST_TERMS)
+    if (p->term_count == MAX_TERMS)
         return false;
     memmove(at + 1, at, (size_t)(end - at) * sizeof t);
     *at = t;
@@ -230,8 +230,8 @@ qrt_length qrt_length_add(qrt_lengths *l, qrt_length a, qrt_length b)
 /* False if the product does not fit. */
 static bool multiply_term(term *t, const term *by)
 {
-    for (size_t k = 0; k < MOST_FACTORS && by->atoms[k]; k++) {
-        size_t i = MOST_FACTORS - 1;
+    for (size_t k = 0; k < MAX_FACTORS && by->atoms[k]; k++) {
+        size_t i = MAX_FACTORS - 1;
         if (t->atoms[i])
             return false;
         for (; i && t->atoms[i - 1] < by->atoms[k]; i--)
@@ -262,14 +262,14 @@ qrt_length qrt_length_subtract(qrt_lengths *l, qrt_length a, qrt_length b)
 /* False if the term lacks one of the divisor's atoms. */
 static bool remove_atoms(term *t, const term *divisor)
 {
-    for (size_t k = 0; k < MOST_FACTORS && divisor->atoms[k]; k++) {
+    for (size_t k = 0; k < MAX_FACTORS && divisor->atoms[k]; k++) {
         size_t i = 0;
-        while (i < MOST_FACTORS && t->atoms[i] != divisor->atoms[k])
+        while (i < MAX_FACTORS && t->atoms[i] != divisor->atoms[k])
             i++;
-        if (i == MOST_FACTORS)
+        if (i == MAX_FACTORS)
             return false;
-        for (; i < MOST_FACTORS; i++)
-            t->atoms[i] = i + 1 < MOST_FACTORS ? t->atoms[i + 1] : 0;
+        for (; i < MAX_FACTORS; i++)
+            t->atoms[i] = i + 1 < MAX_FACTORS ? t->atoms[i + 1] : 0;
     }
     return true;
 }

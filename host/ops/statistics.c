@@ -28,7 +28,7 @@ qrt_status qrt_histogram_create(int32_t exponent, int32_t bins_below, int32_t bi
 {
     QRT_CLEAR_OUT(out);
     QRT_TRY(
-        qrt_check_within("exponent", exponent, QRT_LEAST_BIN_EXPONENT, QRT_GREATEST_BIN_EXPONENT));
+        qrt_check_within("exponent", exponent, QRT_MIN_BIN_EXPONENT, QRT_GREATEST_BIN_EXPONENT));
     QRT_TRY(qrt_check_within("bins_below", bins_below, 0, QRT_MAX_BINS));
     QRT_TRY(qrt_check_within("bins_above", bins_above, 1, QRT_MAX_BINS));
     QRT_TRY(create(&qrt_histogram_class, QRT_WHOLE_TENSOR, out));

@@ -13,7 +13,7 @@ extern const qrt_op_class qrt_value_range_class, qrt_histogram_class;
 #define QRT_HISTOGRAM_HEAD_WORDS ((int64_t)(sizeof(qrt_histogram_head) / sizeof(int64_t)))
 
 /* The reciprocal of the narrowest bin is a float, and two of the widest hold every float. */
-#define QRT_LEAST_BIN_EXPONENT (-126)
+#define QRT_MIN_BIN_EXPONENT (-126)
 #define QRT_GREATEST_BIN_EXPONENT 128
 
 typedef struct qrt_statistics_op {

@@ -13,7 +13,7 @@ int32_t qrt_grid_bin(const qrt_grid *grid, float value)
 qrt_grid qrt_grid_for(float least, float greatest, int32_t capacity)
 {
     const float low = QRT_MIN(least, 0), high = QRT_MAX(greatest, 0);
-    qrt_grid grid = {QRT_LEAST_BIN_EXPONENT, 0, 1};
+    qrt_grid grid = {QRT_MIN_BIN_EXPONENT, 0, 1};
     if (low == high)
         return grid;
     /* No bin narrower than this can do. */

@@ -8,7 +8,7 @@
 #include <math.h>
 
 /* A scale and its reciprocal are both normal floats. */
-#define LEAST_SCALE 0x1p-126
+#define MIN_SCALE 0x1p-126
 #define GREATEST_SCALE 0x1p126
 
 static qrt_status count_columns(const char *name, const qrt_tensor *tensor, int64_t *columns)
@@ -52,7 +52,7 @@ static void balance(const float *x, const float *w, size_t columns, float *scale
         const double x_size = QRT_MAX(-x[j], x[columns + j]),
                      w_size = QRT_MAX(-w[j], w[columns + j]);
         const double scale = x_size > 0 && w_size > 0 ? sqrt(w_size / x_size) : 1;
-        scales[j] = (float)QRT_MIN(QRT_MAX(scale, LEAST_SCALE), GREATEST_SCALE);
+        scales[j] = (float)QRT_MIN(QRT_MAX(scale, MIN_SCALE), GREATEST_SCALE);
     }
 }
 

@@ -67,7 +67,7 @@ static qrt_status fill_bins(qrt_stream *stream, qrt_observer *observer, const qr
     qrt_bins *bins = &observer->bins;
     qrt_grid grid = bins->grid;
     /* The grid is then a poor guess, and finding the range first is cheaper. */
-    if (grid.exponent == QRT_LEAST_BIN_EXPONENT) {
+    if (grid.exponent == QRT_MIN_BIN_EXPONENT) {
         qrt_tensor *range;
         QRT_TRY(qrt_run_statistic(stream, observer->range_op, x, "x", &range));
         grid = grid_with(observer, qrt_ranges_in(range));

@@ -7,7 +7,7 @@
 #include "runtime/stream/stream.h"
 
 /* Earlier work may fail, then the op's own device, then the wait for what it started there. */
-#define MOST_TRIES 3
+#define MAX_TRIES 3
 
 static qrt_status read_list(qrt_tensor *const *inputs, size_t input_count, qrt_call *call)
 {
@@ -235,7 +235,7 @@ static qrt_status try_again(qrt_stream *stream, const qrt_call *call, qrt_status
 {
     qrt_decision *decision = &stream->decision;
     /* With lost work, earlier results are gone, and may be this op's inputs. */
-    for (int tries = 0; qrt_is_fault(status) && !stream->lost_work && tries < MOST_TRIES; tries++) {
+    for (int tries = 0; qrt_is_fault(status) && !stream->lost_work && tries < MAX_TRIES; tries++) {
         if (is_on_trial(decision) && stream->replays == replays) {
             qrt_report_fallback(stream->context, decision->device, status);
             qrt_decide_on_fallback(stream->context, decision);

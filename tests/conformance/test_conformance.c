@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define MOST_OPS 128
+#define MAX_OPS 128
 #define CASES 30
 
 static bool on_opencl;
@@ -39,14 +39,14 @@ static void op_conforms(void **state)
 int main(int argc, char **argv)
 {
     on_opencl = argc > 1 && strcmp(argv[1], "opencl") == 0;
-    struct CMUnitTest tests[MOST_OPS];
+    struct CMUnitTest tests[MAX_OPS];
     size_t count = 0;
     qrt_registry_row row;
     for (size_t i = 0; qrt_registry_get(i, &row); i++) {
         bool wanted = on_opencl == (strcmp(row.backend, "opencl") == 0);
         for (size_t j = 0; j < count; j++)
             wanted = wanted && strcmp(tests[j].name, row.op) != 0;
-        if (wanted && count == MOST_OPS)
+        if (wanted && count == MAX_OPS)
             return 1;
         if (wanted)
             tests[count++] = (struct CMUnitTest){

@@ -89,7 +89,7 @@ float take_float(choices *c, float usual)
 
 const float *take_floats(choices *c, int64_t count, float usual)
 {
-    if (count < 0 || count > MOST_ELEMENTS || take_rarely(c))
+    if (count < 0 || count > MAX_ELEMENTS || take_rarely(c))
         return NULL;
     float *values = keep_memory(c, (size_t)count * sizeof(float));
     for (int64_t i = 0; i < count; i++)
@@ -139,9 +139,9 @@ static int64_t element_count(const case_extents *extents)
     for (int axis = 0; axis < extents->rank; axis++) {
         if (extents->sizes[axis] <= 0)
             return 0;
-        count = least_of(count * least_of(extents->sizes[axis], INT32_MAX), MOST_ELEMENTS + 1);
+        count = least_of(count * least_of(extents->sizes[axis], INT32_MAX), MAX_ELEMENTS + 1);
     }
-    return count > MOST_ELEMENTS ? -1 : count;
+    return count > MAX_ELEMENTS ? -1 : count;
 }
 
 case_extents take_extents(choices *c, int least_rank, int most_rank)
@@ -208,7 +208,7 @@ qrt_tensor *take_tensor(choices *c, qrt_dtype dtype, case_extents extents,
         if (extents.sizes[axis] > 1)
             *(strides[axis] < 0 ? &before : &after) +=
                 llabs(strides[axis]) * (extents.sizes[axis] - 1);
-    if (before + after > 8 * MOST_ELEMENTS)
+    if (before + after > 8 * MAX_ELEMENTS)
         return NULL;
 
     const size_t element = dtype_bytes(dtype), shift = take_rarely(c);

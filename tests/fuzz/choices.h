@@ -6,7 +6,7 @@
 #include "cases/case.h"
 
 /* The most elements of a tensor, which bounds the time of a call. */
-#define MOST_ELEMENTS 8192
+#define MAX_ELEMENTS 8192
 
 typedef struct choices {
     const uint8_t *at, *end;

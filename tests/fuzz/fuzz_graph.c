@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { MOST_PORTS = 64, MOST_SIZES = 8 };
+enum { MAX_PORTS = 64, MAX_SIZES = 8 };
 
 int __wrap_fsync(int descriptor);
 
@@ -32,17 +32,17 @@ static bool is_small(const qrt_model *model)
     const qrt_graph *graph = qrt_model_graph(model);
     const qrt_graph_info *info = qrt_graph_describe(graph);
     for (qrt_value value = 1; value <= info->node_count; value++)
-        if (qrt_graph_node(graph, value)->form->count > MOST_ELEMENTS)
+        if (qrt_graph_node(graph, value)->form->count > MAX_ELEMENTS)
             return false;
-    return info->input_count <= MOST_PORTS && info->output_count <= MOST_PORTS &&
-           info->size_count <= MOST_SIZES;
+    return info->input_count <= MAX_PORTS && info->output_count <= MAX_PORTS &&
+           info->size_count <= MAX_SIZES;
 }
 
 static void take_batch(choices *c, const qrt_model *model, qrt_tensor **inputs)
 {
     const qrt_graph *graph = qrt_model_graph(model);
     const qrt_graph_info *info = qrt_graph_describe(graph);
-    int64_t sizes[MOST_SIZES] = {0};
+    int64_t sizes[MAX_SIZES] = {0};
     for (size_t i = 0; i < info->size_count; i++)
         sizes[i] = take_bool(c) ? take_byte(c) % 12 : info->sizes[i].example;
     for (size_t i = 0; i < info->input_count; i++) {
@@ -66,7 +66,7 @@ static void compare(choices *c, const qrt_model *oracle, const qrt_model *model,
     bool ready = qrt_session_create(oracle, fuzz_stream(0), &sessions[0]) == QRT_OK &&
                  qrt_session_create(model, fuzz_stream(1 + take_bool(c)), &sessions[1]) == QRT_OK;
     for (int batch = 0; ready && batch < 2; batch++) {
-        qrt_tensor *inputs[MOST_PORTS], *outputs[2][MOST_PORTS] = {0};
+        qrt_tensor *inputs[MAX_PORTS], *outputs[2][MAX_PORTS] = {0};
         take_batch(c, model, inputs);
         outcome results[2];
         for (int i = 0; i < 2; i++)
@@ -85,7 +85,7 @@ static void compare(choices *c, const qrt_model *oracle, const qrt_model *model,
 
 static void quantize(choices *c, qrt_model **model)
 {
-    qrt_tensor *batch[MOST_PORTS];
+    qrt_tensor *batch[MAX_PORTS];
     take_batch(c, *model, batch);
     qrt_quantize_rule rule = {.size = sizeof rule};
     rule.precision = (qrt_precision)take_int32(c, QRT_PRECISION_DEFAULT, QRT_PRECISION_DYNAMIC);

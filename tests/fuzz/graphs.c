@@ -154,7 +154,7 @@ static void write_attributes(builder *b, const char *list)
 static qrt_value remember(builder *b, qrt_value value)
 {
     const qrt_node_info *node = qrt_graph_node(b->graph, value);
-    if (node && node->form->count <= MOST_ELEMENTS && b->count < COUNT_OF(b->values))
+    if (node && node->form->count <= MAX_ELEMENTS && b->count < COUNT_OF(b->values))
         b->values[b->count++] = value;
     return value;
 }

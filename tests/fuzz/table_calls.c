@@ -88,9 +88,9 @@ qrt_status make_lookup(call *k)
 {
     static const qrt_dtype dtypes[] = {QRT_UINT8, QRT_UINT4, QRT_UINT2, QRT_FLOAT16};
     choices *c = &k->choices;
-    enum { MOST_TABLES = 3 };
-    qrt_table *tables[MOST_TABLES] = {0};
-    const size_t count = 1 + take_byte(c) % MOST_TABLES;
+    enum { MAX_TABLES = 3 };
+    qrt_table *tables[MAX_TABLES] = {0};
+    const size_t count = 1 + take_byte(c) % MAX_TABLES;
     qrt_status status = QRT_OK;
     for (size_t i = 0; status == QRT_OK && i < count; i++)
         status = take_table(c, k->stream, i ? TAKE_FROM(c, dtypes) : k->dtype, &tables[i]);

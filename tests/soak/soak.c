@@ -14,7 +14,7 @@ static const char usage[] = "Usage: soak [--seconds 600] [--clients 8] [--swap-m
 
 enum { REPORTS = 10, MAX_CLIENTS = 256, REQUESTS_PER_SESSION = 500, SWAPS_PER_REFRESH = 25 };
 /* Memory is judged from the second report on, in a run that is long enough to have settled. */
-#define LEAST_JUDGED_SECONDS 300
+#define MIN_JUDGED_SECONDS 300
 #define ALLOWED_GROWTH 1.05
 
 static struct {
@@ -258,7 +258,7 @@ int main(int argc, char **argv)
         cli_fail("%" PRIu64 " of %" PRIu64 " results were wrong", server.wrong, server.requests);
     if (has_devices && !server.on_devices)
         cli_fail("no request reached an OpenCL device");
-    if (o.seconds >= LEAST_JUDGED_SECONDS && growth > ALLOWED_GROWTH)
+    if (o.seconds >= MIN_JUDGED_SECONDS && growth > ALLOWED_GROWTH)
         cli_fail("resident memory grew by %.1f%%", 100 * (growth - 1));
     return cli_finish(CLI_SUCCESS);
 }

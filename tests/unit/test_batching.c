@@ -5,15 +5,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_REQUESTS = 12, MOST_INPUTS = 8, ROWS = 40, DIM = 4 };
+enum { MAX_REQUESTS = 12, MAX_INPUTS = 8, ROWS = 40, DIM = 4 };
 
 typedef struct traffic {
-    qrt_tensor *inputs[MOST_REQUESTS * MOST_INPUTS];
+    qrt_tensor *inputs[MAX_REQUESTS * MAX_INPUTS];
     size_t count, used;
-    qrt_status statuses[MOST_REQUESTS];
-    char messages[MOST_REQUESTS][1024];
-    qrt_tensor *outputs[MOST_REQUESTS];
-    size_t replies[MOST_REQUESTS], joined[MOST_REQUESTS], runs;
+    qrt_status statuses[MAX_REQUESTS];
+    char messages[MAX_REQUESTS][1024];
+    qrt_tensor *outputs[MAX_REQUESTS];
+    size_t replies[MAX_REQUESTS], joined[MAX_REQUESTS], runs;
 } traffic;
 
 static uint64_t seed = 1;

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { DIM = 4, ROWS = 1000000, MOST_IDS = 2000, WHOLE_BYTES = 17 * ROWS };
+enum { DIM = 4, ROWS = 1000000, MAX_IDS = 2000, WHOLE_BYTES = 17 * ROWS };
 
 /* Row r holds {r, the fetch's version, the store's edition, -r}. */
 typedef struct store {
@@ -66,7 +66,7 @@ static qrt_table *table_in(store *s, size_t cache_bytes)
 static qrt_status look_up(qrt_stream *stream, const qrt_table *table, int first, int step,
                           int count, float first_row[DIM])
 {
-    int32_t ids[MOST_IDS];
+    int32_t ids[MAX_IDS];
     for (int i = 0; i < count; i++)
         ids[i] = first + i * step;
     qrt_tensor *indices = NULL, *out = NULL;
@@ -119,13 +119,13 @@ static void a_scan_leaves_the_hot_rows_and_new_hot_rows_get_in(void **state)
     qrt_table *table = table_in(&s, 100000); /* About 2,800 rows. */
     for (int hot = 0; hot < 2; hot++) {
         for (int i = 0; i < 16; i++)
-            assert_succeeds(look_up(stream, table, hot, 401, MOST_IDS, NULL));
+            assert_succeeds(look_up(stream, table, hot, 401, MAX_IDS, NULL));
         for (int pass = 0; pass < 2; pass++)
-            for (int first = 900000; first < 960000; first += MOST_IDS)
-                assert_succeeds(look_up(stream, table, first, 1, MOST_IDS, NULL));
+            for (int first = 900000; first < 960000; first += MAX_IDS)
+                assert_succeeds(look_up(stream, table, first, 1, MAX_IDS, NULL));
         s.rows = 0;
-        assert_succeeds(look_up(stream, table, hot, 401, MOST_IDS, NULL));
-        assert_in_range(s.rows, 0, MOST_IDS / 20);
+        assert_succeeds(look_up(stream, table, hot, 401, MAX_IDS, NULL));
+        assert_in_range(s.rows, 0, MAX_IDS / 20);
     }
     qrt_table_release(table);
 }

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-#define MOST_VALUES 64
+#define MAX_VALUES 64
 
 static uint64_t seed = 1;
 
@@ -24,8 +24,8 @@ static qrt_graph *start_with_sizes(void)
 
 static qrt_shapes shapes_of(const qrt_graph *graph)
 {
-    uint32_t uses[MOST_VALUES];
-    assert_true(graph->info.node_count < MOST_VALUES);
+    uint32_t uses[MAX_VALUES];
+    assert_true(graph->info.node_count < MAX_VALUES);
     memset(uses, 1, sizeof uses);
     qrt_shapes shapes = {0};
     assert_succeeds(qrt_shapes_infer(graph, uses, &shapes));

@@ -6,13 +6,13 @@
 #include <math.h>
 #include <pthread.h>
 
-enum { DIM = 5, MOST_ROWS = 3000, HELD = 4 };
+enum { DIM = 5, MAX_ROWS = 3000, HELD = 4 };
 
 /* What a version should hold. Every value of a row is its `value`, plus the column. */
 typedef struct version {
     qrt_table *table;
-    int64_t count, ids[MOST_ROWS];
-    float values[MOST_ROWS];
+    int64_t count, ids[MAX_ROWS];
+    float values[MAX_ROWS];
 } version;
 
 static int64_t below(uint64_t *seed, int64_t limit)
@@ -72,7 +72,7 @@ static void update(qrt_stream *s, const version *from, version *to, uint64_t *se
     int64_t ids[300];
     float values[300];
     *to = *from;
-    const bool appends = kind == 2 && from->count + count <= MOST_ROWS;
+    const bool appends = kind == 2 && from->count + count <= MAX_ROWS;
     const bool removes = kind == 3 && count < from->count;
     for (int64_t i = 0; i < count; i++) {
         const int64_t at = appends ? to->count++ : below(seed, to->count);

@@ -151,7 +151,7 @@ static void report(const calibration *c, FILE *out)
 
 void calibrate(const command *options, qrt_context *context, FILE *out)
 {
-    enum { MOST_THREAD_COUNTS = 6 }; /* The powers of 4 up to QRT_MAX_THREADS. */
+    enum { MAX_THREAD_COUNTS = 6 }; /* The powers of 4 up to QRT_MAX_THREADS. */
     const case_generator *generator = NULL;
     case_shape shape;
     size_t first = 0;
@@ -162,7 +162,7 @@ void calibrate(const command *options, qrt_context *context, FILE *out)
         cli_usage_error("no op takes all of those shape options");
     const size_t devices = qrt_device_count(context);
     calibration c = {options, context, .targets = cli_calloc(devices, sizeof(target)),
-                     .ways = cli_calloc(devices + MOST_THREAD_COUNTS, sizeof(way))};
+                     .ways = cli_calloc(devices + MAX_THREAD_COUNTS, sizeof(way))};
     for (size_t i = 1; i < devices; i++)
         if (is_compared(options, qrt_device_describe(context, i)->name))
             add_target(&c, qrt_device_describe(context, i)->name);

@@ -120,7 +120,7 @@ command parse_command(int argc, char **argv)
         else if (option == 'm')
             c.seconds = 1e-3 * (double)cli_parse_int("--time", optarg, 1, 3600000);
         else if (option == 'n')
-            c.repeats = cli_parse_int("--repeats", optarg, 1, MOST_SAMPLES);
+            c.repeats = cli_parse_int("--repeats", optarg, 1, MAX_SAMPLES);
         else if (option == 's')
             c.seed = cli_parse_int("--seed", optarg, 0, INT64_MAX);
         else if (option == 'V')

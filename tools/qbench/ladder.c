@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define LEAST_SIDE 7
+#define MIN_SIDE 7
 /* A call that moves this much is far past any crossover. */
 #define ENOUGH_BYTES ((size_t)128 << 20)
 
@@ -74,7 +74,7 @@ void ladder_start(ladder *l, const command *c, qrt_context *context,
     *batch_of(&l->shape) = 1;
     int64_t *sizes = l->shape.extents.sizes;
     for (int axis = 2; l->shape.extents.rank == 4 && axis < 4; axis++)
-        while (sizes[axis] / 2 >= LEAST_SIDE)
+        while (sizes[axis] / 2 >= MIN_SIDE)
             sizes[axis] /= 2;
     make_case(l);
 }

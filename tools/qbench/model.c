@@ -84,10 +84,10 @@ static void describe_nodes(const model_bench *b, const qrt_session *session, qrt
 /* These runs are apart from the others, because they wait after each node. */
 static void time_nodes(const model_bench *b, qrt_session *session, model_result *r)
 {
-    enum { MOST_RUNS = 101 };
+    enum { MAX_RUNS = 101 };
     const size_t nodes = qrt_graph_describe(b->graph)->node_count;
     const int64_t calls = r->load.calls / r->load.clients;
-    const int64_t runs = least_of(least_of(calls, most_of(calls / 4, 5)), MOST_RUNS);
+    const int64_t runs = least_of(least_of(calls, most_of(calls / 4, 5)), MAX_RUNS);
     samples *seconds = cli_calloc(nodes + 1, sizeof *seconds);
     for (qrt_value v = 1; v <= nodes; v++)
         seconds[v] = samples_start(runs, 0);

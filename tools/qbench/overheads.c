@@ -10,15 +10,15 @@
 
 /* Every prediction holds these, so they get more samples than an op's sizes do. */
 #define TIME_FACTOR 10
-#define LEAST_BYTES 64
-#define MOST_BYTES ((int64_t)64 << 20)
+#define MIN_BYTES 64
+#define MAX_BYTES ((int64_t)64 << 20)
 /* For a difference that noise has made negative. */
 #define NEXT_TO_NO_SECONDS 1e-9
 
 /* A transfer adds less to an op than it takes alone, since the two share one wait. */
 static qrt_costs time_smallest_op(const command *c, qrt_context *context, const char *device)
 {
-    static const case_shape shape = {.dtype = QRT_FLOAT32, .extents = {2, {1, LEAST_BYTES / 4}}};
+    static const case_shape shape = {.dtype = QRT_FLOAT32, .extents = {2, {1, MIN_BYTES / 4}}};
     ladder l;
     ladder_start_at(&l, c, context, case_generator_find("cast"), &shape);
     runner *runners = cli_calloc(2, sizeof *runners);
@@ -69,8 +69,8 @@ qrt_costs measure_overheads(const command *c, qrt_context *context, const char *
 {
     qrt_costs costs = time_smallest_op(c, context, device);
     qrt_stream *stream = cli_open_stream(context, device);
-    const double waiting = time_copy(c, stream, device, LEAST_BYTES);
-    const int64_t most = least_of(MOST_BYTES, largest_buffer(context, device) / 4);
+    const double waiting = time_copy(c, stream, device, MIN_BYTES);
+    const int64_t most = least_of(MAX_BYTES, largest_buffer(context, device) / 4);
     for (int64_t bytes = 16 << 10; bytes <= most; bytes *= 4) {
         const double moving =
             fmax(time_copy(c, stream, device, bytes) - waiting, NEXT_TO_NO_SECONDS);

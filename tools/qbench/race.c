@@ -82,7 +82,7 @@ void race(runner *runners, size_t count, double seconds)
             const size_t i = round % 2 ? count - 1 - turn : turn;
             if (lanes[i].times.seconds)
                 take_turn(&runners[i], &lanes[i], seconds / ROUNDS,
-                          repeats ? 1 : MOST_SAMPLES / ROUNDS);
+                          repeats ? 1 : MAX_SAMPLES / ROUNDS);
         }
     for (size_t i = 0; i < count; i++) {
         qrt_placement placement;

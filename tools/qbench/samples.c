@@ -6,7 +6,7 @@
 
 samples samples_start(int64_t repeats, double seconds)
 {
-    samples s = {.least = repeats ? repeats : 5, .most = repeats ? repeats : MOST_SAMPLES};
+    samples s = {.least = repeats ? repeats : 5, .most = repeats ? repeats : MAX_SAMPLES};
     s.seconds = cli_calloc((size_t)s.most, sizeof *s.seconds);
     s.deadline = cli_seconds() + seconds;
     return s;

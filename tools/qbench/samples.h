@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#define MOST_SAMPLES 1000000
+#define MAX_SAMPLES 1000000
 
 typedef struct samples {
     double *seconds;

@@ -106,7 +106,7 @@ static void run_sweep(sweep *s, const command *c, qrt_context *context,
     do
         p = add_point(s, &l);
     while ((l.stops_at_given || p->seconds[p->best] < ENOUGH_SECONDS) &&
-           s->point_count < MOST_SWEEP_SIZES && ladder_climb(&l, 1));
+           s->point_count < MAX_SWEEP_SIZES && ladder_climb(&l, 1));
     memcpy(s->description, l.b.c.description, sizeof s->description);
     ladder_release(&l);
     summarize(s);

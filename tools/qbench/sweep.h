@@ -6,7 +6,7 @@
 
 #include <stdio.h>
 
-#define MOST_SWEEP_SIZES 64
+#define MAX_SWEEP_SIZES 64
 
 typedef struct sweep_point {
     list_text size;
@@ -29,8 +29,8 @@ typedef struct sweep {
     char description[256]; /* Of the largest case. */
     const char *const *devices;
     size_t device_count; /* "auto" follows the last. */
-    sweep_point points[MOST_SWEEP_SIZES];
-    crossover crossovers[MOST_SWEEP_SIZES];
+    sweep_point points[MAX_SWEEP_SIZES];
+    crossover crossovers[MAX_SWEEP_SIZES];
     size_t point_count, crossover_count;
     size_t best_choices;      /* Sizes at which "auto" chose the fastest device. */
     const sweep_point *worst; /* For "auto". */

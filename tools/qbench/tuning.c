@@ -12,7 +12,7 @@
 /* A case grows until the kernel takes this long, and so outweighs its launch. */
 #define LONG_ENOUGH_SECONDS 500e-6
 /* A choice replaces the default only if it wins by more than the noise. */
-#define LEAST_GAIN 0.03
+#define MIN_GAIN 0.03
 /* Close choices need more samples than an op's sizes do. */
 #define TIME_FACTOR 10
 
@@ -126,7 +126,7 @@ static json_t *tune_one(const command *c, qrt_context *context, const char *devi
     size_t best = 0;
     for (size_t i = 0; i < tunable->choice_count; i++) {
         seconds[i] = pow(seconds[i], 1.0 / cases);
-        const double to_beat = best ? seconds[best] : (1 - LEAST_GAIN) * seconds[0];
+        const double to_beat = best ? seconds[best] : (1 - MIN_GAIN) * seconds[0];
         best = seconds[i] > 0 && seconds[i] < to_beat ? i : best;
         json_array_append_new(choices, json_made(json_pack("{si so}", "value", tunable->choices[i],
                                                            "seconds", json_measured(seconds[i]))));

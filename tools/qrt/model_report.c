@@ -40,15 +40,15 @@ static void print_ports(const qrt_graph *graph, const char *heading, const qrt_p
 
 static void add_inputs(grid *g, const qrt_node_info *node)
 {
-    enum { MOST_LISTED = 6 };
-    char text[MOST_LISTED * 12 + 32] = "";
+    enum { MAX_LISTED = 6 };
+    char text[MAX_LISTED * 12 + 32] = "";
     size_t used = 0;
-    for (size_t i = 0; i < node->input_count && i < MOST_LISTED; i++)
+    for (size_t i = 0; i < node->input_count && i < MAX_LISTED; i++)
         used += (size_t)(node->inputs[i]
                              ? snprintf(text + used, sizeof text - used, " %u", node->inputs[i])
                              : snprintf(text + used, sizeof text - used, " -"));
-    if (node->input_count > MOST_LISTED)
-        (void)snprintf(text + used, sizeof text - used, " +%zu", node->input_count - MOST_LISTED);
+    if (node->input_count > MAX_LISTED)
+        (void)snprintf(text + used, sizeof text - used, " +%zu", node->input_count - MAX_LISTED);
     grid_add(g, "%s", text + (used > 0));
 }
 

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_LISTED = 12 };
+enum { MAX_LISTED = 12 };
 
 static bool qualifies(const qrt_file_tensor *tensor)
 {
@@ -60,7 +60,7 @@ static const qrt_file_tensor *find_tensor(const qrt_file *file, const char *path
             path, name, tensor->type, cli_format_shape(tensor->rank, tensor->shape).text);
     else
         cli_note("%s: no tensor is named '%s'; the candidates are:", path, name);
-    list_tensors(file, true, MOST_LISTED);
+    list_tensors(file, true, MAX_LISTED);
     exit(CLI_FAILURE);
 }
 
@@ -73,7 +73,7 @@ static void fail_without_weights(const qrt_file *file, const char *path)
              "and the file "
              "has %s",
              path, info->tensor_count ? "only:" : "no tensors");
-    list_tensors(file, false, MOST_LISTED);
+    list_tensors(file, false, MAX_LISTED);
     exit(CLI_FAILURE);
 }
 
@@ -115,7 +115,7 @@ selection select_tensors(const qrt_file *file, const char *path, const char *con
         }
     } else if (chosen.count + skipped > 1) {
         cli_note("no --tensor was given, so taking every 2-D float tensor (%zu):", chosen.count);
-        list_tensors(file, true, MOST_LISTED);
+        list_tensors(file, true, MAX_LISTED);
         if (skipped)
             cli_note("leaving out the others (%zu):", skipped);
         list_tensors(file, false, 3);

@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 /* A longer request goes into a file. */
-#define MOST_INLINE_BYTES 1500
+#define MAX_INLINE_BYTES 1500
 
 typedef struct request {
     const char *model, *name, *device, *deltas, *triton, *store;
@@ -199,7 +199,7 @@ static void announce(const int *ports, const char *name, const char *body, FILE 
                   "curl http://127.0.0.1:%d/v2/models/%s%s",
                   name, ports[HTTP_PORT], ports[GRPC_PORT], ports[METRICS_PORT], ports[HTTP_PORT],
                   name, body ? "/infer -d " : "");
-    if (body && strlen(body) <= MOST_INLINE_BYTES) {
+    if (body && strlen(body) <= MAX_INLINE_BYTES) {
         print_quoted(body, results);
     } else if (body) {
         char *argument = cli_format("@%s/request.json", scratch);

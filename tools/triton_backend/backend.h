@@ -11,7 +11,7 @@
 #include <time.h>
 
 /* The most requests that are answered together, and that wait for that outside Triton's queue. */
-#define MOST_REQUESTS 128
+#define MAX_REQUESTS 128
 
 /* What config.pbtxt says. The texts belong to the model's `config`. */
 typedef struct settings {
@@ -26,7 +26,7 @@ typedef struct settings {
 typedef struct request_queue {
     pthread_mutex_t lock;
     pthread_cond_t has_work, has_room;
-    triton_request *requests[MOST_REQUESTS];
+    triton_request *requests[MAX_REQUESTS];
     size_t count, workers;
     uint64_t oldest_ns;
 } request_queue;
@@ -59,7 +59,7 @@ typedef struct instance {
     qrt_session *session;
     qrt_batcher *batcher;
     qrt_stream *host;    /* Dequantizes outputs that are codes. */
-    qrt_tensor **inputs; /* Room for those of MOST_REQUESTS requests. */
+    qrt_tensor **inputs; /* Room for those of MAX_REQUESTS requests. */
     instance_metrics *metrics;
     pthread_t worker;
     bool has_worker;
@@ -92,7 +92,7 @@ bool has_codes(const qrt_tensor_info *form);
 /* Checks the inputs and outputs that the configuration lists, and adds the others. */
 triton_error *complete_config(const served_model *served, const qrt_model *model);
 
-/* requests.c: answers and releases up to MOST_REQUESTS requests. */
+/* requests.c: answers and releases up to MAX_REQUESTS requests. */
 void answer_requests(instance *self, triton_request *const *requests, size_t count);
 
 /* queue.c */

@@ -191,7 +191,7 @@ static triton_error *set_up(instance *self)
         QRT_PARAMS(qrt_batcher_params, .max_batch = s->max_batch, .cpu_takes_over = true),
         &self->batcher)));
     const qrt_graph *graph = qrt_model_graph(qrt_session_model(self->session));
-    const size_t inputs = qrt_graph_describe(graph)->input_count * MOST_REQUESTS;
+    const size_t inputs = qrt_graph_describe(graph)->input_count * MAX_REQUESTS;
     if (!(self->inputs = (qrt_tensor **)calloc(inputs + 1, sizeof(qrt_tensor *))))
         return out_of_memory();
     TRY(warm_up(self));

@@ -34,10 +34,10 @@ static void *work(void *argument)
     while (!self->is_stopping) {
         if (!queue->count || self->is_busy) {
             pthread_cond_wait(&queue->has_work, &queue->lock);
-        } else if (delay && queue->count < MOST_REQUESTS && now_ns() < queue->oldest_ns + delay) {
+        } else if (delay && queue->count < MAX_REQUESTS && now_ns() < queue->oldest_ns + delay) {
             wait_until(&queue->has_work, &queue->lock, queue->oldest_ns + delay);
         } else {
-            triton_request *requests[MOST_REQUESTS];
+            triton_request *requests[MAX_REQUESTS];
             /* Taking more than its share would leave the other instances idle. */
             const size_t count = (queue->count + queue->workers - 1) / queue->workers;
             memcpy((void *)requests, (void *)queue->requests, count * sizeof(triton_request *));
@@ -83,7 +83,7 @@ static void accept_request(instance *self, triton_request *request)
         run_unlocked(self, &request, 1);
         self->returned_ns = now_ns();
     } else {
-        while (queue->count == MOST_REQUESTS)
+        while (queue->count == MAX_REQUESTS)
             pthread_cond_wait(&queue->has_room, &queue->lock);
         queue->oldest_ns = queue->count ? queue->oldest_ns : now;
         queue->requests[queue->count++] = request;
@@ -98,6 +98,6 @@ void accept_requests(instance *self, triton_request *const *requests, size_t cou
 {
     for (size_t i = 0; self->has_worker && i < count; i++)
         accept_request(self, requests[i]);
-    for (size_t i = 0; !self->has_worker && i < count; i += MOST_REQUESTS)
-        answer_requests(self, requests + i, count - i < MOST_REQUESTS ? count - i : MOST_REQUESTS);
+    for (size_t i = 0; !self->has_worker && i < count; i += MAX_REQUESTS)
+        answer_requests(self, requests + i, count - i < MAX_REQUESTS ? count - i : MAX_REQUESTS);
 }

@@ -135,7 +135,7 @@ static triton_error *write_outputs(const instance *self, triton_request *request
 /* The requests that are being answered, and the times of their current run. */
 typedef struct turn {
     instance *self;
-    triton_request *requests[MOST_REQUESTS];
+    triton_request *requests[MAX_REQUESTS];
     uint64_t began, compute_began, compute_ended;
 } turn;
 

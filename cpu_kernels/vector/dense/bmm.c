@@ -10,7 +10,7 @@
 #define LINE_FLOATS 16
 #define LINE_BYTES 64
 /* A matrix up to this size is prefetched while the one before it is multiplied. */
-#define MOST_PREFETCHED_FLOATS 32768
+#define MAX_PREFETCHED_FLOATS 32768
 
 #define STEPS_PER_PREFETCH 3
 
@@ -345,7 +345,7 @@ static size_t prefetched_floats(const qrt_bmm_operand *of, size_t extent, size_t
 {
     const bool gapless = (of->depth == 1 && of->outer == (ptrdiff_t)depth) ||
                          (of->outer == 1 && of->depth == (ptrdiff_t)extent);
-    return gapless && extent * depth <= MOST_PREFETCHED_FLOATS ? extent * depth : 0;
+    return gapless && extent * depth <= MAX_PREFETCHED_FLOATS ? extent * depth : 0;
 }
 
 /* Two runs of equal length that cover the matrices at which `args` points. */

@@ -8,18 +8,18 @@
 
 #define LANES QRT_STRIP_LANES
 #define BAND_BYTES ((size_t)128 << 10)
-#define LEAST_BAND 14
+#define MIN_BAND 14
 /* The epilogue runs once this many pixels are ready, so that short lines share the cost of a
  * call. */
 #define FINISHED_PIXELS ((size_t)48)
 /* Past these, staging would be mostly waste, and could take any amount of memory. */
-#define MOST_STRIDE 8
-#define MOST_SPAN 256
+#define MAX_STRIDE 8
+#define MAX_SPAN 256
 
 bool qrt_dense_suits_depthwise(const qrt_dense_args *a)
 {
-    return a->groups > 1 && a->inputs == 1 && a->outputs == 1 && a->width.stride <= MOST_STRIDE &&
-           max_size(span_of(&a->height), span_of(&a->width)) <= MOST_SPAN;
+    return a->groups > 1 && a->inputs == 1 && a->outputs == 1 && a->width.stride <= MAX_STRIDE &&
+           max_size(span_of(&a->height), span_of(&a->width)) <= MAX_SPAN;
 }
 
 static size_t strip_weight_bytes(const qrt_dense_args *a)
@@ -87,11 +87,11 @@ static qrt_dense_plan plan(const qrt_dense_args *a, size_t threads)
 {
     const size_t lines = a->pixels / (size_t)a->width.out;
     /* Each band stages some lines again, so threads share the channels of a small image. */
-    const size_t shares = lines < LEAST_BAND * threads ? min_size(pairs_of(a), threads) : 1;
+    const size_t shares = lines < MIN_BAND * threads ? min_size(pairs_of(a), threads) : 1;
     const size_t wanted = ceil_div(threads, shares);
     /* Bands of lines that stay in the cache while the strips pass over them. */
     const size_t line_bytes = (size_t)(a->width.in * a->height.stride) * a->groups;
-    const size_t band = max_size(BAND_BYTES / line_bytes / element_bytes(a->in_type), LEAST_BAND);
+    const size_t band = max_size(BAND_BYTES / line_bytes / element_bytes(a->in_type), MIN_BAND);
     const size_t bands = ceil_div(ceil_div(lines, band), wanted) * wanted;
     return (qrt_dense_plan){.row_parts = min_size(bands, lines),
                             .column_parts = shares,
@@ -107,7 +107,7 @@ typedef struct stage {
     room room;
     char *ring;
     size_t pixel_bytes;
-    plane_run runs[MOST_STRIDE];
+    plane_run runs[MAX_STRIDE];
     size_t *offsets; /* Byte offset of each kernel column within a staged line. */
 } stage;
 

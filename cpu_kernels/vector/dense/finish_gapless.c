@@ -2,7 +2,7 @@
 #include "cpu_kernels/vector/dense/parts.h"
 
 #define COLUMNS ((size_t)32)
-#define MOST_JOINED_COLUMNS 16
+#define MAX_JOINED_COLUMNS 16
 
 /* Neighbouring pixels are treated as one wide pixel with repeated alpha and beta, to fill
  * vectors. */
@@ -10,8 +10,8 @@ void qrt_dense_finish_gapless(const qrt_dense_args *a, qrt_sum_block block)
 {
     const size_t columns = block.columns;
     const size_t joined = COLUMNS >> __builtin_ctzll(columns | COLUMNS), wide = joined * columns;
-    if (columns <= MOST_JOINED_COLUMNS && columns == a->out_stride && block.width >= 2 * joined) {
-        float alpha[MOST_JOINED_COLUMNS * COLUMNS], beta[MOST_JOINED_COLUMNS * COLUMNS];
+    if (columns <= MAX_JOINED_COLUMNS && columns == a->out_stride && block.width >= 2 * joined) {
+        float alpha[MAX_JOINED_COLUMNS * COLUMNS], beta[MAX_JOINED_COLUMNS * COLUMNS];
         for (size_t i = 0; i < wide; i++) {
             alpha[i] = i < columns ? a->alpha[i] : alpha[i - columns];
             beta[i] = i < columns ? a->beta[i] : beta[i - columns];

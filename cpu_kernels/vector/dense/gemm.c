@@ -7,8 +7,8 @@
 #define SUMS_STRIDE (STRIP * sizeof(int32_t))
 /* A block's rows should stay in L2, and be enough to repay reading the weights from L3. */
 #define BLOCK_BYTES ((size_t)256 << 10)
-#define LEAST_BLOCK_TILES 8
-#define MOST_BLOCK_TILES 32
+#define MIN_BLOCK_TILES 8
+#define MAX_BLOCK_TILES 32
 /* The epilogue runs after this many rows, while their sums are still in L1. */
 #define FINISHED_ROWS (8 * QRT_TILE_ROWS)
 /* A strip's weights for so many words stay in L2 while the rows pass over them. */
@@ -132,7 +132,7 @@ static scheme scheme_of(const qrt_dense_args *a)
     const size_t tile = QRT_TILE_ROWS * row_bytes(a);
     return (scheme){.rows = a->pixels,
                     .most_rows = QRT_TILE_ROWS *
-                                 within(BLOCK_BYTES / tile, LEAST_BLOCK_TILES, MOST_BLOCK_TILES),
+                                 within(BLOCK_BYTES / tile, MIN_BLOCK_TILES, MAX_BLOCK_TILES),
                     .grain = QRT_TILE_ROWS,
                     .strip = STRIP,
                     .tile_bytes = tile,

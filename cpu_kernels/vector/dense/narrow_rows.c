@@ -3,18 +3,18 @@
 #include "cpu_kernels/vector/dense/narrow.h"
 
 #define STEP ((size_t)4)
-#define MOST_VECTORS ((size_t)2)
-#define TURN_ROWS (MOST_VECTORS * PIXEL_LANES)
+#define MAX_VECTORS ((size_t)2)
+#define TURN_ROWS (MAX_VECTORS * PIXEL_LANES)
 #define TURN_OUTPUTS ((size_t)4)
 #define BLOCK_ROWS ((size_t)512)
 /* More outputs than a turn takes read the rows twice. That does not pay for few rows, or for a
  * stride that puts them all in a few sets of L1. */
-#define LEAST_TWICE_READ_ROWS 64
+#define MIN_TWICE_READ_ROWS 64
 #define CLASHING_STRIDE 512
 
 bool qrt_dense_suits_narrow_rows(const qrt_dense_args *a)
 {
-    const bool read_twice = a->pixels >= LEAST_TWICE_READ_ROWS && a->in_stride % CLASHING_STRIDE;
+    const bool read_twice = a->pixels >= MIN_TWICE_READ_ROWS && a->in_stride % CLASHING_STRIDE;
     const size_t most = read_twice ? 2 * TURN_OUTPUTS : TURN_OUTPUTS;
     return a->weight_type == QRT_F32 && a->groups == 1 && a->outputs <= most && is_pointwise(a);
 }
@@ -69,7 +69,7 @@ INLINE void add_step(const turn *t, size_t k, size_t count, size_t vectors, size
 
 INLINE void take_turn(const turn *t, size_t vectors, size_t outputs)
 {
-    __m256 sums[MOST_VECTORS * TURN_OUTPUTS];
+    __m256 sums[MAX_VECTORS * TURN_OUTPUTS];
     UNROLL
     for (size_t i = 0; i < vectors * outputs; i++)
         sums[i] = _mm256_setzero_ps();
@@ -77,7 +77,7 @@ INLINE void take_turn(const turn *t, size_t vectors, size_t outputs)
     uintptr_t ahead = (uintptr_t)t->x + TURN_ROWS * t->in_stride * sizeof(float);
     size_t k = 0;
     for (; k + STEP <= t->depth; k += STEP, ahead += TURN_ROWS * STEP * sizeof(float)) {
-        if (vectors == MOST_VECTORS) {
+        if (vectors == MAX_VECTORS) {
             PREFETCH_TO_L2(ahead, 0);
             PREFETCH_TO_L2(ahead, 64);
             PREFETCH_TO_L2(ahead, 128);
@@ -100,7 +100,7 @@ INLINE void take_rows(turn t, size_t rows, size_t outputs)
     for (; row + TURN_ROWS <= rows; row += TURN_ROWS, t.sums += TURN_ROWS) {
         t.x = x + row * t.in_stride;
         t.last_row = TURN_ROWS - 1;
-        take_turn(&t, MOST_VECTORS, outputs);
+        take_turn(&t, MAX_VECTORS, outputs);
     }
     for (; row < rows; row += PIXEL_LANES, t.sums += PIXEL_LANES) {
         t.x = x + row * t.in_stride;

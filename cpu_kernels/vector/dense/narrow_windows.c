@@ -5,18 +5,18 @@
 #include "cpu_kernels/vector/dense/narrow.h"
 
 /* With more channels, the depthwise method fills its lanes well enough. */
-#define MOST_DEPTHWISE_GROUPS 12
-#define LEAST_WIDTH 8
+#define MAX_DEPTHWISE_GROUPS 12
+#define MIN_WIDTH 8
 /* Past these, staging would be mostly waste, and could take any amount of memory. */
-#define MOST_STRIDE 4
-#define MOST_SPAN 16
-#define MOST_LINE_FLOATS ((size_t)1 << 16)
+#define MAX_STRIDE 4
+#define MAX_SPAN 16
+#define MAX_LINE_FLOATS ((size_t)1 << 16)
 
 #define STRIP_CHANNELS ((size_t)32)
 #define BAND_FLOATS ((size_t)16 << 10)
-#define MOST_VECTORS ((size_t)8)
+#define MAX_VECTORS ((size_t)8)
 #define TURN_OUTPUTS ((size_t)3)
-#define MOST_SUMS 12
+#define MAX_SUMS 12
 
 static size_t groups_in_strip(const qrt_dense_args *a)
 {
@@ -49,15 +49,14 @@ static bool beats_direct(const qrt_dense_args *a, double waste)
 bool qrt_dense_suits_narrow_windows(const qrt_dense_args *a)
 {
     if (a->weight_type != QRT_F32 || a->outputs >= PANEL || (a->groups == 1 && is_pointwise(a)) ||
-        a->width.out < LEAST_WIDTH || a->width.stride > MOST_STRIDE ||
-        a->height.stride > MOST_STRIDE ||
-        max_size(span_of(&a->height), span_of(&a->width)) > MOST_SPAN ||
-        strip_line_floats(a) > MOST_LINE_FLOATS)
+        a->width.out < MIN_WIDTH || a->width.stride > MAX_STRIDE || a->height.stride > MAX_STRIDE ||
+        max_size(span_of(&a->height), span_of(&a->width)) > MAX_SPAN ||
+        strip_line_floats(a) > MAX_LINE_FLOATS)
         return false;
     const size_t width = (size_t)a->width.out;
     const double waste = (double)(ceil_div(width, PIXEL_LANES) * PIXEL_LANES) / (double)width;
     if (qrt_dense_suits_depthwise(a))
-        return (double)a->groups * waste <= MOST_DEPTHWISE_GROUPS &&
+        return (double)a->groups * waste <= MAX_DEPTHWISE_GROUPS &&
                a->height.stride * a->width.stride <= 4;
     return beats_direct(a, waste);
 }
@@ -88,7 +87,7 @@ static room room_for(const qrt_dense_args *a, size_t lines)
     r.offsets_at = r.sums_at + sums_room(lines * width, groups * a->outputs) * sizeof(float);
     r.places_at = r.offsets_at + depth_of(a) * sizeof(size_t);
     r.bytes = round_up_to_cache_line(
-        r.places_at + (lines * ceil_div(width, PIXEL_LANES) + MOST_VECTORS) * sizeof(place));
+        r.places_at + (lines * ceil_div(width, PIXEL_LANES) + MAX_VECTORS) * sizeof(place));
     return r;
 }
 
@@ -157,7 +156,7 @@ static size_t list_places(const qrt_dense_args *a, const room *r, size_t lines, 
     for (size_t y = 0; y < lines; y++)
         for (size_t x = 0; x < width; x += PIXEL_LANES)
             places[count++] = (place){y * step + x, y * width + x};
-    for (size_t i = 0; i < MOST_VECTORS; i++)
+    for (size_t i = 0; i < MAX_VECTORS; i++)
         places[count + i] = places[count - 1];
     return count;
 }
@@ -175,8 +174,8 @@ typedef struct sweep {
 INLINE void sweep_band(sweep s, size_t outputs, size_t vectors)
 {
     for (const place *at = s.places; at < s.places + s.place_count; at += vectors) {
-        __m256 sums[MOST_SUMS], weights[TURN_OUTPUTS];
-        const float *x[MOST_VECTORS];
+        __m256 sums[MAX_SUMS], weights[TURN_OUTPUTS];
+        const float *x[MAX_VECTORS];
         UNROLL
         for (size_t i = 0; i < vectors * outputs; i++) {
             sums[i] = _mm256_setzero_ps();
@@ -208,7 +207,7 @@ static void sweep_group(sweep s, size_t outputs)
     for (size_t count; outputs; outputs -= count) {
         count = outputs == 4 ? 2 : min_size(outputs, TURN_OUTPUTS);
         if (count == 1)
-            sweep_band(s, 1, MOST_VECTORS);
+            sweep_band(s, 1, MAX_VECTORS);
         else if (count == 2)
             sweep_band(s, 2, 4);
         else

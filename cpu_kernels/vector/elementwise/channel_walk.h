@@ -9,7 +9,7 @@
 /* Short runs have their constants expanded for this many elements at a time. */
 #define PATTERN 2048
 /* Reordering the constants pays for channels last once they are used this many times. */
-#define LEAST_REPEATS 16
+#define MIN_REPEATS 16
 
 /* Runs are at least a step long, so a step meets at most two channels. */
 INLINE void map_long_runs(mapper *m, const qrt_channel_args *a, size_t i, size_t end)
@@ -136,7 +136,7 @@ INLINE void map(const qrt_channel_args *a, map_kind kind, qrt_elem codes, size_t
     const size_t tail = (end - begin) % STEP;
     const size_t period = a->run == 1 ? period_in_steps(a) : 0;
     const bool repeats =
-        period <= PATTERN && end - begin >= LEAST_REPEATS * period && is_pipelined(&m);
+        period <= PATTERN && end - begin >= MIN_REPEATS * period && is_pipelined(&m);
     if (a->run > 1 || repeats) {
         m.interleaved = is_pipelined(&m);
         if (a->run >= STEP)

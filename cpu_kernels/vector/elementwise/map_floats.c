@@ -65,7 +65,7 @@ INLINE partial begin_step(int kind, qrt_elem type, const constants *k, __m256i f
     (void)condition;
     const __m256 a = FLOATS(first);
     if (kind == QRT_FN_EXP)
-        return (partial){.value.e = split_exponent(within(a, QRT_EXP_LEAST, QRT_EXP_MOST))};
+        return (partial){.value.e = split_exponent(within(a, QRT_EXP_MIN, QRT_EXP_MAX))};
     if (kind == QRT_FN_SIN || kind == QRT_FN_COS)
         return (partial){.angle = split_angle(a, kind == QRT_FN_COS)};
     if (is_activation(kind))

@@ -6,7 +6,7 @@
 
 #include "cpu_kernels/vector/layout/planes.h"
 
-#define MOST_WAYS 4
+#define MAX_WAYS 4
 
 typedef uint8_t byte_lanes __attribute__((vector_size(16)));
 
@@ -73,7 +73,7 @@ INLINE size_t weave(uint8_t size, uint8_t ways, size_t count, char *to, const ch
 {
     size_t at = 0;
     for (; at + VECTOR_BYTES <= count * size; at += VECTOR_BYTES) {
-        __m256i runs[MOST_WAYS];
+        __m256i runs[MAX_WAYS];
         UNROLL
         for (ptrdiff_t way = 0; way < ways; way++)
             runs[way] = load_256(from + way * apart + at);

@@ -25,7 +25,7 @@ INLINE void pool_channels(window w, pixel_run run, size_t from, size_t to, qrt_e
 /* `side` is that of a square window, as a constant, or 0. Vectors overlap to end with a pixel. */
 INLINE void pool_pixels(window w, pixel_run run, qrt_elem type, bool average, size_t side)
 {
-    const size_t bytes = run.pixel_bytes, most = side ? 2 : MOST_VECTORS;
+    const size_t bytes = run.pixel_bytes, most = side ? 2 : MAX_VECTORS;
     const size_t rest = bytes % (most * VECTOR_BYTES), whole = bytes - rest;
     if (side)
         w.rows = w.columns = side;

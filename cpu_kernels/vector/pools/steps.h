@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-#define MOST_VECTORS 4
+#define MAX_VECTORS 4
 /* This many codes, less their zero point, sum in int16. Twice as many raw codes sum in uint16. */
 #define SHORT_WINDOW 128
 
@@ -42,7 +42,7 @@ INLINE __m256i tap(const window *w, const char *x, size_t row, size_t column, si
 
 INLINE void greatest(const window *w, const char *x, qrt_elem type, size_t vectors, __m256i *out)
 {
-    __m256 nans[MOST_VECTORS];
+    __m256 nans[MAX_VECTORS];
     UNROLL
     for (size_t v = 0; v < vectors; v++) {
         nans[v] = _mm256_setzero_ps();
@@ -71,7 +71,7 @@ INLINE void greatest(const window *w, const char *x, qrt_elem type, size_t vecto
 
 INLINE void average_floats(const window *w, const char *x, size_t vectors, __m256i *out)
 {
-    __m256 sums[MOST_VECTORS] = {0}, column[MOST_VECTORS];
+    __m256 sums[MAX_VECTORS] = {0}, column[MAX_VECTORS];
     for (size_t j = 0; j < w->columns; j++) {
         UNROLL
         for (size_t v = 0; v < vectors; v++)
@@ -143,7 +143,7 @@ INLINE __m256i average_of_sums(const window *w, const __m256i sums[2], qrt_elem 
 INLINE void average_few_codes(const window *w, const char *x, qrt_elem type, size_t vectors,
                               __m256i *out)
 {
-    __m256i sums[MOST_VECTORS][2];
+    __m256i sums[MAX_VECTORS][2];
     sum_bytes(w, x, type, vectors, sums);
     UNROLL
     for (size_t v = 0; v < vectors; v++)
@@ -153,7 +153,7 @@ INLINE void average_few_codes(const window *w, const char *x, qrt_elem type, siz
 INLINE void average_many_codes(const window *w, const char *x, qrt_elem type, size_t vectors,
                                __m256i *out)
 {
-    __m256i steps[MOST_VECTORS][4], sums[MOST_VECTORS][2];
+    __m256i steps[MAX_VECTORS][4], sums[MAX_VECTORS][2];
     for (size_t k = 0; k < 4 * vectors; k++)
         steps[k / 4][k % 4] = _mm256_sub_epi32(_mm256_setzero_si256(), w->excess);
     const size_t width = min_size(w->columns, 2 * SHORT_WINDOW), height = 2 * SHORT_WINDOW / width;
@@ -179,7 +179,7 @@ INLINE void average_many_codes(const window *w, const char *x, qrt_elem type, si
 INLINE void pool_vectors(const window *w, const char *x, char *y, qrt_elem type, bool average,
                          size_t vectors)
 {
-    __m256i out[MOST_VECTORS];
+    __m256i out[MAX_VECTORS];
     if (!average)
         greatest(w, x, type, vectors, out);
     else if (type == QRT_F32)

@@ -3,8 +3,8 @@
  * pixels is read from end to end, and the sums wait in memory. */
 #include "cpu_kernels/vector/pools/pool.h"
 
-#define TURN_BYTES (MOST_VECTORS * VECTOR_BYTES)
-#define LEAST_PIXEL_BYTES 1024
+#define TURN_BYTES (MAX_VECTORS * VECTOR_BYTES)
+#define MIN_PIXEL_BYTES 1024
 #define STRIP_BYTES ((size_t)8192)
 
 static size_t pixel_bytes_of(const qrt_pool_args *a)
@@ -14,7 +14,7 @@ static size_t pixel_bytes_of(const qrt_pool_args *a)
 
 bool qrt_pools_in_strips(const qrt_pool_args *a)
 {
-    return a->channels_last && averages_whole_images(a) && pixel_bytes_of(a) >= LEAST_PIXEL_BYTES &&
+    return a->channels_last && averages_whole_images(a) && pixel_bytes_of(a) >= MIN_PIXEL_BYTES &&
            pixel_bytes_of(a) % TURN_BYTES == 0 &&
            (int64_t)a->down.side * a->across.side <= SHORT_WINDOW;
 }
@@ -22,13 +22,13 @@ bool qrt_pools_in_strips(const qrt_pool_args *a)
 /* Adds a column to the sums of one turn's channels. Floats use the first of each pair. */
 INLINE void add_column(const window *w, const char *x, qrt_elem type, bool first, __m256i sums[][2])
 {
-    __m256i floats[MOST_VECTORS], codes[MOST_VECTORS][2];
+    __m256i floats[MAX_VECTORS], codes[MAX_VECTORS][2];
     if (type == QRT_F32)
-        average_floats(w, x, MOST_VECTORS, floats);
+        average_floats(w, x, MAX_VECTORS, floats);
     else
-        sum_bytes(w, x, type, MOST_VECTORS, codes);
+        sum_bytes(w, x, type, MAX_VECTORS, codes);
     UNROLL
-    for (size_t v = 0; v < MOST_VECTORS; v++) {
+    for (size_t v = 0; v < MAX_VECTORS; v++) {
         if (type == QRT_F32)
             sums[v][0] = first ? floats[v]
                                : _mm256_castps_si256(plus(_mm256_castsi256_ps(sums[v][0]),
@@ -49,7 +49,7 @@ INLINE void pool_strips(const qrt_pool_args *a, const char *x, char *y, qrt_elem
     for (size_t start = 0; start < bytes; start += STRIP_BYTES) {
         const size_t vectors = min_size(bytes - start, STRIP_BYTES) / VECTOR_BYTES;
         for (size_t j = 0; j < width; j++)
-            for (size_t v = 0; v < vectors; v += MOST_VECTORS)
+            for (size_t v = 0; v < vectors; v += MAX_VECTORS)
                 add_column(&w, x + j * bytes + start + v * VECTOR_BYTES, type, !j, sums + v);
         for (size_t v = 0; v < vectors; v++)
             store_bytes(y + start + v * VECTOR_BYTES,

@@ -4,7 +4,7 @@
 /* Bytes in a block, which is four vectors. */
 #define BLOCK ((size_t)128)
 /* Each block adds up to 4 to a byte counter. */
-#define MOST_BLOCKS 63
+#define MAX_BLOCKS 63
 
 /* `is_pair` is a constant in each caller. */
 typedef struct end_test {
@@ -66,7 +66,7 @@ INLINE size_t count_rows(const qrt_count_args *a, end_test ends)
         for (size_t i = left * BLOCK; i < a->length; i += 32)
             count += count_few(x + i, min_size(a->length - i, 32), limit, ends);
         while (left) {
-            const size_t blocks = min_size(left, MOST_BLOCKS);
+            const size_t blocks = min_size(left, MAX_BLOCKS);
             left -= blocks;
             count += count_blocks(x + left * BLOCK, blocks, ends);
         }

@@ -4,11 +4,11 @@
 
 /* Short periods are repeated to make rows of about this many columns, with bounds on the stack. */
 #define TILE 1024
-#define LEAST_WIDTH 64
-#define LEAST_RUN 64
+#define MIN_WIDTH 64
+#define MIN_RUN 64
 /* A core reads memory faster in several streams than in one, so a run of this many elements is cut
  * into parts (bands) that are read side by side. */
-#define LEAST_BANDED_RUN 16384
+#define MIN_BANDED_RUN 16384
 
 typedef struct reader {
     qrt_elem type;
@@ -65,7 +65,7 @@ INLINE bounds read_run(reader *r, size_t i, size_t end, size_t limit)
     if (end - i < 8)
         return read_few(r, i, end - i, limit);
     bounds b = no_bounds();
-    if (end - i >= LEAST_BANDED_RUN) {
+    if (end - i >= MIN_BANDED_RUN) {
         const size_t band = (end - i) / GROUP / 16 * 16;
         for (size_t at = i; at < i + band; at += 16) {
             prefetch_bands(r, at, band, GROUP);
@@ -156,12 +156,11 @@ static void fold_tile(const columns *tile, const qrt_range_args *a)
 static size_t choose_width(const qrt_range_args *a, size_t count)
 {
     const size_t period = a->run * a->channels;
-    if (a->run == 1 && period >= LEAST_WIDTH)
+    if (a->run == 1 && period >= MIN_WIDTH)
         return period;
-    if (a->run >= LEAST_RUN || period > TILE)
+    if (a->run >= MIN_RUN || period > TILE)
         return 0;
-    const size_t width =
-        period >= LEAST_WIDTH ? period : (LEAST_WIDTH / period / 8 + 1) * 8 * period;
+    const size_t width = period >= MIN_WIDTH ? period : (MIN_WIDTH / period / 8 + 1) * 8 * period;
     return count >= GROUP * width ? width : 0;
 }
 

@@ -2,9 +2,9 @@
 #include "cpu_kernels/vector/sorting/keys.h"
 
 /* Up to this many keys, comparing every pair is faster than a radix sort's passes. */
-#define MOST_RANKED 176
+#define MAX_RANKED 176
 /* From this many keys on, three passes with more counters are faster than four. */
-#define LEAST_FOR_WIDE_DIGITS 3000
+#define MIN_KEYS_FOR_WIDE_DIGITS 3000
 #define WIDE_DIGIT_BITS 11
 
 /* A key's rank is the number of keys that go before it. This ranks `vectors` * 8 from `first` on.
@@ -101,7 +101,7 @@ INLINE void sort_by_digits(const int32_t *keys, size_t count, size_t bits, uint3
 static __attribute__((noinline)) void radix_sort(const int32_t *keys, size_t count, uint32_t *order,
                                                  uint64_t *spare)
 {
-    if (count < LEAST_FOR_WIDE_DIGITS)
+    if (count < MIN_KEYS_FOR_WIDE_DIGITS)
         sort_by_digits(keys, count, 8, order, spare);
     else
         sort_by_digits(keys, count, WIDE_DIGIT_BITS, order, spare);
@@ -109,7 +109,7 @@ static __attribute__((noinline)) void radix_sort(const int32_t *keys, size_t cou
 
 void qrt_order_keys(const int32_t *keys, size_t count, uint32_t *order, uint64_t *spare)
 {
-    if (count > MOST_RANKED) {
+    if (count > MAX_RANKED) {
         radix_sort(keys, count, order, spare);
         return;
     }

@@ -8,7 +8,7 @@
 #define VECTORS ((size_t)4)
 #define WIDE_LANES ((size_t)8)
 /* A sequence this short is looked up in two registers. */
-#define MOST_HELD 16
+#define MAX_HELD 16
 
 typedef struct sequence {
     __m256i low, high; /* The keys of a short one. */
@@ -164,7 +164,7 @@ INLINE void search(const qrt_searchsorted_args *a, bool floats, bool is_held, cu
 void qrt_searchsorted_vector(const void *searchsorted_args, size_t begin, size_t end)
 {
     const qrt_searchsorted_args *a = searchsorted_args;
-    const bool is_held = qrt_elem_bits(a->type) == 32 && a->length <= MOST_HELD && a->count >= 8;
+    const bool is_held = qrt_elem_bits(a->type) == 32 && a->length <= MAX_HELD && a->count >= 8;
     /* Otherwise a block goes across rows, so that one value in each still fills the lanes. */
     const bool by_rows = is_held || a->length > INT32_MAX / (8 * VECTORS);
     cursor c = {begin % a->count, begin / a->count * a->length};

@@ -125,7 +125,7 @@ INLINE qrt_param_lanes min_max(__m256 low, __m256 high, __m256 top, bool half)
     if (half)
         return round_params(over(minus(high, as_stored(low, true)), top), low, true);
     const __m256 range = minus(high, low);
-    const __m256 wide = _mm256_cmp_ps(range, ALL(QRT_FIT_EPSILON_LEAST_RANGE), _CMP_GE_OQ);
+    const __m256 wide = _mm256_cmp_ps(range, ALL(QRT_FIT_EPSILON_MIN_RANGE), _CMP_GE_OQ);
     const __m256 inverse =
         over(top, _mm256_blendv_ps(range, plus(range, ALL(QRT_FIT_EPSILON)), wide));
     return (qrt_param_lanes){over(range, top), low,

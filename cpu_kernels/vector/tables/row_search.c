@@ -132,7 +132,7 @@ qrt_row_params qrt_search_row(const qrt_rows_args *args, const float *x, float l
                               qrt_row_params min_max)
 {
     const float range = high - low;
-    if (range < QRT_FIT_LEAST_RANGE)
+    if (range < QRT_FIT_MIN_RANGE)
         return min_max;
     const int bits = (int)qrt_elem_bits(args->codes);
     row r; /* Too large to clear for every row. */

@@ -8,25 +8,25 @@
 
 #include <string.h>
 
-#define MOST_OUTPUTS 17
-#define MOST_PIXELS 7
-#define MOST_DEPTH 144
+#define MAX_OUTPUTS 17
+#define MAX_PIXELS 7
+#define MAX_DEPTH 144
 /* What the kernels may read past the arrays that have a value for each output. */
 #define SLACK 64
 
 typedef struct trial {
-    uint8_t x[MOST_PIXELS * MOST_DEPTH];
-    int8_t weights[MOST_OUTPUTS * MOST_DEPTH];
-    int32_t totals[MOST_OUTPUTS + SLACK];
-    float ones[MOST_OUTPUTS + SLACK], zeros[MOST_OUTPUTS + SLACK];
-    float wanted[MOST_PIXELS * MOST_OUTPUTS], got[MOST_PIXELS * MOST_OUTPUTS];
+    uint8_t x[MAX_PIXELS * MAX_DEPTH];
+    int8_t weights[MAX_OUTPUTS * MAX_DEPTH];
+    int32_t totals[MAX_OUTPUTS + SLACK];
+    float ones[MAX_OUTPUTS + SLACK], zeros[MAX_OUTPUTS + SLACK];
+    float wanted[MAX_PIXELS * MAX_OUTPUTS], got[MAX_PIXELS * MAX_OUTPUTS];
 } trial;
 
 /* Each layer exercises a different kernel. Their images are one line of pixels. */
 static const struct {
     size_t groups, inputs, outputs, pixels;
     int64_t kernel;
-} layers[] = {{1, 13, MOST_OUTPUTS, MOST_PIXELS, 1}, {3, 1, 1, 3, 3}, {1, 16, 16, 2, 3}};
+} layers[] = {{1, 13, MAX_OUTPUTS, MAX_PIXELS, 1}, {3, 1, 1, 3, 3}, {1, 16, 16, 2, 3}};
 
 /* Half of the values are at the ends of their range, where a saturating product goes wrong. */
 static uint8_t draw_byte(uint32_t *state, uint8_t end)

@@ -4,8 +4,8 @@
 #include <string.h>
 
 /* Narrower or shorter parts would spend their time on packing. */
-#define LEAST_PART_COLUMNS 96
-#define LEAST_PART_ROWS 48
+#define MIN_PART_COLUMNS 96
+#define MIN_PART_ROWS 48
 
 typedef struct bmm_job {
     void (*kernel)(const qrt_bmm_args *args);
@@ -79,8 +79,8 @@ static qrt_status run_bmm(qrt_queue *queue, const qrt_launch *launch)
     const size_t parts = qrt_host_task_count(queue, &launch->work, (size_t)y->count);
     const size_t pieces = qrt_ceil_div(parts, batch);
     job.batch = qrt_ceil_div(batch, parts);
-    job.columns = piece(columns, pieces, LEAST_PART_COLUMNS);
-    job.rows = piece(rows, pieces / qrt_ceil_div(columns, job.columns), LEAST_PART_ROWS);
+    job.columns = piece(columns, pieces, MIN_PART_COLUMNS);
+    job.rows = piece(rows, pieces / qrt_ceil_div(columns, job.columns), MIN_PART_ROWS);
 
     const size_t tasks = QRT_MIN(parts, qrt_host_threads(queue));
     const size_t bytes = qrt_bmm_scratch(columns, job.whole.depth) * sizeof(float);

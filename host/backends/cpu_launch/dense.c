@@ -78,7 +78,7 @@ static void bind_operands(qrt_dense_args *args, const qrt_launch *launch)
  * are zero between channels of different groups. Floats stay apart, as zero times NaN is NaN. */
 static size_t join_groups(qrt_dense_args *args)
 {
-    size_t joined = QRT_MAX(QRT_LEAST_GROUP_OUTPUTS / args->outputs, 1);
+    size_t joined = QRT_MAX(QRT_MIN_GROUP_OUTPUTS / args->outputs, 1);
     if (args->weight_type == QRT_F32 || args->inputs * args->outputs == 1)
         joined = 1;
     while (args->groups % joined)

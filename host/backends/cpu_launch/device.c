@@ -10,7 +10,7 @@
 #endif
 
 /* Work is shared once it makes two tasks of this length. */
-#define LEAST_TASK_SECONDS 6e-6
+#define MIN_TASK_SECONDS 6e-6
 /* More tasks than threads even out a late or slow thread. */
 #define TASKS_PER_THREAD 8
 
@@ -147,7 +147,7 @@ size_t qrt_host_task_count(const qrt_queue *queue, const qrt_work *work, size_t 
     const size_t threads = qrt_host_threads(queue);
     if (threads == 1)
         return 1;
-    const double worth = qrt_predict_seconds(&one_core, work) / LEAST_TASK_SECONDS;
+    const double worth = qrt_predict_seconds(&one_core, work) / MIN_TASK_SECONDS;
     size_t count = (size_t)QRT_MIN(worth, (double)(threads * TASKS_PER_THREAD));
     if (count > threads)
         count -= count % threads;

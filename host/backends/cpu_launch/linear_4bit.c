@@ -4,7 +4,7 @@
 #include "cpu_kernels/microkernels.h"
 
 /* Larger inputs are processed in chunks of rows, so that their codes stay in the cache. */
-#define MOST_CODED_BYTES ((size_t)1 << 20)
+#define MAX_CODED_BYTES ((size_t)1 << 20)
 
 typedef struct packed_strips {
     qrt_cached base;
@@ -70,7 +70,7 @@ static qrt_status run(qrt_queue *queue, const qrt_launch *launch)
     const size_t rows = (size_t)launch->output->info.count / args.outputs;
     const size_t pitch = qrt_4bit_coded_pitch(&args);
     const size_t turn =
-        QRT_MIN(rows, qrt_round_up(MOST_CODED_BYTES / pitch + 1, QRT_4BIT_BLOCK_ROWS));
+        QRT_MIN(rows, qrt_round_up(MAX_CODED_BYTES / pitch + 1, QRT_4BIT_BLOCK_ROWS));
     args.coded = qrt_host_scratch(queue, turn * pitch);
     if (!args.coded)
         return QRT_ERR_MEMORY;

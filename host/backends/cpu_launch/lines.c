@@ -5,7 +5,7 @@
 #include "backends/totals.h"
 
 /* Two groups of blocks. */
-#define LEAST_SHARED_LENGTH ((size_t)2 * QRT_GROUP_LINES * QRT_TOTAL_BLOCK)
+#define MIN_SHARED_LENGTH ((size_t)2 * QRT_GROUP_LINES * QRT_TOTAL_BLOCK)
 
 static qrt_range_kernel kernel_for(const qrt_kernels *kernels, const qrt_op_class *type)
 {
@@ -25,7 +25,7 @@ static qrt_work work_of_one(const qrt_work *work, size_t outer)
 static bool shares_blocks(const qrt_queue *queue, const qrt_launch *launch, const qrt_lines *lines)
 {
     const qrt_lines_op *op = (const qrt_lines_op *)launch->op;
-    if (lines->length < LEAST_SHARED_LENGTH || !op->reduces || op->dtype != QRT_FLOAT32 ||
+    if (lines->length < MIN_SHARED_LENGTH || !op->reduces || op->dtype != QRT_FLOAT32 ||
         !qrt_host_of(queue)->kernels.join_blocks)
         return false;
     const qrt_work each = work_of_one(&launch->work, lines->outer);

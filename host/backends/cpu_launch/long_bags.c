@@ -3,8 +3,8 @@
 #include "backends/cpu_launch/bags.h"
 #include "ops/channel_map.h"
 
-#define LEAST_ROWS ((int64_t)8 * QRT_BLOCK_ROWS)
-#define MOST_BYTES ((size_t)64 << 20)
+#define MIN_ROWS ((int64_t)8 * QRT_BLOCK_ROWS)
+#define MAX_BYTES ((size_t)64 << 20)
 #define TASKS_PER_THREAD 4
 #define CONSTANTS (1 + QRT_CHANNEL_WRAP)
 
@@ -36,7 +36,7 @@ size_t qrt_find_long_bags(qrt_bag_job *job, size_t threads, int64_t list[QRT_MAX
 {
     const int64_t positions = job->batch.index_count;
     const int64_t probes =
-        QRT_MIN((int64_t)QRT_MIN(threads, QRT_MAX_LONG_BAGS), positions / LEAST_ROWS);
+        QRT_MIN((int64_t)QRT_MIN(threads, QRT_MAX_LONG_BAGS), positions / MIN_ROWS);
     size_t most_bytes = 0;
     job->long_bags = list;
     for (int64_t i = 0; i < probes && threads > 1 && job->batch.pool != QRT_MAXIMUM; i++) {
@@ -44,13 +44,13 @@ size_t qrt_find_long_bags(qrt_bag_job *job, size_t threads, int64_t list[QRT_MAX
         const int64_t begin = qrt_bag_start(&job->batch, bag);
         const int64_t end = qrt_bag_start(&job->batch, bag + 1);
         if (begin < 0 || begin > end || end > positions || (bag == 0 && begin != 0) ||
-            end - begin < LEAST_ROWS || end - begin <= positions / (int64_t)threads ||
+            end - begin < MIN_ROWS || end - begin <= positions / (int64_t)threads ||
             (job->long_count && list[job->long_count - 1] >= bag))
             continue;
         const qrt_table *table = qrt_group_table(job->group, (size_t)(bag / job->bags_per_feature));
         const uint64_t bytes = (block_count(end - begin) + 2) *
                                (sizeof(int32_t) + (uint64_t)table->info.dim * sizeof(float));
-        if (bytes > MOST_BYTES)
+        if (bytes > MAX_BYTES)
             continue;
         list[job->long_count++] = bag;
         most_bytes = QRT_MAX(most_bytes, (size_t)bytes);

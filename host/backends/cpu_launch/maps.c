@@ -14,7 +14,7 @@
 #define SMALL_PLANE_BYTES 256
 #define STACK_PLANES 128
 /* A copy of fewer elements is not worth planning. */
-#define LEAST_PLANNED_COPY 256
+#define MIN_PLANNED_COPY 256
 
 typedef struct host_step {
     qrt_map_step step;
@@ -204,7 +204,7 @@ void qrt_host_copy(qrt_queue *queue, const qrt_tensor *from, const qrt_tensor *t
 {
     const qrt_kernels *kernels = &qrt_host_of(queue)->kernels;
     const int64_t count = to->info.count;
-    if (!kernels->prepare_map || count < LEAST_PLANNED_COPY) {
+    if (!kernels->prepare_map || count < MIN_PLANNED_COPY) {
         qrt_strided_copy(&from->info, &to->info);
         return;
     }

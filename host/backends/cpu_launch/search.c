@@ -8,8 +8,8 @@
 #include "cpu_kernels/microkernels.h"
 
 /* A block's coded queries should stay in L2, and its hits and exclusions within bounds. */
-#define MOST_BLOCK_QUERIES 256
-#define MOST_BLOCK_BYTES ((size_t)4 << 20)
+#define MAX_BLOCK_QUERIES 256
+#define MAX_BLOCK_BYTES ((size_t)4 << 20)
 
 typedef struct scan_job {
     const qrt_launch *launch;
@@ -233,7 +233,7 @@ static qrt_status run_scan(qrt_queue *queue, const qrt_launch *launch)
     const size_t heap_bytes = (job.k + 1) * sizeof(uint64_t);
     const size_t slot_bytes = job.exclusion_slots * sizeof(uint32_t);
     const size_t query_bytes = qrt_scan_query_bytes(&job.form) + heap_bytes + slot_bytes;
-    const size_t most = QRT_MIN(MOST_BLOCK_BYTES / query_bytes + 1, MOST_BLOCK_QUERIES);
+    const size_t most = QRT_MIN(MAX_BLOCK_BYTES / query_bytes + 1, MAX_BLOCK_QUERIES);
     const size_t block = qrt_ceil_div(job.query_count, qrt_ceil_div(job.query_count, most));
     job.form.query_count = block;
     job.gathered_at = qrt_scan_bytes(&job.form);

@@ -7,7 +7,7 @@
 #define MAX_PLATFORMS 16
 #define MAX_PLATFORM_DEVICES 64
 #define GROUP_SIZE 128
-#define LEAST_GROUP_SIZE 8
+#define MIN_GROUP_SIZE 8
 /* ROCm refuses 2^32 work-items, and other drivers compute their ids in an int. */
 #define LAUNCH_ITEMS ((size_t)1 << 30)
 
@@ -76,7 +76,7 @@ static const char *obstacle_of(cl_device_id id)
         return "its driver has no compiler";
     if (!number(id, CL_DEVICE_ENDIAN_LITTLE))
         return "it is big-endian";
-    if (number(id, CL_DEVICE_MAX_WORK_GROUP_SIZE) < LEAST_GROUP_SIZE)
+    if (number(id, CL_DEVICE_MAX_WORK_GROUP_SIZE) < MIN_GROUP_SIZE)
         return "its work-groups hold fewer than 8 work-items";
     if (!(number(id, CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_DENORM))
         return "its driver flushes float32 denormals, so its results would differ from the CPU's";

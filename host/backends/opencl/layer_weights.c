@@ -2,7 +2,7 @@
 #include "backends/opencl/layers.h"
 
 /* Groups with fewer outputs would leave most of the smallest tile empty. */
-#define LEAST_TILED_OUTPUTS 32
+#define MIN_TILED_OUTPUTS 32
 
 static size_t group_outputs(const qrt_weights_info *w)
 {
@@ -29,7 +29,7 @@ static size_t direct_words(const qrt_weights_info *w)
 /* Sets the layout, and returns how many pitches it has. */
 static size_t lay_out(const qrt_weights_info *w, qrt_cl_weights *packed)
 {
-    packed->direct = w->groups > 1 && group_outputs(w) < LEAST_TILED_OUTPUTS;
+    packed->direct = w->groups > 1 && group_outputs(w) < MIN_TILED_OUTPUTS;
     packed->pitch = qrt_round_up(packed->direct ? (size_t)w->outputs : group_outputs(w), 4);
     const size_t matrices = packed->direct ? 1 : (size_t)w->groups;
     if (w->dtype == QRT_FLOAT32)

@@ -7,8 +7,8 @@
 /* Scratch holds this much of the im2col input and the sums, or else one pixel's. */
 #define SLAB_BYTES ((size_t)128 << 20)
 /* The kernels count pixels and channels in 32 bits, and CLBlast counts floats so. */
-#define MOST_COUNTED ((int64_t)INT32_MAX)
-#define MOST_PIXEL_FLOATS ((int64_t)1 << 24)
+#define MAX_COUNTED ((int64_t)INT32_MAX)
+#define MAX_PIXEL_FLOATS ((int64_t)1 << 24)
 
 typedef struct prepared_layer {
     qrt_cached base;
@@ -32,15 +32,15 @@ static qrt_status supports_layer(const qrt_device *device, const qrt_op *op)
 {
     const qrt_weights_info *w = &((const qrt_dense_op *)op)->weights->info;
     const double bytes = qrt_cl_weights_bytes(w);
-    const double most = (double)QRT_MIN(device->info.max_buffer_bytes, (uint64_t)MOST_COUNTED);
+    const double most = (double)QRT_MIN(device->info.max_buffer_bytes, (uint64_t)MAX_COUNTED);
     if (bytes > most)
         return qrt_fail(QRT_ERR_UNSUPPORTED, "the weights take %.0f bytes; %s allows %.0f", bytes,
                         device->info.name, most);
     const int64_t values = w->groups * w->depth + w->outputs;
-    if (values > MOST_PIXEL_FLOATS)
+    if (values > MAX_PIXEL_FLOATS)
         return qrt_fail(QRT_ERR_UNSUPPORTED,
                         "a pixel reads and writes %" PRId64 " values; %s allows %" PRId64, values,
-                        device->info.name, MOST_PIXEL_FLOATS);
+                        device->info.name, MAX_PIXEL_FLOATS);
     return QRT_OK;
 }
 
@@ -138,7 +138,7 @@ static qrt_status gemm_int8(const layer_run *run)
     const qrt_cl_tiles tiles =
         qrt_cl_choose_tiles(run->queue, QRT_TUNE_INT8_TILE_ROWS, groups, pixels, outputs);
     qrt_cl_variant variant;
-    const size_t items = qrt_cl_tiled_variant(qrt_cl_tile_rows(tiles) == QRT_CL_MOST_TILE_ROWS
+    const size_t items = qrt_cl_tiled_variant(qrt_cl_tile_rows(tiles) == QRT_CL_MAX_TILE_ROWS
                                                   ? run->layer->largest_tiles_product
                                                   : run->layer->product,
                                               tiles, &variant);
@@ -228,7 +228,7 @@ static qrt_status run_floats_slab(layer_run *run)
     const size_t depth = (size_t)run->weights->depth, pitch = run->layer->weights->pitch;
     const size_t x_at = source->at / sizeof(float) + source->first_pixel * source->pitch;
     const bool in_place = is_pointwise(&source->height) && is_pointwise(&source->width) &&
-                          x_at + pixels * source->pitch <= (size_t)MOST_COUNTED;
+                          x_at + pixels * source->pitch <= (size_t)MAX_COUNTED;
     const size_t inputs = in_place ? depth : qrt_round_up(depth, 4);
     qrt_cl_product product = {pixels,
                               run->result.outputs,
@@ -246,10 +246,10 @@ static qrt_status run_floats_slab(layer_run *run)
     const size_t sums_at = qrt_round_up(working + 1, 4 * QRT_CACHE_LINE) / sizeof(float);
     const size_t rows_at = sums_at + qrt_round_up(pixels * channels, QRT_CACHE_LINE);
     const size_t floats = rows_at + (in_place ? 0 : pixels * product.a.pitch);
-    if (floats > (size_t)MOST_COUNTED)
+    if (floats > (size_t)MAX_COUNTED)
         return qrt_fail(QRT_ERR_MEMORY,
                         "CLBlast needs %zu floats of scratch; it can reach %" PRId64, floats,
-                        MOST_COUNTED);
+                        MAX_COUNTED);
     QRT_TRY(qrt_cl_scratch(run->queue, floats * sizeof(float), &product.c.memory));
     if (!in_place)
         QRT_TRY(im2col_rows(run, product.c.memory, rows_at * sizeof(float), inputs));
@@ -333,10 +333,10 @@ static qrt_status run_layer(qrt_queue *queue, const qrt_launch *launch)
     const qrt_tensor *x = launch->inputs[0], *residual = launch->inputs[1], *y = launch->output;
     const qrt_dense_extents extents = qrt_dense_extents_of(op, &x->info, &y->info);
     const int64_t pixels = QRT_MAX(extents.pixels, extents.images * extents.in[0] * extents.in[1]);
-    if (pixels > MOST_COUNTED)
+    if (pixels > MAX_COUNTED)
         return qrt_fail(QRT_ERR_UNSUPPORTED,
                         "the layer has %" PRId64 " rows or pixels; %s allows %" PRId64, pixels,
-                        queue->device->info.name, MOST_COUNTED);
+                        queue->device->info.name, MAX_COUNTED);
     const layer_run run = {.queue = queue,
                            .layer = (const prepared_layer *)launch->prepared,
                            .weights = &op->weights->info,

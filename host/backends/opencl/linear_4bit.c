@@ -10,7 +10,7 @@
 extern const unsigned char qrt_cl_source_linear_4bit[];
 
 /* Rows whose codes exceed this are processed in chunks. */
-#define MOST_SCRATCH_BYTES ((size_t)64 << 20)
+#define MAX_SCRATCH_BYTES ((size_t)64 << 20)
 
 typedef struct prepared_layer {
     qrt_cached base;
@@ -116,7 +116,7 @@ static qrt_status run(qrt_queue *queue, const qrt_launch *launch)
                              .maps_inputs = op->input_scale != NULL};
     const size_t rows = (size_t)launch->output->info.count / call.outputs;
     const size_t pitch = (size_t)call.groups * (call.group_size + 2 * sizeof(float));
-    const size_t room = QRT_MIN(MOST_SCRATCH_BYTES, queue->device->info.max_buffer_bytes);
+    const size_t room = QRT_MIN(MAX_SCRATCH_BYTES, queue->device->info.max_buffer_bytes);
     const size_t turn = QRT_MIN(rows, QRT_MAX(room / pitch, 1));
     cl_mem coded;
     QRT_TRY(qrt_cl_scratch(queue, turn * pitch, &coded));

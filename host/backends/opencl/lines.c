@@ -13,7 +13,7 @@ static place place_of(const qrt_tensor *tensor)
     return (place){tensor->buffer->memory, (size_t)tensor->offset};
 }
 
-#define MOST_OWN_ARGS 6
+#define MAX_OWN_ARGS 6
 
 typedef struct lines_launch {
     const char *kernel;
@@ -29,7 +29,7 @@ static qrt_status start(qrt_queue *queue, const qrt_lines *lines, qrt_dtype dtyp
     const size_t count = lines->outer * lines->inner;
     const cl_long4 shape = {
         {(cl_long)lines->length, (cl_long)lines->inner, lines->outer_stride, lines->step}};
-    qrt_cl_arg args[SHARED_ARGS + MOST_OWN_ARGS] = {
+    qrt_cl_arg args[SHARED_ARGS + MAX_OWN_ARGS] = {
         QRT_CL_ARG(cl_mem, l.x.memory), QRT_CL_ARG(cl_ulong, l.x.offset),
         QRT_CL_ARG(cl_mem, l.y.memory), QRT_CL_ARG(cl_ulong, l.y.offset),
         QRT_CL_ARG(cl_ulong, count),    QRT_CL_STRUCT(shape),
@@ -82,7 +82,7 @@ static qrt_status run_lines(qrt_queue *queue, const qrt_launch *launch)
     const bool in_place = qrt_plan_lines(launch->op, &x->info, &lines, &gathered);
     if (op->reduces)
         return reduce(queue, launch, &lines, in_place ? NULL : &gathered);
-    const qrt_cl_arg norm_args[MOST_OWN_ARGS] = {
+    const qrt_cl_arg norm_args[MAX_OWN_ARGS] = {
         QRT_CL_TENSOR(weight ? weight : x, 4),
         QRT_CL_TENSOR(bias ? bias : x, 4),
         QRT_CL_ARG(cl_uint, (weight ? 1 : 0) | (bias ? 2 : 0)),
@@ -92,7 +92,7 @@ static qrt_status run_lines(qrt_queue *queue, const qrt_launch *launch)
     return start(queue, &lines, op->dtype,
                  (lines_launch){op->base.type->name, place_of(x), place_of(launch->output), 1,
                                 norm_args,
-                                op->base.type == &qrt_layer_norm_class ? MOST_OWN_ARGS : 0});
+                                op->base.type == &qrt_layer_norm_class ? MAX_OWN_ARGS : 0});
 }
 
 const qrt_kernel_entry qrt_cl_lines_entry = {.run = run_lines};

@@ -8,7 +8,7 @@
 extern const unsigned char qrt_cl_source_probe[];
 
 /* Several times the largest L2 cache. */
-#define MOST_BYTES ((size_t)256 << 20)
+#define MAX_BYTES ((size_t)256 << 20)
 #define VECTOR_BYTES 16
 #define VECTORS_PER_ROW 4
 #define PRODUCTS_PER_ITEM 256
@@ -42,7 +42,7 @@ static qrt_status time_kernel(qrt_queue *queue, const char *kernel, cl_mem halve
 static qrt_status measure_on(qrt_queue *queue, qrt_costs *costs)
 {
     const qrt_device_info *info = &queue->device->info;
-    size_t bytes = MOST_BYTES;
+    size_t bytes = MAX_BYTES;
     while (bytes > QRT_MIN(info->max_buffer_bytes, info->memory_bytes / 16))
         bytes /= 2;
     const size_t vectors = bytes / 2 / VECTOR_BYTES;

@@ -9,10 +9,10 @@
 #include <xxhash.h>
 
 #define SUFFIX ".program"
-#define MOST_FILE_BYTES ((size_t)64 << 20)
-#define MOST_DEVICES 64
+#define MAX_FILE_BYTES ((size_t)64 << 20)
+#define MAX_DEVICES 64
 /* Programs for old drivers and old releases would otherwise pile up. */
-#define MOST_FOLDER_BYTES ((uint64_t)256 << 20)
+#define MAX_FOLDER_BYTES ((uint64_t)256 << 20)
 
 typedef struct file_head {
     uint64_t checksum; /* Covers the rest of the file. */
@@ -73,7 +73,7 @@ cl_program qrt_cl_load_program(const qrt_cl_device *device, qrt_cl_program_key k
     size_t bytes = 0;
     cl_program program = NULL;
     if (find_path(key, path) &&
-        qrt_disk_cache_read(path, MOST_FILE_BYTES, &data, &bytes) == QRT_OK) {
+        qrt_disk_cache_read(path, MAX_FILE_BYTES, &data, &bytes) == QRT_OK) {
         const file_head *file = (const file_head *)data;
         if (bytes > sizeof *file && file->key.high == key.high && file->key.low == key.low &&
             file->checksum == checksum_of(file, bytes))
@@ -94,8 +94,8 @@ static bool is_worth_storing(const qrt_cl_device *device)
 static size_t find_binary(const qrt_cl_device *device, cl_program program, size_t *place,
                           size_t *count)
 {
-    size_t lengths[MOST_DEVICES] = {0}, bytes = 0;
-    cl_device_id ids[MOST_DEVICES] = {0};
+    size_t lengths[MAX_DEVICES] = {0}, bytes = 0;
+    cl_device_id ids[MAX_DEVICES] = {0};
     if (clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof lengths, lengths, &bytes) ||
         clGetProgramInfo(program, CL_PROGRAM_DEVICES, sizeof ids, (void *)ids, NULL))
         return 0;
@@ -113,20 +113,20 @@ void qrt_cl_store_program(const qrt_cl_device *device, qrt_cl_program_key key, c
     if (!is_worth_storing(device) || !find_path(key, path))
         return;
     const size_t length = find_binary(device, program, &place, &count);
-    if (!length || length > MOST_FILE_BYTES - sizeof(file_head))
+    if (!length || length > MAX_FILE_BYTES - sizeof(file_head))
         return;
     const size_t bytes = sizeof(file_head) + length;
     file_head *file = qrt_calloc(bytes, 1);
     if (!file)
         return;
-    void *binaries[MOST_DEVICES] = {0}; /* The driver skips the NULL ones. */
+    void *binaries[MAX_DEVICES] = {0}; /* The driver skips the NULL ones. */
     binaries[place] = file + 1;
     if (!clGetProgramInfo(program, CL_PROGRAM_BINARIES, count * sizeof *binaries, (void *)binaries,
                           NULL)) {
         file->key = key;
         file->checksum = checksum_of(file, bytes);
         if (qrt_disk_cache_write(path, file, bytes) == QRT_OK)
-            qrt_disk_cache_trim(path, SUFFIX, MOST_FOLDER_BYTES);
+            qrt_disk_cache_trim(path, SUFFIX, MAX_FOLDER_BYTES);
     }
     free(file);
 }

@@ -5,7 +5,7 @@
 #include <string.h>
 
 /* A smaller upload takes less time than synchronizing two queues. */
-#define LEAST_AHEAD_BYTES ((size_t)16 << 10)
+#define MIN_AHEAD_BYTES ((size_t)16 << 10)
 
 qrt_status qrt_cl_open_queue(qrt_device *base, qrt_queue **out)
 {
@@ -129,7 +129,7 @@ qrt_status qrt_cl_upload(qrt_queue *base, const void *from, const qrt_buffer *to
                          size_t bytes, bool ahead)
 {
     qrt_cl_queue *queue = (qrt_cl_queue *)base;
-    ahead = ahead && !queue->is_shared && bytes >= LEAST_AHEAD_BYTES;
+    ahead = ahead && !queue->is_shared && bytes >= MIN_AHEAD_BYTES;
     cl_event own = NULL, *event = qrt_cl_time(queue, QRT_SPAN_UPLOAD, "upload", bytes);
     if (ahead) {
         QRT_TRY(check(queue, "clFlush", clFlush(queue->handle)));

@@ -17,7 +17,7 @@ extern const unsigned char qrt_cl_source_scan[];
 /* A work-item scores its row for this many queries, unless there is only one. */
 #define TILE_QUERIES 8
 /* Queries that need more scratch than this are processed in chunks. */
-#define MOST_SCRATCH_BYTES ((size_t)128 << 20)
+#define MAX_SCRATCH_BYTES ((size_t)128 << 20)
 
 typedef struct prepared_scan {
     qrt_cached base;
@@ -109,7 +109,7 @@ static qrt_status launch_kernel(const scan_run *run, const char *kernel, size_t 
                                 const qrt_cl_arg *own, size_t own_count, bool takes_table,
                                 size_t items)
 {
-    enum { MOST_OWN = 4 };
+    enum { MAX_OWN = 4 };
     const prepared_scan *p = (const prepared_scan *)run->launch->prepared;
     const qrt_table_info *info = &((const qrt_scan_op *)run->launch->op)->table->info;
     /* One variant serves both kinds of scattered rows, so that there are fewer to compile. */
@@ -119,7 +119,7 @@ static qrt_status launch_kernel(const scan_run *run, const char *kernel, size_t 
              "-DTYPE=%d -DBITS=%d -DINDIRECT=%d -DPATCHED=%d -DQUERIES=%zu %s", (int)info->dtype,
              qrt_dtype_bits(info->dtype), is_scattered, is_scattered, tile_queries,
              qrt_cl_product_option(p->product));
-    qrt_cl_arg args[3 + MOST_OWN + QRT_BAG_BUFFERS] = {QRT_CL_STRUCT(run->call)};
+    qrt_cl_arg args[3 + MAX_OWN + QRT_BAG_BUFFERS] = {QRT_CL_STRUCT(run->call)};
     size_t count = 1;
     for (size_t i = 0; i < own_count; i++)
         args[count++] = own[i];
@@ -253,7 +253,7 @@ static qrt_status run_scan(qrt_queue *queue, const qrt_launch *launch)
     const size_t query_bytes =
         run.call.coded_words * sizeof(cl_uint) +
         (s.unsorted + s.working + s.best_blocks + s.exclusions) * sizeof(cl_ulong);
-    const size_t room = QRT_MIN(MOST_SCRATCH_BYTES, queue->device->info.max_buffer_bytes);
+    const size_t room = QRT_MIN(MAX_SCRATCH_BYTES, queue->device->info.max_buffer_bytes);
     const size_t queries = qrt_query_count(op, launch->inputs);
     const size_t turn = QRT_MIN(queries, QRT_MAX(room / query_bytes, 1));
     QRT_TRY(qrt_cl_scratch(queue, turn * query_bytes, &run.scratch));

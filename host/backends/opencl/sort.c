@@ -6,7 +6,7 @@
 extern const unsigned char qrt_cl_source_sort[];
 
 /* Every pair of values is compared within a first run, so it is no longer than this. */
-#define MOST_FIRST_SPAN 64
+#define MAX_FIRST_SPAN 64
 
 enum { LINES, LENGTH, KEPT, INNER };
 enum { SPAN, RUNS, SLOTS, OFFSET };
@@ -30,7 +30,7 @@ static qrt_status run(qrt_queue *queue, const qrt_launch *launch)
     const cl_ulong4 shape = {{view.outer * view.inner, view.length,
                               qrt_view_along(&y->info, op->axis).length, view.inner}};
     size_t span = 1, half = 1; /* The merges go back and forth between the halves of the scratch. */
-    while (span < QRT_MIN(view.length, MOST_FIRST_SPAN) &&
+    while (span < QRT_MIN(view.length, MAX_FIRST_SPAN) &&
            qrt_cl_device_of(queue)->group_size % (2 * span) == 0)
         span *= 2;
     for (size_t each = span; each < view.length; each *= 2)

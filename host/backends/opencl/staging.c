@@ -4,8 +4,8 @@
 
 #include <string.h>
 
-#define LEAST_BYTES ((size_t)256 << 10)
-#define MOST_KEPT_BYTES ((size_t)256 << 20)
+#define MIN_BYTES ((size_t)256 << 10)
+#define MAX_KEPT_BYTES ((size_t)256 << 20)
 #define ALIGNMENT 256
 
 qrt_status qrt_cl_pin_block(qrt_cl_queue *queue, size_t bytes, qrt_cl_pinned **out)
@@ -58,8 +58,8 @@ static size_t bytes_in_use(const qrt_cl_queue *queue)
 static qrt_status add_block(qrt_cl_queue *queue, size_t least)
 {
     size_t bytes = least + bytes_in_use(queue);
-    const size_t most = (size_t)QRT_MIN(queue->base.device->info.max_buffer_bytes, MOST_KEPT_BYTES);
-    bytes = QRT_MIN(QRT_MAX(bytes + bytes / 4, LEAST_BYTES), most);
+    const size_t most = (size_t)QRT_MIN(queue->base.device->info.max_buffer_bytes, MAX_KEPT_BYTES);
+    bytes = QRT_MIN(QRT_MAX(bytes + bytes / 4, MIN_BYTES), most);
     bytes = QRT_MAX(bytes, queue->staging_demand.reserved);
     qrt_cl_pinned *block;
     QRT_TRY(qrt_cl_pin_block(queue, QRT_MAX(bytes, least), &block));
@@ -86,7 +86,7 @@ void qrt_cl_unpin(qrt_queue *base)
     if (!newest || queue->overdue)
         return;
     qrt_demand_note(&queue->staging_demand, bytes_in_use(queue));
-    if (newest->bytes > MOST_KEPT_BYTES) {
+    if (newest->bytes > MAX_KEPT_BYTES) {
         qrt_cl_release_blocks(queue, newest);
         queue->staging = NULL;
         return;

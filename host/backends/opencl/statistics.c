@@ -10,8 +10,8 @@
 #define MAX_LANES 64
 /* A work-item reads enough values to be worth its atomics, and few enough to count in 32 bits even
  * when a work-group's are added up. */
-#define LEAST_VALUES_PER_ITEM 32
-#define MOST_VALUES_PER_ITEM ((size_t)1 << 20)
+#define MIN_VALUES_PER_ITEM 32
+#define MAX_VALUES_PER_ITEM ((size_t)1 << 20)
 
 static qrt_status launch_kernel(qrt_queue *queue, const qrt_launch *launch, const char *kernel,
                                 const qrt_cl_arg *args, size_t arg_count, size_t items)
@@ -26,8 +26,8 @@ static size_t items_for(const qrt_queue *queue, size_t count)
 {
     const size_t full = (size_t)QRT_MAX(queue->device->info.compute_units, 1) *
                         (size_t)qrt_tuned(&queue->device->tuning, QRT_TUNE_STATISTICS_ITEMS);
-    return QRT_MAX(QRT_MIN(full, qrt_ceil_div(count, LEAST_VALUES_PER_ITEM)),
-                   qrt_ceil_div(count, MOST_VALUES_PER_ITEM));
+    return QRT_MAX(QRT_MIN(full, qrt_ceil_div(count, MIN_VALUES_PER_ITEM)),
+                   qrt_ceil_div(count, MAX_VALUES_PER_ITEM));
 }
 
 static qrt_status find_ranges(qrt_queue *queue, const qrt_launch *launch, qrt_channel_layout layout)

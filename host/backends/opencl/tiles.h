@@ -10,7 +10,7 @@ typedef struct qrt_cl_tiles {
 } qrt_cl_tiles;
 
 /* 128 x 64, the one tile that tensor cores take. */
-#define QRT_CL_MOST_TILE_ROWS 128
+#define QRT_CL_MAX_TILE_ROWS 128
 static inline qrt_cl_tiles qrt_cl_largest_tiles(size_t batch, size_t rows, size_t columns)
 {
     return (qrt_cl_tiles){16, 8, 2, batch, rows, columns};

@@ -168,12 +168,12 @@ static void explain(const qrt_graph *graph, qrt_value obstacle, qrt_proof *proof
 
 /* The batch is nearly always the first size, so its obstacle is the one to report. Later sizes are
  * tried only up to a limit, since each takes a pass over the graph. */
-#define MOST_SIZES_TRIED 8
+#define MAX_SIZES_TRIED 8
 
 static qrt_status try_each_size(qrt_prover *p, const workspace *w)
 {
     qrt_value first_obstacle = QRT_NO_VALUE;
-    for (size_t size = 0; size < QRT_MIN(p->graph->info.size_count, MOST_SIZES_TRIED); size++) {
+    for (size_t size = 0; size < QRT_MIN(p->graph->info.size_count, MAX_SIZES_TRIED); size++) {
         qrt_value obstacle = QRT_NO_VALUE;
         p->proof->batch = size;
         const qrt_status status = try_batch_size(p, w, &obstacle);

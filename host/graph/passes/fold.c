@@ -8,9 +8,9 @@
 #include <xxhash.h>
 
 /* A folded constant may be this much larger than those it is made of. */
-#define MOST_GROWTH_BYTES 65536
+#define MAX_GROWTH_BYTES 65536
 /* Small constants are compared too, since a tracer makes one for each use of a number. */
-#define MOST_COMPARED_BYTES 4096
+#define MAX_COMPARED_BYTES 4096
 
 typedef struct reducer {
     qrt_stream *stream; /* Made for the first constant that needs it. */
@@ -49,7 +49,7 @@ static qrt_value equal_value(const qrt_graph *graph, qrt_value value)
 
 static bool is_foldable(const qrt_graph *graph, const qrt_node *node)
 {
-    size_t bytes = MOST_GROWTH_BYTES;
+    size_t bytes = MAX_GROWTH_BYTES;
     for (size_t i = 0; i < node->info.input_count; i++) {
         const qrt_node *input = qrt_node_input(graph, node, i);
         if (input && !input->info.constant)
@@ -121,7 +121,7 @@ static qrt_status drop_duplicate(reducer *r, const qrt_graph *graph, qrt_value *
 {
     const qrt_node *node = graph->nodes[*value];
     const qrt_form *form = node->info.form;
-    if (!node->kind && (!node->info.constant || qrt_form_bytes(form) > MOST_COMPARED_BYTES ||
+    if (!node->kind && (!node->info.constant || qrt_form_bytes(form) > MAX_COMPARED_BYTES ||
                         form->qparams.channels))
         return QRT_OK;
     const XXH128_hash_t digest = digest_of(&node->info);

@@ -10,13 +10,13 @@
 #include <stdio.h>
 
 /* A layer may leave out this many of the table's rows, such as those of padding and masks. */
-#define MOST_OMITTED_ROWS 256
+#define MAX_OMITTED_ROWS 256
 
 /* A language model's head stays a linear layer. Quantized, it has int8 weights of its own that are
  * equalized and packed for its input, and is faster and more accurate than the shared table. */
 #define LARGEST_VOCABULARY (1 << 18)
-#define LEAST_MODEL_WIDTH 512
-#define LEAST_SEQUENCE_MODEL_WIDTH 256
+#define MIN_MODEL_WIDTH 512
+#define MIN_SEQUENCE_MODEL_WIDTH 256
 
 typedef struct tie {
     qrt_value table;
@@ -33,7 +33,7 @@ static bool is_vocabulary_head(const qrt_rewrite *rewrite, qrt_value value)
     const qrt_form *weight = qrt_node_input(rewrite->from, layer, QRT_DENSE_WEIGHT)->info.form;
     const bool scores_sequences = layer->info.form->rank > 2;
     return weight->shape[0] <= LARGEST_VOCABULARY &&
-           weight->shape[1] >= (scores_sequences ? LEAST_SEQUENCE_MODEL_WIDTH : LEAST_MODEL_WIDTH);
+           weight->shape[1] >= (scores_sequences ? MIN_SEQUENCE_MODEL_WIDTH : MIN_MODEL_WIDTH);
 }
 
 static bool holds_row(const qrt_table *table, int64_t row, const float *values)
@@ -59,7 +59,7 @@ static int64_t find_weight(const qrt_table *table, const qrt_form *weight)
     const int64_t rows = weight->shape[0], omitted = info->rows - rows;
     if (!qrt_dtype_in(info->dtype, QRT_STORED_FLOATS) || table->mapping || table->rows->source ||
         info->dim != weight->shape[1] || info->dim > QRT_MAX_SEARCH_DIM ||
-        omitted > QRT_MIN(rows, MOST_OMITTED_ROWS))
+        omitted > QRT_MIN(rows, MAX_OMITTED_ROWS))
         return -1;
     for (int64_t first = 0; first <= omitted; first++) {
         int64_t row = 0;

@@ -11,13 +11,13 @@
 /* A masked score is wrong if it moves by this share of its size. */
 #define MASK_TOLERANCE 0.1
 /* A column has a centre and a spread from this many rows on, and is judged from twice as many. */
-#define LEAST_ROWS 8
+#define MIN_ROWS 8
 /* One column in this many may be worse than the reported SNR: units that are almost never active
  * have almost no signal of their own. */
 #define COLUMNS_FOR_ONE_EXCUSED 32
 /* An output with this many columns is a vector, such as logits, and not a few separate scores. */
-#define LEAST_VECTOR_COLUMNS 16
-#define MOST_PATTERN_GAIN 4
+#define MIN_VECTOR_COLUMNS 16
+#define MAX_PATTERN_GAIN 4
 
 qrt_status qrt_excerpt_take(qrt_excerpt *excerpt, const qrt_matrix *exact, size_t most_columns,
                             size_t most_elements)
@@ -96,7 +96,7 @@ static void drop_masks(const grid *g)
 {
     const float level = qrt_mask_level(g->exact, g->rows * g->columns);
     for (size_t c = 0; c < g->columns && isfinite(level); c++) {
-        bool is_offset = g->rows >= LEAST_ROWS;
+        bool is_offset = g->rows >= MIN_ROWS;
         for (size_t r = 0; r < g->rows; r++)
             is_offset &= !(g->exact[r * g->columns + c] > level);
         for (size_t r = 0, at = c; !is_offset && r < g->rows; r++, at += g->columns)
@@ -160,8 +160,8 @@ static size_t survey_columns(const grid *g)
             deviating += g->signal[i] > 0;
         }
         g->spreads[c] = typical_square(g->signal, count, true, g->scratch);
-        varying += count >= LEAST_ROWS && deviating;
-        if (deviating + 1 >= (size_t)2 * LEAST_ROWS)
+        varying += count >= MIN_ROWS && deviating;
+        if (deviating + 1 >= (size_t)2 * MIN_ROWS)
             g->column_noise[judged++] = relative_noise(g->signal, g->noise, count, g->spreads[c]);
     }
     for (size_t c = 0; !varying && c < g->columns; c++) {
@@ -179,7 +179,7 @@ static double worst_column(const grid *g, size_t judged)
         qrt_select(g->column_noise, judged, judged - 1 - judged / COLUMNS_FOR_ONE_EXCUSED);
     /* Among many equal columns the worst is two standard errors out by chance alone. */
     const double chance = exp(2 * sqrt(6.0 / (double)g->rows));
-    return judged >= LEAST_VECTOR_COLUMNS ? worst / chance : worst;
+    return judged >= MIN_VECTOR_COLUMNS ? worst / chance : worst;
 }
 
 /* Large columns are scaled down to the typical one, so that they hide no others. Leaves each row's
@@ -210,7 +210,7 @@ static double judge_rows(const grid *g)
  * by which that lifts the signal, which is capped so that it cannot hide the loss of the rest. */
 static double pattern_gain(const grid *g)
 {
-    if (g->columns < LEAST_VECTOR_COLUMNS)
+    if (g->columns < MIN_VECTOR_COLUMNS)
         return 1;
     memcpy(g->scratch, g->centres, g->columns * sizeof *g->scratch);
     const double offset = qrt_median(g->scratch, g->columns);
@@ -218,7 +218,7 @@ static double pattern_gain(const grid *g)
         g->signal[c] = (g->centres[c] - offset) * (g->centres[c] - offset);
     const double pattern = typical_square(g->signal, g->columns, false, g->scratch);
     return fmin(1 + pattern / typical_square(g->spreads, g->columns, false, g->scratch),
-                MOST_PATTERN_GAIN);
+                MAX_PATTERN_GAIN);
 }
 
 /* Leaves the differences within each row, which are all that a softmax or a ranking sees. */

@@ -12,9 +12,9 @@
 
 /* The most nodes that one node becomes. A dynamic convolution has itself, four constants, three
  * views and two conversions. */
-#define MOST_NODES_FOR_ONE 10
+#define MAX_NODES_FOR_ONE 10
 /* The inputs that a layer can gain: the last is QRT_DENSE_INPUT_SHIFT. */
-#define MOST_NEW_CONSTANTS 4
+#define MAX_NEW_CONSTANTS 4
 #define NOTE_BYTES 256
 
 static qrt_status make_floats(qrt_rewrite *rewrite, qrt_builder *builder, qrt_value v)
@@ -118,7 +118,7 @@ static qrt_status gather_inputs(qrt_rewrite *rewrite, qrt_builder *builder, qrt_
         QRT_TRY((coded ? make_codes : make_floats)(rewrite, builder, node->inputs[i]));
         inputs[i] = (coded ? builder->codes : rewrite->map)[node->inputs[i]];
     }
-    for (size_t i = node->input_count; i < node->input_count + MOST_NEW_CONSTANTS; i++)
+    for (size_t i = node->input_count; i < node->input_count + MAX_NEW_CONSTANTS; i++)
         spec->input_count = inputs[i] ? i + 1 : spec->input_count;
     if (qrt_scales_its_input(subject, choice))
         QRT_TRY(scale_input(rewrite->to, builder, subject, &inputs[0]));
@@ -232,7 +232,7 @@ qrt_status qrt_build(qrt_quantizer *quantizer, const qrt_choice *plan, qrt_graph
                            .codes = qrt_calloc(values, sizeof(qrt_value)),
                            .weights = qrt_calloc(values, sizeof(qrt_value)),
                            .checked = qrt_calloc(values, sizeof(bool)),
-                           .origins = qrt_calloc(MOST_NODES_FOR_ONE * values, sizeof(qrt_origin))};
+                           .origins = qrt_calloc(MAX_NODES_FOR_ONE * values, sizeof(qrt_origin))};
     const qrt_status status = builder.codes && builder.weights && builder.checked && builder.origins
                                   ? qrt_rewrite_each(quantizer->graph, visit, &builder, out)
                                   : QRT_ERR_MEMORY;

@@ -10,8 +10,8 @@
 #define BATCHES_FOR_ONE_HELD_OUT 4
 /* The rows kept of each dynamic layer's input share this many values, within the limits below. */
 #define RESERVOIR_VALUES ((size_t)1 << 25)
-#define LEAST_RESERVOIR_ROWS 64
-#define MOST_RESERVOIR_ROWS 2048
+#define MIN_RESERVOIR_ROWS 64
+#define MAX_RESERVOIR_ROWS 2048
 
 static qrt_status place_observer(const qrt_quantizer *quantizer, qrt_subject *subject)
 {
@@ -43,7 +43,7 @@ static void place_reservoirs(qrt_quantizer *quantizer)
     }
     for (qrt_value v = 1; v <= quantizer->last; v++)
         quantizer->subjects[v].reservoir.most_rows =
-            QRT_MIN(QRT_MAX(RESERVOIR_VALUES / columns, LEAST_RESERVOIR_ROWS), MOST_RESERVOIR_ROWS);
+            QRT_MIN(QRT_MAX(RESERVOIR_VALUES / columns, MIN_RESERVOIR_ROWS), MAX_RESERVOIR_ROWS);
 }
 
 static qrt_status find_asked_ranges(qrt_quantizer *quantizer)

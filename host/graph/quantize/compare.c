@@ -11,8 +11,8 @@
 
 #define DEFAULT_TOP_K 10
 /* What is kept of each output, over all batches, for its signal-to-noise ratio. */
-#define MOST_ELEMENTS ((size_t)1 << 23)
-#define MOST_COLUMNS 4096
+#define MAX_ELEMENTS ((size_t)1 << 23)
+#define MAX_COLUMNS 4096
 
 /* Sums over the rows of one output. */
 typedef struct tally {
@@ -118,7 +118,7 @@ static qrt_status compare_output(const comparer *c, size_t batch, size_t output)
     if (status == QRT_OK)
         status = qrt_matrix_open(stream, got, axis, &sides[1]);
     if (status == QRT_OK)
-        status = qrt_excerpt_take(excerpt, &sides[0], MOST_COLUMNS, MOST_ELEMENTS / c->batch_count);
+        status = qrt_excerpt_take(excerpt, &sides[0], MAX_COLUMNS, MAX_ELEMENTS / c->batch_count);
     if (status == QRT_OK) {
         qrt_excerpt_read(excerpt, &sides[1], excerpt->got);
         excerpt->has_got = true;

@@ -13,7 +13,7 @@
 #define DYNAMIC_MARGIN_DB 1
 #define STATIC_MARGIN_DB 6
 /* Fewer held-out samples measure too roughly, and are better used for calibration. */
-#define LEAST_HELD_OUT_SAMPLES 16
+#define MIN_HELD_OUT_SAMPLES 16
 
 typedef struct conversion {
     qrt_quantizer *quantizer;
@@ -145,7 +145,7 @@ static qrt_status find_best(conversion *c)
     qrt_quantizer *quantizer = c->quantizer;
     QRT_TRY(qrt_find_constant_data(quantizer));
     QRT_TRY(qrt_find_lossy_tables(quantizer));
-    QRT_TRY(first_attempt(c, quantizer->held_out_samples >= LEAST_HELD_OUT_SAMPLES));
+    QRT_TRY(first_attempt(c, quantizer->held_out_samples >= MIN_HELD_OUT_SAMPLES));
     /* Held-out data that lies beyond the ranges is needed to set them, unless it is a spike. */
     if (quantizer->holds_out && c->best.refused_batches)
         QRT_TRY(first_attempt(c, false));

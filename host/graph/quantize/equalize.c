@@ -9,9 +9,9 @@
 #include <math.h>
 
 /* An equalized range is min/max of each channel, which new data passes more often. */
-#define LEAST_FOLDED_GAIN_DB 2
+#define MIN_FOLDED_GAIN_DB 2
 /* Unfolded equalization also costs a node, and floats where there could be codes. */
-#define LEAST_UNFOLDED_GAIN_DB 6
+#define MIN_UNFOLDED_GAIN_DB 6
 
 /* One float for each channel of the input. */
 typedef struct columns {
@@ -149,8 +149,7 @@ static qrt_status choose_balance(const qrt_quantizer *quantizer, qrt_subject *su
     if (status == QRT_OK && layer.channels)
         status = propose(quantizer, &layer, &sizes, x->qparams.scale, &balance);
     if (status == QRT_OK &&
-        (always ||
-         balance.gain_db >= (balance.folded ? LEAST_FOLDED_GAIN_DB : LEAST_UNFOLDED_GAIN_DB)))
+        (always || balance.gain_db >= (balance.folded ? MIN_FOLDED_GAIN_DB : MIN_UNFOLDED_GAIN_DB)))
         subject->balance = balance;
     else
         qrt_tensor_release(balance.scales);

@@ -8,19 +8,19 @@
 #include <math.h>
 #include <string.h>
 
-#define LEAST_ROWS 16
+#define MIN_ROWS 16
 /* One value in this many, at each end of a channel, is winsorized as a possible outlier. */
 #define ROWS_FOR_ONE_TRIMMED 64
 /* A channel is taken to add at least this share of what the average one adds to the result. A
  * channel that was almost inactive in calibration then keeps its weights, and does not swamp the
  * row when it becomes active. */
-#define LEAST_SHARE 0.0625
+#define MIN_SHARE 0.0625
 /* Scaling costs little. Centring also fills in the zeros of a ReLU, which some kernels skip. */
-#define LEAST_SCALING_GAIN_DB 0.25
-#define LEAST_CENTRING_GAIN_DB 1
+#define MIN_SCALING_GAIN_DB 0.25
+#define MIN_CENTRING_GAIN_DB 1
 /* A weight that layers share would need a copy for each. */
-#define LEAST_SHARED_GAIN_DB 3
-#define MOST_PREDICTED_OUTPUTS 256
+#define MIN_SHARED_GAIN_DB 3
+#define MAX_PREDICTED_OUTPUTS 256
 
 typedef struct survey {
     const qrt_layer *layer;
@@ -76,7 +76,7 @@ static bool propose(const survey *s, bool centred, float *scales, float *shifts)
     bool usable = average > 0 && isfinite(average);
     for (size_t c = 0; c < channels && usable; c++) {
         const double weight = sqrt((double)s->weight_squares[c]);
-        const double share = fmax(size_of(s, c, centred) * weight / average, LEAST_SHARE);
+        const double share = fmax(size_of(s, c, centred) * weight / average, MIN_SHARE);
         scales[c] = (float)fmin(fmax(weight / sqrt(share * average), 0x1p-60), 0x1p60);
         shifts[c] = centred ? -s->means[c] * scales[c] : 0;
         usable = isfinite(shifts[c]);
@@ -86,7 +86,7 @@ static bool propose(const survey *s, bool centred, float *scales, float *shifts)
 
 static double mean_squared_weight_step(const qrt_layer *layer, const float *scales)
 {
-    const size_t count = QRT_MIN(layer->outputs, MOST_PREDICTED_OUTPUTS);
+    const size_t count = QRT_MIN(layer->outputs, MAX_PREDICTED_OUTPUTS);
     double sum = 0;
     for (size_t i = 0; i < count; i++) {
         const float *w =
@@ -137,7 +137,7 @@ static void choose(const survey *s, double least_gain_db, float *candidate, qrt_
             continue;
         const double gain_db = plain_db - predict_noise_db(s, scales, shifts);
         if (gain_db <
-            fmax(least_gain_db, centred ? out->gain_db + LEAST_CENTRING_GAIN_DB : -INFINITY))
+            fmax(least_gain_db, centred ? out->gain_db + MIN_CENTRING_GAIN_DB : -INFINITY))
             continue;
         memcpy(out->scales->info.data, scales, channels * sizeof *scales);
         memcpy(out->shifts->info.data, shifts, channels * sizeof *shifts);
@@ -152,7 +152,7 @@ static double least_gain_db(const qrt_quantizer *quantizer, const qrt_subject *s
     if (subject->equalize != QRT_EQUALIZE_AUTO)
         return subject->equalize == QRT_EQUALIZE_ALWAYS ? -INFINITY : INFINITY;
     const bool shared = quantizer->subjects[qrt_input_of(subject->node, QRT_DENSE_WEIGHT)].uses > 1;
-    return shared ? LEAST_SHARED_GAIN_DB : LEAST_SCALING_GAIN_DB;
+    return shared ? MIN_SHARED_GAIN_DB : MIN_SCALING_GAIN_DB;
 }
 
 static qrt_status balance(const qrt_quantizer *quantizer, qrt_subject *subject, survey *s)
@@ -191,7 +191,7 @@ qrt_status qrt_balance_rows(const qrt_quantizer *quantizer, qrt_subject *subject
     for (size_t r = 0; r < reservoir->count; r++)
         if (!(reservoir->tags[r].held_out && quantizer->holds_out))
             s.rows[s.count++] = reservoir->rows + r * reservoir->columns;
-    const qrt_status status = s.count >= LEAST_ROWS ? balance(quantizer, subject, &s) : QRT_OK;
+    const qrt_status status = s.count >= MIN_ROWS ? balance(quantizer, subject, &s) : QRT_OK;
     free((void *)s.rows);
     return status;
 }

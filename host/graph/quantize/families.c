@@ -13,9 +13,9 @@
 #define ASKED_HEADROOM 1.25f
 /* How far from a batch norm's mean its input is taken to reach. */
 #define DEVIATIONS 6
-#define LEAST_GAIN_DB 6
+#define MIN_GAIN_DB 6
 /* No channel is taken to be smaller than this beside the widest. */
-#define LEAST_SHARE 0x1p-12f
+#define MIN_SHARE 0x1p-12f
 
 typedef struct family {
     bool is_signed;
@@ -140,7 +140,7 @@ static void turn_sizes_into_scales(const qrt_quantizer *quantizer, const qrt_sub
 {
     float *scales = floats_of(member);
     for (int64_t c = 0; member->channels && c < channels_of(member); c++) {
-        scales[c] = f->widest / fmaxf(scales[c], f->widest * LEAST_SHARE);
+        scales[c] = f->widest / fmaxf(scales[c], f->widest * MIN_SHARE);
         f->summed_gains += pow(scales[c] * f->widest_seen / f->widest, 2);
         f->channels++;
     }
@@ -171,7 +171,7 @@ static qrt_status spread(qrt_quantizer *quantizer, family *families)
     for (qrt_subject *s = first; s < end; s++) {
         const family *f = &families[s->family];
         /* Infinities, or nothing but zeros, make the gain NaN. */
-        if (s->family && 10 * log10(f->summed_gains / f->channels) >= LEAST_GAIN_DB) {
+        if (s->family && 10 * log10(f->summed_gains / f->channels) >= MIN_GAIN_DB) {
             QRT_TRY(qrt_span_qparams(quantizer->host, f->is_signed ? -f->widest : 0, f->widest,
                                      &s->spread.qparams));
         } else {

@@ -6,8 +6,8 @@
 
 #include <math.h>
 
-#define LEAST_RUNS 12
-#define MOST_RUNS 64
+#define MIN_RUNS 12
+#define MAX_RUNS 64
 /* Within those limits, a model gets as many runs as this many multiply-adds allow. */
 #define RANKING_PRODUCTS 1e12
 /* Sensitivities only order the nodes, so part of the sample will do. */
@@ -25,7 +25,7 @@ typedef struct search {
     double floor_db, closest_db;
     qrt_value *candidates, *ranked;
     size_t count;
-    run runs[MOST_RUNS];
+    run runs[MAX_RUNS];
     size_t run_count;
 } search;
 
@@ -95,8 +95,7 @@ static int by_noise_of_each(const void *left, const void *right)
 static qrt_status rank(search *s)
 {
     const double products = s->baseline->quantizer->batch_products * (double)ranking_batches(s);
-    const size_t most =
-        (size_t)fmin(fmax(RANKING_PRODUCTS / (products + 1), LEAST_RUNS), MOST_RUNS);
+    const size_t most = (size_t)fmin(fmax(RANKING_PRODUCTS / (products + 1), MIN_RUNS), MAX_RUNS);
     s->run_count = QRT_MIN(s->count, most * 2 / 3);
     for (size_t i = 0; i < s->run_count; i++) {
         s->runs[i] = (run){i * s->count / s->run_count, (i + 1) * s->count / s->run_count, 0};

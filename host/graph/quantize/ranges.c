@@ -8,7 +8,7 @@
 #include <math.h>
 
 /* The scores beyond an output's range would tie, and they are those that matter most. */
-#define LEAST_OUTPUT_HEADROOM 0.25f
+#define MIN_OUTPUT_HEADROOM 0.25f
 /* Codes start from zero, so values that span less than this share of their size get few. */
 #define NARROW_SHARE 0.125f
 
@@ -43,7 +43,7 @@ static float headroom_of(const qrt_subject *subject)
     if (subject->role == QRT_ROLE_CONSTANT || is_bounded)
         return 0;
     return fmaxf(qrt_headroom((double)subject->observer->tally.count),
-                 subject->is_output ? LEAST_OUTPUT_HEADROOM : 0);
+                 subject->is_output ? MIN_OUTPUT_HEADROOM : 0);
 }
 
 /* The extreme itself, unless the observer clips it: a huge far end rounds this one away. */

@@ -53,7 +53,7 @@ void qrt_sample_offer(qrt_sample *sample, const qrt_batch *batch)
         sample->bytes += batch->bytes;
     }
     sample->seen++;
-    while (sample->count > QRT_MOST_SAMPLED_BATCHES ||
+    while (sample->count > QRT_MAX_SAMPLED_BATCHES ||
            (sample->count > 1 && sample->bytes > sample->most_bytes))
         thin(sample);
 }

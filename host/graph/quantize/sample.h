@@ -7,7 +7,7 @@
 #include <qrt/stream.h>
 #include <qrt/tensor.h>
 
-#define QRT_MOST_SAMPLED_BATCHES 32
+#define QRT_MAX_SAMPLED_BATCHES 32
 
 /* Samples share their batches. */
 typedef struct qrt_batch {
@@ -28,7 +28,7 @@ typedef struct qrt_sample {
     uint64_t seen;
     int thinnings; /* It holds every 2^thinnings-th batch. */
     size_t count, bytes;
-    qrt_batch batches[QRT_MOST_SAMPLED_BATCHES + 1];
+    qrt_batch batches[QRT_MAX_SAMPLED_BATCHES + 1];
 } qrt_sample;
 
 /* Whether it would keep the next batch. */

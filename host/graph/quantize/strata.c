@@ -10,7 +10,7 @@
 /* At most one sample in this many is taken for an outlier, and one more. Any more are a part of
  * the traffic, which the model must not refuse. */
 #define SAMPLES_FOR_ONE_OUTLIER 64
-#define LEAST_SAMPLES 4
+#define MIN_SAMPLES 4
 /* For samples of zeros, and for a value that is not kept by sample. */
 #define NO_OCTAVE INT_MIN
 
@@ -178,7 +178,7 @@ static int64_t samples_above(const qrt_stratum *strata, int octave)
 static int highest_usual_octave(const qrt_stratum *strata)
 {
     const int64_t samples = samples_above(strata, NO_OCTAVE);
-    const int64_t most = samples < LEAST_SAMPLES ? 0 : samples / SAMPLES_FOR_ONE_OUTLIER + 1;
+    const int64_t most = samples < MIN_SAMPLES ? 0 : samples / SAMPLES_FOR_ONE_OUTLIER + 1;
     int highest = INT_MAX;
     for (const qrt_stratum *s = strata; s; s = s->next) {
         const int64_t above = samples_above(strata, s->octave);

@@ -9,12 +9,12 @@
 #include <math.h>
 
 /* How much of a table its ratio is measured on. */
-#define MOST_MEASURED_ROWS 256
-#define MOST_MEASURED_VALUES 16384
+#define MAX_MEASURED_ROWS 256
+#define MAX_MEASURED_VALUES 16384
 /* Packing a small table saves little, so it must also lose little. Rows of normal values keep over
  * 40 dB; an encoder's positions, with a few huge columns, keep far less. */
-#define MOST_SMALL_VALUES (1 << 20)
-#define LEAST_SMALL_TABLE_DB 36
+#define MAX_SMALL_VALUES (1 << 20)
+#define MIN_SMALL_TABLE_DB 36
 
 static qrt_status pack(qrt_stream *stream, const qrt_table_info *from, int32_t bits,
                        qrt_table **out)
@@ -35,9 +35,9 @@ static qrt_status compare_rows(qrt_stream *stream, const qrt_table *exact, const
                                double *snr_db)
 {
     const qrt_table_info *info = &exact->info;
-    const int64_t fitting = QRT_MIN(MOST_MEASURED_VALUES / info->dim + 1, MOST_MEASURED_ROWS);
+    const int64_t fitting = QRT_MIN(MAX_MEASURED_VALUES / info->dim + 1, MAX_MEASURED_ROWS);
     const int64_t count = QRT_MIN(fitting, info->index_count);
-    int64_t spread[MOST_MEASURED_ROWS];
+    int64_t spread[MAX_MEASURED_ROWS];
     for (int64_t i = 0; i < count; i++) {
         const int64_t index = i * info->index_count / count;
         spread[i] = info->has_keys ? qrt_key_of_row(&exact->keys, (size_t)index) : index;
@@ -92,12 +92,12 @@ qrt_status qrt_find_lossy_tables(qrt_quantizer *quantizer)
             subject->precision != QRT_PRECISION_AUTO)
             continue;
         const qrt_table_info *info = &subject->node->info.table->info;
-        if (qrt_dtype_in(info->dtype, QRT_ROW_CODES) ||
-            info->rows * info->dim > MOST_SMALL_VALUES || subject->node->info.table->rows->source)
+        if (qrt_dtype_in(info->dtype, QRT_ROW_CODES) || info->rows * info->dim > MAX_SMALL_VALUES ||
+            subject->node->info.table->rows->source)
             continue;
         QRT_TRY(qrt_in_node(&subject->node->info,
                             qrt_quantize_table_of(quantizer, subject, QRT_DEFAULT_TABLE_BITS)));
-        subject->is_lossy_table = subject->table_snr_db < LEAST_SMALL_TABLE_DB;
+        subject->is_lossy_table = subject->table_snr_db < MIN_SMALL_TABLE_DB;
     }
     return QRT_OK;
 }

@@ -9,7 +9,7 @@
 #define OUTPUT_COLUMNS 1024
 #define INNER_ELEMENTS ((size_t)1 << 21)
 #define INNER_COLUMNS 64
-#define MOST_ELEMENTS_OF_AN_INNER_VALUE ((size_t)1 << 15)
+#define MAX_ELEMENTS_OF_AN_INNER_VALUE ((size_t)1 << 15)
 
 typedef struct watching {
     const qrt_baseline *baseline;
@@ -157,7 +157,7 @@ qrt_status qrt_baseline_record(qrt_quantizer *quantizer, const qrt_options *opti
                   .sees_all = !options,
                   .output_elements = OUTPUT_ELEMENTS / QRT_MAX(judged, 1) / batches,
                   .inner_elements =
-                      QRT_MIN(INNER_ELEMENTS / QRT_MAX(inner, 1), MOST_ELEMENTS_OF_AN_INNER_VALUE) /
+                      QRT_MIN(INNER_ELEMENTS / QRT_MAX(inner, 1), MAX_ELEMENTS_OF_AN_INNER_VALUE) /
                       batches};
     if (!options)
         return run_sample(quantizer->session, &w, sample->count, &refused);

@@ -7,7 +7,7 @@
 #include "runtime/placement/costs.h"
 #include "runtime/placement/profile.h"
 
-#define MOST_FILE_BYTES ((size_t)4 << 20)
+#define MAX_FILE_BYTES ((size_t)4 << 20)
 
 /* Identifies the hardware and software that a profile is valid for. Drivers may name themselves in
  * any encoding, so it is cut down to ASCII. The threads of "cpu" are recorded with each time
@@ -127,7 +127,7 @@ static qrt_status read_document(qrt_profile *profile, json_t *document)
 qrt_status qrt_profile_read(qrt_profile *profile)
 {
     json_t *document;
-    qrt_status status = qrt_read_cached_json(profile->path, MOST_FILE_BYTES, &document);
+    qrt_status status = qrt_read_cached_json(profile->path, MAX_FILE_BYTES, &document);
     if (status == QRT_OK)
         status = read_document(profile, document);
     json_decref(document);

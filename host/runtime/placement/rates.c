@@ -3,12 +3,12 @@
 #include "runtime/placement/costs.h"
 #include "runtime/placement/profile.h"
 
-#define MOST_FILE_BYTES 4096
+#define MAX_FILE_BYTES 4096
 
 static qrt_status load(const char *path, const qrt_device *device, qrt_costs *costs)
 {
     json_t *document;
-    qrt_status status = qrt_read_cached_json(path, MOST_FILE_BYTES, &document);
+    qrt_status status = qrt_read_cached_json(path, MAX_FILE_BYTES, &document);
     if (status == QRT_OK)
         status = qrt_costs_merge_json(costs, document, device->info.name);
     json_decref(document);

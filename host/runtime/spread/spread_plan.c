@@ -11,7 +11,7 @@
 #define LARGE_BATCH 4096
 #define LARGE_BAG 20
 /* No GPU launches and copies faster. */
-#define LEAST_SECONDS 20e-6
+#define MIN_SECONDS 20e-6
 
 /* Kept among the op's prepared states, under no device. */
 typedef struct planner {
@@ -222,11 +222,11 @@ bool qrt_choose_spread(qrt_stream *stream, const qrt_call *call, bool is_warm_up
     qrt_device *cpu = context->devices[QRT_CPU_INDEX];
     planner *p = planner_of(call->op);
     if (!p && !is_warm_up && !context->has_given_costs &&
-        qrt_predict_seconds(&cpu->costs, &call->work) <= LEAST_SECONDS)
+        qrt_predict_seconds(&cpu->costs, &call->work) <= MIN_SECONDS)
         return false; /* Spares a tiny call the better prediction below. */
     const bool must_spread = p && p->must_spread;
     const double cpu_seconds = qrt_predict_call_seconds(context, cpu, call);
-    const bool is_small = cpu_seconds <= LEAST_SECONDS ||
+    const bool is_small = cpu_seconds <= MIN_SECONDS ||
                           !qrt_could_a_gpu_win(context, cpu_seconds, qrt_form_bytes(&call->form));
     qrt_gpu_set set;
     if (!call->form.count || (is_small && !must_spread && !is_warm_up) ||

@@ -6,8 +6,8 @@
 #include "runtime/spread/bin_packing.h"
 
 /* A table that no sample was seen to use is still better off on a GPU. */
-#define LEAST_LOOKUPS 1e-6
-#define MOST_LOOKUPS 1e12
+#define MIN_LOOKUPS 1e-6
+#define MAX_LOOKUPS 1e12
 #define LINE_BYTES 96
 #define NUMBER_BYTES 22
 
@@ -41,7 +41,7 @@ static qrt_pack_item *add_item(draft *d, uint64_t bytes)
 static void add_table(draft *d, size_t table, size_t row_bytes, int64_t dim, double lookups)
 {
     qrt_pack_item *item = &d->items[d->item_of[table] = d->item_count - 1];
-    const double traffic = QRT_MAX(lookups, LEAST_LOOKUPS) * (double)row_bytes;
+    const double traffic = QRT_MAX(lookups, MIN_LOOKUPS) * (double)row_bytes;
     item->worth += traffic;
     const qrt_work work = {.bytes = traffic, .rows = lookups, .values = lookups * (double)dim};
     const double moved = lookups * sizeof(int64_t) + (double)dim * sizeof(float);
@@ -131,10 +131,10 @@ static qrt_status conclude(draft *d, qrt_status status, qrt_table_plan **out)
 
 qrt_status qrt_check_lookups(double lookups, size_t table)
 {
-    if (lookups >= 0 && lookups <= MOST_LOOKUPS)
+    if (lookups >= 0 && lookups <= MAX_LOOKUPS)
         return QRT_OK;
     return qrt_fail(QRT_ERR_ARGUMENT, "table %zu has %g lookups; it must have 0 to %g", table,
-                    lookups, MOST_LOOKUPS);
+                    lookups, MAX_LOOKUPS);
 }
 
 static qrt_status describe_table(draft *d, size_t i, qrt_described_table table)

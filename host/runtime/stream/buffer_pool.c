@@ -3,10 +3,10 @@
 #include <string.h>
 
 /* malloc serves smaller host buffers without touching new pages. */
-#define LEAST_HOST_BYTES ((size_t)64 << 10)
+#define MIN_HOST_BYTES ((size_t)64 << 10)
 /* A larger buffer is kept only once its size comes again, so a one-off result is really freed. */
 #define ONE_OFF_BYTES ((size_t)16 << 20)
-#define MOST_BYTES ((size_t)512 << 20)
+#define MAX_BYTES ((size_t)512 << 20)
 
 static bool suits(size_t capacity, size_t bytes)
 {
@@ -39,7 +39,7 @@ static size_t total_bytes(const qrt_buffer_pool *spares)
 
 static bool is_worth_keeping(qrt_buffer_pool *spares, size_t bytes)
 {
-    if (bytes <= ONE_OFF_BYTES || bytes > MOST_BYTES)
+    if (bytes <= ONE_OFF_BYTES || bytes > MAX_BYTES)
         return bytes <= ONE_OFF_BYTES;
     for (size_t i = 0; i < QRT_RECENT_SIZES; i++)
         if (suits(spares->recent_sizes[i], bytes))
@@ -52,14 +52,14 @@ static bool is_worth_keeping(qrt_buffer_pool *spares, size_t bytes)
 static void make_room(qrt_buffer_pool *spares, size_t bytes)
 {
     bytes += total_bytes(spares);
-    while (spares->count == QRT_POOLED_BUFFERS || bytes > MOST_BYTES)
+    while (spares->count == QRT_POOLED_BUFFERS || bytes > MAX_BYTES)
         bytes -= drop(spares, 0);
 }
 
 qrt_status qrt_buffer_pool_get(qrt_buffer_pool *spares, qrt_device *device, size_t bytes,
                                qrt_buffer **out)
 {
-    if (!device && bytes < LEAST_HOST_BYTES)
+    if (!device && bytes < MIN_HOST_BYTES)
         return qrt_buffer_create(device, bytes, out);
     qrt_pooled_buffer spare = {0};
     for (size_t i = spares->count; i-- > 0 && !spare.buffer;) {

@@ -5,7 +5,7 @@
 #include "cases/case.h"
 
 /* Scales and biases up to this power of two keep a row's values finite. */
-#define MOST_SCALE_EXPONENT 117
+#define MAX_SCALE_EXPONENT 117
 
 /* A table with ordinary values, as fast as memory can be filled. */
 qrt_table *plain_table(case_rng *rng, qrt_dtype dtype, int64_t rows, int64_t dim);

@@ -19,9 +19,9 @@ from ._torch_entry import from_torch
 
 Arrays = Mapping[str, NDArray[Any]]
 
-_LEAST_BATCHES = 8  # Of which the quantizer holds every fourth out, to measure on.
-_MOST_SAMPLES = 256
-_MOST_BYTES = 2**20  # Of a batch's inputs. A model's own values are many times larger.
+_MIN_BATCHES = 8  # Of which the quantizer holds every fourth out, to measure on.
+_MAX_SAMPLES = 256
+_MAX_BYTES = 2**20  # Of a batch's inputs. A model's own values are many times larger.
 _LAYERS = ("linear", "conv2d")
 
 
@@ -127,8 +127,8 @@ def _batches(model: Model, arrays: Arrays, path: str) -> list[Sequence[NDArray[A
         size = min(int(first), count)
         count -= count % size
     else:
-        fitting = _MOST_BYTES * count // max(sum(array.nbytes for array in inputs), 1)
-        size = max(min(count // _LEAST_BATCHES, fitting, _MOST_SAMPLES), 1)
+        fitting = _MAX_BYTES * count // max(sum(array.nbytes for array in inputs), 1)
+        size = max(min(count // _MIN_BATCHES, fitting, _MAX_SAMPLES), 1)
     return [[array[i : i + size] for array in inputs] for i in range(0, count, size)]
 
 

@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-#define MOST_FLOAT64_OPS 256
+#define MAX_FLOAT64_OPS 256
 
 /* Leaves `*out` NULL, and succeeds, if the value needs adapting first. */
 static bool view_directly(PyObject *value, const char *name, qrt_tensor **out)
@@ -241,7 +241,7 @@ bool stays_float64(PyObject *value, const char *op)
         qrt_tensor_describe(handle_of(value))->dtype != QRT_FLOAT64)
         return false;
     /* Listed once, under the GIL, since a walk of the registry takes longer than most ops. */
-    static const char *names[MOST_FLOAT64_OPS];
+    static const char *names[MAX_FLOAT64_OPS];
     static size_t count;
     qrt_registry_row row;
     for (size_t i = 0, known = count; !known && qrt_registry_get(i, &row); i++)

@@ -7,7 +7,7 @@ static qrt_status random_case(case_source *source, qrt_dtype dtype, op_case *c)
 {
     case_rng *rng = &source->rng;
     const int64_t dim = draw_dim(source);
-    qrt_table *table = nasty_table(source, dtype, dim, MOST_SCALE_EXPONENT);
+    qrt_table *table = nasty_table(source, dtype, dim, MAX_SCALE_EXPONENT);
     const int rank =
         (int)(one_in(rng, 8) ? draw_int(rng, 0, QRT_MAX_RANK - 1) : draw_int(rng, 1, 2));
     const case_extents extents = draw_extents(rng, rank, draw_budget(source) / dim + 1);

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define MOST_TABLES 70
+#define MAX_TABLES 70
 
 static qrt_status create_group(op_case *c, const qrt_bag_params *params)
 {
@@ -24,7 +24,7 @@ static size_t draw_table_count(case_source *source)
 {
     case_rng *rng = &source->rng;
     if (one_in(rng, 12))
-        return (size_t)(source->small ? draw_int(rng, 5, 12) : draw_int(rng, 24, MOST_TABLES));
+        return (size_t)(source->small ? draw_int(rng, 5, 12) : draw_int(rng, 24, MAX_TABLES));
     return one_in(rng, 3) ? (size_t)draw_int(rng, 2, 6) : 1;
 }
 
@@ -126,10 +126,10 @@ static case_extents add_bags(case_rng *rng, const bag_lengths *bags, qrt_bounds 
 /* The greatest scales that leave every sum finite: NaN payloads differ between devices. */
 static int scale_exponent(const bag_lengths *bags, int weight_exponent)
 {
-    int exponent = MOST_SCALE_EXPONENT - 1 - weight_exponent;
+    int exponent = MAX_SCALE_EXPONENT - 1 - weight_exponent;
     for (int64_t length = bags->longest; length > 1; length = (length + 1) / 2)
         exponent--;
-    return (int)least_of(exponent, MOST_SCALE_EXPONENT);
+    return (int)least_of(exponent, MAX_SCALE_EXPONENT);
 }
 
 static qrt_status random_case(case_source *source, qrt_dtype dtype, op_case *c)
@@ -138,7 +138,7 @@ static qrt_status random_case(case_source *source, qrt_dtype dtype, op_case *c)
     case_rng *rng = &source->rng;
     add_features(c, draw_table_count(source));
     const int64_t tables = (int64_t)c->feature_count;
-    int64_t dims[MOST_TABLES] = {0}, paddings[MOST_TABLES] = {0}, width = 0;
+    int64_t dims[MAX_TABLES] = {0}, paddings[MAX_TABLES] = {0}, width = 0;
     const bool one_dim = one_in(rng, 3);
     for (int64_t t = 0; t < tables; t++) {
         dims[t] = t && one_dim ? dims[0] : draw_dim(source);

@@ -37,7 +37,7 @@ static const qrt_table *random_scan(case_source *source, qrt_dtype dtype, op_cas
 {
     case_rng *rng = &source->rng;
     const int64_t dim = one_in(rng, 4) ? draw_int(rng, 1, 8) : draw_dim(source);
-    qrt_table *table = nasty_table(source, dtype, dim, MOST_SCALE_EXPONENT);
+    qrt_table *table = nasty_table(source, dtype, dim, MAX_SCALE_EXPONENT);
     hold_table(c, table);
     const int64_t values = qrt_table_describe(table)->index_count * dim;
     const int64_t budget = least_of(8 * draw_budget(source) / values + 5, source->small ? 2 : 600);

@@ -17,7 +17,7 @@ from .builder import Builder
 from .reading import subgraphs, type_name
 from .reference import evaluate
 
-_MOST_SIZES = 64
+_MAX_SIZES = 64
 # The first keeps its codes, and the others are not functions of their inputs.
 _NEVER_FOLDED = ("DequantizeLinear", "Random", "Bernoulli", "Multinomial", "Dropout", "Sequence")
 # They only move the elements of their first input, or of all for Concat.
@@ -42,7 +42,7 @@ def fold(
         results = evaluate(node, [x and _widened(x.array) for x in inputs], b.scope.opsets)
         name = next((x.name for x in given if x.rank), "")
         return [b.constant(np.asarray(result), name) for result in results or ()]
-    if any(math.prod(x.shape) > _MOST_SIZES for x in given):
+    if any(math.prod(x.shape) > _MAX_SIZES for x in given):
         return None
     if node.op_type in _MOVES:
         return _move(b, node, inputs)
@@ -92,7 +92,7 @@ def _move(b: Builder, node: onnx.NodeProto, inputs: Sequence[Any]) -> list[Value
         arrays.append(len(pool) + np.arange(math.prod(x.shape)).reshape(x.shape))
         pool += b.numbers(x, "sizes")
     places = evaluate(node, [*arrays, *(x and x.array for x in inputs[count:])], b.scope.opsets)
-    if not places or any(part.size > _MOST_SIZES for part in places):
+    if not places or any(part.size > _MAX_SIZES for part in places):
         return None
     return [of_sizes(b, np.array(pool, object)[part], inputs[0].dtype) for part in places]
 

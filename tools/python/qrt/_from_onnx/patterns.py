@@ -15,7 +15,7 @@ from .builder import Builder
 
 _ROOT_HALF = math.sqrt(0.5)
 _TANH_SLOPE = math.sqrt(2 / math.pi)
-_MOST_FACTORS = 8
+_MAX_FACTORS = 8
 
 
 def recognize(b: Builder, value: Value) -> Value:
@@ -42,7 +42,7 @@ def _factors(b: Builder, value: Any, is_root: bool = True) -> tuple[float, list[
     for part in value.inputs:
         part_number, part_factors = _factors(b, part, False)
         number, factors = number * part_number, factors + part_factors
-    return (number, factors) if len(factors) <= _MOST_FACTORS else (1, [value])
+    return (number, factors) if len(factors) <= _MAX_FACTORS else (1, [value])
 
 
 def _polynomial(value: Any, x: Value, depth: int = 6) -> Any:

@@ -21,7 +21,7 @@ from .lowerings.quantized import on_quantized
 from .patterns import recognize
 from .reading import declared_type, names_read, opsets_of, subgraphs
 
-_MOST_DEPTH = 32
+_MAX_DEPTH = 32
 
 
 @dataclass
@@ -72,8 +72,8 @@ class Scope:
         return [inner[port.name] for port in graph.output]
 
     def _nested(self, **changes: Any) -> "Scope":
-        if self.depth == _MOST_DEPTH:
-            raise UnsupportedError(f"nested more than {_MOST_DEPTH} deep")
+        if self.depth == _MAX_DEPTH:
+            raise UnsupportedError(f"nested more than {_MAX_DEPTH} deep")
         return replace(self, depth=self.depth + 1, **changes)
 
     def _walk_graph(self, graph: onnx.GraphProto) -> None:

@@ -14,8 +14,8 @@ Axis = tuple[int, int]  # An input's number, and one of its axes.
 Lengths = dict[Axis, int]
 
 # Each attempt runs the module, so their number is bounded.
-_MOST_PAIRS = 64
-_MOST_ARGUMENTS = 12
+_MAX_PAIRS = 64
+_MAX_ARGUMENTS = 12
 
 
 def grow(traced: Traced, call: Call, kept: Collection[Axis]) -> list[Shape]:
@@ -37,7 +37,7 @@ def grow(traced: Traced, call: Call, kept: Collection[Axis]) -> list[Shape]:
         """Alone, as a bag of one index grows, or in twos, as it does with its weight."""
         left = [axis for axis in axes if not attempt({axis: length})]
         pairs = [(a, b) for a, b in combinations(left, 2) if call.shapes[a[0]] == call.shapes[b[0]]]
-        for a, b in pairs[:_MOST_PAIRS]:
+        for a, b in pairs[:_MAX_PAIRS]:
             if lengths[a] < 2 and lengths[b] < 2:
                 attempt({a: length, b: length})
 
@@ -59,7 +59,7 @@ def one_side(
     traced: Traced, call: Call, grown: Sequence[Shape], axes: Collection[Axis]
 ) -> set[Axis]:
     """Those `axes` in the first or the last arguments that may stay short while the rest grow."""
-    cuts = sorted(call.starts) if len(call.starts) <= _MOST_ARGUMENTS else []
+    cuts = sorted(call.starts) if len(call.starts) <= _MAX_ARGUMENTS else []
     firsts = [{axis for axis in axes if axis[0] < cut} for cut in cuts]
     for side in [*firsts, *(set(axes) - first for first in firsts)]:
         if 0 < len(side) < len(axes) and _runs(traced, call, shrunk(call, grown, side)):

@@ -21,7 +21,7 @@ StandIns = dict[int, Table | Scaled]
 
 
 # The floats of packed tables are made, to compare the model with its module, up to this many.
-_MOST_FLOATS = 1 << 26
+_MAX_FLOATS = 1 << 26
 
 
 class Traced(torch.nn.Module):
@@ -134,7 +134,7 @@ def weight_of(weights: Mapping[str, Any], path: str, table: Table) -> torch.Tens
 def have_floats(tables: Mapping[str, Table]) -> bool:
     """Whether the weights that stand in for these hold their values."""
     sizes = [x.index_count * x.dim for x in tables.values() if isinstance(x, Table)]
-    return sum(sizes) <= _MOST_FLOATS
+    return sum(sizes) <= _MAX_FLOATS
 
 
 def _stand_in(module: torch.nn.Module, tables: Mapping[str, Table]) -> StandIns:

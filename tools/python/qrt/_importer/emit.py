@@ -21,7 +21,7 @@ from .sizes import (
 from .translation import USERS, Translation
 from .values import Value, needed_for, stored_dtype
 
-_MOST_PATHS = 8
+_MAX_PATHS = 8
 _LONGEST_NAME = 200
 
 
@@ -32,8 +32,8 @@ def refuse(problems: Iterable[tuple[str, str]], source: str = "module") -> Error
         paths[problem][path or f"the top {source}"] = None
     lines = []
     for problem, places in paths.items():
-        more = f" and {len(places) - _MOST_PATHS} more" if len(places) > _MOST_PATHS else ""
-        lines.append(f"  {problem}: in {', '.join(list(places)[:_MOST_PATHS])}{more}")
+        more = f" and {len(places) - _MAX_PATHS} more" if len(places) > _MAX_PATHS else ""
+        lines.append(f"  {problem}: in {', '.join(list(places)[:_MAX_PATHS])}{more}")
     return Error("\n".join([f"the {source} uses what qrt does not support:", *lines]))
 
 

@@ -12,7 +12,7 @@ Size: TypeAlias = Any  # An int, or an expression of Symbols.
 Condition: TypeAlias = Any
 
 _SIGNS = {"Add": "+", "Mul": "*", "FloorDiv": "//", "CleanDiv": "//", "Mod": "%", "PythonMod": "%"}
-_MOST_TERMS = 120  # The library takes 256 in one shape.
+_MAX_TERMS = 120  # The library takes 256 in one shape.
 
 
 class InexpressibleError(Exception):
@@ -131,7 +131,7 @@ def strongest(conditions: Iterable[Condition]) -> list[Condition]:
 def spell(size: Size, names: dict[Symbol, str]) -> str:
     """The size in the language of graphs."""
     text = _spell(sympy.sympify(size), names, "")
-    if len(re.findall(r"\w+|//|[-+*%]", text)) > _MOST_TERMS:
+    if len(re.findall(r"\w+|//|[-+*%]", text)) > _MAX_TERMS:
         raise InexpressibleError
     return text
 

@@ -12,7 +12,7 @@ from .bags import as_bags
 from .registry import lowers
 from .views import concat, pieces
 
-_MOST_STEPS = 256
+_MAX_STEPS = 256
 
 
 @lowers("If")
@@ -79,8 +79,8 @@ def scan(
 
 
 def _check_steps(count: int) -> None:
-    if count > _MOST_STEPS:
-        raise UnsupportedError(f"of more than {_MOST_STEPS} steps")
+    if count > _MAX_STEPS:
+        raise UnsupportedError(f"of more than {_MAX_STEPS} steps")
 
 
 def _unstacked(b: Builder, x: Value, axis: int) -> list[Value]:

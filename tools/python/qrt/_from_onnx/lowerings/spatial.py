@@ -17,7 +17,7 @@ from .registry import lowers
 from .weights import dequantized, with_codes
 
 # Amounts that vary go into every later length. Longer ones, as for a strided layer, are fixed.
-_MOST_OPERATIONS = 12
+_MAX_OPERATIONS = 12
 _MODES = {"constant": "constant", "reflect": "reflect", "edge": "replicate", "wrap": "circular"}
 
 
@@ -204,7 +204,7 @@ def pad(
     fill = 0 if value is None else next(iter(b.numbers(value, "a value")), 0)
     before, after = [0] * x.rank, [0] * x.rank
     for axis, first, last in zip(axes, amounts[: len(axes)], amounts[len(axes) :], strict=True):
-        is_short = sympy.count_ops(first) + sympy.count_ops(last) <= _MOST_OPERATIONS
+        is_short = sympy.count_ops(first) + sympy.count_ops(last) <= _MAX_OPERATIONS
         if mode == "constant" and symbols_of(first, last) and is_short:
             x = _joined_with_fill(b, x, axis, first, last, fill)
         else:

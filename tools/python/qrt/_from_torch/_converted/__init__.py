@@ -25,7 +25,7 @@ from ..source import Source
 from .training import converted_copy
 from .twin import Twin
 
-_MOST_PATHS = 8
+_MAX_PATHS = 8
 
 
 def convert_quantized(
@@ -42,6 +42,6 @@ def convert_quantized(
         source = source if twin.runs_in_pytorch else Source(call, None)
         model = translate_module(twin.module, call, {**twin.tables, **tables}, source)
     for text, paths in twin.surprises.items():
-        more = f" and {len(paths) - _MOST_PATHS} more" if len(paths) > _MOST_PATHS else ""
-        warnings.warn(f"{', '.join(paths[:_MOST_PATHS])}{more}: {text}", stacklevel=5)
+        more = f" and {len(paths) - _MAX_PATHS} more" if len(paths) > _MAX_PATHS else ""
+        warnings.warn(f"{', '.join(paths[:_MAX_PATHS])}{more}: {text}", stacklevel=5)
     return model

@@ -7,7 +7,7 @@ from typing import Any
 from ..builder import FLOATS, Builder, replaced
 from ..values import UnsupportedError, Value
 
-_MOST_FACTORS = 64
+_MAX_FACTORS = 64
 
 
 def reduction(
@@ -43,8 +43,8 @@ def position(op: str, b: Builder, x: Value, dim: int | None = None, keepdim: boo
 
 def product(b: Builder, x: Value, dim: int, keepdim: bool = False, dtype: Any = None) -> Value:
     x, length = b.cast(x, b.dtype), b.fix(x.shape[dim])
-    if not 0 < length <= _MOST_FACTORS:
-        raise UnsupportedError(f"of other than 1 to {_MOST_FACTORS} factors")
+    if not 0 < length <= _MAX_FACTORS:
+        raise UnsupportedError(f"of other than 1 to {_MAX_FACTORS} factors")
     factors = [b.narrow(x, dim, i, 1) for i in range(length)]
     result = reduce(partial(b.binary, "mul"), factors)
     return result if keepdim else b.reshape(result, replaced(x.shape, dim))
