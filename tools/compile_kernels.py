@@ -222,6 +222,8 @@ def check(model: str, only: str) -> bool:
     known = [
         each for each in programs_for(target.vendor, target.divides_exactly) if only in each.file
     ]
+    if target.vendor == INTEL:  # These two models lack float64, so they are never given such ops.
+        known = [each for each in known if "-DFLOAT64" not in each.options]
     usual = [each for each in known if not each.is_rare]
     chosen = known if target.is_main else covering(usual)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
