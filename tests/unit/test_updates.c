@@ -125,7 +125,7 @@ static void wander(qrt_stream *s, bool keyed)
     for (size_t i = 0; i < HELD; i++) {
         assert_holds(s, &held[i]);
         const uint64_t inherited = digest_of(held[i].table);
-        held[i].table->row_hashes = 0;
+        held[i].table->row_hash_sum = 0;
         assert_int_equal(digest_of(held[i].table), inherited);
         qrt_table_release(held[i].table);
     }
