@@ -19,7 +19,8 @@ INLINE __global const uchar *buffer_at(uint i, BUFFERS(any_bytes))
                      PICK_OF_4(i, b8, b9, b10, b11), PICK_OF_4(i, b12, b13, b14, b15));
 }
 
-INLINE __global const uchar *place_at(qrt_cl_places places, uint place, uint stride, BUFFERS(any_bytes))
+INLINE __global const uchar *place_at(qrt_cl_places places, uint place, uint stride,
+                                      BUFFERS(any_bytes))
 {
     const uint segment = INDIRECT ? place >> places.shift : 0;
     return buffer_at(places.first_buffer + segment, BUFFERS()) + places.offset +

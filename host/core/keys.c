@@ -251,7 +251,8 @@ static qrt_status add_keys(editor *e)
 static qrt_status open_buckets(editor *e, size_t added, qrt_keys *out)
 {
     const qrt_key_index *index = &e->from->index;
-    const size_t planned = e->count + added - QRT_MIN(added, e->edit->removed_count);
+    /* Removed keys free no room for certain, since the same edit may add them again. */
+    const size_t planned = e->count + added;
     if (planned > (size_t)index->bucket_count * FULL_LOAD) {
         qrt_rows *list;
         QRT_TRY(qrt_rows_compact(e->from->by_row, &list));

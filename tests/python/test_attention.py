@@ -147,6 +147,18 @@ def test_skipping_padding_changes_no_bit(attend, pool):
             assert np.array_equal(skipping(ids, device="cpu"), computing(ids, device="cpu")[0])
 
 
+def test_a_query_whose_keys_are_all_filled_in_takes_their_mean():
+    class Attend(torch.nn.Module):
+        def forward(self, q, v, keep):
+            return by_filling(q, q, v, keep)
+
+    torch.manual_seed(0)
+    inputs = 9 * torch.randn(2, 1, 6, 8), torch.randn(2, 1, 6, 8), torch.zeros(2, 6, dtype=bool)
+    model = qrt.from_torch(Attend().eval(), inputs)
+    assert "attention" in ops_of(model)
+    np.testing.assert_allclose(np.asarray(model(*inputs))[:, :, 0], inputs[1].mean(2), atol=1e-6)
+
+
 def test_padding_is_not_computed():
     """Only a token that is computed can spoil the mean, since infinity times zero is NaN."""
     module = Encoder(by_function, POOLINGS["mean"]).eval()

@@ -9,8 +9,10 @@ from ..values import Value
 
 # The op gives each query a vector lane, so for fewer the separate products are faster.
 _FEWEST_QUERIES = 4
-# A score that this replaces or is added to leaves no trace, so the two are the same.
-_SWAMPING = -1e9
+# A fill as low as this hides a key, unless all of the query's keys have it.
+_HIDING = -1e9
+# A score that is added to this leaves no trace, so adding it is the same as filling it in.
+_SWAMPING = -1e30
 
 
 @dataclass
@@ -23,6 +25,7 @@ class Scores:
     mask: Value | None = None
     bias: Value | None = None
     causal: bool = False
+    has_lowered_fill: bool = False  # Another mask would no longer compare with it as it did.
 
 
 def _factor(x: Value) -> float | None:
@@ -97,12 +100,15 @@ def _masked(b: Builder, x: Value) -> Scores | None:
     condition = _input(x)
     for kept in (1, 2):
         fill = _scalar(_input(x, 3 - kept))
-        if fill is None or fill > _SWAMPING or not (s := _scores(b, _input(x, kept))):
+        if fill is None or fill > _HIDING or not (s := _scores(b, _input(x, kept))):
             continue
         if fill > -math.inf:
-            choices = (s.bias or 0, fill) if kept == 1 else (fill, s.bias or 0)
+            low = min(fill, _SWAMPING)
+            choices = (s.bias or 0, low) if kept == 1 else (low, s.bias or 0)
             # A finite fill would bring back keys that the mask has hidden.
-            return None if s.mask else replace(s, bias=b.where(condition, *choices))
+            if s.mask or s.has_lowered_fill:
+                return None
+            return replace(s, bias=b.where(condition, *choices), has_lowered_fill=low != fill)
         allowed = condition if kept == 1 else b.binary("eq", condition, False)
         return replace(s, mask=b.binary("logical_and", s.mask, allowed) if s.mask else allowed)
     return None
@@ -124,7 +130,7 @@ def _scores(b: Builder, x: Value, depth: int = 6) -> Scores | None:
     if x.op == "where":
         return _masked(b, x)
     for side in (0, 1) if x.op == "add" else ():
-        if s := _scores(b, _input(x, side), depth - 1):
+        if (s := _scores(b, _input(x, side), depth - 1)) and not s.has_lowered_fill:
             added = _input(x, 1 - side)
             return replace(s, bias=b.binary("add", s.bias, added) if s.bias else added)
     return None
