@@ -74,6 +74,19 @@ def test_external_data(rng, tmp_path):
         qrt.from_onnx(path)
 
 
+def test_external_data_may_be_linked_into_the_models_own_folder_only(rng, tmp_path):
+    path, w = save_ranker(rng, save_as_external_data=True, location="weights.bin")
+    for folder in ("blobs", "snapshot"):
+        (tmp_path / folder).mkdir()
+    for name, blob in (path, "a"), ("weights.bin", "b"):
+        (tmp_path / "snapshot" / name).symlink_to((tmp_path / name).rename(tmp_path / "blobs" / blob))
+    model = qrt.from_onnx(tmp_path / "snapshot" / path)
+    assert_same(np.asarray(model(np.zeros((1, 4), np.float32), [5])[1])[0, 4:], w["rows"][5])
+    (tmp_path / "blobs/b").symlink_to((tmp_path / "blobs/b").rename(tmp_path / "elsewhere"))
+    with pytest.raises(qrt.Error, match="must lie beside it"):
+        qrt.from_onnx(tmp_path / "snapshot" / path)
+
+
 def test_nodes_in_any_order():
     model = qrt.from_onnx(save("(float[n] x) => (float[n] y) { y = Relu(a) a = Neg(x) }"))
     assert_same(model(np.float32([-2, 3])), np.float32([2, 0]))

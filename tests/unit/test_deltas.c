@@ -1,4 +1,5 @@
 /* Deltas and their files, and keyed or updated tables in files and models. */
+#include "core/table_update.h"
 #include "support_files.h"
 #include "support_graphs.h"
 #include "support_groups.h"
@@ -184,6 +185,23 @@ static void a_delta_adds_and_removes_keys(void **state)
     release_kept();
 }
 
+/* The keys that come back must find room beside the new ones. */
+static void a_change_may_remove_keys_and_add_them_again(void **state)
+{
+    (void)state;
+    int64_t ids[3 * ROWS];
+    for (int64_t i = 0; i < (int64_t)LENGTH(ids); i++)
+        ids[i] = key(i);
+    for (int64_t count = ROWS; count <= (int64_t)LENGTH(ids); count += 5) {
+        qrt_table *grown;
+        assert_succeeds(
+            qrt_table_update(with_keys(rows(ROWS, 1)),
+                             &(qrt_table_change){ids, ROWS, ids, .rows = rows(count, 2)}, &grown));
+        assert_int_equal(qrt_table_describe(keep_table(grown))->rows, count);
+        release_kept();
+    }
+}
+
 static void any_damage_to_a_delta_is_refused_or_harmless(void **state)
 {
     (void)state;
@@ -275,6 +293,7 @@ int main(void)
         FILE_TEST(an_old_delta_is_refused_when_the_rows_have_changed_back),
         FILE_TEST(snapshots_that_were_made_apart_chain_by_their_contents),
         FILE_TEST(a_delta_adds_and_removes_keys),
+        FILE_TEST(a_change_may_remove_keys_and_add_them_again),
         FILE_TEST(any_damage_to_a_delta_is_refused_or_harmless),
         FILE_TEST(the_first_files_of_version_3_still_open),
         ON_EVERY_DEVICE(a_live_model_takes_deltas_and_counts_unknown_keys),

@@ -238,7 +238,7 @@ static void attend_head(const block *b, size_t head)
 INLINE void attend(const qrt_attention_args *a)
 {
     assert(is_aligned(a->scratch, 64));
-    assert(a->mask.keys > 0 && a->heads_per_key > 0 && a->end_head <= a->heads);
+    assert(a->mask.keys > 0 && a->kv_group_size > 0 && a->end_head <= a->heads);
     block b = {.args = a, .queries = a->scratch};
     b.sums = b.queries + a->depth * BLOCK_QUERIES;
     b.weights = b.sums + a->value_depth * BLOCK_QUERIES;

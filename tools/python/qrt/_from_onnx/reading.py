@@ -7,6 +7,7 @@ from typing import Any
 
 import onnx
 from google.protobuf.message import DecodeError
+from onnx.external_data_helper import load_external_data_for_tensor
 from onnx.inliner import inline_local_functions
 
 from .._qrt import Error
@@ -37,12 +38,26 @@ def read(path: str, outputs: Sequence[str] | None) -> onnx.ModelProto:
     return model
 
 
+def _load_linked_data(model: onnx.ModelProto, path: Path) -> None:
+    """Hugging Face's cache links a model and its weights into one folder. A link to any other is
+    left for onnx to refuse, since a model must not be able to read arbitrary files."""
+    folder = path.resolve().parent
+    constants = [a.t for node in nodes_within(model.graph) for a in node.attribute]
+    for tensor in (*model.graph.initializer, *constants):
+        for entry in tensor.external_data:
+            if entry.key == "location" and (path.parent / entry.value).resolve().parent == folder:
+                entry.value = (path.parent / entry.value).resolve().name
+                load_external_data_for_tensor(tensor, str(folder))
+                break
+
+
 def _load_external_data(model: onnx.ModelProto, path: str) -> None:
     try:
+        _load_linked_data(model, Path(path))
         onnx.load_external_data_for_model(model, str(Path(path).parent))
     except (OSError, ValueError, RuntimeError, onnx.checker.ValidationError) as error:
         raise Error(
-            f"{path} keeps its weights in another file, which must lie beside it and be no link: "
+            f"{path} keeps its weights in another file, which must lie beside it: "
             f"{error}"
         ) from None
 
