@@ -163,8 +163,8 @@ static bool selects(const analysis *a, qrt_value value, size_t selector, size_t 
 static size_t find_reader(const analysis *a, qrt_value value, qrt_token_use *use)
 {
     const qrt_node *node = a->graph->nodes[value];
-    if (qrt_node_is(node, "slice") && follows_attention(a, value) && takes_any_values(a, value, 0) &&
-        leads_with_tokens(a, node->operands[0]) &&
+    if (qrt_node_is(node, "slice") && follows_attention(a, value) &&
+        takes_any_values(a, value, 0) && leads_with_tokens(a, node->operands[0]) &&
         axis_attribute(json_object_get(node->attributes, "axis"), node->info.form->rank) == 1) {
         use->reads = QRT_READS_SLICE;
         return 0;

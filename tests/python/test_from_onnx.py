@@ -79,7 +79,9 @@ def test_external_data_may_be_linked_into_the_models_own_folder_only(rng, tmp_pa
     for folder in ("blobs", "snapshot"):
         (tmp_path / folder).mkdir()
     for name, blob in (path, "a"), ("weights.bin", "b"):
-        (tmp_path / "snapshot" / name).symlink_to((tmp_path / name).rename(tmp_path / "blobs" / blob))
+        (tmp_path / "snapshot" / name).symlink_to(
+            (tmp_path / name).rename(tmp_path / "blobs" / blob)
+        )
     model = qrt.from_onnx(tmp_path / "snapshot" / path)
     assert_same(np.asarray(model(np.zeros((1, 4), np.float32), [5])[1])[0, 4:], w["rows"][5])
     (tmp_path / "blobs/b").symlink_to((tmp_path / "blobs/b").rename(tmp_path / "elsewhere"))

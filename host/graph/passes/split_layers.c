@@ -98,7 +98,8 @@ static qrt_status add_side(const split *s, bool shared, qrt_value *out)
 static bool is_float_layer_of_cat(const qrt_rewrite *rewrite, const qrt_node *node)
 {
     const qrt_graph *graph = rewrite->from;
-    if (!qrt_node_is(node, "linear") || node->info.form->dtype != QRT_FLOAT32 || qrt_node_input(graph, node, QRT_DENSE_RESIDUAL) ||
+    if (!qrt_node_is(node, "linear") || node->info.form->dtype != QRT_FLOAT32 ||
+        qrt_node_input(graph, node, QRT_DENSE_RESIDUAL) ||
         qrt_node_input(graph, node, QRT_DENSE_WEIGHT)->info.form->dtype != QRT_FLOAT32)
         return false;
     const qrt_node *cat = qrt_node_input(graph, node, 0);

@@ -57,8 +57,7 @@ def _load_external_data(model: onnx.ModelProto, path: str) -> None:
         onnx.load_external_data_for_model(model, str(Path(path).parent))
     except (OSError, ValueError, RuntimeError, onnx.checker.ValidationError) as error:
         raise Error(
-            f"{path} keeps its weights in another file, which must lie beside it: "
-            f"{error}"
+            f"{path} keeps its weights in another file, which must lie beside it: {error}"
         ) from None
 
 
