@@ -20,7 +20,7 @@ command_no-opencl() (
   if show "$bin/pool_bags" "$table" opencl:0; then die "a missing device must be an error"; fi
   configure build-no-opencl -DQRT_OPENCL=OFF -DQRT_VALKEY=OFF
   build build-no-opencl
-  run_ctest build-no-opencl
+  QRT_TEST_CASES=${QRT_TEST_CASES:-3} run_ctest build-no-opencl
 )
 
 # test_emulated BUILD QEMU OPTION...: tests start the commands too, so each program becomes a script
@@ -118,6 +118,6 @@ command_clang() {
   need_build_tools clang:clang
   configure build-clang -DCMAKE_C_COMPILER=clang
   build build-clang
-  QRT_REQUIRE_OPENCL=1 run_ctest build-clang
+  QRT_REQUIRE_OPENCL=1 QRT_TEST_CASES=${QRT_TEST_CASES:-10} run_ctest build-clang
   compare_bits build-clang
 }

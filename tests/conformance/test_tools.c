@@ -112,11 +112,13 @@ static void qbench_runs_every_op(void **state)
     (void)state;
     const case_generator *generator = NULL;
     for (size_t i = 0; (generator = case_generator_get(i)); i++) {
+        const char *shape =
+            generator->shapes->extents.rank == 3 ? "--shape 2x4x3" : "--shape 2x4x3x5";
         char arguments[256];
         (void)snprintf(arguments, sizeof arguments, "%s --device cpu %s %s %s", generator->op,
                        strstr(generator->options, "groups ") ? "--groups 2" : "",
                        strstr(generator->options, "rows ") ? "--rows 50" : "",
-                       strstr(generator->options, "shape ") ? "--shape 2x4x3x5" : "");
+                       strstr(generator->options, "shape ") ? shape : "");
         json_t *cases = bench(arguments);
         assert_true(json_is_true(json_object_get(json_array_get(results_of(cases), 0), "correct")));
         json_decref(cases);

@@ -277,7 +277,7 @@ static void a_graph_that_lies_is_refused(void **state)
         {"'inputs':[1]", "'inputs':[-1]", "not the number of a node"},
         {"'inputs':[1]", "'inputs':[]", "number of inputs"},
         {"'inputs':[1]", "'inputs':[1],'later':1", "later"},
-        {"'op':'sigmoid'", "'op':'attention'", "no op \"attention\""},
+        {"'op':'sigmoid'", "'op':'conv3d'", "no op \"conv3d\""},
         {"'relu':true", "'gelu':true", "gelu"},
         {"{'relu':true}", "[1]", "not an object"},
         {"batch, 13", "batch, 14", "linear \"bottom\""},

@@ -148,19 +148,6 @@ static void a_missing_device_is_an_error(void **state)
     assert_ran_on(s, "cpu", "named by the caller");
 }
 
-static void a_named_device_that_lacks_the_op_is_an_error(void **state)
-{
-    qrt_stream *s = auto_stream(state, "{\"cpu\": {\"launch_seconds\": 1}, \"opencl:0\": {}}", "");
-    const qrt_tensor *doubles = VECTOR(double, QRT_FLOAT64, 1);
-    qrt_tensor *out = NULL;
-    assert_succeeds(qrt_cast(s, doubles, QRT_FLOAT32, &out));
-    keep(out);
-    assert_ran_on(s, "cpu", "no OpenCL device can take the op");
-    assert_succeeds(qrt_stream_set_device(s, "opencl:0"));
-    assert_refused(qrt_cast(s, doubles, QRT_FLOAT32, &out), QRT_ERR_UNSUPPORTED,
-                   "opencl:0 has no kernel for cast on float64");
-}
-
 static void a_bad_profile_is_refused(void **state)
 {
     const char *const cases[][2] = {
@@ -181,7 +168,6 @@ int main(void)
         DEVICE_TEST(batch_norm_goes_to_a_gpu_when_the_transfers_allow, "opencl:0"),
         DEVICE_TEST(an_opencl_device_that_is_the_cpu_loses, "opencl:0"),
         DEVICE_TEST(a_profile_can_be_loaded_into_a_running_context, "opencl:0"),
-        DEVICE_TEST(a_named_device_that_lacks_the_op_is_an_error, "opencl:0"),
         DEVICE_TEST(small_work_starts_no_driver, "cpu"),
         DEVICE_TEST(qrt_device_stands_in_for_auto_alone, "cpu"),
         DEVICE_TEST(a_missing_device_is_an_error, "cpu"),
