@@ -20,10 +20,8 @@ INLINE uint32_t to_unsigned(qrt_elem codes)
     return codes == QRT_I8 ? 128 : 0;
 }
 
-INLINE mapper start_mapper(const qrt_channel_args *a, map_kind kind, qrt_elem codes,
-                           const char *spare)
+INLINE mapper make_mapper(const qrt_channel_args *a, map_kind kind, qrt_elem codes)
 {
-    (void)spare;
     const uint32_t out_zero_point = (uint32_t)a->out_zero_point + to_unsigned(codes);
     return (mapper){.kind = kind,
                     .codes = codes,
@@ -106,6 +104,7 @@ INLINE void map_at(mapper *m, size_t i, const constants *c)
 }
 
 /* These steps are short enough to need no software pipeline. */
+#define start_mapper(args, kind, codes, spare) make_mapper(args, kind, codes)
 #define is_pipelined(m) false
 #define flush_pipeline(m, spare) (void)0
 #define reorder_constants(m, array, count) (void)0
