@@ -316,7 +316,8 @@ KERNEL map_elements(PASS_PARAMETERS, uint type, __global const uchar *condition,
         store_element(y + at.y, type, (ulong)load_element(chosen, type == B8 ? U8 : type));
         return;
     }
-    const long first = load_element(a + at.z, type), second = load_element(b + at.w, type);
+    const long first = load_element(a + at.z, type);
+    const long second = function == QRT_FN_BITWISE_NOT ? 0 : load_element(b + at.w, type);
     if (!second && type != F64 && (function == QRT_FN_REMAINDER || function == QRT_FN_FLOOR_DIVIDE))
         atomic_or(records + record, 1);
     store_element(
