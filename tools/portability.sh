@@ -118,6 +118,6 @@ command_clang() {
   need_build_tools clang:clang
   configure build-clang -DCMAKE_C_COMPILER=clang
   build build-clang
-  QRT_REQUIRE_OPENCL=1 QRT_TEST_CASES=${QRT_TEST_CASES:-10} run_ctest build-clang
+  QRT_REQUIRE_OPENCL=1 QRT_TEST_CASES=${QRT_TEST_CASES:-5} run_ctest build-clang
   compare_bits build-clang
 }

@@ -111,12 +111,9 @@ INLINE void map_at(mapper *m, size_t i, const constants *c)
 
 #include "cpu_kernels/vector/elementwise/channel_walk.h"
 
-INLINE void map_bytes(const qrt_channel_args *a, map_kind kind, size_t begin, size_t end)
+INLINE bool map_bytes(const qrt_channel_args *a, map_kind kind, size_t begin, size_t end)
 {
-    if (a->codes == QRT_U8)
-        map(a, kind, QRT_U8, begin, end);
-    else
-        map(a, kind, QRT_I8, begin, end);
+    return a->codes == QRT_U8 ? map(a, kind, QRT_U8, begin, end) : map(a, kind, QRT_I8, begin, end);
 }
 
 /* Runs that fill a 256-bit step but not one of these would need their constants expanded. */
@@ -127,10 +124,11 @@ static bool gains_from_width(const qrt_channel_args *a)
 
 void qrt_quantize_avx512(const void *channel_args, size_t begin, size_t end)
 {
-    if (gains_from_width(channel_args))
-        map_bytes(channel_args, QUANTIZE, begin, end);
-    else
-        qrt_quantize_vector(channel_args, begin, end);
+    const qrt_channel_args *a = channel_args;
+    if (!gains_from_width(a))
+        qrt_quantize_vector(a, begin, end);
+    else if (map_bytes(a, QUANTIZE, begin, end) && a->clipped)
+        *a->clipped = true;
 }
 
 void qrt_dequantize_avx512(const void *channel_args, size_t begin, size_t end)

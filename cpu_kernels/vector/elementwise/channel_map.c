@@ -14,7 +14,12 @@ INLINE void map_codes(const qrt_channel_args *a, map_kind kind, size_t begin, si
 
 void qrt_quantize_vector(const void *channel_args, size_t begin, size_t end)
 {
-    map_codes(channel_args, QUANTIZE, begin, end);
+    const qrt_channel_args *a = channel_args;
+    if (!a->clipped)
+        map_codes(a, QUANTIZE, begin, end);
+    else if (a->codes == QRT_U8 ? map(a, QUANTIZE, QRT_U8, begin, end)
+                                : map(a, QUANTIZE, QRT_I8, begin, end))
+        *a->clipped = true;
 }
 
 void qrt_dequantize_vector(const void *channel_args, size_t begin, size_t end)

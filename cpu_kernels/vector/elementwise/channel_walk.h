@@ -126,7 +126,8 @@ INLINE void map_tail(mapper *m, const qrt_channel_args *a, size_t i, size_t coun
     map_pattern(m, (pattern){factors, (const char *)terms, STEP, 0}, 0, STEP);
 }
 
-INLINE void map(const qrt_channel_args *a, map_kind kind, qrt_elem codes, size_t begin, size_t end)
+/* Returns whether a quantize has clipped. Where that is unused, it is not computed. */
+INLINE bool map(const qrt_channel_args *a, map_kind kind, qrt_elem codes, size_t begin, size_t end)
 {
     assert(begin <= end && a->channels > 0 && a->run > 0);
     float last[STEP]; /* Also takes what the pipeline stores before it has filled. */
@@ -153,8 +154,7 @@ INLINE void map(const qrt_channel_args *a, map_kind kind, qrt_elem codes, size_t
         map_tail(&m, a, end - tail, tail, last);
     flush_pipeline(&m, NULL);
     memcpy((char *)a->y + (end - tail) * out_size(kind, codes), last, tail * out_size(kind, codes));
-    if (kind == QUANTIZE && a->clipped && has_clipped(&m))
-        *a->clipped = true;
+    return kind == QUANTIZE && has_clipped(&m);
 }
 
 #endif
