@@ -231,7 +231,10 @@ def test_progress_shows_only_on_a_terminal(monkeypatch, capsys, terminal):
     assert ("4/4" in shown and "measuring" in shown) if terminal else not shown
 
 
-def test_ctrl_c_ends_a_conversion(monkeypatch):
+def test_ctrl_c_ends_a_conversion(monkeypatch, request):
+    # A shell starts a background job with SIGINT ignored.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     quantizer = qrt.Quantizer(mlp())
     quantizer.calibrate(*batches(mlp())[0])
     with monkeypatch.context() as patch:
