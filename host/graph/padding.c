@@ -47,19 +47,14 @@ static bool leads_with_tokens(const analysis *a, qrt_value value)
     return shape->rank >= 2 && shape->lengths[0] == a->batch && shape->lengths[1] == a->length;
 }
 
-static qrt_length count_before(analysis *a, qrt_shape shape, int axis)
-{
-    shape.rank = axis;
-    return qrt_shape_count(&a->shapes.lengths, &shape);
-}
-
 /* The axis of `from` that has this length, and as many elements before it as `axis` has in `to`. */
 static int find_axis(analysis *a, const qrt_shape *from, const qrt_shape *to, int axis,
                      qrt_length length)
 {
-    const qrt_length before = count_before(a, *to, axis);
+    const qrt_length before = qrt_count_before(&a->shapes.lengths, *to, axis);
     for (int own = 0; own < from->rank; own++)
-        if (from->lengths[own] == length && count_before(a, *from, own) == before)
+        if (from->lengths[own] == length &&
+            qrt_count_before(&a->shapes.lengths, *from, own) == before)
             return own;
     return EVERYWHERE;
 }
@@ -77,12 +72,6 @@ static token_axes through_reshape(analysis *a, const qrt_shape *from, const qrt_
     return (token_axes){merged, merged};
 }
 
-static int axis_attribute(const json_t *value, int rank)
-{
-    const int axis = (int)json_integer_value(value);
-    return axis < 0 ? axis + rank : axis;
-}
-
 /* The operand's axis that alone gives each position of the result's `axis`. */
 static int source_axis(const analysis *a, qrt_value value, size_t operand, int axis)
 {
@@ -90,10 +79,10 @@ static int source_axis(const analysis *a, qrt_value value, size_t operand, int a
     const qrt_shape *from = &a->shapes.of[node->operands[operand]], *to = &a->shapes.of[value];
     int own = EVERYWHERE;
     if (qrt_node_is(node, "permute")) {
-        own = axis_attribute(
+        own = qrt_axis_attribute(
             json_array_get(json_object_get(node->attributes, "order"), (size_t)axis), to->rank);
     } else if (qrt_node_is(node, "slice")) {
-        if (axis_attribute(json_object_get(node->attributes, "axis"), to->rank) != axis)
+        if (qrt_axis_attribute(json_object_get(node->attributes, "axis"), to->rank) != axis)
             own = axis;
     } else if (qrt_node_is(node, "expand") || qrt_node_is(node, "require")) {
         own = axis - (to->rank - from->rank);
@@ -165,7 +154,7 @@ static size_t find_reader(const analysis *a, qrt_value value, qrt_token_use *use
     const qrt_node *node = a->graph->nodes[value];
     if (qrt_node_is(node, "slice") && follows_attention(a, value) &&
         takes_any_values(a, value, 0) && leads_with_tokens(a, node->operands[0]) &&
-        axis_attribute(json_object_get(node->attributes, "axis"), node->info.form->rank) == 1) {
+        qrt_axis_attribute(json_object_get(node->attributes, "axis"), node->info.form->rank) == 1) {
         use->reads = QRT_READS_SLICE;
         return 0;
     }

@@ -19,4 +19,18 @@ void qrt_shapes_clear(qrt_shapes *shapes);
 /* True only if they are equal in every run that succeeds. */
 bool qrt_shapes_are_equal(const qrt_shapes *shapes, qrt_value a, qrt_value b);
 
+/* The product of the lengths that come before `axis`. */
+static inline qrt_length qrt_count_before(qrt_lengths *l, qrt_shape shape, int axis)
+{
+    shape.rank = axis;
+    return qrt_shape_count(l, &shape);
+}
+
+/* The axis that a node's attribute names. A negative one counts from the end. */
+static inline int qrt_axis_attribute(const json_t *value, int rank)
+{
+    const int axis = (int)json_integer_value(value);
+    return axis < 0 ? axis + rank : axis;
+}
+
 #endif

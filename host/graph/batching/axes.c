@@ -28,12 +28,6 @@ static qrt_fact along(const qrt_fact *from, int axis, qrt_length blocks)
     return (qrt_fact){QRT_SAMPLED, axis, blocks, .cut_by = from->cut_by};
 }
 
-static qrt_length count_before(const qrt_prover *p, qrt_shape shape, int axis)
-{
-    shape.rank = axis;
-    return qrt_shape_count(p->l, &shape);
-}
-
 /* What a view is and what it views. */
 typedef struct view {
     qrt_value value;
@@ -48,9 +42,9 @@ static qrt_fact follow_reshape(const qrt_prover *p, const view *v)
 {
     const int axis = varying_axis(p, v->to);
     const qrt_length runs =
-        qrt_length_multiply(p->l, count_before(p, *v->from, v->x->axis), v->x->blocks);
+        qrt_length_multiply(p->l, qrt_count_before(p->l, *v->from, v->x->axis), v->x->blocks);
     qrt_length blocks, inner;
-    if (axis < 0 || !qrt_is_multiple(p, runs, count_before(p, *v->to, axis), &blocks))
+    if (axis < 0 || !qrt_is_multiple(p, runs, qrt_count_before(p->l, *v->to, axis), &blocks))
         return qrt_not_proved(v->value);
     const bool fits = v->x->cut_by
                           ? blocks == p->one && v->to->lengths[axis] == v->from->lengths[v->x->axis]
@@ -76,24 +70,18 @@ static qrt_fact follow_expand(const qrt_prover *p, const view *v)
                : qrt_not_proved(v->value);
 }
 
-static int axis_attribute(const json_t *value, int rank)
-{
-    const int axis = (int)json_integer_value(value);
-    return axis < 0 ? axis + rank : axis;
-}
-
 int qrt_permuted_axis(const qrt_node *node, int axis)
 {
     const json_t *order = json_object_get(node->attributes, "order");
     int to = 0;
-    while (axis_attribute(json_array_get(order, (size_t)to), node->info.form->rank) != axis)
+    while (qrt_axis_attribute(json_array_get(order, (size_t)to), node->info.form->rank) != axis)
         to++;
     return to;
 }
 
 int qrt_sliced_axis(const qrt_node *node)
 {
-    return axis_attribute(json_object_get(node->attributes, "axis"), node->info.form->rank);
+    return qrt_axis_attribute(json_object_get(node->attributes, "axis"), node->info.form->rank);
 }
 
 /* Along the samples, it may take whole blocks. */
