@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import secrets
 import sys
 import warnings
 from collections.abc import Callable, Iterator
@@ -82,7 +83,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     add("--threads", type=int, action="append", help="may be repeated; default: 1, then all")
     add("--only", default="", metavar="REGEX", help="run the cases whose names match")
-    add("--seed", type=int, default=0, help="another seed also gives other bag shapes")
+    add("--seed", type=int, help="of the data and drawn shapes; default: 0, but fresh for corners")
     add("--quick", action="store_true", help="fewer cases and rounds")
     add("--json", type=Path, metavar="FILE", help="also write the results there")
     add("--opencl", default="opencl:0", metavar="DEVICE", help="qrt's device in the gpu family")
@@ -113,7 +114,10 @@ def print_versions() -> None:
 
 
 def run_family(name: str, options: argparse.Namespace) -> list[Result]:
-    print(f"\n### {name}")
+    seed = options.seed
+    if seed is None:
+        seed = secrets.randbelow(10**6) if name == "corners" else 0
+    print(f"\n### {name}, --seed {seed}")
     report.print_case_head()
     device = options.opencl if name == "gpu" else "cpu"
     results = []
@@ -122,7 +126,7 @@ def run_family(name: str, options: argparse.Namespace) -> list[Result]:
         torch.set_num_threads(threads)
         limits = Limits(device, threads)
         setting = Setting(
-            threads, device, options.torch_device, options.seed, options.quick, limits, options.only
+            threads, device, options.torch_device, seed, options.quick, limits, options.only
         )
         for case in FAMILIES[name](setting):
             if setting.wants(case.name):
