@@ -22,7 +22,9 @@ typedef struct qrt_faults {
 struct qrt_context {
     qrt_refs refs;
     qrt_device *devices[QRT_MAX_DEVICES];
-    atomic_size_t device_count; /* 0 until the OpenCL drivers have been asked. */
+    atomic_size_t device_count;                   /* 0 until the OpenCL drivers have been asked. */
+    _Atomic uint64_t nanoseconds_without_drivers; /* Predicted, of work that a GPU might win. */
+    atomic_bool has_warmed_up;                    /* Something has, under "auto". */
     pthread_mutex_t discovery_lock;
     char skipped_devices[2048];
     qrt_costs costs[QRT_MAX_DEVICES];    /* A size of 0 leaves the device's own. */

@@ -67,6 +67,7 @@ qrt_status qrt_op_warm_up(qrt_stream *stream, const qrt_op *op, qrt_tensor *cons
     stream->has_worked = stream->has_warmed_up = true;
     if (stream->device || context->forced)
         return run_on(stream, stream->device, &call);
+    context->has_warmed_up = true;
     /* The CPU comes last, so that bad data is reported, but only once the uploads are done. */
     if (qrt_may_spread(stream, op) && qrt_choose_spread(stream, &call, true)) {
         const qrt_status status = run_spread(stream, &call);

@@ -141,12 +141,52 @@ def test_exit_while_daemon_threads_wait_on_a_first_compile(opencl, tmp_path, pro
     run_python(script, POCL_CACHE_DIR=str(tmp_path))
 
 
+SMALL_WORK = """
+    import numpy as np, qrt
+    from pathlib import Path
+
+    def libraries():
+        return {line.split()[-1] for line in Path("/proc/self/maps").open() if ".so" in line}
+
+    qrt.set_num_threads(1)
+    graph, x = qrt.Graph(), np.ones((32, 1024), np.float32)
+    weights = graph.add_constant("w", qrt.QTensor(np.ones((1024, 1024), np.int8), 1, 0))
+    inputs = [graph.add_input("x", "float32", "32, 1024"), weights]
+    graph.add_output("y", graph.add_node("linear", inputs))
+    model = qrt.Model(graph)
+    table = qrt.Table.quantize(x, method="minmax", device="cpu")
+    group, indices = qrt.TableGroup([table, table]), np.zeros((64, 50), np.int32)
+    before = libraries()
+"""
+
+
+@pytest.mark.parametrize(
+    "call", ["model(x)", "qrt.embedding(table, indices)", "group(indices, mode='sum')"]
+)
+def test_auto_loads_no_driver_until_small_requests_add_up(opencl, call):
+    script = f"""
+    def loads_a_driver(requests):
+        for _ in range(requests):
+            {call}
+        return libraries() != before
+
+    print(loads_a_driver(3), loads_a_driver(2000))
+    """
+    assert run_python(SMALL_WORK + script) == "False True"
+
+
+@pytest.mark.parametrize("call", ["model.warm_up(x)", "group.warm_up([[0], [0]], mode='sum')"])
+def test_a_warm_up_loads_the_drivers_at_once(opencl, call):
+    assert run_python(f"{SMALL_WORK}\n    {call}\n    print(libraries() != before)") == "True"
+
+
 @pytest.mark.parametrize(("parent", "child"), [("cpu", "opencl:0"), ("auto", "before a fork")])
 def test_a_child_has_opencl_only_if_the_parent_kept_to_the_cpu(opencl, parent, child):
     printed = run_python(f"""
         import os, numpy as np, qrt
         table = qrt.Table.quantize(np.ones((20_000, 64), np.float32), device="{parent}")
-        qrt.embedding_bag(table, np.zeros((5000, 50), np.int32), mode="sum", device="{parent}")
+        for _ in range(200):
+            qrt.embedding_bag(table, np.zeros((5000, 50), np.int32), mode="sum", device="{parent}")
         if os.fork() == 0:
             try:
                 qrt.embedding(table, [1], device="{opencl}")

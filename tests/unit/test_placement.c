@@ -123,6 +123,7 @@ static void an_opencl_device_that_is_the_cpu_loses(void **state)
     if (kind != QRT_DEVICE_CPU)
         skip();
     qrt_stream *s = auto_stream(state, "{}", "");
+    assert_int_not_equal(qrt_device_count(s->context), 0); /* Starts the drivers. */
     gather(s, 1000);
     assert_ran_on(s, "cpu", "on opencl:0");
 }

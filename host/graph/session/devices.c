@@ -183,6 +183,10 @@ static qrt_reason compare(qrt_plan *plan)
         return QRT_REASON_RIVAL_FAILED;
     if (!qrt_could_a_gpu_win(plan->context, on_cpu, moved))
         return QRT_REASON_NO_GPU_COULD_WIN;
+    if (qrt_put_off_drivers(plan->context, on_cpu)) {
+        plan->seconds_without_drivers = on_cpu;
+        return QRT_REASON_DRIVERS_CAN_WAIT;
+    }
     const size_t count = qrt_device_count(plan->context);
     if (count <= QRT_FIRST_OPENCL_INDEX || qrt_opencl_check_process() != QRT_OK)
         return QRT_REASON_NO_RIVAL;
@@ -216,6 +220,7 @@ void qrt_plan_devices(qrt_plan *plan)
     qrt_device *named = plan->conditions.named;
     plan->gpu = NULL;
     plan->uses_gpu = false;
+    plan->seconds_without_drivers = 0;
     qrt_reason reason = named ? QRT_REASON_NAMED : QRT_REASON_FORCED;
     if (!named && !(named = plan->context->forced))
         reason = compare(plan);

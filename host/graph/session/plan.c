@@ -177,7 +177,9 @@ qrt_status qrt_plan_update(qrt_plan *plan, qrt_tensor *const *inputs, qrt_tensor
         plan->is_valid &= plan->destinations[i] == memory;
         plan->destinations[i] = memory;
     }
-    if (plan->is_valid && !plan->lacks_arena && still_holds(plan, conditions))
+    if (plan->is_valid && !plan->lacks_arena && still_holds(plan, conditions) &&
+        (plan->seconds_without_drivers == 0 ||
+         qrt_put_off_drivers(plan->context, plan->seconds_without_drivers)))
         return QRT_OK;
     plan->is_valid = plan->lacks_arena = false;
     plan->conditions = *conditions;

@@ -102,8 +102,9 @@ typedef struct qrt_plan {
     bool lacks_arena; /* It still describes the latest run, but cannot run again. */
     qrt_conditions conditions;
     uint64_t placement_stamp;
-    qrt_device *gpu;    /* The one that "auto" compared with, or NULL. */
-    bool uses_gpu;      /* "auto" has sent nodes there. */
+    qrt_device *gpu;                /* The one that "auto" compared with, or NULL. */
+    bool uses_gpu;                  /* "auto" has sent nodes there. */
+    double seconds_without_drivers; /* Of each run, while "auto" puts the drivers off; else 0. */
     qrt_slot **written; /* For each output, the root that is written straight into it, or NULL. */
     qrt_device **destinations; /* For each output, the memory that the caller wants it in. */
     qrt_tokens tokens;

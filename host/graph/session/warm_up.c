@@ -82,6 +82,8 @@ static qrt_status run_usual_batch(const rehearsal *r, bool avoids_gpus, double g
 static qrt_status rehearse(const rehearsal *r)
 {
     const bool chooses = !r->session->stream->device;
+    if (chooses)
+        r->session->plan->context->has_warmed_up = true;
     QRT_TRY(run_usual_batch(r, chooses, 1));
     QRT_TRY(run_smaller_batches(r, chooses));
     if (chooses)

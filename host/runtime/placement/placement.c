@@ -15,6 +15,8 @@
 /* Work estimated at less stays on the CPU even if the estimate is several times too low, and
  * comparing devices would be a noticeable part of it. */
 #define TINY_SECONDS 4e-6
+/* About what the OpenCL drivers take to start, at the least. */
+#define DRIVER_START_SECONDS 0.05
 
 /* No GPU launches or copies faster. Work that the CPU finishes sooner leaves the drivers alone. */
 static const qrt_costs best_gpu = {
@@ -111,6 +113,20 @@ bool qrt_could_a_gpu_win(const qrt_context *context, double cpu_seconds, size_t 
                              (double)bytes_moved / best_gpu.transfer_bytes_per_second;
 }
 
+bool qrt_drivers_can_wait(const qrt_context *context, double cpu_seconds)
+{
+    return !context->device_count && !context->has_warmed_up &&
+           (double)context->nanoseconds_without_drivers * 1e-9 + cpu_seconds < DRIVER_START_SECONDS;
+}
+
+bool qrt_put_off_drivers(qrt_context *context, double cpu_seconds)
+{
+    const bool can_wait = qrt_drivers_can_wait(context, cpu_seconds);
+    if (can_wait)
+        context->nanoseconds_without_drivers += (uint64_t)(cpu_seconds * 1e9);
+    return can_wait;
+}
+
 static size_t operand_bytes(const qrt_call *call)
 {
     size_t bytes = qrt_form_bytes(&call->form);
@@ -161,6 +177,10 @@ static void compare(qrt_context *context, const qrt_call *call, qrt_decision *de
     if (!call->allows_inexact &&
         qrt_registry_is_inexact(&qrt_opencl_backend, call->op, call->inputs)) {
         decision->reason = QRT_REASON_INEXACT;
+        return;
+    }
+    if (qrt_put_off_drivers(context, decision->cpu_seconds)) {
+        decision->reason = QRT_REASON_DRIVERS_CAN_WAIT;
         return;
     }
     const size_t count = qrt_device_count(context);
@@ -221,6 +241,7 @@ void qrt_explain_decision(const qrt_decision *decision, qrt_placement *out)
         [QRT_REASON_NAMED] = "named by the caller",
         [QRT_REASON_FORCED] = "named by QRT_DEVICE",
         [QRT_REASON_NO_GPU_COULD_WIN] = ", less than any GPU's launch and transfers",
+        [QRT_REASON_DRIVERS_CAN_WAIT] = ", and all work so far is less than starting OpenCL",
         [QRT_REASON_NO_RIVAL] = ", and no OpenCL device can take the op",
         [QRT_REASON_NO_FLOAT64] = ", and the OpenCL device has no float64",
         [QRT_REASON_INEXACT] = ", and OpenCL would be inexact, which is not allowed",

@@ -9,6 +9,7 @@ typedef enum qrt_reason {
     QRT_REASON_NAMED,
     QRT_REASON_FORCED,
     QRT_REASON_NO_GPU_COULD_WIN,
+    QRT_REASON_DRIVERS_CAN_WAIT,
     QRT_REASON_NO_RIVAL,
     QRT_REASON_NO_FLOAT64,
     QRT_REASON_ROW_SOURCE,
@@ -68,6 +69,13 @@ double qrt_predict_transfer_seconds(const qrt_context *context, const qrt_device
 /* False if the drivers have not started and need not: no GPU launches and moves that many bytes
  * to and from the host within `cpu_seconds`. */
 bool qrt_could_a_gpu_win(const qrt_context *context, double cpu_seconds, size_t bytes_moved);
+
+/* True if the drivers have not started, and starting them would take longer than this work and all
+ * the work for which they were put off before. After a warm-up it is false. */
+bool qrt_drivers_can_wait(const qrt_context *context, double cpu_seconds);
+
+/* The same, for a caller that then runs the work on the CPU, so the work is counted. */
+bool qrt_put_off_drivers(qrt_context *context, double cpu_seconds);
 
 /* Whether "auto" may send the op to this OpenCL device. Gives its kernel entry, or NULL. */
 const qrt_kernel_entry *qrt_auto_entry(const qrt_context *context, const qrt_device *device,

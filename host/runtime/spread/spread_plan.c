@@ -227,6 +227,7 @@ bool qrt_choose_spread(qrt_stream *stream, const qrt_call *call, bool is_warm_up
     const bool must_spread = p && p->must_spread;
     const double cpu_seconds = qrt_predict_call_seconds(context, cpu, call);
     const bool is_small = cpu_seconds <= MIN_SECONDS ||
+                          qrt_drivers_can_wait(context, cpu_seconds) ||
                           !qrt_could_a_gpu_win(context, cpu_seconds, qrt_form_bytes(&call->form));
     qrt_gpu_set set;
     if (!call->form.count || (is_small && !must_spread && !is_warm_up) ||
