@@ -8,6 +8,8 @@
 #define TEAM (GROUP_SIZE < 32 ? GROUP_SIZE : 32)
 /* Output columns that a work-item accumulates. Wider values take several passes. */
 #define COLUMNS 4
+/* Marks a hidden key. No weight is as low. */
+#define HIDDEN (-1.0f)
 
 #define OPERAND(type, name) __global const type *name, ulong name##_at, long4 name##_form
 #define AT(name, position, head)                                                                   \
@@ -56,10 +58,10 @@ INLINE float greatest_in_team(__local float *team, uint lane, float own)
 
 /* `shape` is (samples, queries, heads, value depth), and `sizes` is (keys, depth, query heads for
  * each KV head, causal). Teams past the end repeat the last one, since all must reach the
- * barriers. */
+ * barriers. With `is_pointwise` the weights are SiLUs, which need no maximum or total. */
 KERNEL attention(OPERAND(float, q), OPERAND(float, k), OPERAND(float, v), OPERAND(uchar, mask),
                  OPERAND(float, bias), __global float *y, ulong y_at, long4 shape, long4 sizes,
-                 float scale, uint given)
+                 float scale, uint given, uint is_pointwise)
 {
     __local float shared[GROUP_SIZE];
     const uint lane = get_local_id(0) % TEAM;
@@ -82,12 +84,13 @@ KERNEL attention(OPERAND(float, q), OPERAND(float, k), OPERAND(float, v), OPERAN
                            scale,
                            given};
 
+    const long compared = is_pointwise ? 0 : row.end;
     float greatest = -INFINITY;
-    for (long key = lane; key < row.end; key += TEAM)
+    for (long key = lane; key < compared; key += TEAM)
         greatest = bias_of(&row, key) > greatest ? bias_of(&row, key) : greatest;
     const float least_bias = greatest_in_team(team, lane, greatest) - QRT_ATTENTION_MASK_THRESHOLD;
     greatest = -FLT_MAX;
-    for (long key = lane; key < row.end; key += TEAM) {
+    for (long key = lane; key < compared; key += TEAM) {
         const float added = bias_of(&row, key);
         const float scored = is_hidden(added, least_bias) ? -INFINITY : score(&row, key, added);
         greatest = scored > greatest ? scored : greatest;
@@ -101,17 +104,19 @@ KERNEL attention(OPERAND(float, q), OPERAND(float, k), OPERAND(float, v), OPERAN
         LOOP for (long first = 0; first < sizes.x; first += TEAM)
         {
             const float added = bias_of(&row, first + lane);
-            float weight = -1.0f; /* For a hidden key. */
+            float weight = HIDDEN;
             if (!is_hidden(added, least_bias)) {
-                const float below = score(&row, first + lane, added) - greatest;
-                weight = below < -QRT_EXP_LIMIT ? 0.0f : exponential(below).x;
+                const float scored = score(&row, first + lane, added), below = scored - greatest;
+                weight = is_pointwise             ? times_sigmoid(scored, scored).x
+                         : below < -QRT_EXP_LIMIT ? 0.0f
+                                                  : exponential(below).x;
             }
             barrier(CLK_LOCAL_MEM_FENCE);
             team[lane] = weight;
             barrier(CLK_LOCAL_MEM_FENCE);
             LOOP for (uint i = 0; i < TEAM; i++)
             {
-                if (team[i] < 0.0f)
+                if (team[i] == HIDDEN)
                     continue;
                 total += team[i];
                 UNROLL
@@ -123,7 +128,7 @@ KERNEL attention(OPERAND(float, q), OPERAND(float, k), OPERAND(float, v), OPERAN
                 }
             }
         }
-        const float inverse = DIVIDE(1.0f, total < 1.0f ? 1.0f : total);
+        const float inverse = DIVIDE(1.0f, total < 1.0f || is_pointwise ? 1.0f : total);
         UNROLL
         for (uint c = 0; c < COLUMNS; c++) {
             const long column = first_column + c * TEAM + lane;

@@ -15,6 +15,7 @@ typedef struct qrt_attention_mask {
     qrt_attention_operand allowed, bias;
     size_t keys;
     bool causal;
+    bool is_pointwise; /* The weights are SiLUs, so one key's bias cannot hide another key. */
 } qrt_attention_mask;
 
 typedef struct qrt_attention_args {

@@ -51,7 +51,7 @@ qrt_key_range qrt_attention_biases(const qrt_attention_mask *mask, size_t head, 
         apply_mask(biases, row_of(&mask->allowed, 1, head, query), 1, count);
     else if (mask->allowed.data)
         apply_mask(biases, row_of(&mask->allowed, 1, head, query), mask->allowed.column, count);
-    if (bias)
+    if (bias && !mask->is_pointwise)
         hide_distant_keys(biases, range.end);
     for (size_t key = range.end; key < mask->keys; key++)
         biases[key] = -INFINITY;

@@ -33,12 +33,17 @@ static bool is_hidden(float bias, float greatest_bias)
     return bias == -INFINITY || bias < greatest_bias - QRT_ATTENTION_MASK_THRESHOLD;
 }
 
+static float softmax_weight(float below)
+{
+    return below < -QRT_EXP_LIMIT ? 0 : qrt_scalar_exponential(below);
+}
+
 static void attend(const qrt_attention_args *a, size_t query, size_t head)
 {
     const size_t keys = a->mask.keys, key_head = head / a->kv_group_size;
     float *scores = a->scratch, *y = a->y + (query * a->heads + head) * a->value_depth;
     float greatest_bias = -INFINITY, greatest = -FLT_MAX, total = 0;
-    for (size_t key = 0; key < keys; key++)
+    for (size_t key = 0; key < keys && !a->mask.is_pointwise; key++)
         if (bias_of(&a->mask, query, head, key) > greatest_bias)
             greatest_bias = bias_of(&a->mask, query, head, key);
     for (size_t key = 0; key < keys; key++) {
@@ -57,13 +62,13 @@ static void attend(const qrt_attention_args *a, size_t query, size_t head)
     for (size_t key = 0; key < keys; key++) {
         if (is_hidden(bias_of(&a->mask, query, head, key), greatest_bias))
             continue;
-        const float below = scores[key] - greatest;
-        const float weight = below < -QRT_EXP_LIMIT ? 0 : qrt_scalar_exponential(below);
+        const float weight = a->mask.is_pointwise ? qrt_scalar_apply(QRT_FN_SILU, scores[key], 0, 0)
+                                                  : softmax_weight(scores[key] - greatest);
         total += weight;
         for (size_t i = 0; i < a->value_depth; i++)
             y[i] = fmaf(weight, element(&a->value, key, key_head, i), y[i]);
     }
-    const float inverse = 1 / (total < 1 ? 1 : total);
+    const float inverse = 1 / (total < 1 || a->mask.is_pointwise ? 1 : total);
     for (size_t i = 0; i < a->value_depth; i++)
         y[i] = fmaf(y[i], inverse, 0);
 }

@@ -6,13 +6,18 @@
 #include <math.h>
 #include <string.h>
 
-enum { SCALE, CAUSAL };
+enum { SCALE, CAUSAL, WEIGHTS };
+
+static const char *const weight_names[] = {
+    [QRT_WEIGH_BY_SOFTMAX] = "softmax", [QRT_WEIGH_BY_SILU] = "silu", NULL};
 
 static const qrt_attribute attributes[] = {
     [SCALE] = {"scale", QRT_ATTRIBUTE_FLOAT, offsetof(qrt_attention_op, scale), QRT_OPTIONAL,
                INFINITY, .note = "1 / sqrt(depth)"},
     [CAUSAL] = {"causal", QRT_ATTRIBUTE_BOOL, offsetof(qrt_attention_op, causal),
                 .use = QRT_OPTIONAL},
+    [WEIGHTS] = {"weights", QRT_ATTRIBUTE_ENUM, offsetof(qrt_attention_op, weights), QRT_OPTIONAL,
+                 .names = weight_names},
     {0},
 };
 
@@ -115,7 +120,8 @@ const qrt_op_class qrt_attention_class = {
         "softmax(scale * query @ key.T + bias) @ value, for each head.\n\n"
         "The inputs and the result are [batch, length, heads, depth]. Several heads may share a\n"
         "key and a value. `mask` is True where a query may see a key. It and `bias` broadcast to\n"
-        "[batch, heads, queries, keys]. A query that sees no key gives zeros.",
+        "[batch, heads, queries, keys]. A query that sees no key gives zeros.\n"
+        "With weights=\"silu\", the SiLU of each score takes the place of the softmax.",
     .dtypes = QRT_SET(QRT_FLOAT32),
     .attributes = attributes,
     .input_names = {"query", "key", "value", "mask", "bias"},

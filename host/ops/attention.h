@@ -5,10 +5,14 @@
 
 enum { QRT_INPUT_QUERY, QRT_INPUT_KEY, QRT_INPUT_VALUE, QRT_INPUT_MASK, QRT_INPUT_BIAS };
 
+/* What turns the scores into weights. */
+enum { QRT_WEIGH_BY_SOFTMAX, QRT_WEIGH_BY_SILU };
+
 typedef struct qrt_attention_op {
     qrt_op base;
     float scale; /* Infinity means the default. */
     bool causal;
+    int weights;
 } qrt_attention_op;
 
 extern const qrt_op_class qrt_attention_class;

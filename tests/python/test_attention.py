@@ -34,6 +34,18 @@ def test_the_op_agrees_with_pytorch(masks, causal):
     np.testing.assert_allclose(got, wanted.transpose(1, 2), atol=3e-6)
 
 
+def test_silu_weights_agree_with_pytorch():
+    torch.manual_seed(0)
+    q, k, v = torch.randn(3, 2, 70, 3, 24, dtype=torch.float64)
+    bias, mask = torch.randn(70, 70), torch.rand(2, 1, 1, 70) < 0.7
+    bias[5, 0], mask[..., 0] = 9000, True  # In a softmax this would hide the other keys.
+    weights = F.silu(torch.einsum("bnhd,bmhd->bhnm", q, k) * 0.2 + bias).tril() * mask
+    wanted = torch.einsum("bhnm,bmhd->bnhd", weights, v)
+    operands = (x.float() for x in (q, k, v))
+    got = qrt.attention(*operands, mask, bias, scale=0.2, causal=True, weights="silu")
+    np.testing.assert_allclose(got, wanted, rtol=1e-6, atol=1e-5)
+
+
 def test_a_hidden_key_changes_no_bit_whatever_it_holds():
     rng = np.random.default_rng(0)
     q, k, v = rng.standard_normal((3, 1, 40, 2, 16), np.float32)

@@ -151,6 +151,19 @@ INLINE void exponentiate(const block *b, wide inverses[BLOCK_VECTORS], size_t ve
         inverses[v] = WIDE(div_ps)(splat(1), WIDE(max_ps)(splat(1), totals[v]));
 }
 
+/* As exponentiate(), for weights that are not normalized. */
+INLINE void activate(const block *b, wide inverses[BLOCK_VECTORS], size_t vectors)
+{
+    const size_t pitch = vectors * WIDE_LANES;
+    float *const end = b->weights + b->keys.end * pitch;
+    for (float *at = b->weights + b->keys.first * pitch; at < end; at += WIDE_LANES)
+        wide_store(at,
+                   finish_activation(QRT_FN_SILU, begin_activation(QRT_FN_SILU, wide_load(at))));
+    UNROLL
+    for (size_t v = 0; v < vectors; v++)
+        inverses[v] = splat(1);
+}
+
 /* `check` stays zero only while every result is finite. */
 INLINE void sum_values(const block *b, const float *values, const wide *inverses, wide *check,
                        size_t first, size_t rows, size_t vectors)
@@ -193,7 +206,10 @@ INLINE bool attend_lanes(const block *b, size_t head, size_t vectors)
     for (; key < b->keys.end; key += 4)
         score_keys(b, keys, key, 4, vectors);
     wide inverses[BLOCK_VECTORS], check = splat(0);
-    exponentiate(b, inverses, vectors);
+    if (a->mask.is_pointwise)
+        activate(b, inverses, vectors);
+    else
+        exponentiate(b, inverses, vectors);
     const float *values = head_of(a, &a->value, head, b->keys.first);
     for (; column < a->value_depth && takes_whole_tile(a->value_depth - column);
          column += TILE_ROWS)

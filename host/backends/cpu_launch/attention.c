@@ -29,9 +29,11 @@ static qrt_attention_operand operand_of(qrt_tensor *const *inputs, size_t input,
 
 static qrt_attention_mask mask_of(const qrt_op *op, qrt_tensor *const *inputs, size_t sample)
 {
-    return (qrt_attention_mask){
-        operand_of(inputs, QRT_INPUT_MASK, sample), operand_of(inputs, QRT_INPUT_BIAS, sample),
-        (size_t)inputs[QRT_INPUT_KEY]->info.shape[1], ((const qrt_attention_op *)op)->causal};
+    const qrt_attention_op *attention = (const qrt_attention_op *)op;
+    return (qrt_attention_mask){operand_of(inputs, QRT_INPUT_MASK, sample),
+                                operand_of(inputs, QRT_INPUT_BIAS, sample),
+                                (size_t)inputs[QRT_INPUT_KEY]->info.shape[1], attention->causal,
+                                attention->weights == QRT_WEIGH_BY_SILU};
 }
 
 static qrt_attention_args args_of(const qrt_launch *launch, size_t sample)

@@ -28,8 +28,8 @@ static qrt_status run_attention(qrt_queue *queue, const qrt_launch *launch)
         operands[i] = operand_of(launch, i, &forms[i]);
     const int64_t *y = launch->output->info.shape, *key = launch->inputs[QRT_INPUT_KEY]->info.shape;
     const cl_long4 shape = {{y[0], y[1], y[2], y[3]}};
-    const cl_long4 sizes = {
-        {key[1], key[3], y[2] / key[2], ((const qrt_attention_op *)launch->op)->causal}};
+    const qrt_attention_op *op = (const qrt_attention_op *)launch->op;
+    const cl_long4 sizes = {{key[1], key[3], y[2] / key[2], op->causal}};
 #define OPERAND(input, size) QRT_CL_TENSOR(operands[input], size), QRT_CL_STRUCT(forms[input])
     const qrt_cl_arg args[] = {
         OPERAND(QRT_INPUT_QUERY, 4),
@@ -43,6 +43,7 @@ static qrt_status run_attention(qrt_queue *queue, const qrt_launch *launch)
         QRT_CL_ARG(cl_float, qrt_attention_scale(launch->op, key[3])),
         QRT_CL_ARG(cl_uint, (launch->inputs[QRT_INPUT_MASK] ? 1 : 0) |
                                 (launch->inputs[QRT_INPUT_BIAS] ? 2 : 0)),
+        QRT_CL_ARG(cl_uint, op->weights == QRT_WEIGH_BY_SILU),
     };
     const size_t team = QRT_MIN(qrt_cl_device_of(queue)->group_size, TEAM);
     return qrt_cl_launch(queue, &(qrt_cl_variant){NULL, qrt_cl_source_attention, "attention", ""},

@@ -10,22 +10,27 @@ from .mobilenet import MobileNetV3, mobilenet_v3
 from .rankers import AttentionRanker, DeepFM, TwoTower, attention_ranker, deepfm, two_tower
 from .resnet import ResNet, resnet18, resnet50
 from .seeded import seeded
+from .sequences import HSTU, SASRec, hstu, sasrec
 
 __all__ = [
     "DLRM",
+    "HSTU",
     "AttentionRanker",
     "DeepFM",
     "DenseNet",
     "MobileNetV3",
     "ResNet",
+    "SASRec",
     "TwoTower",
     "attention_ranker",
     "deepfm",
     "densenet121",
     "dlrm",
+    "hstu",
     "mobilenet_v3",
     "resnet18",
     "resnet50",
+    "sasrec",
     "seeded",
     "two_tower",
 ]

@@ -276,12 +276,12 @@ logical_or: _LikeBmm
 class _LikeAttention(Protocol):
     @overload
     def __call__(self, query: _Array, key: _Array, value: _Array, mask: _Array | None = None,
-        bias: _Array | None = None, scale: SupportsFloat | None = None, causal: bool = False, *,
-        out: None = None, device: str = "auto") -> Tensor: ...
+        bias: _Array | None = None, scale: SupportsFloat | None = None, causal: bool = False,
+        weights: str = "softmax", *, out: None = None, device: str = "auto") -> Tensor: ...
     @overload
     def __call__(self, query: _Array, key: _Array, value: _Array, mask: _Array | None = None,
-        bias: _Array | None = None, scale: SupportsFloat | None = None, causal: bool = False, *,
-        out: _Out, device: str = "auto") -> _Out: ...
+        bias: _Array | None = None, scale: SupportsFloat | None = None, causal: bool = False,
+        weights: str = "softmax", *, out: _Out, device: str = "auto") -> _Out: ...
 
 attention: _LikeAttention
 

@@ -8,7 +8,7 @@ enum { QUERY, KEY, VALUE, MASK, BIAS };
 
 typedef struct attention {
     int64_t batch, queries, keys, heads, key_heads, depth, value_depth;
-    bool causal, heads_first, non_finite;
+    bool causal, silu, heads_first, non_finite;
     float scale; /* 0 leaves the default. */
 } attention;
 
@@ -67,12 +67,13 @@ static qrt_status finish(case_rng *rng, const attention *a, op_case *c)
     for (size_t slot = QUERY; slot <= VALUE; slot++)
         add_operand(rng, a, slot, c);
     c->input_count = BIAS + 1;
-    case_describe(c, "%s", a->causal ? "causal" : "");
+    case_describe(c, "%s%s", a->causal ? "causal" : "", a->silu ? " silu" : "");
     const qrt_attribute_value attributes[] = {{"causal", .number = a->causal},
+                                              {"weights", .text = a->silu ? "silu" : "softmax"},
                                               {"scale", .number = a->scale}};
     return qrt_op_create(QRT_PARAMS(qrt_op_params, .op = "attention", .inputs = c->inputs,
                                     .input_count = c->input_count, .attributes = attributes,
-                                    .attribute_count = a->scale != 0 ? 2 : 1),
+                                    .attribute_count = a->scale != 0 ? 3 : 2),
                          &c->op);
 }
 
@@ -92,6 +93,7 @@ static qrt_status random_case(case_source *source, qrt_dtype dtype, op_case *c)
     a.value_depth = one_in(rng, 3) ? draw_size(rng, 1, deepest) : a.depth;
     a.batch = one_in(rng, 30) ? 0 : draw_int(rng, 1, source->small || scores > 20000 ? 1 : 3);
     a.causal = one_in(rng, 3);
+    a.silu = one_in(rng, 3);
     a.heads_first = one_in(rng, 2);
     a.non_finite = one_in(rng, 8);
     a.scale = DRAW_FROM(rng, scales);

@@ -9,6 +9,7 @@ builder.py      what lowerings make Values with
 lowerings/      broadcasting, products, indexing, views, pools and norms, made of the graph's ops
 codes.py        the codes of a model that is quantized already
 translation.py  a translated model, and which of its sizes may vary
+batch_first.py  moves the transpositions of a sequence model out of its layers' way
 emit.py         Values to a qrt.Graph
 verify.py       the model against its source, and the first node that differs
 """

@@ -10,6 +10,7 @@ import sympy
 
 from .. import _structure
 from .._qrt import Error, Graph, Table
+from .batch_first import batch_first
 from .sizes import (
     Symbol,
     margin,
@@ -67,7 +68,8 @@ def emit(t: Translation, parameters: dict[str, _structure.Template]) -> Graph:
         for x in t.inputs
     }
     problems = []
-    for value in needed_for(t.outputs.values()):
+    results = batch_first(t)
+    for value in needed_for(results):
         if value in numbers or any(x and x not in numbers for x in value.inputs):
             continue
         attributes = {key: written(item) for key, item in value.attributes.items()}
@@ -80,7 +82,7 @@ def emit(t: Translation, parameters: dict[str, _structure.Template]) -> Graph:
     if problems:
         raise refuse(problems, t.source)
 
-    outputs = [numbers[value] for value in t.outputs.values()]
+    outputs = [numbers[value] for value in results]
     for condition in strongest(t.open_conditions()):
         size, name = (
             written(margin(condition)),

@@ -1,4 +1,5 @@
-"""Attention as one op, and its recognition in softmax(query @ key + masks) @ value."""
+"""Attention as one op, and its recognition in softmax(query @ key + masks) @ value, or in the same
+with a SiLU for the softmax."""
 
 import math
 from dataclasses import dataclass, replace
@@ -6,6 +7,7 @@ from dataclasses import dataclass, replace
 from ..builder import Builder, broadcast
 from ..sizes import symbols_of
 from ..values import Value
+from .causal import take_causal_part
 
 # The op gives each query a vector lane, so for fewer the separate products are faster.
 _FEWEST_QUERIES = 4
@@ -25,6 +27,7 @@ class Scores:
     mask: Value | None = None
     bias: Value | None = None
     causal: bool = False
+    weights: str = "softmax"
     has_lowered_fill: bool = False  # Another mask would no longer compare with it as it did.
 
 
@@ -84,10 +87,18 @@ def fused_attention(b: Builder, s: Scores, value: Value) -> Value | None:
         return None
     if _unrepeated(key).shape[:-1] == _unrepeated(value).shape[:-1]:
         key, value = _unrepeated(key), _unrepeated(value)
-    masks = [b.unsqueeze(x, 1) if x and x.rank == query.rank == 3 else x for x in (s.mask, s.bias)]
+    mask, bias, causal = take_causal_part(s.mask, s.bias, scores[-2:], s.weights == "softmax")
+    masks = [b.unsqueeze(x, 1) if x and x.rank == query.rank == 3 else x for x in (mask, bias)]
     operands = [_heads_third(b, x) for x in (query, key, value)]
     shape = (*operands[0].shape[:3], value.shape[-1])
-    y = b.add("attention", operands + masks, shape, scale=s.scale, causal=s.causal)
+    y = b.add(
+        "attention",
+        operands + masks,
+        shape,
+        scale=s.scale,
+        causal=s.causal or causal,
+        weights=None if s.weights == "softmax" else s.weights,
+    )
     return b.transpose(y, 1, 2) if query.rank == 4 else b.reshape(y, (*shape[:2], shape[3]))
 
 
@@ -153,12 +164,51 @@ def _without_nan_guard(x: Value) -> Value:
     return x
 
 
+def _as_bools(b: Builder, x: Value) -> Value | None:
+    """For floats that are known to be zeros and ones."""
+    if x.op == "cast" and _input(x).dtype == "bool":
+        return _input(x)
+    if x.is_constant:
+        return b.cast(x, "bool") if ((x.array == 0) | (x.array == 1)).all() else None
+    if x.op in ("reshape", "permute", "slice", "expand") and (bools := _as_bools(b, _input(x))):
+        return x.copy(inputs=(bools,), dtype="bool")
+    return None
+
+
+def _kept_and_mask(b: Builder, x: Value) -> tuple[Value, Value] | None:
+    """For a value that is another where a mask is true, and zero elsewhere."""
+    for side in (0, 1) if x.op == "mul" else ():
+        if mask := _as_bools(b, _input(x, 1 - side)):
+            return _input(x, side), mask
+    if x.op == "where" and _scalar(_input(x, 2)) == 0:
+        return _input(x, 1), _input(x)
+    if x.op == "where" and _scalar(_input(x, 1)) == 0:
+        return _input(x, 2), b.binary("eq", _input(x), False)
+    return None
+
+
+def _pointwise(b: Builder, x: Value, depth: int = 4) -> tuple[Scores, float] | None:
+    """For the SiLU of scores, which may be masked, and the factor that multiplies it."""
+    if x.op == "silu":
+        s = _scores(b, _input(x))
+        return (replace(s, weights="silu"), 1) if s else None
+    if depth and (factor := _factor(x)) is not None:
+        found = _pointwise(b, _input(x), depth - 1)
+        return found and (found[0], found[1] * factor)
+    if depth and (pair := _kept_and_mask(b, x)) and (found := _pointwise(b, pair[0], depth - 1)):
+        s, mask = found[0], pair[1]
+        return replace(s, mask=b.binary("logical_and", s.mask, mask) if s.mask else mask), found[1]
+    return None
+
+
 def recognize_attention(b: Builder, weights: Value, value: Value) -> Value | None:
-    """weights @ value as one op, if the weights are a softmax of scores."""
+    """weights @ value as one op, if the weights are a softmax or a SiLU of scores."""
     weights = _without_nan_guard(weights)
-    if weights.op != "softmax" or (weights.attributes["axis"] + 1) % weights.rank:
-        return None
-    s = _scores(b, _input(weights))
+    if weights.op == "softmax" and not (weights.attributes["axis"] + 1) % weights.rank:
+        s, factor = _scores(b, _input(weights)), 1.0
+    else:
+        s, factor = _pointwise(b, weights) or (None, 1)
     if not s or weights.shape != (*s.query.shape[:-1], s.key.shape[-2]):
         return None
-    return fused_attention(b, s, value)
+    fused = fused_attention(b, s, value)
+    return fused and b.scaled(fused, factor)

@@ -112,7 +112,8 @@ def _contract(b: Builder, left: Labelled, right: Labelled, needed: Sequence[str]
         x, y = _arranged(b, left, batch, rows, []), _arranged(b, right, batch, [], columns)
         product = b.binary("mul", x, y)
     else:
-        lead = [batch] if batch else []
+        # Samples and heads keep their own axes, in which attention can be recognized.
+        lead = [group for group in (batch[:1], batch[1:]) if group]
         x, y = _arranged(b, left, *lead, rows, inner), _arranged(b, right, *lead, inner, columns)
         product = matmul(b, x, y)
     labels = batch + rows + columns
