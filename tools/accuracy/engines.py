@@ -3,6 +3,7 @@
 import logging
 import tempfile
 from collections.abc import Callable, Sequence
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -35,65 +36,114 @@ def int8_share(model: qrt.Model) -> float:
     return products["int8"] / sum(products.values())
 
 
-def _export(module: Any, example: Batch, folder: str) -> tuple[str, list[str]]:
-    path, names = str(Path(folder, "float.onnx")), [f"x{i}" for i in range(len(example))]
+def _export(module: Any, example: Batch, folder: str) -> str:
+    """The batch may vary, and so may the second axis of integers, such as tokens."""
+    path = str(Path(folder, "float.onnx"))
     axes = {
-        name: {0: "batch"} | ({} if x.is_floating_point() else {1: "length"})
-        for name, x in zip(names, example, strict=True)
+        name: {i: f"axis{i}_{n}" for i, n in enumerate(x.shape[: 1 + (x.dtype.kind != "f")])}
+        for name, x in _feed(example).items()
     }
-    torch.onnx.export(module, example, path, input_names=names, dynamic_axes=axes, dynamo=False)
-    return path, names
+    torch.onnx.export(
+        module, example, path, input_names=list(axes), dynamic_axes=axes, dynamo=False
+    )
+    return path
 
 
-def _feed(names: Sequence[str], batch: Batch) -> dict[str, Any]:
-    return {name: x.numpy() for name, x in zip(names, batch, strict=True)}
+def _feed(batch: Batch) -> dict[str, Any]:
+    return {f"x{i}": x.numpy() for i, x in enumerate(batch)}
 
 
-def onnxruntime_int8(module: Any, batches: Sequence[Batch], convolutional: bool) -> Loader:
+def onnxruntime_int8(
+    module: Any,
+    batches: Sequence[Batch],
+    convolutional: bool,
+    store: Path | None = None,
+    **static_options: Any,
+) -> Loader:
     """Static for convolutional networks and dynamic for the rest, with weights per channel."""
     runtime, tools = import_module("onnxruntime"), import_module("onnxruntime.quantization")
     logging.disable(logging.WARNING)
     with tempfile.TemporaryDirectory() as folder:
-        path, names = _export(module, batches[0], folder)
-        small = str(Path(folder, "int8.onnx"))
-        if convolutional:
-            feeds = (_feed(names, batch) for batch in batches)
-            methods = {"get_next": lambda _: next(feeds, None)}
-            reader = type("Reader", (tools.CalibrationDataReader,), methods)
-            tools.quantize_static(path, small, reader(), per_channel=True)
-        else:
-            tools.quantize_dynamic(path, small, ["MatMul", "Gemm", "Gather"], per_channel=True)
-        stored = Path(small).read_bytes()
+        small = Path(store or folder, "onnxruntime.onnx")
+        if not small.exists():
+            path = _export(module, batches[0], folder)
+            if convolutional:
+                feeds = map(_feed, batches)
+                methods = {"get_next": lambda _: next(feeds, None)}
+                reader = type("Reader", (tools.CalibrationDataReader,), methods)
+                tools.quantize_static(path, small, reader(), per_channel=True, **static_options)
+            else:
+                tools.quantize_dynamic(path, small, ["MatMul", "Gemm", "Gather"], per_channel=True)
+        stored = small.read_bytes()
 
     def load(threads: int) -> Runner:
         options = runtime.SessionOptions()
-        options.intra_op_num_threads = threads
+        options.intra_op_num_threads, options.log_severity_level = threads, 3
         session = runtime.InferenceSession(stored, options)
-        return lambda *batch: session.run(None, _feed(names, batch))[0]
+        names = [each.name for each in session.get_inputs()]
+
+        def run(*batch: Any) -> Any:
+            return session.run(None, {name: batch[int(name[1:])].numpy() for name in names})[0]
+
+        return run
 
     return load
 
 
-def openvino_int8(module: Any, batches: Sequence[Batch], convolutional: bool) -> Loader:
-    """NNCF's post-training quantization, in its transformer mode unless it is convolutional."""
-    openvino, nncf = import_module("openvino"), import_module("nncf")
-    nncf.set_log_level(logging.ERROR)
-    with tempfile.TemporaryDirectory() as folder:
-        path, names = _export(module, batches[0], folder)
-        small = nncf.quantize(
-            openvino.convert_model(path),
-            nncf.Dataset([_feed(names, batch) for batch in batches]),
-            subset_size=len(batches),
-            model_type=None if convolutional else nncf.ModelType.TRANSFORMER,
-        )
+def openvino_int8(
+    module: Any,
+    batches: Sequence[Batch],
+    convolutional: bool,
+    store: Path | None = None,
+    fixed_shapes: bool = False,
+) -> Loader:
+    """NNCF's post-training quantization, in its transformer mode unless it is convolutional.
+
+    OpenVINO is faster when it is compiled for one shape. Images and `fixed_shapes` get that.
+    """
+    openvino = import_module("openvino")
+    if store and (store / "openvino.xml").exists():
+        small = openvino.Core().read_model(store / "openvino.xml")
+    else:
+        nncf = import_module("nncf")
+        nncf.set_log_level(logging.ERROR)
+        with tempfile.TemporaryDirectory() as folder:
+            model = openvino.convert_model(_export(module, batches[0], folder))
+            used = [each.any_name for each in model.inputs]
+            small = nncf.quantize(
+                model,
+                nncf.Dataset([{name: _feed(batch)[name] for name in used} for batch in batches]),
+                subset_size=len(batches),
+                model_type=None if convolutional else nncf.ModelType.TRANSFORMER,
+            )
+        if store:
+            openvino.save_model(small, store / "openvino.xml", compress_to_fp16=False)
+    fixed_shapes |= all(x.is_floating_point() for x in batches[0])
+    positions = [int(each.any_name[1:]) for each in small.inputs]
 
     def load(threads: int) -> Runner:
         # Without the hint, what is not int8 runs in bfloat16 where the processor has that.
         settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads}
-        compiled = openvino.compile_model(small, "CPU", settings)
-        return lambda *batch: compiled(_feed(names, batch), share_inputs=True)[0]
+
+        @cache
+        def compile_for(*shapes: tuple[int, ...]) -> Any:
+            model = small.clone()
+            if shapes:
+                model.reshape({i: list(shape) for i, shape in enumerate(shapes)})
+            return openvino.compile_model(model, "CPU", settings)
+
+        def run(*batch: Any) -> Any:
+            inputs = [batch[i].numpy() for i in positions]
+            compiled = compile_for(*(x.shape for x in inputs if fixed_shapes))
+            return compiled(inputs, share_inputs=True)[0]
+
+        return run
 
     return load
 
 
-PEERS = {"onnxruntime": onnxruntime_int8, "openvino": openvino_int8}
+# Each keeps its quantized form in the folder `store`, if there is one, and finds it there again.
+PEERS: dict[str, Callable[..., Loader]] = {
+    "onnxruntime": onnxruntime_int8,
+    "openvino": openvino_int8,
+}

@@ -85,6 +85,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--only", default="", metavar="REGEX", help="run the cases whose names match")
     add("--seed", type=int, help="of the data and drawn shapes; default: 0, but fresh for corners")
     add("--quick", action="store_true", help="fewer cases and rounds")
+    add("--cache", type=Path, metavar="FOLDER", help="keep quantized models there, and reuse them")
     add("--json", type=Path, metavar="FILE", help="also write the results there")
     add("--opencl", default="opencl:0", metavar="DEVICE", help="qrt's device in the gpu family")
     add("--torch-device", default="cuda", metavar="DEVICE", help="PyTorch's device there")
@@ -126,7 +127,14 @@ def run_family(name: str, options: argparse.Namespace) -> list[Result]:
         torch.set_num_threads(threads)
         limits = Limits(device, threads)
         setting = Setting(
-            threads, device, options.torch_device, seed, options.quick, limits, options.only
+            threads,
+            device,
+            options.torch_device,
+            seed,
+            options.quick,
+            limits,
+            options.only,
+            options.cache,
         )
         for case in FAMILIES[name](setting):
             if setting.wants(case.name):

@@ -34,10 +34,18 @@ class Setting:
     quick: bool
     limits: Limits
     only: str = ""
+    cache: Path | None = None
 
     def wants(self, name: str) -> bool:
         """Lets a family skip building the data of a case that is left out."""
         return re.search(self.only, name) is not None
+
+    def store(self, name: str) -> Path | None:
+        """The folder that keeps a model's quantized forms from run to run, if any."""
+        if not self.cache:
+            return None
+        (self.cache / name).mkdir(parents=True, exist_ok=True)
+        return self.cache / name
 
     def rng(self, *key: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, *key])

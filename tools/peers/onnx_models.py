@@ -10,12 +10,11 @@ from typing import Any
 import models
 import numpy as np
 import torch
-from torch.utils import _pytree
 
 import qrt
 
 from .harness import QRT, Case, Contender, Setting
-from .whole_models import check_alike
+from .whole_models import check_alike, flat
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 FILES = {"float": "onnx/model.onnx", "int8": "onnx/model_quantized.onnx"}
@@ -52,10 +51,6 @@ def minilm_cases(setting: Setting) -> Iterator[Case]:
         }
         for shape, name in names.items():
             yield Case(name, contenders, check_alike, partial(tokens, setting.rng(*shape), shape))
-
-
-def flat(inputs: Any) -> tuple[Any, ...]:
-    return tuple(_pytree.tree_leaves(inputs))
 
 
 def through_onnx(module: Any, example: Any) -> qrt.Model:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from functools import cache, partial
 from importlib import import_module
 from itertools import cycle
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from accuracy.engines import PEERS, Batch, Loader, Runner
 import qrt
 
 from .harness import QRT, Case, Contender, Setting
-from .whole_models import check_alike
+from .whole_models import check_alike, quantized
 
 TEXT_MODELS = {
     "MiniLM": "sentence-transformers/all-MiniLM-L6-v2",
@@ -61,12 +62,15 @@ def ctranslate2_int8(hub_name: str) -> Loader:
 
 
 @cache
-def prepare(name: str) -> tuple[workloads.Workload, qrt.Model, dict[str, Loader]]:
+def prepare(
+    name: str, store: Path | None
+) -> tuple[workloads.Workload, qrt.Model, dict[str, Loader]]:
     w = MODELS[name]()
-    small = qrt.quantize_model(qrt.from_torch(w.module, w.calibration[0]), w.calibration)
+    small = quantized(w.module, w.calibration, store)
     with contextlib.redirect_stdout(sys.stderr):
         loaders = {
-            peer: make(w.module, w.calibration, w.convolutional) for peer, make in PEERS.items()
+            peer: make(w.module, w.calibration, w.convolutional, store)
+            for peer, make in PEERS.items()
         }
         if name in TEXT_MODELS:
             loaders["ctranslate2"] = ctranslate2_int8(TEXT_MODELS[name])
@@ -99,7 +103,7 @@ def over_all(run: Runner, *batches: Batch) -> Any:
 
 
 def model_cases(setting: Setting, name: str, wanted: list[str]) -> Iterator[Case]:
-    w, small, loaders = prepare(name)
+    w, small, loaders = prepare(name, setting.store(f"trained {name}"))
     runners = {peer: load(setting.threads) for peer, load in loaders.items()}
     runners = {QRT: partial(small, device=setting.device), **runners}
     for case in wanted:

@@ -1,9 +1,11 @@
 """Whole quantized models, called from Python with new inputs each time."""
 
-import tempfile
+import contextlib
+import copy
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
 from importlib.util import find_spec
 from itertools import count
@@ -13,14 +15,16 @@ from typing import Any, Literal
 import models
 import numpy as np
 import torch
+from accuracy.engines import Loader, onnxruntime_int8, openvino_int8
 from models.torch_int8 import torch_int8
+from torch import nn
 from torch.utils import _pytree
 
 import qrt
 
 from .harness import QRT, Case, Contender, Setting, to_numpy
 
-DLRM_ROWS = 500_000
+DLRM_ROWS = 100_000
 
 
 @dataclass
@@ -29,7 +33,7 @@ class Workload:
     batches: Sequence[int]
     table_bits: Literal[8, 4] = 8
     against_float: bool = False
-    against_onnx: bool = False
+    fixed_shapes: bool = True
     layers_only: bool = False
     note: str = ""
 
@@ -39,18 +43,18 @@ def dlrm(interaction: Any) -> Workload:
     return Workload(make, (1, 32, 2048), 4, note=f"tables of at most {DLRM_ROWS:,} rows")
 
 
-def ranker(make: Callable[[], Any]) -> Workload:
-    return Workload(make, (1, 256), against_float=True, layers_only=True)
+def ranker(make: Callable[[], Any], fixed_shapes: bool = True) -> Workload:
+    return Workload(make, (1, 256), against_float=True, layers_only=True, fixed_shapes=fixed_shapes)
 
 
 WORKLOADS = {
-    "resnet18": Workload(partial(models.resnet18, pretrained=True), (1, 16), against_onnx=True),
-    "resnet50": Workload(partial(models.resnet50, pretrained=True), (1, 16), against_onnx=True),
+    "resnet18": Workload(partial(models.resnet18, pretrained=True), (1, 16)),
+    "resnet50": Workload(partial(models.resnet50, pretrained=True), (1, 16)),
     "densenet121": Workload(models.densenet121, (1, 16)),
     "dlrm dot": dlrm("dot"),
     "dlrm cross": dlrm("cross"),
     "deepfm": ranker(models.deepfm),
-    "two_tower": ranker(models.two_tower),
+    "two_tower": ranker(models.two_tower, fixed_shapes=False),
     "attention_ranker": ranker(models.attention_ranker),
     "mobilenet_v3": Workload(models.mobilenet_v3, (1, 256), against_float=True),
 }
@@ -75,57 +79,95 @@ def torch_forms(name: str, module: Any, example: Sequence[Any]) -> dict[str, Con
     }
 
 
-def onnx_int8(module: Any, batches: Sequence[Any], threads: int) -> dict[str, Contender]:
-    """For a model of one input. Empty if ONNX Runtime is not installed."""
-    if not (find_spec("onnx") and find_spec("onnxruntime")):
-        return {}
-    runtime, tools = import_module("onnxruntime"), import_module("onnxruntime.quantization")
-    feeds = iter({"x": x.numpy()} for (x,) in batches)
-    reader = type(
-        "Reader", (tools.CalibrationDataReader,), {"get_next": lambda _: next(feeds, None)}
-    )
-    options = runtime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = threads, 3
-    with tempfile.TemporaryDirectory() as folder:
-        path = str(Path(folder, "model.onnx"))
-        axes = {"x": {0: "batch"}}
-        torch.onnx.export(
-            module, batches[0], path, input_names=["x"], dynamic_axes=axes, dynamo=False
-        )
-        tools.quantize_static(
-            path,
-            path,
-            reader(),
-            quant_format=tools.QuantFormat.QOperator,
-            per_channel=True,
-            reduce_range=True,
-            activation_type=tools.QuantType.QUInt8,
-        )
-        session = runtime.InferenceSession(path, options)
-    call = partial(session.run, None)
-    return {"onnxruntime int8": Contender(call, lambda inputs: ({"x": inputs[0].numpy()},))}
+class FixedBags(nn.Module):
+    """ONNX has no bags, and PyTorch exports them as a slow loop. Bags of one length need none."""
+
+    def __init__(self, bags: nn.EmbeddingBag, length: int) -> None:
+        super().__init__()
+        self.weight, self.length = bags.weight, length
+
+    def forward(self, indices: torch.Tensor, offsets: torch.Tensor) -> torch.Tensor:
+        return nn.functional.embedding(indices.view(-1, self.length), self.weight).sum(1)
+
+
+class Exportable(nn.Module):
+    """Takes a model's inputs as one flat list, and gives its first output."""
+
+    def __init__(self, module: Any, example: Any) -> None:
+        super().__init__()
+        self.inner = copy.deepcopy(module, {id(p): p for p in module.parameters()})
+        self.structure = _pytree.tree_structure(example)
+        for i, length in enumerate(getattr(module, "bag_lengths", ())):
+            self.inner.bags[i] = FixedBags(module.bags[i], length)
+        self.eval()
+
+    def forward(self, *inputs: torch.Tensor) -> Any:
+        return flat(self.inner(*_pytree.tree_unflatten(inputs, self.structure)))[0]
+
+
+def flat(tree: Any) -> tuple[Any, ...]:
+    return tuple(_pytree.tree_leaves(tree))
+
+
+def exported_peers(
+    workload: Workload, module: Any, batches: Sequence[Any], store: Path | None
+) -> dict[str, Loader]:
+    """Those that are installed."""
+    exportable, feeds = Exportable(module, batches[0]), [flat(batch) for batch in batches]
+    loaders = {}
+    with contextlib.redirect_stdout(sys.stderr):
+        if find_spec("onnx") and find_spec("onnxruntime"):
+            tools = import_module("onnxruntime.quantization")
+            # On x86 these are faster than its defaults.
+            fastest = {
+                "quant_format": tools.QuantFormat.QOperator,
+                "activation_type": tools.QuantType.QUInt8,
+                "reduce_range": True,
+            }
+            images = hasattr(module, "side")
+            loaders["onnxruntime"] = onnxruntime_int8(exportable, feeds, images, store, **fastest)
+        if all(map(find_spec, ("onnx", "openvino", "nncf"))):
+            loaders["openvino"] = openvino_int8(
+                exportable, feeds, True, store, workload.fixed_shapes
+            )
+    return loaders
+
+
+def quantized(module: Any, batches: Sequence[Any], store: Path | None, **options: Any) -> qrt.Model:
+    if store and (store / "qrt.safetensors").exists():
+        return qrt.load(store / "qrt.safetensors")
+    small = qrt.quantize_model(qrt.from_torch(module, batches[0]), batches, **options)
+    if store:
+        small.save(store / "qrt.safetensors")
+    return small
 
 
 def check_alike(ours: Any, theirs: Any) -> None:
     """Two quantized forms differ by their noise. Unrelated outputs differ by 1 or more."""
-    a, b = (
-        np.concatenate([to_numpy(leaf).ravel() for leaf in _pytree.tree_leaves(outputs)])
-        for outputs in (ours, theirs)
-    )
+    pairs = list(zip(flat(ours), flat(theirs), strict=False))  # Some peers give only the first.
+    a, b = (np.concatenate([to_numpy(pair[i]).ravel() for pair in pairs]) for i in (0, 1))
     if a.shape != b.shape or not np.linalg.norm(a - b) <= 0.7 * np.linalg.norm(b):
         raise AssertionError("the outputs differ")
 
 
-def workload_cases(setting: Setting, name: str, workload: Workload) -> Iterator[Case]:
+@cache
+def prepare(name: str, store: Path | None) -> tuple[Any, qrt.Model, Any, dict[str, Loader]]:
+    """The module, and its int8 forms in qrt, in PyTorch and in the other peers."""
+    workload = WORKLOADS[name]
     module = workload.make()
     batches = [module.inputs(2 if hasattr(module, "side") else 256, seed) for seed in range(4)]
-    small = qrt.quantize_model(
-        qrt.from_torch(module, batches[0]), batches, table_bits=workload.table_bits
+    return (
+        module,
+        quantized(module, batches, store, table_bits=workload.table_bits),
+        torch_int8(module, batches, workload.table_bits, workload.layers_only),
+        exported_peers(workload, module, batches, store),
     )
-    theirs = torch_int8(module, batches, workload.table_bits, workload.layers_only)
+
+
+def workload_cases(setting: Setting, name: str, workload: Workload) -> Iterator[Case]:
+    module, small, theirs, loaders = prepare(name, setting.store(name))
     contenders = {QRT: Contender(partial(small, device=setting.device), lambda inputs: inputs)}
-    if workload.against_onnx:
-        contenders |= onnx_int8(module, batches, setting.threads)
+    contenders |= {peer: Contender(load(setting.threads), flat) for peer, load in loaders.items()}
     seeds = count(1000 * (setting.seed + 1))
     for batch in workload.batches[:1] if setting.quick else workload.batches:
         if not setting.wants(f"{name}, batch {batch}"):
@@ -133,7 +175,7 @@ def workload_cases(setting: Setting, name: str, workload: Workload) -> Iterator[
         example = module.inputs(batch)
         contenders |= torch_forms("torch int8", theirs, example)
         if workload.against_float:
-            floats = module.to(memory_format=torch.channels_last)
+            floats = copy.deepcopy(module).to(memory_format=torch.channels_last)
             contenders |= torch_forms("torch float", floats, example)
         draw = partial(lambda size: module.inputs(size, next(seeds)), batch)
         yield Case(f"{name}, batch {batch}", contenders, check_alike, draw, note=workload.note)
