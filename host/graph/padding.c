@@ -13,10 +13,10 @@ typedef struct token_axes {
     int batch, length;
 } token_axes;
 
-static const token_axes everywhere = {EVERYWHERE, EVERYWHERE}, leading = {0, 1};
+static const token_axes everywhere = {EVERYWHERE, EVERYWHERE}, leading = {0, 1}, merged = {0, 0};
 
 typedef struct value_state {
-    token_axes need;
+    token_axes axes; /* Of the tokens that are needed. */
     bool follows_attention;
     bool is_read_unsummed; /* Something other than a sum over the length reads it. */
 } value_state;
@@ -27,6 +27,7 @@ typedef struct analysis {
     qrt_length batch, length, tokens;
     value_state *states;
     qrt_padding *padding;
+    unsigned reader_count;
 } analysis;
 
 static bool are_same(token_axes a, token_axes b)
@@ -34,11 +35,18 @@ static bool are_same(token_axes a, token_axes b)
     return a.batch == b.batch && a.length == b.length;
 }
 
-static void add_need(analysis *a, qrt_value value, token_axes need)
+static void add_need(analysis *a, qrt_value value, token_axes axes, qrt_need need)
 {
-    token_axes *known = &a->states[value].need;
-    need = need.batch < 0 || need.length < 0 ? everywhere : need;
-    *known = known->batch == UNREAD || are_same(*known, need) ? need : everywhere;
+    token_axes *known = &a->states[value].axes;
+    axes = axes.batch < 0 || axes.length < 0 ? everywhere : axes;
+    *known = known->batch == UNREAD || are_same(*known, axes) ? axes : everywhere;
+    a->padding->of[value].need |= need;
+}
+
+/* Whether the rows of a row-major value are the tokens in order. */
+static bool come_first(token_axes axes)
+{
+    return axes.batch == 0 && axes.length <= 1;
 }
 
 static bool leads_with_tokens(const analysis *a, qrt_value value)
@@ -47,72 +55,81 @@ static bool leads_with_tokens(const analysis *a, qrt_value value)
     return shape->rank >= 2 && shape->lengths[0] == a->batch && shape->lengths[1] == a->length;
 }
 
-/* The axis of `from` that has this length, and as many elements before it as `axis` has in `to`. */
-static int find_axis(analysis *a, const qrt_shape *from, const qrt_shape *to, int axis,
-                     qrt_length length)
+/* The axis that has this length, and this many elements before it. */
+static int find_axis(analysis *a, const qrt_shape *shape, qrt_length before, qrt_length length)
 {
-    const qrt_length before = qrt_count_before(&a->shapes.lengths, *to, axis);
-    for (int own = 0; own < from->rank; own++)
-        if (from->lengths[own] == length &&
-            qrt_count_before(&a->shapes.lengths, *from, own) == before)
-            return own;
+    for (int axis = 0; axis < shape->rank; axis++)
+        if (shape->lengths[axis] == length &&
+            qrt_count_before(&a->shapes.lengths, *shape, axis) == before)
+            return axis;
     return EVERYWHERE;
 }
 
 static token_axes through_reshape(analysis *a, const qrt_shape *from, const qrt_shape *to,
-                                  token_axes need)
+                                  token_axes axes)
 {
-    if (need.length != need.batch && need.length != need.batch + 1)
-        return (token_axes){find_axis(a, from, to, need.batch, a->batch),
-                            find_axis(a, from, to, need.length, a->length)};
-    const int batch = find_axis(a, from, to, need.batch, a->batch);
-    if (batch >= 0 && batch + 1 < from->rank && from->lengths[batch + 1] == a->length)
-        return (token_axes){batch, batch + 1};
-    const int merged = find_axis(a, from, to, need.batch, a->tokens);
-    return (token_axes){merged, merged};
+    qrt_lengths *l = &a->shapes.lengths;
+    const qrt_length before = qrt_count_before(l, *to, axes.batch);
+    const qrt_length with_batch = qrt_length_multiply(l, before, a->batch);
+    const qrt_length before_length =
+        axes.length == axes.batch ? with_batch : qrt_count_before(l, *to, axes.length);
+    const token_axes apart = {find_axis(a, from, before, a->batch),
+                              find_axis(a, from, before_length, a->length)};
+    if ((apart.batch >= 0 && apart.length >= 0) || before_length != with_batch)
+        return apart;
+    const int both = find_axis(a, from, before, a->tokens);
+    return (token_axes){both, both};
+}
+
+/* Whether the value is the first samples of another, as PyTorch's gather takes them. */
+static bool keeps_first_samples(const analysis *a, qrt_value value)
+{
+    const qrt_node *node = a->graph->nodes[value];
+    const json_t *begin = json_object_get(node->attributes, "begin");
+    return qrt_node_is(node, "slice") && qrt_sliced_axis(node) == 0 && json_is_integer(begin) &&
+           !json_integer_value(begin) && !json_object_get(node->attributes, "step") &&
+           leads_with_tokens(a, node->operands[0]);
 }
 
 /* The operand's axis that alone gives each position of the result's `axis`. */
 static int source_axis(const analysis *a, qrt_value value, size_t operand, int axis)
 {
     const qrt_node *node = a->graph->nodes[value];
-    const qrt_shape *from = &a->shapes.of[node->operands[operand]], *to = &a->shapes.of[value];
-    int own = EVERYWHERE;
-    if (qrt_node_is(node, "permute")) {
-        own = qrt_axis_attribute(
-            json_array_get(json_object_get(node->attributes, "order"), (size_t)axis), to->rank);
-    } else if (qrt_node_is(node, "slice")) {
-        if (qrt_axis_attribute(json_object_get(node->attributes, "axis"), to->rank) != axis)
-            own = axis;
-    } else if (qrt_node_is(node, "expand") || qrt_node_is(node, "require")) {
-        own = axis - (to->rank - from->rank);
-    } else if (qrt_class_of(node)->independent_axis) {
-        for (int i = 0; i < from->rank; i++)
-            if (node->op->type->independent_axis(
-                    node->op, &(qrt_axis_query){operand, i, from->rank, to->rank}) == axis)
-                own = i;
-    }
-    return own >= 0 && from->lengths[own] == to->lengths[axis] ? own : EVERYWHERE;
+    const qrt_shape *from = &a->shapes.of[node->operands[operand]];
+    for (int own = 0; own < from->rank; own++)
+        if (from->lengths[own] == a->shapes.of[value].lengths[axis] &&
+            qrt_result_axis(a->graph, node, operand, own) == axis)
+            return own;
+    return EVERYWHERE;
 }
 
-/* Stale memory must not reach an op that checks its data, or codes whose saturation is counted. */
+static bool holds_reals(const qrt_node *node)
+{
+    return node->info.form->dtype == QRT_FLOAT32 || qrt_qparams_present(&node->info.form->qparams);
+}
+
+/* Stale memory must not reach an op that checks its data, which is one that keeps records. */
 static bool takes_any_values(const analysis *a, qrt_value value, size_t operand)
 {
     const qrt_node *node = a->graph->nodes[value];
-    return !qrt_class_of(node)->diagnose && node->info.form->dtype == QRT_FLOAT32 &&
-           a->graph->nodes[node->operands[operand]]->info.form->dtype == QRT_FLOAT32;
+    return !(node->op && node->op->record_count) && holds_reals(node) &&
+           holds_reals(a->graph->nodes[node->operands[operand]]);
 }
 
-static token_axes need_of_operand(analysis *a, qrt_value value, size_t operand)
+static token_axes axes_of_operand(analysis *a, qrt_value value, size_t operand)
 {
     const qrt_node *node = a->graph->nodes[value];
-    const token_axes need = a->states[value].need;
-    if (need.batch < 0 || !takes_any_values(a, value, operand))
+    const token_axes axes = a->states[value].axes;
+    /* The session counts saturated codes, and can leave out the padding only by rows. */
+    const bool is_counted = node->op && qrt_qparams_present(&node->info.form->qparams);
+    if (axes.batch < 0 || !takes_any_values(a, value, operand) || (is_counted && !come_first(axes)))
         return everywhere;
+    if (are_same(axes, leading) && keeps_first_samples(a, value))
+        return leading;
     if (qrt_node_is(node, "reshape"))
-        return through_reshape(a, &a->shapes.of[node->operands[0]], &a->shapes.of[value], need);
-    return (token_axes){source_axis(a, value, operand, need.batch),
-                        source_axis(a, value, operand, need.length)};
+        return through_reshape(a, &a->shapes.of[node->operands[0]], &a->shapes.of[value], axes);
+    return (token_axes){source_axis(a, value, operand, axes.batch),
+                        source_axis(a, value, operand, axes.length)};
 }
 
 static qrt_value operand_at(const qrt_node *node, size_t operand)
@@ -142,73 +159,117 @@ static bool selects(const analysis *a, qrt_value value, size_t selector, size_t 
     const qrt_value *operands = a->graph->nodes[value]->operands;
     const int rank = a->shapes.of[value].rank;
     return !follows_attention(a, operands[selector]) && follows_attention(a, operands[operand]) &&
-           takes_any_values(a, value, operand) && rank == 3 &&
+           a->graph->nodes[value]->info.form->dtype == QRT_FLOAT32 && rank == 3 &&
            a->shapes.of[operands[selector]].rank == rank &&
            leads_with_tokens(a, operands[selector]) &&
            qrt_shapes_are_equal(&a->shapes, value, operands[operand]);
+}
+
+/* How a node reads its first operand, if it takes tokens by their positions. */
+static qrt_reader_kind find_picker(const analysis *a, qrt_value value)
+{
+    const qrt_node *node = a->graph->nodes[value];
+    const qrt_value x = operand_at(node, 0);
+    const int rank = node->info.form->rank;
+    const json_t *attribute = json_object_get(node->attributes, "axis");
+    const int axis = attribute ? qrt_axis_attribute(attribute, rank) : QRT_NO_AXIS;
+    if (!follows_attention(a, x) || follows_attention(a, operand_at(node, 1)) || !holds_reals(node))
+        return QRT_READS_ALL;
+    if (qrt_node_is(node, "index_select") && axis == 0 && a->shapes.of[x].lengths[0] == a->tokens)
+        return QRT_READS_ROWS;
+    if (axis != 1 || !(leads_with_tokens(a, x) || keeps_first_samples(a, x)))
+        return QRT_READS_ALL;
+    if (qrt_node_is(node, "take_along_axis") && rank == 3)
+        return QRT_READS_POSITIONS;
+    return qrt_node_is(node, "slice") ? QRT_READS_SLICE : QRT_READS_ALL;
 }
 
 /* Gives the operand of which the node reads only some tokens, or SIZE_MAX. */
 static size_t find_reader(const analysis *a, qrt_value value, qrt_token_use *use)
 {
     const qrt_node *node = a->graph->nodes[value];
-    if (qrt_node_is(node, "slice") && follows_attention(a, value) &&
-        takes_any_values(a, value, 0) && leads_with_tokens(a, node->operands[0]) &&
-        qrt_axis_attribute(json_object_get(node->attributes, "axis"), node->info.form->rank) == 1) {
-        use->reads = QRT_READS_SLICE;
+    const token_axes axes = a->states[value].axes;
+    /* A "where" between blocks keeps fewer tokens than the next block's keys. */
+    const bool is_whole = axes.batch < 0,
+               has_keys = are_same(axes, leading) && use->need & QRT_NEEDS_KEYS;
+    if (is_whole && (use->reads = find_picker(a, value))) {
+        use->selector = operand_at(node, 1);
         return 0;
     }
-    for (size_t i = 1; i < 3 && qrt_node_is(node, "where"); i++)
+    for (size_t i = 1; i < 3 && qrt_node_is(node, "where") && (is_whole || has_keys); i++)
         if (selects(a, value, 0, i)) {
-            *use = (qrt_token_use){i == 1 ? QRT_READS_IF_TRUE : QRT_READS_IF_FALSE,
-                                   .selector = node->operands[0]};
+            use->reads = i == 1 ? QRT_READS_IF_TRUE : QRT_READS_IF_FALSE;
+            use->selector = node->operands[0];
             return i;
         }
     /* Padding times zero may be -0, which only a sum does not tell from 0. */
-    for (size_t i = 0; i < 2 && qrt_node_is(node, "mul") && !a->states[value].is_read_unsummed; i++)
+    const bool is_summed = is_whole && !a->states[value].is_read_unsummed;
+    for (size_t i = 0; i < 2 && qrt_node_is(node, "mul") && is_summed; i++)
         if (selects(a, value, !i, i)) {
-            *use = (qrt_token_use){QRT_READS_WEIGHTED, node->operands[!i], .skips = true};
+            use->reads = QRT_READS_WEIGHTED;
+            use->selector = node->operands[!i];
             return i;
         }
     return SIZE_MAX;
 }
 
+/* Readers of one selector share their bit, so that what comes before them has one need. */
+static qrt_need choose_bit(analysis *a, qrt_value value)
+{
+    const qrt_token_use *of = a->padding->of;
+    for (size_t later = value + 1; of[value].selector && later <= a->graph->info.node_count;
+         later++)
+        if (of[later].selector == of[value].selector && of[later].reads == of[value].reads)
+            return of[later].reader_bit;
+    return (qrt_need)1 << a->reader_count++ % 63;
+}
+
 static bool sums_the_length(const analysis *a, qrt_value value)
 {
     const qrt_node *node = a->graph->nodes[value];
-    const qrt_axis_query length = {0, 1, 3, a->shapes.of[value].rank};
     return qrt_node_is(node, "sum") && a->shapes.of[node->operands[0]].rank == 3 &&
-           node->op->type->independent_axis(node->op, &length) == QRT_NO_AXIS;
+           qrt_result_axis(a->graph, node, 0, 1) == QRT_NO_AXIS;
 }
 
 static void visit(analysis *a, qrt_value value)
 {
     const qrt_node *node = a->graph->nodes[value];
-    const token_axes need = a->states[value].need;
+    const token_axes axes = a->states[value].axes;
     qrt_token_use *use = &a->padding->of[value];
-    const bool attends = are_same(need, leading) && attends_to_own_tokens(a, node);
-    const size_t partly_read = need.batch < 0 ? find_reader(a, value, use) : SIZE_MAX;
+    const bool attends = are_same(axes, leading) && attends_to_own_tokens(a, node);
+    const size_t partly_read = find_reader(a, value, use);
+    if (partly_read != SIZE_MAX)
+        use->reader_bit = choose_bit(a, value);
     if (attends)
         use->reads = QRT_READS_KEYS;
-    use->has_gaps = need.batch >= 0;
-    use->skips |= node->op && need.batch == 0 && need.length <= 1 &&
-                  (attends || qrt_class_of(node) != &qrt_attention_class);
+    use->has_gaps = axes.batch >= 0;
+    use->skips =
+        node->op && come_first(axes) && (attends || qrt_class_of(node) != &qrt_attention_class);
+    if (use->reads == QRT_READS_WEIGHTED) {
+        use->skips = true;
+        use->need = use->reader_bit;
+    }
     for (size_t i = 0; i < node->operand_count; i++) {
-        if (!node->operands[i])
+        const qrt_value x = node->operands[i];
+        if (!x)
             continue;
-        add_need(a, node->operands[i],
-                 i == partly_read || (attends && i < QRT_INPUT_MASK)
-                     ? leading
-                     : need_of_operand(a, value, i));
-        a->states[node->operands[i]].is_read_unsummed |= !sums_the_length(a, value);
+        if (i == partly_read)
+            add_need(a, x, use->reads == QRT_READS_ROWS ? merged : leading, use->reader_bit);
+        else if (attends && i < QRT_INPUT_MASK)
+            add_need(a, x, leading, i == QRT_INPUT_QUERY ? use->need : use->need | QRT_NEEDS_KEYS);
+        else
+            add_need(a, x, axes_of_operand(a, value, i), use->need);
+        a->states[x].is_read_unsummed |= !sums_the_length(a, value);
     }
 }
 
 static bool have_same_masks(const qrt_node *a, const qrt_node *b)
 {
+    const qrt_attention_op *first = (const qrt_attention_op *)a->op;
+    const qrt_attention_op *second = (const qrt_attention_op *)b->op;
     return operand_at(a, QRT_INPUT_MASK) == operand_at(b, QRT_INPUT_MASK) &&
            operand_at(a, QRT_INPUT_BIAS) == operand_at(b, QRT_INPUT_BIAS) &&
-           ((const qrt_attention_op *)a->op)->causal == ((const qrt_attention_op *)b->op)->causal;
+           first->causal == second->causal && first->weights == second->weights;
 }
 
 /* Marks the masks, and leaves skipping to the nodes that follow them all. */
@@ -231,9 +292,22 @@ static void conclude(const analysis *a)
     p->of[QRT_NO_VALUE].is_mask = false;
     bool follows_masks = earlier;
     for (qrt_value value = (qrt_value)graph->info.node_count; value; value--) {
-        follows_masks &= !p->of[value].is_mask;
+        follows_masks &= !p->of[value].is_mask || !graph->nodes[value]->kind;
         p->of[value].skips &= follows_masks;
         p->first_to_skip = p->of[value].skips ? value : p->first_to_skip;
+    }
+}
+
+static void number_needs(const analysis *a)
+{
+    qrt_token_use *of = a->padding->of;
+    for (qrt_value value = 1; value <= a->graph->info.node_count; value++) {
+        if (!of[value].skips)
+            continue;
+        qrt_value same = value - 1;
+        while (same && !(of[same].skips && of[same].need == of[value].need))
+            same--;
+        of[value].need_number = same ? of[same].need_number : (uint32_t)a->padding->need_count++;
     }
 }
 
@@ -255,7 +329,7 @@ static void analyse(analysis *a)
         operand_at(attention, QRT_INPUT_MASK) || operand_at(attention, QRT_INPUT_BIAS);
     for (size_t i = info->output_count; i--;) {
         const qrt_value value = info->outputs[i].value;
-        a->states[value].need = everywhere;
+        a->states[value].axes = everywhere;
         a->states[value].is_read_unsummed = true;
         if (is_masked && follows_attention(a, value) && leads_with_tokens(a, value))
             a->padding->kept_by = value;
@@ -264,6 +338,7 @@ static void analyse(analysis *a)
         if (a->graph->nodes[value]->kind)
             visit(a, value);
     conclude(a);
+    number_needs(a);
 }
 
 qrt_status qrt_find_padding(const qrt_graph *graph, qrt_padding **out)

@@ -73,3 +73,21 @@ bool qrt_shapes_are_equal(const qrt_shapes *shapes, qrt_value a, qrt_value b)
     return first->rank == second->rank &&
            !memcmp(first->lengths, second->lengths, (size_t)first->rank * sizeof(qrt_length));
 }
+
+int qrt_result_axis(const qrt_graph *graph, const qrt_node *node, size_t operand, int axis)
+{
+    const qrt_axis_query query = {operand, axis,
+                                  graph->nodes[node->operands[operand]]->info.form->rank,
+                                  node->info.form->rank};
+    if (qrt_node_is(node, "permute")) {
+        const qrt_axis_list *order = node->plan;
+        int to = 0;
+        while (order->items[to] != axis)
+            to++;
+        return to;
+    }
+    if (node->info.is_view)
+        return qrt_node_is(node, "reshape") ? QRT_NO_AXIS : qrt_every_axis(NULL, &query);
+    return qrt_class_of(node)->independent_axis ? node->op->type->independent_axis(node->op, &query)
+                                                : QRT_NO_AXIS;
+}

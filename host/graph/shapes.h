@@ -33,4 +33,13 @@ static inline int qrt_axis_attribute(const json_t *value, int rank)
     return axis < 0 ? axis + rank : axis;
 }
 
+static inline int qrt_sliced_axis(const qrt_node *node)
+{
+    return qrt_axis_attribute(json_object_get(node->attributes, "axis"), node->info.form->rank);
+}
+
+/* The axis of the node's result that an axis of an operand becomes, as an op's `independent_axis`
+ * says, or QRT_NO_AXIS. A slice may shorten it. A reshape has no such rule. */
+int qrt_result_axis(const qrt_graph *graph, const qrt_node *node, size_t operand, int axis);
+
 #endif

@@ -65,3 +65,74 @@ def test_only_a_causal_mask_is_read_as_one(mask, is_causal):
     model = qrt.from_torch(Attend().eval(), (x,))
     assert attentions(model)[0].attributes["causal"] == is_causal
     np.testing.assert_allclose(model(x), Attend()(x), atol=1e-5)
+
+
+class WithStates(torch.nn.Module):
+    """Also gives every block's tokens, so that none is skipped."""
+
+    def __init__(self, ranker):
+        super().__init__()
+        self.ranker = ranker
+
+    def forward(self, *inputs):
+        states = []
+        with self.ranker.blocks[-1].register_forward_hook(lambda _, __, y: states.append(y)):
+            return self.ranker(*inputs), states[0]
+
+
+LAYERS = {
+    "float": {"precision": "float"},
+    "dynamic": {"precision": "dynamic", "equalize": "never"},
+    "static": {"precision": "int8", "equalize": "never"},
+    "4-bit": {"precision": "dynamic", "weight_bits": 4, "group_size": 16, "equalize": "never"},
+}
+
+
+@pytest.mark.parametrize("name", ["sasrec", "hstu"])
+def test_skipping_changes_no_bit_in_any_kind_of_layer(name):
+    module = getattr(models, name)(**SIZES)
+    batches = [module.inputs(16)]
+    imported = [qrt.from_torch(each.eval(), batches[0]) for each in (module, WithStates(module))]
+    for kind, rule in LAYERS.items():
+        rules = [qrt.Rule(op="linear", **rule)]
+        skipping, whole = (
+            qrt.quantize_model(m, batches, rules=rules, min_snr_db=0) for m in imported
+        )
+        for batch in (1, 13, 50):
+            inputs = module.inputs(batch, batch)
+            wanted = whole(*inputs, device="cpu")[0]
+            assert np.array_equal(skipping(*inputs, device="cpu"), wanted), kind
+
+
+class Picker(torch.nn.Module):
+    def __init__(self, pick):
+        super().__init__()
+        torch.manual_seed(0)
+        self.pick = pick
+        self.first, self.second = torch.nn.Linear(16, 16), torch.nn.Linear(16, 16)
+
+    def forward(self, x, last):
+        h = self.first(x.tanh()).unflatten(2, (2, 8)).transpose(1, 2)
+        h = F.scaled_dot_product_attention(h, h, h, is_causal=True).transpose(1, 2).flatten(2)
+        return self.pick(self.second(h), last)
+
+
+@pytest.mark.parametrize(
+    "pick",
+    [
+        lambda h, last: h[torch.arange(h.size(0)), last],
+        lambda h, last: h.gather(1, last.view(-1, 1, 1).expand(-1, -1, 16)).squeeze(1),
+    ],
+)
+def test_only_the_gathered_token_and_its_keys_are_computed(pick):
+    """Static layers count the values that they compute."""
+    module = Picker(pick).eval()
+    x, last = torch.randn(3, 30, 16), torch.tensor([4, 29, 0])
+    model = qrt.from_torch(module, (x, last))
+    np.testing.assert_allclose(model(x, last, device="cpu"), module(x, last).detach(), atol=1e-6)
+    rules = [qrt.Rule(op="linear", precision="int8")]
+    small = qrt.quantize_model(model, [(x, last)], rules=rules, min_snr_db=0)
+    small(x, last, device="cpu")
+    assert sorted(each.total // 16 for each in small.saturation().values()) == [3, 5 + 30 + 1]
+    with pytest.raises(IndexError):
+        model(x, last + 1, device="cpu")

@@ -115,11 +115,11 @@ bool qrt_widen_to_seen_keys(const qrt_op *op, qrt_tensor *const *inputs, size_t 
         mask.allowed.head || mask.bias.head ? (size_t)inputs[QRT_INPUT_QUERY]->info.shape[2] : 1;
     const qrt_token_range queries = *range;
     for (size_t head = 0; head < heads; head++)
-        for (size_t query = queries.first; query < queries.end; query++) {
-            if (range->end - range->first == mask.keys)
+        for (size_t query = queries.end; query-- > queries.first;) {
+            if (!range->first && (mask.causal || range->end == mask.keys))
                 break;
-            if (query > queries.first &&
-                qrt_attention_rows_are_equal(&mask, head, query - 1, query))
+            if (query + 1 < queries.end &&
+                qrt_attention_rows_are_equal(&mask, head, query, query + 1))
                 continue;
             const qrt_key_range seen = qrt_attention_biases(&mask, head, query, scratch);
             if (seen.first < seen.end)

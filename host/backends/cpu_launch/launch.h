@@ -85,6 +85,10 @@ void qrt_host_run_tasks(qrt_queue *queue, qrt_task task, void *arg, size_t count
 void qrt_host_run_range(qrt_queue *queue, const qrt_work *work, qrt_range_kernel kernel,
                         const void *args, size_t count, size_t grain);
 
+/* For a linear layer whose launch has `needed`: calls `run` on matrices that hold those rows. */
+qrt_status qrt_host_run_needed_rows(qrt_queue *queue, const qrt_launch *launch,
+                                    qrt_status (*run)(qrt_queue *queue, const qrt_launch *launch));
+
 /* Plans a linear or convolution layer once, and runs it `count` times. `after`, if not NULL,
  * follows each run. It may run this same layer at this shape, but nothing else that uses the
  * scratch. */

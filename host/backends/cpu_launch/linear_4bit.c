@@ -56,6 +56,8 @@ static void run_turn(qrt_queue *queue, const qrt_work *work, const qrt_4bit_args
 
 static qrt_status run(qrt_queue *queue, const qrt_launch *launch)
 {
+    if (launch->needed)
+        return qrt_host_run_needed_rows(queue, launch, run);
     const qrt_linear_4bit_op *op = (const qrt_linear_4bit_op *)launch->op;
     const void *strips = ((const packed_strips *)launch->prepared)->data;
     qrt_4bit_args args = {.weights = strips ? strips : op->weights->info.data,

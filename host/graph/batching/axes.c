@@ -70,20 +70,6 @@ static qrt_fact follow_expand(const qrt_prover *p, const view *v)
                : qrt_not_proved(v->value);
 }
 
-int qrt_permuted_axis(const qrt_node *node, int axis)
-{
-    const json_t *order = json_object_get(node->attributes, "order");
-    int to = 0;
-    while (qrt_axis_attribute(json_array_get(order, (size_t)to), node->info.form->rank) != axis)
-        to++;
-    return to;
-}
-
-int qrt_sliced_axis(const qrt_node *node)
-{
-    return qrt_axis_attribute(json_object_get(node->attributes, "axis"), node->info.form->rank);
-}
-
 /* Along the samples, it may take whole blocks. */
 static qrt_fact follow_slice(const qrt_prover *p, const view *v)
 {
@@ -113,16 +99,8 @@ static qrt_fact follow_view(const qrt_prover *p, qrt_value value, const qrt_fact
     if (qrt_node_is(node, "reshape"))
         return follow_reshape(p, &v);
     if (qrt_node_is(node, "permute"))
-        return along(x, qrt_permuted_axis(node, x->axis), x->blocks);
+        return along(x, qrt_result_axis(p->graph, node, 0, x->axis), x->blocks);
     return qrt_node_is(node, "slice") ? follow_slice(p, &v) : qrt_not_proved(value);
-}
-
-static int result_axis(const qrt_prover *p, qrt_value value, size_t operand, int axis)
-{
-    const qrt_node *node = p->graph->nodes[value];
-    const qrt_axis_query query = {operand, axis, p->shapes.of[node->operands[operand]].rank,
-                                  p->shapes.of[value].rank};
-    return node->op->type->independent_axis(node->op, &query);
 }
 
 /* A shared operand must not differ from one position of the result's axis to the next. */
@@ -130,7 +108,8 @@ static bool is_same_along(const qrt_prover *p, qrt_value value, size_t operand, 
 {
     const qrt_shape *shape = &p->shapes.of[p->graph->nodes[value]->operands[operand]];
     for (int own = 0; own < shape->rank; own++)
-        if (result_axis(p, value, operand, own) == axis && shape->lengths[own] != p->one)
+        if (qrt_result_axis(p->graph, p->graph->nodes[value], operand, own) == axis &&
+            shape->lengths[own] != p->one)
             return false;
     return true;
 }
@@ -145,7 +124,7 @@ static qrt_fact follow_op(const qrt_prover *p, qrt_value value, const qrt_fact *
         const qrt_fact *x = operands[i];
         if (x->relation != QRT_SAMPLED)
             continue;
-        const int axis = result_axis(p, value, i, x->axis);
+        const int axis = qrt_result_axis(p->graph, node, i, x->axis);
         if (axis < 0 ||
             p->shapes.of[node->operands[i]].lengths[x->axis] != p->shapes.of[value].lengths[axis])
             return qrt_not_proved(value);

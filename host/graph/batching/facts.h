@@ -59,10 +59,6 @@ bool qrt_keeps_vector(const qrt_graph *graph, const qrt_node *node);
 
 bool qrt_names_varying_size(const qrt_prover *p, const qrt_node *node);
 
-/* Where a "permute" puts that axis, and the axis that a "slice" cuts. */
-int qrt_permuted_axis(const qrt_node *node, int axis);
-int qrt_sliced_axis(const qrt_node *node);
-
 /* sequences.c: for after the samples are proved independent. It changes `varies`. */
 qrt_status qrt_prove_padding(const qrt_prover *p);
 

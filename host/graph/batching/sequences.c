@@ -77,16 +77,11 @@ static int result_axis(const analysis *a, qrt_value value, size_t operand, int a
 {
     const qrt_node *node = a->p->graph->nodes[value];
     const qrt_value x = node->operands[operand];
-    const qrt_axis_query query = {operand, axis, shape_of(a, x)->rank, shape_of(a, value)->rank};
     if (qrt_node_is(node, "reshape"))
         return reshaped_axis(a, value, x, axis);
-    if (qrt_node_is(node, "permute"))
-        return qrt_permuted_axis(node, axis);
-    if (node->info.is_view || (qrt_node_is(node, "cumsum") && has_sequence_at(a, x, axis)))
-        return qrt_every_axis(NULL, &query);
-    return node->op && node->op->type->independent_axis
-               ? node->op->type->independent_axis(node->op, &query)
-               : QRT_NO_AXIS;
+    if (qrt_node_is(node, "cumsum") && has_sequence_at(a, x, axis))
+        return axis;
+    return qrt_result_axis(a->p->graph, node, operand, axis);
 }
 
 static bool keeps_zeros(const analysis *a, qrt_value value)

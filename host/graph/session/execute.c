@@ -123,25 +123,24 @@ static qrt_status run_watched(qrt_session *session)
     return QRT_OK;
 }
 
-/* `*needed` is found when the first node that can use it comes. A warm-up computes every token, so
- * that it reserves the memory for any request of its shape. */
+/* The needed rows are found when the first node that can use them comes. A warm-up computes every
+ * token, so that it reserves the memory for any request of its shape. */
 static qrt_status run_without_padding(qrt_session *session, const qrt_request *request,
-                                      qrt_value value, bool waits, const qrt_needed_rows **needed)
+                                      qrt_value value, bool waits)
 {
     qrt_plan *plan = session->plan;
     qrt_step *step = &plan->steps[value];
-    if (value == plan->tokens.first_to_skip && !request->is_warm_up) {
-        QRT_TRY(qrt_stream_finish(session->stream));
-        *needed = qrt_find_needed_rows(plan);
-    }
-    const qrt_token_use *use = *needed ? &plan->model->padding->of[value] : NULL;
-    if (!use || !use->skips)
+    if (!plan->tokens.first_to_skip || request->is_warm_up)
         return run_and_check(session, step, waits);
-    session->stream->needed = *needed;
+    if (value == plan->tokens.first_to_skip) {
+        QRT_TRY(qrt_stream_finish(session->stream));
+        qrt_find_needed_rows(plan);
+    }
+    const qrt_needed_rows *needed = session->stream->needed = qrt_needed_rows_of(plan, value);
     const qrt_status status = run_and_check(session, step, waits);
     session->stream->needed = NULL;
-    if (status == QRT_OK && use->reads == QRT_READS_WEIGHTED)
-        qrt_zero_padding(*needed, &step->value.tensor.info);
+    if (status == QRT_OK && needed && plan->model->padding->of[value].reads == QRT_READS_WEIGHTED)
+        qrt_zero_padding(needed, &step->value.tensor.info);
     return status;
 }
 
@@ -152,11 +151,10 @@ static qrt_status run_steps(qrt_session *session, const qrt_request *request, bo
     if (session->watcher)
         return run_watched(session);
     const qrt_plan *plan = session->plan;
-    const qrt_needed_rows *needed = NULL;
     bool has_pending = false;
     for (const qrt_value *value = plan->order; *value; value++) {
         qrt_step *step = &plan->steps[*value];
-        const qrt_status status = run_without_padding(session, request, *value, waits, &needed);
+        const qrt_status status = run_without_padding(session, request, *value, waits);
         if (status != QRT_OK && !(request->ignores_bad_data && is_bad_data(status))) {
             *is_unnamed = has_pending && is_bad_data(status);
             return *is_unnamed ? status : qrt_in_node(&step->node->info, status);

@@ -102,7 +102,7 @@ void qrt_plan_release(qrt_plan *plan)
         return;
     for (size_t i = 0; i < QRT_MAX_DEVICES; i++)
         qrt_buffer_release(plan->arenas[i].buffer);
-    free(plan->tokens.ranges);
+    free(plan->tokens.needed);
     qrt_model_release(plan->model);
     free(plan);
 }

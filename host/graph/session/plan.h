@@ -73,9 +73,10 @@ typedef struct qrt_arena {
 /* The tokens that a request needs, for a model that can skip padding. */
 typedef struct qrt_tokens {
     qrt_value first_to_skip; /* QRT_NO_VALUE if this plan cannot skip padding. */
-    qrt_needed_rows needed;
-    qrt_token_range *ranges; /* Starts a block of `capacity` bytes, which holds the other arrays. */
+    /* By need_number. It starts a block of `capacity` bytes, which holds the other arrays. */
+    qrt_needed_rows *needed;
     size_t capacity;
+    qrt_token_range *ranges; /* Those of each need in turn, as with `rows`. */
     int32_t *rows;
     float *biases;
     qrt_value *readers; /* Ends with QRT_NO_VALUE. */
@@ -126,8 +127,11 @@ qrt_status qrt_plan_operands(qrt_plan *plan);
 qrt_status qrt_plan_memory(qrt_plan *plan);
 qrt_status qrt_plan_tokens(qrt_plan *plan);
 
-/* Reads the masks, once they have been computed. NULL means that every token is needed. */
-const qrt_needed_rows *qrt_find_needed_rows(qrt_plan *plan);
+/* Reads the masks, once they have been computed, and fills in `tokens.needed`. */
+void qrt_find_needed_rows(qrt_plan *plan);
+
+/* After that, the rows that a value must have. NULL means all. */
+const qrt_needed_rows *qrt_needed_rows_of(const qrt_plan *plan, qrt_value value);
 
 /* Zeroes the padded tokens of a float32 [samples][length][columns] on the host. */
 void qrt_zero_padding(const qrt_needed_rows *needed, const qrt_form *tensor);

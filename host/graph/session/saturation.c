@@ -1,6 +1,7 @@
 #include "graph/session/saturation.h"
 
 #include "core/float_mode.h"
+#include "core/reshape.h"
 #include "graph/session/session.h"
 
 /* A node that gives the real values of its operand unchanged. */
@@ -95,13 +96,44 @@ void qrt_choose_counted_ends(qrt_plan *plan)
     }
 }
 
+/* The tokens lie along the first two axes, or along the first alone. */
+static qrt_tensor needed_tokens(const qrt_tensor *codes, const qrt_needed_rows *needed,
+                                size_t sample)
+{
+    qrt_tensor part = {.info = codes->info};
+    const qrt_token_range range = needed->ranges[sample];
+    const bool is_merged = (size_t)part.info.shape[0] == needed->samples * needed->length;
+    const size_t first = range.first + (is_merged ? sample * needed->length : 0);
+    int64_t offset = is_merged ? 0 : qrt_form_slice(&part.info, 0, (int64_t)sample, 1, 1);
+    offset += qrt_form_slice(&part.info, !is_merged, (int64_t)first,
+                             (int64_t)(range.end - range.first), 1);
+    qrt_tensor_point(&part, codes->buffer,
+                     codes->offset + offset * (int64_t)qrt_dtype_bytes(part.info.dtype));
+    return part;
+}
+
 qrt_status qrt_count_saturation(qrt_stream *stream, qrt_step *step)
 {
     qrt_saturation_counter *counter = &step->saturation;
-    if (!counter->end_count)
+    const qrt_tensor *codes = &step->value.tensor;
+    const qrt_needed_rows *needed = stream->needed;
+    if (!counter->makes_codes)
         return QRT_OK;
     counter->in_this_run = 0;
-    return qrt_stream_count_ends(stream, &step->value.tensor, counter->ends, &counter->in_this_run);
+    counter->values_in_this_run = (uint64_t)codes->info.count;
+    if (needed)
+        counter->values_in_this_run =
+            counter->values_in_this_run / (needed->samples * needed->length) * needed->count;
+    if (!counter->end_count)
+        return QRT_OK;
+    if (!needed)
+        return qrt_stream_count_ends(stream, codes, counter->ends, &counter->in_this_run);
+    for (size_t sample = 0; sample < needed->samples; sample++) {
+        const qrt_tensor tokens = needed_tokens(codes, needed, sample);
+        if (tokens.info.count)
+            QRT_TRY(qrt_stream_count_ends(stream, &tokens, counter->ends, &counter->in_this_run));
+    }
+    return QRT_OK;
 }
 
 void qrt_commit_saturation(qrt_plan *plan)
@@ -112,7 +144,7 @@ void qrt_commit_saturation(qrt_plan *plan)
         if (!counter->makes_codes)
             continue;
         /* In this order, a reader never sees more saturated values than values. */
-        counter->total += (uint64_t)step->value.tensor.info.count;
+        counter->total += counter->values_in_this_run;
         if (counter->in_this_run)
             counter->saturated += counter->in_this_run;
     }

@@ -15,7 +15,7 @@ typedef struct qrt_saturation_counter {
     /* How many ends of the code range mean clipping. If there is one, `ends` holds it twice. */
     int end_count;
     int32_t ends[2];
-    uint64_t in_this_run;
+    uint64_t in_this_run, values_in_this_run;
     _Atomic uint64_t saturated, total; /* Other threads may read them during a run. */
 } qrt_saturation_counter;
 
@@ -25,7 +25,8 @@ struct qrt_step;
 /* Sets up the counters of a new plan. */
 void qrt_choose_counted_ends(struct qrt_plan *plan);
 
-/* Call it once the step is enqueued, while its codes are in the cache. */
+/* Call it once the step is enqueued, while its codes are in the cache. Only the
+ * stream's needed rows count, since the others hold stale memory. */
 qrt_status qrt_count_saturation(qrt_stream *stream, struct qrt_step *step);
 
 /* Adds a run that has succeeded to the totals. */

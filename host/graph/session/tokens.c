@@ -66,25 +66,82 @@ static bool include_keys(qrt_plan *plan, const qrt_node *node, size_t sample,
     return qrt_widen_to_seen_keys(node->op, inputs, sample, range, plan->tokens.biases);
 }
 
-static qrt_token_range find_range(qrt_plan *plan, size_t sample)
+/* The gather itself refuses an index that lies outside. */
+static void include_index(qrt_token_range *range, int64_t token, size_t length)
 {
-    const qrt_token_use *of = plan->model->padding->of;
-    const qrt_tokens *t = &plan->tokens;
-    qrt_token_range range = {0};
-    for (const qrt_value *reader = t->readers; *reader; reader++)
-        if (of[*reader].reads == QRT_READS_SLICE)
-            include_slice(plan, &plan->steps[*reader], &range);
-        else if (of[*reader].selector)
-            include_selected(&plan->steps[of[*reader].selector].value.tensor.info,
-                             of[*reader].reads, sample, &range);
-    /* The keys that a needed token sees are needed, and are queries in the layer before. */
+    if ((uint64_t)token < length)
+        include(range, (size_t)token, (size_t)token + 1);
+}
+
+static void include_rows(const qrt_form *indices, const qrt_needed_rows *all,
+                         qrt_token_range *ranges)
+{
+    for (int64_t i = 0; i < indices->count; i++) {
+        const uint64_t row = (uint64_t)qrt_vector_integer(indices, i);
+        if (row < all->samples * all->length)
+            include_index(&ranges[row / all->length], (int64_t)(row % all->length), all->length);
+    }
+}
+
+static void include_positions(const qrt_form *indices, size_t sample, size_t length,
+                              qrt_token_range *range)
+{
+    const int64_t *strides = indices->strides;
+    const int64_t columns = strides[2] ? indices->shape[2] : QRT_MIN(indices->shape[2], 1);
+    for (int64_t i = 0; (int64_t)sample < indices->shape[0] && i < indices->shape[1]; i++)
+        for (int64_t j = 0; j < columns; j++) {
+            const int64_t at = (int64_t)sample * strides[0] + i * strides[1] + j * strides[2];
+            include_index(range, qrt_integer_at(indices->data, indices->dtype, at), length);
+        }
+}
+
+static void include_read(const qrt_plan *plan, qrt_value reader, const qrt_needed_rows *all,
+                         qrt_token_range *ranges)
+{
+    const qrt_token_use *use = &plan->model->padding->of[reader];
+    const qrt_form *selector = &plan->steps[use->selector].value.tensor.info;
+    if (use->reads == QRT_READS_ROWS) {
+        include_rows(selector, all, ranges);
+        return;
+    }
+    for (size_t sample = 0; sample < all->samples; sample++)
+        if (use->reads == QRT_READS_SLICE)
+            include_slice(plan, &plan->steps[reader], &ranges[sample]);
+        else if (use->reads == QRT_READS_POSITIONS)
+            include_positions(selector, sample, all->length, &ranges[sample]);
+        else
+            include_selected(selector, use->reads, sample, &ranges[sample]);
+}
+
+/* The keys that a needed token sees are needed, and are queries in the layer before. */
+static void include_all_keys(qrt_plan *plan, size_t sample, qrt_token_range *range)
+{
     for (bool has_grown = true; has_grown;) {
         has_grown = false;
-        for (const qrt_value *reader = t->readers; *reader; reader++)
-            if (of[*reader].reads == QRT_READS_KEYS)
-                has_grown |= include_keys(plan, plan->steps[*reader].node, sample, &range);
+        for (const qrt_value *reader = plan->tokens.readers; *reader; reader++)
+            if (plan->model->padding->of[*reader].reads == QRT_READS_KEYS)
+                has_grown |= include_keys(plan, plan->steps[*reader].node, sample, range);
     }
-    return range;
+}
+
+static void find_rows(qrt_plan *plan, qrt_need need, size_t number)
+{
+    const qrt_tokens *t = &plan->tokens;
+    qrt_needed_rows *needed = &t->needed[number];
+    qrt_token_range *ranges = t->ranges + number * needed->samples;
+    int32_t *rows = t->rows + number * needed->samples * needed->length;
+    memset(ranges, 0, needed->samples * sizeof *ranges);
+    for (const qrt_value *reader = t->readers; *reader; reader++)
+        if (plan->model->padding->of[*reader].reader_bit & need)
+            include_read(plan, *reader, needed, ranges);
+    size_t count = 0;
+    for (size_t sample = 0; sample < needed->samples; sample++) {
+        if (need & QRT_NEEDS_KEYS)
+            include_all_keys(plan, sample, &ranges[sample]);
+        for (size_t token = ranges[sample].first; token < ranges[sample].end; token++)
+            rows[count++] = (int32_t)(sample * needed->length + token);
+    }
+    *needed = (qrt_needed_rows){needed->samples, needed->length, ranges, rows, count};
 }
 
 /* Skipping leaves stale memory, so all that reads or writes it must be on the host. */
@@ -114,34 +171,40 @@ qrt_status qrt_plan_tokens(qrt_plan *plan)
     const size_t samples = (size_t)form->shape[0], length = (size_t)form->shape[1];
     if (!form->count || samples * length > INT32_MAX)
         return QRT_OK;
-    const size_t bytes = samples * (sizeof(qrt_token_range) + length * sizeof(int32_t)) +
-                         length * sizeof(float) +
-                         (plan->graph->info.node_count + 1) * sizeof(qrt_value);
+    const size_t needs = padding->need_count;
+    const size_t bytes =
+        needs * (sizeof *t->needed + samples * (sizeof *t->ranges + length * sizeof *t->rows)) +
+        length * sizeof(float) + (plan->graph->info.node_count + 1) * sizeof(qrt_value);
     if (bytes > t->capacity) {
-        free(t->ranges);
-        t->capacity = (t->ranges = qrt_malloc(1, bytes)) ? bytes : 0;
-        if (!t->ranges)
+        free(t->needed);
+        t->capacity = (t->needed = qrt_malloc(1, bytes)) ? bytes : 0;
+        if (!t->needed)
             return QRT_ERR_MEMORY;
     }
-    t->rows = (int32_t *)(t->ranges + samples);
-    t->biases = (float *)(t->rows + samples * length);
+    t->ranges = (qrt_token_range *)(t->needed + needs);
+    t->rows = (int32_t *)(t->ranges + needs * samples);
+    t->biases = (float *)(t->rows + needs * samples * length);
     t->readers = (qrt_value *)(t->biases + length);
-    t->needed = (qrt_needed_rows){samples, length, t->ranges, t->rows, 0};
+    for (size_t i = 0; i < needs; i++)
+        t->needed[i] = (qrt_needed_rows){.samples = samples, .length = length};
     t->first_to_skip = may_skip(plan, t->readers) ? padding->first_to_skip : QRT_NO_VALUE;
     return QRT_OK;
 }
 
-const qrt_needed_rows *qrt_find_needed_rows(qrt_plan *plan)
+void qrt_find_needed_rows(qrt_plan *plan)
 {
-    qrt_tokens *t = &plan->tokens;
-    qrt_needed_rows *needed = &t->needed;
-    needed->count = 0;
-    for (size_t sample = 0; sample < needed->samples; sample++) {
-        const qrt_token_range range = t->ranges[sample] = find_range(plan, sample);
-        for (size_t token = range.first; token < range.end; token++)
-            t->rows[needed->count++] = (int32_t)(sample * needed->length + token);
-    }
-    return needed->count < needed->samples * needed->length ? needed : NULL;
+    const qrt_padding *padding = plan->model->padding;
+    size_t found = 0;
+    for (const qrt_token_use *use = padding->of; found < padding->need_count; use++)
+        if (use->skips && use->need_number == found)
+            find_rows(plan, use->need, found++);
+}
+
+const qrt_needed_rows *qrt_needed_rows_of(const qrt_plan *plan, qrt_value value)
+{
+    const qrt_token_use *use = &plan->model->padding->of[value];
+    const qrt_needed_rows *needed = &plan->tokens.needed[use->need_number];
+    return use->skips && needed->count < needed->samples * needed->length ? needed : NULL;
 }
 
 void qrt_zero_padding(const qrt_needed_rows *needed, const qrt_form *tensor)

@@ -43,6 +43,7 @@ class SASRecBlock(nn.Module):
         super().__init__()
         self.attention_norm = nn.LayerNorm(dim, eps=1e-8)
         self.attention = nn.MultiheadAttention(dim, heads)
+        nn.init.normal_(self.attention.in_proj_bias, std=0.1)
         self.forward_norm = nn.LayerNorm(dim, eps=1e-8)
         self.feed_forward = nn.Sequential(nn.Conv1d(dim, dim, 1), nn.ReLU(), nn.Conv1d(dim, dim, 1))
 

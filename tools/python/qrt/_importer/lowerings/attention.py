@@ -28,6 +28,7 @@ class Scores:
     bias: Value | None = None
     causal: bool = False
     weights: str = "softmax"
+    gain: float = 1  # Multiplies the weights.
     has_lowered_fill: bool = False  # Another mask would no longer compare with it as it did.
 
 
@@ -99,6 +100,7 @@ def fused_attention(b: Builder, s: Scores, value: Value) -> Value | None:
         causal=s.causal or causal,
         weights=None if s.weights == "softmax" else s.weights,
     )
+    y = b.scaled(y, s.gain)
     return b.transpose(y, 1, 2) if query.rank == 4 else b.reshape(y, (*shape[:2], shape[3]))
 
 
@@ -187,28 +189,24 @@ def _kept_and_mask(b: Builder, x: Value) -> tuple[Value, Value] | None:
     return None
 
 
-def _pointwise(b: Builder, x: Value, depth: int = 4) -> tuple[Scores, float] | None:
-    """For the SiLU of scores, which may be masked, and the factor that multiplies it."""
+def _pointwise(b: Builder, x: Value, depth: int = 4) -> Scores | None:
+    """For the SiLU of scores, which may then be scaled and masked."""
     if x.op == "silu":
         s = _scores(b, _input(x))
-        return (replace(s, weights="silu"), 1) if s else None
+        return s and replace(s, weights="silu")
     if depth and (factor := _factor(x)) is not None:
-        found = _pointwise(b, _input(x), depth - 1)
-        return found and (found[0], found[1] * factor)
-    if depth and (pair := _kept_and_mask(b, x)) and (found := _pointwise(b, pair[0], depth - 1)):
-        s, mask = found[0], pair[1]
-        return replace(s, mask=b.binary("logical_and", s.mask, mask) if s.mask else mask), found[1]
+        s = _pointwise(b, _input(x), depth - 1)
+        return s and replace(s, gain=s.gain * factor)
+    if depth and (pair := _kept_and_mask(b, x)) and (s := _pointwise(b, pair[0], depth - 1)):
+        return replace(s, mask=b.binary("logical_and", s.mask, pair[1]) if s.mask else pair[1])
     return None
 
 
 def recognize_attention(b: Builder, weights: Value, value: Value) -> Value | None:
     """weights @ value as one op, if the weights are a softmax or a SiLU of scores."""
     weights = _without_nan_guard(weights)
-    if weights.op == "softmax" and not (weights.attributes["axis"] + 1) % weights.rank:
-        s, factor = _scores(b, _input(weights)), 1.0
-    else:
-        s, factor = _pointwise(b, weights) or (None, 1)
+    is_softmax = weights.op == "softmax" and not (weights.attributes["axis"] + 1) % weights.rank
+    s = _scores(b, _input(weights)) if is_softmax else _pointwise(b, weights)
     if not s or weights.shape != (*s.query.shape[:-1], s.key.shape[-2]):
         return None
-    fused = fused_attention(b, s, value)
-    return fused and b.scaled(fused, factor)
+    return fused_attention(b, s, value)

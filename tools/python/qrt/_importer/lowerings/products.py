@@ -126,12 +126,23 @@ def einsum(b: Builder, equation: str, tensors: Sequence[Value], path: Any = None
         result = "..." + "".join(sorted(c for c in terms if c.isalpha() and terms.count(c) == 1))
     operands: list[Labelled] = []
     lengths: dict[str, Size] = {}
-    for x, term in zip(tensors, terms.split(","), strict=True):
-        labels = labels_of(term, x.rank)
+    labelled = [
+        (x, labels_of(term, x.rank)) for x, term in zip(tensors, terms.split(","), strict=True)
+    ]
+    # A single head stays, so that attention has the same form as with several.
+    heads = set(result).intersection(
+        *(
+            {n for n, size in zip(labels, x.shape, strict=True) if size == 1 and not x.is_constant}
+            for x, labels in labelled
+        )
+    )
+    for x, labels in labelled:
         if len(set(labels)) < len(labels):
             raise UnsupportedError("of a diagonal")
-        # Axes of length 1 are dropped, which lets them broadcast.
-        kept = {label: n for label, n in zip(labels, x.shape, strict=True) if n != 1}
+        # Other axes of length 1 are dropped, which lets them broadcast.
+        kept = {
+            label: n for label, n in zip(labels, x.shape, strict=True) if n != 1 or label in heads
+        }
         operands.append((b.reshape(x, list(kept.values())), list(kept)))
         lengths = dict.fromkeys(labels, 1) | lengths | kept
     hidden = sum(not label.isalpha() for label in lengths)
