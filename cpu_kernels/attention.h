@@ -2,6 +2,7 @@
 #ifndef QRT_CPU_KERNELS_ATTENTION_H
 #define QRT_CPU_KERNELS_ATTENTION_H
 
+#include "cpu_kernels/functions.h"
 #include "cpu_kernels/kernels.h"
 
 /* Strides are in elements. In a mask or a bias, `position` is the query and `column` the key. */
@@ -24,6 +25,7 @@ typedef struct qrt_attention_args {
     float *y; /* [query][head][value_depth] */
     size_t heads, kv_group_size, depth, value_depth;
     float scale;
+    bool int16;                                          /* The products are of rounded rows. */
     size_t first_query, end_query, first_head, end_head; /* The part. */
     float *scratch; /* qrt_attention_scratch() floats, aligned to 64 bytes. */
 } qrt_attention_args;
@@ -33,9 +35,54 @@ typedef struct qrt_attention_args {
 /* The vector kernels compute the biases of this many queries before they transpose them. */
 #define QRT_ATTENTION_BIAS_ROWS ((size_t)16)
 
-static inline size_t qrt_attention_scratch(size_t keys, size_t depth, size_t value_depth)
+/* A count of floats, rounded up to whole cache lines. */
+static inline size_t qrt_whole_lines(size_t floats)
 {
-    return (2 * keys + depth + value_depth) * QRT_ATTENTION_BLOCK + keys * QRT_ATTENTION_BIAS_ROWS;
+    return (floats + 15) / 16 * 16;
+}
+
+static inline size_t qrt_attention_widest_row(const qrt_attention_args *a)
+{
+    return qrt_whole_lines(a->depth > a->value_depth ? a->depth : a->value_depth);
+}
+
+/* The floats that one block of queries works in. */
+static inline size_t qrt_attention_block_scratch(const qrt_attention_args *a)
+{
+    return (2 * a->mask.keys + a->depth + qrt_attention_widest_row(a)) * QRT_ATTENTION_BLOCK +
+           a->mask.keys * QRT_ATTENTION_BIAS_ROWS;
+}
+
+/* With int16, the scratch goes on with `spare` words, and then `group` for each head of keys. */
+typedef struct qrt_int16_layout {
+    size_t pairs;                  /* Of keys. */
+    size_t key_pitch, value_pitch; /* The words of one key, and of one pair's values. */
+    size_t spare, group;
+} qrt_int16_layout;
+
+static inline qrt_int16_layout qrt_int16_layout_of(const qrt_attention_args *a)
+{
+    qrt_int16_layout l = {(a->mask.keys + 1) / 2, qrt_whole_lines((a->depth + 1) / 2),
+                          qrt_whole_lines(a->value_depth),
+                          .spare = 2 * qrt_attention_widest_row(a)};
+    l.group = qrt_whole_lines(l.pairs * (2 * l.key_pitch + l.value_pitch + 4));
+    return l;
+}
+
+/* The floats for a part of so many heads. */
+static inline size_t qrt_attention_scratch(const qrt_attention_args *a, size_t heads)
+{
+    const qrt_int16_layout l = qrt_int16_layout_of(a);
+    return qrt_attention_block_scratch(a) + (a->int16 ? l.spare + heads * l.group : 0);
+}
+
+/* The codes of queries and keys reach 2 to this power, so that no score leaves int32. */
+static inline int qrt_score_bits(size_t depth)
+{
+    int bits = QRT_MOST_SCORE_BITS;
+    while (bits > 1 && depth > (size_t)1 << (30 - 2 * bits))
+        bits--;
+    return bits;
 }
 
 void qrt_attention_scalar(const qrt_attention_args *args);

@@ -72,6 +72,16 @@ typedef enum qrt_total {
 #define QRT_EXP_LIMIT 87.0f
 /* A key is hidden from a query if its bias is this far below that of another. */
 #define QRT_ATTENTION_MASK_THRESHOLD 8192.0f
+/* Attention on int16. Codes reach 2 to the power of their bits, and a row's unit is at least that
+ * of a row whose greatest magnitude is the binade. */
+#define QRT_MOST_SCORE_BITS 12
+#define QRT_VALUE_BITS 11
+#define QRT_LEAST_ROW_BINADE 0x1p-64f
+/* A weight under exp(-32) is zero, so that none is subnormal once it is scaled. */
+#define QRT_LEAST_WEIGHT_LOG 32.0f
+/* With these steps, a weight's code fits int16, and the sum of its products with values int32. */
+#define QRT_STEP_OF_GREATEST 0x1.01p-15f
+#define QRT_STEP_OF_SUM 0x1.01p-20f
 #define QRT_LOG2_E 0x1.715476p+0f
 #define QRT_LN2_HIGH 0x1.62e430p-1f
 #define QRT_LN2_LOW (-0x1.05c610p-29f)

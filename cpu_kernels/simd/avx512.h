@@ -8,7 +8,8 @@
 #ifdef QRT_EMULATE_AVX512
 #include "cpu_kernels/simd/avx512_emulated.h"
 #define SIMD_OPAQUE(value) (void)(value)
-#define MULTIPLY_ADD(instruction, sums, a, b, by_intrinsic) ((sums) = (simd_int)(by_intrinsic))
+#define MULTIPLY_ADD(instruction, sums, a, b, by_intrinsic)                                        \
+    ((sums) = (__typeof__(sums))(by_intrinsic))
 #else
 #include <immintrin.h>
 #define SIMD_OPAQUE(value) __asm__("" : "+v"(value))

@@ -6,7 +6,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { SCALE, CAUSAL, WEIGHTS };
+enum { SCALE, CAUSAL, WEIGHTS, INT16 };
 
 static const char *const weight_names[] = {
     [QRT_WEIGH_BY_SOFTMAX] = "softmax", [QRT_WEIGH_BY_SILU] = "silu", NULL};
@@ -18,12 +18,17 @@ static const qrt_attribute attributes[] = {
                 .use = QRT_OPTIONAL},
     [WEIGHTS] = {"weights", QRT_ATTRIBUTE_ENUM, offsetof(qrt_attention_op, weights), QRT_OPTIONAL,
                  .names = weight_names},
+    [INT16] = {"int16", QRT_ATTRIBUTE_BOOL, offsetof(qrt_attention_op, int16), .use = QRT_OPTIONAL},
     {0},
 };
 
 static qrt_status init(qrt_op *op, const qrt_op_setup *setup)
 {
-    const float scale = ((qrt_attention_op *)op)->scale;
+    const qrt_attention_op *attention = (const qrt_attention_op *)op;
+    const float scale = attention->scale;
+    if (attention->int16 && attention->weights != QRT_WEIGH_BY_SOFTMAX)
+        return qrt_fail(QRT_ERR_ARGUMENT, "weights is \"%s\"; with int16 it must be \"softmax\"",
+                        weight_names[attention->weights]);
     return isfinite(scale) || !(setup->given >> SCALE & 1)
                ? QRT_OK
                : qrt_fail(QRT_ERR_ARGUMENT, "scale is %g; it must be finite", scale);
@@ -121,13 +126,15 @@ const qrt_op_class qrt_attention_class = {
         "The inputs and the result are [batch, length, heads, depth]. Several heads may share a\n"
         "key and a value. `mask` is True where a query may see a key. It and `bias` broadcast to\n"
         "[batch, heads, queries, keys]. A query that sees no key gives zeros.\n"
-        "With weights=\"silu\", the SiLU of each score takes the place of the softmax.",
+        "With weights=\"silu\", the SiLU of each score takes the place of the softmax.\n"
+        "With int16, each row is rounded to 12 or 13 bits, and the products are of integers.",
     .dtypes = QRT_SET(QRT_FLOAT32),
     .attributes = attributes,
     .input_names = {"query", "key", "value", "mask", "bias"},
     .required_inputs = 3,
     .operands = QRT_STRIDED_INPUTS,
     .size = sizeof(qrt_attention_op),
+    .role = QRT_ROLE_ATTENTION,
     .init = init,
     .shape = shape,
     .independent_axis = independent_axis,

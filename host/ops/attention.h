@@ -11,7 +11,7 @@ enum { QRT_WEIGH_BY_SOFTMAX, QRT_WEIGH_BY_SILU };
 typedef struct qrt_attention_op {
     qrt_op base;
     float scale; /* Infinity means the default. */
-    bool causal;
+    bool causal, int16;
     int weights;
 } qrt_attention_op;
 

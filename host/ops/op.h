@@ -64,6 +64,7 @@ typedef enum qrt_role {
     QRT_ROLE_LAYER,     /* Static: takes codes, and gives codes or floats. Dynamic: floats. */
     QRT_ROLE_RECURRENT, /* It takes and gives floats. Its weights can be those of a dynamic layer.
                          */
+    QRT_ROLE_ATTENTION, /* It takes and gives floats, and can round them to int16 within. */
     QRT_ROLE_LOOKUP,    /* Gives codes or floats. */
     QRT_ROLE_NORM,      /* Batch norm. Like the rest, it gives codes if it takes them. */
     QRT_ROLE_FUNCTION,  /* Its result has qparams of its own. */

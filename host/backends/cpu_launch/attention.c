@@ -7,10 +7,15 @@
 
 #include <string.h>
 
+/* The rounded keys and values of a part should stay in L2. */
+#define PART_WORDS ((size_t)64 << 10)
+/* So many parts for each task keep all tasks busy to the end. */
+#define PARTS_FOR_A_TASK 4
+
 typedef struct attention_job {
     void (*kernel)(const qrt_attention_args *args);
     const qrt_launch *launch;
-    size_t samples, queries, blocks, head_parts;
+    size_t samples, queries, block_queries, blocks, head_parts;
     qrt_task_scratch scratch;
     atomic_size_t next_part;
 } attention_job;
@@ -48,7 +53,8 @@ static qrt_attention_args args_of(const qrt_launch *launch, size_t sample)
                                .kv_group_size = (size_t)(y->shape[2] / key->shape[2]),
                                .depth = (size_t)key->shape[3],
                                .value_depth = (size_t)y->shape[3],
-                               .scale = qrt_attention_scale(launch->op, key->shape[3])};
+                               .scale = qrt_attention_scale(launch->op, key->shape[3]),
+                               .int16 = ((const qrt_attention_op *)launch->op)->int16};
     /* With no depth, queries and keys are never read, but their addresses are computed. */
     if (!args.depth)
         args.query.data = args.key.data = args.y;
@@ -68,17 +74,37 @@ static void run_parts(void *arg, size_t task)
         const qrt_token_range range =
             needed ? needed->ranges[sample] : (qrt_token_range){0, job->queries};
         const size_t first =
-            range.first + part / job->head_parts % job->blocks * QRT_ATTENTION_BLOCK;
+            range.first + part / job->head_parts % job->blocks * job->block_queries;
         if (first >= range.end)
             continue;
         qrt_attention_args args = args_of(job->launch, sample);
         args.first_query = first;
-        args.end_query = QRT_MIN(first + QRT_ATTENTION_BLOCK, range.end);
+        args.end_query = QRT_MIN(first + job->block_queries, range.end);
         args.first_head = args.heads * heads / job->head_parts;
         args.end_head = args.heads * (heads + 1) / job->head_parts;
         args.scratch = qrt_scratch_of_task(job->scratch, task);
         job->kernel(&args);
     }
+}
+
+static size_t most_heads_in_part(const qrt_attention_args *args)
+{
+    const size_t fitting = args->int16 ? PART_WORDS / qrt_int16_layout_of(args).group : SIZE_MAX;
+    return QRT_MIN(QRT_MAX(fitting, 1), args->heads);
+}
+
+/* A part's heads share the reading of a mask, and with int16 its queries share the rounding of the
+ * keys, so each is cut only as far as the parts are wanted. */
+static void cut_parts(attention_job *job, const qrt_attention_args *args, size_t wanted)
+{
+    const size_t cuts = qrt_ceil_div(wanted, job->samples * args->heads);
+    job->block_queries = QRT_ATTENTION_BLOCK;
+    if (args->int16)
+        job->block_queries = qrt_round_up(qrt_ceil_div(job->queries, cuts), QRT_ATTENTION_BLOCK);
+    job->blocks = qrt_ceil_div(job->queries, job->block_queries);
+    job->head_parts =
+        QRT_MAX(QRT_MIN(qrt_ceil_div(wanted, job->samples * job->blocks), args->heads),
+                qrt_ceil_div(args->heads, most_heads_in_part(args)));
 }
 
 static qrt_status run_attention(qrt_queue *queue, const qrt_launch *launch)
@@ -91,15 +117,15 @@ static qrt_status run_attention(qrt_queue *queue, const qrt_launch *launch)
     attention_job job = {.kernel = QRT_WIDEST_KERNEL(queue, attention),
                          .launch = launch,
                          .samples = (size_t)y->shape[0],
-                         .queries = (size_t)y->shape[1],
-                         .blocks = qrt_ceil_div((size_t)y->shape[1], QRT_ATTENTION_BLOCK)};
-    const size_t heads = (size_t)y->shape[2], blocks = job.samples * job.blocks;
+                         .queries = (size_t)y->shape[1]};
+    const qrt_attention_args args = args_of(launch, 0);
+    const size_t most_parts =
+        job.samples * args.heads * qrt_ceil_div(job.queries, QRT_ATTENTION_BLOCK);
     const size_t tasks =
-        qrt_host_task_count(queue, &launch->work, QRT_MIN(qrt_host_threads(queue), blocks * heads));
-    /* Heads share the reading of a mask, so they are split only to balance the threads. */
-    job.head_parts = tasks == 1 ? 1 : QRT_MIN(qrt_ceil_div(4 * tasks, blocks), heads);
-    const size_t floats =
-        qrt_attention_scratch((size_t)key->shape[1], (size_t)key->shape[3], (size_t)y->shape[3]);
+        qrt_host_task_count(queue, &launch->work, QRT_MIN(qrt_host_threads(queue), most_parts));
+    cut_parts(&job, &args, tasks == 1 ? 1 : PARTS_FOR_A_TASK * tasks);
+    /* One sample needs no more than a batch, whatever its parts, so a warm-up covers it. */
+    const size_t floats = qrt_attention_scratch(&args, most_heads_in_part(&args));
     QRT_TRY(qrt_host_task_scratch(queue, tasks, floats * sizeof(float), &job.scratch));
     qrt_host_run_tasks(queue, run_parts, &job, tasks);
     return QRT_OK;

@@ -1,5 +1,4 @@
 #include "graph/passes/passes.h"
-#include "io/json.h"
 
 #include <math.h>
 
@@ -122,10 +121,9 @@ static qrt_status add_chain(qrt_rewrite *rewrite, qrt_value value, const chain *
         rewrite->scratch[QRT_DENSE_RESIDUAL] = rewrite->map[c->residual];
         spec.input_count = QRT_MAX(spec.input_count, QRT_DENSE_RESIDUAL + 1);
     }
-    json_t *attributes = json_object();
-    const int failed = (head->attributes && json_object_update(attributes, head->attributes)) ||
-                       (c->relu && json_object_set_new(attributes, "relu", json_true()));
-    return qrt_graph_add_with(rewrite->to, spec, qrt_json_unless(failed, attributes),
+    if (!c->relu)
+        return qrt_graph_add(rewrite->to, &spec, &rewrite->map[value]);
+    return qrt_graph_add_with(rewrite->to, spec, qrt_attributes_with(head->attributes, "relu"),
                               &rewrite->map[value]);
 }
 

@@ -2,6 +2,7 @@
 
 #include "core/float_mode.h"
 #include "io/errors.h"
+#include "io/json.h"
 
 qrt_status qrt_graph_add_with(qrt_graph *graph, qrt_node_spec spec, json_t *attributes,
                               qrt_value *out)
@@ -10,6 +11,14 @@ qrt_status qrt_graph_add_with(qrt_graph *graph, qrt_node_spec spec, json_t *attr
     const qrt_status status = attributes ? qrt_graph_add(graph, &spec, out) : qrt_fail_memory();
     json_decref(attributes);
     return status;
+}
+
+json_t *qrt_attributes_with(const json_t *attributes, const char *flag)
+{
+    json_t *copy = json_object();
+    const int failed = (attributes && json_object_update(copy, (json_t *)attributes)) ||
+                       json_object_set_new(copy, flag, json_true());
+    return qrt_json_unless(failed, copy);
 }
 
 qrt_status qrt_graph_simplify(const qrt_graph *graph, qrt_graph **out)

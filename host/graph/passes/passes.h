@@ -41,6 +41,9 @@ qrt_status qrt_graph_simplify(const qrt_graph *graph, qrt_graph **out);
 qrt_status qrt_graph_add_with(qrt_graph *graph, qrt_node_spec spec, json_t *attributes,
                               qrt_value *out);
 
+/* A copy of attributes, which may be NULL, with `flag` set to true. NULL if memory ran out. */
+json_t *qrt_attributes_with(const json_t *attributes, const char *flag);
+
 static inline json_t *qrt_attribute_of(const qrt_node *node, const char *name)
 {
     return json_object_get(node->attributes, name);

@@ -180,6 +180,9 @@ static qrt_status add_node(qrt_rewrite *rewrite, qrt_builder *builder, qrt_value
     QRT_TRY(gather_inputs(rewrite, builder, v, &spec));
     if (qrt_is_dynamic_convolution(&builder->quantizer->subjects[v], choice))
         return add_dynamic_convolution(rewrite, builder, v, spec, added);
+    if (choice->has_int16)
+        return qrt_graph_add_with(rewrite->to, spec, qrt_attributes_with(spec.attributes, "int16"),
+                                  added);
     if (choice->has_4_bits)
         spec.op = "linear_4bit";
     if (choice->gives_codes) {

@@ -71,6 +71,13 @@ static void choose_table(const planner *p, qrt_value v)
     }
 }
 
+static void choose_attention(const planner *p, qrt_value v)
+{
+    qrt_choice *choice = &p->plan[v];
+    choice->has_int16 = choice->precision != QRT_PRECISION_FLOAT;
+    choice->why = choice->has_int16 ? "each row is rounded to int16 as it comes" : obstacle(p, v);
+}
+
 /* Why the node takes codes whatever its neighbours do, or NULL. */
 static const char *anchoring(const planner *p, qrt_value v)
 {
@@ -306,6 +313,8 @@ qrt_status qrt_choose_precisions(const qrt_quantizer *quantizer, const qrt_optio
             p.plan[v].why = subject->why_fixed;
         else if (subject->role == QRT_ROLE_TABLE)
             choose_table(&p, v);
+        else if (subject->role == QRT_ROLE_ATTENTION)
+            choose_attention(&p, v);
         else if (subject->role != QRT_ROLE_CONSTANT)
             place_anchor(&p, v);
     }

@@ -16,6 +16,7 @@ typedef struct qrt_choice {
     bool takes_codes, gives_codes;
     bool dynamic;                     /* A layer with int8 weights and float32 rows. */
     bool has_4_bits;                  /* A dynamic layer whose weights have 4 bits instead. */
+    bool has_int16;                   /* Attention whose products are of integers. */
     bool equalized;                   /* A layer whose `balance` applies. */
     int32_t table_bits;               /* 0 for a table that stays as it is. */
     const char *why;                  /* NULL for a node that keeps its note. */

@@ -38,7 +38,7 @@ static bool is_candidate(const qrt_quantizer *quantizer, const qrt_subject *subj
                !(quantizer->params.min_snr_db > 0 ? subject->table_bits != 0
                                                   : qrt_has_asked_bits(quantizer, subject));
     return subject->precision == QRT_PRECISION_AUTO && subject->role != QRT_ROLE_MOVER &&
-           (choice->takes_codes || choice->gives_codes || choice->dynamic);
+           (choice->takes_codes || choice->gives_codes || choice->dynamic || choice->has_int16);
 }
 
 static qrt_status find_candidates(search *s)

@@ -1,5 +1,6 @@
 /* Gives each node the quantizer role that its op allows. */
 #include "graph/quantize/quantizer.h"
+#include "ops/attention.h"
 #include "ops/dense.h"
 #include "ops/intervals.h"
 
@@ -23,6 +24,14 @@ static qrt_role layer_role(const qrt_graph *graph, qrt_subject *subject, qrt_rol
     return role;
 }
 
+static qrt_role attention_role(qrt_subject *subject)
+{
+    const qrt_attention_op *op = (const qrt_attention_op *)subject->node->op;
+    if (op->weights != QRT_WEIGH_BY_SOFTMAX)
+        return fixed(subject, "only a softmax has an int16 form");
+    return op->int16 ? fixed(subject, NULL) : QRT_ROLE_ATTENTION;
+}
+
 static qrt_role role_of(const qrt_graph *graph, qrt_subject *subject)
 {
     const qrt_node *node = subject->node;
@@ -41,6 +50,8 @@ static qrt_role role_of(const qrt_graph *graph, qrt_subject *subject)
         return fixed(subject, NULL);
     if (node->info.is_view)
         return QRT_ROLE_MOVER;
+    if (role == QRT_ROLE_ATTENTION)
+        return attention_role(subject);
     if (role == QRT_ROLE_FIXED)
         return fixed(subject, "the registry has no 8-bit form of this op");
     return role == QRT_ROLE_LAYER || role == QRT_ROLE_RECURRENT ? layer_role(graph, subject, role)

@@ -275,13 +275,15 @@ logical_or: _LikeBmm
 
 class _LikeAttention(Protocol):
     @overload
-    def __call__(self, query: _Array, key: _Array, value: _Array, mask: _Array | None = None,
+    def __call__(self, query: QTensor, key: _Array, value: _Array, mask: _Array | None = None,
         bias: _Array | None = None, scale: SupportsFloat | None = None, causal: bool = False,
-        weights: str = "softmax", *, out: None = None, device: str = "auto") -> Tensor: ...
+        weights: str = "softmax", int16: bool = False, *, out: _Writable | None = None,
+        device: str = "auto") -> QTensor: ...
     @overload
     def __call__(self, query: _Array, key: _Array, value: _Array, mask: _Array | None = None,
         bias: _Array | None = None, scale: SupportsFloat | None = None, causal: bool = False,
-        weights: str = "softmax", *, out: _Out, device: str = "auto") -> _Out: ...
+        weights: str = "softmax", int16: bool = False, *, out: _Writable | None = None,
+        device: str = "auto") -> Tensor: ...
 
 attention: _LikeAttention
 

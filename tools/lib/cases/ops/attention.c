@@ -8,7 +8,7 @@ enum { QUERY, KEY, VALUE, MASK, BIAS };
 
 typedef struct attention {
     int64_t batch, queries, keys, heads, key_heads, depth, value_depth;
-    bool causal, silu, heads_first, non_finite;
+    bool causal, silu, int16, heads_first, non_finite;
     float scale; /* 0 leaves the default. */
 } attention;
 
@@ -67,13 +67,15 @@ static qrt_status finish(case_rng *rng, const attention *a, op_case *c)
     for (size_t slot = QUERY; slot <= VALUE; slot++)
         add_operand(rng, a, slot, c);
     c->input_count = BIAS + 1;
-    case_describe(c, "%s%s", a->causal ? "causal" : "", a->silu ? " silu" : "");
+    case_describe(c, "%s%s%s", a->causal ? "causal" : "", a->silu ? " silu" : "",
+                  a->int16 ? " int16" : "");
     const qrt_attribute_value attributes[] = {{"causal", .number = a->causal},
+                                              {"int16", .number = a->int16},
                                               {"weights", .text = a->silu ? "silu" : "softmax"},
                                               {"scale", .number = a->scale}};
     return qrt_op_create(QRT_PARAMS(qrt_op_params, .op = "attention", .inputs = c->inputs,
                                     .input_count = c->input_count, .attributes = attributes,
-                                    .attribute_count = a->scale != 0 ? 3 : 2),
+                                    .attribute_count = a->scale != 0 ? 4 : 3),
                          &c->op);
 }
 
@@ -90,10 +92,13 @@ static qrt_status random_case(case_source *source, qrt_dtype dtype, op_case *c)
     const int64_t scores = a.queries * most_of(a.keys, 1) * a.heads;
     const int64_t deepest = least_of(8 + (source->small ? 1 << 11 : 1 << 20) / scores, 150);
     a.depth = one_in(rng, 30) ? 0 : draw_size(rng, 1, deepest);
+    if (a.int16 && deepest >= 32 && one_in(rng, 3)) /* Whole vectors take a path of their own. */
+        a.depth = 32 * draw_int(rng, 1, deepest / 32);
     a.value_depth = one_in(rng, 3) ? draw_size(rng, 1, deepest) : a.depth;
     a.batch = one_in(rng, 30) ? 0 : draw_int(rng, 1, source->small || scores > 20000 ? 1 : 3);
     a.causal = one_in(rng, 3);
     a.silu = one_in(rng, 3);
+    a.int16 = !a.silu && one_in(rng, 2);
     a.heads_first = one_in(rng, 2);
     a.non_finite = one_in(rng, 8);
     a.scale = DRAW_FROM(rng, scales);
