@@ -61,7 +61,7 @@ def onnxruntime_int8(
     **static_options: Any,
 ) -> Loader:
     """Static for convolutional networks and dynamic for the rest, with weights per channel."""
-    runtime, tools = import_module("onnxruntime"), import_module("onnxruntime.quantization")
+    tools = import_module("onnxruntime.quantization")
     logging.disable(logging.WARNING)
     with tempfile.TemporaryDirectory() as folder:
         small = Path(store or folder, "onnxruntime.onnx")
@@ -74,7 +74,11 @@ def onnxruntime_int8(
                 tools.quantize_static(path, small, reader(), per_channel=True, **static_options)
             else:
                 tools.quantize_dynamic(path, small, ["MatMul", "Gemm", "Gather"], per_channel=True)
-        stored = small.read_bytes()
+        return _onnxruntime_loader(small.read_bytes())
+
+
+def _onnxruntime_loader(stored: bytes) -> Loader:
+    runtime = import_module("onnxruntime")
 
     def load(threads: int) -> Runner:
         options = runtime.SessionOptions()
@@ -119,15 +123,20 @@ def openvino_int8(
         if store:
             openvino.save_model(small, store / "openvino.xml", compress_to_fp16=False)
     fixed_shapes |= all(x.is_floating_point() for x in batches[0])
-    positions = [int(each.any_name[1:]) for each in small.inputs]
+    # Without the hint, what is not int8 runs in bfloat16 where the processor has that.
+    return _openvino_loader(small, fixed_shapes, {"INFERENCE_PRECISION_HINT": "f32"})
+
+
+def _openvino_loader(source: Any, fixed_shapes: bool, hints: dict[str, str]) -> Loader:
+    openvino = import_module("openvino")
+    positions = [int(each.any_name[1:]) for each in source.inputs]
 
     def load(threads: int) -> Runner:
-        # Without the hint, what is not int8 runs in bfloat16 where the processor has that.
-        settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads}
+        settings = {**hints, "INFERENCE_NUM_THREADS": threads}
 
         @cache
         def compile_for(*shapes: tuple[int, ...]) -> Any:
-            model = small.clone()
+            model = source.clone()
             if shapes:
                 model.reshape({i: list(shape) for i, shape in enumerate(shapes)})
             return openvino.compile_model(model, "CPU", settings)
@@ -140,6 +149,17 @@ def openvino_int8(
         return run
 
     return load
+
+
+def float_peers(module: Any, example: Batch) -> dict[str, Loader]:
+    """On narrow layers these can beat their int8 forms. OpenVINO takes bfloat16 where it can."""
+    with tempfile.TemporaryDirectory() as folder:
+        stored = Path(_export(module, example, folder)).read_bytes()
+    model = import_module("openvino").Core().read_model(stored)
+    return {
+        "onnxruntime float": _onnxruntime_loader(stored),
+        "openvino float": _openvino_loader(model, True, {}),
+    }
 
 
 # Each keeps its quantized form in the folder `store`, if there is one, and finds it there again.

@@ -7,7 +7,16 @@ The lower-case functions make one in eval mode, with weights from a seed.
 from .densenet import DenseNet, densenet121
 from .dlrm import DLRM, dlrm
 from .mobilenet import MobileNetV3, mobilenet_v3
-from .rankers import AttentionRanker, DeepFM, TwoTower, attention_ranker, deepfm, two_tower
+from .rankers import (
+    AttentionRanker,
+    DeepFM,
+    PairRanker,
+    TwoTower,
+    attention_ranker,
+    deepfm,
+    pair_ranker,
+    two_tower,
+)
 from .resnet import ResNet, resnet18, resnet50
 from .seeded import seeded
 from .sequences import HSTU, SASRec, hstu, sasrec
@@ -19,6 +28,7 @@ __all__ = [
     "DeepFM",
     "DenseNet",
     "MobileNetV3",
+    "PairRanker",
     "ResNet",
     "SASRec",
     "TwoTower",
@@ -28,6 +38,7 @@ __all__ = [
     "dlrm",
     "hstu",
     "mobilenet_v3",
+    "pair_ranker",
     "resnet18",
     "resnet50",
     "sasrec",

@@ -1,4 +1,4 @@
-"""Three small recommendation models."""
+"""Small recommendation models."""
 
 from collections.abc import Sequence
 
@@ -140,6 +140,41 @@ class AttentionRanker(nn.Module):
         )
 
 
+class PairRanker(nn.Module):
+    """Joins one user to each of N items before an MLP. N is the batch."""
+
+    def __init__(
+        self,
+        rows: int = 100_000,
+        dim: int = 64,
+        features: tuple[int, int] = (448, 64),
+        hidden: Sequence[int] = (512, 256),
+    ) -> None:
+        super().__init__()
+        self.rows, self.features = rows, features
+        self.users, self.items = _embedding(rows, dim, 1), _embedding(rows, dim, 1)
+        self.layers = mlp((2 * dim + sum(features), *hidden, 1), last_relu=False)
+
+    def forward(
+        self,
+        user: torch.Tensor,
+        user_dense: torch.Tensor,
+        items: torch.Tensor,
+        item_dense: torch.Tensor,
+    ) -> torch.Tensor:
+        shared = torch.cat([self.users(user), user_dense], 1).expand(items.size(0), -1)
+        return self.layers(torch.cat([shared, self.items(items), item_dense], 1)).squeeze(1)
+
+    def inputs(self, batch: int, seed: int = 0) -> tuple[torch.Tensor, ...]:
+        random = generator(seed)
+        return (
+            torch.randint(self.rows, (1,), generator=random),
+            torch.randn(1, self.features[0], generator=random),
+            torch.randint(self.rows, (batch,), generator=random),
+            torch.randn(batch, self.features[1], generator=random),
+        )
+
+
 def deepfm() -> DeepFM:
     return seeded(DeepFM)
 
@@ -150,3 +185,7 @@ def two_tower() -> TwoTower:
 
 def attention_ranker() -> AttentionRanker:
     return seeded(AttentionRanker)
+
+
+def pair_ranker() -> PairRanker:
+    return seeded(PairRanker)
