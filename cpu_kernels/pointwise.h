@@ -17,6 +17,8 @@ typedef struct qrt_planes {
     qrt_plane y, a, b, condition;
 } qrt_planes;
 
+typedef void (*qrt_map_kernel)(const struct qrt_map_args *args, const qrt_planes *planes);
+
 typedef struct qrt_map_args {
     qrt_fn function;
     qrt_elem type; /* The dtype of a and b. */
@@ -25,8 +27,10 @@ typedef struct qrt_map_args {
     bool relu, moves_bits;
     float scalar, ceiling, factors[2];
     int32_t zero_points[2], out_zero_point;
-    /* Set by `prepare_map`: a map_method, and the lookup table of a unary op on codes. */
+    /* Set by `prepare_map`: a map_method, the kernel of one that does not take codes, and the
+     * lookup table of a unary op on codes. */
     int method;
+    qrt_map_kernel kernel;
     uint8_t table[256];
 } qrt_map_args;
 
@@ -62,12 +66,14 @@ static inline size_t qrt_pool_groups(const qrt_pool_args *a)
                             : (a->images * a->channels + QRT_POOL_LANES - 1) / QRT_POOL_LANES;
 }
 
-/* x is [outer][length] runs, and y is [outer][count]. The indices have been checked. */
+/* x is [outer][length] runs, and y is [outer][count] without gaps. The indices have been checked.
+ * Units are the runs of y. */
 typedef struct qrt_select_args {
     const char *x;
     char *y;
-    const size_t *offsets; /* [count]: index * run_bytes. */
-    size_t length, count, run_bytes;
+    const ptrdiff_t *offsets; /* [count]: in bytes, from the first run of a row of x. */
+    ptrdiff_t row_stride;     /* In bytes. */
+    size_t count, run_bytes;
 } qrt_select_args;
 
 /* Each row of y is one run of every input in turn. Nothing has gaps. Units are rows. */

@@ -10,6 +10,9 @@ qrt_bag_outcome qrt_bags_avx512_zen(const qrt_bag_args *args);
 void qrt_quantize_avx512(const void *channel_args, size_t begin, size_t end);
 void qrt_dequantize_avx512(const void *channel_args, size_t begin, size_t end);
 void qrt_batch_norm_avx512(const void *channel_args, size_t begin, size_t end);
-void qrt_map_avx512(const qrt_map_args *args, const qrt_planes *planes);
+void qrt_cast_avx512(const void *cast_args, size_t begin, size_t end);
+void qrt_reduce_avx512(const void *lines_args, size_t begin, size_t end);
+void qrt_softmax_avx512(const void *lines_args, size_t begin, size_t end);
+void qrt_prepare_map_avx512(qrt_map_args *args);
 
 #endif

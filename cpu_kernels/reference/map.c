@@ -202,6 +202,6 @@ void qrt_select_scalar(const void *select_args, size_t begin, size_t end)
     const qrt_select_args *a = select_args;
     for (size_t i = begin; i < end; i++)
         memcpy(a->y + i * a->run_bytes,
-               a->x + i / a->count * a->length * a->run_bytes + a->offsets[i % a->count],
+               a->x + (ptrdiff_t)(i / a->count) * a->row_stride + a->offsets[i % a->count],
                a->run_bytes);
 }

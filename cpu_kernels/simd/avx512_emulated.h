@@ -62,6 +62,21 @@ INLINE __m512i emulate_widening_uint16(__m256i values)
         .integers;
 }
 
+INLINE __m256i emulate_narrowing_to_float16(__m512 value)
+{
+    const emulated_vector v = {.floats = value};
+    return _mm256_set_m128i(_mm256_cvtps_ph(v.float_halves[1], _MM_FROUND_TO_NEAREST_INT),
+                            _mm256_cvtps_ph(v.float_halves[0], _MM_FROUND_TO_NEAREST_INT));
+}
+
+INLINE __m512i emulate_truncating(__m512 value)
+{
+    const emulated_vector v = {.floats = value};
+    return (emulated_vector){.integer_halves = {_mm256_cvttps_epi32(v.float_halves[0]),
+                                                _mm256_cvttps_epi32(v.float_halves[1])}}
+        .integers;
+}
+
 /* Both lanes of each pair become its first or its second. */
 INLINE __m512 emulate_duplicating(__m512 value, int second)
 {
@@ -72,6 +87,8 @@ INLINE __m512 emulate_duplicating(__m512 value, int second)
 }
 
 #undef _mm512_cvtph_ps
+#undef _mm512_cvtps_ph
+#undef _mm512_cvttps_epi32
 #undef _mm512_cvtepu16_epi32
 #undef _mm512_moveldup_ps
 #undef _mm512_movehdup_ps
@@ -81,6 +98,8 @@ INLINE __m512 emulate_duplicating(__m512 value, int second)
 #undef _mm512_cvtepi8_epi32
 #undef _mm512_cvtepu8_epi32
 #define _mm512_cvtph_ps emulate_widening_float16
+#define _mm512_cvtps_ph(value, rounding) emulate_narrowing_to_float16(value)
+#define _mm512_cvttps_epi32 emulate_truncating
 #define _mm512_cvtepu16_epi32 emulate_widening_uint16
 #define _mm512_moveldup_ps(value) emulate_duplicating(value, 0)
 #define _mm512_movehdup_ps(value) emulate_duplicating(value, 1)

@@ -123,6 +123,36 @@ INLINE wide wide_dot_pairs(wide sums, wide word, wide pairs)
 #endif
 }
 
+/* The first `count` lanes of `first`, and the other lanes of `rest`. */
+INLINE wide wide_blend_first(wide first, wide rest, size_t count)
+{
+#ifdef SIMD_AVX512
+    return _mm512_mask_mov_ps(rest, (__mmask16)((1u << count) - 1), first);
+#else
+    return _mm256_blendv_ps(rest, first, _mm256_castsi256_ps(first_lanes((int)count)));
+#endif
+}
+
+/* `less` where a < b, and elsewhere `otherwise`. */
+INLINE wide wide_choose_less(wide a, wide b, wide less, wide otherwise)
+{
+#ifdef SIMD_AVX512
+    return _mm512_mask_mov_ps(otherwise, _mm512_cmp_ps_mask(a, b, _CMP_LT_OQ), less);
+#else
+    return _mm256_blendv_ps(otherwise, less, _mm256_cmp_ps(a, b, _CMP_LT_OQ));
+#endif
+}
+
+/* `value`, but NaN where `x` is. */
+INLINE wide wide_nan_where_nan(wide x, wide value)
+{
+#ifdef SIMD_AVX512
+    return _mm512_mask_mov_ps(x, _mm512_cmp_ps_mask(x, x, _CMP_ORD_Q), value);
+#else
+    return _mm256_or_ps(value, _mm256_cmp_ps(x, x, _CMP_UNORD_Q));
+#endif
+}
+
 /* Shifts the bits of each lane. */
 INLINE wide wide_shift_left(wide value, int bits)
 {

@@ -29,8 +29,7 @@ static inline void qrt_set_map_args(const qrt_map *map, const qrt_op *op, qrt_ma
 #include "ops/list.h"
     };
     args->function = kernels[map->function];
-    args->type =
-        map->moves_bits && qrt_dtype_bytes(map->dtype) == 8 ? QRT_I32 : (qrt_elem)map->dtype;
+    args->type = (qrt_elem)map->dtype;
     args->inputs = QRT_INPUTS_OF(map->signature);
     args->swapped = map->signature == QRT_SWAPPED_SCALAR || map->signature == QRT_SWAPPED_TEST;
     args->relu = map->relu;

@@ -107,6 +107,13 @@ static qrt_status choose_axes(const qrt_lines_op *op, int rank, unsigned *chosen
     return QRT_OK;
 }
 
+unsigned qrt_line_axes(const qrt_op *op, int rank)
+{
+    unsigned chosen = 0;
+    choose_axes((const qrt_lines_op *)op, rank, &chosen);
+    return chosen;
+}
+
 typedef struct run {
     int64_t length, stride;
 } run;
@@ -143,8 +150,7 @@ static bool view_as_lines(const qrt_form *x, unsigned chosen, qrt_lines *lines)
 
 bool qrt_plan_lines(const qrt_op *op, const qrt_form *x, qrt_lines *lines, qrt_form *gathered)
 {
-    unsigned chosen = 0;
-    choose_axes((const qrt_lines_op *)op, x->rank, &chosen); /* Checked by `infer`. */
+    const unsigned chosen = qrt_line_axes(op, x->rank);
     if (view_as_lines(x, chosen, lines))
         return true;
     /* The chosen axes move up to the last of them, and the order is otherwise row-major. */

@@ -16,6 +16,9 @@ typedef struct qrt_lines_op {
     float eps;
 } qrt_lines_op;
 
+/* A bit for each axis that a line runs along, in an input that `infer` has accepted. */
+unsigned qrt_line_axes(const qrt_op *op, int rank);
+
 /* The input as [outer][length][inner], adjacent along `inner`, or along `length` if that is 1. */
 typedef struct qrt_lines {
     size_t outer, length, inner;

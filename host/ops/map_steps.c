@@ -42,16 +42,13 @@ void qrt_plan_map_step(const qrt_op *op, qrt_tensor *const *inputs, const qrt_te
     step->tensors[QRT_FROM] = values[0];
     step->tensors[QRT_OTHER] = values[count > 1];
     step->tensors[QRT_CONDITION] = inputs[index];
-    const int halves = step->map.moves_bits && qrt_dtype_bytes(step->map.dtype) == 8;
     for (int i = 0; i < QRT_LOOP_OPERANDS; i++) {
-        step->element_bytes[i] = (int64_t)qrt_dtype_bytes(step->tensors[i]->info.dtype) >> halves;
+        step->element_bytes[i] = (int64_t)qrt_dtype_bytes(step->tensors[i]->info.dtype);
         if (i != QRT_TO && i <= count)
             forms[i] = &step->tensors[i]->info;
     }
     qrt_plan_loops_of(forms, &step->plan);
-    step->count = forms[QRT_TO]->count << halves;
-    if (halves)
-        qrt_loops_halve_elements(&step->plan);
+    step->count = forms[QRT_TO]->count;
 }
 
 bool qrt_cat_is_plain(const qrt_op *base, qrt_tensor *const *inputs, const qrt_form *output,

@@ -17,7 +17,7 @@ typedef struct qrt_cat_op {
 /* Elementwise ops, cat and stack run as map steps: one, or one for each input. */
 typedef struct qrt_map_step {
     qrt_map map;
-    qrt_loops plan; /* A plain copy of int64 moves pairs of int32. */
+    qrt_loops plan;
     /* These two are indexed as the plan's strides. The first input stands in for absent ones. */
     int64_t element_bytes[QRT_LOOP_OPERANDS];
     const qrt_tensor *tensors[QRT_LOOP_OPERANDS];

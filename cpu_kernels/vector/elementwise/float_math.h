@@ -2,9 +2,7 @@
 #ifndef QRT_CPU_KERNELS_VECTOR_ELEMENTWISE_FLOAT_MATH_H
 #define QRT_CPU_KERNELS_VECTOR_ELEMENTWISE_FLOAT_MATH_H
 
-#include "cpu_kernels/vector/elementwise/activations.h"
-
-#include <math.h>
+#include "cpu_kernels/vector/elementwise/arithmetic.h"
 
 #define BITS(floats) _mm256_castps_si256(floats)
 #define FLOATS(bits) _mm256_castsi256_ps(bits)
@@ -21,22 +19,7 @@ INLINE __m256 nans_of(__m256 x)
     return _mm256_cmp_ps(x, x, _CMP_UNORD_Q);
 }
 
-/* The maximum, or NaN if either is NaN. */
-INLINE __m256 greater_of(__m256 a, __m256 b)
-{
-    return _mm256_or_ps(_mm256_max_ps(a, b), nans_of(a));
-}
-
 static const float log_q[] = {QRT_LOG_Q};
-
-/* 2^n is applied in two halves, since it may itself be out of range. Only the second one rounds. */
-INLINE __m256 whole_exponential(exponent e)
-{
-    const __m256i both = _mm256_add_epi32(BITS(e.raised), _mm256_set1_epi32(127));
-    const __m256i half = _mm256_srli_epi32(both, 1);
-    return times(times(POLYNOMIAL(e.r, exp_p), power_of_two(FLOATS(half))),
-                 power_of_two(FLOATS(_mm256_sub_epi32(both, half))));
-}
 
 /* Gives log(m), where x = 2^e * m. Where x has no such form, `e` is its logarithm. */
 INLINE __m256 split_logarithm(__m256 x, __m256 *e)
@@ -90,11 +73,6 @@ INLINE __m256 power(__m256 a, __m256 b)
     const __m256 negative = _mm256_and_ps(IS(a, LT, zero), IS(a, GT, splat(-INFINITY)));
     return _mm256_or_ps(_mm256_or_ps(result, _mm256_and_ps(odd, sign_bit(a))),
                         _mm256_andnot_ps(whole, negative));
-}
-
-INLINE __m256 hard_sigmoid(__m256 x)
-{
-    return times(within(plus(x, splat(3)), 0, 6), splat(QRT_SIXTH));
 }
 
 #endif

@@ -1,6 +1,8 @@
 /* The elementwise ops: turns a plane of any strides into rows that the kernels take. */
 #include "cpu_kernels/vector/elementwise/map.h"
 
+#include <stdlib.h>
+
 /* Short or strided rows are gathered into buffers of this size. */
 #define PACKED_BYTES 4096
 /* Rows up to this long are joined into one, if the other input is a broadcast row. */
@@ -12,17 +14,15 @@ static void map_direct(const qrt_map_args *m, const qrt_planes *planes)
         qrt_map_codes_vector(m, planes);
         return;
     }
-    void (*const kernel)(const qrt_map_args *, const qrt_planes *) =
-        m->method == ON_FLOATS ? qrt_map_floats_vector : qrt_map_integers_vector;
     if (m->inputs > 1 && !m->swapped) {
-        kernel(m, planes);
+        m->kernel(m, planes);
         return;
     }
     qrt_planes p = *planes;
     const qrt_plane second = m->inputs == 1 ? (qrt_plane){.data = (char *)&m->scalar} : p.b;
     p.b = m->swapped ? p.a : second;
     p.a = m->swapped ? second : p.a;
-    kernel(m, &p);
+    m->kernel(m, &p);
 }
 
 static bool is_one_run(const qrt_plane *plane, size_t rows, size_t columns)
@@ -50,12 +50,17 @@ static qrt_plane pack(qrt_plane tile, size_t size, size_t rows, size_t columns, 
     return run;
 }
 
+static bool is_transposed(const qrt_plane *plane)
+{
+    return plane->row && llabs(plane->row) < llabs(plane->column);
+}
+
 static void map_packed(const qrt_map_args *m, const qrt_planes *p, size_t size)
 {
     packed a, b, condition, y;
     const size_t y_size = qrt_elem_bits(qrt_map_result(m)) / 8;
     /* A transposed input needs tiles that are tall enough. */
-    const bool transposed = (size_t)(p->a.column | p->b.column) > 1;
+    const bool transposed = is_transposed(&p->a) || is_transposed(&p->b);
     const size_t room = PACKED_BYTES / size, tall = transposed ? min_size(p->rows, 64 / size) : 1;
     const size_t width = min_size(p->columns, room / tall), height = room / width;
     for (size_t left = 0; left < p->columns; left += width) {
@@ -118,4 +123,5 @@ void qrt_prepare_map_vector(qrt_map_args *args)
     else
         args->method =
             args->type == QRT_F32 && args->function < QRT_FN_REMAINDER ? ON_FLOATS : ON_INTEGERS;
+    args->kernel = args->method == ON_FLOATS ? qrt_map_floats_vector : qrt_map_integers_vector;
 }

@@ -152,7 +152,7 @@ static void tabulate(qrt_map_args *m)
     const qrt_plane run = {(char *)values, 0, 1};
     qrt_map_args on_floats = *m;
     on_floats.type = QRT_F32;
-    on_floats.method = ON_FLOATS;
+    qrt_prepare_map_vector(&on_floats);
     qrt_map_vector(&on_floats, &(qrt_planes){1, 256, run, run, run, run});
     for (size_t i = 0; i < 256; i += 32) {
         __m256i codes[4];

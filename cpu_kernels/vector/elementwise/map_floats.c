@@ -14,77 +14,33 @@ typedef struct partial {
 
 #include "cpu_kernels/vector/elementwise/map_walk.h"
 
-INLINE __m256 apply(int kind, const constants *k, __m256 a, __m256 b)
-{
-    switch (kind) {
-    case QRT_FN_ADD:
-        return plus(a, b);
-    case QRT_FN_SUB:
-        return minus(a, b);
-    case QRT_FN_MUL:
-        return times(a, b);
-    case QRT_FN_DIV:
-        return over(a, b);
-    case QRT_FN_POW:
-        return power(a, b);
-    case QRT_FN_SQUARE:
-        return times(a, a);
-    case QRT_FN_CUBE:
-        return times(times(a, a), a);
-    case QRT_FN_PRELU:
-        return choose(IS(a, GT, splat(0)), a, times(a, b));
-    case QRT_FN_MAXIMUM:
-        return greater_of(a, b);
-    case QRT_FN_MINIMUM:
-        return _mm256_or_ps(_mm256_min_ps(a, b), nans_of(a));
-    case QRT_FN_CLAMP:
-        return _mm256_min_ps(k->ceiling, _mm256_max_ps(b, a));
-    case QRT_FN_ABS:
-        return magnitude(a);
-    case QRT_FN_LOG:
-        return logarithm(a);
-    case QRT_FN_LOG1P:
-        return logarithm_of_one_plus(a);
-    case QRT_FN_SQRT:
-        return _mm256_sqrt_ps(a);
-    case QRT_FN_RSQRT:
-        return over(splat(1), _mm256_sqrt_ps(a));
-    case QRT_FN_HARDSWISH:
-        return times(a, hard_sigmoid(a));
-    case QRT_FN_HARDSIGMOID:
-        return hard_sigmoid(a);
-    default:
-        return a;
-    }
-}
-
 INLINE partial begin_step(int kind, qrt_elem type, const constants *k, __m256i first,
                           __m256i second, const char *condition)
 {
     (void)type;
     (void)condition;
-    const __m256 a = FLOATS(first);
-    if (kind == QRT_FN_EXP)
-        return (partial){.value.e = split_exponent(within(a, QRT_EXP_MIN, QRT_EXP_MAX))};
-    if (kind == QRT_FN_SIN || kind == QRT_FN_COS)
+    const __m256 a = FLOATS(first), b = FLOATS(second);
+    switch (kind) {
+    case QRT_FN_POW:
+        return (partial){.value.x = power(a, b)};
+    case QRT_FN_LOG:
+        return (partial){.value.x = logarithm(a)};
+    case QRT_FN_LOG1P:
+        return (partial){.value.x = logarithm_of_one_plus(a)};
+    case QRT_FN_SIN:
+    case QRT_FN_COS:
         return (partial){.angle = split_angle(a, kind == QRT_FN_COS)};
-    if (is_activation(kind))
-        return (partial){.value = begin_activation(kind, a)};
-    return (partial){.value.x = apply(kind, k, a, FLOATS(second))};
+    default:
+        return (partial){.value = begin_function(kind, a, b, k->ceiling)};
+    }
 }
 
 INLINE __m256i finish_step(int kind, qrt_elem type, const constants *k, partial begun)
 {
     (void)type;
-    __m256 value = begun.value.x;
-    if (kind == QRT_FN_EXP)
-        value = whole_exponential(begun.value.e);
-    else if (kind == QRT_FN_SIN || kind == QRT_FN_COS)
-        value = finish_sine(begun.angle);
-    else if (is_activation(kind))
-        value = finish_activation(kind, begun.value);
-    return BITS(kind == QRT_FN_EXP || kind == QRT_FN_SIGMOID ? value
-                                                             : _mm256_max_ps(k->floor, value));
+    if (kind == QRT_FN_SIN || kind == QRT_FN_COS)
+        begun.value.x = finish_sine(begun.angle);
+    return BITS(finish_function(kind, begun.value, k->floor));
 }
 
 INLINE __m256i step_at(int kind, const constants *k, const float *a, const float *b, bool repeats,
@@ -92,7 +48,7 @@ INLINE __m256i step_at(int kind, const constants *k, const float *a, const float
 {
     const __m256 second = repeats ? _mm256_broadcast_ss(b) : _mm256_loadu_ps(b + i);
     return finish_step(kind, QRT_F32, k,
-                       (partial){.value.x = apply(kind, k, _mm256_loadu_ps(a + i), second)});
+                       begin_step(kind, QRT_F32, k, load_256(a + i), BITS(second), NULL));
 }
 
 /* On short rows of plain arithmetic, the general walk's bookkeeping would cost more than the steps.

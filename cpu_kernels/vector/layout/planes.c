@@ -6,14 +6,16 @@
 #define LINE ((size_t)64)
 /* How many runs ahead a selection prefetches. */
 #define RUNS_AHEAD 8
-/* Bytes of a cat's output that stay in L1 while each input is copied in turn. */
+#define FEW_INDICES 8
+/* Bytes of an output that stay in L1 while each input or index is copied in turn. */
 #define JOINED_BYTES 8192
 
-/* 16 bytes from each of 16 lines of bytes, or of 8 lines of words. Strides are in bytes. */
+/* 16 bytes from each of 16 lines of bytes, or of as many lines as fill a vector with one larger
+ * element each. Strides are in bytes. */
 INLINE void transpose_tile(char *to, ptrdiff_t to_line, const char *from, ptrdiff_t from_line,
                            size_t size)
 {
-    const ptrdiff_t count = size == 1 ? 8 : 4;
+    const ptrdiff_t count = size == 1 ? 8 : 16 / (ptrdiff_t)size;
     __m256i v[8];
     UNROLL
     for (ptrdiff_t i = 0; i < count; i++)
@@ -32,11 +34,16 @@ INLINE void transpose_tile(char *to, ptrdiff_t to_line, const char *from, ptrdif
     }
 }
 
+INLINE size_t tile_width(size_t size)
+{
+    return size == 1 ? 16 : VECTOR_BYTES / size;
+}
+
 /* The source is adjacent along the rows, and the destination along the columns. Both sides finish a
  * cache line before they move on, and the last tiles overlap those before them. */
 INLINE void transpose(size_t size, size_t rows, size_t columns, qrt_plane to, qrt_plane from)
 {
-    const size_t height = 16 / size, width = size == 1 ? 16 : 8, block = LINE / size;
+    const size_t height = 16 / size, width = tile_width(size), block = LINE / size;
     const ptrdiff_t to_line = to.row * (ptrdiff_t)size, from_line = from.column * (ptrdiff_t)size;
     for (size_t top = 0; top < rows; top += block)
         for (size_t left = 0; left < columns; left += block)
@@ -88,7 +95,7 @@ INLINE void move_singly(size_t size, size_t rows, size_t columns, qrt_plane to, 
             const char *source = plane_from(from, i, left, size).data;
             const ptrdiff_t count = (ptrdiff_t)min_size(columns - left, LONG_RUN);
             ptrdiff_t j = 0;
-            if (size < 8 && to.column == 1)
+            if (to.column == 1)
                 j = (ptrdiff_t)gather_near(size, from.column, (size_t)count, target, source);
             _Pragma("GCC unroll 4") for (; j < count; j++)
                 memcpy(target + j * to_step, source + j * from_step, size);
@@ -132,8 +139,8 @@ INLINE void copy_plane(size_t size, size_t rows, size_t columns, qrt_plane to, q
 {
     if (to.column == 1 && from.column == 1) {
         move_rows(size, rows, columns * size, to, from);
-    } else if ((size == 1 || size == 4) && to.column == 1 && from.row == 1 && rows * size >= 16 &&
-               columns >= (size == 1 ? 16 : 8) && (from.column || columns * size < 2 * LINE)) {
+    } else if (size != 2 && to.column == 1 && from.row == 1 && rows * size >= 16 &&
+               columns >= tile_width(size) && (from.column || columns * size < 2 * LINE)) {
         transpose(size, rows, columns, to, from);
     } else if (columns < 8 && rows > columns) {
         const size_t done = weave_columns(size, rows, columns, to, from);
@@ -148,7 +155,9 @@ INLINE void copy_plane(size_t size, size_t rows, size_t columns, qrt_plane to, q
 void qrt_copy_plane_vector(size_t size, size_t rows, size_t columns, qrt_plane to, qrt_plane from)
 {
     assert(size == 1 || size == 2 || size == 4 || size == 8);
-    if (to.row == 1 && rows > 1 && (to.column != 1 || columns == 1)) {
+    if (columns == 1) /* Then these do not matter, and must not pass for runs. */
+        to.column = from.column = 0;
+    if (to.row == 1 && rows > 1 && to.column != 1) {
         const size_t held = rows;
         rows = columns;
         columns = held;
@@ -165,39 +174,75 @@ void qrt_copy_plane_vector(size_t size, size_t rows, size_t columns, qrt_plane t
         copy_plane(8, rows, columns, to, from);
 }
 
-/* `size` is the constant length of a short run, or 0. */
-INLINE void select_runs(const qrt_select_args *a, size_t begin, size_t end, size_t size)
+/* Runs are `bytes` long. Short ones take one move of `piece` bytes if they are that long, or two.
+ */
+INLINE void select_runs(qrt_select_args a, size_t begin, size_t end, size_t bytes, size_t piece)
 {
-    const size_t bytes = size ? size : a->run_bytes, count = a->count;
-    const size_t *offsets = a->offsets;
-    char *y = a->y + begin * bytes;
-    const char *x = a->x + begin / count * a->length * bytes;
-    for (size_t i = begin % count; begin < end; i = 0, x += a->length * bytes) {
-        const size_t stop = min_size(count, i + end - begin);
+    char *y = a.y + begin * bytes;
+    const char *x = a.x + (ptrdiff_t)(begin / a.count) * a.row_stride;
+    for (size_t i = begin % a.count; begin < end; i = 0, x += a.row_stride) {
+        const size_t stop = min_size(a.count, i + end - begin), short_stop = piece ? stop : i;
         begin += stop - i;
-        const size_t short_stop = size ? stop : i;
-        _Pragma("GCC unroll 4") for (; i < short_stop; i++, y += size)
-            memcpy(y, x + offsets[i], size);
+        _Pragma("GCC unroll 4") for (; i < short_stop; i++, y += bytes)
+        {
+            const char *run = x + a.offsets[i];
+            memcpy(y, run, piece);
+            if (bytes != piece)
+                memcpy(y + bytes - piece, run + bytes - piece, piece);
+        }
         for (; i < stop; i++, y += bytes) {
-            const char *later = x + offsets[min_size(i + RUNS_AHEAD, count - 1)];
+            const char *later = x + a.offsets[min_size(i + RUNS_AHEAD, a.count - 1)];
             for (size_t line = 0; line < min_size(bytes, 4 * LINE); line += LINE)
                 __builtin_prefetch(later + line);
-            move_run(y, x + offsets[i], bytes);
+            move_run(y, x + a.offsets[i], bytes);
         }
     }
+}
+
+static void select_by_rows(const qrt_select_args *a, size_t begin, size_t end)
+{
+    const size_t bytes = a->run_bytes;
+    if (bytes == 1)
+        select_runs(*a, begin, end, 1, 1);
+    else if (bytes == 4)
+        select_runs(*a, begin, end, 4, 4);
+    else if (bytes == 8)
+        select_runs(*a, begin, end, 8, 8);
+    else if (bytes > 8 && bytes <= 16)
+        select_runs(*a, begin, end, bytes, 8);
+    else if (bytes > 16 && bytes <= VECTOR_BYTES)
+        select_runs(*a, begin, end, bytes, 16);
+    else
+        select_runs(*a, begin, end, bytes, 0);
+}
+
+/* With few indices, each one is a strided copy down a band of whole rows. */
+static void select_by_columns(const qrt_select_args *a, size_t top, size_t bottom)
+{
+    const size_t common = a->run_bytes | (size_t)a->row_stride | 8, size = common & -common;
+    const size_t row_bytes = a->count * a->run_bytes;
+    const size_t height = a->count == 1 ? bottom - top : JOINED_BYTES / max_size(row_bytes, LINE);
+    for (; top < bottom; top += height)
+        for (size_t i = 0; i < a->count; i++)
+            qrt_copy_plane_vector(
+                size, min_size(height, bottom - top), a->run_bytes / size,
+                (qrt_plane){a->y + top * row_bytes + i * a->run_bytes,
+                            (ptrdiff_t)(row_bytes / size), 1},
+                (qrt_plane){(char *)a->x + (ptrdiff_t)top * a->row_stride + a->offsets[i],
+                            a->row_stride / (ptrdiff_t)size, 1});
 }
 
 void qrt_select_vector(const void *select_args, size_t begin, size_t end)
 {
     const qrt_select_args *a = select_args;
-    if (a->run_bytes == 1)
-        select_runs(a, begin, end, 1);
-    else if (a->run_bytes == 4)
-        select_runs(a, begin, end, 4);
-    else if (a->run_bytes == 8)
-        select_runs(a, begin, end, 8);
-    else
-        select_runs(a, begin, end, 0);
+    const size_t top = ceil_div(begin, a->count), bottom = end / a->count;
+    if (a->count >= FEW_INDICES || a->run_bytes > 2 * LINE || top + FEW_INDICES > bottom) {
+        select_by_rows(a, begin, end);
+        return;
+    }
+    select_by_rows(a, begin, top * a->count);
+    select_by_columns(a, top, bottom);
+    select_by_rows(a, bottom * a->count, end);
 }
 
 void qrt_join_vector(const void *join_args, size_t begin, size_t end)

@@ -58,8 +58,12 @@ INLINE void interleave(__m256i *v, size_t count, size_t size)
     UNROLL
     for (size_t i = 0; i < count / 2; i++) {
         const __m256i a = v[i], b = v[i + count / 2];
-        next[2 * i] = size == 1 ? _mm256_unpacklo_epi8(a, b) : _mm256_unpacklo_epi32(a, b);
-        next[2 * i + 1] = size == 1 ? _mm256_unpackhi_epi8(a, b) : _mm256_unpackhi_epi32(a, b);
+        next[2 * i] = size == 1   ? _mm256_unpacklo_epi8(a, b)
+                      : size == 4 ? _mm256_unpacklo_epi32(a, b)
+                                  : _mm256_unpacklo_epi64(a, b);
+        next[2 * i + 1] = size == 1   ? _mm256_unpackhi_epi8(a, b)
+                          : size == 4 ? _mm256_unpackhi_epi32(a, b)
+                                      : _mm256_unpackhi_epi64(a, b);
     }
     UNROLL
     for (size_t i = 0; i < count; i++)

@@ -31,6 +31,9 @@ INLINE size_t unweave(uint8_t size, uint8_t ways, size_t count, char *to, const 
     for (; at + VECTOR_BYTES < count * size; at += VECTOR_BYTES) {
         __m256i picked = _mm256_setzero_si256();
         UNROLL
+        for (size_t i = 0; i < ways; i += 2)
+            prefetch_ahead(from + at * ways + VECTOR_BYTES * i);
+        UNROLL
         for (size_t i = 0; i < ways; i++) {
             const char *low = from + at * ways + 16 * i;
             picked = _mm256_or_si256(picked, pick_bytes(load_halves(low, low + (size_t)16 * ways),
@@ -57,10 +60,10 @@ INLINE size_t reverse(uint8_t size, size_t count, char *to, const char *from)
 /* Repeats one element, and returns how often. */
 INLINE size_t repeat(uint8_t size, size_t count, char *to, const char *from)
 {
-    int32_t element = 0;
+    int64_t element = 0;
     memcpy(&element, from, size);
     const __m256i pattern =
-        pick_bytes(_mm256_set1_epi32(element), byte_numbers() % size, (byte_lanes){0});
+        pick_bytes(_mm256_set1_epi64x(element), byte_numbers() % size, (byte_lanes){0});
     size_t at = 0;
     for (; at + VECTOR_BYTES <= count * size; at += VECTOR_BYTES)
         store_bytes(to + at, pattern, 32);

@@ -3,8 +3,6 @@
 
 /* A shorter row is made again, since reading it back would wait for its stores. */
 #define COPIED_ROW_BYTES 128
-/* Padded rows shorter than a vector are filled this many at a time, and then copied over. */
-#define FILLED_ROWS 256
 
 INLINE int64_t least_of(int64_t a, int64_t b)
 {
@@ -115,13 +113,6 @@ INLINE size_t shift_rows(const qrt_resize_args *a, shift s, int64_t position, si
         rows =
             min_size(most, (size_t)(least_of(across[-1].from + across[-1].before, across[-1].to) -
                                     position));
-    if (bytes < VECTOR_BYTES && s.copied) {
-        rows = min_size(rows, FILLED_ROWS);
-        fill(y, rows * bytes, pattern);
-        qrt_copy_plane_vector(1, rows, s.copied, (qrt_plane){y + s.left, (ptrdiff_t)bytes, 1},
-                              (qrt_plane){(char *)x + s.skipped, (ptrdiff_t)step, 1});
-        return rows;
-    }
     for (size_t i = 0; i < rows; i++)
         shift_row(s, x + i * step, y + i * bytes, bytes, pattern);
     return rows;

@@ -47,11 +47,8 @@ INLINE line_group next_group(const qrt_lines_args *a, line_group g)
     return g;
 }
 
-/* The sum, sum of squares or greatest value of each line of floats, from the first element of the
+/* The sum, sum of squares or greatest value of each row of floats, from the first element of the
  * group. Spare lanes are unspecified. */
 __m256 qrt_totals_vector(const qrt_lines_args *a, const float *x, size_t count, qrt_total total);
-
-/* The part of qrt_reduce_vector() for integers and float64. */
-void qrt_reduce_plainly_vector(const qrt_lines_args *a, size_t begin, size_t end);
 
 #endif

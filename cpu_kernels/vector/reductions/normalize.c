@@ -1,4 +1,4 @@
-/* softmax and layer_norm. Each takes totals of eight lines at once, between two passes. */
+/* softmax and layer_norm of rows. Each takes totals of eight at once, between two passes. */
 #include "cpu_kernels/vector/reductions/lines.h"
 
 typedef enum stage { EXPONENTIATE, SCALE, CENTER, SCALE_AND_SHIFT } stage;
@@ -8,7 +8,7 @@ INLINE __m256 load_some(const float *at, size_t count)
     return count == 8 ? _mm256_loadu_ps(at) : _mm256_maskload_ps(at, first_lanes((int)count));
 }
 
-/* `count` values from position `i` of a row, or across columns. `k` is their line's constant. */
+/* `count` values from position `i` of a row. `k` is their line's constant. */
 INLINE void rewrite_some(stage kind, const qrt_lines_args *a, const float *x, float *y, ptrdiff_t i,
                          size_t count, __m256 k)
 {
@@ -28,9 +28,7 @@ INLINE void rewrite(stage kind, const qrt_lines_args *given, const float *x, flo
 {
     const qrt_lines_args a = *given;
     const ptrdiff_t length = (ptrdiff_t)a.length;
-    for (ptrdiff_t i = 0; a.inner > 1 && i < length; i++)
-        rewrite_some(kind, &a, x, y, i * a.step, count, constants);
-    for (int r = 0; a.inner == 1 && r < (int)count; r++, x += length, y += length) {
+    for (int r = 0; r < (int)count; r++, x += length, y += length) {
         const __m256 k = _mm256_permutevar8x32_ps(constants, _mm256_set1_epi32(r));
         ptrdiff_t i = 0;
         for (; i + 8 <= length; i += 8)
@@ -40,9 +38,8 @@ INLINE void rewrite(stage kind, const qrt_lines_args *given, const float *x, flo
     }
 }
 
-void qrt_softmax_vector(const void *lines_args, size_t begin, size_t end)
+void qrt_softmax_rows_vector(const qrt_lines_args *a, size_t begin, size_t end)
 {
-    const qrt_lines_args *a = lines_args;
     for (line_group g = find_group(a, begin); begin < end; begin++, g = next_group(a, g)) {
         const float *x = (const float *)a->x + g.at;
         float *y = (float *)a->y + g.at;

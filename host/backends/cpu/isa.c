@@ -122,7 +122,10 @@ static void override(qrt_kernels *kernels, const processor *p, int isa)
         kernels->quantize = qrt_quantize_avx512;
         kernels->dequantize = qrt_dequantize_avx512;
         kernels->batch_norm = qrt_batch_norm_avx512;
-        kernels->map = qrt_map_avx512;
+        kernels->cast = qrt_cast_avx512;
+        kernels->reduce = qrt_reduce_avx512;
+        kernels->softmax = qrt_softmax_avx512;
+        kernels->prepare_map = qrt_prepare_map_avx512;
         kernels->has_avx512 = true;
     }
 #endif

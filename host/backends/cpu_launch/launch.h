@@ -98,6 +98,9 @@ qrt_status qrt_host_repeat_dense(qrt_queue *queue, const qrt_launch *launch, siz
 /* Copies between any layouts of one shape, at any alignment. The two must not overlap. */
 void qrt_host_copy(qrt_queue *queue, const qrt_tensor *from, const qrt_tensor *to);
 
+/* A reduction of an input that is not empty, on a device with vector kernels. */
+qrt_status qrt_host_reduce(qrt_queue *queue, const qrt_launch *launch);
+
 uint64_t qrt_host_count_ends(qrt_queue *queue, const qrt_end_count *count);
 
 /* The second pass of a checked quantize that has clipped something. */

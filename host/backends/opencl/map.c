@@ -88,12 +88,24 @@ static qrt_status run_step(qrt_queue *queue, const qrt_launch *launch, const qrt
                          goes_by_elements(&m) ? QRT_COUNTOF(args) : SHARED_ARGS, pieces);
 }
 
+/* The kernels move eight bytes as a pair of int32. */
+static void halve_elements(qrt_map_step *step)
+{
+    for (int i = 0; i < QRT_LOOP_OPERANDS; i++)
+        step->element_bytes[i] /= 2;
+    step->map.dtype = QRT_INT32;
+    step->count *= 2;
+    qrt_loops_halve_elements(&step->plan);
+}
+
 static qrt_status run_maps(qrt_queue *queue, const qrt_launch *launch)
 {
     int64_t position = 0;
     for (size_t i = 0; i < qrt_map_step_count(launch->op); i++) {
         qrt_map_step step;
         qrt_plan_map_step(launch->op, launch->inputs, launch->output, i, &position, &step);
+        if (step.map.moves_bits && qrt_dtype_bytes(step.map.dtype) == 8)
+            halve_elements(&step);
         if (step.count)
             QRT_TRY(run_step(queue, launch, &step));
     }
