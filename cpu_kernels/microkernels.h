@@ -34,7 +34,7 @@ typedef struct qrt_gemm_job {
     uintptr_t next_weights;
 } qrt_gemm_job;
 
-/* Depthwise convolution takes a strip of this many channels at a step. */
+/* 8-bit depthwise convolution takes a strip of this many channels at a step. */
 #define QRT_STRIP_LANES ((size_t)32)
 
 /* One row of a depthwise convolution's output, for one strip. A step is QRT_STRIP_LANES values. */
@@ -51,6 +51,29 @@ typedef struct qrt_depthwise_kernel {
     void (*put_weight)(void *zeroed_strip, size_t lane, size_t tap, int weight);
     void (*convolve)(const qrt_tap_line *line, int32_t zero_point);
 } qrt_depthwise_kernel;
+
+/* Float depthwise convolution computes this many neighbouring pixels at once. */
+#define QRT_WINDOW_TILE ((size_t)7)
+
+/* One row of a float depthwise convolution's output, for channels [first, end). */
+typedef struct qrt_float_line {
+    /* An indirection buffer: each pixel under the kernel's top row, for whole tiles of outputs. The
+     * pixels under its next row are `row_step` pointers on. */
+    const float *const *pixels;
+    size_t row_step;
+    size_t height, width, stride, dilation; /* Of the kernel. The last two are along the row. */
+    size_t outputs, first, end;
+    const float *weights;
+    const float *alpha, *beta; /* With no `alpha`, the plain sums are stored. */
+    float floor;
+    float *out; /* Channel `first` of the first output. */
+    size_t out_stride;
+} qrt_float_line;
+
+typedef struct qrt_float_depthwise_kernel {
+    size_t lanes; /* The weights lie as [channel / lanes][tap][lanes]. */
+    void (*convolve)(const qrt_float_line *line);
+} qrt_float_depthwise_kernel;
 
 /* Sums of output channels [column, column + columns), for a rectangle of output pixels. The sums
  * can be read up to a multiple of 16 columns. */
@@ -72,8 +95,7 @@ typedef struct qrt_microkernels {
     void (*finish)(const qrt_dense_args *args, const qrt_sum_block *block);
     qrt_range_kernel advance_cells; /* Takes a qrt_cell_args. */
     qrt_depthwise_kernel depthwise;
-    /* Its weights lie as [tap][QRT_STRIP_LANES]. */
-    void (*depthwise_floats)(const qrt_tap_line *line);
+    qrt_float_depthwise_kernel depthwise_floats;
     qrt_scan_kernel scan;
     qrt_4bit_kernel linear_4bit;
 } qrt_microkernels;
@@ -86,6 +108,7 @@ extern const qrt_microkernels qrt_microkernels_avx2, qrt_microkernels_avx_vnni,
 qrt_dense_choice qrt_dense_choose_gemm(const qrt_dense_args *args);
 qrt_dense_choice qrt_dense_choose_avx2(const qrt_dense_args *args);
 qrt_dense_choice qrt_dense_choose_vnni(const qrt_dense_args *args);
+qrt_dense_choice qrt_dense_choose_avx512(const qrt_dense_args *args);
 
 /* Where the float rows of a dynamic layer are quantized to. */
 typedef struct qrt_coded_rows {

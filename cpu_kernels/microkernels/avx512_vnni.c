@@ -10,13 +10,13 @@
 #include "cpu_kernels/recurrent.h"
 
 const qrt_microkernels qrt_microkernels_avx512_vnni = {
-    .choose_product = qrt_dense_choose_vnni,
+    .choose_product = qrt_dense_choose_avx512,
     .multiply = {multiply_floats, multiply_bytes, multiply_pairs},
     .quantize_rows = quantize_rows,
     .finish = finish,
     .advance_cells = qrt_cell_avx512,
     .depthwise = {strip_bytes, put_weight, convolve},
-    .depthwise_floats = convolve_floats,
+    .depthwise_floats = {SIMD_LANES, convolve_floats},
     .scan = {start_scan, run_scan},
     .linear_4bit = {STRIP_WIDTH, quantize_4bit_rows, multiply_4bit},
 };

@@ -16,7 +16,7 @@ const qrt_microkernels qrt_microkernels_neon_dot = {
     .finish = finish,
     .advance_cells = qrt_cell_vector,
     .depthwise = {strip_bytes, put_weight, convolve},
-    .depthwise_floats = convolve_floats,
+    .depthwise_floats = {SIMD_LANES, convolve_floats},
     .scan = {start_scan, run_scan},
     .linear_4bit = {STRIP_WIDTH, quantize_4bit_rows, multiply_4bit},
 };

@@ -43,6 +43,12 @@ INLINE void simd_store_first(void *at, simd_int value, size_t count)
         _mm512_mask_storeu_epi8(at, ((uint64_t)1 << count) - 1, (__m512i)value);
 }
 
+/* The first `count` floats, with no branch. Only AVX-512 has this. */
+INLINE void simd_store_floats(float *at, simd_float value, size_t count)
+{
+    _mm512_mask_storeu_ps(at, (__mmask16)((1u << count) - 1), value);
+}
+
 INLINE void simd_store_quarters(void *at, simd_int value, size_t first, size_t count)
 {
     const __m256i half = first < 2 ? _mm512_castsi512_si256((__m512i)value)

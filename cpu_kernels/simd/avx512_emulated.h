@@ -35,6 +35,14 @@ INLINE void emulate_masked_store(char *at, uint64_t mask, __m512i value)
             at[i] = v.bytes[i];
 }
 
+INLINE void emulate_masked_float_store(float *at, unsigned mask, __m512 value)
+{
+    const emulated_vector v = {.floats = value};
+    for (int i = 0; i < 16; i++)
+        if (mask >> i & 1)
+            at[i] = v.lanes[i];
+}
+
 INLINE __m512i emulate_rounding(__m512 value)
 {
     const emulated_vector v = {.floats = value};
@@ -94,6 +102,7 @@ INLINE __m512 emulate_duplicating(__m512 value, int second)
 #undef _mm512_movehdup_ps
 #undef _mm512_maskz_loadu_ps
 #undef _mm512_mask_storeu_epi8
+#undef _mm512_mask_storeu_ps
 #undef _mm512_cvtps_epi32
 #undef _mm512_cvtepi8_epi32
 #undef _mm512_cvtepu8_epi32
@@ -105,6 +114,7 @@ INLINE __m512 emulate_duplicating(__m512 value, int second)
 #define _mm512_movehdup_ps(value) emulate_duplicating(value, 1)
 #define _mm512_maskz_loadu_ps emulate_masked_load
 #define _mm512_mask_storeu_epi8 emulate_masked_store
+#define _mm512_mask_storeu_ps emulate_masked_float_store
 #define _mm512_cvtps_epi32 emulate_rounding
 #define _mm512_cvtepi8_epi32(codes) EMULATE_WIDENING(_mm256_cvtepi8_epi32, codes)
 #define _mm512_cvtepu8_epi32(codes) EMULATE_WIDENING(_mm256_cvtepu8_epi32, codes)

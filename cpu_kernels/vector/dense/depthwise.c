@@ -1,9 +1,9 @@
-/* The driver of depthwise convolution, a strip of 32 channels at a time. A line is one row of an
- * image, and a band is the run of output lines that one task computes.
+/* The driver of 8-bit depthwise convolution, a strip of 32 channels at a time. A line is one row of
+ * an image, and a band is the run of output lines that one task computes.
  *
  * Each input line is copied (staged) once, with padding, into a ring buffer that holds the lines
  * under the kernel. Its columns are de-interleaved into `stride` planes, so that every tap reads
- * contiguous memory. A last 8-bit strip of at most 16 channels takes two pixels to a vector. */
+ * contiguous memory. A last strip of at most 16 channels takes two pixels to a vector. */
 #include "cpu_kernels/vector/dense/parts.h"
 
 #define LANES QRT_STRIP_LANES
@@ -24,8 +24,6 @@ bool qrt_dense_suits_depthwise(const qrt_dense_args *a)
 
 static size_t strip_weight_bytes(const qrt_dense_args *a)
 {
-    if (a->weight_type == QRT_F32)
-        return depth_of(a) * LANES * sizeof(float);
     return a->microkernels->depthwise.strip_bytes(depth_of(a));
 }
 
@@ -37,7 +35,7 @@ static size_t packed_bytes(const qrt_dense_args *a)
 /* Lanes that one pixel takes, in the strip that starts at `channel`. */
 static size_t lanes_of(const qrt_dense_args *a, size_t channel)
 {
-    return a->weight_type != QRT_F32 && a->groups - channel <= LANES / 2 ? LANES / 2 : LANES;
+    return a->groups - channel <= LANES / 2 ? LANES / 2 : LANES;
 }
 
 static void pack(const qrt_dense_args *a, void *zeroed)
@@ -47,12 +45,8 @@ static void pack(const qrt_dense_args *a, void *zeroed)
         void *strip = (char *)zeroed + c / LANES * strip_weight_bytes(a);
         for (size_t lane = c % LANES; lane < LANES; lane += lanes_of(a, c - c % LANES))
             for (size_t tap = 0; tap < taps; tap++)
-                if (a->weight_type == QRT_F32)
-                    ((float *)strip)[tap * LANES + lane] =
-                        ((const float *)a->weights)[c * taps + tap];
-                else
-                    a->microkernels->depthwise.put_weight(
-                        strip, lane, tap, ((const int8_t *)a->weights)[c * taps + tap]);
+                a->microkernels->depthwise.put_weight(strip, lane, tap,
+                                                      ((const int8_t *)a->weights)[c * taps + tap]);
     }
 }
 
@@ -68,8 +62,7 @@ static room room_for(const qrt_dense_args *a)
     room r = {.slots = 1, .plane_pixels = width + span_of(&a->width) / stride + 1};
     while (r.slots < span_of(&a->height))
         r.slots *= 2;
-    r.line_bytes =
-        round_up_to_cache_line(stride * r.plane_pixels * LANES * element_bytes(a->in_type));
+    r.line_bytes = round_up_to_cache_line(stride * r.plane_pixels * LANES);
     r.sums_at = (r.slots + 1) * r.line_bytes;
     r.taps_at = r.sums_at + (FINISHED_PIXELS + width + 1) * LANES * sizeof(int32_t);
     r.offsets_at = r.taps_at + (depth_of(a) + 1) * sizeof(char *);
@@ -91,7 +84,7 @@ static qrt_dense_plan plan(const qrt_dense_args *a, size_t threads)
     const size_t wanted = ceil_div(threads, shares);
     /* Bands of lines that stay in the cache while the strips pass over them. */
     const size_t line_bytes = (size_t)(a->width.in * a->height.stride) * a->groups;
-    const size_t band = max_size(BAND_BYTES / line_bytes / element_bytes(a->in_type), MIN_BAND);
+    const size_t band = max_size(BAND_BYTES / line_bytes, MIN_BAND);
     const size_t bands = ceil_div(ceil_div(lines, band), wanted) * wanted;
     return (qrt_dense_plan){.row_parts = min_size(bands, lines),
                             .column_parts = shares,
@@ -122,9 +115,9 @@ static void set_stage(const qrt_dense_args *a, size_t pixel_bytes, stage *s)
     memset(s->ring, kernel_zero_point(a), s->room.sums_at);
     for (size_t i = 0; i < stride; i++) {
         const size_t column = padding + i;
-        s->runs[i] = (plane_run){i * a->in_stride * element_bytes(a->in_type),
-                                 column % stride * plane + column / stride * pixel_bytes,
-                                 column < end ? ceil_div(end - column, stride) : 0};
+        s->runs[i] =
+            (plane_run){i * a->in_stride, column % stride * plane + column / stride * pixel_bytes,
+                        column < end ? ceil_div(end - column, stride) : 0};
     }
     for (size_t kx = 0; kx < (size_t)w->kernel; kx++) {
         const size_t column = kx * (size_t)w->dilation;
@@ -137,15 +130,14 @@ INLINE void copy_pixel(char *to, const char *from, __m256i flip, size_t bytes)
     if (bytes < VECTOR_BYTES)
         _mm_storeu_si128((__m128i_u *)to,
                          _mm_xor_si128(load_128(from), _mm256_castsi256_si128(flip)));
-    UNROLL
-    for (size_t i = 0; i + VECTOR_BYTES <= bytes; i += VECTOR_BYTES)
-        store_256(to + i, _mm256_xor_si256(load_256(from + i), flip));
+    else
+        store_256(to, _mm256_xor_si256(load_256(from), flip));
 }
 
 INLINE void stage_pixels(const qrt_dense_args *a, const stage *s, const char *line, char *staged,
                          size_t bytes)
 {
-    const size_t stride = (size_t)a->width.stride, pixel = a->in_stride * element_bytes(a->in_type);
+    const size_t stride = (size_t)a->width.stride, pixel = a->in_stride;
     const size_t step = stride * pixel, left = (size_t)((const char *)a->x_end - line);
     const __m256i flip = _mm256_set1_epi8(flips_codes(a) ? INT8_MIN : 0);
     for (const plane_run *run = s->runs; run < s->runs + stride; run++) {
@@ -154,7 +146,7 @@ INLINE void stage_pixels(const qrt_dense_args *a, const stage *s, const char *li
         size_t whole = count;
         while (whole && first + (whole - 1) * step + bytes > left)
             whole--;
-        char *to = staged + (count ? run->to : 0), spare[LANES * sizeof(float)];
+        char *to = staged + (count ? run->to : 0), spare[LANES];
         _Pragma("GCC unroll 2") for (size_t i = 0; i < whole; i++)
             copy_pixel(to + i * bytes, line + first + i * step, flip, bytes);
         for (size_t i = whole; i < count; i++)
@@ -167,10 +159,8 @@ static void stage_line(const qrt_dense_args *a, const stage *s, const char *line
 {
     if (s->pixel_bytes == LANES)
         stage_pixels(a, s, line, staged, LANES);
-    else if (s->pixel_bytes == LANES / 2)
-        stage_pixels(a, s, line, staged, LANES / 2);
     else
-        stage_pixels(a, s, line, staged, LANES * sizeof(float));
+        stage_pixels(a, s, line, staged, LANES / 2);
 }
 
 /* Points the taps to the window of output line `y`. The lines before `*staged` are in the ring
@@ -179,7 +169,7 @@ INLINE void find_window(const qrt_dense_args *a, const stage *s, const char *ima
                         int64_t *staged, const char **taps)
 {
     const qrt_dense_axis *h = &a->height;
-    const size_t source_line = (size_t)a->width.in * a->in_stride * element_bytes(a->in_type);
+    const size_t source_line = (size_t)a->width.in * a->in_stride;
     const size_t slots = s->room.slots, line_bytes = s->room.line_bytes;
     const int64_t top = y * h->stride - h->padding, end = top + (int64_t)span_of(h);
     for (int64_t i = top > *staged ? top : *staged; i < end && i < h->in; *staged = ++i)
@@ -201,9 +191,9 @@ INLINE void find_window(const qrt_dense_args *a, const stage *s, const char *ima
 static void convolve_strip(const qrt_dense_args *a, const stage *s, size_t channel, size_t first,
                            size_t end)
 {
-    const size_t size = element_bytes(a->in_type), lanes = s->pixel_bytes / size;
+    const size_t lanes = s->pixel_bytes;
     const size_t width = (size_t)a->width.out;
-    const size_t image_bytes = (size_t)(a->height.in * a->width.in) * a->in_stride * size;
+    const size_t image_bytes = (size_t)(a->height.in * a->width.in) * a->in_stride;
     const char **taps = (const char **)(s->ring + s->room.taps_at);
     int32_t *sums = (int32_t *)(s->ring + s->room.sums_at);
     qrt_tap_line line = {taps, depth_of(a), ceil_div(width * lanes, LANES),
@@ -218,13 +208,9 @@ static void convolve_strip(const qrt_dense_args *a, const stage *s, size_t chann
     size_t image = first / (size_t)a->height.out;
     int64_t y = (int64_t)first % a->height.out, staged = 0;
     for (size_t left = end - first; left--;) {
-        find_window(a, s, (const char *)a->x + image * image_bytes + channel * size, y, &staged,
-                    taps);
+        find_window(a, s, (const char *)a->x + image * image_bytes + channel, y, &staged, taps);
         line.sums = sums + block.width * lanes;
-        if (a->in_type == QRT_F32)
-            a->microkernels->depthwise_floats(&line);
-        else
-            a->microkernels->depthwise.convolve(&line, kernel_zero_point(a));
+        a->microkernels->depthwise.convolve(&line, kernel_zero_point(a));
         block.width += width;
         if (block.width >= FINISHED_PIXELS || !left) {
             a->microkernels->finish(a, &block);
@@ -248,7 +234,7 @@ static void run(const qrt_dense_args *a, const qrt_dense_plan *p, size_t part, v
     stage s = {.room = room_for(a), .ring = scratch};
     s.offsets = (size_t *)(s.ring + s.room.offsets_at);
     for (size_t channel = first; channel < last; channel += LANES) {
-        const size_t pixel_bytes = lanes_of(a, channel) * element_bytes(a->in_type);
+        const size_t pixel_bytes = lanes_of(a, channel);
         if (pixel_bytes != s.pixel_bytes)
             set_stage(a, pixel_bytes, &s);
         convolve_strip(a, &s, channel, band * lines / p->row_parts,

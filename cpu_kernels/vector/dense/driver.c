@@ -20,7 +20,8 @@ qrt_dense_choice qrt_dense_choose(const qrt_dense_args *a)
     if (qrt_dense_suits_narrow_windows(a))
         return (qrt_dense_choice){&qrt_dense_narrow_windows, NULL};
     if (qrt_dense_suits_depthwise(a))
-        return (qrt_dense_choice){&qrt_dense_depthwise, NULL};
+        return (qrt_dense_choice){
+            a->weight_type == QRT_F32 ? &qrt_dense_depthwise_floats : &qrt_dense_depthwise, NULL};
     return a->microkernels->choose_product(a);
 }
 
