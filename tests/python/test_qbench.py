@@ -60,6 +60,11 @@ def test_a_sweep_agrees_with_its_own_times(tmp_path):
     assert "auto is at worst" in qbench("--sweep", *NORM, "--device", "cpu")
 
 
+def test_cpu_can_stand_in_for_the_oracle(device):
+    printed = qbench(*NORM, "--device", device, "--check-on-cpu", "--no-limits", "--json")
+    assert all(case["results"][0]["median_seconds"] > 0 for case in json.loads(printed)["cases"])
+
+
 def test_a_trace_names_each_case(device, tmp_path):
     path = tmp_path / "trace.json"
     qbench(*NORM, "--layout", "last", "--device", device, "--no-limits", "--trace", path)

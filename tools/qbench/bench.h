@@ -11,7 +11,7 @@ typedef struct benchmark {
     const case_generator *generator;
     const case_shape *shape;
     case_rng rng;
-    const char *checker; /* The device that gives the right answer. NULL is the oracle. */
+    const char *checker; /* The device that gives the right answer. */
     op_case c;
     const char *unit; /* "rows" looked up, or "values" read. */
     int64_t items;

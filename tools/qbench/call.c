@@ -25,7 +25,7 @@ qrt_tensor *expected_output(const benchmark *b)
 {
     qrt_stream *checker = NULL;
     qrt_tensor *output = NULL;
-    cli_check(qrt_stream_create(b->context, b->checker ? b->checker : "reference", &checker));
+    cli_check(qrt_stream_create(b->context, b->checker, &checker));
     cli_check(qrt_op_run(checker, b->c.op, b->c.inputs, b->c.input_count, &output));
     qrt_stream_release(checker);
     return output;
@@ -64,7 +64,7 @@ qrt_status call_run(call *k)
 
 bool call_is_correct(const call *k, const qrt_tensor *expected, verdict *why)
 {
-    float *bounds = error_bounds(k->b->context, &k->b->c, k->stream);
+    float *bounds = error_bounds(k->b->context, k->b->checker, &k->b->c, k->stream);
     const bool correct = close_tensor(k->stream, k->output, expected, bounds, why);
     free(bounds);
     return correct;

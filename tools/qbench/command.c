@@ -28,6 +28,7 @@ const char usage[] =
     "  --repeats N        a fixed number of timed calls instead\n"
     "  --seed N           default 1\n"
     "  --no-limits        leave out the limits\n"
+    "  --check-on-cpu     check against cpu, for cases on which the oracle would take minutes\n"
     "  --json\n"
     "\n"
     "For a model:\n"
@@ -59,7 +60,7 @@ static const struct option run_options[] = {
     {"sweep", no_argument, NULL, 'S'},         {"svg", required_argument, NULL, 'V'},
     {"trace", required_argument, NULL, 'T'},   {"resident-output", no_argument, NULL, 'R'},
     {"size", required_argument, NULL, 'Z'},    {"input", required_argument, NULL, 'I'},
-    {"clients", required_argument, NULL, 'N'},
+    {"clients", required_argument, NULL, 'N'}, {"check-on-cpu", no_argument, NULL, 'K'},
 };
 
 static void settle_mode(command *c)
@@ -136,6 +137,7 @@ command parse_command(int argc, char **argv)
         c.resident |= option == 'r';
         c.resident_output |= option == 'r' || option == 'R';
         c.no_limits |= option == 'l';
+        c.checks_on_cpu |= option == 'K';
         c.json |= option == 'j';
         c.help |= option == 'h';
     }

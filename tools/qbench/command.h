@@ -12,7 +12,7 @@ typedef struct command {
     int64_t seed;
     int64_t repeats; /* 0 means as many as fit in `seconds`. */
     double seconds;
-    bool resident, resident_output, json, no_limits, help;
+    bool resident, resident_output, json, no_limits, checks_on_cpu, help;
     bool calibrate, sweep;
     const char *svg, *trace_path;
     qrt_trace *trace; /* main() makes it if there is a path, and saves it. */

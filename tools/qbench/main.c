@@ -41,6 +41,7 @@ static void run_case(bench_run *s, const case_generator *generator, const case_s
                    .context = s->context,
                    .generator = generator,
                    .shape = shape,
+                   .checker = s->command.checks_on_cpu ? "cpu" : "reference",
                    .rng = {(uint64_t)s->command.seed}};
     benchmark_prepare(&b);
     if (!s->cases++)

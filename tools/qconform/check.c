@@ -139,7 +139,7 @@ bool trial_run(const trial *t, const target *on, verdict *why)
     bool right = same_status(t, status, why);
     count_skipped(c, skipped);
 
-    float *bounds = status == QRT_OK ? error_bounds(on->context, c, on->stream) : NULL;
+    float *bounds = status == QRT_OK ? error_bounds(on->context, "reference", c, on->stream) : NULL;
     if (right && status == QRT_OK)
         right = ran_on(on, why) && same_skipped(t, skipped, why) &&
                 (t->output_kind != OUTPUT_NEW ||

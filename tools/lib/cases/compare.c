@@ -99,7 +99,8 @@ bool same_description(const qrt_tensor_info *got, const qrt_tensor_info *want, v
            differs(why, "the output's qparams are not the oracle's");
 }
 
-float *error_bounds(qrt_context *context, const op_case *c, const qrt_stream *ran)
+float *error_bounds(qrt_context *context, const char *device, const op_case *c,
+                    const qrt_stream *ran)
 {
     qrt_placement placement;
     cli_check(qrt_stream_placement(ran, &placement));
@@ -109,19 +110,19 @@ float *error_bounds(qrt_context *context, const op_case *c, const qrt_stream *ra
     if (!c->error_bound ||
         !registry_is_inexact(qrt_op_name(c->op), backend, qrt_tensor_describe(c->inputs[0])->dtype))
         return NULL;
-    qrt_stream *oracle = NULL;
+    qrt_stream *stream = NULL;
     qrt_tensor *sizes = NULL, *result = NULL;
-    cli_check(qrt_stream_create(context, "reference", &oracle));
-    cli_check(qrt_tensor_to(oracle, c->inputs[0], "cpu", &sizes));
+    cli_check(qrt_stream_create(context, device, &stream));
+    cli_check(qrt_tensor_to(stream, c->inputs[0], "cpu", &sizes));
     const qrt_tensor_info *info = qrt_tensor_describe(sizes);
     float *values = info->data;
     for (int64_t i = 0; i < info->count; i++)
         values[i] = fabsf(values[i]);
-    cli_check(qrt_op_run(oracle, c->error_bound, &sizes, 1, &result));
-    float *bounds = read_elements(oracle, result);
+    cli_check(qrt_op_run(stream, c->error_bound, &sizes, 1, &result));
+    float *bounds = read_elements(stream, result);
     qrt_tensor_release(result);
     qrt_tensor_release(sizes);
-    qrt_stream_release(oracle);
+    qrt_stream_release(stream);
     return bounds;
 }
 

@@ -28,8 +28,9 @@ bool same_description(const qrt_tensor_info *got, const qrt_tensor_info *want, v
 bool same_tensor(qrt_stream *stream, const qrt_tensor *got, const qrt_tensor *want, verdict *why);
 
 /* How far each result of an inexact row may lie from the oracle's, row-major, in memory that the
- * caller frees. NULL if the row that the stream last ran is exact. */
-float *error_bounds(qrt_context *context, const op_case *c, const qrt_stream *ran);
+ * caller frees. NULL if the row that the stream last ran is exact. `device` computes them. */
+float *error_bounds(qrt_context *context, const char *device, const op_case *c,
+                    const qrt_stream *ran);
 
 /* Replaces each element of `got` that is within its bound by the oracle's. `bounds` may be NULL. */
 void accept_within(const float *bounds, const qrt_tensor_info *info, void *got, const void *want);
