@@ -13,7 +13,6 @@ import numpy as np
 import torch
 from models import resnet18, resnet50
 from models.torch_int8 import torch_int8
-from PIL import Image
 
 import qrt
 
@@ -24,6 +23,8 @@ SIDE = 224
 
 def crops(names: Sequence[str], each: int, seed: int) -> list[torch.Tensor]:
     """A batch for each photograph: squares of half its shorter side or more, as timm takes them."""
+    from PIL import Image  # Here, so that tools/peers can import this file without Pillow.
+
     rng = np.random.default_rng(seed)
     batches = []
     for name in names:
