@@ -1,23 +1,28 @@
 # shellcheck shell=bash disable=SC2154
 # Sourced by tools/dev and tools/gpu-report: OpenCL drivers and compilers other than PoCL's.
 
-has_nvidia_driver() {
-  local folder folders
+# Prints the name by which NVIDIA's OpenCL driver can be loaded. A mounted one may lack its link.
+nvidia_driver() {
+  local folder folders file
   IFS=: read -ra folders <<<"${LD_LIBRARY_PATH:-}"
-  for folder in "${folders[@]}"; do
-    [[ ! -e $folder/libnvidia-opencl.so.1 ]] || return 0
+  for folder in "${folders[@]}" /usr/lib/*-linux-gnu /usr/lib64; do
+    for file in "$folder"/libnvidia-opencl.so.*; do
+      [[ ! -e $file ]] || { echo "${file##*/}" && return; }
+    done
   done
-  [[ $(PATH=$PATH:/sbin ldconfig -p 2>/dev/null) == *libnvidia-opencl.so.1* ]]
+  [[ $(PATH=$PATH:/sbin ldconfig -p 2>/dev/null) == *libnvidia-opencl.so.1* ]] &&
+    echo libnvidia-opencl.so.1
 }
 
 # A container runtime mounts NVIDIA's driver, but does not tell the OpenCL loader of it. This does,
 # for the script's own commands, and leaves the system alone.
 register_nvidia_driver() {
-  [[ -z ${OCL_ICD_VENDORS:-} ]] && has_nvidia_driver || return 0
+  local driver
+  [[ -z ${OCL_ICD_VENDORS:-} ]] && driver=$(nvidia_driver) || return 0
   ! grep -qs nvidia /etc/OpenCL/vendors/*.icd || return 0
   local vendors=${XDG_CACHE_HOME:-$HOME/.cache}/qrt-dev/nvidia-vendors
   mkdir -p "$vendors"
-  echo libnvidia-opencl.so.1 >"$vendors/nvidia.icd"
+  echo "$driver" >"$vendors/nvidia.icd"
   export OCL_ICD_VENDORS=$vendors
   echo "NVIDIA's OpenCL driver is not registered, so this run sets OCL_ICD_VENDORS=$vendors" >&2
 }

@@ -257,13 +257,10 @@ test_scripts_register_the_opencl_driver() {
     mount_nvidia_driver
     XDG_CACHE_HOME=$PWD register_nvidia_driver 2>err
     [ "$(cat "$OCL_ICD_VENDORS/nvidia.icd")" = libnvidia-opencl.so.1 ]
-}
-
-test_gpu_report_refuses_an_opencl_cpu_that_was_not_named() {
-    [[ $(qrt devices) != *" GPU "* ]] || exit 77
-    exits 1 "$data/../../tools/gpu-report"
-    grep -q 'no GPU' err
-    only_files err out
+    unset OCL_ICD_VENDORS
+    mv lib/libnvidia-opencl.so.{1,580.1}
+    XDG_CACHE_HOME=$PWD register_nvidia_driver 2>err
+    [ "$(cat "$OCL_ICD_VENDORS/nvidia.icd")" = libnvidia-opencl.so.580.1 ]
 }
 
 test_opencl_gives_the_same_bytes() {

@@ -22,7 +22,11 @@ def scrambled(rng, dtype):
 
 def assert_same_bits(op, x, *arguments):
     ours, oracle = (op(qrt.Tensor(x), *arguments, device=d) for d in ("cpu", "reference"))
-    assert np.asarray(ours).tobytes() == np.asarray(oracle).tobytes(), (x.shape, x.strides, arguments)
+    assert np.asarray(ours).tobytes() == np.asarray(oracle).tobytes(), (
+        x.shape,
+        x.strides,
+        arguments,
+    )
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64", "int32", "int64"])

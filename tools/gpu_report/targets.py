@@ -1,7 +1,6 @@
 """Sets what tools/gpu-report has measured against the targets, as a Markdown table."""
 
 import json
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -50,13 +49,14 @@ def limit_rows(
 
 def peer_rows(data: Path, op: str, peer: str | None, target: float | None) -> Iterator[Row]:
     """A `peer` of None is the fastest."""
-    measure = f"against {peer or 'the fastest of PyTorch'}"
-    results = [each for each in read(data / "peers.json", "gpu") if op in each["tags"]]
+    results = read(data / f"peers-{op}.json", "gpu")
     if not results:
-        yield Row(op, measure, None, target)
+        yield Row(op, f"against {peer or 'PyTorch'}", None, target)
     for each in results:
-        seconds = each["seconds"]
-        yield Row(each["name"], measure, seconds[peer or each["peer"]] / seconds["qrt"], target)
+        seconds, rival = each["seconds"], peer or each["peer"]
+        measure = "; ".join(filter(None, [f"against {rival}", each["note"]]))
+        ratio = seconds[rival] / seconds["qrt"] if rival in seconds else None
+        yield Row(each["name"], measure, ratio, target)
 
 
 def speedup_row(ours: Path, theirs: Path, op: str, measure: str, target: float) -> Row:
@@ -83,26 +83,23 @@ def rows(data: Path) -> Iterator[Row]:
     yield from limit_rows(data, "bags-*.json", "embedding_bag", "of touching the rows")
     yield from peer_rows(data, "embedding_bag", None, 2)
     yield from limit_rows(data, "search-*.json", "search", "of reading the table", 0.8)
+    yield from peer_rows(data, "search", None, None)
     yield from limit_rows(data, "norm-*.json", "batch_norm", "of a copy")
     yield from peer_rows(data, "batch_norm", "torch fp16", 1.8)
     codes, floats = data / "linear-uint8.json", data / "linear-float32.json"
     yield speedup_row(codes, floats, "linear", "against CLBlast's floats", 2)
-    yield from peer_rows(data, "linear", "torch._int_mm", None)
+    for op in "linear", "dynamic_linear", "linear_4bit", "attention", "row_updates":
+        yield from peer_rows(data, op, None, None)
     gpu, cpu = data / "mlperf-opencl.json", data / "mlperf-cpu.json"
     yield speedup_row(gpu, cpu, "embedding_bag", "against cpu on all cores", 10)
     yield from sweep_rows(data / "sweep-default.json", "no profile", 0.25)
     yield from sweep_rows(data / "sweep-calibrated.json", "calibrated", 0.10)
 
 
-def main() -> None:
-    data = Path(sys.argv[1])
-    print("\n## Targets\n\n|Work|Measure|Result|Target||\n|---|---|---|---|---|")
-    print(*rows(data), sep="\n")
+def table(data: Path) -> str:
+    lines = ["|Work|Measure|Result|Target||", "|---|---|---|---|---|", *map(str, rows(data))]
     kernels = {event["name"] for event in read(data / "linear-trace.json", "traceEvents")}
     if kernels:
         used = "used" if "gemm_int8_mma" in kernels else "did not use"
-        print(f"\nThe int8 linear {used} tensor cores.")
-
-
-if __name__ == "__main__":
-    main()
+        lines.append(f"\nThe int8 linear {used} tensor cores.")
+    return "\n".join(lines) + "\n"
