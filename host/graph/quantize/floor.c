@@ -1,8 +1,10 @@
 /* Gives the most sensitive nodes more precision: a scale for each pixel where a convolution can
  * have one, 8 bits for a layer of 4, and otherwise float. A node's sensitivity is the noise at the
  * outputs when it alone is quantized. So that the trials are bounded, a large model's nodes are
- * tried in runs, and the noisiest runs are split. */
+ * tried in runs, and the noisiest runs are split. The nodes of a convolutional network differ a
+ * hundredfold in what raising them costs, so there the noise is weighed against that cost. */
 #include "graph/quantize/trial.h"
+#include "ops/dense.h"
 
 #include <math.h>
 
@@ -12,6 +14,19 @@
 #define RANKING_PRODUCTS 1e12
 /* Sensitivities only order the nodes, so part of the sample will do. */
 #define SAMPLE_SHARE 4
+
+/* Costs are in the time of an int8 multiply-add. These are what a raised node adds, as measured on
+ * AVX-512: for each multiply-add in float, for each float weight, and for each float result. */
+#define FLOAT_PRODUCT_COST 3.5
+#define FLOAT_WEIGHT_COST 16
+#define FLOAT_VALUE_COST 32
+/* So many of the costliest raised nodes are tried once more without raising. */
+#define MAX_SPARED 8
+
+typedef struct ranked_node {
+    qrt_value value;
+    double noise, cost;
+} ranked_node;
 
 /* Consecutive candidates. */
 typedef struct run {
@@ -23,7 +38,8 @@ typedef struct search {
     const qrt_baseline *baseline;
     const qrt_options *options;
     double floor_db, closest_db;
-    qrt_value *candidates, *ranked;
+    qrt_value *candidates;
+    ranked_node *ranked;
     size_t count;
     run runs[MAX_RUNS];
     size_t run_count;
@@ -83,16 +99,7 @@ static run *noisiest_divisible(search *s)
     return found;
 }
 
-static int by_noise_of_each(const void *left, const void *right)
-{
-    const run *a = left, *b = right;
-    const double a_noise = a->noise / (double)(a->end - a->begin);
-    const double b_noise = b->noise / (double)(b->end - b->begin);
-    return a_noise != b_noise ? (a_noise < b_noise) - (a_noise > b_noise)
-                              : (a->begin > b->begin) - (a->begin < b->begin);
-}
-
-static qrt_status rank(search *s)
+static qrt_status measure_nodes(search *s)
 {
     const double products = s->baseline->quantizer->batch_products * (double)ranking_batches(s);
     const size_t most = (size_t)fmin(fmax(RANKING_PRODUCTS / (products + 1), MIN_RUNS), MAX_RUNS);
@@ -108,11 +115,10 @@ static qrt_status rank(search *s)
         QRT_TRY(measure_run(s, first));
         QRT_TRY(measure_run(s, second));
     }
-    qsort(s->runs, s->run_count, sizeof(run), by_noise_of_each);
-    qrt_value *next = s->ranked;
     for (const run *r = s->runs; r < s->runs + s->run_count; r++)
         for (size_t i = r->begin; i < r->end; i++)
-            *next++ = s->candidates[i];
+            s->ranked[i] =
+                (ranked_node){s->candidates[i], r->noise / (double)(r->end - r->begin), 0};
     return QRT_OK;
 }
 
@@ -122,20 +128,72 @@ static bool can_rise_a_step(const qrt_subject *subject)
     return (subject->is_static || subject->wants_4_bits) && qrt_can_be_dynamic(subject);
 }
 
+/* For one sample, whose weights come from memory. */
+static double cost_of_raising(const qrt_subject *subject, bool by_steps)
+{
+    const qrt_form *form = subject->node->info.form;
+    const double values =
+        form && form->rank && form->count ? (double)form->count / (double)form->shape[0] : 1;
+    if (subject->role != QRT_ROLE_LAYER || (by_steps && can_rise_a_step(subject)))
+        return values * FLOAT_VALUE_COST;
+    const qrt_weights_info *weights = &((const qrt_dense_op *)subject->node->op)->weights->info;
+    return values * FLOAT_VALUE_COST +
+           (double)weights->depth *
+               (values * FLOAT_PRODUCT_COST + (double)weights->outputs * FLOAT_WEIGHT_COST);
+}
+
+static int by_noise_for_cost(const void *left, const void *right)
+{
+    const ranked_node *a = left, *b = right;
+    const double a_worth = a->noise / a->cost, b_worth = b->noise / b->cost;
+    return a_worth != b_worth ? (a_worth < b_worth) - (a_worth > b_worth)
+                              : (a->value > b->value) - (a->value < b->value);
+}
+
+static void rank(const search *s, bool by_steps)
+{
+    const qrt_quantizer *quantizer = s->baseline->quantizer;
+    for (ranked_node *each = s->ranked; each < s->ranked + s->count; each++)
+        each->cost = quantizer->has_convolutions
+                         ? cost_of_raising(&quantizer->subjects[each->value], by_steps)
+                         : 1;
+    qsort(s->ranked, s->count, sizeof *s->ranked, by_noise_for_cost);
+}
+
 static void raise_first(const search *s, size_t count, bool by_steps)
 {
     for (size_t i = 0; i < s->count; i++) {
-        const qrt_subject *subject = &s->baseline->quantizer->subjects[s->ranked[i]];
+        const qrt_subject *subject = &s->baseline->quantizer->subjects[s->ranked[i].value];
         const bool steps = by_steps && can_rise_a_step(subject);
-        s->options->precisions[s->ranked[i]] = i >= count ? QRT_PRECISION_DEFAULT
-                                               : steps    ? QRT_PRECISION_DYNAMIC
-                                                          : QRT_PRECISION_FLOAT;
+        s->options->precisions[s->ranked[i].value] = i >= count ? QRT_PRECISION_DEFAULT
+                                                     : steps    ? QRT_PRECISION_DYNAMIC
+                                                                : QRT_PRECISION_FLOAT;
     }
+}
+
+/* A node may have been raised only for a noisy neighbour in its run, or for a margin that later
+ * nodes have made up. */
+static qrt_status spare_costliest(const search *s, size_t raised)
+{
+    for (size_t tries = 0; tries < QRT_MIN(raised, MAX_SPARED); tries++) {
+        ranked_node *costliest = s->ranked;
+        for (ranked_node *each = s->ranked; each < s->ranked + raised; each++)
+            costliest = each->cost > costliest->cost ? each : costliest;
+        costliest->cost = 0;
+        qrt_precision *precision = &s->options->precisions[costliest->value], before = *precision;
+        *precision = QRT_PRECISION_DEFAULT;
+        qrt_trial trial;
+        QRT_TRY(qrt_try(s->baseline, s->options, s->baseline->sample->count, false, &trial));
+        if (!(trial.snr_db >= s->floor_db))
+            *precision = before;
+    }
+    return QRT_OK;
 }
 
 /* Bisects for the fewest of the ranked nodes to raise. None is too few. */
 static qrt_status raise_fewest(search *s, bool by_steps, bool *met)
 {
+    rank(s, by_steps);
     size_t too_few = 0, enough = s->count + 1;
     while (enough - too_few > 1) {
         const size_t count = (too_few + enough) / 2;
@@ -147,14 +205,14 @@ static qrt_status raise_fewest(search *s, bool by_steps, bool *met)
     }
     raise_first(s, enough, by_steps);
     *met = enough <= s->count;
-    return QRT_OK;
+    return *met && s->baseline->quantizer->has_convolutions ? spare_costliest(s, enough) : QRT_OK;
 }
 
 static qrt_status find_fewest(search *s)
 {
     bool met = false;
     QRT_TRY(find_candidates(s));
-    QRT_TRY(rank(s));
+    QRT_TRY(measure_nodes(s));
     bool has_steps = s->baseline->quantizer->has_convolutions;
     for (size_t i = 0; i < s->count; i++)
         has_steps |= s->baseline->quantizer->subjects[s->candidates[i]].wants_4_bits;
@@ -178,11 +236,10 @@ qrt_status qrt_meet_floor(const qrt_baseline *baseline, double floor_db, double 
                 .options = options,
                 .floor_db = floor_db,
                 .closest_db = snr_db,
-                .candidates = qrt_calloc(2 * values, sizeof(qrt_value))};
-    if (!s.candidates)
-        return QRT_ERR_MEMORY;
-    s.ranked = s.candidates + values;
-    const qrt_status status = find_fewest(&s);
+                .candidates = qrt_calloc(values, sizeof(qrt_value)),
+                .ranked = qrt_calloc(values, sizeof(ranked_node))};
+    const qrt_status status = s.candidates && s.ranked ? find_fewest(&s) : QRT_ERR_MEMORY;
+    free(s.ranked);
     free(s.candidates);
     return status;
 }
