@@ -52,14 +52,14 @@ typedef struct qrt_depthwise_kernel {
     void (*convolve)(const qrt_tap_line *line, int32_t zero_point);
 } qrt_depthwise_kernel;
 
-/* Float depthwise convolution computes this many neighbouring pixels at once. */
+/* The methods that read windows in place compute this many neighbouring pixels at once. */
 #define QRT_WINDOW_TILE ((size_t)7)
 
 /* One row of a float depthwise convolution's output, for channels [first, end). */
 typedef struct qrt_float_line {
     /* An indirection buffer: each pixel under the kernel's top row, for whole tiles of outputs. The
      * pixels under its next row are `row_step` pointers on. */
-    const float *const *pixels;
+    const char *const *pixels;
     size_t row_step;
     size_t height, width, stride, dilation; /* Of the kernel. The last two are along the row. */
     size_t outputs, first, end;

@@ -3,12 +3,12 @@
  * their registers, and a tile of rows meets all the weights before the next begins, so the output
  * is written in order. */
 #define SIMD_AVX512
+#include "cpu_kernels/avx512/methods.h"
 #include "cpu_kernels/avx512/short_rows.h"
 #include "cpu_kernels/vector/dense/parts.h"
 
 /* With more, the usual GEMM is as fast, since it reads a strip of them from L1. */
 #define MAX_WEIGHT_BYTES ((size_t)112 << 10)
-#define MIN_ROWS 28
 /* A dynamic layer's tile is 7 rows by 3 vectors. Codes are stored four vectors at a time, so a
  * static layer's is 6 by 4. */
 #define MAX_TILE_ROWS ((size_t)7)
@@ -273,7 +273,7 @@ static void pack_dynamic(const qrt_dense_args *a, void *zeroed)
 static const qrt_dense_method static_layer = {packed_bytes, pack_static, plan, run_static},
                               dynamic_layer = {packed_bytes, pack_dynamic, plan, run_dynamic};
 
-static const qrt_dense_method *method_for(const qrt_dense_args *a)
+const qrt_dense_method *qrt_dense_small_layer_for(const qrt_dense_args *a)
 {
     if (a->weight_type != QRT_I8 || a->groups > 1 || !is_pointwise(a) ||
         packed_bytes(a) > MAX_WEIGHT_BYTES)
@@ -285,13 +285,4 @@ static const qrt_dense_method *method_for(const qrt_dense_args *a)
     const bool only_saturates =
         a->bounded && a->out_type == QRT_U8 && !(a->relu && a->out_zero_point);
     return a->in_type == QRT_U8 && reads_whole && only_saturates ? &static_layer : NULL;
-}
-
-qrt_dense_choice qrt_dense_choose_avx512(const qrt_dense_args *a)
-{
-    const qrt_dense_choice usual = qrt_dense_choose_vnni(a);
-    const qrt_dense_method *small = method_for(a);
-    if (small && a->row_map) /* Another run of this shape may need every row. */
-        return (qrt_dense_choice){usual.method, small};
-    return small && a->pixels >= MIN_ROWS ? (qrt_dense_choice){small, usual.method} : usual;
 }

@@ -19,7 +19,7 @@ typedef struct float_tile {
 typedef simd_float float_sums[QRT_WINDOW_TILE][TILE_VECTORS];
 
 /* Adds `kernel` neighbouring taps to a tile. Each input is loaded once, for all its outputs. */
-INLINE void add_float_taps(float_tile tile, const float *const *pixels, size_t channel,
+INLINE void add_float_taps(float_tile tile, const char *const *pixels, size_t channel,
                            const float *weights, size_t taps, float_sums sums)
 {
     simd_float held[TILE_VECTORS][MAX_UNROLLED_KERNEL];
@@ -34,7 +34,7 @@ INLINE void add_float_taps(float_tile tile, const float *const *pixels, size_t c
     for (size_t i = 0; i < (QRT_WINDOW_TILE - 1) * step + tile.kernel; i++) {
         UNROLL
         for (size_t v = 0; v < tile.vectors; v++) {
-            const float *at = pixels[i * gap] + channel + v * SIMD_LANES;
+            const float *at = (const float *)pixels[i * gap] + channel + v * SIMD_LANES;
             simd_float x = v + 1 < tile.vectors || tile.lanes == SIMD_LANES
                                ? (simd_float)simd_load(at)
                                : simd_load_first(at, tile.lanes);
@@ -79,7 +79,7 @@ INLINE void store_float_tile(const qrt_float_line *line, float_tile tile, size_t
 INLINE void convolve_float_tile(const qrt_float_line *line, float_tile tile, size_t x,
                                 size_t channel)
 {
-    const float *const *pixels = line->pixels + x * tile.stride;
+    const char *const *pixels = line->pixels + x * tile.stride;
     const size_t taps = line->height * line->width, width = tile.kernel == 1 ? line->width : 1;
     const float *weights = line->weights + channel * taps;
     float_sums sums = {0};
