@@ -38,7 +38,7 @@ def test_a_step_that_fails_or_hangs_costs_only_itself(runner, tmp_path):
     assert hung.limit <= 1.01
     assert hung.runs[0].fault == "ran out of time"
     assert [run.fault.split(" ")[0] for run in others.runs] == ["failed", "crashed:", "could", ""]
-    assert others.runs[-1].output.strip() == str(tmp_path)
+    assert others.runs[-1].log.read_text().strip() == str(tmp_path)
     # The pipe ends only when the command's own child has been killed too.
     assert select.select([held], [], [], 60)[0]
     assert os.read(held, 1) == b""

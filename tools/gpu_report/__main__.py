@@ -14,7 +14,7 @@ from pathlib import Path
 
 from . import plan
 from .report import Report
-from .runner import Step, run_step, run_steps
+from .runner import Step, read_output, run_step, run_steps, stop
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -56,7 +56,7 @@ def main() -> int:
     """Saves the report after each step, so a run that is cut short keeps what it has."""
     options = parse_arguments()
     deadline = time.monotonic() + options.seconds
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # Unwinding stops the running commands.
+    signal.signal(signal.SIGTERM, lambda *_: stop.set())
     path = options.folder if options.folder.suffix == ".md" else options.folder / "gpu-report.md"
     data = options.work / "data"
     data.mkdir()
@@ -72,7 +72,7 @@ def main() -> int:
     def ask(step: Step) -> str:
         outcome = run_step(step, min(step.seconds, options.seconds / 4), data)
         report.add(outcome)
-        return (data / step.results).read_text() if step.results else outcome.runs[0].output
+        return read_output(data / step.results if step.results else outcome.runs[0].log)
 
     device = choose_device(ask(plan.DEVICES), options.device, report)
     steps = plan.steps(device, ask(plan.OPS), options.work)
@@ -82,6 +82,8 @@ def main() -> int:
         report.add_fault(f"--only {options.only.pattern} matches none of {names}.")
     for outcome in run_steps(chosen, deadline, data):
         report.add(outcome)
+    if stop.is_set():
+        report.add_fault("A signal stopped the run.")
     print(f"gpu-report: wrote {path}", file=sys.stderr)
     return 0 if report.is_clean else 1
 

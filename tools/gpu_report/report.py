@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from . import targets
-from .runner import Outcome, Run
+from .runner import Outcome, Run, read_output
 
 MAX_QUOTED_CHARACTERS = 30_000
 KEPT_SUFFIXES = (".json", ".log", ".txt", ".svg")  # Compiled programs are large, and are left out.
@@ -24,7 +24,7 @@ def verdict(outcome: Outcome) -> str:
 
 def quote(run: Run) -> str:
     """The command and its output."""
-    output = run.output.rstrip()
+    output = read_output(run.log).rstrip()
     if len(output) > MAX_QUOTED_CHARACTERS:
         output = f"{output[:MAX_QUOTED_CHARACTERS]}\n[{run.log.name} has the rest]"
     if run.fault and not output:

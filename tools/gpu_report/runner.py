@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -13,6 +14,8 @@ from pathlib import Path
 MOST_SHARES = 3
 POLL_SECONDS = 0.02
 MAX_OUTPUT_BYTES = 1 << 20
+# A signal only sets this. An exception during the start of a command would leave it running.
+stop = threading.Event()
 
 
 @dataclass
@@ -34,13 +37,6 @@ class Run:
     log: Path
     fault: str = "was not started in time"
 
-    @property
-    def output(self) -> str:
-        """What it printed, or the start of that."""
-        with suppress(FileNotFoundError), self.log.open("rb") as file:
-            return file.read(MAX_OUTPUT_BYTES).decode(errors="replace")
-        return ""
-
 
 @dataclass
 class Outcome:
@@ -50,6 +46,13 @@ class Outcome:
     runs: list[Run]
     seconds: float
     limit: float
+
+
+def read_output(path: Path) -> str:
+    """What a command printed, or the start of that. One that never started has no file."""
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        return file.read(MAX_OUTPUT_BYTES).decode(errors="replace")
+    return ""
 
 
 def start(step: Step, run: Run, folder: Path) -> subprocess.Popen[bytes]:
@@ -87,7 +90,7 @@ def run_step(step: Step, limit: float, folder: Path) -> Outcome:
     waiting = runs[::-1]
     running: dict[subprocess.Popen[bytes], Run] = {}
     try:
-        while (waiting or running) and time.monotonic() - begun < limit:
+        while (waiting or running) and time.monotonic() - begun < limit and not stop.is_set():
             # With two at the least, one that hangs cannot hold up all the others.
             while waiting and len(running) < max(cores, 2):
                 run = waiting.pop()
@@ -111,6 +114,8 @@ def run_steps(steps: Sequence[Step], deadline: float, folder: Path) -> Iterator[
     later = sum(step.seconds for step in steps)
     scale = (deadline - time.monotonic()) / (later or 1)
     for step in steps:
+        if stop.is_set():
+            return
         later -= step.seconds
         free = deadline - time.monotonic() - later * scale
         yield run_step(step, min(free, MOST_SHARES * step.seconds * scale), folder)
