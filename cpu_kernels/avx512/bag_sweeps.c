@@ -25,7 +25,8 @@ INLINE wide load_values(const uint8_t *codes, size_t last_at, size_t v, variant 
     const uint8_t *at = codes + (in_last_group(v, k) ? last_at : v * vector_bytes(k));
     switch (k.type) {
     case QRT_U8:
-        return simd_to_float(simd_load_codes(at, false));
+        return k.denormal ? (wide)simd_load_codes(at, false)
+                          : (wide)simd_to_float(simd_load_codes(at, false));
     case QRT_U4:
         return look_up(broadcast_pair(at) >> (lane / 2 * 4), simd_to_float(lane));
     case QRT_U2:
@@ -45,16 +46,17 @@ INLINE wide load_row_params(const uint8_t *at, variant k)
                                       : (wide)broadcast_pair(at);
 }
 
+/* Below 2^24, an integer's bits read as a float are that integer times 2^-149. */
 INLINE wide code_of_one(variant k)
 {
-    (void)k;
-    return simd_splat_float(1);
+    return simd_splat_float(k.denormal ? 0x1p-149f : 1);
 }
 
 INLINE wide add_last_bias(wide sum, wide bias, variant k)
 {
-    (void)k;
-    return sum + bias;
+    return k.denormal
+               ? _mm512_fmadd_ps(sum, simd_splat_float(0x1p53f), bias * (1 / QRT_DENORMAL_GAIN))
+               : _mm512_add_ps(sum, bias);
 }
 
 INLINE wide in_column_order(const wide *sums, size_t v, variant k)
@@ -72,6 +74,9 @@ INLINE wide in_column_order(const wide *sums, size_t v, variant k)
     FLOAT_SWEEPS(name, type) SWEEPS(ALL_WIDTHS, name##_f16, type, FLOAT16_IN_ROW, false)
 
 CODED_SWEEPS(sweep_u8, QRT_U8)
+SWEEPS(ALL_WIDTHS, sweep_u8_staged_denormal, QRT_U8, STAGED, true)
+SWEEPS(ALL_WIDTHS, sweep_u8_f32_denormal, QRT_U8, FLOATS_IN_ROW, true)
+SWEEPS(ALL_WIDTHS, sweep_u8_f16_denormal, QRT_U8, FLOAT16_IN_ROW, true)
 CODED_SWEEPS(sweep_u4, QRT_U4)
 CODED_SWEEPS(sweep_u2, QRT_U2)
 FLOAT_SWEEPS(sweep_f32, QRT_F32)
@@ -89,22 +94,28 @@ static qrt_sweep_kernel find_sweep(const qrt_bag_table *table, size_t vectors, b
         [QRT_U4] = {sweep_u4_staged, sweep_u4_f32, sweep_u4_f16},
         [QRT_U2] = {sweep_u2_staged, sweep_u2_f32, sweep_u2_f16},
     };
-    (void)denormal;
+    static const qrt_sweep_kernel *const denormal_u8[] = {
+        sweep_u8_staged_denormal, sweep_u8_f32_denormal, sweep_u8_f16_denormal};
     const params_source in_row = table->half_params ? FLOAT16_IN_ROW : FLOATS_IN_ROW;
-    return by_type[table->type][staged ? STAGED : in_row][vectors];
+    return (denormal ? denormal_u8 : by_type[table->type])[staged ? STAGED : in_row][vectors];
 }
 
-/* Up to this dim a row's time goes to finding it, and the 256-bit sweeps are as fast or faster. */
-#define NARROW_DIM 64
+/* A narrow row's time goes to finding it, and the 256-bit sweeps are as fast or faster. */
+static bool is_narrow(const qrt_bag_table *table)
+{
+    return table->type == QRT_U8 ? table->dim < WIDE_LANES : table->dim <= 4 * WIDE_LANES;
+}
 
-static const qrt_sweep_set sweeps = {find_sweep, WIDE_LANES, .may_use_denormals = false};
+static const qrt_sweep_set sweeps = {find_sweep, WIDE_LANES, .denormal_types = 0};
+/* Narrower codes go through a permutation, which converts them for nothing. */
+static const qrt_sweep_set sweeps_zen = {find_sweep, WIDE_LANES, .denormal_types = 1 << QRT_U8};
 
 qrt_bag_outcome qrt_bags_avx512(const qrt_bag_args *args)
 {
-    return qrt_pool_bags(args, args->table->dim <= NARROW_DIM ? &qrt_sweeps_256 : &sweeps);
+    return qrt_pool_bags(args, is_narrow(args->table) ? &qrt_sweeps_256 : &sweeps);
 }
 
 qrt_bag_outcome qrt_bags_avx512_zen(const qrt_bag_args *args)
 {
-    return qrt_pool_bags(args, args->table->dim <= NARROW_DIM ? &qrt_sweeps_256_zen : &sweeps);
+    return qrt_pool_bags(args, is_narrow(args->table) ? &qrt_sweeps_256_zen : &sweeps_zen);
 }

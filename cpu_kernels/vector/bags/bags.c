@@ -58,6 +58,22 @@ static void emit(const pooler *p, const float *from, char *out, size_t bags)
     qrt_emit_rows(p->batch, from, p->staging_stride, out, p->out_stride, bags, p->summer.columns);
 }
 
+/* Whether a sweep that overshoots a row would only reach later rows, which are then written. */
+static bool may_overshoot(const pooler *p)
+{
+    return p->batch->out_type == QRT_F32 && p->out_stride == p->table->dim * sizeof(float) &&
+           p->table->dim <= MAX_VECTORS * p->summer.set->lanes;
+}
+
+/* How many of the first bags the sweeps can store themselves. The others go through `staging`. */
+static size_t count_direct_bags(const pooler *p, size_t bags)
+{
+    if (!qrt_sums_overshoot(&p->summer))
+        return p->batch->out_type == QRT_F32 ? bags : 0;
+    const size_t reach = group_columns(p->table->type, p->summer.set->lanes) / p->table->dim + 1;
+    return may_overshoot(p) && bags > reach ? bags - reach : 0;
+}
+
 static progress sum_tile(pooler *p, size_t bags, size_t count, bool singles, char *out)
 {
     if (!qrt_plan_sums(&p->summer, &p->tile, count, p->batch->weights))
@@ -65,9 +81,10 @@ static progress sum_tile(pooler *p, size_t bags, size_t count, bool singles, cha
     const bool mean = p->batch->pool == QRT_MEAN && !singles;
     for (size_t bag = 0, at = 0; mean && bag < bags; at = p->ends[bag++])
         p->mean_scales[bag] = mean_scale_of(p, counted_rows(&p->tile, at, p->ends[bag] - at));
-    const bool direct = p->batch->out_type == QRT_F32 && !qrt_sums_overshoot(&p->summer);
-    const size_t step = direct ? bags : STAGING_FLOATS / p->staging_stride;
-    for (size_t first = 0; first < bags; first += step) {
+    const size_t direct_bags = count_direct_bags(p, bags);
+    for (size_t first = 0, step; first < bags; first += step) {
+        const bool direct = first < direct_bags;
+        step = direct ? direct_bags : STAGING_FLOATS / p->staging_stride;
         const qrt_bag_list list = {.at = first ? p->ends[first - 1] : 0,
                                    .count = min_size(step, bags - first),
                                    .ends = p->ends + first,
@@ -175,8 +192,8 @@ static progress pool_tile(pooler *p, qrt_span s, int64_t begin, char *out)
     if (load_tile(p, begin, count) != DONE)
         return BAD_DATA;
     /* For narrow rows the sweeps are quicker, since their loops over columns are unrolled. */
-    if (s.singles &&
-        (p->table->dim > MAX_VECTORS * p->summer.set->lanes || qrt_sums_overshoot(&p->summer)))
+    if (s.singles && (p->table->dim > MAX_VECTORS * p->summer.set->lanes ||
+                      (qrt_sums_overshoot(&p->summer) && !may_overshoot(p))))
         decode_tile(p, s.bags, out);
     else if (p->batch->pool == QRT_MAXIMUM && !s.singles)
         max_tile(p, s.bags, out);

@@ -8,9 +8,8 @@
 
 #include "cpu_kernels/vector/vectors.h"
 
-/* Rows are prefetched this many positions ahead, across bags; fewer if they come from a cache. */
+/* Rows are prefetched this many positions ahead, across bags. */
 #define AHEAD 48
-#define CACHED_AHEAD 16
 #define RESOLVED_AHEAD 64
 #define OUTPUT_AHEAD 8
 #define CACHED_TABLE_BYTES ((size_t)4 << 20)
@@ -61,7 +60,7 @@ typedef struct qrt_bag_run {
     size_t bag_count;
     float *out;
     size_t out_stride;
-    size_t params_at, ahead;
+    size_t params_at;
 
     /* Staged runs only. A bag longer than a chunk takes several. */
     const float *biases;                      /* The sum of each bag's weighted row biases. */
@@ -95,7 +94,7 @@ typedef struct qrt_sweep_set {
     qrt_sweep_kernel (*find)(const qrt_bag_table *table, size_t vectors, bool staged,
                              bool denormal);
     size_t lanes;
-    bool may_use_denormals;
+    unsigned denormal_types; /* A bit for each dtype that may be read as denormals. */
 } qrt_sweep_set;
 
 extern const qrt_sweep_set qrt_sweeps_256, qrt_sweeps_256_zen;

@@ -80,6 +80,18 @@ qrt_span qrt_take_bags(const qrt_bag_batch *batch, int64_t bag, size_t most, int
     return s;
 }
 
+typedef struct plain_rows {
+    __m256i base, stride, last, padding;
+} plain_rows;
+
+/* Stores four rows' addresses. A lane of the result is negative if its index is not plain. */
+INLINE __m256i resolve_four(const plain_rows *t, __m256i index, const uint8_t **rows)
+{
+    store_bytes(rows, _mm256_add_epi64(t->base, _mm256_mul_epu32(index, t->stride)), 32);
+    return _mm256_or_si256(_mm256_or_si256(_mm256_cmpeq_epi64(index, t->padding), index),
+                           _mm256_sub_epi64(t->last, index));
+}
+
 /* Returns false if any index is out of range or is the padding. The addresses are then fit only
  * for prefetching. */
 INLINE bool resolve_plain(const qrt_bag_table *table, const void *indices, bool wide, int64_t first,
@@ -87,21 +99,23 @@ INLINE bool resolve_plain(const qrt_bag_table *table, const void *indices, bool 
 {
     const size_t size = wide ? 8 : 4;
     const char *at = (const char *)indices + (size_t)first * size;
-    const __m256i base = _mm256_set1_epi64x((long long)(uintptr_t)table->rows.home);
-    const __m256i stride = _mm256_set1_epi64x((long long)table->stride);
-    const __m256i last = _mm256_set1_epi64x(table->index_count - 1);
-    const __m256i padding = _mm256_set1_epi64x(table->padding);
+    const plain_rows t = {_mm256_set1_epi64x((long long)(uintptr_t)table->rows.home),
+                          _mm256_set1_epi64x((long long)table->stride),
+                          _mm256_set1_epi64x(table->index_count - 1),
+                          _mm256_set1_epi64x(table->padding)};
     __m256i signs = _mm256_setzero_si256();
-    _Pragma("GCC unroll 2") for (size_t i = 0; i < count; i += 4)
-    {
-        const __m256i index =
-            load_indices(at + i * size, wide, i + 4 <= count ? 4 : (int)(count - i));
+    size_t i = 0;
+    for (; i + 8 <= count; i += 8) {
         prefetch_ahead(at + i * size);
-        signs = _mm256_or_si256(
-            signs, _mm256_or_si256(_mm256_or_si256(_mm256_cmpeq_epi64(index, padding), index),
-                                   _mm256_sub_epi64(last, index)));
-        store_bytes(rows + i, _mm256_add_epi64(base, _mm256_mul_epu32(index, stride)), 32);
+        __m256i both = _mm256_or_si256(
+            resolve_four(&t, load_indices(at + i * size, wide, 4), rows + i),
+            resolve_four(&t, load_indices(at + (i + 4) * size, wide, 4), rows + i + 4));
+        OPAQUE_VECTOR(both); /* Otherwise all six terms join one chain of latencies. */
+        signs = _mm256_or_si256(signs, both);
     }
+    for (; i < count; i += 4)
+        signs = _mm256_or_si256(
+            signs, resolve_four(&t, load_indices(at + i * size, wide, (int)(count - i)), rows + i));
     return !_mm256_movemask_pd(_mm256_castsi256_pd(signs));
 }
 

@@ -38,7 +38,7 @@ static void plan_sweeps(qrt_summer *s, bool denormal)
     s->sweep_count = count;
     s->denormal = denormal;
     s->staged = is_worth_staging(s->table, most);
-    s->prefetch_count = 0;
+    s->prefetch_count = s->gain_count = 0;
     size_t column = 0;
     for (uint32_t i = 0; i < count; i++) {
         const size_t width = (size_t)(groups / count + (i < groups % count)) * group;
@@ -62,14 +62,16 @@ bool qrt_plan_sums(qrt_summer *summer, qrt_tile *tile, size_t count, bool weight
     if (is_quantized_table(table->type) && greatest >= 0x1p92)
         return false;
     /* Within these bounds the gain overflows nothing, and the scaled sums keep all their bits. */
-    const bool denormal = summer->set->may_use_denormals && is_quantized_table(table->type) &&
-                          greatest < 0x1p26 && least >= 0x1p-72 && tile->greatest_weight < 0x1p31f;
+    const bool denormal = summer->set->denormal_types >> table->type & 1 && greatest < 0x1p26 &&
+                          least >= 0x1p-72 && tile->greatest_weight < 0x1p31f;
     if (!summer->sweep_count || denormal != summer->denormal)
         plan_sweeps(summer, denormal);
     const __m256 gain = _mm256_set1_ps(denormal ? QRT_DENORMAL_GAIN : 1);
-    for (size_t i = 0; i < count; i += 8)
-        _mm256_storeu_ps(tile->weights + i,
-                         weighted ? times(gain, _mm256_loadu_ps(tile->weights + i)) : gain);
+    for (size_t i = 0; weighted && denormal && i < count; i += 8)
+        _mm256_storeu_ps(tile->weights + i, times(gain, _mm256_loadu_ps(tile->weights + i)));
+    for (size_t i = summer->gain_count; !weighted && i < count; i += 8)
+        _mm256_storeu_ps(tile->weights + i, gain);
+    summer->gain_count = max_size(summer->gain_count, ceil_div(count, 8) * 8);
     return true;
 }
 
@@ -132,7 +134,6 @@ void qrt_sum_bags(qrt_summer *summer, const qrt_tile *tile, const qrt_bag_list *
                        .begin = bags->at,
                        .out_stride = bags->out_stride,
                        .params_at = summer->table->params_at,
-                       .ahead = is_cached(summer->table) ? CACHED_AHEAD : AHEAD,
                        .biases = summer->biases,
                        .carry = summer->carry};
     if (summer->sweep_count == 1 && !summer->staged) {

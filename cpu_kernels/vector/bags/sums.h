@@ -17,6 +17,7 @@ typedef struct qrt_summer {
 
     /* Planned for the current tile. `sweep_count` starts at 0 for each panel. */
     size_t sweep_count, prefetch_count;
+    size_t gain_count; /* Without weights, so many of the tile's hold the gain already. */
     bool staged, denormal;
     qrt_bag_sweep sweeps[MAX_SWEEPS];
     uint64_t prefetch_offsets[MAX_PREFETCHES];

@@ -14,20 +14,21 @@
 
 #include "cpu_kernels/vector/bags/sweep_variant.h"
 
-/* Prefetches a row's codes, scale and bias. `params_at` is the scale's byte offset from `codes`. */
+/* Prefetches a row's codes, scale and bias. `params_at` is the scale's byte offset from `codes`.
+ * The last two prefetches may be a little over a line apart, which skips one only in odd dims. */
 INLINE void prefetch_row(const uint8_t *codes, size_t params_at, variant k)
 {
     const size_t param_bytes = !is_quantized_table(k.type) ? 0 : k.source == FLOAT16_IN_ROW ? 4 : 8;
     UNROLL
-    for (size_t at = 0; at + 1 < vector_bytes(k) * k.vectors + param_bytes; at += 64)
-        __builtin_prefetch(codes + (at ? min_size(at, params_at - 1) : 0));
+    for (size_t at = 0; at < vector_bytes(k) * k.vectors; at += 64)
+        __builtin_prefetch(codes + at);
     __builtin_prefetch(codes + params_at + param_bytes - 1);
 }
 
 /* A sweep's state. The `_at` fields are byte offsets: `codes_at` of its first column within a row,
  * and from there `last_at` of its last group of vectors and `params_at` of the scale and bias. */
 typedef struct row_walk {
-    const uint8_t *const *rows, *const *prefetch_rows, *const *prefetch_addresses;
+    const uint8_t *const *rows, *const *prefetch_addresses;
     const float *factors;
     size_t codes_at, last_at, params_at;
     float *out;
@@ -45,7 +46,7 @@ INLINE wide add_rows(row_walk *w, size_t i, size_t end, wide *sums, variant k)
         OPAQUE(codes);
         wide scale = wide_broadcast(w->factors + i);
         if (k.source != STAGED)
-            prefetch_row(w->prefetch_rows[i] + w->codes_at, w->params_at, k);
+            prefetch_row(w->rows[i + AHEAD] + w->codes_at, w->params_at, k);
         UNROLL
         for (size_t n = 0; n < prefetch_count; n++)
             __builtin_prefetch(*w->prefetch_addresses++);
@@ -74,7 +75,8 @@ INLINE void store_bag(row_walk *w, wide *sums, wide bias, const float *mean_scal
 {
     float *out = w->out;
     w->out += w->out_stride;
-    prefetch_output(out, w->out_stride, WIDE_LANES * k.vectors);
+    if (w->out_stride > WIDE_LANES * k.vectors)
+        prefetch_output(out, w->out_stride, WIDE_LANES * k.vectors);
     UNROLL
     for (size_t v = 0; v < k.vectors; v++)
         sums[v] = add_last_bias(sums[v], bias, k);
@@ -164,7 +166,6 @@ INLINE void run_sweep(qrt_bag_run *restrict run, const qrt_bag_sweep *sweep, var
     /* A sweep of one group has no other to overlap. */
     const size_t last_column = k.vectors > vectors_in_group(k) ? sweep->last_column : 0;
     row_walk w = {.rows = run->rows,
-                  .prefetch_rows = run->rows + run->ahead,
                   .prefetch_addresses = run->prefetch_addresses,
                   .factors = run->factors,
                   .codes_at = sweep->codes_at,

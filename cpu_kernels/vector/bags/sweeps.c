@@ -118,5 +118,6 @@ static qrt_sweep_kernel find_sweep(const qrt_bag_table *table, size_t vectors, b
     return sweeps[table->type][staged ? STAGED : in_row][denormal][vectors];
 }
 
-const qrt_sweep_set qrt_sweeps_256 = {find_sweep, WIDE_LANES, .may_use_denormals = false};
-const qrt_sweep_set qrt_sweeps_256_zen = {find_sweep, WIDE_LANES, .may_use_denormals = true};
+const qrt_sweep_set qrt_sweeps_256 = {find_sweep, WIDE_LANES, .denormal_types = 0};
+const qrt_sweep_set qrt_sweeps_256_zen = {
+    find_sweep, WIDE_LANES, .denormal_types = 1 << QRT_U8 | 1 << QRT_U4 | 1 << QRT_U2};
