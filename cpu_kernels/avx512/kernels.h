@@ -11,6 +11,7 @@ void qrt_quantize_avx512(const void *channel_args, size_t begin, size_t end);
 void qrt_dequantize_avx512(const void *channel_args, size_t begin, size_t end);
 void qrt_batch_norm_avx512(const void *channel_args, size_t begin, size_t end);
 void qrt_cast_avx512(const void *cast_args, size_t begin, size_t end);
+void qrt_pack_rows_avx512(const void *rows_args, size_t begin, size_t end);
 void qrt_reduce_avx512(const void *lines_args, size_t begin, size_t end);
 void qrt_softmax_avx512(const void *lines_args, size_t begin, size_t end);
 void qrt_prepare_map_avx512(qrt_map_args *args);

@@ -123,6 +123,7 @@ static void override(qrt_kernels *kernels, const processor *p, int isa)
         kernels->dequantize = qrt_dequantize_avx512;
         kernels->batch_norm = qrt_batch_norm_avx512;
         kernels->cast = qrt_cast_avx512;
+        kernels->pack_rows = qrt_pack_rows_avx512;
         kernels->reduce = qrt_reduce_avx512;
         kernels->softmax = qrt_softmax_avx512;
         kernels->prepare_map = qrt_prepare_map_avx512;
