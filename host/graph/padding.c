@@ -17,7 +17,7 @@ static const token_axes everywhere = {EVERYWHERE, EVERYWHERE}, leading = {0, 1},
 
 typedef struct value_state {
     token_axes axes; /* Of the tokens that are needed. */
-    bool follows_attention;
+    bool is_late; /* It follows a node like the anchor, so it cannot tell that node what to skip. */
     bool is_read_unsummed; /* Something other than a sum over the length reads it. */
 } value_state;
 
@@ -137,9 +137,9 @@ static qrt_value operand_at(const qrt_node *node, size_t operand)
     return operand < node->operand_count ? node->operands[operand] : QRT_NO_VALUE;
 }
 
-static bool follows_attention(const analysis *a, qrt_value value)
+static bool is_late(const analysis *a, qrt_value value)
 {
-    return a->states[value].follows_attention;
+    return a->states[value].is_late;
 }
 
 /* Whether the node is self-attention within one sequence, with masks that can be known before the
@@ -149,17 +149,17 @@ static bool attends_to_own_tokens(const analysis *a, const qrt_node *node)
     return qrt_class_of(node) == &qrt_attention_class &&
            leads_with_tokens(a, node->operands[QRT_INPUT_QUERY]) &&
            leads_with_tokens(a, node->operands[QRT_INPUT_KEY]) &&
-           !follows_attention(a, operand_at(node, QRT_INPUT_MASK)) &&
-           !follows_attention(a, operand_at(node, QRT_INPUT_BIAS));
+           !is_late(a, operand_at(node, QRT_INPUT_MASK)) &&
+           !is_late(a, operand_at(node, QRT_INPUT_BIAS));
 }
 
-/* Whether operand `selector` says, before the first attention, which tokens of another count. */
+/* Whether operand `selector` says, early enough, which tokens of another count. */
 static bool selects(const analysis *a, qrt_value value, size_t selector, size_t operand)
 {
     const qrt_value *operands = a->graph->nodes[value]->operands;
     const int rank = a->shapes.of[value].rank;
-    return !follows_attention(a, operands[selector]) && follows_attention(a, operands[operand]) &&
-           a->graph->nodes[value]->info.form->dtype == QRT_FLOAT32 && rank == 3 &&
+    return !is_late(a, operands[selector]) && is_late(a, operands[operand]) &&
+           a->graph->nodes[value]->info.form->dtype == QRT_FLOAT32 && rank <= 3 &&
            a->shapes.of[operands[selector]].rank == rank &&
            leads_with_tokens(a, operands[selector]) &&
            qrt_shapes_are_equal(&a->shapes, value, operands[operand]);
@@ -173,7 +173,7 @@ static qrt_reader_kind find_picker(const analysis *a, qrt_value value)
     const int rank = node->info.form->rank;
     const json_t *attribute = json_object_get(node->attributes, "axis");
     const int axis = attribute ? qrt_axis_attribute(attribute, rank) : QRT_NO_AXIS;
-    if (!follows_attention(a, x) || follows_attention(a, operand_at(node, 1)) || !holds_reals(node))
+    if (!is_late(a, x) || is_late(a, operand_at(node, 1)) || !holds_reals(node))
         return QRT_READS_ALL;
     if (qrt_node_is(node, "index_select") && axis == 0 && a->shapes.of[x].lengths[0] == a->tokens)
         return QRT_READS_ROWS;
@@ -203,7 +203,8 @@ static size_t find_reader(const analysis *a, qrt_value value, qrt_token_use *use
             return i;
         }
     /* Padding times zero may be -0, which only a sum does not tell from 0. */
-    const bool is_summed = is_whole && !a->states[value].is_read_unsummed;
+    const bool is_summed =
+        is_whole && node->info.form->rank == 3 && !a->states[value].is_read_unsummed;
     for (size_t i = 0; i < 2 && qrt_node_is(node, "mul") && is_summed; i++)
         if (selects(a, value, !i, i)) {
             use->reads = QRT_READS_WEIGHTED;
@@ -290,7 +291,7 @@ static void conclude(const analysis *a)
         earlier = node;
     }
     p->of[QRT_NO_VALUE].is_mask = false;
-    bool follows_masks = earlier;
+    bool follows_masks = true;
     for (qrt_value value = (qrt_value)graph->info.node_count; value; value--) {
         follows_masks &= !p->of[value].is_mask || !graph->nodes[value]->kind;
         p->of[value].skips &= follows_masks;
@@ -311,27 +312,45 @@ static void number_needs(const analysis *a)
     }
 }
 
+/* The tokens are those of attention. A graph without it may still score each with linear layers. */
+static int merit_as_anchor(const qrt_node *node)
+{
+    if (qrt_class_of(node) == &qrt_attention_class)
+        return 2;
+    return (qrt_node_is(node, "linear") || qrt_node_is(node, "linear_4bit")) &&
+           node->info.form->rank == 3;
+}
+
+static qrt_value find_anchor(const qrt_graph *graph)
+{
+    qrt_value anchor = QRT_NO_VALUE;
+    int best = 1;
+    for (qrt_value value = 1; value <= graph->info.node_count; value++)
+        if (merit_as_anchor(graph->nodes[value]) >= best)
+            best = merit_as_anchor(graph->nodes[anchor = value]);
+    return anchor;
+}
+
 static void analyse(analysis *a)
 {
     const qrt_graph_info *info = &a->graph->info;
-    const qrt_node *attention = a->graph->nodes[a->padding->attention];
-    a->batch = a->shapes.of[a->padding->attention].lengths[0];
-    a->length = a->shapes.of[a->padding->attention].lengths[1];
+    const qrt_node *anchor = a->graph->nodes[a->padding->anchor];
+    a->batch = a->shapes.of[a->padding->anchor].lengths[0];
+    a->length = a->shapes.of[a->padding->anchor].lengths[1];
     a->tokens = qrt_length_multiply(&a->shapes.lengths, a->batch, a->length);
     for (qrt_value value = 1; value <= info->node_count; value++) {
         const qrt_node *node = a->graph->nodes[value];
-        bool follows = qrt_class_of(node) == &qrt_attention_class;
+        bool follows = merit_as_anchor(node) == merit_as_anchor(anchor);
         for (size_t i = 0; i < node->operand_count; i++)
-            follows |= follows_attention(a, node->operands[i]);
-        a->states[value] = (value_state){{UNREAD, UNREAD}, .follows_attention = follows};
+            follows |= is_late(a, node->operands[i]);
+        a->states[value] = (value_state){{UNREAD, UNREAD}, .is_late = follows};
     }
-    const bool is_masked =
-        operand_at(attention, QRT_INPUT_MASK) || operand_at(attention, QRT_INPUT_BIAS);
+    const bool is_masked = operand_at(anchor, QRT_INPUT_MASK) || operand_at(anchor, QRT_INPUT_BIAS);
     for (size_t i = info->output_count; i--;) {
         const qrt_value value = info->outputs[i].value;
         a->states[value].axes = everywhere;
         a->states[value].is_read_unsummed = true;
-        if (is_masked && follows_attention(a, value) && leads_with_tokens(a, value))
+        if (is_masked && is_late(a, value) && leads_with_tokens(a, value))
             a->padding->kept_by = value;
     }
     for (qrt_value value = (qrt_value)info->node_count; value; value--)
@@ -344,11 +363,9 @@ static void analyse(analysis *a)
 qrt_status qrt_find_padding(const qrt_graph *graph, qrt_padding **out)
 {
     const size_t values = graph->info.node_count + 1;
-    qrt_value attention = (qrt_value)graph->info.node_count;
-    while (attention && qrt_class_of(graph->nodes[attention]) != &qrt_attention_class)
-        attention--;
+    const qrt_value anchor = find_anchor(graph);
     *out = NULL;
-    if (!attention)
+    if (!anchor)
         return QRT_OK;
     analysis a = {.graph = graph,
                   .states = qrt_calloc(values, sizeof *a.states),
@@ -356,13 +373,13 @@ qrt_status qrt_find_padding(const qrt_graph *graph, qrt_padding **out)
     qrt_status status =
         a.states && a.padding ? qrt_shapes_infer(graph, NULL, &a.shapes) : QRT_ERR_MEMORY;
     if (status == QRT_OK) {
-        a.padding->attention = attention;
+        a.padding->anchor = anchor;
         analyse(&a);
         status = a.shapes.lengths.lacks_memory ? qrt_fail_memory() : QRT_OK;
     }
     qrt_shapes_clear(&a.shapes);
     free(a.states);
-    if (status == QRT_OK)
+    if (status == QRT_OK && (a.reader_count || a.padding->kept_by))
         *out = a.padding;
     else
         free(a.padding);

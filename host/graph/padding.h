@@ -38,14 +38,15 @@ typedef struct qrt_token_use {
 } qrt_token_use;
 
 typedef struct qrt_padding {
-    qrt_value attention;     /* Its result has the batch and the length as its first axes. */
+    qrt_value anchor; /* An attention or a layer, whose result has the batch and the length as its
+                         first axes. */
     qrt_value first_to_skip; /* It follows every mask. QRT_NO_VALUE if nothing can be skipped. */
     qrt_value kept_by;       /* An output that needs the padding of a masked attention, if any. */
     size_t need_count;
     qrt_token_use of[]; /* By value. */
 } qrt_padding;
 
-/* Gives NULL for a graph without attention. Use free(). */
+/* Gives NULL for a graph that reads all of its tokens, or has none. Use free(). */
 qrt_status qrt_find_padding(const qrt_graph *graph, qrt_padding **out);
 
 #endif

@@ -195,6 +195,18 @@ static qrt_status stage_and_start(qrt_stream *stream, const qrt_call *call,
     return status;
 }
 
+/* It decides how many threads to wake. Weights, keys and values are read whichever rows are needed.
+ */
+static qrt_work work_without_padding(const qrt_call *call, const qrt_needed_rows *needed)
+{
+    const double skipped = 1 - (double)needed->count / (double)(needed->samples * needed->length);
+    const size_t row_bytes = qrt_form_bytes(&call->form) + qrt_form_bytes(&call->inputs[0]->info);
+    qrt_work work = call->work;
+    work.bytes -= skipped * QRT_MIN(work.bytes, (double)row_bytes);
+    work.values -= skipped * work.values;
+    return work;
+}
+
 qrt_status qrt_run_as_decided(qrt_stream *stream, const qrt_call *call,
                               const qrt_decision *decision, qrt_tensor **output)
 {
@@ -209,6 +221,8 @@ qrt_status qrt_run_as_decided(qrt_stream *stream, const qrt_call *call,
         staged[i] = call->inputs[i];
     for (size_t i = QRT_MAX_INPUTS; i < call->input_count; i++)
         staged[i] = call->inputs[i];
+    if (launch.needed)
+        launch.work = work_without_padding(call, launch.needed);
     QRT_TRY(qrt_stream_reserve(stream));
     const qrt_status status = stage_and_start(stream, call, decision, &launch);
     if (status == QRT_ERR_UNSUPPORTED)

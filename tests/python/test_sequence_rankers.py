@@ -94,7 +94,8 @@ def test_skipping_changes_no_bit_in_any_kind_of_layer(name):
     batches = [module.inputs(16)]
     imported = [qrt.from_torch(each.eval(), batches[0]) for each in (module, WithStates(module))]
     for kind, rule in LAYERS.items():
-        rules = [qrt.Rule(op="linear", **rule)]
+        attention = qrt.Rule(op="attention", precision="float" if kind == "float" else "int8")
+        rules = [qrt.Rule(op="linear", **rule), attention]
         skipping, whole = (
             qrt.quantize_model(m, batches, rules=rules, min_snr_db=0) for m in imported
         )
@@ -136,3 +137,18 @@ def test_only_the_gathered_token_and_its_keys_are_computed(pick):
     assert sorted(each.total // 16 for each in small.saturation().values()) == [3, 5 + 30 + 1]
     with pytest.raises(IndexError):
         model(x, last + 1, device="cpu")
+
+
+def test_target_attention_scores_only_real_items_and_takes_no_difference():
+    module = models.seeded(lambda: models.AttentionRanker(rows=50, dim=32, history=20))
+    model = qrt.from_torch(module, module.inputs(3))
+    assert "sub" not in {node.op for node in model.nodes()}
+    inputs = module.inputs(9, 1)
+    inputs[1][4] = 0
+    for got, wanted in zip(model(*inputs, device="cpu"), module(*inputs), strict=True):
+        np.testing.assert_allclose(got, wanted.detach(), atol=1e-5)
+    rules = [qrt.Rule(op="linear", precision="int8")]
+    small = qrt.quantize_model(model, [inputs], rules=rules, min_snr_db=0)
+    got = small(*inputs, device="cpu")
+    assert small.saturation()["attention.2"].total == 40 * inputs[1].count_nonzero()
+    assert np.array_equal(got[0], small(*inputs, device="reference")[0])

@@ -277,7 +277,7 @@ qrt_status qrt_prove_padding(const qrt_prover *p)
     /* Padding pays only where the session skips it. */
     if (!padding || !padding->first_to_skip)
         return QRT_OK;
-    const qrt_length length = p->shapes.of[padding->attention].lengths[1];
+    const qrt_length length = p->shapes.of[padding->anchor].lengths[1];
     size_t sequence = SIZE_MAX;
     for (size_t size = 0; size < info->size_count; size++) {
         p->varies[size] = p->proof->size_roles[size] == QRT_KEPT_SIZE &&

@@ -31,7 +31,7 @@ qrt_status qrt_graph_fuse(const qrt_graph *graph, qrt_graph **out);
 qrt_status qrt_graph_group_bags(const qrt_graph *graph, qrt_graph **out);
 
 /* Moves the masks of a sequence model to the front, so that its first layer can skip padding too.
- * Gives NULL for a graph without attention. */
+ * Gives NULL for a graph that has none. */
 qrt_status qrt_graph_hoist_masks(const qrt_graph *graph, qrt_graph **out);
 
 /* Runs all the passes above, and removes dead nodes. */

@@ -1,5 +1,7 @@
 /* A ranker joins one user to each of many items before a layer. Splitting the layer by its inputs
- * lets the user's share be computed once, and then be added to every item's. */
+ * lets the user's share be computed once, and then be added to every item's. An input
+ * that is the sum or the difference of two others needs no products at all: its weights join
+ * theirs. */
 #include "graph/passes/passes.h"
 
 #include <string.h>
@@ -38,13 +40,60 @@ static bool is_shared(const split *s, size_t part)
            !memcmp(own->lengths, first->lengths, (size_t)(own->rank - 1) * sizeof *own->lengths);
 }
 
+/* The first of the concatenation's inputs that is this value, or SIZE_MAX. */
+static size_t find_part(const split *s, qrt_value value)
+{
+    for (size_t i = 0; i < s->cat->info.input_count; i++)
+        if (s->cat->info.inputs[i] == value)
+            return i;
+    return SIZE_MAX;
+}
+
+static bool is_plain_sum(const qrt_node *node)
+{
+    return (qrt_node_is(node, "add") || qrt_node_is(node, "sub")) &&
+           !json_is_true(qrt_attribute_of(node, "relu"));
+}
+
+static bool is_folded(const split *s, size_t part)
+{
+    const qrt_graph *graph = s->rewrite->from;
+    const qrt_node *node = qrt_node_input(graph, s->cat, part);
+    bool folds = is_plain_sum(node);
+    for (size_t i = 0; folds && i < 2; i++)
+        folds = find_part(s, node->info.inputs[i]) != SIZE_MAX &&
+                !is_plain_sum(qrt_node_input(graph, node, i)) &&
+                width_of(qrt_node_input(graph, node, i)) == width_of(node);
+    return folds;
+}
+
+static bool is_on_side(const split *s, size_t part, bool shared)
+{
+    return is_shared(s, part) == shared && !is_folded(s, part);
+}
+
 static int64_t width_of_side(const split *s, bool shared)
 {
     int64_t width = 0;
     for (size_t i = 0; i < s->cat->info.input_count; i++)
         width +=
-            is_shared(s, i) == shared ? width_of(qrt_node_input(s->rewrite->from, s->cat, i)) : 0;
+            is_on_side(s, i, shared) ? width_of(qrt_node_input(s->rewrite->from, s->cat, i)) : 0;
     return width;
+}
+
+/* Adds to one output's weights for a part those for each sum that the part is a term of. */
+static void add_folded(const split *s, size_t part, const float *row, float *weights)
+{
+    for (size_t i = 0; i < s->cat->info.input_count; i++) {
+        const qrt_node *sum = qrt_node_input(s->rewrite->from, s->cat, i);
+        for (size_t term = 0; term < 2 && is_folded(s, i); term++) {
+            const float sign = term && qrt_node_is(sum, "sub") ? -1 : 1;
+            const bool is_term = find_part(s, sum->info.inputs[term]) == part;
+            for (int64_t k = 0; is_term && k < width_of(sum); k++)
+                weights[k] += sign * row[k];
+        }
+        row += width_of(sum);
+    }
 }
 
 static qrt_status add_weights(const split *s, bool shared, qrt_value *out)
@@ -61,8 +110,12 @@ static qrt_status add_weights(const split *s, bool shared, qrt_value *out)
     for (int64_t row = 0; row < form.shape[0]; row++)
         for (size_t i = 0; i < s->cat->info.input_count; i++) {
             const size_t width = (size_t)width_of(qrt_node_input(s->rewrite->from, s->cat, i));
-            if (is_shared(s, i) == shared)
-                to = (float *)memcpy(to, from, width * sizeof *to) + width;
+            if (is_on_side(s, i, shared)) {
+                memcpy(to, from, width * sizeof *to);
+                add_folded(s, i, (const float *)whole->form->data + row * whole->form->shape[1],
+                           to);
+                to += width;
+            }
             from += width;
         }
     weights->info.read_only = true;
@@ -80,7 +133,7 @@ static qrt_status add_side(const split *s, bool shared, qrt_value *out)
     cat.input_count = 0;
     for (size_t i = 0; i < s->cat->info.input_count; i++) {
         const qrt_value part = s->cat->info.inputs[i];
-        if (is_shared(s, i) == shared)
+        if (is_on_side(s, i, shared))
             r->scratch[cat.input_count++] = r->map[shared ? unexpanded(r->from, part) : part];
     }
     qrt_value inputs[QRT_DENSE_BIAS + 1] = {r->scratch[0]};

@@ -32,10 +32,11 @@ static bool is_selected(const qrt_form *selector, qrt_reader_kind kind, size_t s
 {
     const int64_t at =
         (int64_t)sample * selector->strides[0] + (int64_t)token * selector->strides[1];
-    const int64_t columns =
-        selector->strides[2] ? selector->shape[2] : QRT_MIN(selector->shape[2], 1);
+    const int64_t step = selector->rank == 3 ? selector->strides[2] : 0;
+    const int64_t width = selector->rank == 3 ? selector->shape[2] : 1;
+    const int64_t columns = step ? width : QRT_MIN(width, 1);
     for (int64_t i = 0; i < columns; i++) {
-        const int64_t element = at + i * selector->strides[2];
+        const int64_t element = at + i * step;
         if (kind == QRT_READS_WEIGHTED
                 ? ((const float *)selector->data)[element] != 0
                 : (((const uint8_t *)selector->data)[element] != 0) == (kind == QRT_READS_IF_TRUE))
@@ -167,7 +168,7 @@ qrt_status qrt_plan_tokens(qrt_plan *plan)
     t->first_to_skip = QRT_NO_VALUE;
     if (!padding || !padding->first_to_skip)
         return QRT_OK;
-    const qrt_form *form = &plan->steps[padding->attention].value.tensor.info;
+    const qrt_form *form = &plan->steps[padding->anchor].value.tensor.info;
     const size_t samples = (size_t)form->shape[0], length = (size_t)form->shape[1];
     if (!form->count || samples * length > INT32_MAX)
         return QRT_OK;
