@@ -66,8 +66,9 @@ static bool are_equal(const qrt_attention_operand *of, size_t size, size_t keys,
                       size_t a, size_t b)
 {
     return !of->data || !of->position ||
-           (of->column == 1 &&
-            !memcmp(row_of(of, size, head, a), row_of(of, size, head, b), keys * size));
+           ((of->column == 0 || of->column == 1) &&
+            !memcmp(row_of(of, size, head, a), row_of(of, size, head, b),
+                    of->column ? keys * size : size));
 }
 
 bool qrt_attention_rows_are_equal(const qrt_attention_mask *mask, size_t head, size_t a, size_t b)

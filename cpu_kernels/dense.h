@@ -14,6 +14,15 @@ typedef struct qrt_row_coding {
     int32_t zero_point;
 } qrt_row_coding;
 
+/* Work that a layer does for its neighbours, on pixels [first, end). Either may be NULL. */
+typedef struct qrt_dense_hooks {
+    /* Writes the input rows of a dynamic layer, just before they are quantized. */
+    void (*make_rows)(const struct qrt_dense_hooks *hooks, size_t first, size_t end);
+    /* Follows the epilogue of these columns. */
+    void (*finish_block)(const struct qrt_dense_hooks *hooks, size_t first, size_t end,
+                         size_t column, size_t columns);
+} qrt_dense_hooks;
+
 /* Channels come last. A linear layer is one image, one pixel high, with a pixel for each row. */
 typedef struct qrt_dense_args {
     const void *x, *x_end;
@@ -38,6 +47,7 @@ typedef struct qrt_dense_args {
     const qrt_row_coding *codings;
     /* NULL, or for each pixel of a dynamic layer its row in the operands. These ascend. */
     const int32_t *row_map;
+    const qrt_dense_hooks *hooks; /* NULL, unless the plan `calls_hooks`. */
     float gamma;
     int32_t in_zero_point, residual_zero_point, out_zero_point;
     bool relu;
@@ -64,6 +74,7 @@ void qrt_dense_scalar(const void *dense_args, size_t begin, size_t end);
 typedef struct qrt_dense_plan {
     size_t row_parts, column_parts;
     size_t scratch_bytes; /* For each thread: a multiple of 64. */
+    bool calls_hooks;
 } qrt_dense_plan;
 
 /* An algorithm for a layer, such as GEMM or Winograd. The choice depends on the whole run, but the

@@ -337,6 +337,7 @@ static scheme scheme_of(const qrt_dense_args *a)
     const size_t grains =
         within(BLOCK_BYTES / tile, MIN_BLOCK_ROWS / grain, MAX_BLOCK_ROWS / grain);
     return (scheme){.rows = output_tile_count(a, side),
+                    .rows_are_tiles = true,
                     .most_rows = grains * grain,
                     .grain = grain,
                     .strip = STRIP,

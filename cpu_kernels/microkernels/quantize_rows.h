@@ -2,6 +2,7 @@
 #ifndef QRT_CPU_KERNELS_MICROKERNELS_QUANTIZE_ROWS_H
 #define QRT_CPU_KERNELS_MICROKERNELS_QUANTIZE_ROWS_H
 
+#include "cpu_kernels/lines.h"
 #include "cpu_kernels/microkernels.h"
 #include "cpu_kernels/simd/simd.h"
 
@@ -128,12 +129,16 @@ INLINE void quantize_groups(const qrt_coded_rows *rows, size_t begin, size_t end
 {
     const qrt_dense_args *a = rows->layer;
     const size_t pitch = qrt_coded_pitch(a), stride = a->in_stride;
-    const size_t group = min_size(ceil_div(GROUP_FLOATS, a->inputs), SIMD_LANES);
+    const bool makes_rows = a->hooks && a->hooks->make_rows;
+    const size_t group =
+        min_size(makes_rows ? QRT_GROUP_LINES : ceil_div(GROUP_FLOATS, a->inputs), SIMD_LANES);
     char *const codes = rows->memory;
     qrt_row_coding *const codings = qrt_codings_of(rows);
     float_row row = {NULL, a->input_scale, a->input_shift, a->inputs};
     for (size_t first = begin; first < end; first += group) {
         const size_t count = min_size(group, end - first);
+        if (makes_rows)
+            a->hooks->make_rows(a->hooks, rows->first + first, rows->first + first + count);
         simd_int lows[SIMD_LANES], highs[SIMD_LANES];
         size_t measured = 0;
         do {

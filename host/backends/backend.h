@@ -30,7 +30,19 @@ typedef struct qrt_launch {
     /* NULL, or the only rows of the output that will be read. A kernel may ignore this. If it does
      * not, it must read the other rows of its inputs only to compute rows that are not needed. */
     const qrt_needed_rows *needed;
+    const struct qrt_fused_ops *fused; /* NULL, but for a layer on the CPU, which must run them. */
 } qrt_launch;
+
+/* Enough for an activation, a gate and a residual. */
+#define QRT_MAX_FUSED_MAPS 3
+
+typedef struct qrt_fused_ops {
+    qrt_launch norm; /* Unless its op is NULL, the layer norm that makes the layer's input. */
+    /* Elementwise ops that overwrite the layer's output in turn. Their operands lie as that does.
+     */
+    qrt_launch maps[QRT_MAX_FUSED_MAPS];
+    size_t map_count;
+} qrt_fused_ops;
 
 /* A launcher, which ops/list.h names for each op. */
 typedef struct qrt_kernel_entry {

@@ -33,6 +33,11 @@ typedef enum qrt_function {
 
 extern const qrt_op_class qrt_function_classes[QRT_FUNCTION_COUNT];
 
+static inline bool qrt_op_is_elementwise(const qrt_op *op)
+{
+    return (uintptr_t)op->type - (uintptr_t)qrt_function_classes < sizeof qrt_function_classes;
+}
+
 /* A function with its constants folded. */
 typedef struct qrt_map {
     qrt_function function;

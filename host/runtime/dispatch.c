@@ -216,7 +216,8 @@ qrt_status qrt_run_as_decided(qrt_stream *stream, const qrt_call *call,
                          .input_count = call->input_count,
                          .output = call->output,
                          .work = call->work,
-                         .needed = stream->needed};
+                         .needed = stream->needed,
+                         .fused = stream->fused};
     for (size_t i = 0; i < QRT_MAX_INPUTS; i++)
         staged[i] = call->inputs[i];
     for (size_t i = QRT_MAX_INPUTS; i < call->input_count; i++)

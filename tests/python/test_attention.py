@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -46,15 +47,58 @@ def test_silu_weights_agree_with_pytorch():
     np.testing.assert_allclose(got, wanted, rtol=1e-6, atol=1e-5)
 
 
-def test_a_hidden_key_changes_no_bit_whatever_it_holds():
+def decibels(exact, got):
+    exact = np.asarray(exact, np.float64)
+    return 10 * np.log10(np.square(exact).sum() / np.square(exact - np.asarray(got)).sum())
+
+
+@pytest.mark.parametrize(("keys", "depth"), [(1, 8), (83, 24), (512, 64), (300, 201), (20000, 32)])
+@pytest.mark.parametrize("sharpness", [0, 1, 4])
+def test_int16_is_close_to_float(keys, depth, sharpness, rng):
+    """As in trained models, rows differ much in size, and one key draws most of the weight."""
+    q = sharpness * rng.standard_normal((1, 9, 2, depth), np.float32)
+    k, v = rng.standard_normal((2, 1, keys, 2, depth), np.float32)
+    v = (v + 1) * np.exp(2 * rng.standard_normal((keys, 1, 1), np.float32))
+    bias = np.where(np.arange(keys), 0, 10).astype(np.float32)
+    exact = qrt.attention(q, k, v, bias=bias)
+    assert decibels(exact, qrt.attention(q, k, v, bias=bias, int16=True)) > 42
+
+
+@pytest.mark.parametrize("depth", [64, 65, 256, 1100])
+def test_int16_sums_cannot_overflow(depth, device):
+    """Every code is as large as it can be."""
+    x = np.full((1, 300, 1, depth), np.nextafter(np.float32(2), 0))
+    v = x * np.where(np.arange(300) == 0, -1, 1)[:, None, None].astype(np.float32)
+    k = np.where(v < 0, x / 4, x)
+    np.testing.assert_allclose(qrt.attention(x[:, :2], k, v, int16=True, device=device), 2, 1e-3)
+
+
+def test_int16_gives_nan_to_the_queries_that_see_an_infinity(rng):
+    for operand in range(3):
+        qkv = rng.standard_normal((3, 1, 6, 1, 8), np.float32)
+        qkv[operand, 0, 3, 0, 5] = np.inf
+        spoiled = np.isnan(qrt.attention(*qkv, causal=True, int16=True)).all(-1).ravel()
+        assert list(spoiled) == [i == 3 or (operand > 0 and i > 3) for i in range(6)]
+
+
+def test_a_stored_model_keeps_its_bits(device):
+    """It holds one layer for a query, a key and a value, and attention on int16."""
+    model = qrt.load(Path(__file__).parents[1] / "data" / "int16-attention.safetensors")
+    y = model(np.arange(24, dtype=np.float32).reshape(1, 3, 8) % 5 - 2, device=device)
+    assert np.asarray(y)[0, 2, 1].tobytes().hex() == "53310e3f5c76da3e5a66703fb82fd93d"
+
+
+@pytest.mark.parametrize("int16", [False, True])
+def test_a_hidden_key_changes_no_bit_whatever_it_holds(int16):
+    attention = partial(qrt.attention, int16=int16)
     rng = np.random.default_rng(0)
     q, k, v = rng.standard_normal((3, 1, 40, 2, 16), np.float32)
     seen = np.arange(40) % 3 > 0
-    wanted = np.asarray(qrt.attention(q, k[:, seen], v[:, seen]))
+    wanted = np.asarray(attention(q, k[:, seen], v[:, seen]))
     k[:, ~seen], v[:, ~seen] = np.inf, np.nan
     least = np.where(seen, 0, np.finfo(np.float32).min).astype(np.float32)
-    assert np.array_equal(qrt.attention(q, k, v, seen), wanted)
-    assert np.array_equal(qrt.attention(q, k, v, bias=least), wanted)
+    assert np.array_equal(attention(q, k, v, seen), wanted)
+    assert np.array_equal(attention(q, k, v, bias=least), wanted)
 
 
 def test_bad_shapes_are_named():
@@ -63,6 +107,8 @@ def test_bad_shapes_are_named():
         qrt.attention(x, x[:, :, :2], x[:, :, :2])
     with pytest.raises(ValueError, match=r"mask has shape \[5\].*here \[1, 3, 4, 4\]"):
         qrt.attention(x, x, x, np.ones(5, bool))
+    with pytest.raises(ValueError, match='with int16 it must be "softmax"'):
+        qrt.attention(x, x, x, weights="silu", int16=True)
 
 
 def by_function(q, k, v, keep):
@@ -181,6 +227,13 @@ def test_padding_is_not_computed():
     assert module(ids).isnan().all()
     table[0] = 0
     np.testing.assert_allclose(model(ids, device="cpu"), module(ids).detach(), atol=2e-5)
+
+
+def test_quantizing_makes_attention_int16_unless_a_rule_keeps_it():
+    model, batches = imported(by_function, "mean")[1], [(padded(8, 12, 0),)]
+    for rules, wanted in ([], True), ([qrt.Rule(op="attention", precision="float")], None):
+        nodes = qrt.quantize_model(model, batches, rules=rules).nodes()
+        assert [n.attributes.get("int16") for n in nodes if n.op == "attention"] == 2 * [wanted]
 
 
 def test_the_report_says_how_to_skip_padding():

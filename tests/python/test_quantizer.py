@@ -88,7 +88,8 @@ def test_no_codes_are_spent_where_the_next_function_is_flat():
 
 def test_a_constant_operand_is_quantized_at_once():
     b = Builder()
-    gated = b.op("mul", b.linear(b.input("x", 16), 8), b.constant(np.linspace(0.5, 2, 8)))
+    hidden = b.op("relu", b.linear(b.input("x", 16), 8))  # The ReLU keeps it out of the weights.
+    gated = b.op("mul", hidden, b.constant(np.linspace(0.5, 2, 8)))
     model = b.model(b.linear(gated, 4))
     small = quantize(model)
     assert small.op_counts() == {"quantize": 1, "linear": 2, "mul": 1, "dequantize": 1}

@@ -76,6 +76,7 @@ qrt_dense_plan qrt_dense_plan_blocks(const qrt_dense_args *a, size_t threads)
             least = time;
         }
     }
+    best.calls_hooks = !s.rows_are_tiles;
     /* Fewer rows may be cut into larger blocks, and must find their scratch after a warm-up. */
     const size_t most_grains = min_size(ceil_div(s.rows, s.grain), s.most_rows / s.grain);
     best.scratch_bytes = block_bytes(&s, most_grains);
@@ -122,6 +123,7 @@ void qrt_dense_run_block(const qrt_dense_args *a, const qrt_dense_plan *plan, si
     block.rows =
         min_size((row_part + 1) * row_grains / plan->row_parts * s.grain, s.rows) - block.first;
 
+    const size_t first_pixel = block.first;
     qrt_dense_args coded;
     if (qrt_dense_quantizes_rows(a)) {
         const qrt_coded_rows rows = {a, block.first, block.rows,
@@ -139,7 +141,12 @@ void qrt_dense_run_block(const qrt_dense_args *a, const qrt_dense_plan *plan, si
         const size_t base = block.group * per_group;
         const size_t last = min_size((end - base) * COLUMN_GRAIN, a->outputs);
         s.gather(a, &block);
-        for (size_t at = (max_size(first, base) - base) * COLUMN_GRAIN; at < last; at += s.strip)
-            s.compute(a, &block, at, min_size(s.strip, last - at));
+        for (size_t at = (max_size(first, base) - base) * COLUMN_GRAIN; at < last; at += s.strip) {
+            const size_t columns = min_size(s.strip, last - at);
+            s.compute(a, &block, at, columns);
+            if (a->hooks && a->hooks->finish_block)
+                a->hooks->finish_block(a->hooks, first_pixel, first_pixel + block.rows,
+                                       block.group * a->outputs + at, columns);
+        }
     }
 }

@@ -107,6 +107,7 @@ typedef struct row_block {
 
 typedef struct scheme {
     size_t rows, most_rows;       /* Rows in all, and the most in a block. */
+    bool rows_are_tiles;          /* Of several pixels each. */
     size_t grain;                 /* Blocks start at multiples of this. */
     size_t strip;                 /* Columns that one call of `compute` takes, at most. */
     size_t tile_bytes, sum_bytes; /* For each grain of rows. */

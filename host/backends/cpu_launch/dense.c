@@ -1,6 +1,6 @@
 /* linear, dynamic_linear and conv2d on the host. */
 #include "ops/dense.h"
-#include "backends/cpu_launch/launch.h"
+#include "backends/cpu_launch/fused.h"
 #include "cpu_kernels/microkernels.h"
 
 #include <string.h>
@@ -312,9 +312,41 @@ qrt_status qrt_host_repeat_dense(qrt_queue *queue, const qrt_launch *launch, siz
     return QRT_OK;
 }
 
-static qrt_status run_dense(qrt_queue *queue, const qrt_launch *launch)
+/* Each row must be made once, so not by parts that each quantize it for their own columns. */
+static bool can_make_rows(const qrt_launch *launch, const dense_job *job)
+{
+    return job->plan.calls_hooks && (job->plan.column_parts == 1 || job->shared_codes) &&
+           (!job->args.row_map || launch->fused->norm.needed == launch->needed);
+}
+
+static qrt_status run_fused(qrt_queue *queue, const qrt_launch *launch)
+{
+    const qrt_fused_ops *ops = launch->fused;
+    qrt_fused_job fused = {0};
+    dense_job job = {.args = args_of((const qrt_dense_op *)launch->op)};
+    QRT_TRY(plan_job(queue, launch, &job));
+    if (ops->norm.op && can_make_rows(launch, &job))
+        qrt_fuse_norm(queue, ops, &job.args, &fused);
+    else
+        QRT_TRY(qrt_run_norm_apart(queue, ops));
+    if (ops->map_count && job.plan.calls_hooks)
+        qrt_fuse_maps(queue, ops, &job.args, &fused);
+    job.args.hooks = job.plan.calls_hooks ? &fused.hooks : NULL;
+    run_job(queue, launch, &job);
+    return fused.hooks.finish_block ? QRT_OK : qrt_run_maps_apart(queue, ops);
+}
+
+static qrt_status run_alone(qrt_queue *queue, const qrt_launch *launch)
 {
     return qrt_host_repeat_dense(queue, launch, 1, NULL, NULL);
+}
+
+static qrt_status run_dense(qrt_queue *queue, const qrt_launch *launch)
+{
+    if (!launch->needed || launch->op->type != &qrt_linear_class)
+        return (launch->fused ? run_fused : run_alone)(queue, launch);
+    QRT_TRY(qrt_host_run_needed_rows(queue, launch, run_alone));
+    return qrt_run_maps_apart(queue, launch->fused);
 }
 
 const qrt_kernel_entry qrt_host_dense_entry = {.run = run_dense};

@@ -1,11 +1,14 @@
 #include "graph/passes/passes.h"
 
+#include "quant/observer.h"
+
 #include <math.h>
 
 /* A node and the later nodes that are fused into it. The chain is stored at the last one's
  * value. */
 typedef struct chain {
-    qrt_value head, norm, residual;
+    qrt_value head, residual;
+    qrt_value norm; /* A batch norm, or a product with a constant for each channel. */
     bool relu;
     bool is_continued; /* A later chain holds this one. */
 } chain;
@@ -18,6 +21,25 @@ static bool is_float(const qrt_node *node)
 static bool has_relu(const qrt_node *node)
 {
     return json_is_true(qrt_attribute_of(node, "relu"));
+}
+
+/* The input of a "mul" that holds a finite constant for each channel of the layer, or NULL. */
+static const qrt_node *gains_of(const qrt_graph *graph, const qrt_node *node, const qrt_node *layer)
+{
+    const qrt_form *y = layer->info.form;
+    const int from_end = qrt_class_of(layer)->channels_second ? y->rank - 1 : 1;
+    for (size_t i = 0; qrt_node_is(node, "mul") && i < 2; i++) {
+        const qrt_node *input = qrt_node_input(graph, node, i);
+        const qrt_form *gains = input->info.form;
+        bool fits = input->info.constant && gains->rank >= from_end && gains->rank <= y->rank &&
+                    gains->count == y->shape[y->rank - from_end] &&
+                    gains->count == gains->shape[gains->rank - from_end];
+        for (int64_t c = 0; fits && c < gains->count; c++)
+            fits = isfinite(((const float *)gains->data)[c]);
+        if (fits)
+            return input;
+    }
+    return NULL;
 }
 
 /* Whether the node's input `index` can absorb the node. If so, `c` has become that chain. */
@@ -36,8 +58,11 @@ static bool extend(const qrt_rewrite *rewrite, const qrt_node *node, size_t inde
         return qrt_shapes_are_equal(&rewrite->shapes, node->info.inputs[index], c->residual);
     }
     const qrt_node *weight = qrt_node_input(graph, head, QRT_DENSE_WEIGHT);
-    return qrt_node_is(node, "batch_norm") && index == 0 && !c->norm && is_float(weight) &&
-           weight->info.form->rank == node->info.form->rank;
+    if (c->norm || !is_float(weight))
+        return false;
+    return qrt_node_is(node, "batch_norm")
+               ? index == 0 && weight->info.form->rank == node->info.form->rank
+               : gains_of(graph, node, head) != NULL;
 }
 
 static void find_chains(const qrt_rewrite *rewrite, chain *chains)
@@ -52,7 +77,7 @@ static void find_chains(const qrt_rewrite *rewrite, chain *chains)
             if (!input || rewrite->uses[input] != 1 || !extend(rewrite, node, i, &longer))
                 continue;
             longer.relu |= has_relu(node) || qrt_node_is(node, "relu");
-            if (qrt_node_is(node, "batch_norm"))
+            if (qrt_node_is(node, "batch_norm") || qrt_node_is(node, "mul"))
                 longer.norm = value;
             chains[input].is_continued = true;
             chains[value] = longer;
@@ -74,12 +99,15 @@ static void fold_values(const qrt_graph *graph, const qrt_node *layer, const qrt
     const qrt_form *old = qrt_node_input(graph, layer, QRT_DENSE_WEIGHT)->info.form;
     const int64_t depth = old->count / old->shape[0];
     const float eps = (float)json_number_value(qrt_attribute_of(norm, "eps"));
+    const qrt_node *gains = gains_of(graph, norm, layer);
     for (int64_t c = 0; c < old->shape[0]; c++) {
-        const double gain =
-            constant_at(graph, norm, 3, c, 1) / sqrt(constant_at(graph, norm, 2, c, 0) + eps);
-        const double centred =
-            constant_at(graph, layer, QRT_DENSE_BIAS, c, 0) - constant_at(graph, norm, 1, c, 0);
-        bias[c] = (float)(centred * gain + constant_at(graph, norm, 4, c, 0));
+        const double given = constant_at(graph, layer, QRT_DENSE_BIAS, c, 0);
+        const double gain = gains ? ((const float *)gains->info.form->data)[c]
+                                  : constant_at(graph, norm, 3, c, 1) /
+                                        sqrt(constant_at(graph, norm, 2, c, 0) + eps);
+        bias[c] = (float)(gains ? given * gain
+                                : (given - constant_at(graph, norm, 1, c, 0)) * gain +
+                                      constant_at(graph, norm, 4, c, 0));
         for (int64_t k = c * depth; k < (c + 1) * depth; k++)
             weights[k] = (float)(((const float *)old->data)[k] * gain);
     }
@@ -94,7 +122,7 @@ static qrt_status fold_norm(qrt_rewrite *rewrite, const qrt_node *layer, const q
     qrt_tensor *values = NULL, *bias = NULL;
     qrt_status status = qrt_tensor_alloc(NULL, weight->info.form, &values);
     if (status == QRT_OK)
-        status = qrt_tensor_alloc(NULL, qrt_node_input(from, norm, 1)->info.form, &bias);
+        status = qrt_host_vector(QRT_FLOAT32, (size_t)weight->info.form->shape[0], &bias);
     if (status == QRT_OK) {
         fold_values(from, layer, norm, values->info.data, bias->info.data);
         values->info.read_only = bias->info.read_only = true;

@@ -24,7 +24,7 @@ qrt_status qrt_graph_fuse_search(const qrt_graph *graph, qrt_graph **out);
 /* Splits a linear layer whose input concatenates broadcast values with others. */
 qrt_status qrt_graph_split_layers(const qrt_graph *graph, qrt_graph **out);
 
-/* Fuses the batch norms, residual sums and ReLUs that follow a layer into it. */
+/* Fuses the batch norms, channel scales, residual sums and ReLUs that follow a layer into it. */
 qrt_status qrt_graph_fuse(const qrt_graph *graph, qrt_graph **out);
 
 /* Makes one table group of the lookups that lie side by side in a concatenation. */

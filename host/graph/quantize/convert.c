@@ -179,6 +179,10 @@ qrt_status qrt_quantizer_convert(qrt_quantizer *quantizer, qrt_model **out)
     conversion c = {quantizer,
                     .options.precisions = qrt_calloc(quantizer->last + 1, sizeof(qrt_precision))};
     qrt_status status = c.options.precisions ? find_best(&c) : QRT_ERR_MEMORY;
+    const double given_db = quantizer->params.min_snr_db;
+    if (status == QRT_OK && c.best.model)
+        status = qrt_merge_projections(&c.baseline, &c.options,
+                                       given_db > 0 ? given_db : lifted_db(quantizer), &c.best);
     if (status == QRT_OK && c.best.model && quantizer->sample.count)
         status = say_how_measured(quantizer, c.best.model->graph);
     if (status == QRT_OK)

@@ -34,4 +34,10 @@ qrt_status qrt_try(const qrt_baseline *baseline, const qrt_options *options, siz
 qrt_status qrt_meet_floor(const qrt_baseline *baseline, double floor_db, double snr_db,
                           const qrt_options *options);
 
+/* The last step of a conversion, since it changes the subjects' balances for good. Replaces `best`
+ * by a model whose query, key and value layers are one, unless that loses much or crosses the
+ * floor. */
+qrt_status qrt_merge_projections(const qrt_baseline *baseline, const qrt_options *options,
+                                 double floor_db, qrt_trial *best);
+
 #endif

@@ -8,9 +8,8 @@
 typedef void (*root_visitor)(qrt_plan *plan, qrt_slot *root, qrt_value now);
 
 /* All that a node reads or writes. */
-static inline void visit_roots(qrt_plan *plan, qrt_value now, root_visitor visit)
+static inline void visit_roots_of(qrt_plan *plan, qrt_step *step, qrt_value now, root_visitor visit)
 {
-    qrt_step *step = &plan->steps[now];
     visit(plan, step->value.root, now);
     for (size_t i = 0; i < step->node->operand_count; i++) {
         if (step->operands[i])
@@ -18,6 +17,14 @@ static inline void visit_roots(qrt_plan *plan, qrt_value now, root_visitor visit
         if (step->spare_copies[i].reader)
             visit(plan, plan->steps[step->node->operands[i]].value.root, now);
     }
+}
+
+static inline void visit_roots(qrt_plan *plan, qrt_value now, root_visitor visit)
+{
+    qrt_step *step = &plan->steps[now];
+    visit_roots_of(plan, step, now, visit);
+    if (step->norm)
+        visit_roots_of(plan, &plan->steps[step->norm], now, visit);
 }
 
 static void note_use(qrt_plan *plan, qrt_slot *root, qrt_value now)

@@ -266,6 +266,10 @@ void qrt_plan_explain(const qrt_plan *plan, qrt_value value, qrt_placement *out)
         qrt_text_add(&text, "no one GPU holds the tables, so each call finds where they lie");
         return;
     }
+    if (step->fused_into) {
+        qrt_text_add(&text, "runs within a layer, whose time includes it");
+        return;
+    }
     const bool compared = step->reason == QRT_REASON_COMPARED;
     qrt_decision decision = {.reason = step->reason,
                              .device = step->device,

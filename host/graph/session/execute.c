@@ -60,29 +60,42 @@ static qrt_status run_under_auto(qrt_stream *stream, const qrt_plan *plan, qrt_s
     return qrt_stream_finish(stream);
 }
 
-static qrt_status run_step(qrt_stream *stream, const qrt_plan *plan, qrt_step *step)
+static qrt_status run_op(qrt_stream *stream, qrt_plan *plan, qrt_step *step, bool fuses)
+{
+    qrt_tensor *output = &step->value.tensor;
+    qrt_fused_ops fused;
+    if (fuses && step->fused_into)
+        return QRT_OK;
+    if (fuses && (step->norm || step->map_count)) {
+        qrt_list_fused_ops(plan, step, &fused);
+        stream->fused = &fused;
+    }
+    stream->device = step->device;
+    stream->needed = step->needed;
+    const qrt_status status =
+        qrt_op_enqueue(stream, step->node->op, step->operands, step->node->operand_count, &output);
+    stream->needed = NULL;
+    stream->fused = NULL;
+    return status;
+}
+
+static qrt_status run_step(qrt_stream *stream, qrt_plan *plan, qrt_step *step, bool fuses)
 {
     const qrt_node *node = step->node;
-    qrt_slot *slot = &step->value;
-    qrt_tensor *output = &slot->tensor;
     if (stream->tracer.trace)
         QRT_TRY(qrt_stream_set_label(stream, node->info.name));
     QRT_TRY(make_copies(stream, plan, step));
-    if (slot->root != slot)
-        qrt_slot_point(slot, slot->root->tensor.buffer,
-                       slot->root->tensor.offset + slot->from_root);
+    qrt_slot_follow_root(&step->value);
     if (node->info.is_view)
         return QRT_OK;
     if (step->is_assembled)
         return complete_concatenation(stream, step);
     if (step->is_spread)
         return run_under_auto(stream, plan, step);
-    if (node->op) {
-        stream->device = step->device;
-        return qrt_op_enqueue(stream, node->op, step->operands, node->operand_count, &output);
-    }
+    if (node->op)
+        return run_op(stream, plan, step, fuses);
     QRT_TRY(qrt_stream_finish(stream));
-    return node->kind->fill(node, step->result.sizes, step->operands, output);
+    return node->kind->fill(node, step->result.sizes, step->operands, &step->value.tensor);
 }
 
 static qrt_status watch(const qrt_session *session, qrt_value value)
@@ -96,7 +109,7 @@ static qrt_status run_and_check(qrt_session *session, qrt_step *step, bool waits
 {
     qrt_stream *stream = session->stream;
     const double begun = session->times_nodes ? qrt_seconds() : 0;
-    QRT_TRY(run_step(stream, session->plan, step));
+    QRT_TRY(run_step(stream, session->plan, step, !session->watcher));
     if (session->counts_saturation)
         QRT_TRY(qrt_count_saturation(stream, step));
     if (waits || stream->deferred != QRT_OK)
@@ -115,6 +128,7 @@ static qrt_status run_watched(qrt_session *session)
 {
     for (qrt_value value = 1; value <= session->plan->graph->info.node_count; value++) {
         qrt_step *step = &session->plan->steps[value];
+        step->needed = NULL;
         if (step->node->kind)
             QRT_TRY(qrt_in_node(&step->node->info, run_and_check(session, step, true)));
         if (!step->node->info.table)
@@ -130,18 +144,18 @@ static qrt_status run_without_padding(qrt_session *session, const qrt_request *r
 {
     qrt_plan *plan = session->plan;
     qrt_step *step = &plan->steps[value];
+    step->needed = NULL;
     if (!plan->tokens.first_to_skip || request->is_warm_up)
         return run_and_check(session, step, waits);
     if (value == plan->tokens.first_to_skip) {
         QRT_TRY(qrt_stream_finish(session->stream));
         qrt_find_needed_rows(plan);
     }
-    const qrt_needed_rows *needed = session->stream->needed = qrt_needed_rows_of(plan, value);
-    const qrt_status status = run_and_check(session, step, waits);
-    session->stream->needed = NULL;
-    if (status == QRT_OK && needed && plan->model->padding->of[value].reads == QRT_READS_WEIGHTED)
-        qrt_zero_padding(needed, &step->value.tensor.info);
-    return status;
+    step->needed = qrt_needed_rows_of(plan, value);
+    QRT_TRY(run_and_check(session, step, waits));
+    if (step->needed && plan->model->padding->of[value].reads == QRT_READS_WEIGHTED)
+        qrt_zero_padding(step->needed, &step->value.tensor.info);
+    return QRT_OK;
 }
 
 /* A device reports bad data at some later wait, so only a run that `waits` can name the node. */

@@ -138,6 +138,7 @@ qrt_status qrt_plan_operands(qrt_plan *plan)
             if (!step->is_assembled)
                 QRT_TRY(choose_operand(plan, *value, i));
         }
+        qrt_plan_fusion(plan, value);
         if (!step->node->info.is_view)
             continue;
         const qrt_step *input = &plan->steps[step->node->operands[0]];

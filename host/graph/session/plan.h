@@ -49,6 +49,10 @@ typedef struct qrt_step {
     bool is_unaligned;    /* It is a view of an unaligned input. */
     bool takes_any_width; /* An input that serves as indices or bounds alone. */
     bool is_assembled;    /* A concatenation whose inputs are written into it. */
+    /* A layer runs its `norm` and its `maps`, each of which is `fused_into` it. */
+    qrt_value norm, maps[QRT_MAX_FUSED_MAPS], fused_into;
+    size_t map_count;
+    const qrt_needed_rows *needed; /* In this run. NULL means all rows. */
 
     qrt_device *pinned, *device;
     uint64_t table_bytes; /* GPU bytes of its tables, except those shared with an earlier step. */
@@ -127,6 +131,12 @@ qrt_status qrt_plan_operands(qrt_plan *plan);
 qrt_status qrt_plan_memory(qrt_plan *plan);
 qrt_status qrt_plan_tokens(qrt_plan *plan);
 
+/* A part of qrt_plan_operands(), for one place in the plan's order whose operands are chosen. */
+void qrt_plan_fusion(qrt_plan *plan, const qrt_value *in_order);
+
+/* What the layer runs besides itself, in this run. */
+void qrt_list_fused_ops(qrt_plan *plan, const qrt_step *layer, qrt_fused_ops *out);
+
 /* Reads the masks, once they have been computed, and fills in `tokens.needed`. */
 void qrt_find_needed_rows(qrt_plan *plan);
 
@@ -147,6 +157,14 @@ int64_t qrt_part_of(const qrt_step *whole, const qrt_form *input, int64_t *befor
 static inline void qrt_slot_point(qrt_slot *slot, qrt_buffer *buffer, int64_t offset)
 {
     qrt_tensor_point(&slot->tensor, buffer, offset);
+}
+
+/* Points a view or a part to where its root lies in this run. */
+static inline void qrt_slot_follow_root(qrt_slot *slot)
+{
+    if (slot->root != slot)
+        qrt_slot_point(slot, slot->root->tensor.buffer,
+                       slot->root->tensor.offset + slot->from_root);
 }
 
 /* Makes the slot a root of this form, with no bytes yet. */

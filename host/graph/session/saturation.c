@@ -116,7 +116,7 @@ qrt_status qrt_count_saturation(qrt_stream *stream, qrt_step *step)
 {
     qrt_saturation_counter *counter = &step->saturation;
     const qrt_tensor *codes = &step->value.tensor;
-    const qrt_needed_rows *needed = stream->needed;
+    const qrt_needed_rows *needed = step->needed;
     if (!counter->makes_codes)
         return QRT_OK;
     counter->in_this_run = 0;

@@ -26,7 +26,7 @@ struct qrt_step;
 void qrt_choose_counted_ends(struct qrt_plan *plan);
 
 /* Call it once the step is enqueued, while its codes are in the cache. Only the
- * stream's needed rows count, since the others hold stale memory. */
+ * step's needed rows count, since the others hold stale memory. */
 qrt_status qrt_count_saturation(qrt_stream *stream, struct qrt_step *step);
 
 /* Adds a run that has succeeded to the totals. */

@@ -36,8 +36,10 @@ struct qrt_stream {
     qrt_refs refs;
     qrt_guard guard;
     qrt_context *context;
-    const qrt_needed_rows *needed; /* A session sets it for the op that it is enqueuing. */
-    qrt_device *device;            /* NULL for "auto". */
+    /* A session sets these two for the op that it is enqueuing. */
+    const qrt_needed_rows *needed;
+    const qrt_fused_ops *fused;
+    qrt_device *device; /* NULL for "auto". */
     bool allows_inexact;
     qrt_threading threading;
     qrt_decision decision;
