@@ -64,6 +64,19 @@ def test_functions_keep_a_tensor_of_float64():
     assert (qrt.log(now).dtype, qrt.add(np.asarray(now), 1).dtype) == ("float32", "float32")
 
 
+def test_rearranging_keeps_a_tensor_of_float64():
+    x = np.full((1, 1, 1, 1), 1_800_000_011.5)
+    now = qrt.Tensor(x)
+    for result in (
+        qrt.cat([x, now]),
+        qrt.stack([now, x]),
+        qrt.index_select(now, 0, [0, 0]),
+        qrt.pad(now, (0, 1), 1_800_000_011.5),
+        qrt.upsample_nearest2d(now, (1, 2)),
+    ):
+        assert np.asarray(result).ravel().tolist() == [1_800_000_011.5] * 2
+
+
 def test_a_numpy_example_stays_float64_if_the_module_takes_that():
     x = 1.8e9 + np.arange(6.0).reshape(3, 2)
     model = qrt.from_torch(Module(lambda m, t: (t[:, 1] - t[:, 0]).float()), (x,))

@@ -253,6 +253,12 @@ bool stays_float64(PyObject *value, const char *op)
     return false;
 }
 
+bool to_values_for(const char *op, PyObject *value, const char *name, qrt_tensor **out)
+{
+    return stays_float64(value, op) ? to_tensor(value, name, ROLE_NUMBERS, out)
+                                    : to_values(value, name, out);
+}
+
 bool to_operands(const char *op, PyObject *a, PyObject *b, const char *const names[2],
                  qrt_tensor **first, qrt_tensor **second)
 {

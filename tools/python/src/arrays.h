@@ -55,6 +55,9 @@ bool is_array(PyObject *value);
  * are NumPy's default, and so say nothing of what the caller wants. */
 bool stays_float64(PyObject *value, const char *op);
 
+/* As to_values(), unless the value stays float64. */
+bool to_values_for(const char *op, PyObject *value, const char *name, qrt_tensor **out);
+
 /* Converts two operands as to_values() does, unless one stays float64. A number takes the dtype of
  * the other one. */
 bool to_operands(const char *op, PyObject *a, PyObject *b, const char *const names[2],

@@ -25,10 +25,19 @@ static bool to_tensor_list(PyObject *value, tensor_list *list)
     if (count > QRT_MAX_OPERANDS)
         return FAIL(PyExc_ValueError, "tensors has %zd items; at most %d are allowed", count,
                     QRT_MAX_OPERANDS);
+    bool is_wide = false; /* One that stays float64 widens the others. */
+    for (Py_ssize_t i = 0; i < count && !is_wide; i++) {
+        AUTO_OBJECT item = PySequence_GetItem(value, i);
+        if (!item)
+            return false;
+        is_wide = stays_float64(item, "cat");
+    }
+    const char *name = "an item of tensors";
     for (Py_ssize_t i = 0; i < count; i++) {
         AUTO_OBJECT item = PySequence_GetItem(value, i);
         list->items[list->count++] = NULL;
-        if (!item || !to_values(item, "an item of tensors", &list->items[i]))
+        if (!item || !(is_wide ? to_dtype_exactly(item, name, QRT_FLOAT64, &list->items[i])
+                               : to_values(item, name, &list->items[i])))
             return false;
     }
     return count >= 0;
@@ -83,7 +92,7 @@ static PyObject *index_select(PyObject *Py_UNUSED(module), FASTCALL_PARAMETERS)
     AUTO_TENSOR positions = NULL;
     AUTO_TENSOR output = NULL;
     if (!PARSE_FASTCALL(index_select_doc, &x, &axis, &indices, &out, &device) ||
-        !to_values(x, "x", &input) || !to_int32(axis, "axis", &along) ||
+        !to_values_for("index_select", x, "x", &input) || !to_int32(axis, "axis", &along) ||
         !to_positions(indices, "indices", &positions) || !to_output(out, &output))
         return NULL;
     qrt_stream *stream = stream_for(device);

@@ -17,7 +17,7 @@ static PyObject *pad(PyObject *Py_UNUSED(module), FASTCALL_PARAMETERS)
     AUTO_TENSOR input = NULL;
     AUTO_TENSOR output = NULL;
     if (!PARSE_FASTCALL(pad_doc, &x, &amounts, &value, &out, &device) ||
-        !to_values(x, "x", &input) ||
+        !to_values_for("pad", x, "x", &input) ||
         !to_int64_list(amounts, "amounts", COUNTOF(list), list, &params.amount_count) ||
         !to_double(value, "value", &params.value) || !to_output(out, &output))
         return NULL;
@@ -52,7 +52,8 @@ static PyObject *upsample_nearest2d(PyObject *Py_UNUSED(module), FASTCALL_PARAME
     AUTO_TENSOR input = NULL;
     AUTO_TENSOR output = NULL;
     if (!PARSE_FASTCALL(upsample_nearest2d_doc, &x, &size, &factors, &out, &device) ||
-        !to_values(x, "x", &input) || !to_sizes(size, "size", 1, params.output_size) ||
+        !to_values_for("upsample_nearest2d", x, "x", &input) ||
+        !to_sizes(size, "size", 1, params.output_size) ||
         !to_factors(factors, params.scale_factor) || !to_output(out, &output))
         return NULL;
     qrt_stream *stream = stream_for(device);
