@@ -122,21 +122,29 @@ __m256 qrt_totals_vector(const qrt_lines_args *a, const float *x, size_t count, 
     return WITH_FLOAT_REDUCTION(total, total_blocks, a, x, count);
 }
 
-/* A float64 sum adds its values in turn. So do the rows, which hides the latency of each one's
- * additions. Spare ones repeat the last. */
-INLINE void sum_double_rows(const qrt_lines_args *a, line_group g, size_t at_once)
+/* A float64 sum adds its values in turn, so rows fill the lanes. Spare ones repeat the last. */
+static void sum_double_rows(const qrt_lines_args *a, line_group g)
 {
     const double *rows[QRT_GROUP_LINES];
-    double sums[QRT_GROUP_LINES] = {0};
-    for (size_t r = 0; r < at_once; r++)
+    for (size_t r = 0; r < QRT_GROUP_LINES; r++)
         rows[r] =
             (const double *)a->x + g.at + (ptrdiff_t)min_size(r, g.count - 1) * a->outer_stride;
-    for (size_t i = 0; i < a->length; i++) {
+    __m256i lanes[2] = {_mm256_setzero_si256(), _mm256_setzero_si256()};
+    size_t i = 0;
+    for (; i + 2 <= a->length; i += 2) {
         UNROLL
-        for (size_t r = 0; r < at_once; r++)
-            sums[r] += rows[r][i];
+        for (size_t v = 0; v < 2; v++) {
+            const double *const *four = rows + 4 * v;
+            const __m256i even = _mm256_set_m128i(load_128(four[2] + i), load_128(four[0] + i));
+            const __m256i odd = _mm256_set_m128i(load_128(four[3] + i), load_128(four[1] + i));
+            lanes[v] = ON_DOUBLES(add, lanes[v], _mm256_unpacklo_epi64(even, odd));
+            lanes[v] = ON_DOUBLES(add, lanes[v], _mm256_unpackhi_epi64(even, odd));
+        }
     }
-    memcpy((double *)a->y + g.number, sums, g.count * sizeof *sums);
+    double sums[QRT_GROUP_LINES];
+    memcpy(sums, lanes, sizeof sums);
+    for (size_t r = 0; r < g.count; r++)
+        ((double *)a->y)[g.number + r] = i < a->length ? sums[r] + rows[r][i] : sums[r];
 }
 
 void qrt_reduce_rows_vector(const qrt_lines_args *a, size_t begin, size_t end)
@@ -146,10 +154,8 @@ void qrt_reduce_rows_vector(const qrt_lines_args *a, size_t begin, size_t end)
             const __m256 all = qrt_totals_vector(a, (const float *)a->x + g.at, g.count, a->total);
             store_floats((float *)a->y + g.number, conclude((reduction){a->total, QRT_F32}, a, all),
                          QRT_F32, g.count);
-        } else if (g.count > 2) {
-            sum_double_rows(a, g, QRT_GROUP_LINES);
         } else {
-            sum_double_rows(a, g, 2);
+            sum_double_rows(a, g);
         }
     }
 }

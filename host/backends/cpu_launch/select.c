@@ -4,6 +4,9 @@
 #include "cpu_kernels/pointwise.h"
 #include "ops/rearrange.h"
 
+#include <stdlib.h>
+#include <string.h>
+
 /* Offsets that are used only once are found this many at a time, by the task that needs them. */
 #define PIECE 1024
 /* Starting a copy costs about as much as moving this many elements. */
@@ -42,9 +45,32 @@ static bool find_offsets(const select_job *job, size_t first, size_t count, ptrd
                : find_offsets_of(job, QRT_INT32, first, count, offsets);
 }
 
+/* A run of one word is copied as its index is checked, since an offset would cost as much again. */
+static inline bool select_words(const select_job *job, size_t size, size_t begin, size_t end)
+{
+    const int64_t *indices = job->indices->data;
+    const char *x = job->args.x;
+    char *y = job->args.y;
+    const size_t length = job->length;
+    const ptrdiff_t step = job->step;
+    _Pragma("GCC unroll 4") for (size_t i = begin; i < end; i++)
+    {
+        if ((size_t)indices[i] >= length)
+            return false;
+        memcpy(y + i * size, x + indices[i] * step, size);
+    }
+    return true;
+}
+
 static void select_in_pieces(const void *arg, size_t begin, size_t end)
 {
     select_job *job = (select_job *)arg;
+    const size_t bytes = job->args.run_bytes;
+    if (job->indices->dtype == QRT_INT64 && (bytes == 4 || bytes == 8)) {
+        if (!(bytes == 4 ? select_words(job, 4, begin, end) : select_words(job, 8, begin, end)))
+            job->met_bad_index = true;
+        return;
+    }
     ptrdiff_t offsets[PIECE];
     qrt_select_args piece = job->args;
     piece.offsets = offsets;
