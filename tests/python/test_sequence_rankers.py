@@ -31,6 +31,31 @@ def test_a_ranker_becomes_causal_attention_without_transpositions(name):
         np.testing.assert_allclose(model(*inputs), module(*inputs).detach(), atol=1e-5)
 
 
+@pytest.mark.parametrize("batch_first", [False, True])
+def test_an_encoder_keeps_only_its_padding_mask(batch_first):
+    class Ranker(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            torch.manual_seed(0)
+            layer = torch.nn.TransformerEncoderLayer(16, 2, 24, batch_first=batch_first)
+            self.encoder = torch.nn.TransformerEncoder(layer, 1, enable_nested_tensor=False)
+
+        def forward(self, x, padding):
+            later = torch.ones(x.size(1), x.size(1), dtype=torch.bool).triu(1)
+            axes = (0, 0) if batch_first else (0, 1)
+            return self.encoder(x.transpose(*axes), later, padding).transpose(*axes)
+
+    module = Ranker().eval()
+    inputs = torch.randn(3, 9, 16), torch.arange(9) >= torch.tensor([[9], [2], [5]])
+    model = qrt.from_torch(module, inputs)
+    (attention,) = attentions(model)
+    shapes = {node.value: node.shape for node in model.nodes()}
+    assert attention.attributes["causal"]
+    assert shapes[attention.inputs[4]] == (3, 2, 1, 9)
+    assert not module.encoder._forward_pre_hooks
+    np.testing.assert_allclose(model(*inputs), module(*inputs).detach(), atol=1e-5)
+
+
 def ones(x):
     return torch.ones(x.size(2), x.size(2))
 

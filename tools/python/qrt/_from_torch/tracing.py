@@ -96,6 +96,13 @@ def silenced(name: str) -> Iterator[None]:
         logger.disabled = was_disabled
 
 
+def _without_causal_test(_: Any, args: Any, kwargs: Any) -> Any:
+    """Without the hint, the encoder reads its mask's values to see if it is causal."""
+    if len(args) < 4 and kwargs.get("is_causal") is None:
+        return args, kwargs | {"is_causal": False}
+    return None
+
+
 @contextmanager
 def prepared(module: torch.nn.Module, tables: Mapping[str, Table]) -> Iterator[StandIns]:
     """Sets eval mode, and gives each table by the id() of the weight that stands in for it."""
@@ -110,6 +117,8 @@ def prepared(module: torch.nn.Module, tables: Mapping[str, Table]) -> Iterator[S
     ):
         for part in module.modules():
             part.training = False
+            if isinstance(part, torch.nn.TransformerEncoder):
+                part.register_forward_pre_hook(_without_causal_test, with_kwargs=True)
         stand_ins = _stand_in(module, tables)
         _refuse_meta(module)
         yield stand_ins

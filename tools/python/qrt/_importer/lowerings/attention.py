@@ -88,7 +88,7 @@ def fused_attention(b: Builder, s: Scores, value: Value) -> Value | None:
         return None
     if _unrepeated(key).shape[:-1] == _unrepeated(value).shape[:-1]:
         key, value = _unrepeated(key), _unrepeated(value)
-    mask, bias, causal = take_causal_part(s.mask, s.bias, scores[-2:], s.weights == "softmax")
+    mask, bias, causal = take_causal_part(b, s.mask, s.bias, scores[-2:], s.weights == "softmax")
     masks = [b.unsqueeze(x, 1) if x and x.rank == query.rank == 3 else x for x in (mask, bias)]
     operands = [_heads_third(b, x) for x in (query, key, value)]
     shape = (*operands[0].shape[:3], value.shape[-1])

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..builder import Builder
 from ..sizes import Size, symbols_of
 from ..values import Value
 
@@ -92,18 +93,36 @@ def _sides(x: Value, shape: Sequence[Size]) -> Sides | None:
     return lower, upper
 
 
-def _without(x: Value, join: str, is_causal: Callable[[Value], bool]) -> tuple[Value | None, bool]:
+def _keeps_matrices(source: Value, view: Value) -> bool:
+    """A reshape that was given -1 rows may spell their number in another way."""
+    has_as_many = view.op == "reshape" and math.prod(source.shape[:-2]) == math.prod(
+        view.shape[:-2]
+    )
+    last = -1 if has_as_many and min(source.rank, view.rank) >= 2 else -2
+    return source.shape[last:] == view.shape[last:]
+
+
+def _without(
+    b: Builder, x: Value, join: str, is_causal: Callable[[Value], bool]
+) -> tuple[Value | None, bool]:
     """What remains of a mask without its causal part, and whether it had one."""
     if is_causal(x):
         return None, True
     for part, rest in (_inputs(x), _inputs(x)[::-1]) if x.op == join else ():
         if is_causal(part):
             return rest, True
+    if x.op in ("reshape", "expand") and _keeps_matrices(whole := _inputs(x)[0], x):
+        remains, had_one = _without(b, whole, join, is_causal)
+        if remains and had_one and x.op == "reshape":
+            last = (1, 1, *remains.shape)[-2:]
+            remains = b.reshape(b.expand(remains, whole.shape[:-2] + last), x.shape[:-2] + last)
+        if had_one:
+            return remains, True
     return x, False
 
 
 def take_causal_part(
-    mask: Value | None, bias: Value | None, shape: Sequence[Size], is_softmax: bool
+    b: Builder, mask: Value | None, bias: Value | None, shape: Sequence[Size], is_softmax: bool
 ) -> tuple[Value | None, Value | None, bool]:
     """The mask and the bias that remain, and whether the op must then be causal.
 
@@ -115,7 +134,9 @@ def take_causal_part(
             return None, None, True
     in_mask = in_bias = False
     if mask:
-        mask, in_mask = _without(mask, "logical_and", lambda x: _sides(x, shape) == (True, False))
+        mask, in_mask = _without(
+            b, mask, "logical_and", lambda x: _sides(x, shape) == (True, False)
+        )
     if bias:
-        bias, in_bias = _without(bias, "add", lambda x: _sides(x, shape) == (0, -math.inf))
+        bias, in_bias = _without(b, bias, "add", lambda x: _sides(x, shape) == (0, -math.inf))
     return mask, bias, in_mask or in_bias
