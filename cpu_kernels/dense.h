@@ -39,6 +39,8 @@ typedef struct qrt_dense_args {
     qrt_dense_axis height, width;
     size_t pixels;                /* Output pixels, over all images. */
     size_t in_stride, out_stride; /* In elements, between pixels. */
+    /* 0, or the pixels of an image if `x` has its channels first. See qrt_dense_reads_planes(). */
+    size_t plane_stride;
     /* The epilogue's multiplier and bias for each output. 32 more values may be read. */
     const float *alpha, *beta;
     /* NULL, or for every input of a dynamic layer, and then 32 zeros. */
@@ -59,6 +61,15 @@ typedef struct qrt_dense_args {
 static inline bool qrt_dense_quantizes_rows(const qrt_dense_args *args)
 {
     return args->in_type == QRT_F32 && args->weight_type == QRT_I8;
+}
+
+/* Whether the vector kernels take an input with channels first, of so many pixels in an image. It
+ * pays where a copy to channels last would take longer than the products. */
+static inline bool qrt_dense_reads_planes(const qrt_dense_args *a, int64_t pixels)
+{
+    return a->weight_type == QRT_F32 && a->groups == 1 && a->outputs <= 8 && pixels >= 64 &&
+           a->height.kernel * a->width.kernel == 1 && a->height.stride * a->width.stride == 1 &&
+           a->height.padding + a->width.padding == 0;
 }
 
 /* Keeps the reciprocal of a row's scale finite. */

@@ -51,6 +51,9 @@ typedef struct qrt_kernel_entry {
     /* Optional. Runs once per op and device, under the device's `prepare_lock`. */
     qrt_status (*prepare)(qrt_queue *queue, const qrt_op *op, qrt_cached **out);
     qrt_status (*run)(qrt_queue *queue, const qrt_launch *launch);
+    /* Optional. Whether this device also reads a first input that the op's class would have copied.
+     */
+    bool (*also_reads)(const qrt_device *device, const qrt_op *op, const qrt_form *input);
     bool emulates_float64; /* The kernel takes float64 even on a device without it. */
     /* Optional. The dtypes for which the op does not get the oracle's bits. */
     qrt_dtype_set (*inexact)(const qrt_op_class *type);

@@ -108,7 +108,7 @@ static qrt_status stage_input(qrt_stream *stream, qrt_device *device, const qrt_
 {
     const qrt_tensor *given = *input;
     if (is_within_reach(device, call->op, given) &&
-        qrt_op_reads(call->op, index, &given->info, &call->form))
+        qrt_registry_reads(device, call->op, index, &given->info, &call->form))
         return QRT_OK;
     qrt_form form;
     QRT_TRY(qrt_op_staged_form(call->op, &given->info, &call->form, &form));

@@ -1,5 +1,6 @@
 #include "runtime/registry.h"
 
+#include "ops/layouts.h"
 #include "ops/schema.h"
 
 static const qrt_backend *const backends[] = {&qrt_reference_backend, &qrt_cpu_backend,
@@ -65,6 +66,15 @@ qrt_status qrt_registry_find(const qrt_device *device, const qrt_op *op, qrt_ten
         QRT_TRY(entry->supports(device, op));
     *out = entry;
     return QRT_OK;
+}
+
+bool qrt_registry_reads(const qrt_device *device, const qrt_op *op, size_t index,
+                        const qrt_form *input, const qrt_form *result)
+{
+    if (qrt_op_reads(op, index, input, result))
+        return true;
+    const qrt_kernel_entry *entry = index ? NULL : qrt_registry_entry_of(device->backend, op);
+    return entry && entry->also_reads && entry->also_reads(device, op, input);
 }
 
 bool qrt_registry_must_prepare(const qrt_device *device, const qrt_op *op)

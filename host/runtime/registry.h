@@ -18,6 +18,10 @@ bool qrt_registry_is_inexact(const qrt_backend *backend, const qrt_op *op,
 /* The entry that ends the list stands for a missing one. */
 const qrt_kernel_entry *qrt_registry_entry_of(const qrt_backend *backend, const qrt_op *op);
 
+/* Whether the device's kernels take this layout of an input, with no copy. */
+bool qrt_registry_reads(const qrt_device *device, const qrt_op *op, size_t index,
+                        const qrt_form *input, const qrt_form *result);
+
 /* True if the op has constants to pack or upload before the device can run it. */
 bool qrt_registry_must_prepare(const qrt_device *device, const qrt_op *op);
 

@@ -198,3 +198,12 @@ W, Q = np.ones((4, 3), np.int8), qrt.QTensor(np.ones((2, 3), np.uint8), 1, 0)
 def test_bad_arguments(call, error, words):
     with pytest.raises(error, match=words):
         call()
+
+
+@pytest.mark.parametrize("outputs", [1, 2, 7])
+def test_a_narrow_pointwise_convolution_gives_the_same_bits_with_channels_first(rng, outputs):
+    x = rng.standard_normal((2, 11, 35, 31), np.float32)
+    layer = qrt.Conv2d(rng.standard_normal((outputs, 11, 1, 1), np.float32))
+    residual = rng.standard_normal((2, outputs, 35, 31), np.float32)
+    want = layer(x, residual=residual, device="reference")
+    assert_same(np.asarray(layer(x, residual=residual, device="cpu")), np.asarray(want))

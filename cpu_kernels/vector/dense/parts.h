@@ -126,7 +126,7 @@ void qrt_dense_run_block(const qrt_dense_args *a, const qrt_dense_plan *plan, si
                          void *scratch);
 
 extern const qrt_dense_method qrt_dense_depthwise, qrt_dense_depthwise_floats,
-    qrt_dense_narrow_rows, qrt_dense_narrow_windows;
+    qrt_dense_narrow_planes, qrt_dense_narrow_rows, qrt_dense_narrow_windows;
 
 bool qrt_dense_suits_narrow_rows(const qrt_dense_args *a);
 bool qrt_dense_suits_narrow_windows(const qrt_dense_args *a);

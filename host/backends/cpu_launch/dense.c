@@ -2,6 +2,7 @@
 #include "ops/dense.h"
 #include "backends/cpu_launch/fused.h"
 #include "cpu_kernels/microkernels.h"
+#include "ops/layouts.h"
 
 #include <string.h>
 
@@ -72,6 +73,8 @@ static void bind_operands(qrt_dense_args *args, const qrt_launch *launch)
     args->pixels = (size_t)extents.pixels;
     args->in_stride = (size_t)extents.in_stride;
     args->out_stride = (size_t)extents.out_stride;
+    if (launch->op->type == &qrt_conv2d_class && !qrt_op_reads(launch->op, 0, x, y))
+        args->plane_stride = (size_t)(extents.in[0] * extents.in[1]);
 }
 
 /* Joins int8 groups too narrow for the kernels, and returns how many make one. The joined weights
@@ -349,4 +352,12 @@ static qrt_status run_dense(qrt_queue *queue, const qrt_launch *launch)
     return qrt_run_maps_apart(queue, launch->fused);
 }
 
-const qrt_kernel_entry qrt_host_dense_entry = {.run = run_dense};
+static bool reads_planes(const qrt_device *device, const qrt_op *op, const qrt_form *input)
+{
+    const qrt_dense_args args = args_of((const qrt_dense_op *)op);
+    return ((const qrt_host_device *)device)->kernels.choose_dense &&
+           op->type == &qrt_conv2d_class && qrt_form_is_row_major(input) &&
+           qrt_dense_reads_planes(&args, input->shape[2] * input->shape[3]);
+}
+
+const qrt_kernel_entry qrt_host_dense_entry = {.run = run_dense, .also_reads = reads_planes};

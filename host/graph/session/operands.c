@@ -3,6 +3,7 @@
 #include "graph/session/plan.h"
 #include "ops/layouts.h"
 #include "ops/rearrange.h"
+#include "runtime/registry.h"
 
 static bool can_read(const qrt_step *step, size_t index, const qrt_slot *slot)
 {
@@ -10,7 +11,8 @@ static bool can_read(const qrt_step *step, size_t index, const qrt_slot *slot)
     if (slot->memory != step->value.memory)
         return false;
     if (node->op)
-        return qrt_op_reads(node->op, index, &slot->tensor.info, &step->result.form);
+        return qrt_registry_reads(step->device, node->op, index, &slot->tensor.info,
+                                  &step->result.form);
     return !step->result.views_a_copy || qrt_form_is_row_major(&slot->tensor.info);
 }
 
