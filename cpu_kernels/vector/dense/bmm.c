@@ -13,6 +13,7 @@
 #define MAX_PREFETCHED_FLOATS 32768
 
 #define STEPS_PER_PREFETCH 3
+#define STREAMED_COLUMNS 2048
 
 /* Two runs of cache lines to prefetch, `apart` bytes from each other. */
 typedef struct prefetch_runs {
@@ -186,6 +187,46 @@ static void multiply_row(const qrt_bmm_args *args, size_t first_column)
     _mm256_storeu_ps(args->y + first_column + 8, sums[1]);
 }
 
+/* Adds `steps` rows of b, times a's values, to sums that lie in memory. */
+INLINE void add_rows(__m256 *sums, const float *a, ptrdiff_t a_depth, const float *b,
+                     ptrdiff_t b_depth, size_t width, ptrdiff_t steps)
+{
+    __m256 values[8];
+    UNROLL
+    for (ptrdiff_t k = 0; k < steps; k++)
+        values[k] = _mm256_set1_ps(a[k * a_depth]);
+    for (size_t v = 0; 8 * v < width; v++) {
+        const float *at = b + min_size(8 * v, width - 8);
+        __m256 sum = sums[v];
+        UNROLL
+        for (ptrdiff_t k = 0; k < steps; k++)
+            sum = _mm256_fmadd_ps(values[k], _mm256_loadu_ps(at + k * b_depth), sum);
+        sums[v] = sum;
+    }
+}
+
+/* GEMV: one row by a row-major b, which is read once and in order. The last vector of columns
+ * overlaps its neighbour. */
+static void stream_rows(const qrt_bmm_args *args)
+{
+    const size_t strips = ceil_div(args->columns, STREAMED_COLUMNS);
+    for (size_t strip = 0; strip < strips; strip++) {
+        const size_t first = strip * args->columns / strips;
+        const size_t width = (strip + 1) * args->columns / strips - first;
+        __m256 sums[STREAMED_COLUMNS / 8];
+        for (size_t v = 0; 8 * v < width; v++)
+            sums[v] = _mm256_setzero_ps();
+        size_t k = 0;
+        for (; k + 8 <= args->depth; k += 8)
+            add_rows(sums, address(&args->a, 0, k), args->a.depth, address(&args->b, first, k),
+                     args->b.depth, width, 8);
+        for (; k < args->depth; k++)
+            add_rows(sums, address(&args->a, 0, k), 0, address(&args->b, first, k), 0, width, 1);
+        for (size_t v = 0; 8 * v < width; v++)
+            _mm256_storeu_ps(args->y + first + min_size(8 * v, width - 8), sums[v]);
+    }
+}
+
 /* Packs half a panel, which is 8 columns. Lanes past `width` repeat the last column. */
 static void pack_strided(const qrt_bmm_operand *from, size_t width, size_t depth, float *to)
 {
@@ -326,6 +367,10 @@ static void mirror(float *y, size_t y_row, size_t size)
 static void multiply_matrix(product *p)
 {
     const qrt_bmm_args *args = &p->args;
+    if (args->rows == 1 && args->b.outer == 1 && args->columns > PANEL) {
+        stream_rows(args);
+        return;
+    }
     size_t n = 0;
     if (args->rows == 1 && args->a.depth == 1 && args->b.depth == 1)
         for (; n + PANEL <= args->columns; n += PANEL)
