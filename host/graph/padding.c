@@ -158,7 +158,8 @@ static bool selects(const analysis *a, qrt_value value, size_t selector, size_t 
 {
     const qrt_value *operands = a->graph->nodes[value]->operands;
     const int rank = a->shapes.of[value].rank;
-    return !is_late(a, operands[selector]) && is_late(a, operands[operand]) &&
+    const bool has_work = is_late(a, operands[operand]) || a->states[value].axes.batch >= 0;
+    return !is_late(a, operands[selector]) && has_work &&
            a->graph->nodes[value]->info.form->dtype == QRT_FLOAT32 && rank <= 3 &&
            a->shapes.of[operands[selector]].rank == rank &&
            leads_with_tokens(a, operands[selector]) &&

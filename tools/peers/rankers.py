@@ -23,7 +23,7 @@ from . import whole_models
 from .harness import QRT, Case, Contender, Setting, to_numpy
 from .whole_models import check_alike, flat, quantized, torch_forms
 
-ROWS, ITEMS = 20_000, 500
+ROWS, ITEMS, SINGLE_REQUESTS = 20_000, 500, 8
 WIDE = {"dim": 256, "blocks": 4, "heads": 4}
 SEQUENCE_MODELS: dict[str, Callable[[], Any]] = {
     "SASRec": partial(models.sasrec, rows=ROWS),
@@ -54,12 +54,26 @@ def accuracy(module: Any, batch: int, contenders: dict[str, Contender]) -> str:
     return ", ".join(parts)
 
 
+def in_turn(c: Contender) -> Contender:
+    return Contender(
+        lambda *requests: [c.call(*each) for each in requests],
+        lambda drawn: list(map(c.arguments, drawn)),
+    )
+
+
 def make_case(
     setting: Setting, name: str, module: Any, batch: int, contenders: dict[str, Contender]
 ) -> Case:
+    """The time of one history depends on its length, so several such requests count as a call."""
     seeds = count(1000 * (setting.seed + 1))
-    note = accuracy(module, batch, contenders)
-    return Case(name, contenders, check_alike, lambda: module.inputs(batch, next(seeds)), note=note)
+    requests = SINGLE_REQUESTS if batch == 1 and hasattr(module, "length") else 1
+    return Case(
+        name,
+        {peer: in_turn(contender) for peer, contender in contenders.items()},
+        check_alike,
+        lambda: [module.inputs(batch, next(seeds)) for _ in range(requests)],
+        note=accuracy(module, batch, contenders),
+    )
 
 
 @cache
@@ -140,10 +154,9 @@ def dlrm_cases(setting: Setting) -> Iterator[Case]:
 def cases(setting: Setting) -> Iterator[Case]:
     with torch.no_grad():
         for title, make in SEQUENCE_MODELS.items():
-            batches = (1, 8) if "wide" in title else (1, 32)
-            yield from model_cases(
-                setting, make, title, {f"{title}, batch {n}": n for n in batches}
-            )
+            batch = 8 if "wide" in title else 32
+            names = {f"{title}, {SINGLE_REQUESTS} of batch 1": 1, f"{title}, batch {batch}": batch}
+            yield from model_cases(setting, make, title, names)
         yield from model_cases(setting, models.pair_ranker, ONE_USER, {ONE_USER: ITEMS})
         if setting.wants(name := f"{ONE_USER}, against the unsplit graph"):
             yield unsplit_case(setting, name)

@@ -10,6 +10,7 @@ lowerings/      broadcasting, products, indexing, views, pools and norms, made o
 codes.py        the codes of a model that is quantized already
 translation.py  a translated model, and which of its sizes may vary
 batch_first.py  moves the transpositions of a sequence model out of its layers' way
+token_masks.py  writes its masks of tokens so that the library can skip the padding
 emit.py         Values to a qrt.Graph
 verify.py       the model against its source, and the first node that differs
 """

@@ -15,8 +15,7 @@ import sympy
 
 from .builder import Builder, replaced
 from .sizes import Size, size_of, symbols_of
-from .translation import Translation
-from .values import Value, needed_for
+from .values import Value
 
 _MAX_RANK = 8
 _ELEMENTWISE = {
@@ -201,37 +200,6 @@ def _moved(b: Builder, x: Value) -> Value:
     return b.reshape(b.permute(y, view.order()), x.shape) if y else x
 
 
-def _bools_of(x: Value) -> Value | None:
-    source = x.inputs[0] if x.op in ("cast", "reshape") else None
-    if source and x.op == "cast":
-        return source if source.dtype == "bool" else None
-    bools = source and _bools_of(source)
-    return bools and x.copy(inputs=(bools,), dtype="bool")
-
-
-def _as_choice(b: Builder, x: Value) -> Value:
-    """Tokens times a mask of bools become a `where`, which does not read those that it zeroes."""
-    for tokens, mask in (x.inputs, x.inputs[::-1]) if x.op == "mul" and x.rank == 3 else ():
-        if tokens and mask and tokens.shape == x.shape and mask.shape == (*x.shape[:2], 1):
-            bools = _bools_of(mask)
-            return b.where(bools, tokens, 0) if bools else x
-    return x
-
-
-def batch_first(t: Translation) -> list[Value]:
+def batch_first(b: Builder, outputs: Sequence[Value]) -> list[Value]:
     """Gives the outputs anew."""
-    values = needed_for(t.outputs.values())
-    if all(x.op != "attention" for x in values):
-        return list(t.outputs.values())
-    # The library skips padding in a weighted sum as it is, and can join requests across one.
-    summed = {x.inputs[0] for x in values if x.op == "sum"}
-    b, made = Builder(t.examples), dict[Value, Value]()
-    for old in values:
-        b.path, x = old.name, old
-        if old.op not in ("input", "constant", "table"):
-            inputs = tuple(each and made[each] for each in old.inputs)
-            x = old.copy(inputs=inputs, shape=tuple(map(t.settle, old.shape)))
-        if x.inputs and x.dtype == "float32" and not x.options:
-            x = _moved(b, x if old in summed else _as_choice(b, x))
-        made[old] = x
-    return [made[x] for x in t.outputs.values()]
+    return b.rewritten(outputs, lambda _, x: _moved(b, x))

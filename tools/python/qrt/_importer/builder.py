@@ -1,14 +1,14 @@
 """What lowerings make Values with. Each method works out the shape of its result."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import zip_longest
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from .sizes import Condition, Size, Symbol, size_of, substitute, symbols_of
-from .values import UnsupportedError, Value, dtype_name
+from .values import UnsupportedError, Value, dtype_name, needed_for
 
 Operand: TypeAlias = Any  # A Value, a Python number or a Size.
 
@@ -89,6 +89,20 @@ class Builder:
             op in _LAYERS or any(x and x.follows_layer for x in inputs)
         )
         return value
+
+    def rewritten(
+        self, outputs: Sequence[Value], visit: Callable[[Value, Value], Value]
+    ) -> list[Value]:
+        """Replaces each float32 op by what `visit` makes of it and of its copy with new inputs."""
+        made: dict[Value, Value] = {}
+        fixed = {symbol: self.examples[symbol] for symbol in self.fixed}
+        for old in needed_for(outputs):
+            self.path, x = old.name, old
+            if old.op not in ("input", "constant", "table"):
+                inputs = tuple(each and made[each] for each in old.inputs)
+                x = old.copy(inputs=inputs, shape=tuple(substitute(n, fixed) for n in old.shape))
+            made[old] = visit(old, x) if x.inputs and x.dtype == "float32" and not x.options else x
+        return [made[x] for x in outputs]
 
     def narrowed(self, x: Value) -> Value:
         """As float32, if it is float64."""

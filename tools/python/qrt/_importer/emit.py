@@ -11,6 +11,7 @@ import sympy
 from .. import _structure
 from .._qrt import Error, Graph, Table
 from .batch_first import batch_first
+from .builder import Builder
 from .sizes import (
     Symbol,
     margin,
@@ -19,6 +20,7 @@ from .sizes import (
     strongest,
     symbols_of,
 )
+from .token_masks import choose_tokens
 from .translation import USERS, Translation
 from .values import Value, needed_for, stored_dtype
 
@@ -52,6 +54,15 @@ def _name_sizes(t: Translation) -> dict[Symbol, str]:
     return names
 
 
+def _tidied(t: Translation) -> list[Value]:
+    outputs = list(t.outputs.values())
+    if all(x.op != "attention" for x in needed_for(outputs)):
+        return outputs
+    b = Builder(t.examples)
+    b.fixed = t.fixed
+    return choose_tokens(b, batch_first(b, outputs))
+
+
 def emit(t: Translation, parameters: dict[str, _structure.Template]) -> Graph:
     graph, names = Graph(), _name_sizes(t)
     for symbol, name in names.items():
@@ -68,7 +79,7 @@ def emit(t: Translation, parameters: dict[str, _structure.Template]) -> Graph:
         for x in t.inputs
     }
     problems = []
-    results = batch_first(t)
+    results = _tidied(t)
     for value in needed_for(results):
         if value in numbers or any(x and x not in numbers for x in value.inputs):
             continue
