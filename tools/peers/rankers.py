@@ -44,10 +44,10 @@ def ours(model: qrt.Model, setting: Setting) -> Contender:
 
 def accuracy(module: Any, batch: int, contenders: dict[str, Contender]) -> str:
     held_out = [module.inputs(batch, 500 + seed) for seed in range(max(16 // batch, 1))]
-    wanted = np.concatenate([to_numpy(module(*inputs)) for inputs in held_out])
+    wanted = np.concatenate([to_numpy(flat(module(*inputs))[0]) for inputs in held_out])
     parts = []
     for name, c in contenders.items():
-        got = np.concatenate([to_numpy(c.call(*c.arguments(inputs))) for inputs in held_out])
+        got = np.concatenate([to_numpy(flat(c.call(*c.arguments(x)))[0]) for x in held_out])
         ratio = np.linalg.norm(got - wanted) / np.linalg.norm(wanted)
         if ratio > 1e-5 and "frozen" not in name:
             parts.append(f"{name} {-20 * np.log10(ratio):.0f} dB")
@@ -129,6 +129,18 @@ def unsplit_case(setting: Setting, name: str) -> Case:
     return make_case(setting, name, module, ITEMS, {QRT: ours(split, setting), "unsplit": unsplit})
 
 
+def static_case(setting: Setting, name: str) -> Case:
+    """Default layers pass floats on, where static ones pass codes."""
+    module = models.attention_ranker()
+    batches = [module.inputs(256, seed) for seed in range(4)]
+    static = [qrt.Rule(op="linear", precision="int8")]
+    forms = {
+        QRT: quantized(module, batches, setting.store("attention_ranker")),
+        "static": quantized(module, batches, setting.store(name), rules=static),
+    }
+    return make_case(setting, name, module, 256, {n: ours(m, setting) for n, m in forms.items()})
+
+
 def dlrm_cases(setting: Setting) -> Iterator[Case]:
     """The floor gives some layers 8 bits again, unless the rule also names their precision."""
     rules = {
@@ -160,4 +172,6 @@ def cases(setting: Setting) -> Iterator[Case]:
         yield from model_cases(setting, models.pair_ranker, ONE_USER, {ONE_USER: ITEMS})
         if setting.wants(name := f"{ONE_USER}, against the unsplit graph"):
             yield unsplit_case(setting, name)
+        if setting.wants(name := "target attention, batch 256, against static layers"):
+            yield static_case(setting, name)
         yield from dlrm_cases(setting)

@@ -28,32 +28,28 @@ static void include_slice(const qrt_plan *plan, const qrt_step *slice, qrt_token
     include(range, (size_t)QRT_MIN(first, last), (size_t)QRT_MAX(first, last) + 1);
 }
 
-static bool is_selected(const qrt_form *selector, qrt_reader_kind kind, size_t sample, size_t token)
+static inline bool is_selected(const void *data, int64_t element, qrt_reader_kind kind)
 {
-    const int64_t at =
-        (int64_t)sample * selector->strides[0] + (int64_t)token * selector->strides[1];
-    const int64_t step = selector->rank == 3 ? selector->strides[2] : 0;
-    const int64_t width = selector->rank == 3 ? selector->shape[2] : 1;
-    const int64_t columns = step ? width : QRT_MIN(width, 1);
-    for (int64_t i = 0; i < columns; i++) {
-        const int64_t element = at + i * step;
-        if (kind == QRT_READS_WEIGHTED
-                ? ((const float *)selector->data)[element] != 0
-                : (((const uint8_t *)selector->data)[element] != 0) == (kind == QRT_READS_IF_TRUE))
-            return true;
-    }
-    return false;
+    return kind == QRT_READS_WEIGHTED
+               ? ((const float *)data)[element] != 0
+               : (((const uint8_t *)data)[element] != 0) == (kind == QRT_READS_IF_TRUE);
 }
 
+/* The selector is [samples, length], and may have columns too. */
 static void include_selected(const qrt_form *selector, qrt_reader_kind kind, size_t sample,
                              qrt_token_range *range)
 {
-    size_t first = 0, end = (size_t)selector->shape[1];
-    while (first < end && !is_selected(selector, kind, sample, end - 1))
-        end--;
-    while (first < end && !is_selected(selector, kind, sample, first))
-        first++;
-    include(range, first, end);
+    const int64_t *strides = selector->strides, step = strides[1];
+    const int64_t columns = selector->rank == 3 && strides[2] ? selector->shape[2] : 1;
+    for (int64_t column = 0; selector->count && column < columns; column++) {
+        const int64_t at = (int64_t)sample * strides[0] + (column ? column * strides[2] : 0);
+        int64_t first = 0, end = selector->shape[1];
+        while (first < end && !is_selected(selector->data, at + (end - 1) * step, kind))
+            end--;
+        while (first < end && !is_selected(selector->data, at + first * step, kind))
+            first++;
+        include(range, (size_t)first, (size_t)end);
+    }
 }
 
 /* The attention has not run, so its operands are the values themselves and not their copies. */

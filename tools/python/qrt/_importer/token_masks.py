@@ -36,7 +36,7 @@ def _with_bias_for_zeros(b: Builder, layer: Value) -> Value:
     are_zeros = [each.is_constant and not each.array.any() for each in choices]
     if not _is_of_tokens(mask, x) or are_zeros.count(True) != 1:
         return layer
-    return b.where(mask, *((bias or 0) if is_zero else layer for is_zero in are_zeros))
+    return b.where(mask, bias or 0, layer) if are_zeros[0] else b.where(mask, layer, bias or 0)
 
 
 def _sources_of_unmasked_keys(values: Sequence[Value]) -> set[Value | None]:
