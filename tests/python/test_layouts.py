@@ -55,6 +55,7 @@ def test_selecting_and_padding(dtype):
         indices = rng.integers(x.shape[axis], size=rng.choice(LENGTHS[:6]))
         selected = qrt.index_select(qrt.Tensor(x), axis, indices, device="cpu")
         assert np.array_equal(selected, x.take(indices, axis))
+        assert np.array_equal(qrt.cast(qrt.Tensor(x), "float64", device="cpu"), x)
         margins = rng.integers(3, size=(x.ndim, 2))
         padded = qrt.pad(qrt.Tensor(x), margins[::-1].ravel().tolist(), device="cpu")
         assert np.array_equal(padded, np.pad(x, margins))

@@ -115,9 +115,19 @@ INLINE void move_short_runs(size_t size, size_t rows, size_t bytes, qrt_plane to
         move_ends(plane_from(to, i, 0, size).data, plane_from(from, i, 0, size).data, bytes, piece);
 }
 
+INLINE void move_words(size_t size, size_t rows, size_t bytes, qrt_plane to, qrt_plane from)
+{
+    _Pragma("GCC unroll 4") for (size_t i = 0; i < rows; i++)
+        memcpy(plane_from(to, i, 0, size).data, plane_from(from, i, 0, size).data, bytes);
+}
+
 INLINE void move_rows(size_t size, size_t rows, size_t bytes, qrt_plane to, qrt_plane from)
 {
-    if (bytes >= 2 && bytes < 4)
+    if (bytes == 4)
+        move_words(size, rows, 4, to, from);
+    else if (bytes == 8)
+        move_words(size, rows, 8, to, from);
+    else if (bytes >= 2 && bytes < 4)
         move_short_runs(size, rows, bytes, to, from, 2);
     else if (bytes >= 4 && bytes < 8)
         move_short_runs(size, rows, bytes, to, from, 4);

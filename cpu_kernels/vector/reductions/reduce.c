@@ -2,6 +2,8 @@
 #include "cpu_kernels/vector/reductions/lines.h"
 #include "cpu_kernels/vector/reductions/totals.h"
 
+#define ROWS_AHEAD 32
+
 /* Each row has a vector of lanes. Spare rows repeat the last one. */
 typedef struct row_lanes {
     const float *rows[8];
@@ -151,6 +153,11 @@ void qrt_reduce_rows_vector(const qrt_lines_args *a, size_t begin, size_t end)
 {
     for (line_group g = find_group(a, begin); begin < end; begin++, g = next_group(a, g)) {
         if (a->type == QRT_F32) {
+            /* The hardware prefetcher does not follow short rows with gaps between them. */
+            const uintptr_t step = (uintptr_t)a->outer_stride * sizeof(float);
+            uintptr_t later = (uintptr_t)((const float *)a->x + g.at) + ROWS_AHEAD * step;
+            for (size_t i = 0; a->outer_stride > (ptrdiff_t)a->length && i < 8; i++, later += step)
+                PREFETCH_TO_L1(later, 0);
             const __m256 all = qrt_totals_vector(a, (const float *)a->x + g.at, g.count, a->total);
             store_floats((float *)a->y + g.number, conclude((reduction){a->total, QRT_F32}, a, all),
                          QRT_F32, g.count);

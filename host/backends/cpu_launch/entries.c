@@ -1,14 +1,10 @@
 /* The scalar kernels, and the ops that are one kernel over a range. */
 #include "backends/cpu_launch/launch.h"
-#include "backends/resizes.h"
-#include "core/reshape.h"
 #include "cpu_kernels/lines.h"
 #include "cpu_kernels/pointwise.h"
 #include "ops/channel_map.h"
 #include "ops/embedding.h"
 #include "ops/packing.h"
-
-#include <string.h>
 
 #define SAME(a, b) ((int)(a) == (int)(b))
 _Static_assert(SAME(QRT_F32, QRT_FLOAT32) && SAME(QRT_F16, QRT_FLOAT16) &&
@@ -23,9 +19,6 @@ _Static_assert(SAME(QRT_SUM, QRT_POOL_SUM) && SAME(QRT_MEAN, QRT_POOL_MEAN) &&
 
 /* Tasks start on cache lines of the output. */
 #define ELEMENT_GRAIN 64
-/* Padding goes row by row, unless rows or planes are too small to repay starting each. */
-#define SHORT_ROW_BYTES 32
-#define SMALL_PLANE_BYTES 512
 
 const qrt_kernels qrt_scalar_kernels = {
     .bags = qrt_bags_scalar,
@@ -80,54 +73,6 @@ static qrt_status run_channel_map(qrt_queue *queue, const qrt_launch *launch)
     return QRT_OK;
 }
 
-static qrt_status run_cast(qrt_queue *queue, const qrt_launch *launch)
-{
-    const qrt_tensor_info *x = &launch->inputs[0]->info, *y = &launch->output->info;
-    const qrt_cast_args args = {x->data, y->data, (qrt_elem)x->dtype, (qrt_elem)y->dtype};
-    qrt_host_run_range(queue, &launch->work, qrt_host_of(queue)->kernels.cast, &args,
-                       (size_t)x->count, ELEMENT_GRAIN);
-    return QRT_OK;
-}
-
-/* Fills the whole output, and copies the input over it. */
-static void fill_and_copy(qrt_queue *queue, const qrt_launch *launch)
-{
-    const qrt_resize_op *op = (const qrt_resize_op *)launch->op;
-    qrt_tensor x = {.info = launch->inputs[0]->info}, y = {.info = launch->output->info};
-    qrt_tensor value = {.info = y.info};
-    value.info.data = (void *)&op->fill;
-    memset(value.info.strides, 0, sizeof value.info.strides);
-    qrt_host_copy(queue, &value, &y);
-    const int64_t size = (int64_t)qrt_dtype_bytes(op->dtype);
-    for (int axis = 0; axis < x.info.rank; axis++) {
-        const int64_t before = op->amount_storage[x.info.rank - 1 - axis][0];
-        const int64_t first = QRT_MAX(before, 0);
-        const int64_t kept = QRT_MIN(x.info.shape[axis] + before, y.info.shape[axis]) - first;
-        if (kept <= 0)
-            return;
-        x.info.data =
-            (char *)x.info.data + qrt_form_slice(&x.info, axis, first - before, kept, 1) * size;
-        y.info.data = (char *)y.info.data + qrt_form_slice(&y.info, axis, first, kept, 1) * size;
-    }
-    qrt_host_copy(queue, &x, &y);
-}
-
-static qrt_status run_resize(qrt_queue *queue, const qrt_launch *launch)
-{
-    const qrt_resize_args args = qrt_resize_args_of(launch);
-    const size_t row_bytes = (size_t)args.axes[args.rank - 1].to * args.run_bytes;
-    const qrt_kernels *kernels = &qrt_host_of(queue)->kernels;
-    if (launch->op->type == &qrt_pad_class && kernels->prepare_map && args.rank > 1 &&
-        launch->inputs[0]->info.count &&
-        (row_bytes < SHORT_ROW_BYTES ||
-         row_bytes * (size_t)args.axes[args.rank - 2].to < SMALL_PLANE_BYTES))
-        fill_and_copy(queue, launch);
-    else
-        qrt_host_run_range(queue, &launch->work, kernels->resize, &args,
-                           qrt_form_bytes(&launch->output->info) / row_bytes, 1);
-    return QRT_OK;
-}
-
 static qrt_status run_row_range(qrt_queue *queue, const qrt_launch *launch)
 {
     const qrt_tensor_info *weights = &launch->inputs[0]->info;
@@ -157,7 +102,5 @@ static qrt_status run_pack_rows(qrt_queue *queue, const qrt_launch *launch)
 
 const qrt_kernel_entry qrt_host_channel_map_entry = {.run = run_channel_map};
 const qrt_kernel_entry qrt_host_quantize_entry = {.run = run_channel_map};
-const qrt_kernel_entry qrt_host_cast_entry = {.run = run_cast};
-const qrt_kernel_entry qrt_host_resize_entry = {.run = run_resize};
 const qrt_kernel_entry qrt_host_row_range_entry = {.run = run_row_range};
 const qrt_kernel_entry qrt_host_pack_rows_entry = {.run = run_pack_rows};
