@@ -102,26 +102,42 @@ INLINE size_t total_long_rows(reduction r, const qrt_lines_args *a, const float 
     return blocks * QRT_TOTAL_BLOCK;
 }
 
-INLINE __m256 total_blocks(reduction r, const qrt_lines_args *a, const float *x, size_t count)
+INLINE __m256 total_blocks(reduction r, const qrt_lines_args *a, const float *x, size_t count,
+                           bool in_pieces)
 {
     __m256 all = first_total(r);
     size_t start = 0;
-    if (!a->piece && count < 8 && a->length / QRT_TOTAL_BLOCK > count)
+    if (!in_pieces && count < 8 && a->length / QRT_TOTAL_BLOCK > count)
         start = total_long_rows(r, a, x, count, &all);
     for (; start < a->length; start += QRT_TOTAL_BLOCK) {
         const size_t length = min_size(a->length - start, QRT_TOTAL_BLOCK);
         all = join_totals(r, all,
-                          has_lanes(r) && a->piece
-                              ? total_pieces(r, a, x, count, start, start + length)
-                              : total_rows(r, x + start, length, a->outer_stride, count));
+                          in_pieces ? total_pieces(r, a, x, count, start, start + length)
+                                    : total_rows(r, x + start, length, a->outer_stride, count));
     }
     return all;
 }
 
 __m256 qrt_totals_vector(const qrt_lines_args *a, const float *x, size_t count, qrt_total total)
 {
-    assert(count > 0 && count <= QRT_GROUP_LINES && a->inner == 1);
-    return WITH_FLOAT_REDUCTION(total, total_blocks, a, x, count);
+    assert(count > 0 && count <= QRT_GROUP_LINES && a->inner == 1 && !a->piece);
+    return WITH_FLOAT_REDUCTION(total, total_blocks, a, x, count, false);
+}
+
+INLINE void reduce_floats(reduction r, const qrt_lines_args *shared, size_t begin, size_t end)
+{
+    const qrt_lines_args a = *shared;
+    const uintptr_t step = (uintptr_t)a.outer_stride * sizeof(float);
+    for (size_t row = begin * QRT_GROUP_LINES; begin < end; begin++, row += QRT_GROUP_LINES) {
+        const float *x = (const float *)a.x + (ptrdiff_t)row * a.outer_stride;
+        const size_t count = min_size(a.outer - row, QRT_GROUP_LINES);
+        /* The hardware prefetcher does not follow short rows with gaps between them. */
+        for (size_t i = 0; a.outer_stride > (ptrdiff_t)a.length && i < QRT_GROUP_LINES; i++)
+            PREFETCH_TO_L1((uintptr_t)x + (ROWS_AHEAD + i) * step, 0);
+        const __m256 all = has_lanes(r) && a.piece ? total_blocks(r, &a, x, count, true)
+                                                   : total_blocks(r, &a, x, count, false);
+        store_floats((float *)a.y + row, conclude(r, &a, all), QRT_F32, count);
+    }
 }
 
 /* A float64 sum adds its values in turn, so rows fill the lanes. Spare ones repeat the last. */
@@ -151,20 +167,11 @@ static void sum_double_rows(const qrt_lines_args *a, line_group g)
 
 void qrt_reduce_rows_vector(const qrt_lines_args *a, size_t begin, size_t end)
 {
-    for (line_group g = find_group(a, begin); begin < end; begin++, g = next_group(a, g)) {
-        if (a->type == QRT_F32) {
-            /* The hardware prefetcher does not follow short rows with gaps between them. */
-            const uintptr_t step = (uintptr_t)a->outer_stride * sizeof(float);
-            uintptr_t later = (uintptr_t)((const float *)a->x + g.at) + ROWS_AHEAD * step;
-            for (size_t i = 0; a->outer_stride > (ptrdiff_t)a->length && i < 8; i++, later += step)
-                PREFETCH_TO_L1(later, 0);
-            const __m256 all = qrt_totals_vector(a, (const float *)a->x + g.at, g.count, a->total);
-            store_floats((float *)a->y + g.number, conclude((reduction){a->total, QRT_F32}, a, all),
-                         QRT_F32, g.count);
-        } else {
-            sum_double_rows(a, g);
-        }
-    }
+    if (a->type == QRT_F32)
+        WITH_FLOAT_REDUCTION(a->total, reduce_floats, a, begin, end);
+    else
+        for (; begin < end; begin++)
+            sum_double_rows(a, find_group(a, begin));
 }
 
 void qrt_join_blocks_vector(const qrt_lines_args *a)
