@@ -126,6 +126,8 @@ INLINE void finish_floats(const qrt_dense_args *a, tile t, size_t column, size_t
             if (adds)
                 value = simd_fma(simd_load_first(residual + at, lanes), simd_splat_float(a->gamma),
                                  value);
+            if (adds)
+                PREFETCH_TO_L1((uintptr_t)(residual + at) + ahead, 0);
             PREFETCH_TO_L1((uintptr_t)(y + at) + ahead, 0);
             simd_store_floats(y + at, simd_max_float(floor, value), lanes);
         }
