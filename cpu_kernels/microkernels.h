@@ -75,6 +75,25 @@ typedef struct qrt_float_depthwise_kernel {
     void (*convolve)(const qrt_float_line *line);
 } qrt_float_depthwise_kernel;
 
+/* The input under one output tile of Winograd's convolution, in chunks of 16 channels. */
+typedef struct qrt_winograd_patch {
+    const char *const *pixels; /* Row by row. Each can be read in whole chunks. */
+    size_t chunks;
+    bool is_signed;
+    int32_t zero_point;
+    char *to; /* Takes each chunk of each position as int16. The steps are in bytes. */
+    size_t chunk_step, position_step;
+} qrt_winograd_patch;
+
+#define QRT_WINOGRAD_STRIP ((size_t)32)
+
+/* `side` is that of the output tile: 4, or with no byte dot products also 2. */
+typedef struct qrt_winograd_kernel {
+    void (*transform_patch)(const qrt_winograd_patch *patch, size_t side);
+    /* From int32 [position][QRT_WINOGRAD_STRIP] to the true sums, as [pixel][QRT_WINOGRAD_STRIP]. */
+    void (*transform_tile)(const void *sums, size_t columns, void *tile, size_t side);
+} qrt_winograd_kernel;
+
 /* Sums of output channels [column, column + columns), for a rectangle of output pixels. The sums
  * can be read up to a multiple of 16 columns. */
 typedef struct qrt_sum_block {
@@ -96,6 +115,7 @@ typedef struct qrt_microkernels {
     qrt_range_kernel advance_cells; /* Takes a qrt_cell_args. */
     qrt_depthwise_kernel depthwise;
     qrt_float_depthwise_kernel depthwise_floats;
+    qrt_winograd_kernel winograd; /* x86 only. */
     qrt_scan_kernel scan;
     qrt_4bit_kernel linear_4bit;
 } qrt_microkernels;

@@ -6,7 +6,7 @@
  * int16. F(2x2) leaves enough of that range for the faster microkernel of inner_product.h. */
 #include "cpu_kernels/avx2/winograd.h"
 
-#define STRIP ((size_t)32)
+#define STRIP QRT_WINOGRAD_STRIP
 #define MAX_SIDE 4
 #define MAX_PATCH (MAX_SIDE + 2)
 #define BLOCK_BYTES ((size_t)160 << 10)
@@ -15,57 +15,6 @@
 
 /* With fewer channels, the transforms cost more than they save. */
 #define MIN_CHANNELS 16
-
-/* The sums of F(4x4) are 24 * 24 = 9 * 64 times the true ones. 9 has an inverse modulo 2^32. */
-#define INVERSE_OF_9 0x38E38E39
-
-/* The input transform along one axis: out = B^T d. */
-INLINE void transform_inputs(const __m256i *d, __m256i *out, size_t stride, size_t side)
-{
-    if (side == 2) {
-        out[0] = _mm256_sub_epi16(d[0], d[2]);
-        out[stride] = _mm256_add_epi16(d[1], d[2]);
-        out[2 * stride] = _mm256_sub_epi16(d[2], d[1]);
-        out[3 * stride] = _mm256_sub_epi16(d[3], d[1]);
-        return;
-    }
-    const __m256i even = _mm256_sub_epi16(d[4], d[2]), odd = _mm256_sub_epi16(d[3], d[1]);
-    out[0] = _mm256_add_epi16(_mm256_slli_epi16(_mm256_sub_epi16(d[0], d[2]), 2), even);
-    const __m256i far_even = _mm256_sub_epi16(d[4], _mm256_slli_epi16(d[2], 2));
-    const __m256i far_odd = _mm256_sub_epi16(d[3], _mm256_slli_epi16(d[1], 2));
-    out[stride] = _mm256_add_epi16(far_even, far_odd);
-    out[2 * stride] = _mm256_sub_epi16(far_even, far_odd);
-    const __m256i twice_odd = _mm256_add_epi16(odd, odd);
-    out[3 * stride] = _mm256_add_epi16(even, twice_odd);
-    out[4 * stride] = _mm256_sub_epi16(even, twice_odd);
-    out[5 * stride] = _mm256_sub_epi16(_mm256_sub_epi16(d[5], d[3]), _mm256_slli_epi16(odd, 2));
-}
-
-/* The output transform along one axis: out = A^T m. */
-INLINE void transform_sums(const __m256i *m, size_t stride, __m256i *out, size_t side)
-{
-    const __m256i sum = _mm256_add_epi32(m[stride], m[2 * stride]);
-    const __m256i gap = _mm256_sub_epi32(m[stride], m[2 * stride]);
-    if (side == 2) {
-        out[0] = _mm256_add_epi32(m[0], sum);
-        out[1] = _mm256_add_epi32(gap, m[3 * stride]);
-        return;
-    }
-    const __m256i far_sum = _mm256_add_epi32(m[3 * stride], m[4 * stride]);
-    const __m256i far_gap = _mm256_sub_epi32(m[3 * stride], m[4 * stride]);
-    const __m256i last = _mm256_add_epi32(_mm256_slli_epi32(far_gap, 2), m[5 * stride]);
-    out[0] = _mm256_add_epi32(_mm256_add_epi32(m[0], sum), far_sum);
-    out[1] = _mm256_add_epi32(gap, _mm256_add_epi32(far_gap, far_gap));
-    out[2] = _mm256_add_epi32(sum, _mm256_slli_epi32(far_sum, 2));
-    out[3] = _mm256_add_epi32(gap, _mm256_add_epi32(last, last));
-}
-
-INLINE __m256i undo_scaling(__m256i sums, size_t side)
-{
-    if (side == 2)
-        return _mm256_srai_epi32(sums, 2);
-    return _mm256_srai_epi32(_mm256_mullo_epi32(sums, _mm256_set1_epi32(INVERSE_OF_9)), 6);
-}
 
 /* The top left pixel of an output tile. */
 typedef struct tile_origin {
@@ -127,30 +76,21 @@ INLINE void find_patch(const qrt_dense_args *a, size_t group, tile_origin at, ch
             pixels[p] = readable(pixels[p], room, a->x_end, blank + room);
 }
 
-INLINE void gather_as(const qrt_dense_args *a, const row_block *b, size_t side, qrt_elem type)
+INLINE void transform_patches(const qrt_dense_args *a, const row_block *b, size_t side)
 {
-    const size_t patch = side + 2, stride = position_bytes(a, b->rows, side) / VECTOR_BYTES;
-    const __m256i zero_point = _mm256_set1_epi16((short)a->in_zero_point);
-    const size_t inputs = a->inputs;
-    memset(b->spare, a->in_zero_point, round_up_to_cache_line(inputs));
+    const char *pixels[MAX_PATCH * MAX_PATCH];
+    qrt_winograd_patch patch = {.pixels = pixels,
+                                .chunks = chunks_of(a),
+                                .is_signed = a->in_type == QRT_I8,
+                                .zero_point = a->in_zero_point,
+                                .chunk_step = grain_of(side) * VECTOR_BYTES,
+                                .position_step = position_bytes(a, b->rows, side)};
+    memset(b->spare, a->in_zero_point, round_up_to_cache_line(a->inputs));
     tile_origin at = tile_origin_of(a, b->first, side);
     for (size_t r = 0; r < b->rows; r++, next_tile_origin(&at, a, side)) {
-        const char *pixels[MAX_PATCH * MAX_PATCH];
         find_patch(a, b->group, at, b->spare, pixels, side);
-        __m256i *to = (__m256i *)b->tiles + row_at(a, r, side);
-        for (size_t c = 0; c < inputs; c += 16, to += grain_of(side)) {
-            __m256i half[MAX_PATCH][MAX_PATCH];
-            UNROLL
-            for (size_t j = 0; j < patch; j++) {
-                __m256i column[MAX_PATCH];
-                UNROLL
-                for (size_t i = 0; i < patch; i++)
-                    column[i] = load_centered_codes(pixels[i * patch + j] + c, type, zero_point);
-                transform_inputs(column, &half[0][0] + j, MAX_PATCH, side);
-            }
-            _Pragma("GCC unroll 1") for (size_t i = 0; i < patch; i++)
-                transform_inputs(half[i], to + i * patch * stride, stride, side);
-        }
+        patch.to = b->tiles + row_at(a, r, side) * VECTOR_BYTES;
+        a->microkernels->winograd.transform_patch(&patch, side);
     }
 }
 
@@ -175,10 +115,7 @@ static void find_row_terms(const qrt_dense_args *a, const row_block *b)
 
 INLINE void gather(const qrt_dense_args *a, const row_block *b, size_t side)
 {
-    if (a->in_type == QRT_I8)
-        gather_as(a, b, side, QRT_I8);
-    else
-        gather_as(a, b, side, QRT_U8);
+    transform_patches(a, b, side);
     if (side == 2)
         find_row_terms(a, b);
 }
@@ -187,25 +124,6 @@ INLINE void gather(const qrt_dense_args *a, const row_block *b, size_t side)
 INLINE size_t sums_stride(size_t side)
 {
     return positions(side) * STRIP + 16;
-}
-
-INLINE void transform_output_tile(const __m256i *sums, size_t vectors, __m256i *output_tile,
-                                  size_t side)
-{
-    const size_t patch = side + 2, step = STRIP / 8;
-    for (size_t v = 0; v < vectors; v++) {
-        __m256i half[MAX_PATCH * MAX_SIDE], line[MAX_SIDE];
-        UNROLL
-        for (size_t j = 0; j < patch; j++)
-            transform_sums(sums + j * step + v, patch * step, half + j * side, side);
-        UNROLL
-        for (size_t i = 0; i < side; i++) {
-            transform_sums(half + i, side, line, side);
-            UNROLL
-            for (size_t j = 0; j < side; j++)
-                output_tile[(i * side + j) * step + v] = undo_scaling(line[j], side);
-        }
-    }
 }
 
 /* The GEMM of one position of F(2x2). `skipped` has a bit for each row tile to leave out. Rows that
@@ -295,16 +213,15 @@ INLINE void compute(const qrt_dense_args *a, const row_block *b, size_t column, 
     else
         multiply_on_avx2(a, b, column, columns, side);
 
-    __m256i output_tile[MAX_SIDE * MAX_SIDE * STRIP / 8];
-    qrt_sum_block block = {.sums = (const int32_t *)output_tile,
+    _Alignas(64) int32_t output_tile[MAX_SIDE * MAX_SIDE * STRIP];
+    qrt_sum_block block = {.sums = output_tile,
                            .pixel_stride = STRIP,
                            .line_stride = side * STRIP,
                            .column = b->group * a->outputs + column,
                            .columns = columns};
     tile_origin at = tile_origin_of(a, b->first, side);
     for (size_t r = 0; r < b->rows; r++, next_tile_origin(&at, a, side)) {
-        transform_output_tile((const __m256i *)b->sums + r * sums_stride(side) / 8,
-                              ceil_div(columns, 8), output_tile, side);
+        a->microkernels->winograd.transform_tile((const int32_t *)b->sums + r * sums_stride(side), columns, output_tile, side);
         block.first_pixel = (size_t)((at.image * a->height.out + at.y) * a->width.out + at.x);
         block.height = min_size(side, (size_t)(a->height.out - at.y));
         block.width = min_size(side, (size_t)(a->width.out - at.x));

@@ -6,6 +6,7 @@
 #include "cpu_kernels/microkernels/linear_4bit.h"
 #include "cpu_kernels/microkernels/quantize_rows.h"
 #include "cpu_kernels/microkernels/scan.h"
+#include "cpu_kernels/microkernels/winograd.h"
 #include "cpu_kernels/recurrent.h"
 
 const qrt_microkernels qrt_microkernels_avx_vnni = {
@@ -16,6 +17,7 @@ const qrt_microkernels qrt_microkernels_avx_vnni = {
     .advance_cells = qrt_cell_vector,
     .depthwise = {strip_bytes, put_weight, convolve},
     .depthwise_floats = {SIMD_LANES, convolve_floats},
+    .winograd = {transform_patch, transform_tile},
     .scan = {start_scan, run_scan},
     .linear_4bit = {STRIP_WIDTH, quantize_4bit_rows, multiply_4bit},
 };

@@ -24,6 +24,19 @@ INLINE simd_int simd_load_codes(const void *at, bool is_signed)
     return (simd_int)(is_signed ? _mm256_cvtepi8_epi32(codes) : _mm256_cvtepu8_epi32(codes));
 }
 
+INLINE simd_int simd_load_shorts(const void *at, size_t count, bool is_signed)
+{
+    (void)count;
+    const __m128i codes = _mm_loadu_si128((const __m128i_u *)at);
+    return (simd_int)(is_signed ? _mm256_cvtepi8_epi16(codes) : _mm256_cvtepu8_epi16(codes));
+}
+
+INLINE void simd_store_chunk(void *at, simd_int value, size_t index)
+{
+    (void)index;
+    _mm256_storeu_si256((__m256i_u *)at, (__m256i)value);
+}
+
 INLINE void simd_store_first(void *at, simd_int value, size_t count)
 {
     store_bytes(at, (__m256i)value, count);

@@ -35,6 +35,13 @@ INLINE simd_int simd_load_codes(const void *at, bool is_signed)
     return (simd_int)(is_signed ? _mm512_cvtepi8_epi32(codes) : _mm512_cvtepu8_epi32(codes));
 }
 
+INLINE simd_int simd_load_shorts(const void *at, size_t count, bool is_signed)
+{
+    const __m256i codes = count == 16 ? _mm256_zextsi128_si256(_mm_loadu_si128((const __m128i_u *)at))
+                                      : _mm256_loadu_si256((const __m256i_u *)at);
+    return (simd_int)(is_signed ? _mm512_cvtepi8_epi16(codes) : _mm512_cvtepu8_epi16(codes));
+}
+
 INLINE void simd_store_first(void *at, simd_int value, size_t count)
 {
     if (count == SIMD_BYTES)
@@ -58,6 +65,11 @@ INLINE void simd_store_quarters(void *at, simd_int value, size_t first, size_t c
     else
         _mm_storeu_si128((__m128i_u *)at, first % 2 ? _mm256_extracti128_si256(half, 1)
                                                     : _mm256_castsi256_si128(half));
+}
+
+INLINE void simd_store_chunk(void *at, simd_int value, size_t index)
+{
+    simd_store_quarters(at, value, 2 * index, 2);
 }
 
 INLINE simd_float simd_fma(simd_float a, simd_float b, simd_float c)

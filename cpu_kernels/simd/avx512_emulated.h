@@ -55,6 +55,9 @@ INLINE __m512i emulate_rounding(__m512 value)
     ((emulated_vector){.integer_halves = {widen(codes), widen(_mm_unpackhi_epi64(codes, codes))}}  \
          .integers)
 
+#define EMULATE_WIDENING_HALVES(widen, codes) \
+ ((emulated_vector){.integer_halves = {widen(_mm256_castsi256_si128(codes)), widen(_mm256_extracti128_si256(codes, 1))}}.integers)
+
 INLINE __m512 emulate_widening_float16(__m256i values)
 {
     return (emulated_vector){.float_halves = {_mm256_cvtph_ps(_mm256_castsi256_si128(values)),
@@ -104,6 +107,8 @@ INLINE __m512 emulate_duplicating(__m512 value, int second)
 #undef _mm512_mask_storeu_epi8
 #undef _mm512_mask_storeu_ps
 #undef _mm512_cvtps_epi32
+#undef _mm512_cvtepi8_epi16
+#undef _mm512_cvtepu8_epi16
 #undef _mm512_cvtepi8_epi32
 #undef _mm512_cvtepu8_epi32
 #define _mm512_cvtph_ps emulate_widening_float16
@@ -116,6 +121,8 @@ INLINE __m512 emulate_duplicating(__m512 value, int second)
 #define _mm512_mask_storeu_epi8 emulate_masked_store
 #define _mm512_mask_storeu_ps emulate_masked_float_store
 #define _mm512_cvtps_epi32 emulate_rounding
+#define _mm512_cvtepi8_epi16(codes) EMULATE_WIDENING_HALVES(_mm256_cvtepi8_epi16, codes)
+#define _mm512_cvtepu8_epi16(codes) EMULATE_WIDENING_HALVES(_mm256_cvtepu8_epi16, codes)
 #define _mm512_cvtepi8_epi32(codes) EMULATE_WIDENING(_mm256_cvtepi8_epi32, codes)
 #define _mm512_cvtepu8_epi32(codes) EMULATE_WIDENING(_mm256_cvtepu8_epi32, codes)
 

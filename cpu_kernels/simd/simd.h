@@ -7,6 +7,8 @@
  * simd_load_first         the first `count` floats and then zeros, without touching more
  * simd_fma, simd_round    rounding once, and to the nearest int32 with ties to even
  * simd_load_codes         a byte for each lane, widened
+ * simd_load_shorts        `count` bytes, widened to int16: a vector's worth, or 16; x86 only
+ * simd_store_chunk        the first or second 32 bytes; x86 only
  * simd_store_first        the first `count` bytes
  * simd_store_quarters     one or two quarters of a vector
  * simd_min_float, simd_max_float   which give the second operand if either is NaN or both are zero
