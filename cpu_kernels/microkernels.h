@@ -90,7 +90,8 @@ typedef struct qrt_winograd_patch {
 /* `side` is that of the output tile: 4, or with no byte dot products also 2. */
 typedef struct qrt_winograd_kernel {
     void (*transform_patch)(const qrt_winograd_patch *patch, size_t side);
-    /* From int32 [position][QRT_WINOGRAD_STRIP] to the true sums, as [pixel][QRT_WINOGRAD_STRIP]. */
+    /* From int32 [position][QRT_WINOGRAD_STRIP] to the true sums, as [pixel][QRT_WINOGRAD_STRIP].
+     */
     void (*transform_tile)(const void *sums, size_t columns, void *tile, size_t side);
 } qrt_winograd_kernel;
 

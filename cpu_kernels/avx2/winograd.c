@@ -221,7 +221,8 @@ INLINE void compute(const qrt_dense_args *a, const row_block *b, size_t column, 
                            .columns = columns};
     tile_origin at = tile_origin_of(a, b->first, side);
     for (size_t r = 0; r < b->rows; r++, next_tile_origin(&at, a, side)) {
-        a->microkernels->winograd.transform_tile((const int32_t *)b->sums + r * sums_stride(side), columns, output_tile, side);
+        a->microkernels->winograd.transform_tile((const int32_t *)b->sums + r * sums_stride(side),
+                                                 columns, output_tile, side);
         block.first_pixel = (size_t)((at.image * a->height.out + at.y) * a->width.out + at.x);
         block.height = min_size(side, (size_t)(a->height.out - at.y));
         block.width = min_size(side, (size_t)(a->width.out - at.x));

@@ -190,6 +190,8 @@ static void compute_strip(const qrt_dense_args *a, const pixel_grid *grid, const
         block.width += job.outputs;
         if (block.width >= FINISHED_PIXELS || line + 1 == band->lines) {
             a->microkernels->finish(a, &block);
+            run_fused_maps(a, block.first_pixel, block.first_pixel + block.width, block.column,
+                           columns);
             block.first_pixel += block.width;
             block.width = 0;
         }

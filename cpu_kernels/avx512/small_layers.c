@@ -58,7 +58,8 @@ static qrt_dense_plan plan(const qrt_dense_args *a, size_t threads)
     return (qrt_dense_plan){
         .row_parts = threads > 1 ? within(a->pixels / tile_rows(dynamic), 1, threads * blocks) : 1,
         .column_parts = 1,
-        .scratch_bytes = dynamic ? qrt_coded_rows_bytes(a, BLOCK_ROWS) : 0};
+        .scratch_bytes = dynamic ? qrt_coded_rows_bytes(a, BLOCK_ROWS) : 0,
+        .calls_hooks = true};
 }
 
 typedef struct tile {
@@ -213,8 +214,15 @@ static void (*const strips[2][MAX_VECTORS][2])(const qrt_dense_args *, const til
  * again. */
 INLINE void compute_rows(const qrt_dense_args *a, tile first, size_t rows, bool dynamic)
 {
+    const size_t row_bytes = a->outputs * element_bytes(a->out_type);
+    size_t mapped = 0;
     for (size_t next = 0; next < rows; next += tile_rows(dynamic)) {
         const size_t row = min_size(next, rows - tile_rows(dynamic));
+        /* Only rows that the last tile will not write again may go on to the fused ops. */
+        if ((row - mapped) * row_bytes >= HOOKED_BYTES) {
+            run_fused_maps(a, first.pixel + mapped, first.pixel + row, 0, a->outputs);
+            mapped = row;
+        }
         const tile t = {first.x + row * first.pitch, first.pitch, first.pixel + row,
                         dynamic ? first.codings + row : NULL};
         for (size_t column = 0, vectors; column < a->outputs; column += vectors * SIMD_LANES) {
@@ -222,6 +230,7 @@ INLINE void compute_rows(const qrt_dense_args *a, tile first, size_t rows, bool 
             strips[dynamic][vectors - 1][a->residual != NULL](a, &t, column);
         }
     }
+    run_fused_maps(a, first.pixel + mapped, first.pixel + rows, 0, a->outputs);
 }
 
 static size_t part_start(const qrt_dense_args *a, const qrt_dense_plan *p, size_t part)
@@ -252,6 +261,8 @@ static void run_dynamic(const qrt_dense_args *a, const qrt_dense_plan *p, size_t
                          : min_size(BLOCK_ROWS, (left / MAX_TILE_ROWS - 1) * MAX_TILE_ROWS);
         tile t = {scratch, qrt_coded_pitch(a), rows.first, .codings = qrt_codings_of(&rows)};
         if (a->inputs <= MAX_SHORT_VECTORS * SIMD_LANES) {
+            if (a->hooks && a->hooks->make_rows)
+                a->hooks->make_rows(a->hooks, rows.first, rows.first + rows.count);
             quantize_short_rows(&rows, short_codings);
             t.pitch = ceil_div(a->inputs, SIMD_LANES) * SIMD_LANES;
             t.codings = short_codings;

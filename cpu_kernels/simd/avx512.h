@@ -37,8 +37,9 @@ INLINE simd_int simd_load_codes(const void *at, bool is_signed)
 
 INLINE simd_int simd_load_shorts(const void *at, size_t count, bool is_signed)
 {
-    const __m256i codes = count == 16 ? _mm256_zextsi128_si256(_mm_loadu_si128((const __m128i_u *)at))
-                                      : _mm256_loadu_si256((const __m256i_u *)at);
+    const __m256i codes = count == 16
+                              ? _mm256_zextsi128_si256(_mm_loadu_si128((const __m128i_u *)at))
+                              : _mm256_loadu_si256((const __m256i_u *)at);
     return (simd_int)(is_signed ? _mm512_cvtepi8_epi16(codes) : _mm512_cvtepu8_epi16(codes));
 }
 

@@ -55,8 +55,10 @@ INLINE __m512i emulate_rounding(__m512 value)
     ((emulated_vector){.integer_halves = {widen(codes), widen(_mm_unpackhi_epi64(codes, codes))}}  \
          .integers)
 
-#define EMULATE_WIDENING_HALVES(widen, codes) \
- ((emulated_vector){.integer_halves = {widen(_mm256_castsi256_si128(codes)), widen(_mm256_extracti128_si256(codes, 1))}}.integers)
+#define EMULATE_WIDENING_HALVES(widen, codes)                                                      \
+    ((emulated_vector){.integer_halves = {widen(_mm256_castsi256_si128(codes)),                    \
+                                          widen(_mm256_extracti128_si256(codes, 1))}}              \
+         .integers)
 
 INLINE __m512 emulate_widening_float16(__m256i values)
 {

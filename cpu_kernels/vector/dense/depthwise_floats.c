@@ -54,6 +54,21 @@ static void compute_line(const qrt_dense_args *a, qrt_float_line *job, size_t li
                                                     .columns = columns});
 }
 
+static void compute_strip(const qrt_dense_args *a, const pixel_grid *grid, const grid_band *band,
+                          qrt_float_line *job, float *sums)
+{
+    const size_t columns = job->end - job->first;
+    for (size_t i = 0, mapped = band->first * job->outputs; i < band->lines; i++) {
+        job->pixels = pixels_of_line(a, grid, band, i);
+        compute_line(a, job, band->first + i, sums);
+        const size_t done = (band->first + i + 1) * job->outputs;
+        if ((done - mapped) * columns * sizeof(float) >= HOOKED_BYTES || i + 1 == band->lines) {
+            run_fused_maps(a, mapped, done, job->first, columns);
+            mapped = done;
+        }
+    }
+}
+
 static void run(const qrt_dense_args *a, const qrt_dense_plan *p, size_t part, void *scratch)
 {
     const pixel_grid grid = grid_for(a);
@@ -76,10 +91,7 @@ static void run(const qrt_dense_args *a, const qrt_dense_plan *p, size_t part, v
         job.first = share * grains / p->column_parts * CHANNEL_GRAIN;
         for (; job.first < last; job.first = job.end) {
             job.end = min_size(job.first + strip, last);
-            for (size_t i = 0; i < band.lines; i++) {
-                job.pixels = pixels_of_line(a, &grid, &band, i);
-                compute_line(a, &job, band.first + i, (float *)((char *)scratch + grid.bytes));
-            }
+            compute_strip(a, &grid, &band, &job, (float *)((char *)scratch + grid.bytes));
         }
     }
 }

@@ -146,9 +146,8 @@ void qrt_dense_run_block(const qrt_dense_args *a, const qrt_dense_plan *plan, si
         for (size_t at = (max_size(first, base) - base) * COLUMN_GRAIN; at < last; at += s.strip) {
             const size_t columns = min_size(s.strip, last - at);
             s.compute(a, &block, at, columns);
-            if (a->hooks && a->hooks->finish_block)
-                a->hooks->finish_block(a->hooks, first_pixel, first_pixel + block.rows,
-                                       block.group * a->outputs + at, columns);
+            run_fused_maps(a, first_pixel, first_pixel + block.rows, block.group * a->outputs + at,
+                           columns);
         }
     }
 }

@@ -43,6 +43,18 @@ INLINE void transpose_within_halves(const __m256i in[4], __m256i out[4])
  * microkernel alone if there are few channels. */
 void qrt_dense_finish_gapless(const qrt_dense_args *a, qrt_sum_block block);
 
+/* A method calls the hooks on about this much of its output at a time, which is then still in L1.
+ */
+#define HOOKED_BYTES ((size_t)12 << 10)
+
+/* Runs the ops that are fused after the layer, if any, on output pixels [first, end). */
+INLINE void run_fused_maps(const qrt_dense_args *a, size_t first, size_t end, size_t column,
+                           size_t columns)
+{
+    if (a->hooks && a->hooks->finish_block)
+        a->hooks->finish_block(a->hooks, first, end, column, columns);
+}
+
 /* im2col: copies the windows of one group's output pixels into rows, `pitch` bytes apart. It may
  * write 31 bytes past each window. */
 void qrt_dense_gather_plain(const qrt_dense_args *a, size_t group, size_t first_pixel, size_t rows,

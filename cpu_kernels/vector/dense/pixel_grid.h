@@ -40,8 +40,8 @@ static inline qrt_dense_plan plan_lines(const qrt_dense_args *a, size_t threads,
                                         size_t scratch_bytes)
 {
     const size_t rows = min_size(threads, a->pixels / (size_t)a->width.out);
-    return (qrt_dense_plan){rows, min_size(threads / rows, columns),
-                            .scratch_bytes = scratch_bytes};
+    return (qrt_dense_plan){rows, min_size(threads / rows, columns), .scratch_bytes = scratch_bytes,
+                            .calls_hooks = true};
 }
 
 /* The output lines, counted over all images, that a part has yet to compute. */
