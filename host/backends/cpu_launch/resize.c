@@ -63,12 +63,15 @@ static qrt_status run_resize(qrt_queue *queue, const qrt_launch *launch)
     const bool is_small =
         args.rank > 1 && (row_bytes < SHORT_ROW_BYTES ||
                           row_bytes * (size_t)args.axes[args.rank - 2].to < SMALL_PLANE_BYTES);
+    const size_t rows = qrt_form_bytes(y) / row_bytes;
+    const bool idles_threads =
+        rows < qrt_host_task_count(queue, &launch->work, qrt_host_threads(queue));
     if (pads_by_copies(queue->device, launch->op, x) &&
-        (is_small || !qrt_op_reads(launch->op, 0, x, y)))
+        (is_small || idles_threads || !qrt_op_reads(launch->op, 0, x, y)))
         fill_and_copy(queue, launch, row_bytes < SMALL_PLANE_BYTES);
     else
-        qrt_host_run_range(queue, &launch->work, qrt_host_of(queue)->kernels.resize, &args,
-                           qrt_form_bytes(y) / row_bytes, 1);
+        qrt_host_run_range(queue, &launch->work, qrt_host_of(queue)->kernels.resize, &args, rows,
+                           1);
     return QRT_OK;
 }
 
