@@ -224,6 +224,37 @@ KERNEL finish_floats(LAYER_PARAMETERS)
     apply_epilogue(as_float4(sums), &q, pixel, residual, y, &result);
 }
 
+/* A float linear layer whose sums are in 16 lanes. Eight work-items share four outputs of a pixel,
+ * and each has two lanes. The weights are [inputs][channels, rounded up to 4]. */
+KERNEL dot_rows_f32(LAYER_PARAMETERS)
+{
+    __local float4 parts[GROUP_SIZE];
+    const uint item = get_local_id(0), lane = item % 8, quads = (result.channels + 3) / 4;
+    const ulong pixel = get_global_id(0) / 8 / quads;
+    const uint quad = (uint)(get_global_id(0) / 8 - pixel * quads);
+    const uint inputs = pixel < result.pixels ? source.inputs : 0;
+    __global const float *in = (__global const float *)x + source.at / 4;
+    __global const float4 *w = (__global const float4 *)weights + quad;
+    float4 sums[2] = {(float4)0, (float4)0};
+    for (uint first = 0; first < inputs; first += 16) {
+        UNROLL
+        for (uint i = 0; i < 2; i++) {
+            const uint k = first + 8 * i + lane;
+            sums[i] = k < inputs
+                          ? fma((float4)in[pixel * source.pitch + k], w[(ulong)k * quads], sums[i])
+                          : sums[i] + 0.0f;
+        }
+    }
+    parts[item] = sums[0] + sums[1];
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (lane || !inputs)
+        return;
+    __local const float4 *s = parts + item;
+    const output_quad q = quad_of(constants, &result, 4 * quad, result.channels - 4 * quad);
+    apply_epilogue(((s[0] + s[4]) + (s[2] + s[6])) + ((s[1] + s[5]) + (s[3] + s[7])), &q,
+                   (uint)pixel, residual, y, &result);
+}
+
 /* Direct convolution, for float layers whose groups are too narrow for a GEMM each. The weights are
  * [depth][channels, rounded up to 4]. */
 KERNEL direct_conv_f32(LAYER_PARAMETERS)

@@ -4,6 +4,8 @@
 
 #include "cpu_kernels/kernels.h"
 
+#define QRT_SUM_LANES ((size_t)16)
+
 typedef struct qrt_dense_axis {
     int64_t in, out, kernel, stride, padding, dilation;
 } qrt_dense_axis;
@@ -53,7 +55,8 @@ typedef struct qrt_dense_args {
     float gamma;
     int32_t in_zero_point, residual_zero_point, out_zero_point;
     bool relu;
-    bool bounded; /* The input is codes, and no result can pass 2^30 before it is rounded. */
+    bool sums_in_lanes; /* Each float sum is QRT_SUM_LANES interleaved chains. */
+    bool bounded;       /* The input is codes, and no result can pass 2^30 before it is rounded. */
     const struct qrt_dense_method *method; /* The method that runs with these arguments, if any. */
     const struct qrt_microkernels *microkernels;
 } qrt_dense_args;

@@ -104,11 +104,19 @@ typedef struct qrt_sum_block {
     size_t column, columns;
 } qrt_sum_block;
 
+/* Rows of floats times rows of weights, with sums in lanes. Strides are in floats. */
+typedef struct qrt_dot_job {
+    const float *x, *weights; /* The weights are filled up with zeros to whole steps of lanes. */
+    float *sums;              /* [rows][outputs] */
+    size_t rows, outputs, depth, row_stride, weight_stride;
+} qrt_dot_job;
+
 typedef struct qrt_microkernels {
     /* The method for a layer that is a matrix product. */
     qrt_dense_choice (*choose_product)(const qrt_dense_args *args);
     /* NULL for the formats that no method of this instruction set uses. */
     void (*multiply[QRT_WORD_FORMATS])(const qrt_gemm_job *job);
+    void (*dot_rows)(const qrt_dot_job *job);
     bool signed_codes;              /* The kernels take int8 codes, and not uint8. */
     qrt_range_kernel quantize_rows; /* Takes a qrt_coded_rows. */
     /* The epilogue: scales the sums, adds the bias and the residual, and stores the output. */

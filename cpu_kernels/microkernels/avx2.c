@@ -2,6 +2,7 @@
 #define SIMD_HAS_BYTE_DOTS 0
 #include "cpu_kernels/avx2/depthwise.h"
 #include "cpu_kernels/microkernels/depthwise_floats.h"
+#include "cpu_kernels/microkernels/dot_rows.h"
 #include "cpu_kernels/microkernels/finish.h"
 #include "cpu_kernels/microkernels/linear_4bit.h"
 #include "cpu_kernels/microkernels/quantize_rows.h"
@@ -11,6 +12,7 @@
 
 const qrt_microkernels qrt_microkernels_avx2 = {
     .choose_product = qrt_dense_choose_avx2,
+    .dot_rows = dot_rows,
     .quantize_rows = quantize_rows,
     .finish = finish,
     .advance_cells = qrt_cell_vector,

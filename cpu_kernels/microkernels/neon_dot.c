@@ -1,6 +1,7 @@
 /* The microkernels on NEON with sdot, which the build's flags for this file select. */
 #include "cpu_kernels/microkernels/depthwise.h"
 #include "cpu_kernels/microkernels/depthwise_floats.h"
+#include "cpu_kernels/microkernels/dot_rows.h"
 #include "cpu_kernels/microkernels/finish.h"
 #include "cpu_kernels/microkernels/gemm.h"
 #include "cpu_kernels/microkernels/linear_4bit.h"
@@ -12,6 +13,7 @@ const qrt_microkernels qrt_microkernels_neon_dot = {
     .choose_product = qrt_dense_choose_gemm,
     .multiply = {multiply_floats, multiply_bytes, multiply_pairs},
     .signed_codes = SIMD_SIGNED_CODES,
+    .dot_rows = dot_rows,
     .quantize_rows = quantize_rows,
     .finish = finish,
     .advance_cells = qrt_cell_vector,

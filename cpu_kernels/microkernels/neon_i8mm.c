@@ -2,6 +2,7 @@
  * this file select. */
 #include "cpu_kernels/microkernels/depthwise.h"
 #include "cpu_kernels/microkernels/depthwise_floats.h"
+#include "cpu_kernels/microkernels/dot_rows.h"
 #include "cpu_kernels/microkernels/finish.h"
 #include "cpu_kernels/microkernels/gemm.h"
 #include "cpu_kernels/microkernels/linear_4bit.h"
@@ -13,6 +14,7 @@ const qrt_microkernels qrt_microkernels_neon_i8mm = {
     .choose_product = qrt_dense_choose_gemm,
     .multiply = {multiply_floats, multiply_bytes, multiply_pairs},
     .signed_codes = SIMD_SIGNED_CODES,
+    .dot_rows = dot_rows,
     .quantize_rows = quantize_rows,
     .finish = finish,
     .advance_cells = qrt_cell_vector,

@@ -57,9 +57,24 @@ static int32_t steps_at(const qrt_dense_args *a, const row_coding *row, size_t a
     return code - row->zero_point;
 }
 
+static float sum_in_lanes(const float *x, const float *w, size_t inputs)
+{
+    float s[QRT_SUM_LANES] = {0};
+    for (size_t k = 0; k < inputs || k % QRT_SUM_LANES; k++)
+        s[k % QRT_SUM_LANES] =
+            fmaf(k < inputs ? x[k] : 0, k < inputs ? w[k] : 0, s[k % QRT_SUM_LANES]);
+    for (size_t half = QRT_SUM_LANES / 2; half; half /= 2)
+        for (size_t i = 0; i < half; i++)
+            s[i] += s[i + half];
+    return s[0];
+}
+
 static float sum_products(const qrt_dense_args *a, const row_coding *row, size_t pixel,
                           size_t output)
 {
+    if (a->sums_in_lanes)
+        return sum_in_lanes((const float *)a->x + pixel * a->in_stride,
+                            (const float *)a->weights + output * a->inputs, a->inputs);
     const size_t first_input = output / a->outputs * a->inputs;
     size_t k = output * (size_t)(a->height.kernel * a->width.kernel) * a->inputs;
     int32_t exact = 0;

@@ -42,6 +42,18 @@ static qrt_status read_operands(qrt_dense_op *op, const qrt_dense_params *p)
     return QRT_OK;
 }
 
+static qrt_status read_sum_order(qrt_dense_op *op, qrt_sum_order order)
+{
+    const qrt_weights_info *w = &op->weights->info;
+    const bool convolves = op->base.type == &qrt_conv2d_class;
+    QRT_TRY(qrt_check_within("sum_order", order, QRT_SUM_ORDER_AUTO,
+                             convolves ? QRT_SUM_ORDER_CHAIN : QRT_SUM_ORDER_LANES));
+    op->sums_in_lanes = order == QRT_SUM_ORDER_AUTO
+                            ? !convolves && qrt_weights_suit_lanes(w)
+                            : order == QRT_SUM_ORDER_LANES && w->dtype == QRT_FLOAT32;
+    return QRT_OK;
+}
+
 static qrt_status read_window(qrt_dense_op *op, const qrt_conv2d_params *window)
 {
     qrt_conv2d_params w;
@@ -155,6 +167,8 @@ static qrt_status create(const qrt_op_class *type, const qrt_weights *weights,
     op->weights = qrt_weights_retain(weights);
     float *constants = qrt_align_to_line(op + 1);
     qrt_status status = read_operands(op, &p);
+    if (status == QRT_OK)
+        status = read_sum_order(op, p.sum_order);
     if (status == QRT_OK)
         status = read_window(op, window);
     if (status == QRT_OK)
@@ -289,7 +303,8 @@ static void destroy(qrt_op *op)
         ATTRIBUTE("out_qparams", QPARAMS, base.out_qparams),                                       \
         ATTRIBUTE("residual_qparams", QPARAMS, residual_qparams), ATTRIBUTE("relu", BOOL, relu)
 
-static const qrt_attribute linear_attributes[] = {COMMON_ATTRIBUTES, {0}};
+static const qrt_attribute linear_attributes[] = {
+    COMMON_ATTRIBUTES, ATTRIBUTE("sums_in_lanes", BOOL, sums_in_lanes), {0}};
 
 static const qrt_attribute dynamic_linear_attributes[] = {
     COMMON_ATTRIBUTES,

@@ -19,7 +19,7 @@ typedef struct qrt_dense_op {
     qrt_weights *weights;
     qrt_dtype in_dtype, out_dtype;
     qrt_qparams in_qparams, residual_qparams; /* All zero for floats. */
-    bool relu;
+    bool relu, sums_in_lanes;
     int64_t stride[2], padding[2], dilation[2]; /* A linear layer has 1, 0 and 1. */
     qrt_array stride_list, padding_list, dilation_list;
     const float *alpha, *beta; /* [outputs] */
@@ -27,6 +27,12 @@ typedef struct qrt_dense_op {
     float gamma;  /* The residual's factor. */
     qrt_array input_scale, input_shift; /* float [inputs], or empty and NULL. */
 } qrt_dense_op;
+
+/* Whether a linear layer is faster with its sums in lanes, at any batch size. */
+static inline bool qrt_weights_suit_lanes(const qrt_weights_info *w)
+{
+    return w->dtype == QRT_FLOAT32 && w->outputs <= 12 && w->inputs >= 32 * QRT_MAX(w->outputs, 2);
+}
 
 /* Channels come last on both sides. A linear layer has one image, one pixel high and with a pixel
  * for each row. */

@@ -11,6 +11,8 @@ qrt_dense_choice qrt_dense_choose(const qrt_dense_args *a)
 {
     if (a->plane_stride)
         return (qrt_dense_choice){&qrt_dense_narrow_planes, NULL};
+    if (a->sums_in_lanes)
+        return (qrt_dense_choice){&qrt_dense_lanes, NULL};
     if (qrt_dense_suits_narrow_rows(a)) {
         qrt_dense_args one_row = *a;
         one_row.pixels = 1;

@@ -137,7 +137,7 @@ qrt_dense_plan qrt_dense_plan_blocks(const qrt_dense_args *a, size_t threads);
 void qrt_dense_run_block(const qrt_dense_args *a, const qrt_dense_plan *plan, size_t part,
                          void *scratch);
 
-extern const qrt_dense_method qrt_dense_depthwise, qrt_dense_depthwise_floats,
+extern const qrt_dense_method qrt_dense_depthwise, qrt_dense_depthwise_floats, qrt_dense_lanes,
     qrt_dense_narrow_planes, qrt_dense_narrow_rows, qrt_dense_narrow_windows;
 
 bool qrt_dense_suits_narrow_rows(const qrt_dense_args *a);

@@ -53,6 +53,7 @@ static qrt_dense_args args_of(const qrt_dense_op *op)
                             .residual_zero_point = op->residual_qparams.zero_point,
                             .out_zero_point = op->base.out_qparams.zero_point,
                             .relu = op->relu,
+                            .sums_in_lanes = op->sums_in_lanes,
                             .bounded = op->bounded};
 }
 

@@ -9,6 +9,8 @@
 /* The kernels count pixels and channels in 32 bits, and CLBlast counts floats so. */
 #define MAX_COUNTED ((int64_t)INT32_MAX)
 #define MAX_PIXEL_FLOATS ((int64_t)1 << 24)
+/* The work-items that share a sum in dot_rows_f32. */
+#define ITEMS_PER_DOT ((size_t)8)
 
 typedef struct prepared_layer {
     qrt_cached base;
@@ -86,7 +88,7 @@ static qrt_status prepare_layer(qrt_queue *queue, const qrt_op *base, qrt_cached
         const bool mma = device->has_product[QRT_CL_MMA] &&
                          qrt_tuned(&queue->device->tuning, QRT_TUNE_TENSOR_CORES);
         layer.largest_tiles_product = mma ? QRT_CL_MMA : layer.product;
-    } else {
+    } else if (!op->sums_in_lanes) {
         QRT_TRY(qrt_cl_prepare_clblast(device));
     }
     QRT_TRY(qrt_cl_weights_for(device, op->weights, &layer.weights));
@@ -346,6 +348,10 @@ static qrt_status run_layer(qrt_queue *queue, const qrt_launch *launch)
                            .source = source_of(op, &extents, x),
                            .result = result_of(op, &extents, residual, y)};
     const bool floats = run.weights->dtype == QRT_FLOAT32;
+    if (op->sums_in_lanes)
+        return launch_layer(&run, variant_of(&run, "dot_rows_f32"),
+                            ITEMS_PER_DOT * run.result.pixels *
+                                qrt_ceil_div(run.result.channels, 4));
     if (run.layer->weights->direct)
         return floats ? launch_quads(&run, "direct_conv_f32", 1)
                       : launch_quads(&run, "direct_conv_int8", QRT_DIRECT_PIXELS);

@@ -28,7 +28,13 @@ static qrt_status build_dense(const qrt_draft *draft)
                                 {"groups", QRT_FIELD_INTEGER, .to = &packing.groups},
                                 {"relu", QRT_FIELD_BOOL, .to = &p.relu},
                                 {0}};
-    QRT_TRY(qrt_read_fields(draft, convolves ? fields : fields + 4));
+    static const char *const orders[] = {"chain", "lanes", NULL};
+    int order = 0;
+    const qrt_field linear_fields[] = {{"relu", QRT_FIELD_BOOL, .to = &p.relu},
+                                       {"sum_order", QRT_FIELD_ENUM, &order, .names = orders},
+                                       {0}};
+    QRT_TRY(qrt_read_fields(draft, convolves ? fields : linear_fields));
+    p.sum_order = order ? QRT_SUM_ORDER_LANES : QRT_SUM_ORDER_CHAIN;
     const qrt_node *residual = qrt_node_input(draft->graph, draft->node, QRT_DENSE_RESIDUAL);
     if (residual) {
         p.residual_scale = residual->info.form->qparams.scale;

@@ -28,7 +28,8 @@ qrt_status qrt_graph_simplify(const qrt_graph *graph, qrt_graph **out)
     qrt_status (*const passes[])(const qrt_graph *, qrt_graph **) = {
         qrt_graph_fold,         qrt_graph_tie_weights,  qrt_graph_fuse_search,
         qrt_graph_split_layers, qrt_graph_fuse,         qrt_graph_group_bags,
-        qrt_graph_prune,        qrt_graph_merge_layers, qrt_graph_hoist_masks};
+        qrt_graph_prune,        qrt_graph_merge_layers, qrt_graph_choose_sum_orders,
+        qrt_graph_hoist_masks};
     qrt_status status = QRT_OK;
     *out = NULL;
     for (size_t i = 0; status == QRT_OK && i < QRT_COUNTOF(passes); i++) {

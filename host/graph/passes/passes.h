@@ -30,6 +30,9 @@ qrt_status qrt_graph_fuse(const qrt_graph *graph, qrt_graph **out);
 /* Makes one table group of the lookups that lie side by side in a concatenation. */
 qrt_status qrt_graph_group_bags(const qrt_graph *graph, qrt_graph **out);
 
+/* Gives the float linear layers that gain from it the "lanes" order of sums. NULL if none does. */
+qrt_status qrt_graph_choose_sum_orders(const qrt_graph *graph, qrt_graph **out);
+
 /* Moves the masks of a sequence model to the front, so that its first layer can skip padding too.
  * Gives NULL for a graph that has none. */
 qrt_status qrt_graph_hoist_masks(const qrt_graph *graph, qrt_graph **out);

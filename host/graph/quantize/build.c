@@ -156,6 +156,12 @@ static qrt_status add_permute(qrt_graph *to, const char *name, bool to_channels_
                               x);
 }
 
+static qrt_status add_with_relu_alone(qrt_graph *to, qrt_node_spec spec, qrt_value *added)
+{
+    const bool relu = json_is_true(json_object_get(spec.attributes, "relu"));
+    return qrt_graph_add_with(to, spec, json_pack("{sb}", "relu", relu), added);
+}
+
 static qrt_status add_dynamic_convolution(qrt_rewrite *rewrite, const qrt_builder *builder,
                                           qrt_value v, qrt_node_spec spec, qrt_value *added)
 {
@@ -164,8 +170,7 @@ static qrt_status add_dynamic_convolution(qrt_rewrite *rewrite, const qrt_builde
     if (rewrite->scratch[QRT_DENSE_RESIDUAL])
         QRT_TRY(add_permute(rewrite->to, spec.name, true, &rewrite->scratch[QRT_DENSE_RESIDUAL]));
     spec.op = "linear";
-    const bool relu = json_is_true(json_object_get(spec.attributes, "relu"));
-    QRT_TRY(qrt_graph_add_with(rewrite->to, spec, json_pack("{sb}", "relu", relu), added));
+    QRT_TRY(add_with_relu_alone(rewrite->to, spec, added));
     QRT_TRY(explain(rewrite->to->nodes[*added], &builder->quantizer->subjects[v], choice));
     builder->origins[*added] =
         (qrt_origin){v, choice->carried ? choice->carried->scales : NULL, 3, true};
@@ -193,6 +198,8 @@ static qrt_status add_node(qrt_rewrite *rewrite, qrt_builder *builder, qrt_value
     if (!choice->takes_codes && !choice->gives_codes && !choice->dynamic && !choice->carried &&
         !divided_by(builder, v))
         return qrt_rewrite_copy(rewrite, v);
+    if (json_object_get(spec.attributes, "sum_order") && (choice->takes_codes || choice->dynamic))
+        return add_with_relu_alone(rewrite->to, spec, added); /* Integer sums have no order. */
     return qrt_graph_add(rewrite->to, &spec, added);
 }
 

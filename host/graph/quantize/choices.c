@@ -281,7 +281,6 @@ static qrt_precision precision_of(const planner *p, qrt_value v)
 static void choose_weight_bits(const planner *p, qrt_value v)
 {
     const qrt_subject *subject = &p->subjects[v];
-    const json_t *attributes = subject->node->attributes;
     qrt_choice *choice = &p->plan[v];
     if (!subject->wants_4_bits || !choice->dynamic)
         return;
@@ -289,8 +288,6 @@ static void choose_weight_bits(const planner *p, qrt_value v)
         choice->why = "int8 weights, and not 4 bits, to meet the floor";
     else if (choice->gives_codes || choice->carried)
         choice->why = "int8 weights, and not 4 bits, since a static layer takes its result";
-    else if (json_object_size(attributes) > (json_object_get(attributes, "relu") != NULL))
-        choice->why = "int8 weights, and not 4 bits, since other work is fused into it";
     else {
         choice->why = "a rule gives it 4-bit weights";
         choice->has_4_bits = true;

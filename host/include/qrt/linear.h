@@ -11,6 +11,14 @@
 
 QRT_BEGIN_DECLS
 
+/* The order in which a linear layer with float weights adds its products. Integer sums are exact.
+ */
+typedef enum qrt_sum_order {
+    QRT_SUM_ORDER_AUTO, /* By the shape of the weights alone. */
+    QRT_SUM_ORDER_CHAIN,
+    QRT_SUM_ORDER_LANES /* Faster for many inputs and few outputs. Not for conv2d. */
+} qrt_sum_order;
+
 /* Scales and zero points apply only to quantized operands. */
 typedef struct qrt_dense_params {
     size_t size;
@@ -26,6 +34,7 @@ typedef struct qrt_dense_params {
     /* [inputs], finite, and copied. Both or neither, and only for dynamic_linear, which then
      * quantizes fma(x[k], input_scale[k], input_shift[k]) in place of x[k]. */
     const float *input_scale, *input_shift;
+    qrt_sum_order sum_order;
 } qrt_dense_params;
 
 /* "linear": x [..., inputs] gives [..., outputs]. With int8 weights and a float32 input the op is

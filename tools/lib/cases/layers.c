@@ -258,6 +258,8 @@ qrt_status random_layer(case_rng *rng, const layer *l, op_case *c)
         how.rectified = one_in(rng, 2);
         how.mapped = one_in(rng, 2);
     }
+    if (l->weight_dtype == QRT_FLOAT32 && l->weights.rank == 2)
+        p->sum_order = (qrt_sum_order)draw_int(rng, QRT_SUM_ORDER_AUTO, QRT_SUM_ORDER_LANES);
     if (p->out_dtype != QRT_FLOAT32) {
         p->out_scale = ties ? 1 : draw_float(rng, 0.05F, 0.5F);
         p->out_zero_point = draw_zero_point(rng, p->out_dtype);
