@@ -14,6 +14,7 @@
 
 #define STEPS_PER_PREFETCH 3
 #define STREAMED_COLUMNS 2048
+#define MAX_STREAMED_DEPTH 4
 
 /* Two runs of cache lines to prefetch, `apart` bytes from each other. */
 typedef struct prefetch_runs {
@@ -187,43 +188,49 @@ static void multiply_row(const qrt_bmm_args *args, size_t first_column)
     _mm256_storeu_ps(args->y + first_column + 8, sums[1]);
 }
 
-/* Adds `steps` rows of b, times a's values, to sums that lie in memory. */
-INLINE void add_rows(__m256 *sums, const float *a, ptrdiff_t a_depth, const float *b,
-                     ptrdiff_t b_depth, size_t width, ptrdiff_t steps)
+/* Adds `steps` rows of b, times a's values, to a row of y. The last vector of columns overlaps its
+ * neighbour, so its sums are held apart until the row is done. */
+INLINE void add_rows(float *y, __m256 *last, const float *a, ptrdiff_t a_depth, const float *b,
+                     ptrdiff_t b_depth, size_t width, bool continues, ptrdiff_t steps)
 {
     __m256 values[8];
     UNROLL
-    for (ptrdiff_t k = 0; k < steps; k++)
+    for (ptrdiff_t k = 0; k < steps; k++) {
         values[k] = _mm256_set1_ps(a[k * a_depth]);
-    for (size_t v = 0; 8 * v < width; v++) {
-        const float *at = b + min_size(8 * v, width - 8);
-        __m256 sum = sums[v];
+        *last = _mm256_fmadd_ps(values[k], _mm256_loadu_ps(b + width - 8 + k * b_depth), *last);
+    }
+    for (size_t n = 0; n + 8 < width; n += 8) {
+        __m256 sum = continues ? _mm256_loadu_ps(y + n) : _mm256_setzero_ps();
         UNROLL
         for (ptrdiff_t k = 0; k < steps; k++)
-            sum = _mm256_fmadd_ps(values[k], _mm256_loadu_ps(at + k * b_depth), sum);
-        sums[v] = sum;
+            sum = _mm256_fmadd_ps(values[k], _mm256_loadu_ps(b + n + k * b_depth), sum);
+        _mm256_storeu_ps(y + n, sum);
     }
 }
 
-/* GEMV: one row by a row-major b, which is read once and in order. The last vector of columns
- * overlaps its neighbour. */
+static void stream_row(const qrt_bmm_args *args, size_t row, size_t first, size_t width)
+{
+    float *y = args->y + row * args->y_row + first;
+    const ptrdiff_t a_depth = args->a.depth, b_depth = args->b.depth;
+    __m256 last = _mm256_setzero_ps();
+    size_t k = 0;
+    UNROLL
+    for (size_t steps = 8; steps; steps /= 2)
+        for (; k + steps <= args->depth; k += steps)
+            add_rows(y, &last, address(&args->a, row, k), a_depth, address(&args->b, first, k),
+                     b_depth, width, k > 0, (ptrdiff_t)steps);
+    _mm256_storeu_ps(y + width - 8, last);
+}
+
+/* With one row or little depth, packing would not pay. A row-major b and y are gone over in order.
+ */
 static void stream_rows(const qrt_bmm_args *args)
 {
     const size_t strips = ceil_div(args->columns, STREAMED_COLUMNS);
     for (size_t strip = 0; strip < strips; strip++) {
         const size_t first = strip * args->columns / strips;
-        const size_t width = (strip + 1) * args->columns / strips - first;
-        __m256 sums[STREAMED_COLUMNS / 8];
-        for (size_t v = 0; 8 * v < width; v++)
-            sums[v] = _mm256_setzero_ps();
-        size_t k = 0;
-        for (; k + 8 <= args->depth; k += 8)
-            add_rows(sums, address(&args->a, 0, k), args->a.depth, address(&args->b, first, k),
-                     args->b.depth, width, 8);
-        for (; k < args->depth; k++)
-            add_rows(sums, address(&args->a, 0, k), 0, address(&args->b, first, k), 0, width, 1);
-        for (size_t v = 0; 8 * v < width; v++)
-            _mm256_storeu_ps(args->y + first + min_size(8 * v, width - 8), sums[v]);
+        for (size_t row = 0; row < args->rows; row++)
+            stream_row(args, row, first, (strip + 1) * args->columns / strips - first);
     }
 }
 
@@ -367,7 +374,9 @@ static void mirror(float *y, size_t y_row, size_t size)
 static void multiply_matrix(product *p)
 {
     const qrt_bmm_args *args = &p->args;
-    if (args->rows == 1 && args->b.outer == 1 && args->columns > PANEL) {
+    if (args->b.outer == 1 &&
+        (args->rows == 1 ? args->columns > PANEL
+                         : args->depth <= MAX_STREAMED_DEPTH && args->columns >= 8 * PANEL)) {
         stream_rows(args);
         return;
     }
