@@ -114,6 +114,18 @@ def test_activations_follow_every_kind_of_convolution(rng):
         assert_same(each(x, device="cpu"), each(x, device="reference"))
 
 
+@pytest.mark.parametrize("channels", [24, 300])
+def test_activations_follow_a_depthwise_convolution(channels, rng, threads):
+    b = Builder()
+    weight = b.constant(rng.standard_normal((channels, 1, 3, 3)))
+    y = b.op("conv2d", b.input("x", channels, 20, 20), weight, padding=1, groups=channels)
+    model = b.model(b.op("silu", b.conv(b.op("hardswish", y), 16)))
+    x = rng.standard_normal((2, channels, 20, 20), np.float32)
+    for count in (1, 3):
+        threads(count)
+        assert_same(model(x, device="cpu"), model(x, device="reference"))
+
+
 def test_a_gated_block_is_three_launches(rng, tmp_path):
     b = Builder()
     x = rng.standard_normal((40, 72), np.float32)
