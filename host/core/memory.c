@@ -3,8 +3,6 @@
 #include <sys/mman.h>
 
 #define HUGE_PAGE ((size_t)2 << 20)
-/* A multiple of every page size in use. */
-#define MAP_GRAIN ((size_t)64 << 10)
 
 static void *checked(void *memory, size_t count, size_t size)
 {
@@ -30,7 +28,7 @@ static void *map_huge(size_t bytes)
 {
     if (bytes > PTRDIFF_MAX)
         return NULL;
-    const size_t length = qrt_round_up(bytes, MAP_GRAIN);
+    const size_t length = qrt_round_up(bytes, QRT_PAGE_GRAIN);
     char *start =
         mmap(NULL, length + HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (start == MAP_FAILED)
@@ -54,7 +52,7 @@ void *qrt_data_alloc(size_t bytes)
 void qrt_data_free(void *data, size_t bytes)
 {
     if (data && bytes >= HUGE_PAGE)
-        munmap(data, qrt_round_up(bytes, MAP_GRAIN));
+        munmap(data, qrt_round_up(bytes, QRT_PAGE_GRAIN));
     else
         free(data);
 }

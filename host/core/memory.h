@@ -22,6 +22,8 @@ static inline size_t qrt_round_up(size_t value, size_t step)
 }
 
 #define QRT_CACHE_LINE ((size_t)64)
+/* A multiple of every page size in use. */
+#define QRT_PAGE_GRAIN ((size_t)64 << 10)
 
 static inline void *qrt_align_to_line(void *address)
 {

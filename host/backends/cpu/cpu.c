@@ -44,6 +44,7 @@ static void parallel_for(qrt_queue *queue, qrt_task task, void *arg, size_t coun
 static void destroy(qrt_device *device)
 {
     qrt_pool_stop(&((cpu_device *)device)->pool);
+    qrt_slab_release(((cpu_device *)device)->host.open_slab);
     free(device);
 }
 

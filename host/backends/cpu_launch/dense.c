@@ -9,8 +9,7 @@
 typedef struct packing {
     struct packing *next;
     const qrt_dense_method *method;
-    void *data;
-    size_t bytes;
+    qrt_piece weights;
 } packing;
 
 /* What the weights keep on a device: a packing for each method that a run has chosen. The list is
@@ -111,27 +110,27 @@ static void destroy_packings(qrt_cached *cached)
 {
     for (packing *each = ((packings *)cached)->first, *next; each; each = next) {
         next = each->next;
-        qrt_data_free(each->data, each->bytes);
+        qrt_piece_free(each->weights);
         free(each);
     }
     free(cached);
 }
 
 /* NULL means QRT_ERR_MEMORY. */
-static packing *pack(qrt_dense_args args, size_t joined)
+static packing *pack(qrt_host_device *device, qrt_dense_args args, size_t joined)
 {
     const qrt_dense_method *method = args.method;
     int8_t *spread = NULL;
     if (joined > 1 && !(args.weights = spread = spread_weights(&args, joined)))
         return NULL;
-    const size_t bytes = method->packed_bytes(&args);
-    void *data = qrt_data_alloc(bytes);
-    packing *packed = data ? qrt_malloc(1, sizeof *packed) : NULL;
+    qrt_piece piece;
+    const qrt_status status = qrt_piece_alloc(&device->open_slab, method->packed_bytes(&args), &piece);
+    packing *packed = status == QRT_OK ? qrt_malloc(1, sizeof *packed) : NULL;
     if (packed) {
-        *packed = (packing){.method = method, .data = data, .bytes = bytes};
-        method->pack(&args, memset(data, 0, bytes));
+        *packed = (packing){.method = method, .weights = piece};
+        method->pack(&args, piece.data);
     } else {
-        qrt_data_free(data, bytes);
+        qrt_piece_free(piece);
     }
     free(spread);
     return packed;
@@ -160,7 +159,7 @@ static qrt_status add_packing(const qrt_weights *weights, qrt_device *device,
         list->base.destroy = destroy_packings;
         qrt_cache_add(&weights->packed, device, &list->base);
     }
-    packing *packed = pack(*args, joined);
+    packing *packed = pack((qrt_host_device *)device, *args, joined);
     if (!packed)
         return QRT_ERR_MEMORY;
     packed->next = list->first;
@@ -180,7 +179,7 @@ static qrt_status bind_method(const qrt_weights *weights, qrt_device *device,
         qrt_device_end_preparing(device);
         QRT_TRY(status);
     }
-    args->weights = find_packing(weights, device, method)->data;
+    args->weights = find_packing(weights, device, method)->weights.data;
     return QRT_OK;
 }
 

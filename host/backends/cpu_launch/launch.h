@@ -3,6 +3,7 @@
 #define QRT_BACKENDS_CPU_LAUNCH_LAUNCH_H
 
 #include "backends/backend.h"
+#include "core/slabs.h"
 #include "cpu_kernels/kernels.h"
 
 typedef void (*qrt_task)(void *arg, size_t index);
@@ -13,6 +14,7 @@ typedef struct qrt_host_device {
     atomic_int threads;
     /* Calls task(arg, i) for every i below `count`. NULL on a device with one thread. */
     void (*parallel_for)(qrt_queue *queue, qrt_task task, void *arg, size_t count);
+    qrt_slab *open_slab; /* For packed weights, under the `prepare_lock`. */
     char hardware[64];
 } qrt_host_device;
 

@@ -8,13 +8,12 @@
 
 typedef struct packed_strips {
     qrt_cached base;
-    void *data; /* NULL for the oracle. */
-    size_t bytes;
+    qrt_piece strips; /* Empty for the oracle. */
 } packed_strips;
 
 static void destroy(qrt_cached *cached)
 {
-    qrt_data_free(((packed_strips *)cached)->data, ((packed_strips *)cached)->bytes);
+    qrt_piece_free(((packed_strips *)cached)->strips);
     free(cached);
 }
 
@@ -26,13 +25,12 @@ static qrt_status prepare(qrt_queue *queue, const qrt_op *base, qrt_cached **out
     if (!packed)
         return QRT_ERR_MEMORY;
     if (fast) {
-        packed->bytes = qrt_4bit_strips_bytes(op, fast->linear_4bit.strip_width);
-        packed->data = qrt_data_alloc(packed->bytes);
-        if (!packed->data) {
+        const size_t bytes = qrt_4bit_strips_bytes(op, fast->linear_4bit.strip_width);
+        if (qrt_piece_alloc(&qrt_host_of(queue)->open_slab, bytes, &packed->strips) != QRT_OK) {
             free(packed);
             return QRT_ERR_MEMORY;
         }
-        qrt_pack_4bit_strips(op, fast->linear_4bit.strip_width, packed->data);
+        qrt_pack_4bit_strips(op, fast->linear_4bit.strip_width, packed->strips.data);
     }
     packed->base.destroy = destroy;
     *out = &packed->base;
@@ -59,7 +57,7 @@ static qrt_status run(qrt_queue *queue, const qrt_launch *launch)
     if (launch->needed)
         return qrt_host_run_needed_rows(queue, launch, run);
     const qrt_linear_4bit_op *op = (const qrt_linear_4bit_op *)launch->op;
-    const void *strips = ((const packed_strips *)launch->prepared)->data;
+    const void *strips = ((const packed_strips *)launch->prepared)->strips.data;
     qrt_4bit_args args = {.weights = strips ? strips : op->weights->info.data,
                           .bias = op->bias,
                           .input_scale = op->input_scale,
