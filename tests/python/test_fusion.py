@@ -126,6 +126,17 @@ def test_activations_follow_a_depthwise_convolution(channels, rng, threads):
         assert_same(model(x, device="cpu"), model(x, device="reference"))
 
 
+def test_a_transposed_activation_covers_the_tokens_that_a_convolution_mixes(rng):
+    b = Builder()
+    tokens = b.op("reshape", b.linear(b.input("x", 8, 16), 16), shape=["batch", 8, 2, 8])
+    weight = b.constant(rng.standard_normal((8, 1, 3, 3)))
+    mixed = b.op("conv2d", tokens, weight, padding=1, groups=8)
+    turned = b.op("silu", b.op("permute", mixed, order=[0, 2, 3, 1]))
+    model = b.model(b.op("slice", b.op("permute", turned, order=[0, 3, 1, 2]), axis=1, end=1))
+    x = rng.standard_normal((3, 8, 16), np.float32)
+    assert_same(model(x, device="cpu"), model(x, device="reference"))
+
+
 def test_a_gated_block_is_three_launches(rng, tmp_path):
     b = Builder()
     x = rng.standard_normal((40, 72), np.float32)

@@ -125,11 +125,14 @@ void qrt_list_fused_ops(qrt_plan *plan, const qrt_step *layer, qrt_fused_ops *ou
     if (layer->norm)
         out->norm = launch_of(&plan->steps[layer->norm], plan->steps[layer->norm].needed);
     out->map_count = layer->map_count;
+    /* A map may see the layer's result transposed, so the tokens must lie in order in memory. */
+    const qrt_needed_rows *needed =
+        qrt_form_is_row_major(&layer->value.tensor.info) ? layer->needed : NULL;
     for (size_t i = 0; i < layer->map_count; i++) {
         qrt_step *map = &plan->steps[layer->maps[i]];
         /* The views between them have not been reached yet. */
         for (size_t k = 0; k < map->node->operand_count; k++)
             qrt_slot_follow_root((qrt_slot *)map->operands[k]);
-        out->maps[i] = launch_of(map, layer->needed);
+        out->maps[i] = launch_of(map, needed);
     }
 }
