@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from quantizer_graphs import Builder
 
 import qrt
 
@@ -36,6 +37,16 @@ def test_the_shape_of_the_weights_chooses_the_order():
 def test_a_file_keeps_its_order(tmp_path, order, total):
     head(np.ones((1, 64), np.float32), {"sum_order": order}).save(tmp_path / "head")
     assert np.asarray(qrt.load(tmp_path / "head")(cancelling(64))) == total
+
+
+@pytest.mark.parametrize(("order", "total"), [("chain", 15), ("lanes", 60)])
+def test_a_layer_that_names_its_order_is_not_split(order, total):
+    b = Builder()
+    user = b.op("expand", b.input("user", 1, 32), shape=["batch", 2, 32])
+    joined = b.op("cat", user, b.input("items", 2, 32), axis=2)
+    model = b.model(b.op("linear", joined, b.constant(np.ones((1, 64))), sum_order=order))
+    x = cancelling(64)[None]
+    assert (np.asarray(model(x[..., :32], x[..., 32:].repeat(2, 1))) == total).all()
 
 
 def test_stored_files_keep_their_bits():

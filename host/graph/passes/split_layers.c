@@ -153,6 +153,7 @@ static bool is_float_layer_of_cat(const qrt_rewrite *rewrite, const qrt_node *no
     const qrt_graph *graph = rewrite->from;
     if (!qrt_node_is(node, "linear") || node->info.form->dtype != QRT_FLOAT32 ||
         qrt_node_input(graph, node, QRT_DENSE_RESIDUAL) ||
+        qrt_attribute_of(node, "sum_order") || /* Two sums would not keep that order. */
         qrt_node_input(graph, node, QRT_DENSE_WEIGHT)->info.form->dtype != QRT_FLOAT32)
         return false;
     const qrt_node *cat = qrt_node_input(graph, node, 0);
