@@ -56,6 +56,17 @@ def test_an_encoder_keeps_only_its_padding_mask(batch_first):
     np.testing.assert_allclose(model(*inputs), module(*inputs).detach(), atol=1e-5)
 
 
+def test_an_encoder_may_have_a_forward_of_its_own():
+    class Encoder(torch.nn.TransformerEncoder):
+        def forward(self, x):
+            return super().forward(x)
+
+    torch.manual_seed(0)
+    layer = torch.nn.TransformerEncoderLayer(16, 2, 24, batch_first=True)
+    module, x = Encoder(layer, 1).eval(), torch.randn(3, 9, 16)
+    np.testing.assert_allclose(qrt.from_torch(module, (x,))(x), module(x).detach(), atol=1e-5)
+
+
 def ones(x):
     return torch.ones(x.size(2), x.size(2))
 

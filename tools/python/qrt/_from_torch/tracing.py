@@ -117,7 +117,8 @@ def prepared(module: torch.nn.Module, tables: Mapping[str, Table]) -> Iterator[S
     ):
         for part in module.modules():
             part.training = False
-            if isinstance(part, torch.nn.TransformerEncoder):
+            # A subclass with a forward of its own may not take the hint.
+            if getattr(part.forward, "__func__", None) is torch.nn.TransformerEncoder.forward:
                 part.register_forward_pre_hook(_without_causal_test, with_kwargs=True)
         stand_ins = _stand_in(module, tables)
         _refuse_meta(module)
