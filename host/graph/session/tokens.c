@@ -25,7 +25,7 @@ static void include_slice(const qrt_plan *plan, const qrt_step *slice, qrt_token
     }
     const int64_t first = slice->result.offset / whole->strides[1];
     const int64_t last = first + (part->shape[1] - 1) * part->strides[1] / whole->strides[1];
-    include(range, (size_t)QRT_MIN(first, last), (size_t)QRT_MAX(first, last) + 1);
+    include(range, (size_t)first, (size_t)last + 1);
 }
 
 static inline bool is_selected(const void *data, int64_t element, qrt_reader_kind kind)
