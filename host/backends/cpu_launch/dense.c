@@ -124,7 +124,8 @@ static packing *pack(qrt_host_device *device, qrt_dense_args args, size_t joined
     if (joined > 1 && !(args.weights = spread = spread_weights(&args, joined)))
         return NULL;
     qrt_piece piece;
-    const qrt_status status = qrt_piece_alloc(&device->open_slab, method->packed_bytes(&args), &piece);
+    const qrt_status status =
+        qrt_piece_alloc(&device->open_slab, method->packed_bytes(&args), &piece);
     packing *packed = status == QRT_OK ? qrt_malloc(1, sizeof *packed) : NULL;
     if (packed) {
         *packed = (packing){.method = method, .weights = piece};
