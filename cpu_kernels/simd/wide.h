@@ -133,16 +133,6 @@ INLINE wide wide_blend_first(wide first, wide rest, size_t count)
 #endif
 }
 
-/* `less` where a < b, and elsewhere `otherwise`. */
-INLINE wide wide_choose_less(wide a, wide b, wide less, wide otherwise)
-{
-#ifdef SIMD_AVX512
-    return _mm512_mask_mov_ps(otherwise, _mm512_cmp_ps_mask(a, b, _CMP_LT_OQ), less);
-#else
-    return _mm256_blendv_ps(otherwise, less, _mm256_cmp_ps(a, b, _CMP_LT_OQ));
-#endif
-}
-
 /* `value`, but NaN where `x` is. */
 INLINE wide wide_nan_where_nan(wide x, wide value)
 {

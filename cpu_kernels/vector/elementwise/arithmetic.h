@@ -53,7 +53,7 @@ INLINE wide apply_plain(int kind, wide a, wide b, wide ceiling)
     case QRT_FN_CUBE:
         return WIDE(mul_ps)(WIDE(mul_ps)(a, a), a);
     case QRT_FN_PRELU:
-        return wide_choose_less(splat(0), a, a, WIDE(mul_ps)(a, b));
+        return wide_where_less(splat(0), a, a, WIDE(mul_ps)(a, b));
     case QRT_FN_MAXIMUM:
         return greater_of(a, b);
     case QRT_FN_MINIMUM:
