@@ -203,9 +203,11 @@ static size_t find_reader(const analysis *a, qrt_value value, qrt_token_use *use
             use->selector = node->operands[0];
             return i;
         }
-    /* Padding times zero may be -0, which only a sum does not tell from 0. */
+    /* Padding times zero may be -0, which only a sum does not tell from 0. It may also be NaN, and
+     * a stored model from before the attention op must go on giving that. */
     const bool is_summed =
-        is_whole && node->info.form->rank == 3 && !a->states[value].is_read_unsummed;
+        is_whole && node->info.form->rank == 3 && !a->states[value].is_read_unsummed &&
+        qrt_class_of(a->graph->nodes[a->padding->anchor]) == &qrt_attention_class;
     for (size_t i = 0; i < 2 && qrt_node_is(node, "mul") && is_summed; i++)
         if (selects(a, value, !i, i)) {
             use->reads = QRT_READS_WEIGHTED;

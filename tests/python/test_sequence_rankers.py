@@ -188,3 +188,14 @@ def test_target_attention_scores_only_real_items_and_takes_no_difference():
     got = small(*inputs, device="cpu")
     assert small.saturation()["attention.2"].total == 40 * inputs[1].count_nonzero()
     assert np.array_equal(got[0], small(*inputs, device="reference")[0])
+
+
+def test_without_attention_a_weight_of_zero_does_not_hide_a_nan():
+    class Pooled(torch.nn.Linear):
+        def forward(self, x, weights):
+            return (super().forward(x) * weights[..., None]).sum(1)
+
+    x, weights = torch.randn(3, 20, 16), torch.ones(3, 20)
+    model = qrt.from_torch(Pooled(16, 16).eval(), (x, weights))
+    x[1, -1], weights[:, 10:] = math.nan, 0
+    assert np.isnan(model(x, weights, device="cpu")).all(1).tolist() == [False, True, False]
