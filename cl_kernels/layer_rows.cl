@@ -231,10 +231,10 @@ KERNEL dot_rows_f32(LAYER_PARAMETERS)
     __local float4 parts[GROUP_SIZE];
     const uint item = get_local_id(0), lane = item % 8, quads = (result.channels + 3) / 4;
     const ulong pixel = get_global_id(0) / 8 / quads;
-    const uint quad = (uint)(get_global_id(0) / 8 - pixel * quads);
+    const uint four = (uint)(get_global_id(0) / 8 - pixel * quads);
     const uint inputs = pixel < result.pixels ? source.inputs : 0;
     __global const float *in = (__global const float *)x + source.at / 4;
-    __global const float4 *w = (__global const float4 *)weights + quad;
+    __global const float4 *w = (__global const float4 *)weights + four;
     float4 sums[2] = {(float4)0, (float4)0};
     for (uint first = 0; first < inputs; first += 16) {
         UNROLL
@@ -250,7 +250,7 @@ KERNEL dot_rows_f32(LAYER_PARAMETERS)
     if (lane || !inputs)
         return;
     __local const float4 *s = parts + item;
-    const output_quad q = quad_of(constants, &result, 4 * quad, result.channels - 4 * quad);
+    const output_quad q = quad_of(constants, &result, 4 * four, result.channels - 4 * four);
     apply_epilogue(((s[0] + s[4]) + (s[2] + s[6])) + ((s[1] + s[5]) + (s[3] + s[7])), &q,
                    (uint)pixel, residual, y, &result);
 }
