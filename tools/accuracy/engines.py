@@ -1,6 +1,7 @@
 """Each engine's int8 form of a module, by its maker's recommended settings."""
 
 import logging
+import re
 import tempfile
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -94,6 +95,11 @@ def _onnxruntime_loader(stored: bytes) -> Loader:
     return load
 
 
+def _input_names(model: Any) -> list[str]:
+    """An input also bears the names of the nodes that OpenVINO has merged into it."""
+    return [name for each in model.inputs for name in each.names if re.fullmatch(r"x\d+", name)]
+
+
 def openvino_int8(
     module: Any,
     batches: Sequence[Batch],
@@ -113,7 +119,7 @@ def openvino_int8(
         nncf.set_log_level(logging.ERROR)
         with tempfile.TemporaryDirectory() as folder:
             model = openvino.convert_model(_export(module, batches[0], folder))
-            used = [each.any_name for each in model.inputs]
+            used = _input_names(model)
             small = nncf.quantize(
                 model,
                 nncf.Dataset([{name: _feed(batch)[name] for name in used} for batch in batches]),
@@ -129,7 +135,7 @@ def openvino_int8(
 
 def _openvino_loader(source: Any, fixed_shapes: bool, hints: dict[str, str]) -> Loader:
     openvino = import_module("openvino")
-    positions = [int(each.any_name[1:]) for each in source.inputs]
+    positions = [int(name[1:]) for name in _input_names(source)]
 
     def load(threads: int) -> Runner:
         settings = {**hints, "INFERENCE_NUM_THREADS": threads}
