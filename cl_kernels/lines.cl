@@ -98,6 +98,21 @@ INLINE ulong total_elements(uint total, uint type, __global const uchar *x, long
     return (ulong)all;
 }
 
+/* The same for one block, where a float64 sum has its lanes. */
+INLINE ulong total_element_block(uint total, uint type, __global const uchar *x, long at,
+                                 long count, long step)
+{
+#ifdef FLOAT64
+    if (total == QRT_TOTAL_SUM) {
+        double s[8];
+        UNROLL for (int lane = 0; lane < 8; lane++) s[lane] = as_double(
+            total_elements(total, type, x, at + lane * step, (count + 7 - lane) / 8, 8 * step));
+        return as_ulong(((s[0] + s[1]) + (s[2] + s[3])) + ((s[4] + s[5]) + (s[6] + s[7])));
+    }
+#endif
+    return total_elements(total, type, x, at, count, step);
+}
+
 INLINE float conclude(uint total, float all, long length)
 {
     if (total >= QRT_TOTAL_GREATEST)
@@ -126,7 +141,7 @@ KERNEL reduce_blocks(LINES_PARAMETERS, uint total, ulong blocks)
     }
     const long count = block + 1 < blocks ? QRT_TOTAL_BLOCK : shape.x - first;
     store_integer(y + y_at, (long)item, type,
-                  total_elements(total, type, x + x_at, at + first * shape.w, count, shape.w));
+                  total_element_block(total, type, x + x_at, at + first * shape.w, count, shape.w));
 }
 
 KERNEL join_blocks(LINES_PARAMETERS, uint total, ulong blocks)

@@ -74,25 +74,36 @@ static int64_t reduce_integers(line each, qrt_elem type, qrt_total total)
     return all;
 }
 
-static double reduce_doubles(line each, qrt_total total)
+static double sum_doubles(line each)
+{
+    double all = 0;
+    for (ptrdiff_t start = 0; start < each.length; start += QRT_TOTAL_BLOCK) {
+        double s[8] = {0};
+        for (ptrdiff_t i = start; i < each.length && i < start + QRT_TOTAL_BLOCK; i++)
+            s[i % 8] += ((const double *)each.x)[i * each.step];
+        all += ((s[0] + s[1]) + (s[2] + s[3])) + ((s[4] + s[5]) + (s[6] + s[7]));
+    }
+    return all;
+}
+
+static double extreme_double(line each, bool least)
 {
     const double *x = each.x;
-    double all = total == QRT_TOTAL_SUM ? 0 : x[0];
-    for (ptrdiff_t i = 0; i < each.length; i++) {
+    double best = x[0];
+    for (ptrdiff_t i = 1; i < each.length; i++) {
         const double value = x[i * each.step];
-        if (total == QRT_TOTAL_SUM)
-            all += value;
-        else if ((total == QRT_TOTAL_LEAST ? value < all : value > all) || isnan(value))
-            all = value;
+        best = (least ? value < best : value > best) || isnan(value) ? value : best;
     }
-    return all + 0.0;
+    return best + 0.0;
 }
 
 static void reduce(const qrt_lines_args *a, line each)
 {
     float *y = a->y;
     if (a->type == QRT_F64) {
-        ((double *)a->y)[each.number] = reduce_doubles(each, a->total);
+        ((double *)a->y)[each.number] = a->total == QRT_TOTAL_SUM
+                                            ? sum_doubles(each)
+                                            : extreme_double(each, a->total == QRT_TOTAL_LEAST);
     } else if (a->type != QRT_F32) {
         qrt_scalar_store_integer(a->y, a->type, each.number,
                                  reduce_integers(each, a->type, a->total));

@@ -114,3 +114,17 @@ def test_a_float64_module_stays_float32_after_its_first_layer():
     model = qrt.from_torch(module, (x,))
     assert [node.op for node in model.nodes()].count("cast") == 1
     np.testing.assert_allclose(model(x), module(x).detach(), rtol=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(1, 3), (5, 7), (9, 13), (3, 1030), (1, 70_001), (40_003, 3)])
+def test_a_sum_is_taken_in_blocks_and_lanes(rng, device, shape):
+    def in_blocks(line):
+        total = 0.0
+        for block in np.split(line, range(1024, len(line), 1024)):
+            s = [np.cumsum([0.0, *block[lane::8]])[-1] for lane in range(8)]
+            total += ((s[0] + s[1]) + (s[2] + s[3])) + ((s[4] + s[5]) + (s[6] + s[7]))
+        return total
+
+    whole, axis = rng.integers(-(2**60), 2**60, shape), int(np.argmax(shape))
+    got = qrt.sum(qrt.cast(whole, "float64"), axis, device=device)
+    assert np.array_equal(got, np.apply_along_axis(in_blocks, axis, whole.astype(float)))

@@ -140,29 +140,42 @@ INLINE void reduce_floats(reduction r, const qrt_lines_args *shared, size_t begi
     }
 }
 
-/* A float64 sum adds its values in turn, so rows fill the lanes. Spare ones repeat the last. */
-static void sum_double_rows(const qrt_lines_args *a, line_group g)
+#define DOUBLE_SUM ((reduction){QRT_TOTAL_SUM, QRT_F64})
+
+/* Up to four doubles, and then zeros. */
+INLINE __m256 load_doubles(const double *x, ptrdiff_t count)
 {
-    const double *rows[QRT_GROUP_LINES];
-    for (size_t r = 0; r < QRT_GROUP_LINES; r++)
-        rows[r] =
-            (const double *)a->x + g.at + (ptrdiff_t)min_size(r, g.count - 1) * a->outer_stride;
-    __m256i lanes[2] = {_mm256_setzero_si256(), _mm256_setzero_si256()};
-    size_t i = 0;
-    for (; i + 2 <= a->length; i += 2) {
-        UNROLL
-        for (size_t v = 0; v < 2; v++) {
-            const double *const *four = rows + 4 * v;
-            const __m256i even = _mm256_set_m128i(load_128(four[2] + i), load_128(four[0] + i));
-            const __m256i odd = _mm256_set_m128i(load_128(four[3] + i), load_128(four[1] + i));
-            lanes[v] = ON_DOUBLES(add, lanes[v], _mm256_unpacklo_epi64(even, odd));
-            lanes[v] = ON_DOUBLES(add, lanes[v], _mm256_unpackhi_epi64(even, odd));
-        }
+    return _mm256_maskload_ps((const float *)x, first_lanes(2 * (int)min_size((size_t)count, 4)));
+}
+
+/* The eight lanes of a block of float64 take two vectors. */
+INLINE double sum_double_block(const double *x, ptrdiff_t length)
+{
+    __m256 low = splat(0), high = splat(0);
+    for (; length >= 8; length -= 8, x += 8) {
+        low = take_values(DOUBLE_SUM, low, wide_load(x));
+        high = take_values(DOUBLE_SUM, high, wide_load(x + 4));
     }
-    double sums[QRT_GROUP_LINES];
-    memcpy(sums, lanes, sizeof sums);
-    for (size_t r = 0; r < g.count; r++)
-        ((double *)a->y)[g.number + r] = i < a->length ? sums[r] + rows[r][i] : sums[r];
+    low = take_values(DOUBLE_SUM, low, load_doubles(x, length));
+    if (length > 4)
+        high = take_values(DOUBLE_SUM, high, load_doubles(x + 4, length - 4));
+    double s[8];
+    wide_store(s, low);
+    wide_store(s + 4, high);
+    return ((s[0] + s[1]) + (s[2] + s[3])) + ((s[4] + s[5]) + (s[6] + s[7]));
+}
+
+static void sum_double_rows(const qrt_lines_args *shared, size_t begin, size_t end)
+{
+    const qrt_lines_args a = *shared;
+    for (size_t row = begin * QRT_GROUP_LINES; row < min_size(end * QRT_GROUP_LINES, a.outer);
+         row++) {
+        const double *x = (const double *)a.x + (ptrdiff_t)row * a.outer_stride;
+        double all = 0;
+        for (size_t at = 0; at < a.length; at += QRT_TOTAL_BLOCK)
+            all += sum_double_block(x + at, (ptrdiff_t)min_size(a.length - at, QRT_TOTAL_BLOCK));
+        ((double *)a.y)[row] = all;
+    }
 }
 
 void qrt_reduce_rows_vector(const qrt_lines_args *a, size_t begin, size_t end)
@@ -170,19 +183,20 @@ void qrt_reduce_rows_vector(const qrt_lines_args *a, size_t begin, size_t end)
     if (a->type == QRT_F32)
         WITH_FLOAT_REDUCTION(a->total, reduce_floats, a, begin, end);
     else
-        for (; begin < end; begin++)
-            sum_double_rows(a, find_group(a, begin));
+        sum_double_rows(a, begin, end);
 }
 
 void qrt_join_blocks_vector(const qrt_lines_args *a)
 {
-    for (size_t first = 0; first < a->inner; first += 8) {
-        const size_t count = min_size(a->inner - first, 8);
+    const reduction r = {a->total, a->type};
+    const size_t words = a->inner * element_size(r) / sizeof(float);
+    for (size_t first = 0; first < words; first += 8) {
+        const size_t count = min_size(words - first, 8);
         const float *x = (const float *)a->x + first;
         __m256 all = splat(0);
         for (size_t block = 0; block * QRT_TOTAL_BLOCK < a->length; block++)
-            all = plus(all, _mm256_maskload_ps(x + block * a->inner, first_lanes((int)count)));
-        store_floats((float *)a->y + first, conclude((reduction){a->total, QRT_F32}, a, all),
-                     QRT_F32, count);
+            all =
+                join_totals(r, all, _mm256_maskload_ps(x + block * words, first_lanes((int)count)));
+        store_floats((float *)a->y + first, conclude(r, a, all), QRT_F32, count);
     }
 }

@@ -37,10 +37,10 @@ INLINE bool is_extreme(reduction r)
     return r.total >= QRT_TOTAL_GREATEST;
 }
 
-/* Only float32 sums are taken in blocks and lanes. */
+/* Only sums of floats are taken in blocks and lanes. */
 INLINE bool has_lanes(reduction r)
 {
-    return r.type == QRT_F32 && !is_extreme(r);
+    return !qrt_ignores_order(r.total, r.type);
 }
 
 INLINE wide first_total(reduction r)
@@ -112,7 +112,7 @@ INLINE wide conclude(reduction r, const qrt_lines_args *a, wide all)
 {
     if (is_extreme(r))
         return join_totals((reduction){QRT_TOTAL_SUM, r.type}, all, splat(0));
-    if (!has_lanes(r) || a->is_partial)
+    if (r.type != QRT_F32 || a->is_partial)
         return all;
     if (r.total == QRT_TOTAL_NORM_2)
         return WIDE(sqrt_ps)(all);

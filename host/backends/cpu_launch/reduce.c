@@ -42,8 +42,7 @@ static qrt_work work_of(const qrt_lines_args *args, size_t outer)
 /* True if there are too few lines to occupy the threads, but they can share each one's blocks. */
 static bool shares_blocks(const reducer *r, const qrt_lines_args *args)
 {
-    if (args->length < MIN_SHARED_LENGTH || args->piece ||
-        (args->type != QRT_F32 && !r->ignores_order))
+    if (args->length < MIN_SHARED_LENGTH || args->piece)
         return false;
     const qrt_work each = work_of(args, 1);
     return qrt_line_groups(args) < qrt_host_task_count(r->queue, &each, qrt_host_threads(r->queue));

@@ -48,9 +48,7 @@ static qrt_status reduce(qrt_queue *queue, const qrt_launch *launch, const qrt_l
                          const qrt_form *gathered)
 {
     const qrt_lines_op *op = (const qrt_lines_op *)launch->op;
-    /* A float64 sum adds its values in turn, so a line of that dtype is one block. */
-    const size_t blocks =
-        op->dtype == QRT_FLOAT64 ? 1 : QRT_MAX(qrt_ceil_div(lines->length, QRT_TOTAL_BLOCK), 1);
+    const size_t blocks = QRT_MAX(qrt_ceil_div(lines->length, QRT_TOTAL_BLOCK), 1);
     const size_t total_bytes = blocks > 1 ? blocks * qrt_form_bytes(&launch->output->info) : 0;
     place x = place_of(launch->inputs[0]), y = place_of(launch->output), totals = {0};
     if (total_bytes || gathered)
