@@ -60,9 +60,9 @@ static int32_t steps_at(const qrt_dense_args *a, const row_coding *row, size_t a
 static float sum_in_lanes(const float *x, const float *w, size_t inputs)
 {
     float s[QRT_SUM_LANES] = {0};
-    for (size_t k = 0; k < inputs || k % QRT_SUM_LANES; k++)
-        s[k % QRT_SUM_LANES] =
-            fmaf(k < inputs ? x[k] : 0, k < inputs ? w[k] : 0, s[k % QRT_SUM_LANES]);
+    for (size_t first = 0; first < inputs; first += QRT_SUM_LANES)
+        for (size_t lane = 0, k = first; lane < QRT_SUM_LANES; lane++, k++)
+            s[lane] = k < inputs ? fmaf(x[k], w[k], s[lane]) : s[lane] + 0.0f;
     for (size_t half = QRT_SUM_LANES / 2; half; half /= 2)
         for (size_t i = 0; i < half; i++)
             s[i] += s[i + half];
