@@ -268,6 +268,27 @@ def test_the_bias_takes_up_the_mean_error_of_the_weights():
     assert np.abs(error.mean(0)).max() < error.std(0).mean() / 3
 
 
+def test_the_rounding_errors_of_a_window_cancel_on_smooth_images():
+    b = Builder()
+    weight = b.random.normal(size=(32, 3, 7, 7))
+    edges = weight - weight.mean((2, 3), keepdims=True)
+    model = b.model(b.op("conv2d", b.input("x", 3, 12, 12), b.constant(edges)))
+    small = quantize(model, rules=[qrt.Rule(precision="int8")], float_outputs=True)
+    flat = np.broadcast_to(b.random.uniform(-2, 2, (50, 3, 1, 1)), (50, 3, 12, 12))
+    steps = np.abs(edges).max((1, 2, 3)) / 127.5
+    errors = np.asarray(small(flat))[:, :, 0, 0] / steps
+    # Half a step for each channel. Rounding to nearest gives seven times that deviation.
+    assert (np.abs(errors).max(1) <= 0.5 * np.abs(flat[:, :, 0, 0]).sum(1) + 0.2).all()
+
+
+def test_a_batch_norm_between_floats_takes_no_codes():
+    b = Builder()
+    x = b.op("softmax", b.conv(b.input("x", 3, 8, 8), 8), axis=1)
+    small = quantize(b.model(b.op("softmax", b.batch_norm(x), axis=1)))
+    assert nodes_of(small, "batch_norm")[0].dtype == "float32"
+    assert small.op_counts()["quantize"] == 1
+
+
 def test_a_floor_keeps_the_most_sensitive_layer_in_float():
     b = Builder()
     x = b.linear(b.input("x", 16), 16, name="before")

@@ -203,6 +203,12 @@ static void settle_result(const planner *p, qrt_value v)
     choice->floats_wanted |= subject->is_output && !coded_output;
     choice->gives_codes = choice->offers_codes && (choice->codes_wanted || for_output) &&
                           !(choice->floats_wanted && choice->offers_floats);
+    if (subject->role == QRT_ROLE_NORM && choice->takes_codes &&
+        choice->precision == QRT_PRECISION_AUTO && !choice->codes_wanted &&
+        !p->plan[subject->node->operands[0]].offers_codes) {
+        choice->takes_codes = false;
+        choice->why = "it lies between nodes on floats";
+    }
     if (is_cheap(subject->role)) {
         choice->gives_codes |= choice->takes_codes;
         choice->takes_codes = choice->gives_codes;

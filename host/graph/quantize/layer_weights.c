@@ -6,6 +6,7 @@
 #include <qrt/quantize.h>
 
 #include <float.h>
+#include <math.h>
 
 qrt_status qrt_open_layer(const qrt_quantizer *quantizer, const qrt_node *node, qrt_layer *layer)
 {
@@ -64,6 +65,39 @@ static qrt_status round_rows(qrt_stream *stream, const qrt_tensor *weights, bool
     return status;
 }
 
+/* Rounds the other way those weights of one window that lie nearest a tie, until the window's
+ * errors add up to at most half a step. */
+static void balance_window(const float *weights, int8_t *codes, size_t taps, double step)
+{
+    double sum = 0;
+    for (size_t t = 0; t < taps; t++)
+        sum += codes[t] - weights[t] / step;
+    const int sign = sum > 0 ? 1 : -1;
+    for (double left = fabs(sum); left > 0.5; left--) {
+        int8_t *chosen = NULL;
+        double greatest = 0;
+        for (size_t t = 0; t < taps; t++) {
+            const double error = sign * (codes[t] - weights[t] / step);
+            if (error > greatest && codes[t] != (sign > 0 ? INT8_MIN : INT8_MAX)) {
+                greatest = error;
+                chosen = codes + t;
+            }
+        }
+        if (!chosen)
+            return;
+        *chosen = (int8_t)(*chosen - sign);
+    }
+}
+
+/* Neighbouring pixels are much alike, so most of a convolution's error is its input times the sum
+ * of a window's rounding errors. A filter that finds edges leaves little signal beside that. */
+static void balance_windows(const qrt_layer *layer, const float *weights, const qrt_tensor *codes)
+{
+    for (size_t i = 0; layer->taps > 1 && i < layer->outputs * layer->inputs; i++)
+        balance_window(weights + i * layer->taps, (int8_t *)codes->info.data + i * layer->taps,
+                       layer->taps, codes->info.qparams.scales[i / layer->inputs]);
+}
+
 qrt_status qrt_quantize_weights(qrt_stream *stream, const qrt_layer *layer,
                                 const qrt_tensor *scales, bool unclipped, qrt_tensor **out)
 {
@@ -71,8 +105,10 @@ qrt_status qrt_quantize_weights(qrt_stream *stream, const qrt_layer *layer,
     *out = NULL;
     if (scales)
         QRT_TRY(divide_columns(layer, scales->info.data, &divided));
-    const qrt_status status =
-        round_rows(stream, divided ? divided : layer->weights, unclipped, out);
+    const qrt_tensor *weights = divided ? divided : layer->weights;
+    const qrt_status status = round_rows(stream, weights, unclipped, out);
+    if (status == QRT_OK)
+        balance_windows(layer, weights->info.data, *out);
     qrt_tensor_release(divided);
     return status;
 }
