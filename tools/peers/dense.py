@@ -13,7 +13,6 @@ import qrt
 
 from .harness import QRT, Case, Contender, Setting, check_close, check_codes
 from .onnx_chain import Node, session_of
-from .report import duration
 
 IN_SCALE, IN_ZERO_POINT, OUT_SCALE, OUT_ZERO_POINT = 0.02, 60, 0.03, 128
 
@@ -218,10 +217,7 @@ def cases(setting: Setting) -> Iterator[Case]:
             contenders = {QRT: layer.ours(setting.device), "torch": layer.torch()}
             if find_spec("onnxruntime") and find_spec("onnx"):
                 contenders["onnxruntime"] = layer.onnxruntime(setting.threads)
-            products = shape.products()
-            limits = setting.limits.multiply(products, "float" if kind == "float" else "int16")
-            note = ""
-            if kind != "float" and products > 1e7:
-                ways = setting.limits.multiply(products, "int16 unsummed")
-                note = f"multipliers alone {duration(min(bare(None) for bare in 3 * ways))}"
-            yield Case(name, contenders, checks[kind], limits=limits, tags=[tag], note=note)
+            limits = setting.limits.multiply(
+                shape.products(), "float" if kind == "float" else "int8"
+            )
+            yield Case(name, contenders, checks[kind], limits=limits, tags=[tag])

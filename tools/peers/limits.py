@@ -92,7 +92,7 @@ class Limits:
         return self._ways("read", read_bytes)
 
     def multiply(self, products: int, kind: str) -> list[Callable[[Any], float]]:
-        return self._ways("multiply", products, ("float", "int16", "int16 unsummed").index(kind))
+        return self._ways("multiply", products, ("float", "int8").index(kind))
 
     def touch(self, lookups_of: Callable[[Any], Sequence[Lookup]]) -> list[Callable[[Any], float]]:
         def run(handle: int, variant: int, drawn: Any) -> float:

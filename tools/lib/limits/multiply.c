@@ -8,7 +8,8 @@
     STEP(1) STEP(2) STEP(3) STEP(4) STEP(5) STEP(6) STEP(7) STEP(8) STEP(9) STEP(10) STEP(11)
 
 #define FUSED(n) "vfmadd231ps %%ymm12, %%ymm13, %%ymm" #n "\n\t"
-#define BARE(n) "vpmaddwd %%ymm12, %%ymm13, %%ymm" #n "\n\t"
+#define WIDE_FUSED(n) "vfmadd231ps %%zmm12, %%zmm13, %%zmm" #n "\n\t"
+#define WIDE_BYTES(n) "vpdpbusd %%zmm12, %%zmm13, %%zmm" #n "\n\t"
 #define SUMMED(n)                                                                                  \
     "vpmaddwd %%ymm12, %%ymm13, %%ymm14\n\tvpaddd %%ymm14, %%ymm" #n ", %%ymm" #n "\n\t"
 
@@ -26,13 +27,17 @@ bool can_multiply(void)
 
 void multiply_in_registers(size_t products, qrt_limits_products kind)
 {
-    size_t rounds = products / (kind == QRT_LIMITS_FLOAT ? 24 * 8 : 24 * 16) + 1;
-    if (kind == QRT_LIMITS_FLOAT)
+    const bool is_float = kind == QRT_LIMITS_FLOAT, is_wide = __builtin_cpu_supports("avx512vnni");
+    const size_t lanes = is_wide ? (is_float ? 16 : 64) : (is_float ? 8 : 16);
+    size_t rounds = products / (24 * lanes) + 1;
+    if (is_wide && is_float)
+        REPEAT(WIDE_FUSED, rounds);
+    else if (is_wide)
+        REPEAT(WIDE_BYTES, rounds);
+    else if (is_float)
         REPEAT(FUSED, rounds);
-    else if (kind == QRT_LIMITS_INT16)
-        REPEAT(SUMMED, rounds);
     else
-        REPEAT(BARE, rounds);
+        REPEAT(SUMMED, rounds);
 }
 
 #else

@@ -24,12 +24,11 @@ QRT_LIMITS_API double qrt_limits_copy(qrt_limits *limits, size_t bytes);
 QRT_LIMITS_API double qrt_limits_read(qrt_limits *limits, size_t bytes);
 
 typedef enum qrt_limits_products {
-    QRT_LIMITS_FLOAT,         /* Fused multiply-adds. */
-    QRT_LIMITS_INT16,         /* vpmaddwd, and the addition that each needs. */
-    QRT_LIMITS_INT16_UNSUMMED /* vpmaddwd alone. */
+    QRT_LIMITS_FLOAT, /* Fused multiply-adds. */
+    QRT_LIMITS_INT8   /* AVX-512's vpdpbusd, or else vpmaddwd and the addition that each needs. */
 } qrt_limits_products;
 
-/* Computes as many products in AVX2 registers, without touching memory. On the host only. */
+/* Computes as many products in vector registers, without touching memory. On the host only. */
 QRT_LIMITS_API double qrt_limits_multiply(qrt_limits *limits, size_t products,
                                           qrt_limits_products kind);
 
