@@ -50,7 +50,7 @@ INLINE void each_row(const qrt_bag_table *table, const qrt_row_list *shared_list
             bias = plus(bias, _mm256_movehdup_ps(params));
         }
         float *out = list.out + i * list.out_stride;
-        if (!raise)
+        if (!raise && list.out_stride > list.columns)
             prefetch_output(out, list.out_stride, list.columns);
         size_t v = 0;
         for (; v + 2 <= whole; v += 2, codes += 2 * step) {
