@@ -71,6 +71,15 @@ def test_output_may_be_an_input(rng, device):
     assert_same(a, want)
 
 
+@pytest.mark.parametrize("columns", [2, 3, 4])
+def test_few_columns_keep_the_order_of_their_sums(rng, columns):
+    for rows, depth in (2, 3), (8, 4), (9, 30), (16, 7), (41, 300):
+        a = rng.standard_normal((3, rows, depth + 1), np.float32)[:, ::-1, 1:]
+        b = rng.standard_normal((3, depth, columns), np.float32)
+        for right in b, np.asfortranarray(b):
+            assert_same(qrt.bmm(a, right, device="cpu"), qrt.bmm(a, b, device="reference"))
+
+
 @pytest.mark.parametrize("shape", [(2, 5, 3), (3, 4, 3), (4, 3)])
 def test_names_shapes_that_do_not_fit(shape):
     with pytest.raises(ValueError, match=r"a has shape \[2, 3, 4\] and b has shape \[\d"):

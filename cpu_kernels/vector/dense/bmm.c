@@ -1,20 +1,13 @@
 /* Batched float GEMM. b is packed in panels, a is broadcast in place, and the chains of fma
  * continue through y from one block of the depth to the next. */
-#include "cpu_kernels/bmm.h"
-
 #include "cpu_kernels/microkernels.h"
-#include "cpu_kernels/vector/vectors.h"
+#include "cpu_kernels/vector/dense/bmm_parts.h"
 
 #define TILE_ROWS 6
-#define PANEL QRT_BMM_PANEL
-#define LINE_FLOATS 16
-#define LINE_BYTES 64
 /* A matrix up to this size is prefetched while the one before it is multiplied. */
 #define MAX_PREFETCHED_FLOATS 32768
 
 #define STEPS_PER_PREFETCH 3
-#define STREAMED_COLUMNS 2048
-#define MAX_STREAMED_DEPTH 4
 
 /* Two runs of cache lines to prefetch, `apart` bytes from each other. */
 typedef struct prefetch_runs {
@@ -31,17 +24,6 @@ typedef struct tile {
     bool continues;
     prefetch_runs next;
 } tile;
-
-INLINE const float *address(const qrt_bmm_operand *of, size_t outer, size_t depth)
-{
-    return of->data + (ptrdiff_t)outer * of->outer + (ptrdiff_t)depth * of->depth;
-}
-
-/* The address may lie outside any array. */
-INLINE void prefetch(uintptr_t at)
-{
-    PREFETCH_TO_L1(at, 0);
-}
 
 INLINE void step(__m256 sums[][2], const float *const *a, ptrdiff_t a_at, const float *b, int rows,
                  int vectors)
@@ -127,110 +109,6 @@ static __attribute__((noinline)) void multiply_tile(tile *t, size_t rows)
         break;
     default:
         multiply_rows(t, TILE_ROWS);
-    }
-}
-
-/* Four steps of depth from each of eight columns, as one vector for each step. */
-INLINE void load_transposed(const float *const columns[8], ptrdiff_t at, __m256 out[4])
-{
-    __m256 in[4];
-    UNROLL
-    for (int i = 0; i < 4; i++)
-        in[i] = _mm256_set_m128(_mm_loadu_ps(columns[i + 4] + at), _mm_loadu_ps(columns[i] + at));
-    const __m256 low01 = _mm256_unpacklo_ps(in[0], in[1]), low23 = _mm256_unpacklo_ps(in[2], in[3]);
-    const __m256 top01 = _mm256_unpackhi_ps(in[0], in[1]), top23 = _mm256_unpackhi_ps(in[2], in[3]);
-    out[0] = _mm256_shuffle_ps(low01, low23, 0x44);
-    out[1] = _mm256_shuffle_ps(low01, low23, 0xEE);
-    out[2] = _mm256_shuffle_ps(top01, top23, 0x44);
-    out[3] = _mm256_shuffle_ps(top01, top23, 0xEE);
-}
-
-INLINE __m256 load_across(const float *const c[8], ptrdiff_t at)
-{
-    return _mm256_setr_ps(c[0][at], c[1][at], c[2][at], c[3][at], c[4][at], c[5][at], c[6][at],
-                          c[7][at]);
-}
-
-/* GEMV: one row by a panel of a transposed b, which is used once and so is not packed. */
-static void multiply_row(const qrt_bmm_args *args, size_t first_column)
-{
-    const float *columns[8];
-    UNROLL
-    for (size_t i = 0; i < 8; i++)
-        columns[i] = address(&args->b, first_column + i, 0);
-    const float *a = args->a.data;
-    const ptrdiff_t half = 8 * args->b.outer, depth = (ptrdiff_t)args->depth;
-    const uintptr_t panel_bytes = 2 * (uintptr_t)half * sizeof(float);
-    __m256 sums[2] = {_mm256_setzero_ps(), _mm256_setzero_ps()};
-    ptrdiff_t k = 0;
-    for (; k + 4 <= depth; k += 4) {
-        UNROLL
-        for (int v = 0; v < 2; v++) {
-            __m256 b[4];
-            load_transposed(columns, k + v * half, b);
-            UNROLL
-            for (int i = 0; i < 4; i++)
-                sums[v] = _mm256_fmadd_ps(_mm256_set1_ps(a[k + i]), b[i], sums[v]);
-            if (k % LINE_FLOATS)
-                continue;
-            UNROLL
-            for (int i = 0; i < 8; i++)
-                prefetch((uintptr_t)(columns[i] + k + v * half) + panel_bytes);
-        }
-    }
-    for (; k < depth; k++) {
-        UNROLL
-        for (int v = 0; v < 2; v++)
-            sums[v] =
-                _mm256_fmadd_ps(_mm256_set1_ps(a[k]), load_across(columns, k + v * half), sums[v]);
-    }
-    _mm256_storeu_ps(args->y + first_column, sums[0]);
-    _mm256_storeu_ps(args->y + first_column + 8, sums[1]);
-}
-
-/* Adds `steps` rows of b, times a's values, to a row of y. The last vector of columns overlaps its
- * neighbour, so its sums are held apart until the row is done. */
-INLINE void add_rows(float *y, __m256 *last, const float *a, ptrdiff_t a_depth, const float *b,
-                     ptrdiff_t b_depth, size_t width, bool continues, ptrdiff_t steps)
-{
-    __m256 values[8];
-    UNROLL
-    for (ptrdiff_t k = 0; k < steps; k++) {
-        values[k] = _mm256_set1_ps(a[k * a_depth]);
-        *last = _mm256_fmadd_ps(values[k], _mm256_loadu_ps(b + width - 8 + k * b_depth), *last);
-    }
-    for (size_t n = 0; n + 8 < width; n += 8) {
-        __m256 sum = continues ? _mm256_loadu_ps(y + n) : _mm256_setzero_ps();
-        UNROLL
-        for (ptrdiff_t k = 0; k < steps; k++)
-            sum = _mm256_fmadd_ps(values[k], _mm256_loadu_ps(b + n + k * b_depth), sum);
-        _mm256_storeu_ps(y + n, sum);
-    }
-}
-
-static void stream_row(const qrt_bmm_args *args, size_t row, size_t first, size_t width)
-{
-    float *y = args->y + row * args->y_row + first;
-    const ptrdiff_t a_depth = args->a.depth, b_depth = args->b.depth;
-    __m256 last = _mm256_setzero_ps();
-    size_t k = 0;
-    UNROLL
-    for (size_t steps = 8; steps; steps /= 2)
-        for (; k + steps <= args->depth; k += steps)
-            add_rows(y, &last, address(&args->a, row, k), a_depth, address(&args->b, first, k),
-                     b_depth, width, k > 0, (ptrdiff_t)steps);
-    _mm256_storeu_ps(y + width - 8, last);
-}
-
-/* With one row or little depth, packing would not pay. A row-major b and y are gone over in order.
- */
-static void stream_rows(const qrt_bmm_args *args)
-{
-    const size_t strips = ceil_div(args->columns, STREAMED_COLUMNS);
-    for (size_t strip = 0; strip < strips; strip++) {
-        const size_t first = strip * args->columns / strips;
-        for (size_t row = 0; row < args->rows; row++)
-            stream_row(args, row, first, (strip + 1) * args->columns / strips - first);
     }
 }
 
@@ -374,17 +252,10 @@ static void mirror(float *y, size_t y_row, size_t size)
 static void multiply_matrix(product *p)
 {
     const qrt_bmm_args *args = &p->args;
-    if (args->b.outer == 1 &&
-        (args->rows == 1 ? args->columns > PANEL
-                         : args->depth <= MAX_STREAMED_DEPTH && args->columns >= 8 * PANEL)) {
-        stream_rows(args);
+    const size_t done = qrt_bmm_thin(args);
+    if (done == args->columns)
         return;
-    }
-    size_t n = 0;
-    if (args->rows == 1 && args->a.depth == 1 && args->b.depth == 1)
-        for (; n + PANEL <= args->columns; n += PANEL)
-            multiply_row(args, n);
-    for (; n < args->columns; n += QRT_BMM_BLOCK_COLUMNS)
+    for (size_t n = done; n < args->columns; n += QRT_BMM_BLOCK_COLUMNS)
         for (size_t k = 0; k < args->depth; k += QRT_BMM_BLOCK_DEPTH) {
             p->tile.depth = min_size(args->depth - k, QRT_BMM_BLOCK_DEPTH);
             p->tile.continues = k > 0;
@@ -415,50 +286,13 @@ static prefetch_runs plan_prefetch(const qrt_bmm_args *args, bool symmetric)
     return (prefetch_runs){larger, lines * LINE_BYTES, lines};
 }
 
-/* Eight dot products, one in each lane. */
-static __m256 multiply_lanes(const float *const a[8], const float *const b[8], ptrdiff_t depth)
-{
-    __m256 sums = _mm256_setzero_ps();
-    ptrdiff_t k = 0;
-    for (; k + 4 <= depth; k += 4) {
-        __m256 left[4], right[4];
-        load_transposed(a, k, left);
-        load_transposed(b, k, right);
-        UNROLL
-        for (int i = 0; i < 4; i++)
-            sums = _mm256_fmadd_ps(left[i], right[i], sums);
-    }
-    for (; k < depth; k++)
-        sums = _mm256_fmadd_ps(load_across(a, k), load_across(b, k), sums);
-    return sums;
-}
-
-/* Results too few to fill a vector share it with those of the next matrices. */
-static void multiply_narrow(const qrt_bmm_args *args)
-{
-    const size_t total = args->batch * args->columns;
-    for (size_t done = 0, matrix = 0, column = 0; done < total; done += 8) {
-        const float *a[8], *b[8];
-        for (size_t lane = 0; lane < 8; lane++) {
-            a[lane] = args->a.data + (ptrdiff_t)matrix * args->a.batch;
-            b[lane] = address(&args->b, column, 0) + (ptrdiff_t)matrix * args->b.batch;
-            if (done + lane + 1 < total && ++column == args->columns) {
-                column = 0;
-                matrix++;
-            }
-        }
-        store_floats(args->y + done, multiply_lanes(a, b, (ptrdiff_t)args->depth), QRT_F32,
-                     min_size(total - done, 8));
-    }
-}
-
 void qrt_bmm_vector(const qrt_bmm_args *args)
 {
     assert(args->batch && args->rows && args->columns && args->depth);
     assert(is_aligned(args->scratch, 32));
     if (args->columns < PANEL && args->y_batch == args->columns && args->a.depth == 1 &&
         args->b.depth == 1) {
-        multiply_narrow(args);
+        qrt_bmm_across_batch(args);
         return;
     }
     qrt_bmm_args next = *args;
