@@ -38,10 +38,17 @@ INLINE void cast_sixteen(const char *x, char *y, qrt_elem from, qrt_elem to)
 /* Returns where it stopped, which is `begin` for any other cast. */
 INLINE size_t cast_vectors(qrt_cast_args a, size_t begin, size_t end, qrt_elem from, qrt_elem to)
 {
-    for (; a.from == from && a.to == to && begin + WIDE_LANES <= end; begin += WIDE_LANES)
-        cast_sixteen((const char *)a.x + begin * (qrt_elem_bits(from) / 8),
-                     (char *)a.y + begin * (qrt_elem_bits(to) / 8), from, to);
-    return begin;
+    if (a.from != from || a.to != to || begin + WIDE_LANES > end)
+        return begin;
+    const size_t x_size = qrt_elem_bits(from) / 8, y_size = qrt_elem_bits(to) / 8;
+    for (; begin + WIDE_LANES <= end; begin += WIDE_LANES)
+        cast_sixteen((const char *)a.x + begin * x_size, (char *)a.y + begin * y_size, from, to);
+    /* The last vector overlaps its neighbour, which must not have overwritten its input. */
+    if (begin == end || a.x == a.y)
+        return begin;
+    cast_sixteen((const char *)a.x + (end - WIDE_LANES) * x_size,
+                 (char *)a.y + (end - WIDE_LANES) * y_size, from, to);
+    return end;
 }
 
 void qrt_cast_avx512(const void *cast_args, size_t begin, size_t end)
@@ -53,5 +60,6 @@ void qrt_cast_avx512(const void *cast_args, size_t begin, size_t end)
     UNROLL
     for (size_t i = 0; i < sizeof casts / sizeof *casts; i++)
         begin = cast_vectors(a, begin, end, casts[i][0], casts[i][1]);
-    qrt_cast_vector(cast_args, begin, end);
+    if (begin < end)
+        qrt_cast_vector(cast_args, begin, end);
 }

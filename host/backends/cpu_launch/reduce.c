@@ -174,15 +174,18 @@ static qrt_form totals_form(const qrt_form *x, unsigned chosen)
 }
 
 /* Copies x so that its lines are rows or columns, whichever keeps its fastest axis in place. */
-static qrt_form gather(reducer *r, const qrt_form *x, unsigned chosen, const runs *across)
+static qrt_form gather(reducer *r, const qrt_form *x, unsigned chosen)
 {
     qrt_form gathered = *x;
     gathered.count = 1;
-    const int last = across->count - 1;
+    runs along, across;
+    find_runs(x, chosen, true, &along);
+    find_runs(x, ~chosen, true, &across);
+    const int last = QRT_MAX(across.count - 1, 0);
+    const bool is_fastest =
+        !along.count || llabs(across.at[last].stride) <= llabs(along.at[along.count - 1].stride);
     const unsigned inner =
-        last >= 0 && across->at[last].stride == 1 && across->at[last].length >= QRT_GROUP_LINES
-            ? across->at[last].axes
-            : 0;
+        is_fastest && across.at[last].length >= QRT_GROUP_LINES ? across.at[last].axes : 0;
     lay_out(x, inner, true, &gathered);
     lay_out(x, chosen, r->ignores_order, &gathered);
     lay_out(x, ~(chosen | inner), true, &gathered);
@@ -217,8 +220,7 @@ static void reduce(reducer *r, qrt_form x, unsigned chosen, const qrt_form *y)
                 longest = along.at[i].length > along.at[longest].length ? i : longest;
             now = along.at[longest].axes;
         } else {
-            find_runs(&x, ~chosen, true, &across);
-            x = gather(r, &x, now = chosen, &across);
+            x = gather(r, &x, now = chosen);
         }
     }
 }
