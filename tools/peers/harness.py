@@ -152,7 +152,10 @@ def check_outputs(case: Case) -> None:
 
 
 def time_rounds(case: Case, setting: Setting) -> tuple[dict[str, list[float]], list[float]]:
-    """Each turn begins with untimed calls, which wake the threads and refill the caches."""
+    """Each turn begins with untimed calls, which wake the threads and refill the caches.
+
+    L3 takes several passes to keep a model's weights, so those calls go on for a fixed time.
+    """
     slowest = max(seconds_per_call(c, [case.draw()]) for c in case.contenders.values())
     calls = max(1, min(int(ROUND_SECONDS / slowest), MAX_CALLS_PER_ROUND))
     rounds = 3 if setting.quick or slowest > 0.5 else 7
@@ -167,7 +170,8 @@ def time_rounds(case: Case, setting: Setting) -> tuple[dict[str, list[float]], l
             if setting.threads > 1:
                 qrt.set_num_threads(1 if name == ALONE else setting.threads)
                 wait_until_idle()
-            if warm_up:
+            warm_until = time.perf_counter() + ROUND_SECONDS
+            while warm_up and time.perf_counter() < warm_until:
                 seconds_per_call(contender, warm_up)
             times[name].append(seconds_per_call(contender, inputs))
     qrt.set_num_threads(setting.threads)
