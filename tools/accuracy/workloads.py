@@ -184,6 +184,8 @@ WORKLOADS: dict[str, Callable[[], Workload]] = {
     "all-MiniLM-L6-v2": partial(sentence_encoder, "sentence-transformers/all-MiniLM-L6-v2"),
     "all-mpnet-base-v2": partial(sentence_encoder, "sentence-transformers/all-mpnet-base-v2"),
     "e5-small-v2": partial(sentence_encoder, "intfloat/e5-small-v2"),
+    "BERT-base": partial(sentence_encoder, "google-bert/bert-base-uncased"),
+    "ViT-base": partial(image_labels, "google/vit-base-patch16-224"),
     "dinov2-small": partial(image_encoder, "facebook/dinov2-small"),
     "roberta-base": partial(masked_tokens, "FacebookAI/roberta-base"),
     "distilbert sst-2": partial(labels, "AutoModelForSequenceClassification", SST_2),

@@ -29,10 +29,9 @@ TEXT_MODELS = {
 }
 MODELS: dict[str, Callable[[], workloads.Workload]] = {
     **{name: partial(workloads.sentence_encoder, hub) for name, hub in TEXT_MODELS.items()},
-    "ViT-base": partial(workloads.image_labels, "google/vit-base-patch16-224"),
     **{
         name: workloads.WORKLOADS[name]
-        for name in ("dinov2-small", "mobilenetv3", "resnet50", "densenet121")
+        for name in ("ViT-base", "dinov2-small", "mobilenetv3", "resnet50", "densenet121")
     },
 }
 BATCH, SENTENCES = 32, 256
