@@ -181,6 +181,18 @@ def test_the_floor_gives_a_pointwise_convolution_a_scale_for_each_pixel():
     assert snr_db(model, small, unseen) > 35
 
 
+@pytest.mark.parametrize(("octaves", "least_db", "raised"), [(4.8, 21, 3), (5.4, 26, 12)])
+def test_a_convolutional_model_is_lifted_by_as_much_as_it_missed(octaves, least_db, raised):
+    b = Builder()
+    uneven = np.geomspace(1, 2**octaves, 16)[:, None, None]
+    x = b.input("x", 16, 4, 4)
+    weights = b.random.normal(size=(12, 4, 16, 1, 1)) / uneven
+    model = b.model(b.op("cat", *(b.op("conv2d", x, b.constant(w)) for w in weights), axis=1))
+    small = qrt.quantize_model(model, changed(batches(model), lambda x: x * uneven))
+    assert nodes_of(small, "cat")[0].snr_db >= least_db
+    assert len(nodes_of(small, "linear")) == raised
+
+
 def test_the_default_floor_keeps_what_was_asked_for():
     model = bags("cat")
     small = qrt.quantize_model(model, batches(model), table_bits=2)

@@ -4,6 +4,7 @@
 #include "graph/quantize/trial.h"
 #include "quant/observer.h"
 
+#include <math.h>
 #include <stdio.h>
 
 #define DEFAULT_FLOOR_DB 20
@@ -107,9 +108,12 @@ static qrt_status first_attempt(conversion *c, bool holds_out)
     return try_equalizing(c);
 }
 
-static double lifted_db(const qrt_quantizer *quantizer)
+/* A model that just misses the floor is much like one that just meets it, so the margin grows with
+ * the miss. */
+static double lifted_db(const qrt_quantizer *quantizer, double snr_db)
 {
-    return DEFAULT_FLOOR_DB + (quantizer->has_convolutions ? STATIC_MARGIN_DB : DYNAMIC_MARGIN_DB);
+    const double most = quantizer->has_convolutions ? STATIC_MARGIN_DB : DYNAMIC_MARGIN_DB;
+    return DEFAULT_FLOOR_DB + fmin(DYNAMIC_MARGIN_DB + 2 * (DEFAULT_FLOOR_DB - snr_db), most);
 }
 
 static bool asks_for_loss(const qrt_quantizer *quantizer)
@@ -135,7 +139,8 @@ static qrt_status lift_own_choices(conversion *c)
     if (status == QRT_OK)
         status = qrt_try(&asked, &c->options, asked.sample->count, false, &trial);
     if (status == QRT_OK && trial.snr_db < DEFAULT_FLOOR_DB)
-        status = qrt_meet_floor(&asked, lifted_db(c->quantizer), trial.snr_db, &c->options);
+        status = qrt_meet_floor(&asked, lifted_db(c->quantizer, trial.snr_db), trial.snr_db,
+                                &c->options);
     qrt_baseline_clear(&asked);
     return status;
 }
@@ -154,7 +159,8 @@ static qrt_status find_best(conversion *c)
         return QRT_OK;
     QRT_TRY(given_db == 0 && asks_for_loss(quantizer)
                 ? lift_own_choices(c)
-                : qrt_meet_floor(&c->baseline, given_db > 0 ? given_db : lifted_db(c->quantizer),
+                : qrt_meet_floor(&c->baseline,
+                                 given_db > 0 ? given_db : lifted_db(quantizer, c->best.snr_db),
                                  c->best.snr_db, &c->options));
     adopt(c, (qrt_trial){0});
     return try_final(c, &c->options, &c->best);
@@ -182,7 +188,8 @@ qrt_status qrt_quantizer_convert(qrt_quantizer *quantizer, qrt_model **out)
     const double given_db = quantizer->params.min_snr_db;
     if (status == QRT_OK && c.best.model)
         status = qrt_merge_projections(&c.baseline, &c.options,
-                                       given_db > 0 ? given_db : lifted_db(quantizer), &c.best);
+                                       given_db > 0 ? given_db : lifted_db(quantizer, -INFINITY),
+                                       &c.best);
     if (status == QRT_OK && c.best.model && quantizer->sample.count)
         status = say_how_measured(quantizer, c.best.model->graph);
     if (status == QRT_OK)
