@@ -141,6 +141,8 @@ static bool view(const runs *along, const runs *across, qrt_lines_args *args)
     args->step = along->at[last].stride;
     if (across->count - has_inner > 1 || (!has_inner && args->step != 1))
         return false;
+    if (!along->count) /* Lines of one value are quick only side by side. */
+        return has_inner || !has_outer;
     if (along->count != 2)
         return along->count < 2;
     args->piece = args->length;
