@@ -73,7 +73,7 @@ static void balance_window(const float *weights, int8_t *codes, size_t taps, dou
     for (size_t t = 0; t < taps; t++)
         sum += codes[t] - weights[t] / step;
     const int sign = sum > 0 ? 1 : -1;
-    for (double left = fabs(sum); left > 0.5; left--) {
+    for (int flips = 0; flips + 0.5 < fabs(sum); flips++) {
         int8_t *chosen = NULL;
         double greatest = 0;
         for (size_t t = 0; t < taps; t++) {
