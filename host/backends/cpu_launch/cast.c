@@ -2,8 +2,6 @@
 #include "backends/cpu_launch/launch.h"
 #include "core/loops.h"
 
-/* Tasks start on cache lines of the output. */
-#define ELEMENT_GRAIN 64
 /* An input with gaps between shorter runs is quicker to copy first. */
 #define MIN_RUN 32
 
@@ -39,7 +37,8 @@ static qrt_status run_cast(qrt_queue *queue, const qrt_launch *launch)
     const qrt_range_kernel kernel = qrt_host_of(queue)->kernels.cast;
     const qrt_cast_args args = {x->data, y->data, (qrt_elem)x->dtype, (qrt_elem)y->dtype};
     if (qrt_form_same_strides(x, y)) {
-        qrt_host_run_range(queue, &launch->work, kernel, &args, (size_t)x->count, ELEMENT_GRAIN);
+        qrt_host_run_range(queue, &launch->work, kernel, &args, (size_t)x->count,
+                           QRT_ELEMENT_GRAIN);
         return QRT_OK;
     }
     cast_job job = {.kernel = kernel, .args = args};

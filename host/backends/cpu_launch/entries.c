@@ -17,9 +17,6 @@ _Static_assert(SAME(QRT_SUM, QRT_POOL_SUM) && SAME(QRT_MEAN, QRT_POOL_MEAN) &&
                    SAME(QRT_MAXIMUM, QRT_POOL_MAX),
                "qrt_pool must have the values of qrt_pooling");
 
-/* Tasks start on cache lines of the output. */
-#define ELEMENT_GRAIN 64
-
 const qrt_kernels qrt_scalar_kernels = {
     .bags = qrt_bags_scalar,
     .bmm = qrt_bmm_scalar,
@@ -67,7 +64,7 @@ static qrt_status run_channel_map(qrt_queue *queue, const qrt_launch *launch)
         kernel = kernels->scale_channels;
     else if (op->base.type != &qrt_batch_norm_class)
         kernel = op->base.type == &qrt_quantize_class ? kernels->quantize : kernels->dequantize;
-    qrt_host_run_range(queue, &launch->work, kernel, &args, (size_t)x->count, ELEMENT_GRAIN);
+    qrt_host_run_range(queue, &launch->work, kernel, &args, (size_t)x->count, QRT_ELEMENT_GRAIN);
     if (clipped)
         qrt_host_check_samples(queue, launch);
     return QRT_OK;

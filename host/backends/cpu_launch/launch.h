@@ -6,6 +6,9 @@
 #include "core/slabs.h"
 #include "cpu_kernels/kernels.h"
 
+/* Tasks start on cache lines of the output. */
+#define QRT_ELEMENT_GRAIN 64
+
 typedef void (*qrt_task)(void *arg, size_t index);
 
 typedef struct qrt_host_device {

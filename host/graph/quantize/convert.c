@@ -108,10 +108,12 @@ static qrt_status first_attempt(conversion *c, bool holds_out)
     return try_equalizing(c);
 }
 
-/* A model that just misses the floor is much like one that just meets it, so the margin grows with
- * the miss. */
+/* What a model at `snr_db`, below the floor, must reach. One that just misses the default floor is
+ * much like one that just meets it, so the margin grows with the miss. */
 static double lifted_db(const qrt_quantizer *quantizer, double snr_db)
 {
+    if (quantizer->params.min_snr_db > 0)
+        return quantizer->params.min_snr_db;
     const double most = quantizer->has_convolutions ? STATIC_MARGIN_DB : DYNAMIC_MARGIN_DB;
     return DEFAULT_FLOOR_DB + fmin(DYNAMIC_MARGIN_DB + 2 * (DEFAULT_FLOOR_DB - snr_db), most);
 }
@@ -159,9 +161,8 @@ static qrt_status find_best(conversion *c)
         return QRT_OK;
     QRT_TRY(given_db == 0 && asks_for_loss(quantizer)
                 ? lift_own_choices(c)
-                : qrt_meet_floor(&c->baseline,
-                                 given_db > 0 ? given_db : lifted_db(quantizer, c->best.snr_db),
-                                 c->best.snr_db, &c->options));
+                : qrt_meet_floor(&c->baseline, lifted_db(quantizer, c->best.snr_db), c->best.snr_db,
+                                 &c->options));
     adopt(c, (qrt_trial){0});
     return try_final(c, &c->options, &c->best);
 }
@@ -185,10 +186,8 @@ qrt_status qrt_quantizer_convert(qrt_quantizer *quantizer, qrt_model **out)
     conversion c = {quantizer,
                     .options.precisions = qrt_calloc(quantizer->last + 1, sizeof(qrt_precision))};
     qrt_status status = c.options.precisions ? find_best(&c) : QRT_ERR_MEMORY;
-    const double given_db = quantizer->params.min_snr_db;
     if (status == QRT_OK && c.best.model)
-        status = qrt_merge_projections(&c.baseline, &c.options,
-                                       given_db > 0 ? given_db : lifted_db(quantizer, -INFINITY),
+        status = qrt_merge_projections(&c.baseline, &c.options, lifted_db(quantizer, -INFINITY),
                                        &c.best);
     if (status == QRT_OK && c.best.model && quantizer->sample.count)
         status = say_how_measured(quantizer, c.best.model->graph);

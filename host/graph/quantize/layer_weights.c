@@ -67,7 +67,7 @@ static qrt_status round_rows(qrt_stream *stream, const qrt_tensor *weights, bool
 
 /* Rounds the other way those weights of one window that lie nearest a tie, until the window's
  * errors add up to at most half a step. */
-static void balance_window(const float *weights, int8_t *codes, size_t taps, double step)
+static void cancel_errors(const float *weights, int8_t *codes, size_t taps, double step)
 {
     double sum = 0;
     for (size_t t = 0; t < taps; t++)
@@ -91,11 +91,12 @@ static void balance_window(const float *weights, int8_t *codes, size_t taps, dou
 
 /* Neighbouring pixels are much alike, so most of a convolution's error is its input times the sum
  * of a window's rounding errors. A filter that finds edges leaves little signal beside that. */
-static void balance_windows(const qrt_layer *layer, const float *weights, const qrt_tensor *codes)
+static void cancel_window_errors(const qrt_layer *layer, const float *weights,
+                                 const qrt_tensor *codes)
 {
     for (size_t i = 0; layer->taps > 1 && i < layer->outputs * layer->inputs; i++)
-        balance_window(weights + i * layer->taps, (int8_t *)codes->info.data + i * layer->taps,
-                       layer->taps, codes->info.qparams.scales[i / layer->inputs]);
+        cancel_errors(weights + i * layer->taps, (int8_t *)codes->info.data + i * layer->taps,
+                      layer->taps, codes->info.qparams.scales[i / layer->inputs]);
 }
 
 qrt_status qrt_quantize_weights(qrt_stream *stream, const qrt_layer *layer,
@@ -108,7 +109,7 @@ qrt_status qrt_quantize_weights(qrt_stream *stream, const qrt_layer *layer,
     const qrt_tensor *weights = divided ? divided : layer->weights;
     const qrt_status status = round_rows(stream, weights, unclipped, out);
     if (status == QRT_OK)
-        balance_windows(layer, weights->info.data, *out);
+        cancel_window_errors(layer, weights->info.data, *out);
     qrt_tensor_release(divided);
     return status;
 }
